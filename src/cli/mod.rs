@@ -1,0 +1,109 @@
+//! The command line: one file for each command, and the exit statuses that they share.
+
+mod check;
+mod compare;
+mod generate;
+mod plan;
+mod propose;
+mod snapshot;
+mod status;
+
+use std::{ffi::OsString, io, process::ExitCode};
+
+use clap::{ArgAction, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::words::printable;
+
+#[derive(Debug, Parser)]
+#[command(name = "rackplan", version, about, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log what is happening to standard error; repeat for more. RUST_LOG overrides it
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Audit rack coverage, skew, cross-rack links and what losing a rack would do
+    Check(check::Args),
+    /// Find the best reassignment, with a diff and throttle advice
+    Plan(Box<plan::Args>),
+    /// Dry-run any reassignment JSON: now and after, side by side
+    Compare(Box<compare::Args>),
+    /// Say whether a plan is not started, moving, done or stale
+    Status(status::Args),
+    /// Write a proposal when a trigger fires, once or on a schedule
+    Propose(propose::Args),
+    /// Print the cluster in the snapshot format
+    Snapshot(snapshot::Args),
+    /// Print shell completions, the man page or a JSON Schema
+    Generate(generate::Args),
+}
+
+/// How a command that did its job ends. An error is 1 and bad usage is 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    /// Only with `--exit-code`.
+    ChangesOrFindings = 3,
+    RequestUnmet = 4,
+}
+
+/// Runs the command line. The first argument is the program's name.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(usage.exit_code() as u8);
+        }
+    };
+    start_logging(cli.verbose);
+    match dispatch(cli.command) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            diagnose("error", &format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Check(args) => check::run(args),
+        Command::Plan(args) => plan::run(*args),
+        Command::Compare(args) => compare::run(*args),
+        Command::Status(args) => status::run(args),
+        Command::Propose(args) => propose::run(args),
+        Command::Snapshot(args) => snapshot::run(args),
+        Command::Generate(args) => generate::run(args),
+    }
+}
+
+/// Writes to standard error, where a failure to write has nowhere to be reported.
+fn diagnose(level: &str, message: &str) {
+    use io::Write;
+    let _ = writeln!(io::stderr(), "{level}: {}", printable(message));
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let json =
+            cause.downcast_ref::<serde_json::Error>().and_then(serde_json::Error::io_error_kind);
+        json.or(cause.downcast_ref::<io::Error>().map(io::Error::kind))
+            == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+fn start_logging(verbose: u8) {
+    let level = ["warn", "info", "debug", "trace"][usize::from(verbose).min(3)];
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new(format!("rackplan={level}")));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    // A program that calls `run` may have its own logger already.
+    let _ = logger.with_ansi(false).try_init();
+}

@@ -1,0 +1,109 @@
+//! A broker and its disks.
+
+use std::{fmt, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(transparent)]
+pub struct BrokerId(pub u32);
+
+impl fmt::Display for BrokerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for BrokerId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let id = text.trim().parse::<i32>().ok();
+        id.and_then(|id| u32::try_from(id).ok())
+            .map(Self)
+            .ok_or_else(|| format!("expected a broker id from 0 to {}", i32::MAX))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BrokerState {
+    #[default]
+    Live,
+    /// Running, but Kafka rejects any new replica list that names it.
+    Cordoned,
+    /// Registered, but cut off by the controller.
+    Fenced,
+    /// Holds replicas, is in no broker listing, and is not seen leading or in sync.
+    Down,
+}
+
+impl BrokerState {
+    /// Whether its replicas can be read.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Live | Self::Cordoned)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Broker {
+    pub id: BrokerId,
+    pub rack: Option<String>,
+    /// The part of the rack label that `--zone-pattern` picks out.
+    pub zone: Option<String>,
+    pub state: BrokerState,
+    /// Its share of the load, relative to the others. Positive; 1 unless told otherwise.
+    pub weight: f64,
+    pub capacity_bytes: Option<u64>,
+    /// `None` when its log directories were not seen.
+    pub log_dirs: Option<Vec<LogDir>>,
+}
+
+impl Broker {
+    /// A live broker about which nothing else is known.
+    pub fn new(id: BrokerId) -> Self {
+        Self {
+            id,
+            rack: None,
+            zone: None,
+            state: BrokerState::Live,
+            weight: 1.0,
+            capacity_bytes: None,
+            log_dirs: None,
+        }
+    }
+
+    pub fn has_failed_log_dir(&self) -> bool {
+        self.log_dirs.iter().flatten().any(|dir| dir.failed)
+    }
+
+    /// Disk space taken by something other than the assignment's replicas.
+    pub fn other_bytes(&self) -> u64 {
+        self.log_dirs.iter().flatten().map(|d| d.other_bytes).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogDir {
+    pub path: String,
+    #[serde(default)]
+    pub failed: bool,
+    /// How many partition logs it holds, strays included.
+    #[serde(default)]
+    pub logs: u64,
+    /// The size of those logs.
+    #[serde(default)]
+    pub log_bytes: u64,
+    /// Partitions found here that the assignment does not put on this broker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strays: Vec<String>,
+    /// Space taken by strays and, where the volume's free space is known, by anything else.
+    #[serde(default)]
+    pub other_bytes: u64,
+    /// The size of its volume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_bytes: Option<u64>,
+}

@@ -1,0 +1,116 @@
+//! The one checked model of a cluster. Every source builds it and everything else reads it.
+
+mod broker;
+mod partition;
+
+pub use broker::{Broker, BrokerId, BrokerState, LogDir};
+pub use partition::{Move, Partition, Replicas, Topic};
+
+/// One replica list for each of [`Cluster::partitions`], in the same order.
+pub type Assignment = Vec<Replicas>;
+
+/// A cluster at one moment.
+///
+/// Sources guarantee the order of each list, so the order of the input never reaches a plan.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub id: Option<String>,
+    /// Sorted by id. Holds every broker that a replica list names, whether listed or not.
+    pub brokers: Vec<Broker>,
+    /// Sorted by name.
+    pub topics: Vec<Topic>,
+    /// Sorted by topic, then number. No list is empty or names a broker twice.
+    pub partitions: Vec<Partition>,
+    /// Whether anything described the brokers: a listing, a live cluster or `--racks`.
+    pub brokers_described: bool,
+    /// Whether there are signs that some partitions are missing.
+    pub partial: bool,
+    /// Whether the write rates come from this run's short sample and not from a snapshot.
+    pub rates_sampled: bool,
+    /// What the operator should know about the input, as whole sentences.
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    /// The position of a broker in [`Cluster::brokers`].
+    pub fn broker_index(&self, id: BrokerId) -> Option<usize> {
+        self.brokers.binary_search_by_key(&id, |b| b.id).ok()
+    }
+
+    pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
+        self.broker_index(id).map(|index| &self.brokers[index])
+    }
+
+    /// A constant-time [`Cluster::broker_index`], for loops over every replica.
+    pub fn broker_positions(&self) -> BrokerPositions {
+        BrokerPositions(self.brokers.iter().map(|b| b.id).zip(0..).collect())
+    }
+
+    pub fn topic_of(&self, partition: &Partition) -> &Topic {
+        &self.topics[partition.topic as usize]
+    }
+
+    /// Kafka's name for the partition at `index`, such as `orders-3`.
+    pub fn partition_name(&self, index: usize) -> String {
+        let partition = &self.partitions[index];
+        format!("{}-{}", self.topic_of(partition).name, partition.number)
+    }
+
+    /// The position of a partition in [`Cluster::partitions`].
+    pub fn partition_index(&self, topic: &str, number: u32) -> Option<usize> {
+        let topic = self.topics.binary_search_by(|t| t.name.as_str().cmp(topic));
+        let key = (topic.ok()? as u32, number);
+        self.partitions.binary_search_by_key(&key, |p| (p.topic, p.number)).ok()
+    }
+
+    /// Today's assignment, with each moving partition at its target.
+    pub fn assignment(&self) -> Assignment {
+        self.partitions.iter().map(Partition::target).collect()
+    }
+
+    pub fn has_sizes(&self) -> bool {
+        self.partitions.iter().any(|p| p.size_bytes.is_some())
+    }
+
+    pub fn has_write_rates(&self) -> bool {
+        self.partitions.iter().any(|p| p.write_bytes_per_sec.is_some())
+    }
+
+    /// Each partition's size, or `None` if no size is known.
+    pub fn sizes(&self) -> Option<Vec<u64>> {
+        self.filled_in(|p| p.size_bytes)
+    }
+
+    /// Each partition's write rate, or `None` if no rate is known.
+    pub fn write_rates(&self) -> Option<Vec<u64>> {
+        self.filled_in(|p| p.write_bytes_per_sec)
+    }
+
+    /// An unknown figure is never zero: it takes its topic's mean, or else the cluster's.
+    fn filled_in(&self, figure: impl Fn(&Partition) -> Option<u64>) -> Option<Vec<u64>> {
+        let mean = |partitions: &[Partition]| {
+            let known = partitions.iter().filter_map(&figure);
+            let (sum, count) = known.fold((0, 0), |(s, n), v| (s + u128::from(v), n + 1));
+            sum.checked_div(count).map(|mean| mean as u64)
+        };
+        let cluster_mean = mean(&self.partitions)?;
+        let mut figures = Vec::with_capacity(self.partitions.len());
+        for topic in self.partitions.chunk_by(|a, b| a.topic == b.topic) {
+            let estimate = mean(topic).unwrap_or(cluster_mean);
+            figures.extend(topic.iter().map(|p| figure(p).unwrap_or(estimate)));
+        }
+        Some(figures)
+    }
+}
+
+/// Maps broker ids to positions in [`Cluster::brokers`].
+#[derive(Debug)]
+pub struct BrokerPositions(rustc_hash::FxHashMap<BrokerId, u32>);
+
+impl BrokerPositions {
+    /// The position of a broker that the cluster has.
+    #[inline]
+    pub fn of(&self, id: BrokerId) -> usize {
+        self.0[&id] as usize
+    }
+}

@@ -1,0 +1,19 @@
+//! Plans Kafka partition reassignments and proves how good the plans are.
+#![allow(dead_code)]
+
+mod audit;
+mod bundle;
+mod cli;
+mod cluster;
+mod goals;
+mod plan;
+mod propose;
+mod render;
+mod report;
+mod request;
+mod rollout;
+mod source;
+mod units;
+mod words;
+
+pub use cli::run;
