@@ -1,0 +1,65 @@
+//! Throttle advice: the rate to pass, and what follows from it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{cluster::BrokerId, units::BytesPerSec};
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Advice {
+    /// The advice in a sentence or two, with the literal number to pass.
+    pub summary: String,
+    /// The value for `--throttle`. `None` when the plan copies nothing.
+    pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// At or below this rate some batch never ends. `None` when write rates are unknown.
+    pub floor_bytes_per_sec: Option<BytesPerSec>,
+    /// The broker whose writes set the floor.
+    pub floor_broker: Option<BrokerId>,
+    /// The broker that the batches spend longest waiting for.
+    pub limiting_broker: Option<Bottleneck>,
+    /// All batches, with the time between them. `None` without sizes, or at or below the floor.
+    pub duration_seconds: Option<u64>,
+    /// The same for each batch, in running order.
+    pub batch_seconds: Vec<Option<u64>>,
+    /// Present with `--deadline`.
+    pub deadline: Option<Deadline>,
+    /// What the figures rest on: inputs and assumptions, as whole sentences.
+    pub assumptions: Vec<String>,
+    /// What is unsafe about the rate, as whole sentences. Show these with the summary.
+    pub warnings: Vec<String>,
+    /// Commands to run in the bundle's folder: `apply.sh` first, then the steps by hand.
+    pub commands: Vec<Command>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Bottleneck {
+    pub broker: BrokerId,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// As the leader that new replicas copy from.
+    Sending,
+    Receiving,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Deadline {
+    pub seconds: u64,
+    /// The least throttle that meets it, safe or not. `None` if there is none or sizes are unknown.
+    pub needed_bytes_per_sec: Option<BytesPerSec>,
+    /// Whether the advised throttle meets it. `None` without sizes.
+    pub met: Option<bool>,
+    /// The answer as a whole sentence.
+    pub verdict: String,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Command {
+    /// A short label, such as `Or by hand, for each batch: execute`.
+    pub purpose: String,
+    /// One line of shell. It holds no text from the cluster or the user.
+    pub line: String,
+}
