@@ -1,1 +1,239 @@
-//! Not built yet.
+//! A loopback KRaft cluster for one test, and the means to act on it.
+//!
+//! `KAFKA_VERSION` picks the release; see `harness/kafka.sh`. Brokers are numbered from 1 in the
+//! order of their racks. Broker 1 is also the only controller, so tests stop the others.
+
+mod ports;
+mod process;
+mod records;
+mod topics;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use itertools::Itertools;
+use tempfile::TempDir;
+
+use ports::Port;
+pub use process::{Finished, Leashed, Run, rackplan};
+pub use records::Writer;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/harness/kafka.sh");
+
+/// Only a hang takes this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Polls until `done`, and fails the test if that never happens.
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(250));
+    }
+}
+
+/// What a cluster is to be started with.
+#[derive(Default)]
+pub struct Setup {
+    /// One broker for each. An empty label gives a broker without a rack.
+    pub racks: Vec<&'static str>,
+    /// `key=value` lines for every broker. `{dir}` stands for a folder of the broker's own.
+    pub properties: Vec<String>,
+    /// Names and protocols of listeners beside `PLAINTEXT`, which the brokers and the harness use.
+    /// With an authorizer, make `User:ANONYMOUS` a super user.
+    pub listeners: Vec<(&'static str, &'static str)>,
+    /// More arguments for `kafka-storage format`, such as `--add-scram`.
+    pub format_args: Vec<String>,
+}
+
+/// A running cluster. Its processes end when it is dropped, or when the test process dies.
+pub struct Kafka {
+    nodes: BTreeMap<u32, Node>,
+    setup: Setup,
+    cluster_id: String,
+    controller_port: Port,
+    dir: TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+struct Node {
+    process: Option<Leashed>,
+    rack: &'static str,
+    ports: BTreeMap<&'static str, Port>,
+}
+
+impl Kafka {
+    pub fn start(racks: &[&'static str]) -> Self {
+        Self::start_with(Setup { racks: racks.to_vec(), ..Setup::default() })
+    }
+
+    /// Waits for any other test's cluster to stop: two at once starve each other of CPU.
+    pub fn start_with(setup: Setup) -> Self {
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        home();
+        let mut kafka = Self {
+            nodes: BTreeMap::new(),
+            setup,
+            cluster_id: format!("rackplan{:013}A", fastrand::u32(..)),
+            controller_port: Port::reserve(),
+            dir: tempfile::Builder::new().prefix("rackplan-kafka-").tempdir().unwrap(),
+            _turn: turn,
+        };
+        for rack in kafka.setup.racks.clone() {
+            let id = kafka.configure(rack);
+            kafka.launch(id);
+        }
+        kafka.await_brokers();
+        kafka
+    }
+
+    /// The plaintext address of broker 1.
+    pub fn bootstrap(&self) -> String {
+        self.address(1, "PLAINTEXT")
+    }
+
+    pub fn address(&self, broker: u32, listener: &str) -> String {
+        format!("127.0.0.1:{}", self.nodes[&broker].ports[listener].number)
+    }
+
+    /// A folder for the test's own files, deleted with the cluster.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Starts one more broker and returns its id once every broker lists it.
+    pub fn add_broker(&mut self, rack: &'static str) -> u32 {
+        let id = self.configure(rack);
+        self.restart(id);
+        id
+    }
+
+    /// Ends a broker with SIGKILL and waits until the controller has fenced it.
+    pub fn kill(&mut self, broker: u32) {
+        assert_ne!(broker, 1, "broker 1 is the only controller");
+        self.nodes.get_mut(&broker).unwrap().process = None;
+        self.await_brokers();
+    }
+
+    /// Starts a killed broker again, with its data.
+    pub fn restart(&mut self, broker: u32) {
+        self.launch(broker);
+        self.await_brokers();
+    }
+
+    /// One of Kafka's tools, such as `kafka-topics`, aimed at this cluster. See [`Run`].
+    pub fn tool(&self, name: &str) -> Command {
+        let mut tool = Command::new(home().join(format!("bin/{name}.sh")));
+        tool.current_dir(self.dir()).args(["--bootstrap-server", &self.bootstrap()]);
+        tool
+    }
+
+    /// A rackplan command, such as `plan`, that reads this cluster and runs in [`Kafka::dir`].
+    pub fn rackplan(&self, command: &str) -> Command {
+        let mut rackplan = rackplan();
+        rackplan.current_dir(self.dir()).args([command, "--bootstrap-server", &self.bootstrap()]);
+        rackplan
+    }
+
+    /// A bundle's `apply.sh`, aimed at this cluster, with rackplan and Kafka's tools on its path.
+    pub fn apply(&self, bundle: impl AsRef<Path>, tools: Tools) -> Command {
+        let tools = home().join(match tools {
+            Tools::WithSh => "bin",
+            Tools::WithoutSh => "bin-plain",
+        });
+        let binary = Path::new(env!("CARGO_BIN_EXE_rackplan")).parent().unwrap().to_owned();
+        let inherited = std::env::var_os("PATH").unwrap();
+        let path = [binary, tools].into_iter().chain(std::env::split_paths(&inherited));
+        let mut apply = Command::new(self.dir().join(bundle).join("apply.sh"));
+        apply.current_dir(self.dir()).env("PATH", std::env::join_paths(path).unwrap());
+        apply.args(["--bootstrap-server", &self.bootstrap(), "--poll", "1"]);
+        apply
+    }
+
+    fn running(&self) -> Vec<u32> {
+        self.nodes.iter().filter(|(_, node)| node.process.is_some()).map(|(&id, _)| id).collect()
+    }
+
+    fn node_dir(&self, broker: u32) -> PathBuf {
+        self.dir().join(format!("broker-{broker}"))
+    }
+
+    fn configure(&mut self, rack: &'static str) -> u32 {
+        let id = self.nodes.len() as u32 + 1;
+        let listeners = [("PLAINTEXT", "PLAINTEXT")].iter().chain(&self.setup.listeners);
+        let ports = listeners.clone().map(|&(name, _)| (name, Port::reserve())).collect();
+        self.nodes.insert(id, Node { process: None, rack, ports });
+        let advertised = listeners
+            .clone()
+            .map(|(name, _)| format!("{name}://{}", self.address(id, name)))
+            .join(",");
+        let controller = match id {
+            1 => format!(",CONTROLLER://127.0.0.1:{}", self.controller_port.number),
+            _ => String::new(),
+        };
+        let protocols = listeners.map(|(name, protocol)| format!("{name}:{protocol}")).join(",");
+        let dir = self.node_dir(id);
+        // Too few brokers for it keep `__consumer_offsets` from appearing in the middle of a test.
+        let properties = format!(
+            "listeners={advertised}{controller}\nadvertised.listeners={advertised}\n\
+             listener.security.protocol.map={protocols},CONTROLLER:PLAINTEXT\n\
+             offsets.topic.replication.factor=99\n{}\n",
+            self.setup.properties.join("\n").replace("{dir}", dir.to_str().unwrap())
+        );
+        fs::create_dir(&dir).unwrap();
+        fs::write(dir.join("extra.properties"), properties).unwrap();
+        id
+    }
+
+    fn launch(&mut self, broker: u32) {
+        let dir = self.node_dir(broker);
+        let node = self.nodes.get_mut(&broker).unwrap();
+        let ports = [node.ports["PLAINTEXT"].number, self.controller_port.number];
+        let mut command = Command::new(SCRIPT);
+        command.arg("node").arg(&dir).args([&self.cluster_id, &broker.to_string(), node.rack]);
+        command.args(ports.map(|port| port.to_string())).args(&self.setup.format_args);
+        node.process = Some(Leashed::spawn(&command));
+    }
+
+    /// Until each running broker lists exactly the running brokers.
+    fn await_brokers(&mut self) {
+        let running = self.running();
+        for &asked in &running {
+            wait_until(&format!("broker {asked} lists brokers {running:?}"), || {
+                for (id, node) in &mut self.nodes {
+                    let ended = node.process.as_mut().and_then(Leashed::try_finish);
+                    assert!(ended.is_none(), "broker {id} stopped: {}", ended.unwrap());
+                }
+                self.view_from(asked).is_some_and(|view| view.brokers == running)
+            });
+        }
+    }
+}
+
+/// How a distribution names Kafka's scripts.
+#[derive(Clone, Copy)]
+pub enum Tools {
+    WithSh,
+    WithoutSh,
+}
+
+/// The folder of jars and launchers, fetched on first use.
+fn home() -> &'static Path {
+    static HOME: OnceLock<PathBuf> = OnceLock::new();
+    HOME.get_or_init(|| {
+        let ports = [Port::reserve(), Port::reserve()];
+        let mut install = Command::new(SCRIPT);
+        install.arg("install").args(ports.iter().map(|port| port.number.to_string()));
+        // A first download on a slow line has no sensible time limit.
+        Leashed::spawn(&install).finish_within(Duration::MAX).success().trim().into()
+    })
+}
