@@ -1,22 +1,92 @@
 //! Where a cluster comes from: saved tool output or a live cluster.
+//!
+//! Every reader adds to one set of [`facts::Facts`], and [`assemble`] checks and merges them.
 
-use crate::cluster::Cluster;
+mod assemble;
+mod facts;
+mod files;
+mod input;
+mod json;
+mod limits;
+mod plan_file;
+mod scan;
+mod text;
+mod transcript;
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use anyhow::{anyhow, bail, ensure};
+
+use self::{
+    input::{Input, RawInput},
+    limits::MOST_INPUT_BYTES,
+};
+#[allow(unused_imports)]
+pub use self::{
+    json::snapshot::{schema as snapshot_schema, write as write_snapshot},
+    plan_file::{PlanEntry, read_plan},
+};
+use crate::{
+    cluster::{BrokerId, Cluster},
+    request::ForBroker,
+};
+
+const HEADING: &str = "Cluster";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Source {
     /// Saved tool output or snapshots, in any order; - is standard input
     #[arg(value_name = "FILE")]
-    pub files: Vec<std::path::PathBuf>,
+    pub files: Vec<PathBuf>,
     /// Read a live cluster
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "files", help_heading = HEADING)]
     pub bootstrap_server: Option<String>,
     /// The client properties that Kafka's own tools take
-    #[arg(long, value_name = "FILE")]
-    pub command_config: Option<std::path::PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "bootstrap_server", help_heading = HEADING)]
+    pub command_config: Option<PathBuf>,
+    /// Supply or override racks, as in 1=a,2=a,3=b
+    #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
+    pub racks: Vec<ForBroker<String>>,
+    /// Estimate write rates by watching the live cluster this long, as in 60s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
+    pub sample: Option<Duration>,
 }
 
 impl Source {
     pub fn load(&self) -> anyhow::Result<Cluster> {
-        anyhow::bail!("the readers are not built yet")
+        let racks = self.checked_racks()?;
+        ensure!(self.bootstrap_server.is_none(), "the live reader is not built yet");
+        ensure!(
+            !self.files.is_empty(),
+            "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
+        );
+        let mut room = MOST_INPUT_BYTES;
+        let mut raw = Vec::new();
+        for path in &self.files {
+            let input = RawInput::read(path, room)?;
+            room -= input.bytes.len() as u64;
+            raw.push(input);
+        }
+        let inputs: Vec<_> = raw.iter().map(|raw| Input::decode(&raw.name, &raw.bytes)).collect();
+        assemble::assemble(files::read(&inputs)?, &racks)
     }
+
+    /// Sorted by broker, each broker once.
+    fn checked_racks(&self) -> anyhow::Result<Vec<(BrokerId, &str)>> {
+        let mut racks = BTreeMap::new();
+        for ForBroker { broker, value } in &self.racks {
+            facts::check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
+            if racks.insert(*broker, value.as_str()).is_some_and(|earlier| earlier != value) {
+                bail!("--racks gives broker {broker} two racks");
+            }
+        }
+        Ok(racks.into_iter().collect())
+    }
+}
+
+/// Reads one file's content. `name` is what messages call it.
+pub fn read_bytes(name: &str, bytes: &[u8]) -> anyhow::Result<Cluster> {
+    input::check_length(name, bytes.len() as u64, MOST_INPUT_BYTES)?;
+    let inputs = [Input::decode(name, bytes)];
+    assemble::assemble(files::read(&inputs)?, &[])
 }

@@ -1,0 +1,187 @@
+//! Works out sizes, strays, copy progress and capacity from the brokers' log directories.
+
+use super::partitions::TopicPositions;
+use crate::{
+    cluster::{BrokerId, Cluster, LogDir, Partition},
+    source::facts::{DirFacts, Facts, Log, Volume},
+    words::list,
+};
+
+/// How far the free space of one volume may drift while a broker reads it for each directory.
+const SAME_VOLUME_DRIFT: u64 = 16 << 20;
+
+pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluster) {
+    let reports: Vec<_> =
+        facts.brokers.iter_mut().filter_map(|(&id, b)| Some((id, b.dirs.take()?))).collect();
+    if reports.is_empty() {
+        return;
+    }
+    let mut tally = Tally::new(cluster, positions);
+    let mut sharing_a_volume = Vec::new();
+    for (id, reported) in &reports {
+        let mut dirs: Vec<_> = reported
+            .iter()
+            .map(|dir| tally.add(*id, dir, facts, &mut cluster.partitions))
+            .collect();
+        let index = cluster.broker_index(*id).expect("every broker of the facts is there");
+        let broker = &mut cluster.brokers[index];
+        if let Some(volumes) = volumes(reported) {
+            if volumes.iter().any(|(_, members)| members.len() > 1) {
+                sharing_a_volume.push(*id);
+            }
+            broker.capacity_bytes = Some(volumes.iter().map(|(v, _)| v.total_bytes).sum());
+            charge_other_use(&volumes, &mut dirs);
+        }
+        broker.log_dirs = Some(dirs);
+    }
+    if !sharing_a_volume.is_empty() {
+        facts.warn(format!(
+            "Some log directories of broker {} show the same size and free space, so they count \
+             as one volume. If they are separate disks, give --capacity.",
+            list(sharing_a_volume)
+        ));
+    }
+    if tally.unknown_partitions {
+        facts.partial = true;
+    }
+    for (partition, size) in cluster.partitions.iter_mut().zip(&tally.sizes) {
+        partition.size_bytes = size.or(partition.size_bytes);
+    }
+    // Only the tool can be told to show some topics and not others.
+    if facts.input(Default::default()).is_some() {
+        let reporting: Vec<_> = reports.iter().map(|(id, _)| *id).collect();
+        distrust_filtered(&tally.topics_seen, &reporting, facts, cluster);
+    }
+}
+
+/// Matches logs to the assignment.
+struct Tally<'a> {
+    positions: &'a TopicPositions,
+    /// Where each topic's partitions start, and where the last ends.
+    starts: Vec<usize>,
+    sizes: Vec<Option<u64>>,
+    topics_seen: Vec<bool>,
+    unknown_partitions: bool,
+}
+
+impl<'a> Tally<'a> {
+    fn new(cluster: &Cluster, positions: &'a TopicPositions) -> Self {
+        let mut starts = vec![0];
+        for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
+            starts.push(starts[starts.len() - 1] + topic.len());
+        }
+        let sizes = vec![None; cluster.partitions.len()];
+        let topics_seen = vec![false; cluster.topics.len()];
+        Self { positions, starts, sizes, topics_seen, unknown_partitions: false }
+    }
+
+    fn index_of(&self, log: &Log, partitions: &[Partition]) -> Option<usize> {
+        let topic = self.positions.of(log.topic)? as usize;
+        let (start, end) = (self.starts[topic], self.starts[topic + 1]);
+        let topic = &partitions[start..end];
+        // Unless the input is partial, a partition's number is its position.
+        if topic.get(log.number as usize).is_some_and(|p| p.number == log.number) {
+            return Some(start + log.number as usize);
+        }
+        Some(start + topic.binary_search_by_key(&log.number, |p| p.number).ok()?)
+    }
+
+    fn add(
+        &mut self,
+        broker: BrokerId,
+        dir: &DirFacts,
+        facts: &Facts,
+        partitions: &mut [Partition],
+    ) -> LogDir {
+        let mut summary = LogDir {
+            path: dir.path.clone(),
+            failed: dir.failed,
+            logs: dir.logs.len() as u64,
+            total_bytes: dir.volume.map(|volume| volume.total_bytes),
+            ..LogDir::default()
+        };
+        for log in &dir.logs {
+            summary.log_bytes = summary.log_bytes.saturating_add(log.bytes);
+            let index = self.index_of(log, partitions);
+            let assigned = index.is_some_and(|i| partitions[i].replicas.contains(&broker));
+            if !assigned {
+                summary.strays.push(facts.partition_name(log.topic, log.number));
+            }
+            if !assigned || log.future {
+                summary.other_bytes = summary.other_bytes.saturating_add(log.bytes);
+            }
+            self.unknown_partitions |= index.is_none();
+            let Some(index) = index.filter(|_| !log.future) else { continue };
+            self.topics_seen[partitions[index].topic as usize] = true;
+            match partitions[index].moving.as_mut().filter(|m| m.adding.contains(&broker)) {
+                // A copy that is still growing says nothing of the partition's size.
+                Some(moving) => {
+                    moving.copied_bytes.retain(|&(id, _)| id != broker);
+                    moving.copied_bytes.push((broker, log.bytes));
+                    moving.copied_bytes.sort_unstable();
+                }
+                None => self.sizes[index] = self.sizes[index].max(Some(log.bytes)),
+            }
+        }
+        summary.strays.sort_unstable();
+        summary
+    }
+}
+
+/// The volumes under a broker's working directories, each with the positions of its directories.
+///
+/// Kafka reports the file system's figures for each directory and does not name the file system.
+/// Directories that look alike count once: too little capacity is the safe mistake.
+fn volumes(dirs: &[DirFacts]) -> Option<Vec<(Volume, Vec<usize>)>> {
+    let mut volumes: Vec<(Volume, Vec<usize>)> = Vec::new();
+    for (position, dir) in dirs.iter().enumerate().filter(|(_, dir)| !dir.failed) {
+        let volume = dir.volume?;
+        let same = volumes.iter_mut().find(|(other, _)| {
+            other.total_bytes == volume.total_bytes
+                && other.usable_bytes.abs_diff(volume.usable_bytes) <= SAME_VOLUME_DRIFT
+        });
+        match same {
+            Some((_, members)) => members.push(position),
+            None => volumes.push((volume, vec![position])),
+        }
+    }
+    Some(volumes).filter(|volumes| !volumes.is_empty())
+}
+
+/// Charges whatever else fills a volume to the first directory on it.
+fn charge_other_use(volumes: &[(Volume, Vec<usize>)], dirs: &mut [LogDir]) {
+    for (volume, members) in volumes {
+        let used = volume.total_bytes.saturating_sub(volume.usable_bytes);
+        let other = members.iter().fold(used, |left, &m| left.saturating_sub(dirs[m].log_bytes));
+        let first = &mut dirs[members[0]];
+        first.other_bytes = first.other_bytes.saturating_add(other);
+    }
+}
+
+/// Output made with `--topic-list` shows a broker as empty that may not be.
+fn distrust_filtered(
+    topics_seen: &[bool],
+    reporting: &[BrokerId],
+    facts: &mut Facts,
+    cluster: &mut Cluster,
+) {
+    let would_report = |id: &BrokerId| {
+        reporting.binary_search(id).is_ok()
+            && cluster.broker(*id).is_some_and(|broker| !broker.has_failed_log_dir())
+    };
+    let unseen = cluster.partitions.iter().filter(|p| !topics_seen[p.topic as usize]);
+    let mut left_out: Vec<_> =
+        unseen.filter(|p| p.replicas.iter().any(would_report)).map(|p| p.topic).collect();
+    left_out.dedup();
+    if left_out.is_empty() {
+        return;
+    }
+    facts.warn(format!(
+        "The log directories leave out {}, so they were filtered or saved at another time, and do \
+         not show that any broker is empty.",
+        list(left_out.iter().map(|&topic| &cluster.topics[topic as usize].name))
+    ));
+    for broker in &mut cluster.brokers {
+        broker.log_dirs.take_if(|dirs| dirs.iter().all(|dir| dir.logs == 0 && !dir.failed));
+    }
+}

@@ -1,0 +1,177 @@
+//! Sorts topics and partitions, merges repeats, and notices what is missing.
+
+use std::mem;
+
+use crate::{
+    cluster::{Cluster, Partition, Topic},
+    source::{facts::Facts, input::Origin},
+    words::{count, list},
+};
+
+/// For each topic of the facts, its position in the cluster, if it has partitions.
+pub struct TopicPositions(Vec<Option<u32>>);
+
+impl TopicPositions {
+    pub fn of(&self, topic: u32) -> Option<u32> {
+        self.0[topic as usize]
+    }
+}
+
+pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPositions> {
+    let (mut partitions, mut origins) =
+        (mem::take(&mut facts.partitions), mem::take(&mut facts.origins));
+    let mut has_partitions = vec![false; facts.topics.len()];
+    for partition in &partitions {
+        has_partitions[partition.topic as usize] = true;
+    }
+    let mut by_name: Vec<usize> = (0..facts.topics.len()).filter(|&t| has_partitions[t]).collect();
+    by_name.sort_unstable_by_key(|&topic| &facts.topics[topic].name);
+    let mut positions = TopicPositions(vec![None; facts.topics.len()]);
+    for (&topic, position) in by_name.iter().zip(0..) {
+        positions.0[topic] = Some(position);
+        let topic = &facts.topics[topic];
+        cluster.topics.push(Topic {
+            name: topic.name.clone(),
+            min_isr: topic.min_isr.get().copied(),
+            tiered: topic.tiered,
+            constrained: topic.constrained,
+            deleting: topic.deleting,
+        });
+    }
+    for partition in &mut partitions {
+        partition.topic = positions.of(partition.topic).expect("it has a partition");
+    }
+    if !partitions.is_sorted_by(|a, b| key(a) < key(b)) {
+        (partitions, origins) = sort_and_merge(partitions, &origins, facts, cluster)?;
+    }
+    cluster.partitions = partitions;
+    add_moves(facts, &positions, &origins, cluster)?;
+    check_complete(facts, &positions, cluster)?;
+    Ok(positions)
+}
+
+fn key(partition: &Partition) -> (u32, u32) {
+    (partition.topic, partition.number)
+}
+
+fn sort_and_merge(
+    mut partitions: Vec<Partition>,
+    origins: &[Origin],
+    facts: &Facts,
+    cluster: &Cluster,
+) -> anyhow::Result<(Vec<Partition>, Vec<Origin>)> {
+    let mut order: Vec<_> = partitions.iter().map(key).zip(0u32..).collect();
+    order.sort_unstable();
+    let mut merged: Vec<Partition> = Vec::with_capacity(partitions.len());
+    let mut first_origins = Vec::with_capacity(partitions.len());
+    for repeats in order.chunk_by(|a, b| a.0 == b.0) {
+        let first = repeats[0].1 as usize;
+        let mut known = mem::take(&mut partitions[first]);
+        for &(_, repeat) in &repeats[1..] {
+            absorb(&mut known, mem::take(&mut partitions[repeat as usize])).map_err(|what| {
+                disagreement(
+                    facts,
+                    cluster,
+                    &known,
+                    what,
+                    [origins[first], origins[repeat as usize]],
+                )
+            })?;
+        }
+        merged.push(known);
+        first_origins.push(origins[first]);
+    }
+    Ok((merged, first_origins))
+}
+
+/// Adds what another input knows about a partition, or names what they disagree about.
+fn absorb(known: &mut Partition, other: Partition) -> Result<(), &'static str> {
+    fn agree<T: PartialEq>(known: &mut Option<T>, other: Option<T>) -> bool {
+        if known.is_none() {
+            *known = other;
+            return true;
+        }
+        other.is_none() || *known == other
+    }
+    let checks = [
+        ("replicas", known.replicas == other.replicas),
+        ("leader", agree(&mut known.leader, other.leader)),
+        ("ISR", agree(&mut known.isr, other.isr)),
+        ("size", agree(&mut known.size_bytes, other.size_bytes)),
+        ("write rate", agree(&mut known.write_bytes_per_sec, other.write_bytes_per_sec)),
+        ("move", agree(&mut known.moving, other.moving)),
+    ];
+    checks.into_iter().find(|(_, agreed)| !agreed).map_or(Ok(()), |(what, _)| Err(what))
+}
+
+fn disagreement(
+    facts: &Facts,
+    cluster: &Cluster,
+    partition: &Partition,
+    what: &str,
+    [earlier, later]: [Origin; 2],
+) -> anyhow::Error {
+    let about = format!("the {what} of {}-{}", cluster.topic_of(partition).name, partition.number);
+    facts.error(later, facts.disagreement(&about, earlier))
+}
+
+fn add_moves(
+    facts: &mut Facts,
+    positions: &TopicPositions,
+    origins: &[Origin],
+    cluster: &mut Cluster,
+) -> anyhow::Result<()> {
+    for (listed, origin) in mem::take(&mut facts.moves) {
+        let index = positions.of(listed.topic).and_then(|topic| {
+            cluster.partitions.binary_search_by_key(&(topic, listed.number), key).ok()
+        });
+        let Some(index) = index else {
+            facts.partial = true;
+            continue;
+        };
+        if let Err(what) = absorb(&mut cluster.partitions[index], listed) {
+            let places = [origins[index], origin];
+            return Err(disagreement(facts, cluster, &cluster.partitions[index], what, places));
+        }
+    }
+    Ok(())
+}
+
+/// A header's count must be met exactly. Without one, a gap is only a sign of a filter.
+fn check_complete(
+    facts: &mut Facts,
+    positions: &TopicPositions,
+    cluster: &Cluster,
+) -> anyhow::Result<()> {
+    let by_topic: Vec<_> = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).collect();
+    let mut incomplete = Vec::new();
+    for (topic, number) in facts.topics.iter().zip(0..) {
+        let partitions = positions.of(number).map_or(&[][..], |at| by_topic[at as usize]);
+        let (found, end) = (partitions.len(), partitions.last().map_or(0, |p| p.number + 1));
+        let Some((expected, origin)) = topic.partition_count.0 else {
+            if topic.filtered || end as usize != found {
+                incomplete.push(topic.name.as_str());
+            }
+            continue;
+        };
+        let has = format!("{} has {}", topic.name, count(expected as usize, "partition"));
+        if end > expected {
+            let cause = format!("{has}, but the input also shows partition {}", end - 1);
+            return Err(facts.error(origin, cause));
+        }
+        if found != expected as usize {
+            let cause = format!(
+                "{has}, but the input shows {found}. It was cut short or filtered: save the \
+                 whole output"
+            );
+            return Err(facts.error(origin, cause));
+        }
+    }
+    if !incomplete.is_empty() {
+        incomplete.sort_unstable();
+        let warning = format!("Some partitions of {} seem to be left out.", list(incomplete));
+        facts.warn(warning);
+        facts.partial = true;
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! What an operator should know about a cluster before trusting any figure.
+
+use crate::{
+    cluster::{Cluster, Partition},
+    words::{count, list},
+};
+
+/// The warnings that follow from the model alone, whichever source it came from.
+pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
+    let partitions = |is_named: fn(&Partition) -> bool| {
+        let all = cluster.partitions.iter().enumerate();
+        let named: Vec<_> = all.filter(|(_, p)| is_named(p)).map(|(index, _)| index).collect();
+        let names = named.iter().map(|&index| Name(cluster, index));
+        (!named.is_empty())
+            .then(|| format!("{} ({})", count(named.len(), "partition"), list(names)))
+    };
+    let mut warnings = Vec::new();
+    if cluster.partial {
+        warnings.push(
+            "The input may show only part of the cluster, so balance figures may mean little."
+                .into(),
+        );
+    }
+    if let Some(offline) = partitions(|p| p.leader == Some(None)) {
+        warnings.push(format!("Offline, with no leader: {offline}."));
+    }
+    let estimate = "Each counts as its topic's mean, or else the cluster's.";
+    if cluster.has_sizes()
+        && let Some(missing) = partitions(|p| p.size_bytes.is_none())
+    {
+        warnings.push(format!("No size is known for {missing}. {estimate}"));
+    }
+    if cluster.has_write_rates()
+        && let Some(missing) = partitions(|p| p.write_bytes_per_sec.is_none())
+    {
+        warnings.push(format!("No write rate is known for {missing}. {estimate}"));
+    }
+    let dirs = cluster.brokers.iter().flat_map(|b| b.log_dirs.iter().flatten().map(|d| (b.id, d)));
+    let strays: Vec<_> = dirs.flat_map(|(id, d)| d.strays.iter().map(move |s| (s, id))).collect();
+    if !strays.is_empty() {
+        warnings.push(format!(
+            "The log directories hold {} that the assignment does not put there ({}).",
+            count(strays.len(), "log"),
+            list(strays.iter().map(|(name, id)| format!("{name} on broker {id}")))
+        ));
+    }
+    warnings
+}
+
+/// Spelled out only if the list shows it.
+struct Name<'a>(&'a Cluster, usize);
+
+impl std::fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.partition_name(self.1))
+    }
+}

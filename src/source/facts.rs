@@ -1,0 +1,361 @@
+//! What the inputs say, gathered by every reader before anything is concluded from it.
+//!
+//! A method that fails gives the cause alone: its caller knows the place.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    input::{Input, Origin, quoted},
+    limits::{MOST_BROKERS, MOST_PARTITIONS, MOST_RACK_BYTES, MOST_REPLICAS, MOST_TOPICS},
+};
+use crate::cluster::{BrokerId, BrokerState, LogDir, Move, Partition};
+
+/// Why some input cannot be taken, worded to follow a file and line.
+pub type Cause = String;
+
+#[derive(Default)]
+pub struct Facts<'a> {
+    inputs: &'a [Input<'a>],
+    pub cluster_id: Claim<String>,
+    pub brokers: BTreeMap<BrokerId, BrokerFacts>,
+    /// In order of first mention. Every topic number here is a position in this list.
+    pub topics: Vec<TopicFacts>,
+    topic_positions: FxHashMap<String, u32>,
+    last_topic: u32,
+    /// In the order read, repeats included, each with its entry in `origins`.
+    pub partitions: Vec<Partition>,
+    pub origins: Vec<Origin>,
+    /// Moves that were listed apart from their partitions.
+    pub moves: Vec<(Partition, Origin)>,
+    /// Something gave the assignment, even an empty one.
+    pub has_assignment: bool,
+    /// Something listed every running broker, so one that it left out is not running.
+    pub has_listing: bool,
+    /// Something could show racks, so a broker without one has none.
+    pub has_racks: bool,
+    pub partial: bool,
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct BrokerFacts {
+    pub rack: Claim<Option<String>>,
+    pub state: Claim<BrokerState>,
+    pub weight: Claim<f64>,
+    pub capacity_bytes: Claim<u64>,
+    /// As a snapshot summed them up.
+    pub saved_dirs: Claim<Vec<LogDir>>,
+    /// As the broker reported them.
+    pub dirs: Claim<Vec<DirFacts>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DirFacts {
+    pub path: String,
+    pub failed: bool,
+    pub volume: Option<Volume>,
+    pub logs: Vec<Log>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Volume {
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+}
+
+/// One partition's files in one directory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Log {
+    pub topic: u32,
+    pub number: u32,
+    pub bytes: u64,
+    /// A second copy on the same broker, on its way to another directory.
+    pub future: bool,
+}
+
+#[derive(Default)]
+pub struct TopicFacts {
+    pub name: String,
+    pub partition_count: Claim<u32>,
+    pub min_isr: Claim<u32>,
+    pub tiered: bool,
+    pub constrained: bool,
+    pub deleting: bool,
+    /// Some of its partitions came from output that a filter had stripped of headers.
+    pub filtered: bool,
+}
+
+/// A value that any number of inputs may give, so long as they agree.
+pub struct Claim<T>(pub Option<(T, Origin)>);
+
+impl<T> Default for Claim<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: PartialEq> Claim<T> {
+    /// Fails with the place of an earlier, different value.
+    pub fn set(&mut self, value: T, origin: Origin) -> Result<(), Origin> {
+        match &self.0 {
+            None => self.0 = Some((value, origin)),
+            Some((known, earlier)) if *known != value => return Err(*earlier),
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        self.0.as_ref().map(|(value, _)| value)
+    }
+
+    pub fn take(&mut self) -> Option<T> {
+        self.0.take().map(|(value, _)| value)
+    }
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(inputs: &'a [Input<'a>]) -> Self {
+        Self { inputs, ..Self::default() }
+    }
+
+    pub fn input(&self, origin: Origin) -> Option<&'a Input<'a>> {
+        self.inputs.get(origin.input as usize)
+    }
+
+    pub fn place(&self, origin: Origin) -> String {
+        let in_file = self.input(origin).map(|input| input.place(origin.offset as usize));
+        in_file.unwrap_or_else(|| "the cluster's answer".into())
+    }
+
+    pub fn error(&self, origin: Origin, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow::anyhow!("{}: {cause}", self.place(origin))
+    }
+
+    pub fn disagreement(&self, about: &str, earlier: Origin) -> Cause {
+        let place = self.place(earlier);
+        format!("this disagrees with {place} about {about}. Save both afresh, or give only one")
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.insert(warning.into());
+    }
+
+    /// The number of a topic, which is added if it is new.
+    pub fn topic(&mut self, name: &str) -> Result<u32, Cause> {
+        // A topic's partitions nearly always come together.
+        if self.topics.get(self.last_topic as usize).is_some_and(|last| last.name == name) {
+            return Ok(self.last_topic);
+        }
+        self.last_topic = match self.topic_positions.get(name) {
+            Some(&position) => position,
+            None => {
+                check_topic_name(name)?;
+                if self.topics.len() == MOST_TOPICS {
+                    return Err(format!("there are more topics than the limit of {MOST_TOPICS}"));
+                }
+                let position = self.topics.len() as u32;
+                self.topics.push(TopicFacts { name: name.into(), ..TopicFacts::default() });
+                self.topic_positions.insert(name.into(), position);
+                position
+            }
+        };
+        Ok(self.last_topic)
+    }
+
+    pub fn partition_name(&self, topic: u32, number: u32) -> String {
+        format!("{}-{number}", self.topics[topic as usize].name)
+    }
+
+    pub fn set_partition_count(&mut self, topic: u32, n: u32, origin: Origin) -> Result<(), Cause> {
+        let set = self.topics[topic as usize].partition_count.set(n, origin);
+        set.map_err(|earlier| self.topic_disagreement("partition count", topic, earlier))
+    }
+
+    pub fn set_min_isr(&mut self, topic: u32, min_isr: u32, origin: Origin) -> Result<(), Cause> {
+        if !(1..=i32::MAX as u32).contains(&min_isr) {
+            return Err(format!("expected a min ISR of 1 or more, found {min_isr}"));
+        }
+        let set = self.topics[topic as usize].min_isr.set(min_isr, origin);
+        set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
+    }
+
+    /// Takes one of a topic's settings, by Kafka's name for it. Most do not matter to a plan.
+    pub fn set_topic_config(
+        &mut self,
+        topic: u32,
+        (key, value): (&str, &str),
+        origin: Origin,
+    ) -> Result<(), Cause> {
+        let facts = &mut self.topics[topic as usize];
+        match key {
+            "min.insync.replicas" => {
+                let unreadable =
+                    |_| format!("expected a number for {key}, found {}", quoted(value));
+                return self.set_min_isr(topic, value.parse().map_err(unreadable)?, origin);
+            }
+            "remote.storage.enable" => facts.tiered |= value.eq_ignore_ascii_case("true"),
+            "confluent.placement.constraints" => facts.constrained |= value.contains('{'),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn topic_disagreement(&self, what: &str, topic: u32, earlier: Origin) -> Cause {
+        self.disagreement(&format!("the {what} of {}", self.topics[topic as usize].name), earlier)
+    }
+
+    pub fn add_partition(&mut self, mut partition: Partition, origin: Origin) -> Result<(), Cause> {
+        if self.partitions.len() == MOST_PARTITIONS {
+            return Err(format!("there are more partitions than the limit of {MOST_PARTITIONS}"));
+        }
+        self.check_partition(&mut partition)?;
+        self.has_assignment = true;
+        self.partitions.push(partition);
+        self.origins.push(origin);
+        Ok(())
+    }
+
+    /// Takes a move that is listed apart from the assignment.
+    pub fn add_move(&mut self, mut partition: Partition, origin: Origin) -> Result<(), Cause> {
+        self.check_partition(&mut partition)?;
+        self.moves.push((partition, origin));
+        Ok(())
+    }
+
+    fn check_partition(&self, partition: &mut Partition) -> Result<(), Cause> {
+        normalise(partition);
+        let name = || self.partition_name(partition.topic, partition.number);
+        flaw(partition).map_or(Ok(()), |flaw| Err(format!("{} {flaw}", name())))
+    }
+
+    /// A broker's facts, which are added if it is new.
+    pub fn broker(&mut self, id: BrokerId) -> Result<&mut BrokerFacts, Cause> {
+        if id.0 > i32::MAX as u32 {
+            return Err(format!("expected a broker id from 0 to {}, found {id}", i32::MAX));
+        }
+        if self.brokers.len() == MOST_BROKERS && !self.brokers.contains_key(&id) {
+            return Err(format!("there are more brokers than the limit of {MOST_BROKERS}"));
+        }
+        Ok(self.brokers.entry(id).or_default())
+    }
+
+    /// Takes one fact about a broker; `what` names it in a disagreement.
+    pub fn claim<T: PartialEq>(
+        &mut self,
+        (id, what): (BrokerId, &str),
+        claim: impl FnOnce(&mut BrokerFacts) -> &mut Claim<T>,
+        value: T,
+        origin: Origin,
+    ) -> Result<(), Cause> {
+        let set = claim(self.broker(id)?).set(value, origin);
+        set.map_err(|earlier| self.disagreement(&format!("the {what} of broker {id}"), earlier))
+    }
+
+    /// `None` says that the broker has no rack, which is more than not knowing it.
+    pub fn set_rack(&mut self, id: BrokerId, rack: Option<&str>, at: Origin) -> Result<(), Cause> {
+        let rack = rack.filter(|rack| !rack.is_empty());
+        rack.map_or(Ok(()), check_rack)?;
+        self.has_racks = true;
+        self.claim((id, "rack"), |b| &mut b.rack, rack.map(Into::into), at)
+    }
+
+    pub fn set_state(&mut self, id: BrokerId, state: BrokerState, at: Origin) -> Result<(), Cause> {
+        use BrokerState::{Cordoned, Down, Fenced, Live};
+        // Most listings show a cordoned broker as live and leave a fenced one out.
+        let known = &mut self.broker(id)?.state;
+        match (known.get(), state) {
+            (Some(Cordoned), Live) | (Some(Fenced), Down) => return Ok(()),
+            (Some(Live), Cordoned) | (Some(Down), Fenced) => known.0 = None,
+            _ => {}
+        }
+        self.claim((id, "state"), |b| &mut b.state, state, at)
+    }
+
+    pub fn set_dirs(
+        &mut self,
+        id: BrokerId,
+        mut dirs: Vec<DirFacts>,
+        at: Origin,
+    ) -> Result<(), Cause> {
+        dirs.sort_by(|a, b| a.path.cmp(&b.path));
+        self.claim((id, "log directories"), |b| &mut b.dirs, dirs, at)
+    }
+}
+
+fn check_topic_name(name: &str) -> Result<(), Cause> {
+    let legal = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'.' | b'_' | b'-');
+    if (1..=249).contains(&name.len()) && name.bytes().all(legal) && !matches!(name, "." | "..") {
+        return Ok(());
+    }
+    Err(format!(
+        "{} is not a topic name: Kafka allows 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-'",
+        quoted(name)
+    ))
+}
+
+pub fn check_rack(rack: &str) -> Result<(), Cause> {
+    if rack.len() > MOST_RACK_BYTES {
+        return Err(format!("rack {} is over the limit of {MOST_RACK_BYTES} bytes", quoted(rack)));
+    }
+    // Two different labels could have decoded to the same one.
+    if rack.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(format!("rack {} is not UTF-8. Save the file as UTF-8", quoted(rack)));
+    }
+    Ok(())
+}
+
+/// Puts the lists whose order means nothing in one order, so that inputs can be compared.
+fn normalise(partition: &mut Partition) {
+    if let Some(isr) = &mut partition.isr {
+        isr.sort_unstable();
+    }
+    partition.moving.take_if(|m| m.adding.is_empty() && m.removing.is_empty());
+    if let Some(moving) = &mut partition.moving {
+        moving.adding.sort_unstable();
+        moving.removing.sort_unstable();
+        moving.copied_bytes.sort_unstable();
+    }
+}
+
+/// What Kafka could not have said about a partition, worded to follow its name.
+fn flaw(partition: &Partition) -> Option<String> {
+    let replicas = partition.replicas.as_slice();
+    if partition.number > i32::MAX as u32 {
+        return Some(format!("has a partition number above {}", i32::MAX));
+    }
+    if replicas.is_empty() {
+        return Some("has no replicas".into());
+    }
+    if replicas.len() > MOST_REPLICAS {
+        return Some(format!("has more replicas than the limit of {MOST_REPLICAS}"));
+    }
+    if let Some(id) = replicas.iter().find(|id| id.0 > i32::MAX as u32) {
+        return Some(format!("names broker {id}, but ids end at {}", i32::MAX));
+    }
+    let among_replicas = |role: &str, list: &[BrokerId]| {
+        list.iter().enumerate().find_map(|(position, id)| {
+            if !replicas.contains(id) {
+                Some(format!("has broker {id} {role}, but not among its replicas"))
+            } else {
+                list[..position].contains(id).then(|| format!("has broker {id} twice {role}"))
+            }
+        })
+    };
+    let move_flaw = |Move { adding, removing, copied_bytes }: &Move| {
+        let added = copied_bytes.iter().all(|(id, _)| adding.contains(id));
+        let possible = removing.len() < replicas.len()
+            && adding.len() < replicas.len()
+            && !adding.iter().any(|id| removing.contains(id));
+        among_replicas("in its adding replicas", adding)
+            .or_else(|| among_replicas("in its removing replicas", removing))
+            .or_else(|| (!possible).then(|| "has a move that Kafka could not be making".into()))
+            .or_else(|| (!added).then(|| "has copied bytes on a broker not being added".into()))
+    };
+    among_replicas("in its replicas", replicas)
+        .or_else(|| among_replicas("as leader", partition.leader.flatten().as_slice()))
+        .or_else(|| among_replicas("in its ISR", partition.isr.as_deref()?))
+        .or_else(|| move_flaw(partition.moving.as_deref()?))
+}

@@ -1,0 +1,89 @@
+//! Tells JSON documents apart by their keys and reads each in one pass.
+
+mod assignment;
+mod kcat;
+mod log_dirs;
+pub mod snapshot;
+pub mod stream;
+
+use std::{marker::PhantomData, sync::LazyLock};
+
+use regex::Regex;
+use serde::de::IgnoredAny;
+
+use super::{facts::Facts, input::Origin, scan::Scanner};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Assignment,
+    LogDirs,
+    Kcat,
+    /// Output that lacks something a plan needs, with what to give instead.
+    Unusable(&'static str),
+}
+
+const MSK_NODES: &str = "`aws kafka list-nodes` shows subnets, not the racks that Kafka uses. \
+    Save the output of kafka-broker-api-versions instead";
+const ZOOKEEPER_NODE: &str = "a ZooKeeper node does not say which broker or topic it is for. \
+    Save the output of kafka-topics --describe and kafka-broker-api-versions instead";
+
+/// Reads the documents of one file.
+#[derive(Default)]
+pub struct JsonReader {
+    /// The next telling key, kept so that documents without one do not each search the file.
+    next_key: Option<(usize, Kind)>,
+}
+
+impl JsonReader {
+    /// Reads the document at `origin`, and says whether it was one of Kafka's.
+    pub fn read<'a>(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        facts: &mut Facts,
+        origin: Origin,
+    ) -> anyhow::Result<bool> {
+        let start = origin.offset as usize;
+        let (key, kind) = match self.next_key {
+            Some((key, kind)) if key >= start => (key, kind),
+            _ => *self.next_key.insert(first_telling_key(scanner.rest(), start)),
+        };
+        match kind {
+            Kind::Assignment => assignment::read(scanner, facts, origin),
+            Kind::LogDirs => log_dirs::read(scanner, facts, origin),
+            Kind::Kcat => kcat::read(scanner, facts, origin),
+            Kind::Unusable(cause) => {
+                let file_end = start + scanner.rest().len();
+                scanner.json(PhantomData::<IgnoredAny>)?;
+                let holds_key = key < file_end - scanner.rest().len();
+                if holds_key { Err(facts.error(origin, cause)) } else { Ok(false) }
+            }
+        }
+    }
+}
+
+/// The key may belong to a later document. Each reader passes over one that has none of its own.
+fn first_telling_key(text: &str, start: usize) -> (usize, Kind) {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        let keys = "partitions|topics|replicas|rack|racks_known|capacity_bytes|broker|logDirs|\
+                    originating_broker|controllerid|NodeInfoList|listener_security_protocol_map|\
+                    jmx_port";
+        Regex::new(&format!(r#""({keys})"[ \t\r\n]*:[ \t\r\n]*(\{{?)"#)).unwrap()
+    });
+    let Some(found) = KEY.captures(text) else { return (usize::MAX, Kind::Assignment) };
+    let kind = match (&found[1], &found[2]) {
+        ("broker" | "logDirs", _) => Kind::LogDirs,
+        ("originating_broker" | "controllerid", _) => Kind::Kcat,
+        ("NodeInfoList", _) => Kind::Unusable(MSK_NODES),
+        ("listener_security_protocol_map" | "jmx_port", _) | ("partitions", "{") => {
+            Kind::Unusable(ZOOKEEPER_NODE)
+        }
+        _ => Kind::Assignment,
+    };
+    (start + found.get_match().start(), kind)
+}
+
+/// The place of a string that was borrowed from `document`, or else of the document.
+fn origin_of(borrowed: &str, document: &str, start: Origin) -> Origin {
+    let offset = borrowed.as_ptr().addr().wrapping_sub(document.as_ptr().addr());
+    if offset < document.len() { start.at(start.offset as usize + offset) } else { start }
+}

@@ -1,0 +1,270 @@
+//! The snapshot format, of which Kafka's reassignment JSON is a subset.
+
+use std::{borrow::Cow, io};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cluster::{Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, Replicas, Topic},
+    source::{
+        assemble::warnings_about,
+        facts::{Cause, Facts},
+        input::Origin,
+        limits::WEIGHTS,
+    },
+};
+
+pub const VERSION: u32 = 1;
+
+/// A Kafka cluster at one moment.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Snapshot")]
+struct Document<'a> {
+    #[schemars(range(min = 1, max = 1))]
+    version: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster_id: Option<&'a str>,
+    /// False if nothing showed the racks, so that a broker without one may yet have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    racks_known: Option<bool>,
+    /// True if there were signs that some partitions are missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    partial: bool,
+    /// What was said about the input when the snapshot was taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<&'a str>,
+    /// Every running broker. One that holds replicas and is left out is down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    brokers: Vec<BrokerRow>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    topics: Vec<TopicRow<'a>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    partitions: Vec<PartitionRow<'a>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Broker")]
+pub struct BrokerRow {
+    pub id: BrokerId,
+    rack: Option<String>,
+    /// Live unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<BrokerState>,
+    /// Its share of the load, relative to the others. 1 unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log_dirs: Option<Vec<LogDir>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Topic")]
+pub struct TopicRow<'a> {
+    #[serde(borrow)]
+    pub topic: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min_isr: Option<u32>,
+    /// It uses tiered storage, so only its local segments move.
+    #[serde(default, skip_serializing_if = "is_default")]
+    tiered: bool,
+    /// It has observers or placement constraints.
+    #[serde(default, skip_serializing_if = "is_default")]
+    constrained: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    deleting: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Partition")]
+pub struct PartitionRow<'a> {
+    #[serde(borrow)]
+    pub topic: Cow<'a, str>,
+    partition: u32,
+    /// The first is the preferred leader. During a move, the list as Kafka reports it.
+    replicas: Replicas,
+    /// The current leader, or -1 if the partition is offline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leader: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    isr: Option<Replicas>,
+    /// The size of the largest replica.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write_bytes_per_sec: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    adding_replicas: Option<Replicas>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    removing_replicas: Option<Replicas>,
+    /// How much each adding replica holds so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copied: Option<Vec<Copied>>,
+    /// Confluent's reassignment JSON has them. They mark the topic as constrained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observers: Option<Vec<BrokerId>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Copied {
+    broker: BrokerId,
+    bytes: u64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(Document)
+}
+
+impl BrokerRow {
+    fn of(broker: &Broker) -> Self {
+        Self {
+            id: broker.id,
+            rack: broker.rack.clone(),
+            state: Some(broker.state).filter(|state| !is_default(state)),
+            weight: Some(broker.weight).filter(|&weight| weight != 1.0),
+            capacity_bytes: broker.capacity_bytes,
+            log_dirs: broker.log_dirs.clone(),
+        }
+    }
+
+    pub fn record(self, facts: &mut Facts, at: Origin) -> Result<(), Cause> {
+        let id = self.id;
+        facts.broker(id)?;
+        if let Some(rack) = self.rack.filter(|rack| !rack.is_empty()) {
+            facts.set_rack(id, Some(&rack), at)?;
+        }
+        if let Some(state) = self.state {
+            facts.set_state(id, state, at)?;
+        }
+        if let Some(weight) = self.weight {
+            if !WEIGHTS.contains(&weight) {
+                let (least, most) = WEIGHTS.into_inner();
+                return Err(format!("the weight of broker {id} must be from {least} to {most}"));
+            }
+            facts.claim((id, "weight"), |b| &mut b.weight, weight, at)?;
+        }
+        if let Some(bytes) = self.capacity_bytes {
+            if bytes == 0 {
+                return Err(format!("broker {id} has a capacity of 0. Leave it out if unknown"));
+            }
+            facts.claim((id, "capacity"), |b| &mut b.capacity_bytes, bytes, at)?;
+        }
+        // Every broker has a directory, so an empty list shows nothing.
+        if let Some(mut dirs) = self.log_dirs.filter(|dirs| !dirs.is_empty()) {
+            dirs.sort_by(|a, b| a.path.cmp(&b.path));
+            facts.claim((id, "log directories"), |b| &mut b.saved_dirs, dirs, at)?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> TopicRow<'a> {
+    /// `None` if nothing but its name is known.
+    fn of(topic: &'a Topic) -> Option<Self> {
+        let &Topic { ref name, min_isr, tiered, constrained, deleting } = topic;
+        let row = Self { topic: name.into(), min_isr, tiered, constrained, deleting };
+        (!row.is_bare()).then_some(row)
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.min_isr.is_none() && !(self.tiered || self.constrained || self.deleting)
+    }
+
+    pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
+        let number = facts.topic(&self.topic)?;
+        let topic = &mut facts.topics[number as usize];
+        topic.tiered |= self.tiered;
+        topic.constrained |= self.constrained;
+        topic.deleting |= self.deleting;
+        self.min_isr.map_or(Ok(()), |min_isr| facts.set_min_isr(number, min_isr, origin))
+    }
+}
+
+impl<'a> PartitionRow<'a> {
+    fn of(cluster: &'a Cluster, partition: &Partition) -> Self {
+        let moving = partition.moving.as_deref();
+        let copied = moving.map(|m| &m.copied_bytes).filter(|copied| !copied.is_empty());
+        Self {
+            topic: cluster.topic_of(partition).name.as_str().into(),
+            partition: partition.number,
+            replicas: partition.replicas.clone(),
+            leader: partition.leader.map(|leader| leader.map_or(-1, |id| id.0 as i32)),
+            isr: partition.isr.clone(),
+            size_bytes: partition.size_bytes,
+            write_bytes_per_sec: partition.write_bytes_per_sec,
+            adding_replicas: moving.map(|m| m.adding.clone()),
+            removing_replicas: moving.map(|m| m.removing.clone()),
+            copied: copied
+                .map(|list| list.iter().map(|&(broker, bytes)| Copied { broker, bytes }).collect()),
+            observers: None,
+        }
+    }
+
+    pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
+        let topic = facts.topic(&self.topic)?;
+        if self.observers.is_some_and(|observers| !observers.is_empty()) {
+            facts.topics[topic as usize].constrained = true;
+        }
+        if let Some(leader @ ..-1) = self.leader {
+            return Err(format!("expected a broker id or -1 as leader, found {leader}"));
+        }
+        let is_moving = self.adding_replicas.is_some() || self.removing_replicas.is_some();
+        let moving = is_moving.then(|| Move {
+            adding: self.adding_replicas.unwrap_or_default(),
+            removing: self.removing_replicas.unwrap_or_default(),
+            copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
+        });
+        let partition = Partition {
+            topic,
+            number: self.partition,
+            replicas: self.replicas,
+            leader: self.leader.map(|id| u32::try_from(id).ok().map(BrokerId)),
+            isr: self.isr,
+            size_bytes: self.size_bytes,
+            write_bytes_per_sec: self.write_bytes_per_sec,
+            moving: moving.map(Box::new),
+        };
+        facts.add_partition(partition, origin)
+    }
+}
+
+/// Writes a row to a line, so that snapshots diff well, and never holds all the rows at once.
+pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
+    // What follows from the snapshot itself is said afresh by whatever reads it.
+    let derived = warnings_about(cluster);
+    let kept = cluster.warnings.iter().filter(|warning| !derived.contains(warning));
+    let head = serde_json::to_string(&Document {
+        version: Some(VERSION),
+        cluster_id: cluster.id.as_deref(),
+        racks_known: (!cluster.brokers_described).then_some(false),
+        partial: cluster.partial,
+        warnings: kept.map(String::as_str).collect(),
+        brokers: Vec::new(),
+        topics: Vec::new(),
+        partitions: Vec::new(),
+    })?;
+    out.write_all(&head.as_bytes()[..head.len() - "}".len()])?;
+    write_rows(out, "brokers", cluster.brokers.iter().map(BrokerRow::of))?;
+    write_rows(out, "topics", cluster.topics.iter().filter_map(TopicRow::of))?;
+    write_rows(out, "partitions", cluster.partitions.iter().map(|p| PartitionRow::of(cluster, p)))?;
+    out.write_all(b"}\n")
+}
+
+fn write_rows(
+    out: &mut impl io::Write,
+    key: &str,
+    rows: impl Iterator<Item = impl Serialize>,
+) -> io::Result<()> {
+    write!(out, ",\n \"{key}\":[")?;
+    for (position, row) in rows.enumerate() {
+        out.write_all(if position == 0 { b"\n  " } else { b",\n  " })?;
+        serde_json::to_writer(&mut *out, &row)?;
+    }
+    out.write_all(b"\n ]")
+}

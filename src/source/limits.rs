@@ -1,0 +1,19 @@
+//! The most that rackplan reads. `docs/limits.md` lists the same figures.
+
+pub use crate::request::MOST_REPLICAS;
+
+/// For all the files of one command together.
+pub const MOST_INPUT_BYTES: u64 = 1 << 30;
+/// For a line of text. JSON may be one line of any length.
+pub const MOST_LINE_BYTES: usize = 1 << 20;
+pub const MOST_PARTITIONS: usize = 10_000_000;
+pub const MOST_TOPICS: usize = 2_000_000;
+pub const MOST_BROKERS: usize = 10_000;
+pub const MOST_RACK_BYTES: usize = 255;
+/// For one copy of every partition: [`MOST_REPLICAS`] copies still fit an `i64`.
+pub const MOST_DATA_BYTES: u64 = 100_000_000_000_000_000;
+/// For all the disks of the cluster together.
+pub const MOST_DISK_BYTES: u64 = 1_000_000_000_000_000_000;
+/// For all the partitions of the cluster together.
+pub const MOST_WRITE_BYTES_PER_SEC: u64 = 10_000_000_000_000;
+pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
