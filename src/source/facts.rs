@@ -12,6 +12,12 @@ use super::{
 };
 use crate::cluster::{BrokerId, BrokerState, LogDir, Move, Partition};
 
+const MIN_ISR: &str = "min.insync.replicas";
+const TIERED: &str = "remote.storage.enable";
+const PLACEMENT: &str = "confluent.placement.constraints";
+/// The topic settings that matter to a plan.
+pub const TOPIC_CONFIGS: [&str; 3] = [MIN_ISR, TIERED, PLACEMENT];
+
 /// Why some input cannot be taken, worded to follow a file and line.
 pub type Cause = String;
 
@@ -35,6 +41,10 @@ pub struct Facts<'a> {
     pub has_listing: bool,
     /// Something could show racks, so a broker without one has none.
     pub has_racks: bool,
+    /// The assignment came from a tool that shows a move as a longer replica list.
+    pub hides_moves: bool,
+    /// Something listed every move under way.
+    pub lists_moves: bool,
     pub partial: bool,
     pub warnings: BTreeSet<String>,
 }
@@ -182,7 +192,14 @@ impl<'a> Facts<'a> {
         set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
     }
 
-    /// Takes one of a topic's settings, by Kafka's name for it. Most do not matter to a plan.
+    /// Takes `a=1,b=2`. A value may hold commas, but what matters of it comes before the first.
+    pub fn set_topic_configs(&mut self, topic: u32, text: &str, at: Origin) -> Result<(), Cause> {
+        text.split(',')
+            .filter_map(|setting| setting.trim().split_once('='))
+            .try_for_each(|setting| self.set_topic_config(topic, setting, at))
+    }
+
+    /// Takes one of a topic's settings, by Kafka's name for it.
     pub fn set_topic_config(
         &mut self,
         topic: u32,
@@ -191,13 +208,13 @@ impl<'a> Facts<'a> {
     ) -> Result<(), Cause> {
         let facts = &mut self.topics[topic as usize];
         match key {
-            "min.insync.replicas" => {
+            MIN_ISR => {
                 let unreadable =
                     |_| format!("expected a number for {key}, found {}", quoted(value));
                 return self.set_min_isr(topic, value.parse().map_err(unreadable)?, origin);
             }
-            "remote.storage.enable" => facts.tiered |= value.eq_ignore_ascii_case("true"),
-            "confluent.placement.constraints" => facts.constrained |= value.contains('{'),
+            TIERED => facts.tiered |= value.eq_ignore_ascii_case("true"),
+            PLACEMENT => facts.constrained |= value.contains('"'),
             _ => {}
         }
         Ok(())
@@ -258,7 +275,7 @@ impl<'a> Facts<'a> {
     pub fn set_rack(&mut self, id: BrokerId, rack: Option<&str>, at: Origin) -> Result<(), Cause> {
         let rack = rack.filter(|rack| !rack.is_empty());
         rack.map_or(Ok(()), check_rack)?;
-        self.has_racks = true;
+        self.has_racks |= rack.is_some();
         self.claim((id, "rack"), |b| &mut b.rack, rack.map(Into::into), at)
     }
 

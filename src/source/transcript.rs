@@ -1,4 +1,4 @@
-//! The headings that `kafka-reassign-partitions` puts around its JSON documents.
+//! The headings that Kafka's tools put around their JSON documents.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Heading {
@@ -8,6 +8,8 @@ pub enum Heading {
     Proposed,
     /// The document above is the assignment from before a move that has been started.
     Executed,
+    /// The next document is that of `kafka-log-dirs`.
+    LogDirs,
 }
 
 impl Heading {
@@ -21,6 +23,8 @@ impl Heading {
             || line.contains("Successfully started reassignment of partitions")
         {
             Some(Self::Executed)
+        } else if line.contains("Received log directory information") {
+            Some(Self::LogDirs)
         } else {
             None
         }

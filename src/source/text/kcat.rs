@@ -1,20 +1,120 @@
 //! Reads `kcat -L`.
 
-use crate::source::facts::Facts;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{WRAPPED, broker_ids, leader, number};
+use crate::{
+    cluster::{BrokerId, BrokerState, Partition},
+    source::{
+        facts::{Cause, Facts},
+        input::{Origin, quoted},
+    },
+};
+
+#[derive(Default)]
+pub struct Reader {
+    /// Its lines are too plain to be told from others before its first.
+    started: Option<Origin>,
+    brokers: Tally,
+    topics: Tally,
+    topic: Option<u32>,
+}
+
+/// How many entries the output announced, and how many it had.
+#[derive(Default)]
+struct Tally {
+    announced: Option<u64>,
+    found: u64,
+}
+
+impl Reader {
+    pub fn read(&mut self, line: &str, facts: &mut Facts, origin: Origin) -> Result<bool, Cause> {
+        static COUNT: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^(\d+) (brokers|topics):$").unwrap());
+        static BROKER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^broker (\d+) at ").unwrap());
+        static TOPIC: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"^topic "(.*?)" with (\d+) partitions:(.*)"#).unwrap());
+        if line.starts_with("Metadata for ") && line.contains("(from broker ") {
+            self.started = Some(origin);
+            note_listing(facts, line.starts_with("Metadata for all topics"));
+        } else if self.started.is_none() {
+            return match line.starts_with("partition ") && line.contains(", replicas: ") {
+                true => Err("this is kcat -L without its start. Save the whole output".into()),
+                false => Ok(false),
+            };
+        } else if let Some(row) = line.strip_prefix("partition ") {
+            facts.add_partition(self.partition(row)?, origin)?;
+        } else if let Some(count) = COUNT.captures(line) {
+            let tally = if &count[2] == "brokers" { &mut self.brokers } else { &mut self.topics };
+            *tally.announced.get_or_insert(0) += u64::from(number(&count[1], "a count")?);
+        } else if let Some(broker) = BROKER.captures(line) {
+            let id = BrokerId(number(&broker[1], "a broker id")?);
+            facts.set_state(id, BrokerState::Live, origin)?;
+            self.brokers.found += 1;
+        } else if let Some(header) = TOPIC.captures(line) {
+            let topic = *self.topic.insert(facts.topic(&header[1])?);
+            self.topics.found += 1;
+            match header[3].trim() {
+                "" => facts.set_partition_count(topic, number(&header[2], "a count")?, origin)?,
+                error => note_topic_error(facts, &header[1], error),
+            }
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// `0, leader 1, replicas: 1,2, isrs: 1,2`, and perhaps a comma, a space and an error.
+    fn partition(&self, row: &str) -> Result<Partition, Cause> {
+        let fields = || {
+            let (number, rest) = row.split_once(", leader ")?;
+            let (leader, rest) = rest.split_once(", replicas: ")?;
+            let (replicas, rest) = rest.split_once(", isrs:")?;
+            let isr = rest.split_once(", ").map_or(rest, |(isr, _error)| isr);
+            Some([number, leader, replicas, isr.trim()])
+        };
+        let [partition, current, replicas, isr] = fields().ok_or_else(|| {
+            format!("expected partition 0, leader 1, replicas: 1,2, isrs: 1,2. {WRAPPED}")
+        })?;
+        Ok(Partition {
+            topic: self.topic.ok_or("no topic is named above this line")?,
+            number: number(partition, "a partition")?,
+            replicas: broker_ids(replicas)?,
+            leader: Some(leader(current)?),
+            isr: Some(broker_ids(isr)?),
+            ..Partition::default()
+        })
+    }
+
+    pub fn unfinished(&self) -> Option<(Origin, Cause)> {
+        let start = self.started?;
+        [("brokers", &self.brokers), ("topics", &self.topics)].into_iter().find_map(
+            |(what, tally)| {
+                let fault = match tally.announced {
+                    Some(announced) if announced == tally.found => return None,
+                    Some(announced) => {
+                        format!("announces {announced} {what} and shows {}", tally.found)
+                    }
+                    None => format!("does not count its {what}"),
+                };
+                Some((start, format!("kcat's output {fault}. It was cut short or filtered")))
+            },
+        )
+    }
+}
 
 /// What any of kcat's listings means, as text or JSON.
 pub fn note_listing(facts: &mut Facts, all_topics: bool) {
     facts.has_listing = true;
     facts.has_assignment = true;
+    facts.hides_moves = true;
     facts.partial |= !all_topics;
-    facts.warn(
-        "kcat does not show reassignments under way: a moving partition looks like one with more \
-         replicas. Check that kafka-reassign-partitions --list shows none.",
-    );
 }
 
 pub fn note_topic_error(facts: &mut Facts, topic: &str, error: &str) {
     facts.partial = true;
-    facts
-        .warn(format!("kcat could not describe {topic}: {}.", crate::source::input::quoted(error)));
+    facts.warn(format!("kcat could not describe {topic}: {}.", quoted(error)));
 }
