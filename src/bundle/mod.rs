@@ -1,1 +1,41 @@
-//! Not built yet.
+//! The folder that `plan --out` writes: whole or not at all.
+
+mod folder;
+mod manifest;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use folder::ensure_free;
+
+use crate::{
+    cluster::Cluster,
+    render::{self, Format},
+    report::Planned,
+};
+
+/// Writes the bundle into `folder`, which must be absent or empty unless `force` is set.
+///
+/// Returns where files went that were in the way and that rackplan had not written, if any were.
+pub fn write(
+    folder: &Path,
+    force: bool,
+    cluster: &Cluster,
+    Planned { rollout, report, .. }: &Planned,
+) -> Result<Option<PathBuf>> {
+    let write = || {
+        let mut stage = folder::Stage::new(folder, force)?;
+        let risks: Vec<String> = report.risks.iter().map(|risk| risk.message.clone()).collect();
+        rollout.files(cluster, &risks, &mut |name, content| stage.add(name, content))?;
+        for (name, format) in [
+            ("report.json", Format::Json),
+            ("report.md", Format::Markdown),
+            ("report.html", Format::Html),
+        ] {
+            stage.add(name, render::render(report, format)?.as_bytes())?;
+        }
+        stage.commit()
+    };
+    write().with_context(|| format!("the bundle was not written to {}", folder.display()))
+}

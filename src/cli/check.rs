@@ -1,10 +1,82 @@
 //! `rackplan check`.
 
+pub(super) mod output;
+
+use anyhow::Result;
+
 use super::Exit;
+use crate::{
+    render::Format,
+    report::{self, CheckReport, Subject},
+    request::{ForBroker, Pattern, Request},
+    rollout,
+    source::Source,
+    units::{Bytes, BytesPerSec, Fraction},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan check --bootstrap-server localhost:9092
+  rackplan check topics.txt brokers.txt log-dirs.txt
+  rackplan check topics.txt --racks 1=a,2=a,3=b
+  rackplan check cluster.json --tolerance 5% --exit-code";
+
+const FAIRNESS: &str = "What counts as a finding";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Exit 3 if there are findings
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    source: Source,
 
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+    /// Leader and replica counts this close to the fair share count as even [default: 0]
+    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    tolerance: Option<Fraction>,
+    /// Disk use this close to the fair share counts as even [default: 10%]
+    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    disk_tolerance: Option<Fraction>,
+    /// Give a broker a larger or smaller share than the usual 1
+    #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
+    broker_weight: Vec<ForBroker<f64>>,
+    /// Judge zones, then racks; the first group picks the zone out of a rack label
+    #[arg(long, value_name = "REGEX", value_parser = Pattern::capturing, help_heading = FAIRNESS)]
+    zone_pattern: Option<Pattern>,
+    /// A disk above this fill is too full [default: 85%]
+    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    max_disk_fill: Option<Fraction>,
+    /// Disk size of each broker whose own is unknown, such as 2TB
+    #[arg(long, value_name = "SIZE", help_heading = FAIRNESS)]
+    capacity: Option<Bytes>,
+
+    #[command(flatten)]
+    report: report::Settings,
+    /// For the cost, what producers write to the whole cluster, such as 200MB/s
+    #[arg(long, value_name = "RATE", requires = "cross_rack_price", help_heading = report::HEADING)]
+    write_rate: Option<BytesPerSec>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let request = Request {
+        tolerance: args.tolerance,
+        disk_tolerance: args.disk_tolerance,
+        broker_weight: args.broker_weight,
+        zone_pattern: args.zone_pattern,
+        max_disk_fill: args.max_disk_fill,
+        capacity: args.capacity,
+        ..Request::default()
+    };
+    let mut cluster = args.source.load()?;
+    request.prepare(&mut cluster)?;
+    let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
+    let subject = Subject { cluster: &cluster, request: &request, rollout, settings: args.report };
+    let report = CheckReport::new(subject);
+    output::print_report(&report, args.format)?;
+    output::echo(Some(args.format), "warning", &report.warnings);
+    Ok(output::exit(args.exit_code && !report.findings.is_empty()))
 }

@@ -1,10 +1,119 @@
 //! `rackplan compare`.
 
-use super::Exit;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+
+use super::{Exit, check::output, plan::search::Search};
+use crate::{
+    cluster::{Assignment, Cluster},
+    render::{self, Format},
+    report::{self, Change, CompareReport, Planned, Subject},
+    request::Request,
+    rollout,
+    source::{self, Source},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan compare --bootstrap-server localhost:9092 --plan proposed.json
+  rackplan compare cluster.json --plan mine.json theirs.json --with-optimal
+  rackplan compare cluster.json --plan drain.json --remove-broker 3
+  rackplan compare cluster.json --plan proposed.json --format markdown --exit-code
+
+Request flags such as --remove-broker set the fair shares, and steer --with-optimal.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    /// Reassignment JSON, or the output of kafka-reassign-partitions --generate
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    plan: Vec<PathBuf>,
+    /// Add rackplan's own plan as a column
+    #[arg(long)]
+    with_optimal: bool,
+    /// What to print: a report, or every change of one plan (diff)
+    #[arg(long, value_enum, default_value_t)]
+    format: Print,
+    /// Exit 3 if a given plan has findings
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    search: Search,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    request: Request,
+    #[command(flatten)]
+    rollout: rollout::Settings,
+    #[command(flatten)]
+    report: report::Settings,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Print {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Diff,
+}
+
+impl Print {
+    fn report(self) -> Option<Format> {
+        match self {
+            Self::Text => Some(Format::Text),
+            Self::Json => Some(Format::Json),
+            Self::Markdown => Some(Format::Markdown),
+            Self::Html => Some(Format::Html),
+            Self::Diff => None,
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let Args { request, rollout, .. } = &args;
+    let shown = args.format.report();
+    ensure!(
+        shown.is_some() || (args.plan.len() == 1 && !args.with_optimal),
+        "--format diff prints the changes of one plan: give one --plan, and no --with-optimal"
+    );
+    let from_stdin = args.plan.iter().chain(&args.source.files).filter(|path| *path == "-");
+    ensure!(from_stdin.count() <= 1, "standard input can be read only once, but - is given twice");
+    let mut cluster = args.source.load()?;
+    request.prepare(&mut cluster)?;
+    let (plans, rejections): (Vec<_>, Vec<_>) =
+        args.plan.iter().map(|path| read(&cluster, path)).partition_result();
+    if !rejections.is_empty() {
+        return Err(anyhow!(rejections.iter().map(|error| format!("{error:#}")).join("\n")));
+    }
+
+    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report };
+    let mut report = CompareReport::new(subject);
+    for (name, after) in &plans {
+        report.add(subject, name.clone(), after)?;
+    }
+    if args.with_optimal {
+        report.add_own(args.search.watch(|control| Planned::new(subject, control))?);
+    }
+
+    let findings = report.plans.iter().flat_map(|plan| &plan.findings).collect_vec();
+    if let Some(format) = shown {
+        output::print_report(&report, format)?;
+    } else {
+        let changes = Change::all(&cluster, &plans[0].1, &[]);
+        output::print(|out| render::write_diff(out, &report.cluster, changes))?;
+        output::echo(shown, "finding", findings.iter().map(|finding| &finding.message));
+    }
+    output::echo(shown, "warning", report.all_warnings());
+    Ok(output::exit(args.exit_code && !findings.is_empty()))
+}
+
+/// The plan's name, and the assignment that it leads to.
+fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment)> {
+    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
+    let after = report::accept(cluster, &render::one_line(&name), &source::read_plan(path)?)?;
+    Ok((name, after))
 }

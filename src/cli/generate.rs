@@ -1,10 +1,99 @@
-//! `rackplan generate`.
+//! `rackplan generate`: files that follow from the program's own definitions.
 
-use super::Exit;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_mangen::Man;
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+
+use super::{Cli, Exit, check::output};
+use crate::{
+    report::{CheckReport, CompareReport, PlanReport},
+    source,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan generate completions bash > ~/.local/share/bash-completion/completions/rackplan
+  rackplan generate man | man -l -
+  rackplan generate schema plan";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
 }
+
+#[derive(Debug, clap::Subcommand)]
+enum What {
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+    /// Print the JSON Schema of the snapshot or of a report
+    Schema { name: Document },
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Document {
+    Snapshot,
+    Check,
+    Plan,
+    Compare,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    // clap_complete panics if a write fails, so everything is made in memory first.
+    let mut content = Vec::new();
+    match args.what {
+        What::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "rackplan", &mut content);
+        }
+        What::Man => man_page(&mut content)?,
+        What::Schema { name } => {
+            let schema = match name {
+                Document::Snapshot => source::snapshot_schema(),
+                Document::Check => as_written::<CheckReport>(),
+                Document::Plan => as_written::<PlanReport>(),
+                Document::Compare => as_written::<CompareReport>(),
+            };
+            writeln!(content, "{}", serde_json::to_string_pretty(&schema)?)?;
+        }
+    }
+    output::print(|out| out.write_all(&content))?;
+    Ok(Exit::Done)
+}
+
+/// The schema of what rackplan writes, in which a null field is still present.
+fn as_written<T: JsonSchema>() -> Schema {
+    SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
+/// One page, with a section for each command.
+fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
+    let mut root = Cli::command().disable_help_subcommand(true);
+    root.build();
+    let page = Man::new(root.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_options_section(out)?;
+    for command in root.get_subcommands() {
+        let (page, mut parts) = (Man::new(command.clone()), Vec::new());
+        page.render_description_section(&mut parts)?;
+        page.render_synopsis_section(&mut parts)?;
+        page.render_options_section(&mut parts)?;
+        for inner in command.get_subcommands() {
+            Man::new(inner.clone()).render_synopsis_section(&mut parts)?;
+        }
+        writeln!(out, ".SH \"RACKPLAN {}\"", command.get_name().to_uppercase())?;
+        out.write_all(String::from_utf8_lossy(&parts).replace("\n.SH ", "\n.SS ").as_bytes())?;
+    }
+    writeln!(out, "{EXIT_STATUS}")
+}
+
+const EXIT_STATUS: &str = r#".SH "EXIT STATUS"
+0 done; 1 error; 2 usage; 3 with \-\-exit\-code, changes or findings;
+4 a plan was made, but some of the request cannot be met."#;

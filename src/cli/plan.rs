@@ -1,10 +1,135 @@
 //! `rackplan plan`.
 
-use super::Exit;
+pub(super) mod search;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use self::search::Search;
+use super::{Exit, check::output, diagnose};
+use crate::{
+    bundle,
+    render::{self, Format},
+    report::{self, Change, Planned, Subject},
+    request::Request,
+    rollout,
+    source::Source,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan plan --bootstrap-server localhost:9092                   Show the best rebalance
+  rackplan plan --bootstrap-server localhost:9092 --out rebalance   Write it, with apply.sh
+  rackplan plan topics.txt brokers.txt --remove-broker 3            Drain one broker
+  rackplan plan cluster.json --leaders-only                         Copy nothing
+  rackplan plan cluster.json --frontier                             See what smaller budgets buy";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    /// Write the bundle to this folder: Kafka's files, batches, apply.sh and the reports
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the bundle in a folder that is not empty; other files are kept
+    #[arg(long, requires = "out")]
+    force: bool,
+    /// What to print: a report, Kafka's JSON alone (reassignment), or every change (diff)
+    #[arg(long, value_enum, default_value_t)]
+    format: Print,
+    /// Also show what a tenth, a quarter and half of the copying would buy
+    #[arg(long, conflicts_with = "leaders_only")]
+    frontier: bool,
+    /// Exit 3 if the plan changes anything
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    search: Search,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    request: Request,
+    #[command(flatten)]
+    rollout: rollout::Settings,
+    #[command(flatten)]
+    report: report::Settings,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Print {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Reassignment,
+    Diff,
+}
+
+impl Print {
+    fn report(self) -> Option<Format> {
+        match self {
+            Self::Text => Some(Format::Text),
+            Self::Json => Some(Format::Json),
+            Self::Markdown => Some(Format::Markdown),
+            Self::Html => Some(Format::Html),
+            Self::Reassignment | Self::Diff => None,
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let Args { request, rollout, .. } = &args;
+    if let Some(folder) = &args.out {
+        bundle::ensure_free(folder, args.force)?;
+    }
+    let mut cluster = args.source.load()?;
+    request.prepare(&mut cluster)?;
+    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report };
+    let planned = args.search.watch(|control| {
+        let mut planned = Planned::new(subject, control)?;
+        if args.frontier {
+            planned.add_frontier(subject, control)?;
+        }
+        Ok(planned)
+    })?;
+    let Planned { plan, rollout, report } = &planned;
+
+    // The bundle comes first, so that no report describes files that could not be written.
+    let write = |folder| bundle::write(folder, args.force, &cluster, &planned);
+    let set_aside = args.out.as_deref().map(write).transpose()?.flatten();
+    let shown = args.format.report();
+    match shown {
+        Some(format) => output::print_report(report, format)?,
+        None if args.format == Print::Diff => {
+            let changes = Change::all(&cluster, &plan.after, &plan.changes);
+            output::print(|out| render::write_diff(out, &report.cluster, changes))?;
+        }
+        None => output::print(|out| out.write_all(&rollout.reassignment_json(&cluster)))?,
+    }
+
+    let cut_short =
+        report.cut_short.then_some("The search was cut short; a better plan may exist.");
+    output::echo(shown, "warning", report.warnings.iter().chain(&report.throttle.warnings));
+    output::echo(shown, "warning", cut_short);
+    output::echo(shown, "risk", report.risks.iter().map(|risk| &risk.message));
+    output::echo(shown, "not met", report.unmet.iter().map(report::Unmet::sentence));
+    if shown.is_none() && !report.disk.checked && report.changes.total.copies > 0 {
+        diagnose("warning", &report.disk.summary);
+    }
+    let note = |text: String| diagnose("note", &render::one_line(&text));
+    if let Some(folder) = set_aside {
+        note(format!("Files in the way that rackplan did not write are in {}", folder.display()));
+    }
+    if let Some(folder) = &args.out {
+        note(format!("The bundle is in {}", folder.display()));
+    }
+
+    let exit = match plan.unmet.is_empty() {
+        true => output::exit(args.exit_code && !plan.changes.is_empty()),
+        false => Exit::RequestUnmet,
+    };
+    // Freeing a million partitions one by one would only delay the exit.
+    std::mem::forget((planned, cluster));
+    Ok(exit)
 }

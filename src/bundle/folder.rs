@@ -1,0 +1,196 @@
+//! Puts a set of files in a folder, all of them or none.
+//!
+//! Files are written to a hidden stage first. A new folder is then one rename. An existing folder
+//! may be a mount point, the working directory or the home of other files, so it stays, and its
+//! few top-level entries are swapped: all the old ones leave before a new one arrives, `apply.sh`
+//! leaves first and arrives last, and an error undoes the swap.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+use super::manifest::{self, Manifest};
+
+const STAGE_PREFIX: &str = ".rackplan-stage-";
+const SCRIPT: &str = "apply.sh";
+
+/// What a bundle holds only sometimes. Left beside a newer bundle, it would pass for part of it.
+const OPTIONAL: [&str; 5] =
+    ["reassignment.json", "rollback.json", "election.json", "batches", SCRIPT];
+
+/// Refuses a folder that a bundle may not be written to. Call it before a long search, too.
+pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
+    let names = match entries(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        names => names.with_context(|| format!("cannot use {} as a folder", folder.display()))?,
+    };
+    ensure!(
+        force || names.iter().all(|name| name.starts_with(STAGE_PREFIX)),
+        "{} is not empty. Choose another folder, or pass --force to replace the bundle in it and \
+         keep any other files",
+        folder.display()
+    );
+    Ok(())
+}
+
+pub struct Stage {
+    folder: PathBuf,
+    files: TempDir,
+    manifest: Manifest,
+    /// Held while writing into a folder that exists.
+    lock: Option<File>,
+}
+
+impl Stage {
+    pub fn new(folder: &Path, force: bool) -> Result<Self> {
+        // Without a trailing `/.`, which a rename does not accept.
+        let folder: PathBuf = std::path::absolute(folder)?.components().collect();
+        let lock = folder.is_dir().then(|| lock(&folder)).transpose()?;
+        ensure_free(&folder, force)?;
+        let home = if lock.is_some() { &folder } else { folder.parent().unwrap_or(&folder) };
+        fs::create_dir_all(home)?;
+        let files = stage_in(home)?;
+        Ok(Self { folder, files, manifest: Manifest::default(), lock })
+    }
+
+    /// Stages a file. `name` is its path in the bundle; a script is made executable.
+    pub fn add(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
+        let path = self.files.path().join(name);
+        let mode = if name.ends_with(".sh") { 0o777 } else { 0o666 };
+        let create = || File::options().write(true).create_new(true).mode(mode).open(&path);
+        let mut file = create().or_else(|error| match path.parent() {
+            Some(parent) if error.kind() == io::ErrorKind::NotFound => {
+                fs::create_dir_all(parent).and_then(|()| create())
+            }
+            _ => Err(error),
+        })?;
+        self.manifest.add(name, content);
+        file.write_all(content)
+    }
+
+    /// Moves the files into place. Returns where files that were in the way went, if any were.
+    pub fn commit(self) -> Result<Option<PathBuf>> {
+        fs::write(self.files.path().join(manifest::NAME), serde_json::to_vec(&self.manifest)?)?;
+        if self.lock.is_some() {
+            return self.swap();
+        }
+        // This fails if another run has filled the folder meanwhile.
+        fs::rename(self.files.path(), &self.folder)?;
+        let _ = self.files.keep();
+        Ok(None)
+    }
+
+    fn swap(&self) -> Result<Option<PathBuf>> {
+        let old = Manifest::read(&self.folder);
+        let mut leaving = entries(&self.folder)?;
+        leaving.retain(|name| {
+            self.manifest.names(name)
+                || OPTIONAL.contains(&name.as_str())
+                || old.as_ref().is_some_and(|old| old.names(name))
+        });
+        leaving.sort_by_key(|name| name != SCRIPT);
+        let mut arriving = entries(self.files.path())?;
+        arriving.sort_by_key(|name| (name == SCRIPT, name != manifest::NAME));
+
+        let bin = stage_in(&self.folder)?;
+        let mut kept: Option<PathBuf> = None;
+        let mut renames = Vec::new();
+        for name in &leaving {
+            let ours = old.as_ref().is_some_and(|old| old.vouches_for(&self.folder, name));
+            if !ours && kept.is_none() {
+                kept = Some(self.new_keeping_folder()?);
+            }
+            let to = kept.as_deref().filter(|_| !ours).unwrap_or(bin.path());
+            renames.push((self.folder.join(name), to.join(name)));
+        }
+        renames.extend(arriving.iter().map(|n| (self.files.path().join(n), self.folder.join(n))));
+
+        if let Err((error, undone)) = rename_all(&renames) {
+            if !undone {
+                bail!("{error}; the earlier bundle's files are in {}", bin.keep().display());
+            }
+            kept.map(fs::remove_dir);
+            return Err(error.into());
+        }
+        Ok(kept)
+    }
+
+    fn new_keeping_folder(&self) -> io::Result<PathBuf> {
+        let mut number = 1;
+        loop {
+            let path = self.folder.join(format!("replaced-{number}"));
+            match fs::create_dir(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                made => return made.map(|()| path),
+            }
+        }
+    }
+}
+
+/// Does every rename or none. A failure says whether those already done could be undone.
+fn rename_all(renames: &[(PathBuf, PathBuf)]) -> Result<(), (io::Error, bool)> {
+    for (done, (from, to)) in renames.iter().enumerate() {
+        if let Err(error) = fs::rename(from, to) {
+            let mut earlier = renames[..done].iter().rev();
+            return Err((error, earlier.all(|(from, to)| fs::rename(to, from).is_ok())));
+        }
+    }
+    Ok(())
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    let handle = File::open(folder)?;
+    match handle.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => bail!("another run is using that folder"),
+        // Some network file systems cannot lock a folder, which is no reason to refuse them.
+        Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(handle),
+    }
+}
+
+fn stage_in(home: &Path) -> io::Result<TempDir> {
+    // The stage may become the bundle, so it gets the mode of any new folder.
+    let usual = fs::Permissions::from_mode(0o777);
+    tempfile::Builder::new().prefix(STAGE_PREFIX).permissions(usual).tempdir_in(home)
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().display().to_string())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_rename_undoes_the_earlier_ones() {
+        let home = tempfile::tempdir().unwrap();
+        let at = |name| home.path().join(name);
+        fs::write(at("a"), "kept").unwrap();
+        let outcome = rename_all(&[(at("a"), at("b")), (at("absent"), at("c"))]);
+        assert!(matches!(outcome, Err((_, true))));
+        assert_eq!(entries(home.path()).unwrap(), ["a"]);
+    }
+
+    #[test]
+    fn an_abandoned_stage_leaves_nothing() {
+        let home = tempfile::tempdir().unwrap();
+        let mut stage = Stage::new(&home.path().join("out"), false).unwrap();
+        stage.add("batches/0001.json", b"{}").unwrap();
+        drop(stage);
+        assert!(entries(home.path()).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_second_writer_is_refused() {
+        let home = tempfile::tempdir().unwrap();
+        let _first = Stage::new(home.path(), true).unwrap();
+        let second = Stage::new(home.path(), true).err().unwrap();
+        assert!(second.to_string().contains("another run"));
+    }
+}

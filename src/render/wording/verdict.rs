@@ -1,0 +1,213 @@
+//! The first screen of a plan's report: what it does, what it costs and what may go wrong.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+
+use super::{Side, alerts, figures};
+use crate::{
+    goals::Goal,
+    render::document::Point,
+    report::{
+        ClusterFacts, Cost, PlanReport,
+        say::{self, count, money, number},
+    },
+    request::Request,
+    units::BytesPerSec,
+    words,
+};
+
+impl PlanReport {
+    /// The plan in a sentence or two.
+    pub fn headline(&self) -> String {
+        let total = self.changes.total;
+        let copied = match (total.copies, total.bytes) {
+            (0, _) => "nothing".into(),
+            (copies, bytes) => figures::with_bytes(count(copies, "replica"), bytes),
+        };
+        let what = match total.partitions {
+            0 => "This plan changes nothing.".into(),
+            changed => format!(
+                "This plan changes {} of {} and copies {copied}.",
+                number(changed),
+                count(self.cluster.partitions, "partition")
+            ),
+        };
+        let proven = self.goals.iter().filter(|goal| goal.outcome.proven).count();
+        let how_good = if !self.unmet.is_empty() {
+            "Some of the request cannot be met.".into()
+        } else if proven < self.goals.len() {
+            format!("It is proven best on {proven} of {} goals.", self.goals.len())
+        } else if self.is_restricted() {
+            "It is proven optimal for this request.".into()
+        } else {
+            "It is proven optimal.".into()
+        };
+        let cut_short = if self.cut_short { " The search was cut short." } else { "" };
+        format!("{what} {how_good}{cut_short}")
+    }
+
+    /// Whether any flag narrowed the choice of plans, or changed what counts as best.
+    fn is_restricted(&self) -> bool {
+        let flags = serde_json::to_value(&self.request).unwrap_or_default();
+        serde_json::to_value(Request::default()).is_ok_and(|none| none != flags)
+    }
+}
+
+pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
+    let mut points = Vec::new();
+    points.extend(report.unmet.iter().map(|unmet| Point::alert("Not met", unmet.sentence())));
+    if report.cut_short {
+        let text =
+            "This is the best verified plan found so far. A full search may find a better one.";
+        points.push(Point::alert("Cut short", text));
+    }
+    points.extend(alerts("Risk", &report.risks));
+    if report.changes.total.partitions > 0 {
+        points.extend(trends(&report.cluster, before, after));
+        points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
+    }
+    points.push(Point::new("Disk", &report.disk.summary));
+    points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost))));
+    points.extend(report.leaders_only.map(|free| {
+        let links = free.crossing_links.map_or(String::new(), |links| {
+            format!(" and {}", count(links, &format!("cross-{} link", report.cluster.domain())))
+        });
+        let (least, most) = (number(free.least_leaders), number(free.most_leaders));
+        let text = format!("--leaders-only would give {least}–{most} leaders per broker{links}.");
+        Point::new("For free", text)
+    }));
+    points
+}
+
+/// What improves and what gets worse.
+pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
+    let mut trends =
+        Goal::ALL.iter().filter_map(|&g| trend(g, cluster, before, after)).collect_vec();
+    let (was, is) = (before.audit.losses.nothing, after.audit.losses.nothing);
+    let stopped = [was, is].map(|state| (state.offline + state.below_min_isr) as u64);
+    let [was, is] = stopped.map(number);
+    trends.push((stopped[1].cmp(&stopped[0]), format!("partitions not writable {was} → {is}")));
+    let loads = before.audit.balance.brokers.iter().zip(&after.audit.balance.brokers);
+    let emptied = loads.filter(|(was, is)| was.replicas.value > 0 && is.replicas.value == 0);
+    let emptied =
+        emptied.filter(|(_, is)| is.replicas.fair_share == 0.0).map(|b| b.0.id).collect_vec();
+    if !emptied.is_empty() {
+        let text = format!("moves every replica in the input off {}", say::brokers(&emptied));
+        trends.insert(0, (Ordering::Less, text));
+    }
+    if let Some(changes) = after.changes {
+        let counted = [
+            (Ordering::Less, changes.raised_rf.count, "a higher RF"),
+            (Ordering::Greater, changes.lowered_rf.count, "a lower RF"),
+            (Ordering::Greater, changes.lost_coverage.count, "less rack coverage"),
+        ];
+        let counted = counted.into_iter().filter(|&(_, n, _)| n > 0);
+        trends.extend(
+            counted.map(|(way, n, what)| (way, format!("{what} for {}", count(n, "partition")))),
+        );
+    }
+    [("Improves", Ordering::Less), ("Gets worse", Ordering::Greater)].map(|(label, way)| {
+        let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
+        Point::new(
+            label,
+            if all.is_empty() { "No figure.".into() } else { say::capital(&all) + "." },
+        )
+    })
+}
+
+/// Which way the goal's plain figure goes, where less is better, and the figures that show it.
+fn trend(
+    goal: Goal,
+    cluster: &ClusterFacts,
+    before: Side,
+    after: Side,
+) -> Option<(Ordering, String)> {
+    let measure = |side: Side| match goal {
+        Goal::Racks => {
+            side.audit.coverage.as_ref().filter(|c| c.unknown == 0).map(|c| c.violations.count)
+        }
+        Goal::Links => {
+            let links = side.audit.links.as_ref().filter(|links| links.unknown == 0)?;
+            Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
+        }
+        Goal::Topics => Some(side.audit.balance.topic_excess),
+        _ => figures::spread(goal, side).map(|spread| spread.excess),
+    };
+    let (was, is) = (measure(before)?, measure(after)?);
+    let way = is.cmp(&was);
+    let label = figures::label(goal, cluster);
+    let width = |side| figures::spread(goal, side).map(|spread| spread.most - spread.least);
+    // A range can stay as wide, or widen, while most brokers come nearer to their share.
+    if width(before).is_some() && width(after).cmp(&width(before)) != way {
+        let what = label.trim_end_matches(" per broker");
+        let [was, is] = [was, is].map(|excess| figures::amount(goal, excess));
+        return Some((way, format!("{what} beyond a fair share {was} → {is}")));
+    }
+    let (was, is) = (figures::figure(goal, before)?, figures::figure(goal, after)?);
+    Some((way, format!("{label} {was} → {is}")))
+}
+
+fn copies(report: &PlanReport) -> String {
+    let changes = &report.changes;
+    let copying = changes.reasons.iter().filter(|reason| reason.work.copies > 0).map(|reason| {
+        let copies = figures::with_bytes(count(reason.work.copies, "replica"), reason.work.bytes);
+        format!("{copies} for {}", reason.reason.replace('_', " "))
+    });
+    let copying = if changes.total.copies == 0 { "Nothing".into() } else { words::list(copying) };
+    format!(
+        "{copying}. {} only reordered, and {}.",
+        count(changes.reorders, "list") + say::verb(changes.reorders, " is", " are"),
+        count(changes.leader_changes, "preferred leader")
+            + say::verb(changes.leader_changes, " changes", " change"),
+    )
+}
+
+fn takes(report: &PlanReport) -> String {
+    let (throttle, batches) = (&report.throttle, report.batches.count);
+    let batches = format!("{} {}", number(batches), say::verb(batches, "batch", "batches"));
+    let Some(rate) = throttle.throttle_bytes_per_sec else {
+        return format!("No copying time, in {batches}.");
+    };
+    match (throttle.duration_seconds, report.changes.total.bytes) {
+        (Some(seconds), _) => format!("{}, in {batches}.", say::capital(&at_rate(seconds, rate))),
+        (None, None) => format!("Unknown without partition sizes; {batches}."),
+        (None, Some(_)) => format!("For ever: at {rate} the copying does not outrun the writes."),
+    }
+}
+
+pub fn at_rate(seconds: u64, rate: BytesPerSec) -> String {
+    format!("about {} at {rate}", say::duration(seconds))
+}
+
+pub const COST_UNKNOWN: &str =
+    "unknown without every broker's rack and a write rate (--sample or --write-rate)";
+
+fn costs(cost: Cost) -> String {
+    let monthly = match (cost.monthly_before, cost.monthly_after) {
+        (None, None) => COST_UNKNOWN.into(),
+        (before, after) => {
+            let [before, after] = [before, after].map(|sum| sum.map_or("unknown".into(), money));
+            format!("{before} → {after} a month")
+        }
+    };
+    let one_off = match cost.one_off {
+        Some(sum) => format!("{} once", money(sum)),
+        None => "an unknown sum, for lack of sizes or racks".into(),
+    };
+    let payback = payback(cost).map_or(String::new(), |when| format!("; payback: {when}"));
+    let price = cost.price_per_gb;
+    format!(
+        "At {price} a GB, replication across racks: {monthly}. The plan costs {one_off}{payback}."
+    )
+}
+
+/// `None` if it is unknown.
+pub fn payback(cost: Cost) -> Option<String> {
+    let saves = cost.monthly_after? < cost.monthly_before?;
+    Some(match cost.payback_days {
+        _ if !saves => "never".into(),
+        Some(0.0) => "at once".into(),
+        days => say::duration((days? * 86_400.0).ceil() as u64),
+    })
+}

@@ -1,0 +1,191 @@
+//! The report of `compare`: the cluster now and after each plan, whoever made it.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, disk, facts,
+    finding::Kind,
+    proof::GoalProof,
+    risks,
+    say::{self, count, number},
+};
+use crate::{
+    audit::Audit,
+    cluster::Replicas,
+    rollout::{self, NoSafeOrder, Rollout},
+    units::BytesPerSec,
+};
+
+/// A KRaft controller starts this many changes of one request and fails the rest.
+const MOST_CHANGES_IN_A_REQUEST: u64 = 10_000;
+
+/// What `rackplan compare` found.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct CompareReport {
+    pub version: u32,
+    /// Names the starting point: the brokers, their racks and every replica list.
+    pub fingerprint: String,
+    pub cluster: ClusterFacts,
+    pub warnings: Vec<String>,
+    pub now: Audit,
+    /// In the order given.
+    pub plans: Vec<Compared>,
+    /// rackplan's own plan. Null without `--with-optimal`.
+    pub own_plan: Option<OwnPlan>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Compared {
+    /// The file's name as it was given.
+    pub name: String,
+    /// With any in `plans`, `--exit-code` exits 3.
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    pub after: Audit,
+    pub changes: Changes,
+    /// For a file, with all its moves started together; for rackplan's own plan, in its batches.
+    pub disk: DiskCheck,
+    /// The advised or given throttle. Null when nothing is copied or there is no safe order.
+    pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// In safe batches at that throttle. Null without sizes, or if it would never end.
+    pub duration_seconds: Option<u64>,
+    /// Null without `--cross-rack-price`.
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct OwnPlan {
+    #[serde(flatten)]
+    pub compared: Compared,
+    /// Whether `--time-limit` or Ctrl-C ended the search.
+    pub cut_short: bool,
+    pub goals: Vec<GoalProof>,
+}
+
+impl CompareReport {
+    /// A report with no plans yet.
+    pub fn new(subject: Subject) -> Self {
+        let Subject { cluster, request, settings, .. } = subject;
+        let mut warnings = facts::warnings(cluster);
+        if cluster.partitions.iter().any(|partition| partition.moving.is_some()) {
+            let message = "Moves are under way, and count at their targets. Until they end, \
+                           kafka-reassign-partitions refuses a plan without --additional.";
+            warnings.push(message.into());
+        }
+        let facts = ClusterFacts::new(subject);
+        let unlabelled = cluster.brokers.iter().filter(|b| b.rack.is_none() && b.state.is_up());
+        let unlabelled: Vec<_> = unlabelled.map(|broker| broker.id).collect();
+        if !unlabelled.is_empty() {
+            let on = if facts.racks.is_empty() {
+                "any broker".into()
+            } else {
+                say::brokers(&unlabelled)
+            };
+            warnings.push(format!(
+                "No rack is known for {on}, so rack coverage there was NOT checked; --racks \
+                 supplies racks."
+            ));
+        }
+        Self {
+            version: VERSION,
+            fingerprint: rollout::fingerprint(cluster),
+            cluster: facts,
+            warnings,
+            now: Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr),
+            plans: Vec::new(),
+            own_plan: None,
+        }
+    }
+
+    /// Adds the plan that leads to `after`, which [`super::accept`] gave.
+    pub fn add(&mut self, subject: Subject, name: String, after: &[Replicas]) -> Result<()> {
+        let Subject { cluster, request, settings, .. } = subject;
+        let audit = Audit::new(cluster, request, after, settings.assume_min_isr);
+        let changes = Changes::new(cluster, after, &[]);
+        let peak = disk::peak_in_one_go(cluster, after);
+
+        let mut findings = risks::find(subject, &self.now, &audit, &changes);
+        if changes.raised_rf.count > 0 {
+            findings.push(Kind::ReplicationFactorChange.saying(format!(
+                "The replication factor rises for {}: {}.",
+                count(changes.raised_rf.count, "partition"),
+                say::names(&changes.raised_rf)
+            )));
+        }
+        findings.extend(self.overfull(subject, &audit, peak.as_deref()));
+        let advice = match Rollout::new(cluster, request, after, subject.rollout) {
+            Ok(rollout) => rollout.advice,
+            Err(error) => {
+                let blocked = error.downcast::<NoSafeOrder>()?;
+                findings.push(Kind::OverfullDisk.saying(say::capital(&blocked.to_string())));
+                rollout::Advice::default()
+            }
+        };
+        let mut warnings = advice.warnings;
+        warnings.extend(advice.deadline.map(|deadline| deadline.verdict));
+        if changes.total.partitions > MOST_CHANGES_IN_A_REQUEST {
+            warnings.push(format!(
+                "Kafka starts only {} changes of one request and fails the rest: split the file.",
+                number(MOST_CHANGES_IN_A_REQUEST)
+            ));
+        }
+        self.plans.push(Compared {
+            name,
+            findings,
+            warnings,
+            disk: DiskCheck::new(subject, peak.as_deref()),
+            throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
+            duration_seconds: advice.duration_seconds,
+            cost: Cost::new(subject, &self.now, &audit, &changes),
+            after: audit,
+            changes,
+        });
+        Ok(())
+    }
+
+    pub fn add_own(&mut self, Planned { plan, report, .. }: Planned) {
+        let unmet = report.unmet.into_iter().map(|unmet| unmet.cause);
+        let warnings = unmet.chain(plan.warnings).chain(report.throttle.warnings);
+        let compared = Compared {
+            name: "rackplan".into(),
+            findings: report.risks,
+            warnings: warnings.filter(|warning| !self.warnings.contains(warning)).collect(),
+            after: report.after,
+            changes: report.changes,
+            disk: report.disk,
+            throttle_bytes_per_sec: report.throttle.throttle_bytes_per_sec,
+            duration_seconds: report.throttle.duration_seconds,
+            cost: report.cost,
+        };
+        self.own_plan =
+            Some(OwnPlan { compared, cut_short: report.cut_short, goals: report.goals });
+    }
+
+    /// The given plans, then rackplan's own.
+    pub fn all_plans(&self) -> impl Iterator<Item = &Compared> {
+        self.plans.iter().chain(self.own_plan.iter().map(|own| &own.compared))
+    }
+
+    /// The cluster's warnings, then each plan's under its name.
+    pub fn all_warnings(&self) -> impl Iterator<Item = String> {
+        let of_plans = self.all_plans().flat_map(|plan| {
+            plan.warnings.iter().map(|warning| format!("{}: {warning}", plan.name))
+        });
+        self.warnings.iter().cloned().chain(of_plans)
+    }
+
+    fn overfull(&self, subject: Subject, after: &Audit, peak: Option<&[u64]>) -> Option<Finding> {
+        let (before, limit) = (disk::held(&self.now)?, subject.request.fill_limit());
+        let message = match disk::over_limit(subject, &disk::held(after)?, Some(&before)) {
+            Some(brokers) => format!("Disk use ends above {limit} on {brokers}."),
+            None => format!(
+                "Run in one go, it takes disk use above {limit} on {}, because old replicas stay \
+                 until the new ones are whole.",
+                disk::over_limit(subject, peak?, Some(&before))?
+            ),
+        };
+        Some(Kind::OverfullDisk.saying(message))
+    }
+}

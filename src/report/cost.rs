@@ -1,0 +1,56 @@
+//! What replication across racks costs, and when a plan has paid for its own copying.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Changes, Subject};
+use crate::{audit::Audit, units::Bytes};
+
+const BYTES_PER_GB: f64 = 1e9;
+const SECONDS_PER_DAY: f64 = 86_400.0;
+const DAYS_PER_MONTH: f64 = 30.0;
+
+/// Amounts are in the currency of the price. A month is 30 days. Unknown amounts are null.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct Cost {
+    pub price_per_gb: f64,
+    pub monthly_before: Option<f64>,
+    pub monthly_after: Option<f64>,
+    /// The plan's own copying across racks.
+    pub one_off: Option<f64>,
+    /// Null also when the plan saves nothing.
+    pub payback_days: Option<f64>,
+}
+
+impl Cost {
+    /// `None` without a price.
+    pub fn new(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) -> Option<Self> {
+        let price_per_gb = subject.settings.cross_rack_price?;
+        let (monthly_before, monthly_after) = (monthly(subject, before), monthly(subject, after));
+        let copied =
+            if changes.total.copies == 0 { Some(Bytes(0)) } else { changes.cross_rack_bytes };
+        let one_off = copied.map(|bytes| bytes.0 as f64 / BYTES_PER_GB * price_per_gb);
+        let saving = monthly_before.zip(monthly_after).map(|(before, after)| before - after);
+        let payback = one_off.zip(saving.filter(|&saving| saving > 0.0));
+        let payback_days = payback.map(|(cost, saving)| cost / saving * DAYS_PER_MONTH);
+        Some(Self { price_per_gb, monthly_before, monthly_after, one_off, payback_days })
+    }
+}
+
+/// Needs a price, the rack at both ends of every link, and write rates or `--write-rate`.
+pub fn monthly(subject: Subject, audit: &Audit) -> Option<f64> {
+    let links = audit.links.as_ref().filter(|links| links.unknown == 0)?;
+    let bytes_per_sec = match links.crossing_bytes_per_sec {
+        Some(rate) => rate.0 as f64,
+        None => subject.rollout.write_rate?.0 as f64 * links.crossing_per_byte_written,
+    };
+    let gigabytes = bytes_per_sec * SECONDS_PER_DAY * DAYS_PER_MONTH / BYTES_PER_GB;
+    Some(gigabytes * subject.settings.cross_rack_price?)
+}
+
+pub fn parse_price(text: &str) -> Result<f64, String> {
+    match text.trim().parse() {
+        Ok(price) if price > 0.0 && price <= 1e6 => Ok(price),
+        _ => Err("expected a price for each GB above 0, such as 0.02, with no currency".into()),
+    }
+}

@@ -1,0 +1,116 @@
+//! How full each disk gets while a plan runs, and whether that could be checked at all.
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Subject, say};
+use crate::{
+    audit::{self, Audit},
+    cluster::{BrokerId, Cluster, Replicas},
+    units::{Bytes, Fraction},
+    words,
+};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct DiskCheck {
+    /// Whether sizes and every running broker's capacity are known.
+    pub checked: bool,
+    /// For people; its wording may change.
+    pub summary: String,
+    pub fill_limit: Fraction,
+    /// For each broker, in order of id. Empty without sizes.
+    pub peaks: Vec<Peak>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct Peak {
+    pub broker: BrokerId,
+    /// The most bytes of replicas that it holds at any moment.
+    pub bytes: Bytes,
+    /// With other files, as a part of the disk. Null if the capacity is unknown.
+    pub fill: Option<Fraction>,
+}
+
+impl DiskCheck {
+    /// `peak_bytes` is by broker position, and `None` without sizes.
+    pub fn new(Subject { cluster, request, .. }: Subject, peak_bytes: Option<&[u64]>) -> Self {
+        let peaks = cluster.brokers.iter().zip(peak_bytes.unwrap_or_default());
+        let peaks = peaks.map(|(broker, &bytes)| Peak {
+            broker: broker.id,
+            bytes: Bytes(bytes),
+            fill: audit::disk_fill(broker, bytes),
+        });
+        let mut check = Self {
+            checked: false,
+            summary: String::new(),
+            fill_limit: request.fill_limit(),
+            peaks: peaks.collect(),
+        };
+        let blind = check.peaks.iter().zip(&cluster.brokers);
+        let blind = blind.filter(|(peak, broker)| peak.fill.is_none() && broker.state.is_up());
+        let blind = blind.map(|(peak, _)| peak.broker).collect_vec();
+        check.checked = !check.peaks.is_empty() && blind.is_empty();
+        check.summary = check.summary(&blind);
+        check
+    }
+
+    /// The highest fill, or the most bytes if no capacity is known.
+    pub fn fullest(&self) -> Option<&Peak> {
+        let fill = |peak: &Peak| peak.fill.map_or(-1.0, |fill| fill.0);
+        let peaks = self.peaks.iter().rev();
+        peaks.max_by(|a, b| fill(a).total_cmp(&fill(b)).then(a.bytes.cmp(&b.bytes)))
+    }
+
+    fn summary(&self, without_capacity: &[BrokerId]) -> String {
+        let Some(Peak { broker, bytes, fill }) = self.fullest() else {
+            return "Sizes are unknown, so disk was NOT checked; kafka-log-dirs gives them.".into();
+        };
+        let Some(fill) = fill else {
+            return format!(
+                "Capacities are unknown, so disk was NOT checked; --capacity gives them. The \
+                 peak is {bytes}, on broker {broker}."
+            );
+        };
+        let limit = self.fill_limit;
+        let peak = format!("The peak is {fill} full, on broker {broker}; the limit is {limit}.");
+        match without_capacity {
+            [] => peak,
+            blind => format!(
+                "For lack of a capacity, disk was NOT checked on {}; --capacity gives one. {peak}",
+                say::brokers(blind)
+            ),
+        }
+    }
+}
+
+/// By broker position: the bytes of replicas in an audited assignment. `None` without sizes.
+pub fn held(audit: &Audit) -> Option<Vec<u64>> {
+    audit.balance.brokers.iter().map(|broker| broker.disk.map(|load| load.value)).collect()
+}
+
+/// The peak when every move starts together: old replicas stay until their successors are whole.
+pub fn peak_in_one_go(cluster: &Cluster, after: &[Replicas]) -> Option<Vec<u64>> {
+    let positions = cluster.broker_positions();
+    let mut peak = vec![0; cluster.brokers.len()];
+    for ((partition, new), size) in cluster.partitions.iter().zip(after).zip(cluster.sizes()?) {
+        let added = new.iter().filter(|broker| !partition.replicas.contains(broker));
+        for &broker in partition.replicas.iter().chain(added) {
+            peak[positions.of(broker)] += size;
+        }
+    }
+    Some(peak)
+}
+
+/// The brokers that `bytes` puts above the fill limit and above `floor`, each with its fill.
+pub fn over_limit(subject: Subject, bytes: &[u64], floor: Option<&[u64]>) -> Option<String> {
+    let over = subject.cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
+        let fill = audit::disk_fill(broker, bytes[at])?;
+        let above = fill > subject.request.fill_limit();
+        let raised = floor.is_none_or(|floor| bytes[at] > floor[at]);
+        (above && raised).then(|| format!("{} ({fill})", broker.id))
+    });
+    let over = over.collect_vec();
+    let noun = say::verb(over.len() as u64, "broker", "brokers");
+    (!over.is_empty()).then(|| format!("{noun} {}", words::list(over)))
+}

@@ -1,0 +1,109 @@
+//! What every report says about the cluster itself.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Subject, say};
+use crate::{
+    cluster::{BrokerId, Cluster},
+    units::{Bytes, Fraction},
+    words,
+};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ClusterFacts {
+    pub id: Option<String>,
+    pub brokers: u64,
+    pub topics: u64,
+    pub partitions: u64,
+    /// Whether there are signs that the input lacks some partitions.
+    pub partial: bool,
+    /// In order of name.
+    pub racks: Vec<Rack>,
+    pub brokers_without_rack: Vec<BrokerId>,
+    /// Topics whose min ISR is unknown, and assumed where losses are worked out.
+    pub topics_without_min_isr: u64,
+    /// Null for the default: 2 from RF 3, else 1.
+    pub assumed_min_isr: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Rack {
+    pub name: String,
+    /// Null without `--zone-pattern`.
+    pub zone: Option<String>,
+    pub brokers: Vec<BrokerId>,
+}
+
+impl ClusterFacts {
+    pub fn new(Subject { cluster, settings, .. }: Subject) -> Self {
+        let mut racks: BTreeMap<&String, Rack> = BTreeMap::new();
+        let mut brokers_without_rack = Vec::new();
+        for broker in &cluster.brokers {
+            let members = broker.rack.as_ref().map(|name| {
+                let new =
+                    || Rack { name: name.clone(), zone: broker.zone.clone(), brokers: vec![] };
+                &mut racks.entry(name).or_insert_with(new).brokers
+            });
+            members.unwrap_or(&mut brokers_without_rack).push(broker.id);
+        }
+        let without_min_isr = cluster.topics.iter().filter(|topic| topic.min_isr.is_none());
+        Self {
+            id: cluster.id.clone(),
+            brokers: cluster.brokers.len() as u64,
+            topics: cluster.topics.len() as u64,
+            partitions: cluster.partitions.len() as u64,
+            partial: cluster.partial,
+            racks: racks.into_values().collect(),
+            brokers_without_rack,
+            topics_without_min_isr: without_min_isr.count() as u64,
+            assumed_min_isr: settings.assume_min_isr,
+        }
+    }
+
+    /// What links are said to cross: `zone` if a zone has several racks, else `rack`.
+    pub fn domain(&self) -> &'static str {
+        let zones = self.racks.iter().filter_map(|rack| rack.zone.as_ref());
+        if zones.duplicates().next().is_some() { "zone" } else { "rack" }
+    }
+}
+
+/// The input's own warnings, and what its disk figures do not show.
+pub fn warnings(cluster: &Cluster) -> Vec<String> {
+    let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
+    let tiered = (!tiered.is_empty()).then(|| {
+        format!("Only the local bytes of tiered topics count and move: {}.", words::list(tiered))
+    });
+    cluster.warnings.iter().cloned().chain(several_log_dirs(cluster)).chain(tiered).collect()
+}
+
+fn several_log_dirs(cluster: &Cluster) -> Option<String> {
+    let several = cluster.brokers.iter().filter_map(|broker| {
+        broker.log_dirs.as_ref().filter(|dirs| dirs.len() > 1).map(|dirs| (broker.id, dirs))
+    });
+    let dirs = several.clone().flat_map(|(id, dirs)| dirs.iter().map(move |dir| (id, dir)));
+    let measured = dirs.filter(|(_, dir)| !dir.failed).map(|(id, dir)| {
+        // Strays are in both figures, and are the only logs that `other_bytes` can hold.
+        let overlap = !dir.strays.is_empty();
+        let used = if overlap {
+            dir.log_bytes.max(dir.other_bytes)
+        } else {
+            dir.log_bytes + dir.other_bytes
+        };
+        let fill = dir.total_bytes.filter(|&all| all > 0).map(|all| used as f64 / all as f64);
+        (fill, used, id, &dir.path, overlap)
+    });
+    let (fill, used, id, path, overlap) = measured
+        .max_by(|a, b| a.0.unwrap_or(0.0).total_cmp(&b.0.unwrap_or(0.0)).then(a.1.cmp(&b.1)))?;
+    Some(format!(
+        "There are several log directories on {}. Kafka picks one by partition count, so one can \
+         fill while the broker has room. The fullest is {path} on broker {id}, with {}{}{}.",
+        say::brokers(&several.map(|(id, _)| id).collect_vec()),
+        if overlap { "at least " } else { "" },
+        Bytes(used),
+        fill.map_or(String::new(), |fill| format!(" ({})", Fraction(fill))),
+    ))
+}

@@ -1,0 +1,206 @@
+//! The report of `plan`, which the bundle keeps as `report.json`.
+
+use std::thread;
+
+use anyhow::Result;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, facts,
+    proof::GoalProof, risks, say::number,
+};
+use crate::{
+    audit::Audit,
+    plan::{self, Control, FrontierPoint, Plan, ReorderOnly},
+    request::Request,
+    rollout::{self, Advice, Batch, Rollout},
+};
+
+const MOST_LISTED: usize = 1000;
+
+/// A verified plan with its batches and its report: all that a bundle needs.
+pub struct Planned {
+    pub plan: Plan,
+    pub rollout: Rollout,
+    pub report: PlanReport,
+}
+
+impl Planned {
+    pub fn new(subject: Subject, control: &Control) -> Result<Self> {
+        let Subject { cluster, request, .. } = subject;
+        let plan = plan::make(cluster, request, control)?;
+        let rollout = Rollout::new(cluster, request, &plan.after, subject.rollout)?;
+        let report = PlanReport::new(subject, &plan, &rollout);
+        Ok(Self { plan, rollout, report })
+    }
+
+    /// Adds to the report what smaller budgets would buy.
+    pub fn add_frontier(&mut self, subject: Subject, control: &Control) -> Result<()> {
+        let Subject { cluster, request, settings, .. } = subject;
+        let budget = |FrontierPoint { share, after }| Budget {
+            share,
+            buys: after.map(|after| Bought {
+                changes: Changes { listed: Vec::new(), ..Changes::new(cluster, &after, &[]) },
+                after: Audit::new(cluster, request, &after, settings.assume_min_isr),
+            }),
+        };
+        let points = plan::frontier(cluster, request, &self.plan, control)?;
+        self.report.frontier = points.into_iter().map(budget).collect();
+        Ok(())
+    }
+}
+
+/// What `rackplan plan` found.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct PlanReport {
+    pub version: u32,
+    /// Names the starting point: the brokers, their racks and every replica list.
+    pub fingerprint: String,
+    pub cluster: ClusterFacts,
+    pub request: Request,
+    pub rollout_settings: rollout::Settings,
+    /// Whether `--time-limit` or Ctrl-C ended the search, so that another run may differ.
+    pub cut_short: bool,
+    /// In rank order.
+    pub goals: Vec<GoalProof>,
+    /// The parts of the request that cannot be met.
+    pub unmet: Vec<Unmet>,
+    /// Outcomes that the operator may not have meant. With any, `apply.sh` needs `--accept-risk`.
+    pub risks: Vec<Finding>,
+    pub warnings: Vec<String>,
+    /// What no plan can fix, and what would.
+    pub advice: Vec<Finding>,
+    pub before: Audit,
+    pub after: Audit,
+    pub changes: Changes,
+    /// Null unless the plan copies something.
+    pub leaders_only: Option<LeadersOnly>,
+    pub disk: DiskCheck,
+    pub batches: Batches,
+    pub throttle: Advice,
+    /// Null without `--cross-rack-price`.
+    pub cost: Option<Cost>,
+    /// Empty without `--frontier`.
+    pub frontier: Vec<Budget>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Unmet {
+    /// Why, and the way out.
+    pub cause: String,
+    pub count: u64,
+    /// The first 1,000.
+    pub partitions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Batches {
+    pub count: u64,
+    /// The first 1,000, in running order. `throttle.batch_seconds` matches them.
+    pub listed: Vec<Batch>,
+}
+
+/// What `--leaders-only` would reach without copying anything.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct LeadersOnly {
+    pub least_leaders: u64,
+    pub most_leaders: u64,
+    /// Null if racks are ignored or some are unknown.
+    pub crossing_links: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Budget {
+    /// The part of the whole plan's copying that it allows.
+    pub share: f64,
+    /// Null when the request alone needs more.
+    pub buys: Option<Bought>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Bought {
+    /// With none listed.
+    pub changes: Changes,
+    pub after: Audit,
+}
+
+impl PlanReport {
+    fn new(subject: Subject, plan: &Plan, rollout: &Rollout) -> Self {
+        let Subject { cluster, request, settings, .. } = subject;
+        let min_isr = settings.assume_min_isr;
+        let (before, fingerprint, after, changes) = thread::scope(|scope| {
+            let today = scope.spawn(|| {
+                let audit = Audit::before(cluster, request, &cluster.assignment(), min_isr);
+                (audit, rollout::fingerprint(cluster))
+            });
+            let after = Audit::new(cluster, request, &plan.after, min_isr);
+            let changes = Changes::new(cluster, &plan.after, &plan.changes);
+            let today = today.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            (today.0, today.1, after, changes)
+        });
+        let warnings = facts::warnings(cluster).into_iter().chain(plan.warnings.iter().cloned());
+        let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
+        let unmet = |unmet: &plan::Unmet| Unmet {
+            cause: unmet.cause.clone(),
+            count: unmet.partitions.len() as u64,
+            partitions: first(&unmet.partitions),
+        };
+        let proof = |&outcome| GoalProof::new(outcome, &plan.yardstick, request);
+        Self {
+            version: VERSION,
+            fingerprint,
+            cluster: ClusterFacts::new(subject),
+            request: request.clone(),
+            rollout_settings: subject.rollout.clone(),
+            cut_short: plan.cut_short,
+            goals: plan.goals.iter().map(proof).collect(),
+            unmet: plan.unmet.iter().map(unmet).collect(),
+            risks: risks::find(subject, &before, &after, &changes),
+            warnings: warnings.unique().collect(),
+            advice: advice::find(subject, &plan.after),
+            leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),
+            disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref()),
+            batches: Batches {
+                count: rollout.batches.len() as u64,
+                listed: first(&rollout.batches),
+            },
+            throttle: Advice {
+                batch_seconds: first(&rollout.advice.batch_seconds),
+                ..rollout.advice.clone()
+            },
+            cost: Cost::new(subject, &before, &after, &changes),
+            frontier: Vec::new(),
+            before,
+            after,
+            changes,
+        }
+    }
+}
+
+impl Unmet {
+    /// The cause, then the first few partitions.
+    pub fn sentence(&self) -> String {
+        let (cause, shown) = (&self.cause, &self.partitions[..self.partitions.len().min(10)]);
+        match (shown.join(", "), self.count - shown.len() as u64) {
+            _ if shown.is_empty() => cause.clone(),
+            (names, 0) => format!("{cause} Partitions: {names}."),
+            (names, more) => format!("{cause} Partitions: {names} and {} more.", number(more)),
+        }
+    }
+}
+
+impl LeadersOnly {
+    fn new(reordered: &ReorderOnly, before: &Audit, request: &Request) -> Self {
+        let brokers = reordered.leaders.iter().zip(&before.balance.brokers);
+        let leaders = brokers.filter(|&(&n, b)| n > 0 || b.leaders.fair_share > 0.0).map(|b| *b.0);
+        let (least_leaders, most_leaders) = leaders.minmax().into_option().unwrap_or_default();
+        let known = !request.ignore_racks && before.links.as_ref().is_some_and(|l| l.unknown == 0);
+        Self { least_leaders, most_leaders, crossing_links: known.then_some(reordered.links) }
+    }
+}
+
+fn first<T: Clone>(items: &[T]) -> Vec<T> {
+    items[..items.len().min(MOST_LISTED)].to_vec()
+}

@@ -1,0 +1,93 @@
+//! How good a plan is on one goal, in plain figures.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::say::count;
+use crate::{
+    goals::{Goal, Yardstick},
+    plan::GoalOutcome,
+    request::Request,
+    units::{Bytes, BytesPerSec},
+};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct GoalProof {
+    #[serde(flatten)]
+    pub outcome: GoalOutcome,
+    /// `optimal`, or the gap between value and bound in plain figures. Its wording may change.
+    pub standing: String,
+}
+
+impl GoalProof {
+    pub fn new(outcome: GoalOutcome, yardstick: &Yardstick, request: &Request) -> Self {
+        let GoalOutcome { name, value, bound, proven, .. } = outcome;
+        let standing = if value > bound && value <= yardstick.tie(name, bound) {
+            "within 3% of the least, which is a tie".into()
+        } else if proven {
+            "optimal".into()
+        } else if value <= bound {
+            "not proven".into()
+        } else {
+            format!(
+                "at most {} from the best",
+                gap(name, value.abs_diff(bound), yardstick, request)
+            )
+        };
+        Self { outcome, standing }
+    }
+}
+
+fn gap(goal: Goal, gap: u64, yardstick: &Yardstick, request: &Request) -> String {
+    // A shift between equal brokers lowers a plain sum of squares by at least 2.
+    let plain = yardstick.steepness.iter().all(|&steepness| steepness == 1)
+        && (goal == Goal::Topics || request.tolerance.is_none_or(|t| t.0 == 0.0));
+    let zone_pair = yardstick.racks.zone_pair_cost as u64;
+    match goal {
+        Goal::Racks if zone_pair > 0 && gap >= zone_pair => {
+            count(gap.div_ceil(zone_pair), "same-zone pair")
+        }
+        Goal::Racks => count(gap, "same-rack pair"),
+        Goal::Leaders | Goal::Replicas | Goal::Topics => {
+            count(if plain { gap.div_ceil(2) } else { gap }, "shift")
+        }
+        Goal::Disk => Bytes(gap).to_string(),
+        Goal::Moves if yardstick.sizes.is_some() => Bytes(gap).to_string(),
+        Goal::Moves => count(gap, "new replica"),
+        Goal::Traffic => BytesPerSec(gap).to_string(),
+        Goal::Links if yardstick.rates.is_some() => BytesPerSec(gap).to_string(),
+        Goal::Links => count(gap, "link"),
+        Goal::Elections => count(gap, "leader change"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::{Broker, BrokerId, Cluster};
+
+    fn standing(name: Goal, value: i64, bound: i64, sized: bool) -> String {
+        let cluster = Cluster { brokers: vec![Broker::new(BrokerId(1))], ..Cluster::default() };
+        let request = Request::default();
+        let mut yardstick = Yardstick::new(&cluster, &request, std::iter::empty());
+        yardstick.sizes = sized.then(Vec::new);
+        let outcome = GoalOutcome { name, before: 0, value, bound, proven: value == bound };
+        GoalProof::new(outcome, &yardstick, &request).standing
+    }
+
+    #[test]
+    fn only_a_met_bound_is_called_optimal() {
+        assert_eq!(standing(Goal::Leaders, 48, 48, false), "optimal");
+        assert_eq!(standing(Goal::Leaders, 54, 48, false), "at most 3 shifts from the best");
+        assert_eq!(standing(Goal::Moves, 102, 100, false), "at most 2 new replicas from the best");
+    }
+
+    #[test]
+    fn bytes_copied_tie_within_three_percent() {
+        assert!(standing(Goal::Moves, 1_020_000, 1_000_000, true).contains("a tie"));
+        assert_eq!(
+            standing(Goal::Moves, 1_050_000, 1_000_000, true),
+            "at most 50.0 kB from the best"
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! Applies someone's reassignment to the cluster, or names every entry that Kafka would reject.
+
+use anyhow::{Result, bail, ensure};
+
+use super::say::count;
+use crate::{
+    cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},
+    request::MOST_REPLICAS,
+    source::PlanEntry,
+};
+
+/// The assignment after `entries`. `name` is the plan's, for the error.
+pub fn accept(cluster: &Cluster, name: &str, entries: &[PlanEntry]) -> Result<Assignment> {
+    ensure!(!entries.is_empty(), "Kafka would reject {name}: its list of partitions is empty");
+    let mut after = cluster.assignment();
+    let mut seen = vec![false; after.len()];
+    let mut rejected = Vec::new();
+    for entry in entries {
+        let (replicas, mut faults) = replica_list(cluster, entry);
+        let number = u32::try_from(entry.partition).ok();
+        match number.and_then(|number| cluster.partition_index(&entry.topic, number)) {
+            None => faults.push("the cluster has no such partition".into()),
+            Some(index) if seen[index] => faults.push("the partition is listed twice".into()),
+            Some(index) => (seen[index], after[index]) = (true, replicas),
+        }
+        if !faults.is_empty() {
+            let topic = entry.topic.escape_debug();
+            rejected.push(format!("  {topic}-{}: {}", entry.partition, faults.join("; ")));
+        }
+    }
+    if rejected.is_empty() {
+        return Ok(after);
+    }
+    let caveat = if !cluster.brokers_described {
+        "\nNothing listed the brokers, so an empty one is unknown here; --add-broker names it."
+    } else if cluster.partial {
+        "\nThe input may show only part of the cluster."
+    } else {
+        ""
+    };
+    let how_many = count(rejected.len() as u64, "partition");
+    bail!("Kafka would reject {name}, for {how_many}:\n{}{caveat}", rejected.join("\n"))
+}
+
+/// The entry's brokers, and what is wrong with them.
+fn replica_list(cluster: &Cluster, entry: &PlanEntry) -> (Replicas, Vec<String>) {
+    let (mut replicas, mut faults) = (Replicas::new(), Vec::new());
+    if entry.replicas.is_empty() {
+        faults.push("the replica list is empty".into());
+    } else if entry.replicas.len() > MOST_REPLICAS {
+        return (replicas, vec![format!("rackplan reads at most {MOST_REPLICAS} replicas")]);
+    }
+    for (place, &id) in entry.replicas.iter().enumerate() {
+        let broker = u32::try_from(id).ok().and_then(|id| cluster.broker(BrokerId(id)));
+        let fault = match broker.map(|broker| broker.state) {
+            _ if entry.replicas[..place].contains(&id) => "is listed twice",
+            None => "is unknown",
+            Some(BrokerState::Down) => "is down",
+            Some(BrokerState::Fenced) => "is fenced",
+            Some(BrokerState::Cordoned) => "is cordoned",
+            Some(BrokerState::Live) => {
+                replicas.extend(broker.map(|broker| broker.id));
+                continue;
+            }
+        };
+        faults.push(format!("broker {id} {fault}"));
+    }
+    if let Some(dirs) = &entry.log_dirs {
+        if dirs.len() != entry.replicas.len() {
+            faults.push("log_dirs is not as long as replicas".into());
+        }
+        if dirs.iter().any(|dir| dir != "any" && !dir.starts_with('/')) {
+            faults.push("a log directory is neither \"any\" nor an absolute path".into());
+        }
+    }
+    faults.dedup();
+    (replicas, faults)
+}

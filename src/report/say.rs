@@ -1,0 +1,92 @@
+//! Numbers as a reader wants them.
+
+use itertools::Itertools;
+
+use crate::{audit::Partitions, cluster::BrokerId, units::Fraction, words};
+
+/// `12,345`.
+pub fn number(n: u64) -> String {
+    let digits = n.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev();
+    groups.map(String::from_utf8_lossy).join(",")
+}
+
+/// `1 partition`, `12,345 partitions`. The noun's plural must end in a plain `s`.
+pub fn count(n: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
+}
+
+/// The form of a verb that goes with `n`.
+pub fn verb(n: u64, one: &'static str, many: &'static str) -> &'static str {
+    if n == 1 { one } else { many }
+}
+
+/// `broker 3`, `brokers 3, 4`.
+pub fn brokers(ids: &[BrokerId]) -> String {
+    format!("{} {}", verb(ids.len() as u64, "broker", "brokers"), words::list(ids))
+}
+
+/// `orders-1, orders-4, orders-5 and 12 more`.
+pub fn names(partitions: &Partitions) -> String {
+    let shown = &partitions.examples[..partitions.examples.len().min(5)];
+    match partitions.count - shown.len() as u64 {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), number(more)),
+    }
+}
+
+/// A percentage that is never rounded to none or to all.
+pub fn share(part: Fraction) -> String {
+    match part.0 {
+        p if 0.0 < p && p < 0.0005 => "under 0.1%".into(),
+        p if (0.9995..1.0).contains(&p) => "over 99.9%".into(),
+        _ => part.to_string(),
+    }
+}
+
+/// The two largest units, rounded up: `2 h 10 min`.
+pub fn duration(seconds: u64) -> String {
+    let (minutes, hours) = (seconds.div_ceil(60), seconds.div_ceil(3600));
+    let pair = |large, large_unit, small, small_unit| match small {
+        0 => format!("{} {large_unit}", number(large)),
+        _ => format!("{} {large_unit} {small} {small_unit}", number(large)),
+    };
+    match minutes {
+        _ if seconds < 60 => format!("{seconds} s"),
+        ..60 => format!("{minutes} min"),
+        60..1440 => pair(minutes / 60, "h", minutes % 60, "min"),
+        _ => pair(hours / 24, "d", hours % 24, "h"),
+    }
+}
+
+/// An amount in the currency of the price: `1,234.50`.
+pub fn money(amount: f64) -> String {
+    match (amount * 100.0).round() as u64 {
+        0 if amount > 0.0 => "under 0.01".into(),
+        cents => format!("{}.{:02}", number(cents / 100), cents % 100),
+    }
+}
+
+/// Gives the text a capital letter. Its first word must be rackplan's own.
+pub fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_round_up_to_two_units() {
+        let said = [59, 61, 3599, 7800, 86_399, 90_001].map(duration);
+        assert_eq!(said, ["59 s", "2 min", "1 h", "2 h 10 min", "1 d", "1 d 2 h"]);
+    }
+
+    #[test]
+    fn a_small_amount_is_not_shown_as_none() {
+        assert_eq!(money(0.001), "under 0.01");
+        assert_eq!(money(1234.5), "1,234.50");
+        assert_eq!(share(Fraction(0.0001)), "under 0.1%");
+    }
+}
