@@ -6,6 +6,8 @@ mod bundle;
 mod cli;
 mod cluster;
 mod goals;
+mod library;
+mod optimise;
 mod plan;
 mod propose;
 mod render;
@@ -14,6 +16,10 @@ mod request;
 mod rollout;
 mod source;
 mod units;
+mod verify;
 mod words;
 
 pub use cli::run;
+pub use library::{Change, Error, Plan, Snapshot};
+#[cfg(feature = "fuzzing")]
+pub use source::fuzzing;

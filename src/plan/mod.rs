@@ -1,18 +1,20 @@
 //! A verified plan: what changes, why, and how good that is.
 
-use std::{
-    sync::{Arc, atomic::AtomicBool},
-    time::Instant,
-};
+mod changes;
+mod make;
+mod safety;
+mod scope;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::optimise::Control;
 use crate::{
-    cluster::{Assignment, Cluster},
+    cluster::Assignment,
     goals::{Goal, Yardstick},
-    request::Request,
 };
+pub use make::{frontier, make};
+pub use safety::refuse_unknown_racks;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -80,15 +82,6 @@ pub struct ReorderOnly {
     pub links: u64,
 }
 
-/// How the caller watches and stops a search.
-#[derive(Clone, Default)]
-pub struct Control {
-    pub deadline: Option<Instant>,
-    pub interrupted: Arc<AtomicBool>,
-    /// Told each stage's name and the share of the work done, from 0 to 1.
-    pub progress: Option<Arc<dyn Fn(&str, f64) + Send + Sync>>,
-}
-
 /// The best plan within one share of the full plan's copying.
 #[derive(Clone, Debug)]
 pub struct FrontierPoint {
@@ -96,19 +89,4 @@ pub struct FrontierPoint {
     pub share: f64,
     /// `None` when the request alone needs more copying than this.
     pub after: Option<Assignment>,
-}
-
-/// Finds and verifies the best plan. `cluster` has been through [`Request::prepare`].
-pub fn make(_cluster: &Cluster, _request: &Request, _control: &Control) -> anyhow::Result<Plan> {
-    anyhow::bail!("the optimiser is not built yet")
-}
-
-/// What a tenth, a quarter, half and all of `plan`'s copying would buy.
-pub fn frontier(
-    _cluster: &Cluster,
-    _request: &Request,
-    _plan: &Plan,
-    _control: &Control,
-) -> anyhow::Result<Vec<FrontierPoint>> {
-    anyhow::bail!("the optimiser is not built yet")
 }

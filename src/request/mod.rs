@@ -6,6 +6,7 @@ mod values;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use prepare::WEIGHTS;
 pub use values::{ForBroker, NewBroker, Pattern};
 
 use crate::{

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Beyond this range a broker's share rounds to nothing or to everything.
-const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
+pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
 
 impl Request {
     /// Adds what-if brokers, weights, capacities and zones. Call it once, before anything is measured.

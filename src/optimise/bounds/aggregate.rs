@@ -1,0 +1,184 @@
+//! A small integer model that counts partitions by shape and by their leader's zone.
+//!
+//! Leaders, replicas and links pull against each other only through each zone's totals: a zone
+//! that leads more partitions needs more replicas, or else more links. This model keeps those
+//! totals and forgets the single partitions, so its size does not grow with the cluster, and its
+//! optimum is a lower bound. All figures are changes from a known plan, which keeps them small.
+
+use std::collections::BTreeMap;
+
+use good_lp::{Expression, variable};
+
+use super::zones::Shapes;
+use crate::{
+    goals::Goal,
+    optimise::{
+        Watch,
+        curve::{Curve, Span},
+        exact::milp::Milp,
+        problem::{List, Problem},
+        standing::{Load, Standing},
+    },
+};
+
+/// Past this many shapes times zones, the model is no longer small.
+const LARGEST: usize = 600;
+const NODES: i32 = 200;
+
+pub struct Known<'a> {
+    pub lists: &'a [List],
+    pub standing: &'a Standing,
+    pub loads: &'a [Load],
+}
+
+/// A bound on `goal` (leaders, replicas or links) among plans within the `caps`.
+pub fn bound(
+    problem: &Problem,
+    shapes: &Shapes,
+    known: &Known,
+    caps: &[(Goal, i64)],
+    goal: Goal,
+    watch: &Watch,
+) -> Option<i64> {
+    let has_links = problem.yardstick.rates.is_none();
+    if (shapes.shapes.len() + 1) * shapes.zones > LARGEST
+        || shapes.zones < 2
+        || (goal == Goal::Links && !has_links)
+    {
+        return None;
+    }
+    let mut model = Milp::default();
+    let mut led = vec![Expression::default(); shapes.zones];
+    let mut held = led.clone();
+    let mut links = Expression::default();
+
+    // A partition with one possible set is a shape of its own: only its leader is open.
+    let mut classes: BTreeMap<(i64, Vec<Span>), i64> = BTreeMap::new();
+    let mut members = vec![0; shapes.shapes.len()];
+    let mut rigid: BTreeMap<Vec<usize>, i64> = BTreeMap::new();
+    let (mut now_led, mut now_held, mut now_links) =
+        (vec![0; shapes.zones], vec![0; shapes.zones], 0);
+    for (partition, list) in known.lists.iter().enumerate() {
+        match shapes.shape_of[partition] {
+            Some(shape) => members[shape as usize] += 1,
+            None if problem.partitions[partition].leader_fixed => continue,
+            None => {
+                *rigid
+                    .entry(itertools::sorted(list.iter().map(|&b| problem.zone(b))).collect())
+                    .or_default() += 1
+            }
+        }
+        now_led[problem.zone(list[0])] += 1;
+        list.iter().for_each(|&broker| now_held[problem.zone(broker)] += 1);
+        now_links += problem.links(list, list[0]);
+    }
+    for (shape, count) in shapes.shapes.iter().zip(members) {
+        *classes.entry((shape.rf, shape.spans.clone())).or_default() += count;
+    }
+    for (zones, count) in rigid {
+        let spans = (0..shapes.zones)
+            .map(|zone| zones.iter().filter(|&&z| z == zone).count() as i64)
+            .map(|n| (n, n));
+        *classes.entry((zones.len() as i64, spans.collect())).or_default() += count;
+    }
+    if classes.len() * shapes.zones > LARGEST {
+        return None;
+    }
+
+    for ((rf, spans), count) in classes {
+        let (rf, count) = (rf as f64, count as f64);
+        let (mut all_led, mut all_held) = (Expression::default(), Expression::default());
+        for (zone, (least, most)) in spans.into_iter().enumerate().filter(|(_, span)| span.1 > 0) {
+            let [leading, beside_leader, elsewhere] =
+                [(); 3].map(|()| model.add(variable().integer().min(0)));
+            model.require((least.max(1) as f64 * leading).leq(beside_leader));
+            model.require((most as f64 * leading).geq(beside_leader));
+            model.require((least as f64 * (count - leading)).leq(elsewhere));
+            model.require((most as f64 * (count - leading)).geq(elsewhere));
+            all_led += leading;
+            all_held += beside_leader + elsewhere;
+            led[zone] += leading;
+            held[zone] += beside_leader + elsewhere;
+            links += elsewhere;
+        }
+        model.require(all_led.eq(count));
+        model.require(all_held.eq(rf * count));
+    }
+
+    let changes = |totals: Vec<Expression>, now: Vec<i64>| {
+        totals.into_iter().zip(now).map(|(total, now)| total - now as f64).collect()
+    };
+    let leaders = Totals {
+        curves: problem.leader_curves(),
+        limits: super::counts::leader_limits(problem),
+        count: |load| load.leaders,
+    };
+    let replicas = Totals {
+        curves: problem.replica_curves(),
+        limits: crate::optimise::placement::limits(problem),
+        count: |load| load.replicas,
+    };
+    let leaders = leaders.cost_change(&mut model, problem, known.loads, changes(led, now_led));
+    let replicas = replicas.cost_change(&mut model, problem, known.loads, changes(held, now_held));
+    let change = |goal: Goal| match goal {
+        Goal::Leaders => Some(leaders.clone()),
+        Goal::Replicas => Some(replicas.clone()),
+        Goal::Links if has_links => Some(links.clone() - now_links as f64),
+        _ => None,
+    };
+    for &(capped, cap) in caps {
+        if let Some(change) = change(capped) {
+            model.require(change.leq((cap - known.standing.scores[capped]) as f64));
+        }
+    }
+    let least = model.minimise(change(goal)?, 1.0, NODES, watch).bound?;
+    Some(known.standing.scores[goal] + least)
+}
+
+struct Totals {
+    curves: Vec<Curve>,
+    limits: Vec<Span>,
+    count: fn(&Load) -> i64,
+}
+
+impl Totals {
+    /// An underestimate of what changing each zone's total costs: exact for a broker's first few
+    /// units either way, then in ever longer pieces priced at their nearer end.
+    fn cost_change(
+        &self,
+        model: &mut Milp,
+        problem: &Problem,
+        loads: &[Load],
+        changes: Vec<Expression>,
+    ) -> Expression {
+        let mut pieces: BTreeMap<(usize, i64, i64), i64> = BTreeMap::new();
+        for (broker, load) in loads.iter().enumerate() {
+            let (now, (least, most)) = ((self.count)(load), self.limits[broker]);
+            for (sign, room) in [(1, most - now), (-1, now - least)] {
+                let mut done = 0;
+                while done < room {
+                    let length = (done / 2).clamp(1, room - done);
+                    let slope = self.curves[broker].marginal(if sign > 0 {
+                        now + done
+                    } else {
+                        now - done - 1
+                    });
+                    *pieces.entry((problem.zone(broker as u16), sign, slope)).or_default() +=
+                        length;
+                    done += length;
+                }
+            }
+        }
+        // The changes sum to zero, so taking one slope off all of them changes nothing but their size.
+        let base = pieces.keys().filter(|key| key.1 > 0).map(|key| key.2).min().unwrap_or(0);
+        let mut made = vec![Expression::default(); changes.len()];
+        let mut cost = Expression::default();
+        for ((zone, sign, slope), length) in pieces {
+            let taken = model.add(variable().min(0).max(length as f64));
+            made[zone] += sign as f64 * taken;
+            cost += (sign * (slope - base)) as f64 * taken;
+        }
+        made.into_iter().zip(changes).for_each(|(made, change)| model.require(made.eq(change)));
+        cost
+    }
+}

@@ -1,0 +1,263 @@
+//! Refuses starting points and requests that no plan should be made for, and warns of the rest.
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use super::Unmet;
+use crate::{
+    cluster::{Broker, BrokerState, Cluster},
+    request::Request,
+    units::Bytes,
+    words,
+};
+
+/// Refuses to guess racks: a wrong guess can put every copy of a partition in one.
+pub fn refuse_unknown_racks(cluster: &Cluster, request: &Request) -> Result<()> {
+    if request.ignore_racks {
+        return Ok(());
+    }
+    let staying = cluster
+        .brokers
+        .iter()
+        .filter(|broker| broker.state.is_up() && !request.is_leaving(broker.id));
+    let (labelled, bare): (Vec<&Broker>, Vec<&Broker>) =
+        staying.partition(|broker| broker.rack.is_some());
+    let example = bare
+        .iter()
+        .take(2)
+        .zip(["a", "b"])
+        .map(|(broker, rack)| format!("{}={rack}", broker.id))
+        .join(",");
+    let (names, way_out) = (
+        words::list(bare.iter().map(|broker| broker.id)),
+        format!("--racks {example}, or pass --ignore-racks to plan without them"),
+    );
+    ensure!(
+        cluster.brokers_described,
+        "nothing in the input describes the brokers ({names}). Add the output of kafka-broker-api-versions, \
+         give their racks with {way_out}"
+    );
+    ensure!(
+        labelled.is_empty() || bare.is_empty(),
+        "some brokers have a rack, but these do not: {names}. Give their racks with {way_out}"
+    );
+    Ok(())
+}
+
+/// By broker: whether it may get new replicas. `held` is the bytes that each holds now, if known.
+pub fn receivers(
+    cluster: &Cluster,
+    request: &Request,
+    held: Option<&[u64]>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<bool>> {
+    let mut receives = Vec::new();
+    for (index, broker) in cluster.brokers.iter().enumerate() {
+        let id = broker.id;
+        let is_full =
+            held.zip(request.disk_limit(broker)).is_some_and(|(held, limit)| held[index] > limit);
+        let unfit = match broker.state {
+            BrokerState::Down => Some("is down".into()),
+            BrokerState::Fenced => Some("is fenced".into()),
+            BrokerState::Cordoned => Some("is cordoned".into()),
+            BrokerState::Live if broker.has_failed_log_dir() => {
+                Some("has a failed log directory".into())
+            }
+            BrokerState::Live => is_full.then(|| {
+                format!("is already above the disk fill limit of {}", request.fill_limit())
+            }),
+        };
+        let barred = [
+            (request.is_leaving(id), "is being emptied"),
+            (request.exclude_broker.contains(&id), "is named by --exclude-broker"),
+            (
+                !request.only_to.is_empty() && !request.only_to.contains(&id),
+                "is not named by --only-to",
+            ),
+        ];
+        let barred = barred.into_iter().find_map(|(applies, why)| applies.then(|| why.to_owned()));
+        if let (Some(why), None) = (&unfit, &barred) {
+            warnings.push(format!("Broker {id} {why}, so it gets no new replicas."));
+        }
+        let obstacle = unfit.or(barred);
+        if let (Some(why), Some(pair)) =
+            (&obstacle, request.replace_broker.iter().find(|pair| pair.value == id))
+        {
+            bail!("broker {id} cannot replace broker {}: it {why}", pair.broker);
+        }
+        receives.push(obstacle.is_none());
+    }
+    Ok(receives)
+}
+
+/// Refuses what no plan could give.
+pub fn check_request(
+    cluster: &Cluster,
+    request: &Request,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let staying = cluster
+        .brokers
+        .iter()
+        .filter(|broker| broker.state.is_up() && !request.is_leaving(broker.id))
+        .collect_vec();
+    ensure!(
+        !staying.is_empty(),
+        "no live broker would be left. Keep one, or describe a new one with --add-broker"
+    );
+    ensure!(
+        !staying.iter().all(|broker| request.demotes(broker)),
+        "every broker would be demoted, so none could lead. Demote fewer"
+    );
+    if let Some(twice) = request
+        .replace_broker
+        .iter()
+        .map(|pair| pair.broker)
+        .chain(request.remove_broker.iter().copied().unique())
+        .duplicates()
+        .next()
+    {
+        bail!(
+            "broker {twice} is named twice by --replace-broker and --remove-broker. Say once what should become of it"
+        );
+    }
+    ensure!(
+        request.max_bytes.is_none() || cluster.has_sizes(),
+        "--max-bytes needs partition sizes. Add the output of kafka-log-dirs --describe, or use --max-moves"
+    );
+    let selected = cluster.topics.iter().filter(|topic| request.selects(&topic.name)).collect_vec();
+    if selected.is_empty() && !cluster.topics.is_empty() {
+        let names = words::list(cluster.topics.iter().map(|topic| &topic.name));
+        warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
+    }
+    let Some(rf) = request.replication_factor else { return Ok(()) };
+    ensure!(
+        usize::from(rf) <= staying.len(),
+        "--replication-factor {rf} needs {rf} brokers, but only {} would be left. Ask for fewer replicas, or \
+         describe new brokers with --add-broker",
+        staying.len()
+    );
+    let lowered = cluster
+        .partitions
+        .iter()
+        .filter(|p| p.target().len() > usize::from(rf))
+        .map(|p| cluster.topic_of(p));
+    let lowered = lowered
+        .dedup_by(|a, b| a.name == b.name)
+        .filter(|topic| request.selects(&topic.name))
+        .collect_vec();
+    let too_low = lowered
+        .iter()
+        .filter_map(|topic| {
+            Some(format!("{} ({})", topic.name, topic.min_isr.filter(|&min| min > rf.into())?))
+        })
+        .collect_vec();
+    ensure!(
+        too_low.is_empty(),
+        "--replication-factor {rf} is below min.insync.replicas for {}, so acks=all writes would fail or be \
+         less safe than the setting says. Lower that setting first, or leave these out with --exclude-topics",
+        words::list(too_low)
+    );
+    let unknown = lowered
+        .iter()
+        .filter(|topic| topic.min_isr.is_none())
+        .map(|topic| &topic.name)
+        .collect_vec();
+    if !unknown.is_empty() {
+        warnings.push(format!("min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.", words::list(unknown)));
+    }
+    Ok(())
+}
+
+/// What the operator should know about the plan's footing.
+pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
+    let mut notices = Vec::new();
+    if !request.ignore_racks && cluster.brokers.iter().all(|broker| broker.rack.is_none()) {
+        notices.push("No broker has a rack, so the plan treats them all as one.".to_owned());
+    }
+    for (goal, is_known, needs) in [
+        (crate::goals::Goal::Disk, cluster.has_sizes(), "partition sizes"),
+        (crate::goals::Goal::Traffic, cluster.has_write_rates(), "write rates"),
+    ] {
+        if request.goals.contains(&goal) && !is_known {
+            notices.push(format!(
+                "The {goal} goal needs {needs}, which the input lacks, so it is left out."
+            ));
+        }
+    }
+    let unseen = request
+        .leaving()
+        .filter(|&id| cluster.broker(id).is_some_and(|broker| broker.log_dirs.is_none()))
+        .collect_vec();
+    if !unseen.is_empty() {
+        notices.push(format!(
+            "This drain covers the {} in the input. Any other topic keeps its replicas on broker {}.",
+            words::count(cluster.topics.len(), "topic"),
+            words::list(unseen)
+        ));
+    }
+    for new in &request.add_broker {
+        notices.push(format!(
+            "Broker {} is only supposed: it must have joined before the plan can run.",
+            new.broker
+        ));
+    }
+    notices
+}
+
+/// Replicas that a broker being emptied has on disk but that the assignment does not show.
+pub fn strays_left_behind(cluster: &Cluster, request: &Request) -> Vec<Unmet> {
+    let leaving = cluster.brokers.iter().filter(|broker| request.is_leaving(broker.id));
+    let unmet = leaving.map(|broker| Unmet {
+        cause: format!(
+            "Broker {} has them in its log directories, but the assignment does not put them there, so the plan \
+             cannot move them. Read the whole cluster, with rights to describe every topic.",
+            broker.id
+        ),
+        partitions: broker.log_dirs.iter().flatten().flat_map(|dir| dir.strays.iter().cloned()).sorted().dedup().collect(),
+    });
+    unmet.filter(|unmet| !unmet.partitions.is_empty()).collect()
+}
+
+/// Words the reason that the optimiser found no plan.
+pub fn explain(
+    cluster: &Cluster,
+    request: &Request,
+    impossible: crate::optimise::Impossible,
+    dictated: crate::optimise::problem::Copying,
+) -> anyhow::Error {
+    use crate::optimise::Impossible;
+    match impossible {
+        Impossible::OverBudget(needed) => {
+            let replicas =
+                words::count((needed.replicas + dictated.replicas) as usize, "new replica");
+            let bytes = cluster
+                .has_sizes()
+                .then(|| format!(" ({})", Bytes((needed.bytes + dictated.bytes) as u64)));
+            anyhow::anyhow!(
+                "the request alone needs {replicas}{}, which is over the budget. Raise --max-moves or --max-bytes, or \
+                 take some topics at a time with --topics",
+                bytes.unwrap_or_default()
+            )
+        }
+        Impossible::Overfull(brokers) => {
+            let over = brokers.iter().map(|&(broker, bytes)| {
+                format!(
+                    "broker {} by {}",
+                    cluster.brokers[usize::from(broker)].id,
+                    Bytes(bytes as u64)
+                )
+            });
+            anyhow::anyhow!(
+                "no plan was found that keeps every disk under {}; the closest overfills {}. Add a broker, free some \
+                 space, or raise --max-disk-fill",
+                request.fill_limit(),
+                words::list(over)
+            )
+        }
+        Impossible::Demotion => anyhow::anyhow!(
+            "some partitions are only on demoted brokers, and no plan was found within the limits that copies them \
+             elsewhere. Raise the budget, or leave out --rebalance to demote the rest"
+        ),
+    }
+}
