@@ -1,20 +1,37 @@
 //! Getting from today's assignment to a target safely: batches, throttles and their progress.
 
 mod advice;
+mod advisor;
+mod batches;
+mod disks;
+mod files;
+mod load;
+mod record;
 mod settings;
+mod steps;
 
-use std::io;
+use std::{io, path::Path};
 
-use anyhow::Result;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use files::fingerprint;
 pub use settings::Settings;
 
+use self::{
+    advisor::Advisor,
+    files::KafkaJson,
+    load::Meter,
+    record::{Entry, Record, RecordedBroker},
+    steps::Step,
+};
 use crate::{
-    cluster::{Cluster, Replicas},
+    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
     request::Request,
+    units::BytesPerSec,
+    words,
 };
 
 /// A safe order for the changes, and how fast to run it.
@@ -26,6 +43,13 @@ pub struct Rollout {
     /// to the end. `Broker::other_bytes` is not included. `None` without sizes.
     pub peak_bytes: Option<Vec<u64>>,
     pub advice: Advice,
+    /// Each changed partition, from start to end.
+    changes: Vec<Step>,
+    /// By batch.
+    steps: Vec<Vec<Step>>,
+    /// The partitions whose first replica needs electing.
+    elections: Vec<usize>,
+    record: Record,
 }
 
 /// The totals of one reassignment file.
@@ -50,12 +74,76 @@ impl Rollout {
     /// A broker that `after` itself takes over the fill limit may fill to that level: judging the
     /// end state is the caller's job.
     pub fn new(
-        _cluster: &Cluster,
-        _request: &Request,
-        _after: &[Replicas],
-        _settings: &Settings,
-    ) -> Result<Self> {
-        Ok(Self::default())
+        cluster: &Cluster,
+        request: &Request,
+        after: &[Replicas],
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
+        let positions = &cluster.broker_positions();
+        let sizes = cluster.sizes();
+        let sizes = sizes.as_deref();
+        let changes = changes(cluster, after);
+        let copies_per_broker = settings.copies_per_broker();
+        let problem = batches::Problem {
+            cluster,
+            positions,
+            request,
+            sizes,
+            changes: &changes,
+            copies_per_broker,
+        };
+        let schedule = batches::schedule(&problem)?;
+        let elections = elections(cluster, positions, request, after);
+
+        let writes = load::write_rates(cluster, sizes, settings.write_rate);
+        let mut meter = Meter::new(cluster, positions, writes.as_deref());
+        let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
+        let loads = schedule.batches.iter().map(|batch| meter.loads(batch, to_copy)).collect_vec();
+        let busiest_traffic = writes.as_deref().map(|writes| {
+            let brokers = cluster.brokers.len();
+            let before = cluster.partitions.iter().map(|p| p.replicas.as_slice());
+            let after = after.iter().map(Replicas::as_slice);
+            load::busiest_traffic(positions, brokers, before, writes)
+                .max(load::busiest_traffic(positions, brokers, after, writes))
+        });
+        let dead = dead_brokers(cluster);
+        let mut advice = Advisor {
+            cluster,
+            settings,
+            loads: &loads,
+            has_sizes: sizes.is_some(),
+            busiest_traffic,
+            elections: elections.len(),
+            drops_dead_replicas: changes.iter().any(|change| names_any(&change.from, &dead)),
+        }
+        .advise();
+
+        let record = Record {
+            version: record::VERSION,
+            cluster_id: cluster.id.clone(),
+            brokers: recorded_brokers(cluster, request),
+            ignore_racks: request.ignore_racks,
+            max_disk_fill: request.fill_limit(),
+            batches: schedule.batches.len(),
+            batch_size: copies_per_broker,
+            elections: elections.len(),
+            throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
+            write_bytes_per_sec: writes.map(|writes| BytesPerSec(total(writes))),
+            throttle_risks: advice.warnings.clone(),
+            ..Record::default()
+        };
+        if !changes.is_empty() {
+            advice.warnings.extend(unrepaired(cluster, request, after, &dead));
+        }
+        Ok(Self {
+            batches: schedule.batches.iter().map(|steps| Batch::of(steps, sizes)).collect(),
+            peak_bytes: sizes.map(|_| schedule.peak_bytes),
+            advice,
+            changes,
+            steps: schedule.batches,
+            elections,
+            record,
+        })
     }
 
     /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
@@ -63,21 +151,141 @@ impl Rollout {
     /// to run without `--accept-risk` if there are `risks`.
     pub fn files(
         &self,
-        _cluster: &Cluster,
-        _risks: &[String],
-        _write: &mut dyn FnMut(&str, &[u8]) -> io::Result<()>,
+        cluster: &Cluster,
+        risks: &[String],
+        write: &mut dyn FnMut(&str, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
-        Ok(())
+        let mut json = KafkaJson::new(cluster);
+        let dead = dead_brokers(cluster);
+        let (lost, restorable): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|change| names_any(&change.from, &dead));
+        // Kafka rejects an empty list, so a file that would hold one is left out.
+        if !self.changes.is_empty() {
+            write(files::REASSIGNMENT, json.reassignment(targets(&self.changes)))?;
+        }
+        if !restorable.is_empty() {
+            let starts = restorable.iter().map(|change| (change.partition, &change.from[..]));
+            write(files::ROLLBACK, json.reassignment(starts))?;
+        }
+        if !self.elections.is_empty() {
+            write(files::ELECTION, json.election(&self.elections))?;
+        }
+        for (index, steps) in self.steps.iter().enumerate() {
+            write(&files::batch_path(index, self.steps.len()), json.reassignment(targets(steps)))?;
+        }
+        let planned = self.changes.iter().map(|change| change.partition);
+        let record = Record {
+            other_partitions: files::fingerprint_of_others(cluster, planned),
+            risks: risks.to_vec(),
+            unrestorable: lost.iter().map(|c| Entry::new(cluster, c.partition, &c.from)).collect(),
+            ..self.record.clone()
+        };
+        write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
+        write("apply.sh", include_bytes!("apply.sh"))
     }
 
     /// Kafka's reassignment JSON for the changed partitions; its list is empty if there are none.
-    pub fn reassignment_json(&self, _cluster: &Cluster) -> Vec<u8> {
-        Vec::new()
+    pub fn reassignment_json(&self, cluster: &Cluster) -> Vec<u8> {
+        KafkaJson::new(cluster).reassignment(targets(&self.changes)).to_vec()
     }
 }
 
-/// Names a starting point: the brokers, their racks and every replica list. Sizes, rates, leaders
-/// and in-sync sets, which change by themselves, are left out.
-pub fn fingerprint(_cluster: &Cluster) -> String {
-    String::new()
+/// Whether `apply.sh` has begun something from this bundle that only the bundle can finish.
+pub fn is_unfinished(bundle: &Path) -> bool {
+    ["run/throttles-before.json", "run/undo"].iter().any(|path| bundle.join(path).exists())
+}
+
+impl Batch {
+    fn of(steps: &[Step], sizes: Option<&[u64]>) -> Self {
+        let copies = || steps.iter().flat_map(|step| step.added().map(|_| step.partition));
+        Self {
+            partitions: steps.len() as u64,
+            copies: copies().count() as u64,
+            bytes: sizes.map(|sizes| total(copies().map(|partition| sizes[partition]))),
+        }
+    }
+}
+
+fn total(amounts: impl IntoIterator<Item = u64>) -> u64 {
+    amounts.into_iter().fold(0, u64::saturating_add)
+}
+
+fn targets<'a>(
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> impl Iterator<Item = (usize, &'a [BrokerId])> {
+    steps.into_iter().map(|step| (step.partition, step.to.as_slice()))
+}
+
+fn changes(cluster: &Cluster, after: &[Replicas]) -> Vec<Step> {
+    let lists = cluster.partitions.iter().map(|p| p.target()).zip(after).enumerate();
+    let changed = lists.filter(|(_, (from, to))| from != *to);
+    changed.map(|(partition, (from, to))| Step { partition, from, to: to.clone() }).collect()
+}
+
+fn dead_brokers(cluster: &Cluster) -> Vec<BrokerId> {
+    cluster.brokers.iter().filter(|b| !b.state.is_up()).map(|b| b.id).collect()
+}
+
+fn names_any(list: &[BrokerId], sorted: &[BrokerId]) -> bool {
+    !sorted.is_empty() && list.iter().any(|broker| sorted.binary_search(broker).is_ok())
+}
+
+/// Those whose preferred leader changes, and those where it is not leading though it could and should.
+fn elections(
+    cluster: &Cluster,
+    positions: &BrokerPositions,
+    request: &Request,
+    after: &[Replicas],
+) -> Vec<usize> {
+    let needs_one = |&index: &usize| {
+        let (partition, first) = (&cluster.partitions[index], after[index][0]);
+        let changes = first != partition.replicas[0];
+        if !changes && partition.leader.is_none_or(|leader| leader == Some(first)) {
+            return false;
+        }
+        let (broker, topic) = (&cluster.brokers[positions.of(first)], cluster.topic_of(partition));
+        let unwanted = request.is_leaving(first) || request.demotes(broker);
+        let off_limits =
+            partition.moving.is_some() || topic.deleting || !request.selects(&topic.name);
+        let stays = after[index] == partition.target();
+        changes && !stays || broker.state.is_up() && !unwanted && !off_limits
+    };
+    (0..after.len()).filter(needs_one).collect()
+}
+
+fn recorded_brokers(cluster: &Cluster, request: &Request) -> Vec<RecordedBroker> {
+    let brokers = cluster.brokers.iter().map(|broker| RecordedBroker {
+        id: broker.id,
+        rack: broker.rack.clone(),
+        zone: broker.zone.clone(),
+        up: broker.state.is_up(),
+        leaving: request.is_leaving(broker.id),
+        capacity_bytes: broker.capacity_bytes,
+    });
+    brokers.collect()
+}
+
+/// Says so if the plan keeps replicas that will hold `apply.sh` up.
+fn unrepaired(
+    cluster: &Cluster,
+    request: &Request,
+    after: &[Replicas],
+    dead: &[BrokerId],
+) -> Option<String> {
+    let keeps_one = |&index: &usize| {
+        let partition = &cluster.partitions[index];
+        let is_behind = |&broker: &BrokerId| match dead.binary_search(&broker) {
+            Ok(_) => !request.is_leaving(broker),
+            Err(_) => partition.is_lagging(broker) && partition.replicas.contains(&broker),
+        };
+        partition.moving.is_none() && after[index].iter().any(is_behind)
+    };
+    let names = (0..after.len()).filter(keeps_one).map(|index| cluster.partition_name(index));
+    let names = words::list(names);
+    (!names.is_empty()).then(|| {
+        format!(
+            "The plan keeps replicas that are down or out of sync, in {names}. apply.sh starts no \
+             batch until they are back in sync."
+        )
+    })
 }

@@ -1,0 +1,348 @@
+//! Chooses the throttle, between the floor that live writes set and the ceiling that bandwidth sets.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use super::{
+    Settings,
+    advice::{Advice, Bottleneck, Command, Deadline, Direction},
+    batches::MOST_PARTITIONS,
+    files,
+    load::{self, Load, SECONDS_BETWEEN_BATCHES},
+};
+use crate::{cluster::Cluster, units::BytesPerSec, words};
+
+/// Kafka's own advice for the least throttle that it keeps accurately.
+const LEAST_ADVISED: u64 = 1_000_000;
+/// The share of a broker's bandwidth that may be in use.
+const USABLE_SHARE: f64 = 0.8;
+/// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
+const ASSUMED_SPARE: u64 = 100_000_000;
+/// How far the advice stays above the floor and above what a deadline needs.
+const MARGIN: f64 = 1.25;
+/// No search for a rate goes past this.
+const ABSURD_RATE: u64 = 1 << 50;
+
+/// Everything about a rollout that its advice rests on.
+pub struct Advisor<'a> {
+    pub cluster: &'a Cluster,
+    pub settings: &'a Settings,
+    /// By batch.
+    pub loads: &'a [Vec<Load>],
+    pub has_sizes: bool,
+    /// The most that any broker sends or receives in ordinary work, if write rates are known.
+    pub busiest_traffic: Option<u64>,
+    pub elections: usize,
+    pub drops_dead_replicas: bool,
+}
+
+impl Advisor<'_> {
+    pub fn advise(&self) -> Advice {
+        let busiest = self.loads.iter().flatten().max_by_key(|load| load.writes_per_sec);
+        let Some(busiest) = busiest else { return self.without_copies() };
+        let floor = busiest.writes_per_sec;
+        let ceiling = self.ceiling(floor);
+        let needed = self.settings.deadline.and_then(|seconds| self.rate_for(seconds));
+        let rate =
+            self.settings.throttle.map_or_else(|| self.choose(floor, ceiling, needed), |t| t.0);
+        // A throttle above what the broker can carry buys no speed.
+        let speed = self.settings.bandwidth.map_or(rate, |bandwidth| rate.min(bandwidth.0));
+        let seconds =
+            |batch: &Vec<Load>| load::batch_seconds(batch, speed).filter(|_| self.has_sizes);
+        let duration = load::total_seconds(self.loads, speed).filter(|_| self.has_sizes);
+        let mut advice = Advice {
+            summary: String::new(),
+            throttle_bytes_per_sec: Some(BytesPerSec(rate)),
+            floor_bytes_per_sec: self.busiest_traffic.map(|_| BytesPerSec(floor)),
+            floor_broker: (floor > 0).then_some(busiest.at.broker),
+            limiting_broker: self.limiting_broker(speed),
+            duration_seconds: duration,
+            batch_seconds: self.loads.iter().map(seconds).collect(),
+            deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
+            assumptions: self.assumptions(ceiling),
+            warnings: self.warnings(rate, busiest, ceiling),
+            commands: self.commands(Some(rate)),
+        };
+        advice.summary = self.summary(rate, &advice);
+        advice
+    }
+
+    fn without_copies(&self) -> Advice {
+        let duration = self.loads.len() as u64 * SECONDS_BETWEEN_BATCHES;
+        let deadline = self.settings.deadline.map(|seconds| Deadline {
+            seconds,
+            needed_bytes_per_sec: None,
+            met: Some(duration <= seconds),
+            verdict: format!("With nothing to copy, the plan takes about {}.", span(duration)),
+        });
+        Advice {
+            summary: "The plan copies nothing, so it needs no throttle.".into(),
+            duration_seconds: Some(duration),
+            batch_seconds: vec![Some(SECONDS_BETWEEN_BATCHES); self.loads.len()],
+            deadline,
+            commands: self.commands(None),
+            ..Advice::default()
+        }
+    }
+
+    /// The highest throttle that counts as safe.
+    fn ceiling(&self, floor: u64) -> u64 {
+        let Some(BytesPerSec(bandwidth)) = self.settings.bandwidth else {
+            return ASSUMED_SPARE.max(round_up(floor.saturating_mul(2)));
+        };
+        let usable = (bandwidth as f64 * USABLE_SHARE) as u64;
+        usable.saturating_sub(self.busiest_traffic.unwrap_or(usable / 2))
+    }
+
+    fn choose(&self, floor: u64, ceiling: u64, needed: Option<u64>) -> u64 {
+        let wanted = match needed {
+            Some(needed) => (needed.max(floor) as f64 * MARGIN) as u64,
+            None => (ceiling / 2).max(floor.saturating_mul(2)),
+        };
+        round_up(wanted).min(ceiling).max(LEAST_ADVISED)
+    }
+
+    /// The least throttle that finishes within `seconds`.
+    fn rate_for(&self, seconds: u64) -> Option<u64> {
+        let in_time = |rate| load::total_seconds(self.loads, rate).is_some_and(|s| s <= seconds);
+        if !self.has_sizes || !in_time(ABSURD_RATE) {
+            return None;
+        }
+        let (mut too_slow, mut enough) = (0, ABSURD_RATE);
+        while enough - too_slow > 1 {
+            let middle = too_slow.midpoint(enough);
+            *(if in_time(middle) { &mut enough } else { &mut too_slow }) = middle;
+        }
+        Some(enough)
+    }
+
+    fn limiting_broker(&self, rate: u64) -> Option<Bottleneck> {
+        let mut waited_for = BTreeMap::new();
+        for (at, seconds) in self.loads.iter().filter_map(|batch| load::slowest(batch, rate)) {
+            *waited_for.entry(at).or_insert(0.0) += seconds;
+        }
+        waited_for.into_iter().max_by(|a, b| f64::total_cmp(&a.1, &b.1)).map(|(at, _)| at)
+    }
+
+    fn summary(&self, rate: u64, advice: &Advice) -> String {
+        let batches = count_batches(self.loads.len());
+        let mut text = format!("Use --throttle {rate} ({}).", BytesPerSec(rate));
+        let _ = match advice.duration_seconds {
+            Some(seconds) => write!(text, " That takes about {} in {batches}.", span(seconds)),
+            None if self.has_sizes => write!(text, " At that rate the plan never ends."),
+            None => write!(text, " Without sizes, the duration of its {batches} is unknown."),
+        };
+        if let Some(Bottleneck { broker, direction }) = advice.limiting_broker {
+            let _ = write!(text, " Broker {broker} limits it, {direction}.");
+        }
+        let _ = match (advice.floor_bytes_per_sec, advice.floor_broker) {
+            (Some(floor), Some(broker)) => write!(
+                text,
+                " The floor is {} ({floor}): at or below it, writes at broker {broker} use the \
+                 whole throttle and the move never ends.",
+                floor.0
+            ),
+            (Some(_), None) => {
+                write!(text, " Nothing writes to the moving partitions, so there is no floor.")
+            }
+            (None, _) => write!(
+                text,
+                " The floor, below which live writes keep the move from ever ending, is unknown: \
+                 give --write-rate or --sample."
+            ),
+        };
+        text
+    }
+
+    fn deadline(
+        &self,
+        seconds: u64,
+        needed: Option<u64>,
+        duration: Option<u64>,
+        ceiling: u64,
+    ) -> Deadline {
+        let met = self.has_sizes.then(|| duration.is_some_and(|duration| duration <= seconds));
+        let limit = span(seconds);
+        let verdict = match needed {
+            None if !self.has_sizes => {
+                format!("Without sizes, the rate that {limit} needs is unknown.")
+            }
+            None => format!(
+                "No throttle finishes within {limit}: starting {} takes longer than that. A larger \
+                 --batch-size makes fewer.",
+                count_batches(self.loads.len())
+            ),
+            Some(rate) => {
+                let outcome = if rate > ceiling && self.settings.bandwidth.is_some() {
+                    format!(
+                        "No safe throttle does that: the brokers can spare {}",
+                        BytesPerSec(ceiling)
+                    )
+                } else if met == Some(true) {
+                    "This throttle meets it".into()
+                } else if rate > ceiling {
+                    "That is not known to be safe: say what a broker can carry with --bandwidth"
+                        .into()
+                } else {
+                    "This throttle misses it".into()
+                };
+                format!(
+                    "Finishing within {limit} needs a throttle of {rate} ({}). {outcome}.",
+                    BytesPerSec(rate)
+                )
+            }
+        };
+        Deadline { seconds, needed_bytes_per_sec: needed.map(BytesPerSec), met, verdict }
+    }
+
+    fn warnings(&self, rate: u64, busiest: &Load, ceiling: u64) -> Vec<String> {
+        let (floor, broker) = (BytesPerSec(busiest.writes_per_sec), busiest.at.broker);
+        let mut warnings = Vec::new();
+        if rate <= floor.0 {
+            warnings.push(format!(
+                "At {} the move never ends: live writes take {floor} of broker {broker}'s \
+                 throttle. A smaller --batch-size lowers that floor.",
+                BytesPerSec(rate)
+            ));
+        } else if (rate as f64) < floor.0 as f64 * MARGIN {
+            warnings.push(format!(
+                "The throttle is close to the floor of {floor}: a little more traffic at broker \
+                 {broker} stalls the move."
+            ));
+        }
+        if self.settings.bandwidth.is_some() && rate > ceiling {
+            warnings.push(format!(
+                "A throttle of {} is more than the {} that the busiest broker can spare, so \
+                 clients may suffer.",
+                BytesPerSec(rate),
+                BytesPerSec(ceiling)
+            ));
+        }
+        warnings
+    }
+
+    fn assumptions(&self, ceiling: u64) -> Vec<String> {
+        let spare = BytesPerSec(ceiling);
+        let bandwidth = match (self.settings.bandwidth, self.busiest_traffic.map(BytesPerSec)) {
+            (None, _) => {
+                format!("Without --bandwidth, a broker is assumed to have {spare} to spare.")
+            }
+            (Some(bandwidth), None) => format!(
+                "A broker carries {bandwidth}. A fifth stays free and clients are assumed to use \
+                 half of the rest, which leaves {spare}."
+            ),
+            (Some(bandwidth), Some(traffic)) => format!(
+                "A broker carries {bandwidth}. A fifth stays free and the busiest uses {traffic}, \
+                 with one consumer assumed for each record, which leaves {spare}."
+            ),
+        };
+        let writes = match (self.settings.write_rate, self.cluster.has_write_rates()) {
+            (None, false) => {
+                "Write rates are unknown and durations leave them out, so expect longer.".into()
+            }
+            (None, true) if self.cluster.rates_sampled => {
+                "Write rates come from a short sample; --write-rate scales them to the day's peak."
+                    .into()
+            }
+            (None, true) => "Write rates come from the snapshot.".into(),
+            (Some(total), true) => {
+                format!("The measured write rates are scaled to {total} in all.")
+            }
+            (Some(total), false) if self.has_sizes => {
+                format!("Producers write {total}, shared among partitions by their size.")
+            }
+            (Some(total), false) => {
+                format!("Producers write {total}, shared evenly among partitions.")
+            }
+        };
+        let method = format!(
+            "The throttle is in bytes a second for each broker and direction. A new replica copies \
+             from the leader, a broker receives up to {} at once, and each batch takes \
+             {SECONDS_BETWEEN_BATCHES} s to start and finish.",
+            self.settings.copies_per_broker()
+        );
+        vec![method, bandwidth, writes]
+    }
+
+    fn commands(&self, rate: Option<u64>) -> Vec<Command> {
+        const SERVER: &str = r#"--bootstrap-server "$BOOTSTRAP""#;
+        let mut commands = Vec::new();
+        let mut add =
+            |purpose: &str, line| commands.push(Command { purpose: purpose.into(), line });
+        if self.loads.is_empty() && self.elections == 0 {
+            return commands;
+        }
+        add("Run the whole plan", format!("./apply.sh {SERVER}"));
+        if !self.loads.is_empty() {
+            let file = files::batch_path(0, self.loads.len());
+            let tool =
+                format!("kafka-reassign-partitions.sh {SERVER} --reassignment-json-file {file}");
+            let (execute, verify) = (format!("{tool} --execute"), format!("{tool} --verify"));
+            match rate {
+                Some(rate) if self.drops_dead_replicas => {
+                    let purpose = format!(
+                        "Or by hand, batch by batch. --throttle fails on a dead broker's \
+                         partitions, so first set {rate} with kafka-configs, then execute"
+                    );
+                    add(&purpose, execute);
+                    add("Repeat until it is complete; this clears the throttles", verify);
+                }
+                Some(rate) => {
+                    add(
+                        "Or by hand, batch by batch: execute",
+                        format!("{execute} --throttle {rate}"),
+                    );
+                    add("Repeat until it is complete; this clears the throttles", verify);
+                }
+                None => {
+                    add("Or by hand, batch by batch: execute", execute);
+                    add("Verify", format!("{verify} --preserve-throttles"));
+                }
+            }
+        }
+        if self.elections > 0 {
+            let purpose = if self.elections > MOST_PARTITIONS {
+                "Last, elect the leaders. Kafka refuses over 10,000 at once, so pass each batch file first"
+            } else {
+                "Last, elect the leaders"
+            };
+            let file = files::ELECTION;
+            add(
+                purpose,
+                format!(
+                    "kafka-leader-election.sh {SERVER} --election-type preferred --path-to-json-file {file}"
+                ),
+            );
+        }
+        commands
+    }
+}
+
+impl std::fmt::Display for Direction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Sending => "sending",
+            Self::Receiving => "receiving",
+        })
+    }
+}
+
+/// To two significant digits, which is all that the inputs are good for.
+fn round_up(rate: u64) -> u64 {
+    let unit = 10u64.pow(rate.checked_ilog10().unwrap_or(0).saturating_sub(1));
+    rate.div_ceil(unit).saturating_mul(unit)
+}
+
+pub fn count_batches(batches: usize) -> String {
+    if batches == 1 { words::count(1, "batch") } else { format!("{batches} batches") }
+}
+
+/// A duration in its two largest units, such as `2 h 5 min`.
+pub fn span(seconds: u64) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")];
+    let largest = UNITS.iter().position(|&(unit, _)| seconds >= unit).unwrap_or(3);
+    let (unit, name) = UNITS[largest];
+    match UNITS.get(largest + 1).map(|&(small, name)| (seconds % unit / small, name)) {
+        Some((rest, small)) if rest > 0 => format!("{} {name} {rest} {small}", seconds / unit),
+        _ => format!("{} {name}", seconds / unit),
+    }
+}

@@ -1,0 +1,208 @@
+//! One partition's way from its list to its target, one new replica at a time.
+//!
+//! Kafka drops old replicas only once the new ones are in sync, so a step never has fewer copies
+//! than its start. What can go wrong is the list that it ends on. With racks a, b and c, going from
+//! `[1a 2b 3c]` to `[4b 5c 6a]` by swapping 4b for 1a would rest on two racks, so 4b replaces 2b.
+//! Where no swap will do, the step only adds, which cannot lose anything.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use crate::{
+    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    goals::RackMap,
+    request::Request,
+};
+
+/// A change to one partition's list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    /// A position in the cluster's partitions.
+    pub partition: usize,
+    pub from: Replicas,
+    pub to: Replicas,
+}
+
+impl Step {
+    pub fn added(&self) -> impl Iterator<Item = BrokerId> + Clone + '_ {
+        without(&self.to, &self.from)
+    }
+
+    pub fn dropped(&self) -> impl Iterator<Item = BrokerId> + Clone + '_ {
+        without(&self.from, &self.to)
+    }
+
+    pub fn copies(&self) -> bool {
+        self.added().next().is_some()
+    }
+}
+
+pub fn without<'a>(
+    list: &'a [BrokerId],
+    others: &'a [BrokerId],
+) -> impl Iterator<Item = BrokerId> + Clone + 'a {
+    list.iter().copied().filter(|broker| !others.contains(broker))
+}
+
+/// What a copy is for, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    DeadReplica,
+    /// More racks or more replicas.
+    Repair,
+    Drain,
+    Balance,
+}
+
+/// How many zones, then racks, hold a readable copy.
+type Coverage = (usize, usize);
+
+pub struct Stepper<'a> {
+    cluster: &'a Cluster,
+    positions: &'a BrokerPositions,
+    racks: RackMap,
+    /// By broker position.
+    leaving: Vec<bool>,
+}
+
+impl<'a> Stepper<'a> {
+    pub fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, request: &Request) -> Self {
+        let leaving = cluster.brokers.iter().map(|b| request.is_leaving(b.id)).collect_vec();
+        let racks = RackMap::new(cluster, request, &vec![true; leaving.len()]);
+        Self { cluster, positions, racks, leaving }
+    }
+
+    /// What it is worth to go on from `list` to the end of `change`.
+    pub fn urgency(&self, change: &Step, list: &[BrokerId]) -> Urgency {
+        let mut dropped = without(list, &change.to);
+        if dropped.clone().any(|b| !self.state(b).is_up()) {
+            Urgency::DeadReplica
+        } else if change.to.len() > list.len() || self.coverage(&change.to) > self.coverage(list) {
+            Urgency::Repair
+        } else if dropped.any(|b| self.leaving[self.positions.of(b)]) {
+            Urgency::Drain
+        } else {
+            Urgency::Balance
+        }
+    }
+
+    /// The list that follows `list` on the way to the end of `change`. Among safe swaps it takes
+    /// one for which `cost(added, dropped)` is least.
+    pub fn next(
+        &self,
+        change: &Step,
+        list: &[BrokerId],
+        mut cost: impl FnMut(BrokerId, BrokerId) -> u32,
+    ) -> Replicas {
+        let end = &change.to;
+        let to_add: Replicas = without(end, list).collect();
+        if to_add.len() <= 1 {
+            return end.clone();
+        }
+        let (first, last) = (self.coverage(&change.from), self.coverage(end));
+        let least = (first.0.min(last.0), first.1.min(last.1));
+        let to_drop: Replicas = without(list, end).collect();
+        let unusable = |b: &BrokerId| self.state(*b) != BrokerState::Live;
+        if to_drop.iter().any(unusable) {
+            let unusable = to_drop.iter().copied().filter(unusable).collect_vec();
+            return self.replace_all(list, &unusable, end, least);
+        }
+
+        let partition = &self.cluster.partitions[change.partition];
+        let droppable = lagging_first(partition, to_drop);
+        let swaps = to_add.iter().cartesian_product(&droppable).filter_map(|(&added, &dropped)| {
+            let next = swapped(list, added, Some(dropped), end[0]);
+            let coverage = self.coverage(&next);
+            // The leader goes last and its heir comes first, so that leadership moves only once.
+            let rank =
+                (cost(added, dropped), Reverse(coverage), dropped == list[0], added != end[0]);
+            covers(coverage, least).then_some((rank, next))
+        });
+        match swaps.min_by_key(|(rank, _)| *rank) {
+            Some((_, next)) => next,
+            None => self.best_addition(list, None, end),
+        }
+    }
+
+    /// Kafka rejects a list that names a dead or cordoned broker, so all of them go in one step.
+    fn replace_all(
+        &self,
+        list: &[BrokerId],
+        unusable: &[BrokerId],
+        end: &Replicas,
+        least: Coverage,
+    ) -> Replicas {
+        let mut next = Replicas::from_slice(list);
+        let mut unusable = unusable.iter().copied().peekable();
+        while without(end, &next).next().is_some() {
+            if unusable.peek().is_none() && covers(self.coverage(&next), least) {
+                return next;
+            }
+            next = self.best_addition(&next, unusable.next(), end);
+        }
+        end.clone()
+    }
+
+    /// Adds the missing replica that gives the most coverage, in the place of `dropped` if given.
+    fn best_addition(
+        &self,
+        list: &[BrokerId],
+        dropped: Option<BrokerId>,
+        end: &[BrokerId],
+    ) -> Replicas {
+        let lists = without(end, list).map(|added| swapped(list, added, dropped, end[0]));
+        lists.min_by_key(|next| Reverse(self.coverage(next))).expect("a replica is missing")
+    }
+
+    fn state(&self, broker: BrokerId) -> BrokerState {
+        self.cluster.brokers[self.positions.of(broker)].state
+    }
+
+    fn coverage(&self, list: &[BrokerId]) -> Coverage {
+        let mut racks = SmallVec::<[usize; 8]>::new();
+        let mut zones = 0;
+        for position in list.iter().map(|&broker| self.positions.of(broker)) {
+            let rack = self.racks.rack_of[position];
+            if self.cluster.brokers[position].state.is_up() && !racks.contains(&rack) {
+                let zone = self.racks.zone_of[rack];
+                zones += usize::from(racks.iter().all(|&r| self.racks.zone_of[r] != zone));
+                racks.push(rack);
+            }
+        }
+        (zones, racks.len())
+    }
+}
+
+fn covers(coverage: Coverage, least: Coverage) -> bool {
+    coverage.0 >= least.0 && coverage.1 >= least.1
+}
+
+/// No in-sync replica goes while a lagging one could go in its place.
+fn lagging_first(partition: &Partition, mut to_drop: Replicas) -> Replicas {
+    if to_drop.iter().any(|&broker| partition.is_lagging(broker)) {
+        to_drop.retain(|broker| partition.is_lagging(*broker));
+    }
+    to_drop
+}
+
+/// If the preferred leader is dropped and `heir` is there to take over, `heir` goes first.
+fn swapped(
+    list: &[BrokerId],
+    added: BrokerId,
+    dropped: Option<BrokerId>,
+    heir: BrokerId,
+) -> Replicas {
+    let mut next = Replicas::from_slice(list);
+    match list.iter().position(|&broker| Some(broker) == dropped) {
+        Some(place) => next[place] = added,
+        None => next.push(added),
+    }
+    if dropped == Some(list[0])
+        && let Some(place) = next.iter().position(|&broker| broker == heir)
+    {
+        next.swap(0, place);
+    }
+    next
+}
