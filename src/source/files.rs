@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::{
     facts::Facts,
-    input::{Input, Origin, quoted},
+    input::{Input, Origin},
     json::JsonReader,
     scan::{Piece, Scanner},
     text::TextReader,
@@ -97,9 +97,10 @@ fn unrecognised(input: &Input) -> anyhow::Result<()> {
     let Some(first_line) = text.lines().next() else {
         bail!("{} is empty. Did the command that was to fill it fail?", input.name);
     };
+    // The text is not shown: the file could be the client properties, given by mistake.
     let cause = match first_line.contains('\0') {
         true => "this is not UTF-8 text, nor UTF-16 with a byte order mark".into(),
-        false => format!("expected {EXPECTED}. The file starts with {}", quoted(first_line)),
+        false => format!("expected {EXPECTED}"),
     };
     Err(input.error(input.text.len() - text.len(), cause))
 }

@@ -1,6 +1,6 @@
 //! The most that rackplan reads. `docs/limits.md` lists the same figures.
 
-pub use crate::request::MOST_REPLICAS;
+pub use crate::request::{MOST_REPLICAS, WEIGHTS};
 
 /// For all the files of one command together.
 pub const MOST_INPUT_BYTES: u64 = 1 << 30;
@@ -16,4 +16,5 @@ pub const MOST_DATA_BYTES: u64 = 100_000_000_000_000_000;
 pub const MOST_DISK_BYTES: u64 = 1_000_000_000_000_000_000;
 /// For all the partitions of the cluster together.
 pub const MOST_WRITE_BYTES_PER_SEC: u64 = 10_000_000_000_000;
-pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
+/// For the client properties, and for each key store or certificate file that they name.
+pub const MOST_SETTINGS_BYTES: u64 = 4 << 20;

@@ -8,6 +8,7 @@ mod files;
 mod input;
 mod json;
 mod limits;
+mod live;
 mod plan_file;
 mod scan;
 mod text;
@@ -32,6 +33,7 @@ use crate::{
 };
 
 const HEADING: &str = "Cluster";
+const SAMPLE_SECONDS: std::ops::RangeInclusive<f64> = 1.0..=3600.0;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Source {
@@ -55,7 +57,38 @@ pub struct Source {
 impl Source {
     pub fn load(&self) -> anyhow::Result<Cluster> {
         let racks = self.checked_racks()?;
-        ensure!(self.bootstrap_server.is_none(), "the live reader is not built yet");
+        let Some(bootstrap) = &self.bootstrap_server else {
+            ensure!(
+                self.sample.is_none() && self.command_config.is_none(),
+                "--sample and --command-config need --bootstrap-server"
+            );
+            return self.load_files(&racks);
+        };
+        ensure!(self.files.is_empty(), "give either files or --bootstrap-server, not both");
+        ensure!(
+            self.sample.is_none_or(|time| SAMPLE_SECONDS.contains(&time.as_secs_f64())),
+            "--sample must be from 1s to 1h"
+        );
+        let facts = live::read(bootstrap, self.command_config.as_deref(), self.sample)?;
+        let mut cluster = assemble::assemble(facts, &racks)?;
+        cluster.rates_sampled = cluster.has_write_rates();
+        Ok(cluster)
+    }
+
+    /// The settings made on each of these very brokers, and then on each of these topics, in a
+    /// live cluster. A sensitive value is `None`. What the cluster withholds is an error.
+    pub fn own_configs(
+        &self,
+        brokers: &[BrokerId],
+        topics: &[&str],
+    ) -> anyhow::Result<Vec<BTreeMap<String, Option<String>>>> {
+        let Some(bootstrap) = &self.bootstrap_server else {
+            bail!("settings can be read only from a live cluster. Give --bootstrap-server");
+        };
+        live::own_configs(bootstrap, self.command_config.as_deref(), brokers, topics)
+    }
+
+    fn load_files(&self, racks: &[(BrokerId, &str)]) -> anyhow::Result<Cluster> {
         ensure!(
             !self.files.is_empty(),
             "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
@@ -68,7 +101,7 @@ impl Source {
             raw.push(input);
         }
         let inputs: Vec<_> = raw.iter().map(|raw| Input::decode(&raw.name, &raw.bytes)).collect();
-        assemble::assemble(files::read(&inputs)?, &racks)
+        assemble::assemble(files::read(&inputs)?, racks)
     }
 
     /// Sorted by broker, each broker once.
@@ -89,4 +122,14 @@ pub fn read_bytes(name: &str, bytes: &[u8]) -> anyhow::Result<Cluster> {
     input::check_length(name, bytes.len() as u64, MOST_INPUT_BYTES)?;
     let inputs = [Input::decode(name, bytes)];
     assemble::assemble(files::read(&inputs)?, &[])
+}
+
+/// The readers that the fuzz targets cannot reach through a snapshot.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use super::live::check_client_properties;
+
+    pub fn read_plan(bytes: &[u8]) -> anyhow::Result<usize> {
+        super::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())
+    }
 }
