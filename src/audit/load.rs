@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::{BrokerId, BrokerState, Cluster},
-    goals::{Band, Shares, Yardstick},
+    goals::{Band, Goal, Shares, Yardstick},
     units::Fraction,
 };
 
@@ -34,6 +34,8 @@ pub struct Spread {
     pub most: u64,
     /// The largest gap to a fair share, as a part of that share. 0 if all gaps are tolerated.
     pub skew: Fraction,
+    /// The broker with that gap. Null if all gaps are tolerated.
+    pub furthest: Option<BrokerId>,
     /// How much would have to change broker for all gaps to be tolerated.
     pub excess: u64,
 }
@@ -49,6 +51,32 @@ pub struct BrokerLoad {
     pub traffic: Option<Load>,
     /// Replicas and other files, as a part of the disk. Null without sizes or capacity.
     pub disk_fill: Option<Fraction>,
+}
+
+impl Balance {
+    /// How the load that `goal` evens out is spread. `None` for other goals, and if it is unknown.
+    pub fn spread(&self, goal: Goal) -> Option<Spread> {
+        match goal {
+            Goal::Leaders => Some(self.leaders),
+            Goal::Replicas => Some(self.replicas),
+            Goal::Disk => self.disk,
+            Goal::Traffic => self.traffic,
+            _ => None,
+        }
+    }
+}
+
+impl BrokerLoad {
+    /// Its part of the load that `goal` evens out. `None` for other goals, and if it is unknown.
+    pub fn load(&self, goal: Goal) -> Option<Load> {
+        match goal {
+            Goal::Leaders => Some(self.leaders),
+            Goal::Replicas => Some(self.replicas),
+            Goal::Disk => self.disk,
+            Goal::Traffic => self.traffic,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -103,6 +131,7 @@ impl<'a> Tally<'a> {
     pub fn finish(mut self) -> Balance {
         self.end_topic();
         let Yardstick { leaders, replicas, disk, traffic, .. } = self.yardstick;
+        let spread = |shares, loads| spread(self.cluster, shares, loads);
         let brokers = self.cluster.brokers.iter().enumerate().map(|(at, broker)| {
             let load = |shares: &Shares, loads: &[u64]| Load {
                 value: loads[at],
@@ -171,23 +200,26 @@ impl Counts {
     }
 }
 
-fn spread(shares: &Shares, loads: &[u64]) -> Spread {
-    let (mut least, mut most, mut skew, mut over, mut under) = (None, 0, 0.0f64, 0, 0);
-    for ((&load, &fair), &band) in loads.iter().zip(&shares.fair).zip(&shares.bands) {
+fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
+    let mut spread = Spread::default();
+    let (mut least, mut over, mut under) = (None, 0, 0);
+    for (at, broker) in cluster.brokers.iter().enumerate() {
+        let (load, fair) = (loads[at], shares.fair[at]);
         if load == 0 && fair == 0.0 {
             continue;
         }
         // With no tolerance there is no band, and a count is even when it is its share rounded.
         let rounded =
             Band { low: (fair + ROUNDING).floor() as i64, high: (fair - ROUNDING).ceil() as i64 };
-        let band = if band == Band::default() { rounded } else { band };
+        let band = if shares.bands[at] == Band::default() { rounded } else { shares.bands[at] };
         least = Some(least.unwrap_or(load).min(load));
-        most = most.max(load);
+        spread.most = spread.most.max(load);
         over += load.saturating_sub(band.high as u64);
         under += (band.low as u64).saturating_sub(load);
-        if fair > 0.0 && band.distance(load as i64) > 0 {
-            skew = skew.max((load as f64 - fair).abs() / fair);
+        let gap = (load as f64 - fair).abs() / fair;
+        if fair > 0.0 && band.distance(load as i64) > 0 && gap > spread.skew.0 + ROUNDING {
+            (spread.skew, spread.furthest) = (Fraction((gap * 1e6).round() / 1e6), Some(broker.id));
         }
     }
-    Spread { least: least.unwrap_or(0), most, skew: Fraction(skew), excess: over.max(under) }
+    Spread { least: least.unwrap_or(0), excess: over.max(under), ..spread }
 }

@@ -22,7 +22,7 @@ pub struct Losses {
     pub worst_broker: Option<BrokerLoss>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Loss {
     pub name: String,
     #[serde(flatten)]
@@ -79,15 +79,13 @@ impl AddAssign for Availability {
     }
 }
 
-/// The in-sync copies that acks=all needs when the partition has this many `replicas`.
+/// The partition's `min.insync.replicas`: as known, else as `assumed`, else the usual for its RF.
 #[inline]
-pub fn min_isr(cluster: &Cluster, of: &Partition, replicas: usize, assumed: Option<u32>) -> usize {
+pub fn min_isr(cluster: &Cluster, partition: &Partition, assumed: Option<u32>) -> usize {
     // The setting does not change with a plan, so the guess follows today's RF.
-    let removing = of.moving.as_ref().map_or(0, |moving| moving.removing.len());
-    let usual = if of.replicas.len() >= 3 + removing { 2 } else { 1 };
-    let setting = cluster.topic_of(of).min_isr.or(assumed).unwrap_or(usual);
-    // Kafka caps it at the number of replicas.
-    (setting as usize).clamp(1, replicas)
+    let removing = partition.moving.as_ref().map_or(0, |moving| moving.removing.len());
+    let usual = if partition.replicas.len() >= 3 + removing { 2 } else { 1 };
+    cluster.topic_of(partition).min_isr.or(assumed).unwrap_or(usual).max(1) as usize
 }
 
 /// Each loss is kept as its difference from `nothing`, so a partition visits only its own racks.
@@ -119,7 +117,8 @@ impl<'a> Tally<'a> {
         let partition = &self.cluster.partitions[index];
         let counts = |&at: &usize| self.places.up[at] && !self.lags(partition, at);
         let copies: Positions = brokers.iter().copied().filter(counts).collect();
-        let min_isr = min_isr(self.cluster, partition, brokers.len(), self.assumed_min_isr);
+        // Kafka caps min ISR at the number of replicas.
+        let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
         let today = Availability::of(copies.len(), min_isr);
         let without = |lost| Availability::of(copies.len() - lost, min_isr).zip(today, i64::sub);
 

@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use coverage::Coverage;
 pub use labels::{alike_labels, composite_labels};
 pub use links::{Links, Matrix};
-pub use load::{Balance, BrokerLoad, Load, Spread};
+pub use load::{Balance, Load, Spread};
 pub use loss::{Availability, Loss, Losses, min_isr};
 pub use places::{Places, Positions};
 pub use shapes::Shapes;

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::manifest::{self, Manifest};
+use crate::rollout;
 
 const STAGE_PREFIX: &str = ".rackplan-stage-";
 const SCRIPT: &str = "apply.sh";
@@ -34,6 +35,12 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
         force || names.iter().all(|name| name.starts_with(STAGE_PREFIX)),
         "{} is not empty. Choose another folder, or pass --force to replace the bundle in it and \
          keep any other files",
+        folder.display()
+    );
+    ensure!(
+        !rollout::is_unfinished(folder),
+        "the plan in {} has been started and not finished, and its files are needed to put the \
+         throttles back. Finish it with apply.sh, or end it with apply.sh --abort",
         folder.display()
     );
     Ok(())

@@ -86,18 +86,18 @@ pub fn run(args: Args) -> Result<Exit> {
     let mut cluster = args.source.load()?;
     request.prepare(&mut cluster)?;
     let subject = Subject { cluster: &cluster, request, rollout, settings: args.report };
-    let planned = args.search.watch(|control| {
+    let (planned, set_aside) = args.search.watch(|control| {
         let mut planned = Planned::new(subject, control)?;
         if args.frontier {
             planned.add_frontier(subject, control)?;
         }
-        Ok(planned)
+        // Here one Ctrl-C cannot stop it half-way, and no report has yet spoken of its files.
+        let write = |folder| bundle::write(folder, args.force, &cluster, &planned);
+        let set_aside = args.out.as_deref().map(write).transpose()?.flatten();
+        Ok((planned, set_aside))
     })?;
     let Planned { plan, rollout, report } = &planned;
 
-    // The bundle comes first, so that no report describes files that could not be written.
-    let write = |folder| bundle::write(folder, args.force, &cluster, &planned);
-    let set_aside = args.out.as_deref().map(write).transpose()?.flatten();
     let shown = args.format.report();
     match shown {
         Some(format) => output::print_report(report, format)?,

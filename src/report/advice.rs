@@ -51,41 +51,61 @@ fn fragile(
     place: &str,
 ) -> Vec<Finding> {
     let cluster = subject.cluster;
-    let mut kinds: BTreeMap<(usize, usize), Partitions> = BTreeMap::new();
+    let mut kinds: BTreeMap<Durability, Partitions> = BTreeMap::new();
     for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
-        let min_isr =
-            audit::min_isr(cluster, partition, list.len(), subject.settings.assume_min_isr);
-        kinds.entry((list.len(), min_isr)).or_default().add(cluster, index);
+        let kind = Durability {
+            rf: list.len(),
+            min_isr: audit::min_isr(cluster, partition, subject.settings.assume_min_isr),
+            assumed: cluster.topic_of(partition).min_isr.is_none(),
+        };
+        kinds.entry(kind).or_default().add(cluster, index);
     }
-    let advise = |((rf, min_isr), partitions): ((usize, usize), Partitions)| {
+    let advise = |(kind, partitions): (Durability, _)| kind.advise(&partitions, sizes, place);
+    kinds.into_iter().filter_map(advise).take(10).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Durability {
+    rf: usize,
+    min_isr: usize,
+    assumed: bool,
+}
+
+impl Durability {
+    fn advise(self, partitions: &Partitions, sizes: &[usize], place: &str) -> Option<Finding> {
+        let Self { rf, min_isr, assumed } = self;
         let who = count(partitions.count, "partition");
-        let spare = rf - min_isr;
+        let setting = format!("{} min ISR of {min_isr}", if assumed { "an assumed" } else { "a" });
+        let spare = rf.saturating_sub(min_isr);
         if spare == 0 {
             return Some(Kind::TooFewReplicas.saying(format!(
-                "At RF {rf} and min ISR {min_isr}, losing one broker stops acks=all writes to {who} \
-                 ({}). RF {} would fix that.",
-                say::names(&partitions),
-                rf + 1
+                "At RF {rf} and {setting}, acks=all writes to {who} ({}) cannot survive the loss \
+                 of one replica. That takes RF {}.",
+                say::names(partitions),
+                min_isr + 1
             )));
         }
+        // Writes survive if no rack holds more than the replicas that can be spared.
+        let homeless = rf.saturating_sub(sizes.iter().map(|&size| size.min(spare)).sum());
+        if homeless == 0 || rf > sizes.iter().sum() {
+            return None;
+        }
         let together = best_spread(rf, sizes).iter().map(|&(_, most)| most).max()?;
-        let held: usize = sizes.iter().map(|&size| size.min(spare)).sum();
-        let cure = match rf.div_ceil(spare).saturating_sub(sizes.len()) {
-            0 => format!("{} in the smallest {place}s", more(rf.saturating_sub(held), "broker")),
-            1 if sizes.len() == 1 => format!("A second {place}"),
-            1 if sizes.len() == 2 => format!("A third {place}"),
-            lacking => more(lacking, place),
+        let cure = match (homeless.div_ceil(spare), sizes.len()) {
+            (_, racks) if rf <= racks * spare => {
+                format!("{} in the smallest {place}s", more(homeless, "broker"))
+            }
+            (1, 1) => format!("A second {place}"),
+            (1, 2) => format!("A third {place}"),
+            (lacking, _) => more(lacking, place),
         };
-        (together > spare && rf <= sizes.iter().sum()).then(|| {
-            Kind::TooFewRacks.saying(format!(
-                "With {}, {who} must keep {together} of {rf} replicas in one {place}, and at min \
-                 ISR {min_isr} losing it stops {} acks=all writes. {cure} would fix that.",
-                count(sizes.len() as u64, place),
-                verb(partitions.count, "its", "their"),
-            ))
-        })
-    };
-    kinds.into_iter().filter_map(advise).take(10).collect()
+        Some(Kind::TooFewRacks.saying(format!(
+            "With {}, {who} must keep {together} of {rf} replicas in one {place}, and at {setting} \
+             losing it stops {} acks=all writes. {cure} would fix that.",
+            count(sizes.len() as u64, place),
+            verb(partitions.count, "its", "their"),
+        )))
+    }
 }
 
 fn more(n: usize, noun: &str) -> String {

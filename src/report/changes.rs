@@ -47,7 +47,7 @@ pub struct Work {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ForReason {
-    /// A goal's name, `drain`, `replace`, `replication_factor`, `demote` or `disk_limit`.
+    /// A goal's name, `drain`, `replace`, `replication_factor` or `demote`.
     pub reason: String,
     #[serde(flatten)]
     pub work: Work,

@@ -1,20 +1,14 @@
 //! The report of `check`: the cluster as it is, and what in it deserves a look.
 
-use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts,
-    finding::Kind,
-    say::{self, capital, count, number, verb},
+    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
 };
 use crate::{
-    audit::{self, Audit, Balance, Loss, Partitions, Places, Shapes, Spread},
-    cluster::{Broker, Cluster, Partition},
+    audit::{Audit, Places, Shapes},
     rollout,
-    units::{Bytes, BytesPerSec},
-    words,
 };
 
 /// What `rackplan check` found.
@@ -44,184 +38,22 @@ impl CheckReport {
         let today = cluster.assignment();
         let now = Audit::new(cluster, request, &today, settings.assume_min_isr);
         let places = Places::today(cluster);
-        let held = disk::held(&now);
-        let overfull = held.as_ref().and_then(|bytes| disk::over_limit(subject, bytes, None));
-        let overfull = overfull.map(|brokers| {
-            let limit = request.fill_limit();
-            Kind::OverfullDisk.saying(format!("Disk use is above {limit} on {brokers}."))
-        });
-        let findings = [
-            health(cluster, &now),
-            overfull.into_iter().collect(),
-            labels(cluster, &places),
-            placement(&now),
-            skew(&now.balance),
-        ];
+
         Self {
             version: VERSION,
             fingerprint: rollout::fingerprint(cluster),
             cluster: ClusterFacts::new(subject),
-            findings: findings.concat(),
-            warnings: facts::warnings(cluster).into_iter().chain(in_flux(cluster)).collect(),
+            findings: faults::find(subject, &places, &now),
+            warnings: facts::warnings(cluster)
+                .into_iter()
+                .chain(faults::in_flux(cluster))
+                .collect(),
             advice: advice::find(subject, &today),
             shapes: Shapes::new(&places, &today),
-            disk: DiskCheck::new(subject, held.as_deref()),
+            disk: DiskCheck::new(subject, disk::held(&now).as_deref()),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),
             now,
         }
     }
-}
-
-/// `3 partitions are STATE: their names.`, if `test` picks any.
-fn partitions_that(
-    cluster: &Cluster,
-    state: &str,
-    test: impl Fn(&Partition) -> bool,
-) -> Option<String> {
-    let found = Partitions::of(cluster, cluster.partitions.iter().positions(test));
-    let (who, are) = (count(found.count, "partition"), verb(found.count, "is", "are"));
-    (found.count > 0).then(|| format!("{who} {are} {state}: {}.", say::names(&found)))
-}
-
-/// `Brokers 1, 2 have STATE`, if `test` picks any. `forms` is for one broker and for several.
-fn brokers_that(
-    cluster: &Cluster,
-    forms: [&'static str; 2],
-    test: fn(&Broker) -> bool,
-) -> Option<String> {
-    let ids = cluster.brokers.iter().filter(|b| test(b)).map(|b| b.id).collect_vec();
-    let state = verb(ids.len() as u64, forms[0], forms[1]);
-    (!ids.is_empty()).then(|| format!("{} {state}", capital(&say::brokers(&ids))))
-}
-
-fn health(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
-    let down =
-        brokers_that(cluster, ["is down or fenced.", "are down or fenced."], |b| !b.state.is_up());
-    let failed = ["has a failed log directory.", "have a failed log directory."];
-    let failed = brokers_that(cluster, failed, Broker::has_failed_log_dir);
-    let stopped: Vec<_> =
-        cluster.brokers.iter().filter(|b| !b.state.is_up()).map(|b| b.id).collect();
-    let out = |p: &Partition, id| p.is_lagging(id) || stopped.binary_search(&id).is_ok();
-    let is_offline =
-        |p: &Partition| p.leader == Some(None) || p.replicas.iter().all(|&id| out(p, id));
-    let lacks_a_copy = |p: &Partition| {
-        let adding = |id| p.moving.as_ref().is_some_and(|moving| moving.adding.contains(&id));
-        p.replicas.iter().any(|&id| out(p, id) && !adding(id)) && !is_offline(p)
-    };
-    let behind =
-        partitions_that(cluster, "under-replicated", lacks_a_copy).map(|message| {
-            match now.losses.nothing.below_min_isr as u64 {
-                0 => message,
-                below => format!("{message} Below min ISR: {}.", number(below)),
-            }
-        });
-    let found = [
-        (Kind::BrokerDown, down),
-        (Kind::FailedLogDir, failed),
-        (Kind::Offline, partitions_that(cluster, "offline", is_offline)),
-        (Kind::UnderReplicated, behind),
-    ];
-    found.into_iter().filter_map(|(kind, message)| Some(kind.saying(message?))).collect()
-}
-
-/// Where the cluster, just now, is not as its replica lists say.
-fn in_flux(cluster: &Cluster) -> impl Iterator<Item = String> {
-    let stand_in = |p: &Partition| p.leader.flatten().is_some_and(|leader| leader != p.replicas[0]);
-    let moving =
-        partitions_that(cluster, "moving, and counted at the target", |p| p.moving.is_some());
-    let led = partitions_that(
-        cluster,
-        "not led by the preferred leader, which the figures count",
-        stand_in,
-    );
-    moving.into_iter().chain(led)
-}
-
-fn labels(cluster: &Cluster, places: &Places) -> Vec<Finding> {
-    let quoted = |groups: Vec<Vec<&str>>| {
-        let group = |labels: &Vec<&str>| words::list(labels.iter().map(|l| format!("\"{l}\"")));
-        (!groups.is_empty()).then(|| groups.iter().take(3).map(group).join("; "))
-    };
-    let unlabelled = |broker: &Broker| broker.rack.is_none() && broker.state.is_up();
-    let missing = brokers_that(cluster, ["has no rack", "have no rack"], unlabelled);
-    let missing = missing.filter(|_| places.has_racks()).map(|brokers| {
-        Kind::MissingLabel.saying(format!(
-            "{brokers}, though others do, so the rack figures are incomplete. Set broker.rack, or \
-             supply it with --racks."
-        ))
-    });
-    let alike = quoted(audit::alike_labels(&places.racks)).map(|labels| {
-        Kind::AlikeLabels.saying(format!(
-            "Some labels differ only in case or spacing, and count as different racks: {labels}."
-        ))
-    });
-    let zoned = cluster.brokers.iter().any(|broker| broker.zone.is_some());
-    let composite =
-        quoted(audit::composite_labels(&places.racks)).filter(|_| !zoned).map(|labels| {
-            Kind::CompositeLabels.saying(format!(
-            "Some labels seem to share a zone, but Kafka treats them as unrelated racks and may \
-             put all of a partition's replicas there: {labels}. --zone-pattern spreads over zones."
-        ))
-        });
-    [missing, alike, composite].into_iter().flatten().collect()
-}
-
-fn placement(now: &Audit) -> Vec<Finding> {
-    let short = now.coverage.iter().map(|c| &c.violations).filter(|short| short.count > 0);
-    let violations = short.map(|short| {
-        Kind::RackViolation.saying(format!(
-            "{} could be spread better over the racks: {}.",
-            count(short.count, "partition"),
-            say::names(short)
-        ))
-    });
-    let worst = |place: &str, losses: &[Loss]| {
-        let harmful = losses.iter().filter(|loss| {
-            let today = now.losses.nothing;
-            loss.leaves.writable < today.writable || loss.leaves.offline > today.offline
-        });
-        let Loss { name, leaves } = harmful.clone().rev().max_by_key(|loss| loss.leaves.harm())?;
-        let all = leaves.offline + leaves.below_min_isr + leaves.writable;
-        let some =
-            |n: i64| if n == all { "every partition".into() } else { count(n as u64, "partition") };
-        let offline = (leaves.offline > 0).then(|| format!("{} offline", some(leaves.offline)));
-        let below = (leaves.below_min_isr > 0).then(|| {
-            let single = leaves.below_min_isr == leaves.one_copy && leaves.writable == 0;
-            let state = if single { "with one copy, below min ISR" } else { "below min ISR" };
-            format!("{} {state}, so acks=all writes stop", some(leaves.below_min_isr))
-        });
-        let others = harmful.map(|loss| &loss.name).filter(|&other| other != name).collect_vec();
-        let also = match others.is_empty() {
-            true => String::new(),
-            false => format!(" Writes also stop on losing any of: {}.", words::list(others)),
-        };
-        let effects = offline.into_iter().chain(below).join(" and ");
-        Some(Kind::RackLoss.saying(format!("Losing {place} {name} leaves {effects}.{also}")))
-    };
-    violations
-        .chain(worst("zone", &now.losses.zones))
-        .chain(worst("rack", &now.losses.racks))
-        .collect()
-}
-
-fn skew(balance: &Balance) -> Vec<Finding> {
-    let uneven = |kind: Kind, what: &str, spread: Option<Spread>, show: fn(u64) -> String| {
-        let Spread { least, most, skew, .. } = spread.filter(|spread| spread.skew.0 > 0.0)?;
-        Some(kind.saying(format!(
-            "{what} uneven: {} to {} a broker, and up to {} from a fair share.",
-            show(least),
-            show(most),
-            say::share(skew)
-        )))
-    };
-    let found = [
-        uneven(Kind::LeaderSkew, "Preferred leaders are", Some(balance.leaders), number),
-        uneven(Kind::ReplicaSkew, "Replicas are", Some(balance.replicas), number),
-        uneven(Kind::DiskSkew, "Disk use is", balance.disk, |n| Bytes(n).to_string()),
-        uneven(Kind::TrafficSkew, "Leader traffic is", balance.traffic, |n| {
-            BytesPerSec(n).to_string()
-        }),
-    ];
-    found.into_iter().flatten().collect()
 }

@@ -7,6 +7,7 @@ mod compare;
 mod cost;
 mod disk;
 mod facts;
+mod faults;
 mod finding;
 mod plan;
 mod proof;

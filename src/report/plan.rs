@@ -1,6 +1,6 @@
 //! The report of `plan`, which the bundle keeps as `report.json`.
 
-use std::thread;
+use std::{sync::atomic::Ordering, thread, time::Instant};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -48,6 +48,11 @@ impl Planned {
         };
         let points = plan::frontier(cluster, request, &self.plan, control)?;
         self.report.frontier = points.into_iter().map(budget).collect();
+        let late = control.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        if late || control.interrupted.load(Ordering::Relaxed) {
+            let warning = "The search for smaller budgets was cut short, so they may buy more.";
+            self.report.warnings.push(warning.into());
+        }
         Ok(())
     }
 }

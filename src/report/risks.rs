@@ -8,8 +8,8 @@ use super::{
     say::{self, count, number, verb},
 };
 use crate::{
-    audit::{Audit, BrokerLoad, Load, Loss},
-    units::{Bytes, BytesPerSec},
+    audit::{Audit, Loss},
+    goals::Goal,
     words,
 };
 
@@ -55,8 +55,8 @@ fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Finding> {
     let worse = before.iter().zip(after).filter(|pair| harm(pair) > 0).collect_vec();
     let (was, is) = worse.iter().rev().max_by_key(|pair| harm(pair))?;
     let mut message = format!(
-        "Losing {place} {} would leave {} writable and {} offline; today it leaves {} and {}.",
-        is.name,
+        "Losing {} would leave {} writable and {} offline; today it leaves {} and {}.",
+        say::place(place, &is.name),
         count(is.leaves.writable as u64, "partition"),
         number(is.leaves.offline as u64),
         number(was.leaves.writable as u64),
@@ -71,16 +71,16 @@ fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Finding> {
 
 /// Brokers with over twice the mean load for their weight, whose load the plan `raised` or did not.
 fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> Vec<String> {
-    type Measure = (&'static str, fn(&BrokerLoad) -> Option<Load>, f64, fn(u64) -> String);
-    let measures: [Measure; 4] = [
-        ("leaders", |b| Some(b.leaders), 1.0, number),
-        ("replicas", |b| Some(b.replicas), 1.0, number),
-        ("disk use", |b| b.disk, LEAST_BYTES_GAP, |n| Bytes(n).to_string()),
-        ("leader traffic", |b| b.traffic, LEAST_RATE_GAP, |n| BytesPerSec(n).to_string()),
+    let measures = [
+        (Goal::Leaders, "leaders", 1.0),
+        (Goal::Replicas, "replicas", 1.0),
+        (Goal::Disk, "disk use", LEAST_BYTES_GAP),
+        (Goal::Traffic, "leader traffic", LEAST_RATE_GAP),
     ];
-    let overload = |(what, load, least_gap, show): Measure| {
-        let loads =
-            |audit: &Audit| audit.balance.brokers.iter().map(load).collect::<Option<Vec<_>>>();
+    let overload = |(goal, what, least_gap): (Goal, &str, f64)| {
+        let loads = |audit: &Audit| {
+            audit.balance.brokers.iter().map(|b| b.load(goal)).collect::<Option<Vec<_>>>()
+        };
         let (was, is) = (loads(before)?, loads(after)?);
         let brokers = || subject.cluster.brokers.iter().zip(&is);
         let sharing = brokers().filter(|(_, load)| load.fair_share > 0.0 || load.value > 0);
@@ -90,7 +90,9 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
             let (load, mean) = (is.value as f64, total * broker.weight / weight);
             load > 2.0 * mean && load - mean >= least_gap && (is.value > was.value) == raised
         });
-        let over = over.map(|((b, is), _)| format!("{} ({})", b.id, show(is.value))).collect_vec();
+        let over = over
+            .map(|((b, is), _)| format!("{} ({})", b.id, say::amount(goal, is.value)))
+            .collect_vec();
         let n = over.len() as u64;
         (n > 0).then(|| {
             format!(

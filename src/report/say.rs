@@ -2,7 +2,13 @@
 
 use itertools::Itertools;
 
-use crate::{audit::Partitions, cluster::BrokerId, units::Fraction, words};
+use crate::{
+    audit::Partitions,
+    cluster::BrokerId,
+    goals::Goal,
+    units::{Bytes, BytesPerSec, Fraction},
+    words,
+};
 
 /// `12,345`.
 pub fn number(n: u64) -> String {
@@ -26,6 +32,11 @@ pub fn brokers(ids: &[BrokerId]) -> String {
     format!("{} {}", verb(ids.len() as u64, "broker", "brokers"), words::list(ids))
 }
 
+/// `rack az-1`, or just `rack-a` when the label says what it is.
+pub fn place(kind: &str, label: &str) -> String {
+    if label.to_lowercase().starts_with(kind) { label.into() } else { format!("{kind} {label}") }
+}
+
 /// `orders-1, orders-4, orders-5 and 12 more`.
 pub fn names(partitions: &Partitions) -> String {
     let shown = &partitions.examples[..partitions.examples.len().min(5)];
@@ -41,6 +52,15 @@ pub fn share(part: Fraction) -> String {
         p if 0.0 < p && p < 0.0005 => "under 0.1%".into(),
         p if (0.9995..1.0).contains(&p) => "over 99.9%".into(),
         _ => part.to_string(),
+    }
+}
+
+/// An amount of the load that `goal` evens out.
+pub fn amount(goal: Goal, value: u64) -> String {
+    match goal {
+        Goal::Disk => Bytes(value).to_string(),
+        Goal::Traffic => BytesPerSec(value).to_string(),
+        _ => number(value),
     }
 }
 

@@ -4,11 +4,14 @@ use itertools::Itertools;
 
 use super::{Side, figures, progression};
 use crate::{
-    audit::{BrokerLoad, Load, Spread},
+    audit::{Load, Spread},
     cluster::BrokerState,
     goals::Goal,
     render::document::{Bar, BarGroup, Block, Chart, Medium, Section, Strip, Table, TableStyle},
-    report::{DiskCheck, say::number},
+    report::{
+        DiskCheck,
+        say::{amount, number},
+    },
 };
 
 const LOADS: [(Goal, &str); 4] = [
@@ -53,15 +56,6 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
     Section::of("Brokers", blocks)
 }
 
-fn load(goal: Goal, broker: &BrokerLoad) -> Option<Load> {
-    match goal {
-        Goal::Leaders => Some(broker.leaders),
-        Goal::Replicas => Some(broker.replicas),
-        Goal::Disk => broker.disk,
-        _ => broker.traffic,
-    }
-}
-
 /// One cell with each side's figure; empty if a side has none.
 fn across(sides: &[Side], figure: impl Fn(Side) -> Option<String>) -> String {
     match sides.iter().map(|&side| figure(side)).collect::<Option<Vec<_>>>() {
@@ -81,8 +75,8 @@ fn by_broker(sides: &[Side], order: &[usize], peaks: Option<&DiskCheck>) -> Tabl
         };
         let mut row = vec![name, broker.rack.clone().unwrap_or_default()];
         row.extend(LOADS.map(|(goal, _)| {
-            let value = |side: Side| load(goal, &side.audit.balance.brokers[at]);
-            across(sides, |side| Some(figures::amount(goal, value(side)?.value)))
+            let value = |side: Side| side.audit.balance.brokers[at].load(goal);
+            across(sides, |side| Some(amount(goal, value(side)?.value)))
         }));
         row.push(across(sides, |side| Some(side.audit.balance.brokers[at].disk_fill?.to_string())));
         let peak = peaks.and_then(|disk| disk.peaks.get(at));
@@ -101,7 +95,7 @@ fn by_rack(sides: &[Side], racks: &[&[usize]], medium: Medium) -> Table {
         let ranges = LOADS.map(|(goal, _)| {
             across(sides, |side| {
                 let loads =
-                    members.iter().filter_map(|&at| load(goal, &side.audit.balance.brokers[at]));
+                    members.iter().filter_map(|&at| side.audit.balance.brokers[at].load(goal));
                 let (least, most) = loads.map(|load| load.value).minmax().into_option()?;
                 Some(figures::range(goal, Spread { least, most, ..Spread::default() }))
             })
@@ -120,14 +114,14 @@ fn rack_name(sides: &[Side], members: &[usize]) -> String {
 }
 
 fn chart((goal, title): (Goal, &'static str), sides: &[Side], racks: &[&[usize]]) -> Option<Chart> {
-    let loads = |side: &Side| side.audit.balance.brokers.iter().map(|b| load(goal, b)).collect();
+    let loads = |side: &Side| side.audit.balance.brokers.iter().map(|b| b.load(goal)).collect();
     let loads: Vec<Vec<Load>> = sides.iter().map(loads).collect::<Option<_>>()?;
     let top = loads.iter().flatten().map(|l| l.value.max(l.fair_share.ceil() as u64)).max()?;
     let percent = |value: f64| (value / top.max(1) as f64 * 1000.0).round() / 10.0;
     let strip = |(&side, loads): (&Side, &Vec<Load>)| {
         let bar = |&at: &usize| Bar {
             broker: side.audit.balance.brokers[at].id.0,
-            value: figures::amount(goal, loads[at].value),
+            value: amount(goal, loads[at].value),
             height: percent(loads[at].value as f64),
             fair_height: percent(loads[at].fair_share),
         };
@@ -142,5 +136,5 @@ fn chart((goal, title): (Goal, &'static str), sides: &[Side], racks: &[&[usize]]
         }
     };
     let strips = sides.iter().zip(&loads).map(strip).collect();
-    Some(Chart { title, top: figures::amount(goal, top), brokers: loads[0].len(), strips })
+    Some(Chart { title, top: amount(goal, top), brokers: loads[0].len(), strips })
 }

@@ -7,9 +7,9 @@ use crate::{
     render::document::Table,
     report::{
         ClusterFacts,
-        say::{self, number},
+        say::{self, amount, number},
     },
-    units::{Bytes, BytesPerSec},
+    units::Bytes,
 };
 
 pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
@@ -31,7 +31,7 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
     let Side { audit, changes, .. } = side;
     Some(match goal {
         Goal::Leaders | Goal::Disk | Goal::Replicas | Goal::Traffic => {
-            range(goal, spread(goal, side)?)
+            range(goal, audit.balance.spread(goal)?)
         }
         Goal::Racks => {
             let coverage = audit.coverage.as_ref()?;
@@ -45,26 +45,6 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
         Goal::Topics => number(audit.balance.topic_excess),
         Goal::Elections => number(changes?.leader_changes),
     })
-}
-
-pub fn spread(goal: Goal, side: Side) -> Option<Spread> {
-    let balance = &side.audit.balance;
-    match goal {
-        Goal::Leaders => Some(balance.leaders),
-        Goal::Replicas => Some(balance.replicas),
-        Goal::Disk => balance.disk,
-        Goal::Traffic => balance.traffic,
-        _ => None,
-    }
-}
-
-/// An amount of the load that `goal` evens out.
-pub fn amount(goal: Goal, value: u64) -> String {
-    match goal {
-        Goal::Disk => Bytes(value).to_string(),
-        Goal::Traffic => BytesPerSec(value).to_string(),
-        _ => number(value),
-    }
 }
 
 pub fn range(goal: Goal, Spread { least, most, .. }: Spread) -> String {

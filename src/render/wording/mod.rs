@@ -78,7 +78,7 @@ fn diff_section(
     Section::of(heading, [table].into_iter().chain(legend))
 }
 
-/// Blocks that would push a terminal's report past a screenful.
+/// For a part that would push a terminal's report past a screenful.
 fn unless_terminal<T>(medium: Medium, part: impl FnOnce() -> Option<T>) -> Option<T> {
     (medium != Medium::Terminal).then(part).flatten()
 }

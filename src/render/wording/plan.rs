@@ -29,13 +29,16 @@ impl Report for PlanReport {
         ];
         let changes = self.changes.total.partitions > 0;
         let shown = if changes { &sides[..] } else { &[Side { name: "Now", ..sides[1] }] };
+        let losses =
+            medium != Medium::Terminal || self.before.losses.racks != self.after.losses.racks;
+        let losses = losses.then(|| racks::loss_section(cluster, shown, medium));
         let sections = [
             list_section("Warnings", self.warnings.iter().cloned()),
             goals(self, &sides, medium),
             frontier(self, sides[0]),
             brokers::section(shown, changes.then_some(&self.disk), medium),
             unless_terminal(medium, || racks::matrix_section(cluster, shown)),
-            unless_terminal(medium, || racks::loss_section(cluster, shown, medium)),
+            losses.flatten(),
             advice_section(&self.advice),
             diff_section("Changes".into(), cluster, &self.changes, medium.rows()),
             changes.then(|| running(self, medium)).flatten(),
@@ -68,7 +71,9 @@ fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section>
             None => "not a goal".into(),
         });
     }
-    let note = "Goals are ranked, and each proof holds given the request and the goals above it.";
+    let note = "Goals are ranked, and each proof holds given the request and the goals above it. \
+                The excess within topics is the replicas and leaders that brokers have beyond \
+                their even share of each topic.";
     let note = unless_terminal(medium, || Some(Block::Note(note.into())));
     Section::of("Before and after", [Block::Table(table)].into_iter().chain(note))
 }

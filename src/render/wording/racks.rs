@@ -10,7 +10,7 @@ use crate::{
     render::document::{Block, Medium, Section, Table, TableStyle},
     report::{
         ClusterFacts,
-        say::{count, number},
+        say::{self, count, number},
     },
     units::BytesPerSec,
 };
@@ -25,7 +25,7 @@ pub fn loss_section(cluster: &ClusterFacts, sides: &[Side], medium: Medium) -> O
     let losses = sides.iter().map(|side| &side.audit.losses).collect_vec();
     let of_places = |place: &'static str, list: fn(&Losses) -> &Vec<Loss>| {
         let case = |(at, loss): (usize, &Loss)| Case {
-            lost: format!("{place} {}", loss.name),
+            lost: say::place(place, &loss.name),
             leaves: losses.iter().map(|side| list(side)[at].leaves).collect(),
         };
         list(losses[0]).iter().enumerate().map(case).collect_vec()

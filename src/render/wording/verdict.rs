@@ -12,7 +12,6 @@ use crate::{
         ClusterFacts, Cost, PlanReport,
         say::{self, count, money, number},
     },
-    request::Request,
     units::BytesPerSec,
     words,
 };
@@ -38,19 +37,11 @@ impl PlanReport {
             "Some of the request cannot be met.".into()
         } else if proven < self.goals.len() {
             format!("It is proven best on {proven} of {} goals.", self.goals.len())
-        } else if self.is_restricted() {
-            "It is proven optimal for this request.".into()
         } else {
-            "It is proven optimal.".into()
+            "It is proven optimal for this request.".into()
         };
         let cut_short = if self.cut_short { " The search was cut short." } else { "" };
         format!("{what} {how_good}{cut_short}")
-    }
-
-    /// Whether any flag narrowed the choice of plans, or changed what counts as best.
-    fn is_restricted(&self) -> bool {
-        let flags = serde_json::to_value(&self.request).unwrap_or_default();
-        serde_json::to_value(Request::default()).is_ok_and(|none| none != flags)
     }
 }
 
@@ -111,7 +102,11 @@ pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
         let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
         Point::new(
             label,
-            if all.is_empty() { "No figure.".into() } else { say::capital(&all) + "." },
+            if all.is_empty() {
+                "Nothing that is measured.".into()
+            } else {
+                say::capital(&all) + "."
+            },
         )
     })
 }
@@ -132,16 +127,17 @@ fn trend(
             Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
         }
         Goal::Topics => Some(side.audit.balance.topic_excess),
-        _ => figures::spread(goal, side).map(|spread| spread.excess),
+        _ => side.audit.balance.spread(goal).map(|spread| spread.excess),
     };
     let (was, is) = (measure(before)?, measure(after)?);
     let way = is.cmp(&was);
     let label = figures::label(goal, cluster);
-    let width = |side| figures::spread(goal, side).map(|spread| spread.most - spread.least);
+    let width =
+        |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most - spread.least);
     // A range can stay as wide, or widen, while most brokers come nearer to their share.
     if width(before).is_some() && width(after).cmp(&width(before)) != way {
         let what = label.trim_end_matches(" per broker");
-        let [was, is] = [was, is].map(|excess| figures::amount(goal, excess));
+        let [was, is] = [was, is].map(|excess| say::amount(goal, excess));
         return Some((way, format!("{what} beyond a fair share {was} → {is}")));
     }
     let (was, is) = (figures::figure(goal, before)?, figures::figure(goal, after)?);
@@ -155,12 +151,15 @@ fn copies(report: &PlanReport) -> String {
         format!("{copies} for {}", reason.reason.replace('_', " "))
     });
     let copying = if changes.total.copies == 0 { "Nothing".into() } else { words::list(copying) };
-    format!(
-        "{copying}. {} only reordered, and {}.",
-        count(changes.reorders, "list") + say::verb(changes.reorders, " is", " are"),
-        count(changes.leader_changes, "preferred leader")
-            + say::verb(changes.leader_changes, " changes", " change"),
-    )
+    let rest = [
+        (changes.reorders, "list", ["is only reordered", "are only reordered"]),
+        (changes.leader_changes, "preferred leader", ["changes", "change"]),
+    ];
+    let rest = rest
+        .into_iter()
+        .filter(|&(n, ..)| n > 0)
+        .map(|(n, noun, [one, many])| format!(" {} {}.", count(n, noun), say::verb(n, one, many)));
+    format!("{copying}.{}", rest.format(""))
 }
 
 fn takes(report: &PlanReport) -> String {
