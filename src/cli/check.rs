@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Exit;
 use crate::{
+    plan,
     render::Format,
     report::{self, CheckReport, Subject},
     request::{ForBroker, Pattern, Request},
@@ -53,6 +54,9 @@ pub struct Args {
     /// Disk size of each broker whose own is unknown, such as 2TB
     #[arg(long, value_name = "SIZE", help_heading = FAIRNESS)]
     capacity: Option<Bytes>,
+    /// Go on even if nothing describes the brokers
+    #[arg(long, help_heading = FAIRNESS)]
+    ignore_racks: bool,
 
     #[command(flatten)]
     report: report::Settings,
@@ -73,6 +77,10 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     let mut cluster = args.source.load()?;
     request.prepare(&mut cluster)?;
+    // Racks missing on only some brokers are a finding here, and no reason to refuse.
+    if !cluster.brokers_described && !args.ignore_racks {
+        plan::refuse_unknown_racks(&cluster, &request)?;
+    }
     let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
     let subject = Subject { cluster: &cluster, request: &request, rollout, settings: args.report };
     let report = CheckReport::new(subject);

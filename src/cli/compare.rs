@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Exit, check::output, plan::search::Search};
 use crate::{
     cluster::{Assignment, Cluster},
+    plan,
     render::{self, Format},
     report::{self, Change, CompareReport, Planned, Subject},
     request::Request,
@@ -27,7 +28,7 @@ Request flags such as --remove-broker set the fair shares, and steer --with-opti
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
 pub struct Args {
-    /// Reassignment JSON, or the output of kafka-reassign-partitions --generate
+    /// Reassignment JSON, the output of kafka-reassign-partitions --generate, or a bundle
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     plan: Vec<PathBuf>,
     /// Add rackplan's own plan as a column
@@ -84,6 +85,8 @@ pub fn run(args: Args) -> Result<Exit> {
     ensure!(from_stdin.count() <= 1, "standard input can be read only once, but - is given twice");
     let mut cluster = args.source.load()?;
     request.prepare(&mut cluster)?;
+    // A gate must not pass a plan whose rack coverage it could not see, unless told to.
+    plan::refuse_unknown_racks(&cluster, request)?;
     let (plans, rejections): (Vec<_>, Vec<_>) =
         args.plan.iter().map(|path| read(&cluster, path)).partition_result();
     if !rejections.is_empty() {
@@ -114,6 +117,7 @@ pub fn run(args: Args) -> Result<Exit> {
 /// The plan's name, and the assignment that it leads to.
 fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment)> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let after = report::accept(cluster, &render::one_line(&name), &source::read_plan(path)?)?;
+    let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
+    let after = report::accept(cluster, &render::one_line(&name), &source::read_plan(file)?)?;
     Ok((name, after))
 }

@@ -20,8 +20,8 @@ pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
     let Subject { cluster, request, .. } = subject;
     let places = Places::today(cluster);
     if !places.has_racks() {
-        let message = "No broker has a rack, so nothing keeps a partition's replicas apart. Set \
-                       broker.rack, or describe the racks with --racks.";
+        let message = "No broker has a known rack, so replicas cannot be kept in different racks. \
+                       Set broker.rack, or describe the racks with --racks.";
         return vec![Kind::NoRacks.saying(message.into())];
     }
     let staying = cluster.brokers.iter().zip(&places.zone_of);

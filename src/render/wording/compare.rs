@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, list_section, racks, subject, unless_terminal, verdict,
+    Side, brokers, diff_section, figures, list_section, racks, subject, trends::trends,
+    unless_terminal, verdict,
 };
 use crate::{
     goals::Goal,
@@ -67,7 +68,7 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
         points.extend(plan.findings.iter().map(|f| Point::alert(label, of(plan, &f.message))));
     }
     for (plan, &side) in report.plans.iter().zip(&sides[1..]) {
-        let trends = verdict::trends(&report.cluster, sides[0], side);
+        let trends = trends(&report.cluster, sides[0], side);
         points.extend(trends.map(|trend| Point::new(trend.label, of(plan, &trend.text))));
     }
     let unchecked = report.plans.iter().filter(|plan| !plan.disk.checked).take(1);

@@ -6,6 +6,7 @@ mod compare;
 mod figures;
 mod plan;
 mod racks;
+mod trends;
 mod verdict;
 
 use itertools::Itertools;
@@ -35,7 +36,7 @@ fn progression(values: impl Iterator<Item = String>) -> String {
 
 fn subject(cluster: &ClusterFacts) -> String {
     let racks = match cluster.racks.len() as u64 {
-        0 => "with no racks".into(),
+        0 => "with no known racks".into(),
         racks => format!("in {}", count(racks, "rack")),
     };
     format!(

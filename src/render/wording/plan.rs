@@ -80,6 +80,11 @@ fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section>
 
 fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
     report.frontier.first()?;
+    let heading = "What each share of the copying buys";
+    if report.changes.total.copies == 0 {
+        let text = "The plan copies nothing, so there is no budget to choose.";
+        return Section::of(heading, [Block::Text(text.into())]);
+    }
     let name = |budget: &Budget| Fraction(budget.share).to_string();
     let names = report.frontier.iter().map(name).collect_vec();
     let mut sides = vec![Side { name: "Now", ..now }];
@@ -97,7 +102,7 @@ fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
         None => String::new(),
     };
     table.rest = Some(format!("{lacking}{flag} sets a budget."));
-    Section::of("What each share of the copying buys", [Block::Table(table)])
+    Section::of(heading, [Block::Table(table)])
 }
 
 fn running(report: &PlanReport, medium: Medium) -> Option<Section> {

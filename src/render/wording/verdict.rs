@@ -1,15 +1,12 @@
 //! The first screen of a plan's report: what it does, what it costs and what may go wrong.
 
-use std::cmp::Ordering;
-
 use itertools::Itertools;
 
-use super::{Side, alerts, figures};
+use super::{Side, alerts, figures, trends::trends};
 use crate::{
-    goals::Goal,
     render::document::Point,
     report::{
-        ClusterFacts, Cost, PlanReport,
+        Cost, PlanReport,
         say::{self, count, money, number},
     },
     units::BytesPerSec,
@@ -69,79 +66,6 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
         Point::new("For free", text)
     }));
     points
-}
-
-/// What improves and what gets worse.
-pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
-    let mut trends =
-        Goal::ALL.iter().filter_map(|&g| trend(g, cluster, before, after)).collect_vec();
-    let (was, is) = (before.audit.losses.nothing, after.audit.losses.nothing);
-    let stopped = [was, is].map(|state| (state.offline + state.below_min_isr) as u64);
-    let [was, is] = stopped.map(number);
-    trends.push((stopped[1].cmp(&stopped[0]), format!("partitions not writable {was} → {is}")));
-    let loads = before.audit.balance.brokers.iter().zip(&after.audit.balance.brokers);
-    let emptied = loads.filter(|(was, is)| was.replicas.value > 0 && is.replicas.value == 0);
-    let emptied =
-        emptied.filter(|(_, is)| is.replicas.fair_share == 0.0).map(|b| b.0.id).collect_vec();
-    if !emptied.is_empty() {
-        let text = format!("moves every replica in the input off {}", say::brokers(&emptied));
-        trends.insert(0, (Ordering::Less, text));
-    }
-    if let Some(changes) = after.changes {
-        let counted = [
-            (Ordering::Less, changes.raised_rf.count, "a higher RF"),
-            (Ordering::Greater, changes.lowered_rf.count, "a lower RF"),
-            (Ordering::Greater, changes.lost_coverage.count, "less rack coverage"),
-        ];
-        let counted = counted.into_iter().filter(|&(_, n, _)| n > 0);
-        trends.extend(
-            counted.map(|(way, n, what)| (way, format!("{what} for {}", count(n, "partition")))),
-        );
-    }
-    [("Improves", Ordering::Less), ("Gets worse", Ordering::Greater)].map(|(label, way)| {
-        let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
-        Point::new(
-            label,
-            if all.is_empty() {
-                "Nothing that is measured.".into()
-            } else {
-                say::capital(&all) + "."
-            },
-        )
-    })
-}
-
-/// Which way the goal's plain figure goes, where less is better, and the figures that show it.
-fn trend(
-    goal: Goal,
-    cluster: &ClusterFacts,
-    before: Side,
-    after: Side,
-) -> Option<(Ordering, String)> {
-    let measure = |side: Side| match goal {
-        Goal::Racks => {
-            side.audit.coverage.as_ref().filter(|c| c.unknown == 0).map(|c| c.violations.count)
-        }
-        Goal::Links => {
-            let links = side.audit.links.as_ref().filter(|links| links.unknown == 0)?;
-            Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
-        }
-        Goal::Topics => Some(side.audit.balance.topic_excess),
-        _ => side.audit.balance.spread(goal).map(|spread| spread.excess),
-    };
-    let (was, is) = (measure(before)?, measure(after)?);
-    let way = is.cmp(&was);
-    let label = figures::label(goal, cluster);
-    let width =
-        |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most - spread.least);
-    // A range can stay as wide, or widen, while most brokers come nearer to their share.
-    if width(before).is_some() && width(after).cmp(&width(before)) != way {
-        let what = label.trim_end_matches(" per broker");
-        let [was, is] = [was, is].map(|excess| say::amount(goal, excess));
-        return Some((way, format!("{what} beyond a fair share {was} → {is}")));
-    }
-    let (was, is) = (figures::figure(goal, before)?, figures::figure(goal, after)?);
-    Some((way, format!("{label} {was} → {is}")))
 }
 
 fn copies(report: &PlanReport) -> String {

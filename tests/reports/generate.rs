@@ -1,0 +1,89 @@
+//! `rackplan generate`, and the schemas against real output.
+
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn published(name: &str) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("docs/schemas/{name}.json"));
+    fs::read_to_string(path).unwrap()
+}
+
+fn validate(name: &str, document: &Value) -> Result<(), String> {
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:schema", serde_json::from_str(&published(name)).unwrap()).unwrap();
+    let schema = compiler.compile("urn:schema", &mut schemas).unwrap();
+    schemas.validate(document, schema).map_err(|error| format!("{error:#}"))
+}
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    let desk = Desk::new(&Value::Null);
+    for name in ["snapshot", "check", "plan", "compare"] {
+        let generated = desk.run(&format!("generate schema {name}")).exits(0).stdout;
+        assert!(
+            generated == published(name),
+            "docs/schemas/{name}.json is old: run `just schemas`"
+        );
+    }
+}
+
+#[test]
+fn real_output_fits_its_schema() {
+    let bare = cluster(&["", "", ""], &[&[1, 2], &[1, 3]]);
+    for cluster in [bare, two_racks(), grown(6, 24)] {
+        let desk = Desk::new(&cluster);
+        let flags = "--cross-rack-price 0.02 --deadline 6h";
+        let snapshot = serde_json::from_str(&desk.run("snapshot cluster.json").exits(0).stdout);
+        let documents = [
+            ("snapshot", snapshot.unwrap()),
+            ("check", desk.json("check cluster.json --cross-rack-price 0.02")),
+            ("plan", desk.json(&format!("plan cluster.json --frontier --out out {flags}"))),
+            (
+                "compare",
+                desk.json(&format!(
+                    "compare cluster.json --plan out/reassignment.json --with-optimal {flags}"
+                )),
+            ),
+        ];
+        for (name, mut document) in documents {
+            assert_eq!(validate(name, &document), Ok(()), "{name}");
+            document["version"] = json!("one");
+            assert!(validate(name, &document).is_err(), "{name}");
+        }
+    }
+}
+
+#[test]
+fn completions_and_the_man_page_know_the_flags() {
+    let desk = Desk::new(&Value::Null);
+    for shell in ["bash", "zsh", "fish"] {
+        assert_says(&desk.text(&format!("generate completions {shell}")), &["remove-broker"]);
+    }
+    let man = desk.text("generate man");
+    assert_says(
+        &man,
+        &[".TH rackplan 1", "RACKPLAN COMPARE", r"\-\-remove\-broker", "EXIT STATUS"],
+    );
+}
+
+#[test]
+fn the_examples_in_help_run() {
+    let desk = Desk::new(&two_racks());
+    for name in ["proposed.json", "mine.json", "theirs.json", "drain.json"] {
+        desk.write(name, reassignment(&[&[1, 2, 3]]));
+    }
+    for command in ["check", "plan", "compare"] {
+        let help = desk.run(&format!("{command} --help")).exits(0).stdout;
+        assert!(help.find("Examples:") < help.find("Options:"));
+        let examples = help.lines().filter_map(|line| line.strip_prefix("  rackplan "));
+        let examples: Vec<_> = examples.filter(|line| line.contains("cluster.json")).collect();
+        assert!(!examples.is_empty(), "{help}");
+        for example in examples {
+            let ran = desk.run(example.split("  ").next().unwrap());
+            assert!(matches!(ran.code, Some(0 | 3)), "{example}: {}", ran.stderr);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! `check`, `plan`, `compare` and `generate`, run as an operator runs them.
+
+mod browser;
+mod bundle;
+mod check;
+mod compare;
+mod generate;
+mod names;
+mod plan;
+mod support;
+mod terminal;

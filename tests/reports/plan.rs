@@ -1,0 +1,181 @@
+//! What `rackplan plan` prints.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Broker 4 is new and empty.
+fn expanded() -> Value {
+    let lists = [[&[1, 2][..], &[2, 3], &[3, 1]]; 8].concat();
+    with(cluster(&["a", "b", "c", "d"], &lists), "partitions", "size_bytes", 10 * GB)
+}
+
+#[test]
+fn two_uneven_racks_need_only_reordering() {
+    let desk = Desk::new(&two_racks());
+    assert_says(
+        &desk.text("plan cluster.json"),
+        &[
+            "changes 3 of 12 partitions and copies nothing. It is proven optimal",
+            "Leaders per broker 2–7 → 4–4; cross-rack links 19 (79.2%) → 16 (66.7%)",
+            "3 preferred leaders change",
+            "A third rack would fix that",
+            "[3b 1a 2a] -> [1a 3b 2a] reorder 3 -> 1 leaders",
+            "needs no throttle",
+            "disk was NOT checked",
+        ],
+    );
+    assert_eq!(desk.list("."), ["cluster.json"]);
+}
+
+#[test]
+fn a_goal_ranked_lower_is_shown_getting_worse() {
+    let text = Desk::new(&two_racks()).text("plan cluster.json --goals racks,links,leaders");
+    assert_says(
+        &text,
+        &["Gets worse Leaders per broker 2–7 → 0–6", "12 (50%) optimal", "not a goal"],
+    );
+}
+
+#[test]
+fn every_format_gives_the_verdict_and_the_changes() {
+    let desk = Desk::new(&expanded());
+    for format in ["text", "markdown", "html"] {
+        assert_says(
+            &desk.text(&format!("plan cluster.json --capacity 200GB --format {format}")),
+            &[
+                "copies 12 replicas (120.0 GB)",
+                "--leaders-only would give 0–8",
+                "The peak is 80% full",
+                "+4 -",
+            ],
+        );
+    }
+}
+
+#[test]
+fn copies_add_up_to_kafkas_file() {
+    let cluster = grown(12, 120);
+    let desk = Desk::new(&cluster);
+    let line = "plan cluster.json --goals racks,leaders,replicas";
+    let file = desk.run(&format!("{line} --format reassignment")).exits(0).stdout;
+    let file: Value = serde_json::from_str(&file).unwrap();
+    let (mut copies, mut bytes) = (0, 0);
+    for entry in file["partitions"].as_array().unwrap() {
+        let same =
+            |p: &&Value| p["topic"] == entry["topic"] && p["partition"] == entry["partition"];
+        let old = cluster["partitions"].as_array().unwrap().iter().find(same).unwrap();
+        let is_new = |broker: &&Value| !old["replicas"].as_array().unwrap().contains(broker);
+        let added = entry["replicas"].as_array().unwrap().iter().filter(is_new).count() as u64;
+        copies += added;
+        bytes += added * old["size_bytes"].as_u64().unwrap();
+    }
+    let changes = &desk.json(line)["changes"];
+    assert!(copies > 0);
+    assert_eq!((&changes["copies"], &changes["bytes"]), (&json!(copies), &json!(bytes)));
+    let reasons = changes["reasons"].as_array().unwrap();
+    assert_eq!(reasons.iter().map(|r| r["copies"].as_u64().unwrap()).sum::<u64>(), copies);
+}
+
+#[test]
+fn long_reports_are_capped_and_the_diff_is_whole() {
+    let desk = Desk::new(&grown(60, 7200));
+    let line = "plan cluster.json --goals racks,leaders,replicas";
+    let text = desk.run(&format!("{line} --out out")).exits(0).stdout;
+    assert!(text.lines().count() < 90, "{text}");
+    assert_says(&text, &["--format diff prints them all"]);
+    let report: Value = serde_json::from_str(&desk.read("out/report.json")).unwrap();
+    assert_eq!(report["changes"]["listed"].as_array().unwrap().len(), 2000);
+    // The most that GitHub takes in a comment.
+    assert!(desk.read("out/report.md").len() < 65_536);
+    let diff = desk.run(&format!("{line} --format diff")).exits(0).stdout;
+    assert_eq!(report["changes"]["partitions"], diff.lines().count());
+}
+
+#[test]
+fn exit_statuses_tell_the_outcomes_apart() {
+    Desk::new(&two_racks()).run("plan cluster.json --exit-code").exits(3);
+    let even = Desk::new(&cluster(&["a", "b"], &[&[1, 2], &[2, 1]]));
+    assert_says(&even.run("plan cluster.json --exit-code").exits(0).stdout, &["changes nothing"]);
+
+    let lost = Desk::new(&cluster(&["a", "b"], &[&[3], &[1, 3]]));
+    let ran = lost.run("plan cluster.json --remove-broker 3 --exit-code --out out").exits(4);
+    assert_says(&flat(&ran.stdout), &["Some of the request cannot be met", "NOT MET", "orders-0"]);
+    assert!(!ran.stdout.contains("proven optimal") && !ran.stdout.contains("leaves broker 3"));
+    assert_says(&ran.stderr, &["orders-0"]);
+    assert_says(&lost.read("out/reassignment.json"), &["orders"]);
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_keeps_the_exit_status() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let desk = Desk::new(&two_racks());
+    let mut command = desk.command("plan cluster.json --exit-code");
+    let ran = Ran::from(command.stdout(writer).stderr(Stdio::piped()).output().unwrap());
+    assert_eq!(ran.exits(3).stderr, "");
+}
+
+#[test]
+fn risks_are_raised_and_reach_standard_error() {
+    let lists: [&[u32]; 4] = [&[1, 2, 3], &[2, 3, 4], &[3, 4, 2], &[4, 2, 3]];
+    let desk = Desk::new(&cluster(&["a", "b", "c", "a"], &lists));
+    assert!(kinds(&desk.json("plan cluster.json")["risks"]).is_empty());
+    let last_of_rack = desk.json("plan cluster.json --remove-broker 3");
+    assert_eq!(kinds(&last_of_rack["risks"]), ["rack_loss", "lost_coverage"]);
+
+    let text = desk.text("plan cluster.json --remove-broker 3");
+    assert_says(&text, &["Every replica in the input leaves broker 3", "RISK Losing rack"]);
+    assert_says(
+        &text,
+        &["less rack coverage for 4 partitions", "not writable without rack a 0 → 4"],
+    );
+    let ran = desk.run("plan cluster.json --replication-factor 2 --format reassignment").exits(0);
+    assert_says(&ran.stderr, &["risk: The replication factor falls for 4 partitions"]);
+}
+
+#[test]
+fn ignored_racks_are_still_measured_and_never_called_optimal() {
+    let desk = Desk::new(&cluster(&["a", "a", "b"], &[&[1, 2], &[2, 3], &[3, 1]]));
+    let text = desk.text("plan cluster.json --ignore-racks");
+    assert_says(&text, &["partitions badly spread 1 1 racks ignored"]);
+}
+
+#[test]
+fn the_frontier_shows_what_each_budget_buys() {
+    let desk = Desk::new(&expanded());
+    let report = desk.json("plan cluster.json --frontier");
+    let budgets = report["frontier"].as_array().unwrap().iter();
+    let copies: Vec<_> = budgets.map(|budget| &budget["buys"]["changes"]["copies"]).collect();
+    assert_eq!(copies, [1, 3, 6, 12]);
+    assert_says(
+        &desk.text("plan cluster.json --frontier"),
+        &["Now 10% 25% 50% 100%", "3 (30.0 GB)"],
+    );
+    let drain = desk.text("plan cluster.json --frontier --remove-broker 1");
+    assert_says(&drain, &["The request alone needs more than 50% of the copying"]);
+}
+
+#[test]
+fn a_plan_that_copies_nothing_pays_back_at_once() {
+    let desk = Desk::new(&two_racks());
+    let text = desk.text("plan cluster.json --cross-rack-price 0.02 --write-rate 12MB/s");
+    assert_says(&text, &["984.96 → 829.44 a month", "costs 0.00 once; payback: at once"]);
+}
+
+#[test]
+fn tiered_topics_are_marked() {
+    let mut cluster = expanded();
+    cluster["topics"] = json!([{"topic": "orders", "tiered": true}]);
+    let text = Desk::new(&cluster).text("plan cluster.json");
+    assert_says(&text, &["10.0 GB (tiered)", "Only the local bytes of tiered topics"]);
+}
+
+#[test]
+fn a_time_limit_gives_a_plan_marked_as_cut_short() {
+    let desk = Desk::new(&grown(12, 600));
+    assert_says(&desk.text("plan cluster.json --time-limit 0s --out out"), &["CUT SHORT"]);
+    assert_says(&desk.read("out/report.json"), &[r#""cut_short": true"#]);
+}
