@@ -1,10 +1,75 @@
 //! `rackplan status`.
 
-use super::Exit;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Exit, check::output};
+use crate::{
+    rollout::{Choices, Look, Overrides, Settings, State, Status},
+    source::Source,
+    units::{BytesPerSec, Fraction},
+    words::printable,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan status --bootstrap-server localhost:9092 --plan plan/
+  rackplan status topics.txt brokers.txt log-dirs.txt --plan plan/ --format json";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    /// The folder that `plan --out` wrote
+    #[arg(long, value_name = "DIR")]
+    plan: PathBuf,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Exit 3 unless the plan is done
+    #[arg(long)]
+    exit_code: bool,
+    /// Work out the time left for this throttle, in place of the plan's
+    #[arg(long, value_name = "RATE", value_parser = Settings::parse_rate)]
+    throttle: Option<BytesPerSec>,
+    /// Judge disk headroom by this fill limit, in place of the plan's
+    #[arg(long, value_name = "PERCENT")]
+    max_disk_fill: Option<Fraction>,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    source: Source,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
+    let cluster = args.source.load()?;
+    if args.choices.step.is_some() {
+        let look = Look {
+            bundle: &args.plan,
+            choices: &args.choices,
+            overrides,
+            read_configs: &|brokers, topics| args.source.own_configs(brokers, topics),
+            now: jiff::ZonedDateTime::now(),
+        };
+        let orders = look.orders(cluster)?;
+        output::print(|out| orders.iter().try_for_each(|order| writeln!(out, "{order}")))?;
+        return Ok(Exit::Done);
+    }
+    let status =
+        Status::new(&args.plan, cluster, args.source.bootstrap_server.is_some(), overrides)?;
+    let text = match args.format {
+        Format::Text => printable(&status.to_string()).into_owned(),
+        Format::Json => serde_json::to_string_pretty(&status)? + "\n",
+    };
+    output::print(|out| out.write_all(text.as_bytes()))?;
+    output::echo(None, "warning", &status.warnings);
+    Ok(output::exit(args.exit_code && status.state != State::Done))
 }

@@ -108,6 +108,7 @@ carry_out() {
   local words
   while IFS=$'\t' read -r -a words; do
     case ${words[0]:-} in
+      '') ;;
       say) say "${words[1]}" ;;
       wait) sleep "$poll" 9>&- ;;
       reassign) kafka "$reassign" --command-config "${words[@]:2}" \
@@ -115,7 +116,7 @@ carry_out() {
       configure) kafka "$configs" --command-config --alter "${words[@]:1}" || return ;;
       elect) kafka "$election" "$election_config" --election-type preferred \
         --path-to-json-file "$bundle/${words[1]}" || return ;;
-      report) "$rackplan" "${status[@]}" </dev/null || return ;;
+      report) "$rackplan" "${status[@]}" </dev/null || true ;;
       exit) exit "${words[1]}" ;;
       *) die "rackplan gave an instruction that this script does not know" ;;
     esac

@@ -55,6 +55,12 @@ pub fn total_seconds(batches: &[Vec<Load>], throttle: u64) -> Option<u64> {
     batches.iter().try_fold(0u64, |sum, b| Some(sum.saturating_add(batch_seconds(b, throttle)?)))
 }
 
+pub fn bytes_received(batches: &[Vec<Load>]) -> u64 {
+    let received =
+        batches.iter().flatten().filter(|load| load.at.direction == Direction::Receiving);
+    received.fold(0, |sum, load| sum.saturating_add(load.bytes))
+}
+
 /// Each partition's write rate: as measured, scaled to `total` if that is given too. A total alone
 /// is shared out by size, since under one retention time the two go together.
 pub fn write_rates(
@@ -95,7 +101,11 @@ impl<'a> Meter<'a> {
     }
 
     /// `to_copy` gives the bytes that a step still has to copy to one new replica.
-    pub fn loads(&mut self, batch: &[Step], to_copy: impl Fn(&Step, BrokerId) -> u64) -> Vec<Load> {
+    pub fn loads<'s>(
+        &mut self,
+        batch: impl IntoIterator<Item = &'s Step>,
+        to_copy: impl Fn(&Step, BrokerId) -> u64,
+    ) -> Vec<Load> {
         let brokers = &self.cluster.brokers;
         let mut sums = vec![[None; 2]; brokers.len()];
         let mut charge = |broker, direction: Direction, bytes: u64, writes: u64| {

@@ -4,21 +4,26 @@ mod advice;
 mod advisor;
 mod batches;
 mod disks;
+mod drive;
 mod files;
 mod load;
 mod record;
+mod saved;
 mod settings;
+mod status;
 mod steps;
 
-use std::{io, path::Path};
+use std::io;
 
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use drive::{Choices, Look, is_unfinished};
 pub use files::fingerprint;
 pub use settings::Settings;
+pub use status::{Overrides, State, Status};
 
 use self::{
     advisor::Advisor,
@@ -188,11 +193,6 @@ impl Rollout {
     pub fn reassignment_json(&self, cluster: &Cluster) -> Vec<u8> {
         KafkaJson::new(cluster).reassignment(targets(&self.changes)).to_vec()
     }
-}
-
-/// Whether `apply.sh` has begun something from this bundle that only the bundle can finish.
-pub fn is_unfinished(bundle: &Path) -> bool {
-    ["run/throttles-before.json", "run/undo"].iter().any(|path| bundle.join(path).exists())
 }
 
 impl Batch {

@@ -1,0 +1,56 @@
+//! What a run must wait for before its next batch or election.
+
+use super::position::{Position, Stage};
+use crate::{cluster::BrokerId, words};
+
+/// Sentences on what is offline, under-replicated or moving, beyond what the plan set out to repair.
+pub fn obstacles(position: &Position) -> Vec<String> {
+    let Position { plan, cluster, .. } = position;
+    let written_off =
+        |id: BrokerId| plan.record.broker(id).is_some_and(|b| b.leaving) && !position.is_up(id);
+    let (mut moving, mut offline, mut lagging) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, partition) in cluster.partitions.iter().enumerate() {
+        let planned = position.unfinished(index);
+        if planned.is_some_and(|(_, stage)| stage == Stage::Moving)
+            || cluster.topic_of(partition).deleting
+        {
+            continue;
+        }
+        let to_be_dropped = |id| planned.is_some_and(|(change, _)| !change.to.contains(&id));
+        let behind = |id| partition.is_lagging(id) || !position.is_up(id);
+        let replicas = || partition.replicas.iter().copied();
+        if partition.moving.is_some() {
+            moving.push(index);
+        } else if partition.leader == Some(None) {
+            if planned.is_some() || !replicas().all(written_off) {
+                offline.push(index);
+            }
+        } else if !cluster.topic_of(partition).constrained
+            // Observers, which only such topics have, are out of sync by design.
+            && replicas().any(|id| behind(id) && !to_be_dropped(id) && !written_off(id))
+        {
+            lagging.push(index);
+        }
+    }
+    // A lagging replica that a later step drops would be kept by this one, at an in-sync one's cost.
+    for &(step, stage) in position.next_batch().map_or(&[][..], |batch| &position.left[batch]) {
+        let partition = &cluster.partitions[step.partition];
+        let keeps_one =
+            step.to.iter().any(|&id| step.from.contains(&id) && partition.is_lagging(id));
+        if keeps_one && stage != Stage::Moving && partition.leader != Some(None) {
+            lagging.push(step.partition);
+        }
+    }
+    lagging.sort_unstable();
+    lagging.dedup();
+
+    let kinds =
+        [("Offline", offline), ("Under-replicated", lagging), ("Moving outside this plan", moving)];
+    let found = kinds.into_iter().filter(|(_, partitions)| !partitions.is_empty());
+    let name = |index| cluster.partition_name(index);
+    found
+        .map(|(kind, partitions)| {
+            format!("{kind}: {}.", words::list(partitions.into_iter().map(name)))
+        })
+        .collect()
+}

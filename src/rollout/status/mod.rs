@@ -1,0 +1,193 @@
+//! Holds a saved plan against the cluster: not started, moving, done or stale.
+
+mod drain;
+pub(super) mod health;
+pub(super) mod position;
+pub(super) mod staleness;
+
+use std::{fmt, path::Path};
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use self::{
+    drain::Drain,
+    position::{Position, Stage},
+    staleness::Staleness,
+};
+use super::{
+    advisor::{count_batches, span},
+    drive::RunFolder,
+    load,
+    saved::SavedPlan,
+};
+use crate::{
+    cluster::Cluster,
+    units::{Bytes, BytesPerSec, Fraction},
+    words,
+};
+
+/// What the operator may set differently from the plan.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overrides {
+    pub throttle: Option<BytesPerSec>,
+    pub max_disk_fill: Option<Fraction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    NotStarted,
+    /// Begun and not finished, whether or not something is being copied just now.
+    Moving,
+    Done,
+    Stale,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Status {
+    pub version: u32,
+    pub state: State,
+    /// Whether the rest describes an unfinished `apply.sh --rollback`, and not the plan itself.
+    pub rolling_back: bool,
+    pub batches: usize,
+    pub batches_done: usize,
+    pub partitions: usize,
+    pub partitions_done: usize,
+    pub partitions_moving: usize,
+    pub elections_left: usize,
+    /// `None` without sizes.
+    pub bytes_left: Option<u64>,
+    /// The throttle that `seconds_left` assumes.
+    pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// `None` without sizes, or if live writes use the whole throttle.
+    pub seconds_left: Option<u64>,
+    /// What has changed, as whole sentences.
+    pub stale: Vec<String>,
+    /// What holds up the next batch or election, as whole sentences.
+    pub unhealthy: Vec<String>,
+    /// The brokers that the plan empties.
+    pub drains: Vec<Drain>,
+    pub warnings: Vec<String>,
+}
+
+impl Status {
+    /// `live` says that `cluster` was read from its brokers just now.
+    pub fn new(
+        bundle: &Path,
+        mut cluster: Cluster,
+        live: bool,
+        overrides: Overrides,
+    ) -> Result<Self> {
+        let run = RunFolder::of(bundle);
+        let rolling_back = run.undo().exists();
+        let plan =
+            SavedPlan::read(&if rolling_back { run.undo() } else { bundle.into() }, &mut cluster)?;
+        let position = Position::new(&plan, &cluster);
+        let staleness =
+            Staleness::of(&position, overrides.max_disk_fill.unwrap_or(plan.record.max_disk_fill));
+        let (stale, elections_left) = (staleness.reasons(), position.elections_left().len());
+        let state = match position.next_batch() {
+            _ if !stale.is_empty() => State::Stale,
+            None if elections_left == 0 => State::Done,
+            _ if position.has_begun() => State::Moving,
+            _ => State::NotStarted,
+        };
+        let throttle =
+            overrides.throttle.or(run.throttle_in_use()).or(plan.record.throttle_bytes_per_sec);
+        let loads = position.loads();
+        let same_cluster = staleness::other_cluster(&position).is_none();
+        let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving && same_cluster);
+        let leaving = leaving.filter_map(|broker| cluster.broker(broker.id));
+
+        let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
+        warnings.extend(loose_ends(&position, &run));
+        Ok(Self {
+            version: 1,
+            state,
+            rolling_back,
+            batches: plan.batches.len(),
+            batches_done: position.batches_done(),
+            partitions: plan.changes.len() + plan.missing.len(),
+            partitions_done: position.finished(),
+            partitions_moving: position.steps_at(Stage::Moving).len(),
+            elections_left,
+            bytes_left: loads.as_deref().map(load::bytes_received),
+            throttle_bytes_per_sec: throttle,
+            seconds_left: loads
+                .and_then(|loads| load::total_seconds(&loads, throttle.unwrap_or_default().0)),
+            stale,
+            unhealthy: if same_cluster { health::obstacles(&position) } else { Vec::new() },
+            drains: leaving.map(|broker| Drain::of(broker, &cluster, live)).collect(),
+            warnings,
+        })
+    }
+
+    fn headline(&self) -> String {
+        let batches = format!("{} of {}", self.batches_done, count_batches(self.batches));
+        let partitions =
+            format!("{} of {}", self.partitions_done, words::count(self.partitions, "partition"));
+        let elections = words::count(self.elections_left, "leader election");
+        match self.state {
+            State::Stale => "Stale: the cluster has changed since the plan was made.".into(),
+            State::Done => format!("Done: {partitions} as planned."),
+            State::NotStarted => format!("Not started: {batches} finished, {elections} to come."),
+            State::Moving if self.batches_done == self.batches => {
+                format!("Moving: {batches} finished, {elections} to come.")
+            }
+            State::Moving => format!(
+                "Moving: {batches} and {partitions} finished, {} under way.",
+                self.partitions_moving
+            ),
+        }
+    }
+}
+
+/// What an operator would not guess from the state.
+fn loose_ends(position: &Position, run: &RunFolder) -> Vec<String> {
+    let Position { plan, cluster, .. } = position;
+    let mut warnings = Vec::new();
+    let cancelled = position.steps_at(Stage::Cancelled);
+    if !cancelled.is_empty() {
+        let names =
+            words::list(cancelled.iter().map(|step| cluster.partition_name(step.partition)));
+        warnings.push(format!("A cancelled move left the replicas of {names} in another order. apply.sh --abort restores it."));
+    }
+    if plan.elections.iter().any(|&index| cluster.partitions[index].leader.is_none()) {
+        warnings.push("This input shows no leaders, so the elections were NOT checked.".into());
+    }
+    if run.saved_throttles().exists() && position.steps_at(Stage::Moving).is_empty() {
+        warnings.push(
+            "apply.sh has not put the throttle settings back. If it is not running, run it again."
+                .into(),
+        );
+    }
+    warnings
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rolling_back {
+            writeln!(f, "The plan is being rolled back. What follows is about the rollback.")?;
+        }
+        writeln!(f, "{}", self.headline())?;
+        for reason in &self.stale {
+            writeln!(f, "- {reason}")?;
+        }
+        if self.state != State::Stale && self.batches_done < self.batches {
+            match (self.bytes_left.map(Bytes), self.throttle_bytes_per_sec, self.seconds_left) {
+                (_, None, _) => {}
+                (None, ..) => writeln!(f, "Without sizes, the time left is unknown.")?,
+                (Some(bytes), Some(rate), Some(seconds)) => {
+                    writeln!(f, "{bytes} left to copy: about {} at {rate}.", span(seconds))?
+                }
+                (Some(bytes), Some(rate), None) => {
+                    writeln!(f, "{bytes} left to copy, but live writes use all of {rate}.")?
+                }
+            }
+        }
+        let details = self.drains.iter().map(|drain| &drain.detail);
+        self.unhealthy.iter().chain(details).try_for_each(|line| writeln!(f, "{line}"))
+    }
+}

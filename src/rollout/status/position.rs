@@ -1,0 +1,191 @@
+//! How far a plan has run, judged from the replica lists alone.
+//!
+//! Nothing that a run writes down is needed, so a run may die at any point, and a plan that is
+//! applied by hand is followed just as well.
+
+use crate::{
+    cluster::{BrokerId, Cluster, Partition},
+    rollout::{
+        load::{self, Load, Meter},
+        saved::SavedPlan,
+        steps::{Step, without},
+    },
+};
+
+/// Where a partition stands. The number is the batch of its first unfinished step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    At(usize, Stage),
+    Finished,
+    /// On a list that the plan never gives it.
+    Elsewhere,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Pending,
+    /// Pending, but in the order that Kafka leaves when this step is cancelled.
+    Cancelled,
+    Moving,
+}
+
+pub struct Position<'a> {
+    pub plan: &'a SavedPlan,
+    pub cluster: &'a Cluster,
+    /// By change.
+    places: Vec<Place>,
+    /// By batch: its unfinished steps, less those of partitions that have left the plan's path.
+    pub left: Vec<Vec<(&'a Step, Stage)>>,
+}
+
+impl<'a> Position<'a> {
+    pub fn new(plan: &'a SavedPlan, cluster: &'a Cluster) -> Self {
+        let at_end = |change: &Step| {
+            let partition = &cluster.partitions[change.partition];
+            partition.moving.is_none() && partition.replicas == change.to
+        };
+        let place = |change| if at_end(change) { Place::Finished } else { Place::Elsewhere };
+        let mut places: Vec<_> = plan.changes.iter().map(place).collect();
+        let mut left = vec![Vec::new(); plan.batches.len()];
+        for (batch, steps) in plan.batches.iter().enumerate() {
+            for step in steps {
+                let place = &mut places[plan.change_index(step.partition).expect("it is planned")];
+                match place {
+                    Place::Finished => {}
+                    Place::At(..) => left[batch].push((step, Stage::Pending)),
+                    Place::Elsewhere => {
+                        if let Some(stage) = stage(step, &cluster.partitions[step.partition]) {
+                            *place = Place::At(batch, stage);
+                            left[batch].push((step, stage));
+                        }
+                    }
+                }
+            }
+        }
+        Self { plan, cluster, places, left }
+    }
+
+    /// Every unfinished step, in running order.
+    pub fn steps_left(&self) -> impl Iterator<Item = (&'a Step, Stage)> + Clone + '_ {
+        self.left.iter().flatten().copied()
+    }
+
+    pub fn steps_at(&self, wanted: Stage) -> Vec<&'a Step> {
+        self.steps_left().filter(|&(_, stage)| stage == wanted).map(|(step, _)| step).collect()
+    }
+
+    /// How many steps have not begun.
+    pub fn not_begun(&self) -> usize {
+        self.steps_left().filter(|&(_, stage)| stage != Stage::Moving).count()
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.not_begun() < self.plan.batches.iter().map(Vec::len).sum::<usize>()
+    }
+
+    pub fn next_batch(&self) -> Option<usize> {
+        self.left.iter().position(|steps| !steps.is_empty())
+    }
+
+    pub fn batches_done(&self) -> usize {
+        let is_done = |step: &Step| self.accounts_for(step.partition);
+        let batches = self.plan.batches.iter().zip(&self.left);
+        batches.filter(|(all, left)| left.is_empty() && all.iter().all(is_done)).count()
+    }
+
+    /// Whether the plan has this partition, and it is somewhere along the plan's path.
+    pub fn accounts_for(&self, partition: usize) -> bool {
+        self.plan
+            .change_index(partition)
+            .is_some_and(|index| self.places[index] != Place::Elsewhere)
+    }
+
+    pub fn finished(&self) -> usize {
+        self.places.iter().filter(|&&place| place == Place::Finished).count()
+    }
+
+    /// The planned changes whose partition something else has changed.
+    pub fn strayed(&self) -> impl Iterator<Item = &'a Step> + '_ {
+        let changes = self.plan.changes.iter().zip(&self.places);
+        changes.filter(|&(_, &place)| place == Place::Elsewhere).map(|(change, _)| change)
+    }
+
+    /// The planned change of a partition that is on its way, and the stage of its next step.
+    pub fn unfinished(&self, partition: usize) -> Option<(&'a Step, Stage)> {
+        let index = self.plan.change_index(partition)?;
+        match self.places[index] {
+            Place::At(_, stage) => Some((&self.plan.changes[index], stage)),
+            Place::Finished | Place::Elsewhere => None,
+        }
+    }
+
+    /// The plan's elections that are known not to have happened. One for a dead broker cannot.
+    pub fn elections_left(&self) -> Vec<usize> {
+        let is_left = |&index: &usize| {
+            let partition = &self.cluster.partitions[index];
+            let first =
+                self.unfinished(index).map_or(partition.replicas[0], |(change, _)| change.to[0]);
+            partition.leader.is_some_and(|leader| leader != Some(first)) && self.is_up(first)
+        };
+        self.plan.elections.iter().copied().filter(is_left).collect()
+    }
+
+    pub fn is_up(&self, broker: BrokerId) -> bool {
+        self.cluster.broker(broker).is_some_and(|broker| broker.state.is_up())
+    }
+
+    /// How much of a partition of `size` a new replica still lacks.
+    pub fn to_copy(&self, step: &Step, receiver: BrokerId, size: u64) -> u64 {
+        let moving = self.cluster.partitions[step.partition].moving.iter();
+        let copied = moving.flat_map(|m| &m.copied_bytes).find(|(broker, _)| *broker == receiver);
+        size.saturating_sub(copied.map_or(0, |&(_, bytes)| bytes))
+    }
+
+    /// The loads of each unfinished batch, from today's sizes. `None` without sizes.
+    pub fn loads(&self) -> Option<Vec<Vec<Load>>> {
+        let sizes = self.cluster.sizes()?;
+        let total =
+            self.plan.record.write_bytes_per_sec.filter(|_| !self.cluster.has_write_rates());
+        let writes = load::write_rates(self.cluster, Some(&sizes), total);
+        let positions = self.cluster.broker_positions();
+        let mut meter = Meter::new(self.cluster, &positions, writes.as_deref());
+        let to_copy = |step: &Step, receiver| self.to_copy(step, receiver, sizes[step.partition]);
+        let batches = self.left.iter().filter(|steps| !steps.is_empty());
+        Some(
+            batches
+                .map(|steps| meter.loads(steps.iter().map(|&(step, _)| step), to_copy))
+                .collect(),
+        )
+    }
+}
+
+/// The stage of `step`, if that is where the partition is.
+fn stage(step: &Step, partition: &Partition) -> Option<Stage> {
+    let list = partition.replicas.as_slice();
+    // During a move Kafka lists the target and then what is being removed; a cancel leaves that
+    // list less the new replicas.
+    let is_then_dropped = |head: &[BrokerId]| {
+        list.strip_prefix(head).is_some_and(|tail| {
+            tail.len() == step.dropped().count() && without(tail, &step.from).next().is_none()
+        })
+    };
+    let reorders_only = !step.copies() && step.from.len() == step.to.len();
+    if let Some(moving) = &partition.moving {
+        let same_additions = moving.adding.len() == step.added().count()
+            && step.added().all(|broker| moving.adding.contains(&broker));
+        let ours = same_additions && partition.target() == step.to && is_then_dropped(&step.to);
+        return ours.then_some(Stage::Moving);
+    }
+    let kept: Vec<_> =
+        step.to.iter().copied().filter(|broker| step.from.contains(broker)).collect();
+    if list == step.from.as_slice() {
+        Some(Stage::Pending)
+    } else if !reorders_only && is_then_dropped(&kept) {
+        Some(Stage::Cancelled)
+    } else if list.len() > step.to.len() && is_then_dropped(&step.to) {
+        // Older tools, and a broker that lags its controller, do not mark a move.
+        Some(Stage::Moving)
+    } else {
+        None
+    }
+}
