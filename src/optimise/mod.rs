@@ -21,6 +21,8 @@ mod ration;
 mod stages;
 mod standing;
 mod swaps;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use itertools::Itertools;
@@ -34,13 +36,15 @@ pub use watch::{Control, Watch};
 
 /// How many partitions may be planned again, in all, to make sure that a plan has settled.
 const SETTLING_WORK: usize = 60_000;
-const SETTLING_ROUNDS: usize = 6;
+const SETTLING_ROUNDS: usize = 12;
 
 #[derive(Debug)]
 pub struct Optimised {
     pub lists: Vec<List>,
     pub scores: Scores,
     pub bounds: Scores,
+    /// False if planning again after this plan has run might still find more.
+    pub has_settled: bool,
 }
 
 /// Why there is no plan.
@@ -102,7 +106,7 @@ struct Search<'a> {
 pub fn optimise(problem: &Problem, watch: &Watch) -> Result<Optimised, Impossible> {
     let mut search = Search::new(problem, watch)?;
     search.run();
-    search.settle();
+    let has_settled = search.settle();
     search.bounds.assess(&search.best, problem.goals(), true);
     let Candidate { lists, standing, loads, .. } = search.best;
     if standing.overfill > 0 {
@@ -115,7 +119,7 @@ pub fn optimise(problem: &Problem, watch: &Watch) -> Result<Optimised, Impossibl
     } else if standing.misled > 0 {
         return Err(Impossible::Demotion);
     }
-    Ok(Optimised { lists, scores: standing.scores, bounds: search.bounds.floor })
+    Ok(Optimised { lists, scores: standing.scores, bounds: search.bounds.floor, has_settled })
 }
 
 /// Today's lists with the best leaders for the goals above `topics`.
@@ -148,6 +152,12 @@ impl<'a> Search<'a> {
     }
 
     fn run(&mut self) {
+        self.build();
+        self.watch.stage("Proving the plan", 0.8);
+        self.close_gaps();
+    }
+
+    fn build(&mut self) {
         let (problem, watch) = (self.problem, self.watch);
         if problem.has_budget() {
             let unlimited = Problem {
@@ -169,8 +179,6 @@ impl<'a> Search<'a> {
         }
         watch.stage("Mending loads", 0.75);
         self.mend();
-        watch.stage("Proving the plan", 0.8);
-        self.close_gaps();
     }
 
     fn place(&mut self) {
@@ -230,9 +238,9 @@ impl<'a> Search<'a> {
 
     /// Planning again from a plan that is not proven may find more. Doing so now means that the
     /// operator who plans again after running it finds nothing.
-    fn settle(&mut self) {
+    fn settle(&mut self) -> bool {
         let problem = self.problem;
-        for _ in 0..(SETTLING_WORK / problem.partitions.len().max(1)).min(SETTLING_ROUNDS) {
+        for _ in 0..(SETTLING_WORK / problem.partitions.len().max(1)).clamp(1, SETTLING_ROUNDS) {
             let is_proven = problem
                 .above(Goal::Moves)
                 .iter()
@@ -242,7 +250,7 @@ impl<'a> Search<'a> {
                 || !self.best.standing.is_allowed(problem)
                 || self.watch.should_stop()
             {
-                return;
+                return true;
             }
             self.watch.stage("Checking that the plan has settled", 0.9);
             let applied = |(freedom, list): (&Freedom, &List)| Freedom {
@@ -252,13 +260,14 @@ impl<'a> Search<'a> {
             };
             let partitions = problem.partitions.iter().zip(&self.best.lists).map(applied).collect();
             let after = Problem { partitions, dictated_moves: 0, ..problem.clone() };
-            let Ok(mut again) = Search::new(&after, self.watch) else { return };
+            let Ok(mut again) = Search::new(&after, self.watch) else { return true };
             again.run();
             let found = again.best.lists;
             if !(self.offer(found.clone()) | self.offer_with_leaders(found)) {
-                return;
+                return true;
             }
         }
+        false
     }
 
     fn offer(&mut self, lists: Vec<List>) -> bool {

@@ -53,6 +53,11 @@ impl Freedom {
         self.holders.iter().any(|&holder| holder == broker)
     }
 
+    #[inline]
+    pub fn is_pinned(&self) -> bool {
+        self.leader_fixed && self.is_rigid()
+    }
+
     /// Whether only one set of brokers is possible.
     #[inline]
     pub fn is_rigid(&self) -> bool {

@@ -43,7 +43,7 @@ impl<'a, 'b> Swaps<'a, 'b> {
         let mut held = vec![Vec::new(); problem.brokers()];
         for (partition, (list, freedom)) in ledger.lists.iter().zip(&problem.partitions).enumerate()
         {
-            if !(freedom.is_rigid() && freedom.leader_fixed) {
+            if !freedom.is_pinned() {
                 list.iter().for_each(|&broker| held[usize::from(broker)].push(partition as u32));
             }
         }

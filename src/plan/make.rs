@@ -1,25 +1,23 @@
 //! From a cluster and a request to a verified plan.
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
 
 use super::{
     Control, FrontierPoint, GoalOutcome, Plan, ReorderOnly,
     changes::{Motives, ordered},
+    question::Question,
     safety,
-    scope::Scope,
 };
 use crate::{
     cluster::{Assignment, Cluster, Replicas},
-    goals::Yardstick,
-    optimise::{
-        self, Watch,
-        problem::{Broker, Copying, List, Problem},
-    },
+    optimise::{self, Watch, problem::Problem},
     request::Request,
     units::Bytes,
     verify, words,
 };
+
+const UNSETTLED: &str = "The search was still gaining when it reached its work limit, so planning \
+    again after this plan has run may find a little more.";
 
 /// Finds and verifies the best plan. `cluster` has been through [`Request::prepare`].
 pub fn make(cluster: &Cluster, request: &Request, control: &Control) -> Result<Plan> {
@@ -59,33 +57,25 @@ pub fn frontier(
 
 /// The inner error says that the limits allow no plan; the outer one is anything else.
 fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
-    safety::refuse_unknown_racks(cluster, request)?;
-    let mut warnings = safety::notices(cluster, request);
-    safety::check_request(cluster, request, &mut warnings)?;
-    let positions = cluster.broker_positions();
+    let mut question = Question::new(cluster, request)?;
+    let partitions = std::mem::take(&mut question.scope.partitions);
+    let problem = question.problem(partitions);
+    let Question { before, scope, yardstick, .. } = &question;
     let today = cluster.assignment();
-    let before: Vec<List> = today
-        .iter()
-        .map(|list| list.iter().map(|&id| positions.of(id) as Broker).collect())
-        .collect();
-    let held = cluster.sizes().map(|sizes| bytes_held(cluster, &before, &sizes));
-    let receives = safety::receivers(cluster, request, held.as_deref(), &mut warnings)?;
-    let mut scope = Scope::new(cluster, request, receives);
-    let yardstick =
-        Yardstick::new(cluster, request, scope.partitions.iter().map(|freedom| freedom.rf.into()));
-    let (problem, dictated) = pose(cluster, request, &yardstick, &mut scope, held.as_deref());
 
     let watch = Watch::new(control);
     let optimised = match optimise::optimise(&problem, &watch) {
         Ok(optimised) => optimised,
-        Err(impossible) => return Ok(Err(safety::explain(cluster, request, impossible, dictated))),
+        Err(impossible) => {
+            return Ok(Err(safety::explain(cluster, request, impossible, question.dictated().0)));
+        }
     };
     let cut_short = watch.has_stopped();
 
     watch.stage("Verifying the plan", 0.95);
     let scores_before = yardstick.score(cluster, &today);
     let motives =
-        Motives::new(&problem, [&before, &optimised.lists], [scores_before, optimised.scores]);
+        Motives::new(&problem, [before, &optimised.lists], [scores_before, optimised.scores]);
     let mut after: Assignment = today;
     let mut changes = Vec::new();
     for (partition, chosen) in optimised
@@ -99,7 +89,7 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         let list = ordered(scope.replaced.get(&partition).unwrap_or(&after[partition]), &ids);
         if list != after[partition] {
             after[partition] = list;
-            changes.push(motives.change(&scope, partition, &before[partition], chosen));
+            changes.push(motives.change(scope, partition, &before[partition], chosen));
         }
     }
     let outcome = |&name: &_| {
@@ -113,8 +103,11 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         .any(|(partition, list)| problem.new_replicas(partition, list) > 0);
     let could_reorder = request.leaving().next().is_none() && request.replication_factor.is_none();
     let reorder_only = (copies && could_reorder).then(|| reorder_only(&problem, &watch)).flatten();
-    drop(problem);
+    let Question { mut scope, yardstick, mut warnings, .. } = question;
     warnings.append(&mut scope.warnings);
+    if !optimised.has_settled {
+        warnings.push(UNSETTLED.to_owned());
+    }
     scope.unmet.extend(safety::strays_left_behind(cluster, request));
     let goals = yardstick.goals.iter().map(outcome).collect();
     let plan = Plan {
@@ -136,63 +129,6 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         words::list(&violations)
     );
     Ok(Ok(plan))
-}
-
-fn bytes_held(cluster: &Cluster, lists: &[List], sizes: &[u64]) -> Vec<u64> {
-    let mut held = vec![0; cluster.brokers.len()];
-    for (list, size) in lists.iter().zip(sizes) {
-        list.iter().for_each(|&broker| held[usize::from(broker)] += size);
-    }
-    held
-}
-
-/// The optimiser's problem, and the copies that `--replace-broker` dictates.
-fn pose<'a>(
-    cluster: &Cluster,
-    request: &Request,
-    yardstick: &'a Yardstick,
-    scope: &mut Scope,
-    held: Option<&[u64]>,
-) -> (Problem<'a>, Copying) {
-    let (mut dictated, mut dictated_moves) = (Copying::default(), 0);
-    for (&partition, list) in &scope.replaced {
-        let added = list
-            .iter()
-            .filter(|broker| !cluster.partitions[partition].replicas.contains(broker))
-            .count() as i64;
-        dictated.replicas += added;
-        dictated.bytes +=
-            added * yardstick.sizes.as_ref().map_or(0, |sizes| sizes[partition] as i64);
-        dictated_moves += added * yardstick.copy_cost(partition);
-    }
-    let left = |budget: Option<u64>, spent: i64| {
-        budget.and_then(|most| i64::try_from(most).ok()).map_or(i64::MAX, |most| most - spent)
-    };
-    let disk_limit = |(index, broker)| Some(request.disk_limit(broker)?.max(held?[index]) as i64);
-    let lengths = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).map(<[_]>::len);
-    let ends = std::iter::once(0).chain(lengths.scan(0, |end, length| {
-        *end += length;
-        Some(*end)
-    }));
-    let longest = scope.partitions.iter().map(|freedom| freedom.rf).max().unwrap_or(0);
-    let problem = Problem {
-        yardstick,
-        partitions: std::mem::take(&mut scope.partitions),
-        topics: ends.tuple_windows().map(|(start, end)| start..end).collect(),
-        receives: scope.receives.clone(),
-        leads: scope.leads.clone(),
-        least_crowding: (0..=longest).map(|rf| yardstick.racks.least_crowding(rf.into())).collect(),
-        disk_limits: cluster.brokers.iter().enumerate().map(disk_limit).collect(),
-        dictated_moves,
-        budget: Copying {
-            replicas: left(request.max_moves, dictated.replicas),
-            bytes: left(request.max_bytes.map(|bytes| bytes.0), dictated.bytes),
-        },
-        repeatable: !request.is_targeted()
-            && request.max_moves.is_none()
-            && request.max_bytes.is_none(),
-    };
-    (problem, dictated)
 }
 
 fn reorder_only(problem: &Problem, watch: &Watch) -> Option<ReorderOnly> {

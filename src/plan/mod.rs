@@ -2,6 +2,7 @@
 
 mod changes;
 mod make;
+pub mod question;
 mod safety;
 mod scope;
 

@@ -78,8 +78,8 @@ struct Rules<'a> {
 }
 
 impl Scope {
-    /// `receives` says, by broker, who may get new replicas.
-    pub fn new(cluster: &Cluster, request: &Request, receives: Vec<bool>) -> Self {
+    /// `today` has each partition's list. `receives` says, by broker, who may get new replicas.
+    pub fn new(cluster: &Cluster, request: &Request, today: &[List], receives: Vec<bool>) -> Self {
         let leaving =
             cluster.brokers.iter().map(|broker| request.is_leaving(broker.id)).collect_vec();
         let leads = cluster.brokers.iter().map(|broker| !request.demotes(broker)).collect_vec();
@@ -107,8 +107,7 @@ impl Scope {
         // Keyed by whether the request goes unmet, and why.
         let mut stuck = BTreeMap::<(bool, Pin), Vec<usize>>::new();
         for (index, partition) in cluster.partitions.iter().enumerate() {
-            let before: List =
-                partition.target().iter().map(|&id| rules.positions.of(id) as Broker).collect();
+            let before = List::from_slice(&today[index]);
             let is_selected = selected[partition.topic as usize];
             let rf = request
                 .replication_factor

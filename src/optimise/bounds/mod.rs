@@ -67,7 +67,9 @@ impl<'a> Bounds<'a> {
 
     /// The caps that `known` gives on the goals above `goal`.
     pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<(Goal, i64)> {
-        let above = self.problem.above(goal);
+        // A plan that breaks a limit says nothing about the best plan that does not.
+        let above =
+            if known.standing.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
         let proven =
             above.iter().take_while(|&&goal| known.best_value(goal) <= self.floor[goal]).count();
         let capped = above.iter().take(proven + 1);

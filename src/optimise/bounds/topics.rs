@@ -24,9 +24,7 @@ pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
         let costs: i64 = topic_costs(problem, &lists[topic.clone()], &mut scratch).iter().sum();
         let one_each =
             least_steep * partitions.iter().map(|freedom| i64::from(freedom.rf) + 1).sum::<i64>();
-        if costs == one_each
-            || partitions.iter().all(|freedom| freedom.is_rigid() && freedom.leader_fixed)
-        {
+        if costs == one_each || partitions.iter().all(|freedom| freedom.is_pinned()) {
             total += costs;
             continue;
         }

@@ -12,7 +12,8 @@ use itertools::Itertools;
 
 use super::{Search, problem::Broker};
 use crate::goals::Goal;
-use model::{Model, Part, gcd};
+pub use model::Part;
+use model::{Model, gcd};
 
 /// The most partition and broker pairs in a model of the whole cluster: for any goal, and for the
 /// goals above `topics`, whose relaxations are much tighter.
@@ -29,12 +30,7 @@ const NEIGHBOURHOOD_PARTITIONS: usize = 40;
 impl Search<'_> {
     pub(super) fn close_gaps(&mut self) {
         let problem = self.problem;
-        let is_open =
-            |&p: &usize| !(problem.partitions[p].is_rigid() && problem.partitions[p].leader_fixed);
-        let whole = Part {
-            partitions: (0..problem.partitions.len()).filter(is_open).collect(),
-            brokers: problem.receivers().collect(),
-        };
+        let whole = Part::whole(problem);
         let seats = |&p: &usize| {
             let freedom = &problem.partitions[p];
             if freedom.may_add {
@@ -81,11 +77,10 @@ impl Search<'_> {
         is_open && !self.watch.should_stop()
     }
 
-    fn improve(&mut self, goal: Goal, part: &Part, seats: usize, is_whole: bool) {
+    pub(super) fn improve(&mut self, goal: Goal, part: &Part, seats: usize, is_whole: bool) {
         let (problem, known, watch) = (self.problem, &self.best, self.watch);
-        // A plan that breaks a limit says nothing about the best plan that does not.
         let above = if known.standing.is_allowed(problem) { problem.above(goal) } else { &[] };
-        let caps = self.bounds.caps(known, goal).into_iter().take(above.len()).collect_vec();
+        let caps = self.bounds.caps(known, goal);
         let mut model = Model::new(problem, known, self.bounds.shapes(&caps), part);
         for &higher in above {
             let room = problem.yardstick.tie(higher, known.best_value(higher))

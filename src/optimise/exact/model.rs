@@ -27,6 +27,13 @@ pub struct Part {
     pub brokers: Vec<Broker>,
 }
 
+impl Part {
+    pub fn whole(problem: &Problem) -> Self {
+        let open = problem.partitions.iter().positions(|freedom| !freedom.is_pinned());
+        Self { partitions: open.collect(), brokers: problem.receivers().collect() }
+    }
+}
+
 /// One partition on one broker.
 struct Seat {
     partition: usize,

@@ -7,7 +7,9 @@
 //!
 //! Because this stage is exact and runs last, planning again after a plan has run finds nothing.
 
+mod paths;
 mod solve;
+mod steps;
 mod tree;
 pub mod wider;
 

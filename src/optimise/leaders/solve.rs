@@ -3,38 +3,24 @@
 //! Every choice and every arc's flow is always the cheapest at the current prices; what is wrong
 //! shows as an excess on some nodes and a shortage on others. Units move along *tight* steps (those
 //! whose cost the prices give back exactly) from excess to shortage. When no shortage can be
-//! reached, prices rise on all that can. With no excess left, the flow is optimal.
+//! reached, prices fall on all that could reach one. With no excess left, the flow is optimal.
 //!
-//! Convex costs can need one price rise for each unit. So when rises pile up, costs are rounded
+//! Convex costs can need one price change for each unit. So when changes pile up, costs are rounded
 //! coarsely, and then refined one bit at a time.
 
-use super::tree::{Ballot, Node, ROOT, Scope, Tree};
+use super::{
+    steps::Step,
+    tree::{Ballot, ROOT, Scope, Tree},
+};
 use crate::optimise::Watch;
 
-const RISES_BEFORE_COARSENING: usize = 24;
+const REPRICINGS_BEFORE_COARSENING: usize = 24;
 const COARSENING_BITS: u32 = 3;
-
-/// A way for one unit to leave a node.
-#[derive(Clone, Copy)]
-enum Step {
-    Up,
-    /// Back down to a child.
-    Down,
-    /// A partition switches to the choice with this index.
-    Switch(u32),
-}
-
-enum Reach {
-    /// A shortage is at or before this label.
-    Shortage(u32),
-    /// The least slack of a step out of the labelled nodes.
-    Closed(i64),
-}
 
 impl Tree<'_> {
     pub(super) fn solve(&mut self, scope: &Scope, watch: &Watch) {
         self.conform(scope);
-        while !self.clear_excess(scope, RISES_BEFORE_COARSENING, watch) {
+        while !self.clear_excess(scope, REPRICINGS_BEFORE_COARSENING, watch) {
             self.rescale(scope, self.coarseness + COARSENING_BITS);
         }
         while self.coarseness > 0 {
@@ -49,17 +35,6 @@ impl Tree<'_> {
         }
         self.coarseness = coarseness;
         self.conform(scope);
-    }
-
-    #[inline]
-    fn parent(&self, scope: &Scope, node: usize) -> usize {
-        if scope.is_topic { ROOT } else { self.nodes[node].parent as usize }
-    }
-
-    #[inline]
-    fn paid(&self, choice: u32) -> i64 {
-        let choice = self.choices[choice as usize];
-        (choice.cost >> self.coarseness) + self.nodes[choice.leaf as usize].price
     }
 
     /// Makes every choice and flow the cheapest at today's prices, with as little change as can be.
@@ -89,71 +64,8 @@ impl Tree<'_> {
         }
     }
 
-    #[inline]
-    fn take(&mut self, from: usize, to: usize, step: Step) {
-        match step {
-            Step::Up => self.nodes[from].flow += 1,
-            Step::Down => self.nodes[to].flow -= 1,
-            Step::Switch(choice) => {
-                self.ballots[self.choices[choice as usize].ballot as usize].chosen = choice
-            }
-        }
-        self.nodes[from].excess -= 1;
-        self.nodes[to].excess += 1;
-    }
-
-    /// The slack of changing the flow from `child` to `parent` by 1 or -1, if its limits allow that.
-    #[inline]
-    fn arc_slack(&self, child: usize, parent: usize, change: i32) -> Option<i64> {
-        let Node { flow, least, most, price, .. } = self.nodes[child];
-        (least..=most).contains(&(flow + change)).then(|| {
-            let unit = flow.min(flow + change).into();
-            let cost = self.curve(child).map_or(0, |curve| curve.marginal(unit) >> self.coarseness);
-            i64::from(change) * (cost + self.nodes[parent].price - price)
-        })
-    }
-
-    /// Positions for [`Self::steps`]: the node's inbound entries, then one for the arc above it.
-    #[inline]
-    fn positions(&self, scope: &Scope, node: usize) -> std::ops::Range<u32> {
-        match node {
-            ROOT if scope.is_topic => scope.nodes.start as u32..scope.nodes.end as u32,
-            _ => self.nodes[node].first..self.nodes[node].end + u32::from(node != ROOT),
-        }
-    }
-
-    /// Offers `visit` each step at one position, with its far end and slack, until it accepts one.
-    #[inline]
-    fn steps(
-        &self,
-        scope: &Scope,
-        node: usize,
-        position: u32,
-        mut visit: impl FnMut(usize, i64) -> bool,
-    ) -> Option<(usize, Step)> {
-        let is_topic_root = node == ROOT && scope.is_topic;
-        if !is_topic_root && position == self.nodes[node].end {
-            let parent = self.parent(scope, node);
-            return visit(parent, self.arc_slack(node, parent, 1)?).then_some((parent, Step::Up));
-        }
-        let entry = if is_topic_root { position } else { self.inbound[position as usize] };
-        if node == ROOT || self.has_slots() != self.is_slot(node) {
-            let child = entry as usize;
-            return visit(child, self.arc_slack(child, node, -1)?).then_some((child, Step::Down));
-        }
-        let ballot = self.ballots[self.choices[entry as usize].ballot as usize];
-        if ballot.chosen != entry {
-            return None;
-        }
-        let paid = self.paid(entry);
-        (ballot.first..ballot.end).filter(|&other| other != entry).find_map(|other| {
-            let leaf = self.choices[other as usize].leaf as usize;
-            visit(leaf, self.paid(other) - paid).then_some((leaf, Step::Switch(other)))
-        })
-    }
-
-    /// Returns false if `rises` price rises were not enough.
-    fn clear_excess(&mut self, scope: &Scope, mut rises: usize, watch: &Watch) -> bool {
+    /// Returns false if so many `repricings` were not enough.
+    fn clear_excess(&mut self, scope: &Scope, mut repricings: usize, watch: &Watch) -> bool {
         let mut sources: Vec<usize> = Vec::new();
         let mut is_fresh = true;
         loop {
@@ -168,21 +80,15 @@ impl Tree<'_> {
             if sources.is_empty() || watch.should_stop() {
                 return true;
             }
-            match self.label(scope, &sources) {
-                Reach::Shortage(deepest) => {
-                    for &source in &sources {
-                        while self.nodes[source].excess > 0 && self.send(scope, source, deepest) {}
-                    }
+            if self.label(scope, &sources) {
+                for &source in &sources {
+                    while self.nodes[source].excess > 0 && self.send(scope, source) {}
                 }
-                Reach::Closed(_) if rises == 0 => return false,
-                Reach::Closed(slack) => {
-                    assert!(
-                        slack < i64::MAX,
-                        "the last goal's flow still fits, so a way out exists"
-                    );
-                    self.queue.iter().for_each(|&node| self.nodes[node as usize].price += slack);
-                    (rises, is_fresh) = (rises - 1, true);
-                }
+            } else if repricings == 0 {
+                return false;
+            } else {
+                self.cheapen_labelled(scope);
+                (repricings, is_fresh) = (repricings - 1, true);
             }
         }
     }
@@ -190,7 +96,7 @@ impl Tree<'_> {
     /// Does the bulk of the work in passes that read memory in order: a partition switches whenever
     /// that is tight and takes a unit to a broker with less excess.
     fn diffuse(&mut self, scope: &Scope) {
-        let through_slots = self.has_slots() && !scope.is_topic;
+        let through_slots = self.spans_topics(scope);
         let tops = if through_slots { 1..1 + self.problem.brokers() } else { scope.nodes.clone() };
         let worthwhile = 4 + scope.ballots.len() as i32 / 2000;
         while self.nodes[tops.clone()].iter().map(|node| node.excess.max(0)).sum::<i32>()
@@ -228,102 +134,6 @@ impl Tree<'_> {
             self.take(to, to_top, Step::Up);
         }
         self.take(from, to, Step::Switch(other));
-        true
-    }
-
-    /// Labels nodes by their distance in tight steps from the sources, and leaves them in the queue.
-    fn label(&mut self, scope: &Scope, sources: &[usize]) -> Reach {
-        let base = self.last_label + 1;
-        let mut queue = std::mem::take(&mut self.queue);
-        queue.clear();
-        let mut unplaced = 0;
-        for &source in sources {
-            (self.nodes[source].label, self.nodes[source].cursor) =
-                (base, self.positions(scope, source).start);
-            unplaced += self.nodes[source].excess;
-            queue.push(source as u32);
-        }
-        self.last_label = base;
-        let (mut next, mut enough, mut deepest) = (0, usize::MAX, None);
-        let mut found = smallvec::SmallVec::<[usize; 32]>::new();
-        while next < queue.len().min(enough) && unplaced > 0 {
-            let node = queue[next] as usize;
-            next += 1;
-            let label = self.nodes[node].label + 1;
-            for position in self.positions(scope, node) {
-                self.steps(scope, node, position, |to, slack| {
-                    if slack == 0 && self.nodes[to].label < base {
-                        found.push(to);
-                    }
-                    false
-                });
-            }
-            for to in found.drain(..) {
-                if self.nodes[to].label >= base {
-                    continue;
-                }
-                (self.nodes[to].label, self.nodes[to].cursor) =
-                    (label, self.positions(scope, to).start);
-                self.last_label = label;
-                queue.push(to as u32);
-                if self.nodes[to].excess < 0 {
-                    unplaced += self.nodes[to].excess;
-                    // Looking as far again finds more shortages for little more than this one cost.
-                    enough = enough.min(2 * queue.len() + 64);
-                    deepest = Some(label);
-                }
-            }
-        }
-        self.queue = queue;
-        deepest.map_or_else(|| Reach::Closed(self.least_slack_out(scope, base)), Reach::Shortage)
-    }
-
-    fn least_slack_out(&self, scope: &Scope, base: u32) -> i64 {
-        let mut least = i64::MAX;
-        for node in self.queue.iter().map(|&node| node as usize) {
-            for position in self.positions(scope, node) {
-                self.steps(scope, node, position, |to, slack| {
-                    if self.nodes[to].label < base {
-                        least = least.min(slack);
-                    }
-                    false
-                });
-            }
-            // Slacks are whole numbers, so nothing can beat 1.
-            if least == 1 {
-                break;
-            }
-        }
-        least
-    }
-
-    /// Moves one unit from `source` down the labels to a shortage. Paths can be as long as a topic,
-    /// so this keeps its own stack.
-    fn send(&mut self, scope: &Scope, source: usize, deepest: u32) -> bool {
-        let mut path = smallvec::SmallVec::<[(usize, Step); 16]>::new();
-        let mut node = source;
-        while self.nodes[node].excess >= 0 {
-            let next = self.nodes[node].label + 1;
-            let end = if next > deepest { 0 } else { self.positions(scope, node).end };
-            let mut onward = None;
-            while onward.is_none() && self.nodes[node].cursor < end {
-                let leads_on = |to: usize, slack| slack == 0 && self.nodes[to].label == next;
-                onward = self.steps(scope, node, self.nodes[node].cursor, leads_on);
-                self.nodes[node].cursor += u32::from(onward.is_none());
-            }
-            if let Some((to, step)) = onward {
-                path.push((node, step));
-                node = to;
-            } else {
-                self.nodes[node].label = 0;
-                let Some((back, _)) = path.pop() else { return false };
-                node = back;
-            }
-        }
-        for (from, step) in path.into_iter().rev() {
-            self.take(from, node, step);
-            node = from;
-        }
         true
     }
 }

@@ -23,11 +23,12 @@ pub struct Node {
     pub least: i32,
     pub most: i32,
     pub parent: u32,
-    /// Steps from an excess in the current search; older searches left lower numbers.
+    /// Lower is nearer to a shortage.
     pub label: u32,
-    /// Its part of [`Tree::inbound`], and how far the current search has read.
+    /// Its part of [`Tree::inbound`].
     pub first: u32,
     pub end: u32,
+    /// How many of its ways out the current round has ruled out.
     pub cursor: u32,
 }
 
@@ -69,17 +70,20 @@ pub struct Tree<'a> {
     pub nodes: Vec<Node>,
     pub choices: Vec<Choice>,
     pub ballots: Vec<Ballot>,
-    /// For a leaf, the choices that name it; for any other node, its children.
+    /// The choices that name each leaf.
     pub inbound: Vec<u32>,
     /// By partition: its leader, once it has no ballot.
     settled: Vec<Broker>,
     /// Each topic's slots. Empty while the brokers are the leaves.
-    slots: Vec<Range<usize>>,
+    pub slots: Vec<Range<usize>>,
     pub curved: Curved,
     broker_curves: Vec<Curve>,
     /// Costs are divided by two to this power while a solution is still far away.
     pub coarseness: u32,
-    pub last_label: u32,
+    /// By broker node: its slots that led nearer to a shortage when they were labelled.
+    pub exits: Vec<Vec<u32>>,
+    /// The topic that labelling reads next.
+    pub next_topic: usize,
     pub queue: Vec<u32>,
 }
 
@@ -98,7 +102,8 @@ impl<'a> Tree<'a> {
             curved: Curved::None,
             broker_curves: problem.leader_curves(),
             coarseness: 0,
-            last_label: 0,
+            exits: vec![Vec::new(); 1 + problem.brokers()],
+            next_topic: 0,
             queue: Vec::new(),
         };
         let mut brokers = Vec::new();
@@ -330,29 +335,16 @@ impl<'a> Tree<'a> {
     fn index_inbound(&mut self) {
         self.nodes.iter_mut().for_each(|node| node.end = 0);
         self.choices.iter().for_each(|choice| self.nodes[choice.leaf as usize].end += 1);
-        for node in 1..self.nodes.len() {
-            let parent = self.nodes[node].parent as usize;
-            self.nodes[parent].end += u32::from(self.nodes[node].least < self.nodes[node].most);
-        }
         let mut total = 0;
         for node in &mut self.nodes {
             (node.first, total) = (total, total + node.end);
             node.end = node.first;
         }
         self.inbound.resize(total as usize, 0);
-        let mut append = |nodes: &mut [Node], node: u32, entry: usize| {
-            let end = &mut nodes[node as usize].end;
-            self.inbound[*end as usize] = entry as u32;
-            *end += 1;
-        };
         for (index, choice) in self.choices.iter().enumerate() {
-            append(&mut self.nodes, choice.leaf, index);
-        }
-        for index in 1..self.nodes.len() {
-            let Node { parent, least, most, .. } = self.nodes[index];
-            if least < most {
-                append(&mut self.nodes, parent, index);
-            }
+            let end = &mut self.nodes[choice.leaf as usize].end;
+            self.inbound[*end as usize] = index as u32;
+            *end += 1;
         }
     }
 }

@@ -28,6 +28,7 @@ const AVOID_COPY: f32 = 0.2;
 
 /// How many runs of receivers one replica looks at.
 const RUNS_SEEN: usize = 12;
+const SIBLINGS_SEEN: usize = 200;
 
 struct Pressure {
     stiffness: f32,
@@ -108,6 +109,45 @@ impl Placement<'_> {
             self.refit_quotas(group);
         }
         self.balance(watch);
+        for topic in &self.problem.topics {
+            self.bring_leaders_back(topic.clone());
+        }
+    }
+
+    /// Where a partition has lost its old leader, looks for a sibling that can leave that broker
+    /// instead. The two swap places, so no count changes and an election may be saved.
+    fn bring_leaders_back(&mut self, topic: std::ops::Range<usize>) {
+        for partition in topic.clone() {
+            let leader = self.problem.partitions[partition].old_leader;
+            if self.lists[partition].contains(&leader)
+                || !self.problem.partitions[partition].holds(leader)
+            {
+                continue;
+            }
+            let is_tight = |p: usize, from, to| {
+                self.lift(p, from).and_then(|lifted| lifted.slack_on(to)) == Some(0)
+            };
+            let mut spare = self.lists[partition]
+                .iter()
+                .copied()
+                .filter(|&from| is_tight(partition, from, leader));
+            let siblings =
+                || (partition + 1..topic.end).chain(topic.start..partition).take(SIBLINGS_SEEN);
+            let swap = spare.find_map(|other| {
+                let follows = |&p: &usize| {
+                    self.lists[p].iter().any(|&b| b == leader)
+                        && self.problem.partitions[p].old_leader != leader
+                };
+                Some((
+                    siblings().filter(follows).find(|&sibling| is_tight(sibling, leader, other))?,
+                    other,
+                ))
+            });
+            if let Some((sibling, other)) = swap {
+                self.step(partition, other, leader);
+                self.step(sibling, leader, other);
+            }
+        }
     }
 
     /// How far from its quota the broker would be with `change` more replicas. A broker priced at

@@ -41,8 +41,8 @@ impl Placement<'_> {
             while self.lists[partition].len() > rf {
                 let lifted =
                     self.lists[partition].iter().filter_map(|&from| self.lift(partition, from));
-                let dearest =
-                    lifted.max_by_key(|replica| (replica.paid, self.excess(replica.from)));
+                let dearest = lifted
+                    .max_by_key(|replica| (replica.paid, self.readiness(partition, replica.from)));
                 let from = dearest.expect("no more replicas are required than the RF").from;
                 self.lists[partition].retain(|broker| *broker != from);
                 self.counts[usize::from(from)] -= 1;
@@ -59,6 +59,11 @@ impl Placement<'_> {
         }
     }
 
+    /// Among replicas that are equally good to give up, followers go first, then fuller brokers.
+    fn readiness(&self, partition: usize, from: Broker) -> (bool, i64) {
+        (from != self.problem.partitions[partition].old_leader, self.excess(from))
+    }
+
     fn best_step(&self, partition: usize, receivers: &mut Receivers) -> Option<(Broker, Broker)> {
         let mut best = None;
         for lifted in self.lists[partition].iter().filter_map(|&from| self.lift(partition, from)) {
@@ -69,7 +74,12 @@ impl Placement<'_> {
                 && cost < lifted.paid
             {
                 let saving = (lifted.paid.hard - cost.hard, lifted.paid.soft - cost.soft);
-                best = best.max(Some((saving, self.excess(lifted.from), lifted.from, to)));
+                best = best.max(Some((
+                    saving,
+                    self.readiness(partition, lifted.from),
+                    lifted.from,
+                    to,
+                )));
             }
         }
         best.map(|(_, _, from, to)| (from, to))
