@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::harness::{Kafka, Run};
@@ -54,12 +53,12 @@ fn compare_foretells_what_kafka_does_with_a_plan() {
         })
     });
     let foreseen = &report["plans"][0];
-    let leaders = after.values().map(|placement| placement.replicas[0]).counts();
-    let replicas = after.values().flat_map(|placement| placement.replicas.clone()).counts();
+    let leaders = |id| after.values().filter(|placement| placement.replicas[0] == id).count();
+    let replicas = |id| after.values().filter(|placement| placement.replicas.contains(&id)).count();
     for id in 1..=3 {
         let broker = &foreseen["after"]["brokers"][id as usize - 1];
-        assert_eq!(broker["leaders"]["value"], leaders[&id]);
-        assert_eq!(broker["replicas"]["value"], replicas[&id]);
+        assert_eq!(broker["leaders"]["value"], leaders(id));
+        assert_eq!(broker["replicas"]["value"], replicas(id));
     }
-    assert_eq!(foreseen["changes"]["copies"], replicas[&2]);
+    assert_eq!(foreseen["changes"]["copies"], replicas(2));
 }

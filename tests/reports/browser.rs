@@ -78,6 +78,7 @@ fn assert_reads_well(seen: &Value, scheme: Scheme) {
     assert!(if matches!(scheme, Scheme::Light) { contrast > 180 } else { contrast < -180 });
     assert!(seen["verdictBottom"].as_f64().unwrap() < SCREEN.1.into());
     assert_eq!((&seen["overflows"], &seen["foreign"]), (&false.into(), &0.into()));
+    assert_eq!(seen["crowdedLabels"], 0);
     assert!(bars(seen, "width").all(|width| width >= 3.0));
 }
 
@@ -98,6 +99,12 @@ fn three_brokers_read_well_in_light_and_dark() {
         screenshot(&page, "3-brokers", scheme);
     }
     assert_eq!(look(&page, Scheme::Light, 400)["overflows"], false);
+}
+
+#[test]
+fn the_labels_of_twelve_brokers_do_not_collide() {
+    let page = plan_page(&grown(12, 120), "--goals racks,leaders,replicas");
+    assert_reads_well(&look(&page, Scheme::Light, SCREEN.0), Scheme::Light);
 }
 
 #[test]

@@ -56,6 +56,14 @@ fn every_format_gives_the_verdict_and_the_changes() {
 }
 
 #[test]
+fn batches_are_listed_in_units_and_both_durations_agree() {
+    let text = Desk::new(&expanded()).text("plan cluster.json --format markdown --throttle 7MB/s");
+    assert_says(&text, &["| 1 | 10 | 10 | 100.0 GB |"]);
+    let (_, takes) = text.split_once("**Takes:** About ").unwrap();
+    assert_says(&text, &[&format!("takes about {} in", takes.split_once(" at ").unwrap().0)]);
+}
+
+#[test]
 fn copies_add_up_to_kafkas_file() {
     let cluster = grown(12, 120);
     let desk = Desk::new(&cluster);

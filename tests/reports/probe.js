@@ -21,6 +21,7 @@ window.addEventListener("load", () => {
       width: bar.getBoundingClientRect().width,
       height: parseFloat(getComputedStyle(bar, "::before").height),
     })),
+    crowdedLabels: all(".bars b").filter((label) => label.scrollWidth > label.clientWidth).length,
     foreign: all("[src], [href], #injected, [onmouseover], script ~ script").length,
     rows: shownRows().length,
     filtered: filtered("CLICKS"),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Side, advice_section, alerts, brokers, figures, list_section, racks, subject, unless_terminal,
-    verdict::COST_UNKNOWN,
+    verdict::replication_cost,
 };
 use crate::{
     audit::Links,
@@ -77,9 +77,7 @@ fn points(report: &CheckReport) -> Vec<Point> {
     points.extend(now.links.iter().map(|l| Point::new("Links", links(l, cluster.domain()))));
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(report.cross_rack_price.map(|price| {
-        let monthly = report.monthly_cost.map(|sum| format!("{} a month", say::money(sum)));
-        let monthly = monthly.unwrap_or(COST_UNKNOWN.into());
-        Point::new("Cost", format!("At {price} a GB, replication across racks: {monthly}."))
+        Point::new("Cost", replication_cost(price, report.monthly_cost.map(say::money), now))
     }));
     points
 }

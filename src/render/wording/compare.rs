@@ -96,7 +96,11 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
     add("only reordered", None, &|plan| Some(number(plan.changes.reorders)));
     add("copying time", None, &|plan| match plan.changes.total.copies {
         0 => Some("none".into()),
-        _ => Some(verdict::at_rate(plan.duration_seconds?, plan.throttle_bytes_per_sec?)),
+        _ => plan.duration_seconds.map(say::duration),
+    });
+    add("at a throttle of", None, &|plan| match plan.changes.total.copies {
+        0 => Some("none".into()),
+        _ => plan.throttle_bytes_per_sec.map(|rate| rate.to_string()),
     });
     add("peak disk", None, &|plan| {
         let peak = plan.disk.fullest()?;

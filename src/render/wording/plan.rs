@@ -17,7 +17,7 @@ use crate::{
         say::{self, number},
     },
     rollout::Batch,
-    units::Fraction,
+    units::{Bytes, Fraction},
 };
 
 impl Report for PlanReport {
@@ -134,7 +134,7 @@ fn batches(report: &PlanReport, medium: Medium) -> Option<Block> {
             number(at as u64 + 1),
             number(batch.partitions),
             number(batch.copies),
-            batch.bytes.map(|bytes| bytes.to_string()).unwrap_or_default(),
+            batch.bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
             seconds.map(say::duration).unwrap_or_default(),
         ]
     };

@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use super::{Side, alerts, figures, trends::trends};
 use crate::{
+    audit::Audit,
     render::document::Point,
     report::{
         Cost, PlanReport,
         say::{self, count, money, number},
     },
-    units::BytesPerSec,
     words,
 };
 
@@ -56,7 +56,7 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
         points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
     }
     points.push(Point::new("Disk", &report.disk.summary));
-    points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost))));
+    points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
     points.extend(report.leaders_only.map(|free| {
         let links = free.crossing_links.map_or(String::new(), |links| {
             format!(" and {}", count(links, &format!("cross-{} link", report.cluster.domain())))
@@ -93,36 +93,36 @@ fn takes(report: &PlanReport) -> String {
         return format!("No copying time, in {batches}.");
     };
     match (throttle.duration_seconds, report.changes.total.bytes) {
-        (Some(seconds), _) => format!("{}, in {batches}.", say::capital(&at_rate(seconds, rate))),
+        (Some(seconds), _) => format!("About {} at {rate}, in {batches}.", say::duration(seconds)),
         (None, None) => format!("Unknown without partition sizes; {batches}."),
         (None, Some(_)) => format!("For ever: at {rate} the copying does not outrun the writes."),
     }
 }
 
-pub fn at_rate(seconds: u64, rate: BytesPerSec) -> String {
-    format!("about {} at {rate}", say::duration(seconds))
+/// `monthly` is one or two amounts, if any is known.
+pub fn replication_cost(price: f64, monthly: Option<String>, audit: &Audit) -> String {
+    let rated = audit.links.as_ref().is_some_and(|links| links.crossing_bytes_per_sec.is_some());
+    let cost = match monthly {
+        None => "is unknown without all racks and a write rate (--sample or --write-rate)".into(),
+        Some(amount) if rated => format!("is {amount} a month"),
+        Some(amount) => format!("is {amount} a month, if all partitions are equally busy"),
+    };
+    format!("At {price} a GB, the cost of replication across racks {cost}.")
 }
 
-pub const COST_UNKNOWN: &str =
-    "unknown without every broker's rack and a write rate (--sample or --write-rate)";
-
-fn costs(cost: Cost) -> String {
-    let monthly = match (cost.monthly_before, cost.monthly_after) {
-        (None, None) => COST_UNKNOWN.into(),
-        (before, after) => {
-            let [before, after] = [before, after].map(|sum| sum.map_or("unknown".into(), money));
-            format!("{before} → {after} a month")
-        }
-    };
+fn costs(cost: Cost, after: &Audit) -> String {
+    let amounts = [cost.monthly_before, cost.monthly_after];
+    let monthly = amounts
+        .iter()
+        .any(Option::is_some)
+        .then(|| amounts.map(|sum| sum.map_or("unknown".into(), money)).join(" → "));
     let one_off = match cost.one_off {
         Some(sum) => format!("{} once", money(sum)),
         None => "an unknown sum, for lack of sizes or racks".into(),
     };
     let payback = payback(cost).map_or(String::new(), |when| format!("; payback: {when}"));
-    let price = cost.price_per_gb;
-    format!(
-        "At {price} a GB, replication across racks: {monthly}. The plan costs {one_off}{payback}."
-    )
+    let replication = replication_cost(cost.price_per_gb, monthly, after);
+    format!("{replication} The plan costs {one_off}{payback}.")
 }
 
 /// `None` if it is unknown.
