@@ -41,8 +41,9 @@ pub struct Facts<'a> {
     pub has_listing: bool,
     /// Something could show racks, so a broker without one has none.
     pub has_racks: bool,
-    /// The assignment came from a tool that shows a move as a longer replica list.
-    pub hides_moves: bool,
+    /// kcat never marks a move, and `kafka-topics` only if it is new and has the right.
+    pub from_kcat: bool,
+    pub from_describe: bool,
     /// Something listed every move under way.
     pub lists_moves: bool,
     pub partial: bool,

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 use super::{
     facts::Facts,
     input::{Input, Origin},
-    json::JsonReader,
+    json::{JsonReader, Outcome},
+    limits::MOST_FOREIGN_LINES,
     scan::{Piece, Scanner},
     text::TextReader,
     transcript::Heading,
@@ -18,6 +19,10 @@ use crate::words::list;
 const EXPECTED: &str = "a snapshot, reassignment JSON, or the output of kafka-topics --describe, \
     kafka-broker-api-versions, kafka-cluster list-endpoints, kafka-log-dirs, kafka-configs, \
     kafka-reassign-partitions or kcat -L";
+const PROPOSAL: &str =
+    "this is a proposal, not the cluster as it is. To judge it, give it to compare --plan";
+const TOPICS_TO_MOVE: &str = "this lists topics to move, which is the input of --generate and \
+    holds no replicas. Give the output of kafka-topics --describe";
 
 pub fn read<'a>(inputs: &'a [Input<'a>]) -> anyhow::Result<Facts<'a>> {
     let mut facts = Facts::new(inputs);
@@ -29,7 +34,7 @@ pub fn read<'a>(inputs: &'a [Input<'a>]) -> anyhow::Result<Facts<'a>> {
         "no replica assignment is in {}. Add the output of kafka-topics --describe",
         list(inputs.iter().map(|input| input.name))
     );
-    if facts.hides_moves && !facts.lists_moves {
+    if facts.from_kcat && !facts.lists_moves {
         facts.warn(
             "kcat shows a partition that is moving as one with more replicas. Add the output of \
              kafka-reassign-partitions --list to tell them apart.",
@@ -39,43 +44,82 @@ pub fn read<'a>(inputs: &'a [Input<'a>]) -> anyhow::Result<Facts<'a>> {
 }
 
 fn read_one<'a>(input: &'a Input<'a>, facts: &mut Facts, file: Origin) -> anyhow::Result<()> {
+    let mut reader = FileReader::default();
     let mut scanner = Scanner::new(input);
-    let (mut json, mut text) = (JsonReader::default(), TextReader::default());
-    // The heading that still awaits its document.
-    let mut heading = None;
-    let (mut origin, mut proposal, mut recognised) = (file, None, false);
+    let (mut origin, mut foreign_lines) = (file, 0);
     while let Some((offset, piece)) = scanner.next()? {
         origin = file.at(offset);
-        let Piece::Line(line) = piece else {
-            if heading.take().is_some_and(|(heading, _)| heading == Heading::Proposed) {
-                scanner.json(PhantomData::<IgnoredAny>)?;
-                proposal = Some(offset);
-            } else {
-                recognised |= json.read(&mut scanner, facts, origin)?;
-            }
-            continue;
+        let is_kafkas = match piece {
+            Piece::Line(line) => reader.line(&line, facts, origin)?,
+            Piece::Json => reader.document(&mut scanner, facts, origin)?,
         };
-        if text.read(&line, facts, origin).map_err(|cause| input.error(offset, cause))? {
-            recognised = true;
-            continue;
-        }
-        match Heading::of(&line) {
-            Some(Heading::Executed) => note_executed(facts),
-            Some(next) => heading = Some((next, offset)),
-            None => facts.partial |= recognised && shows_omission(&line),
+        reader.recognised |= is_kafkas;
+        foreign_lines = if is_kafkas { 0 } else { foreign_lines + 1 };
+        if foreign_lines > MOST_FOREIGN_LINES {
+            let cause = format!(
+                "over the limit of {MOST_FOREIGN_LINES} lines in a row are not Kafka's. Expected \
+                 {EXPECTED}"
+            );
+            return Err(facts.error(origin, cause));
         }
     }
-    text.finish(facts, origin)?;
-    if let Some((Heading::Current | Heading::LogDirs, offset)) = heading {
-        return Err(input.error(offset, "no JSON follows this line. Save the whole output"));
+    reader.text.finish(facts, origin)?;
+    if let Some((Heading::Current | Heading::LogDirs, origin)) = reader.heading {
+        return Err(facts.error(origin, "no JSON follows this line. Save the whole output"));
     }
-    match proposal {
-        _ if recognised => Ok(()),
-        Some(offset) => Err(input.error(
-            offset,
-            "this is a proposal, not the cluster as it is. To judge it, give it to compare --plan",
-        )),
+    match reader.passed_over {
+        _ if reader.recognised => Ok(()),
+        Some((cause, origin)) => Err(facts.error(origin, cause)),
         None => unrecognised(input),
+    }
+}
+
+#[derive(Default)]
+struct FileReader {
+    text: TextReader,
+    json: JsonReader,
+    /// The heading that still awaits its document.
+    heading: Option<(Heading, Origin)>,
+    /// What to say of a document that is no cluster, if the file has nothing better.
+    passed_over: Option<(&'static str, Origin)>,
+    recognised: bool,
+}
+
+impl FileReader {
+    /// Says whether the line told anything about the cluster.
+    fn line(&mut self, line: &str, facts: &mut Facts, origin: Origin) -> anyhow::Result<bool> {
+        if self.text.read(line, facts, origin).map_err(|cause| facts.error(origin, cause))? {
+            return Ok(true);
+        }
+        match Heading::of(line) {
+            Some(Heading::Executed) => note_executed(facts),
+            Some(heading) => self.heading = Some((heading, origin)),
+            None => facts.partial |= self.recognised && shows_omission(line),
+        }
+        Ok(false)
+    }
+
+    /// Says whether the document told anything about the cluster.
+    fn document(
+        &mut self,
+        scanner: &mut Scanner,
+        facts: &mut Facts,
+        origin: Origin,
+    ) -> anyhow::Result<bool> {
+        if self.heading.take_if(|(heading, _)| *heading == Heading::Proposed).is_some() {
+            scanner.json(PhantomData::<IgnoredAny>)?;
+            self.passed_over = Some((PROPOSAL, origin));
+            return Ok(false);
+        }
+        match self.json.read(scanner, facts, origin)? {
+            Outcome::Read => {
+                self.heading = None;
+                return Ok(true);
+            }
+            Outcome::TopicsToMove => self.passed_over = Some((TOPICS_TO_MOVE, origin)),
+            Outcome::Foreign => {}
+        }
+        Ok(false)
     }
 }
 

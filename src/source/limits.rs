@@ -5,7 +5,9 @@ pub use crate::request::{MOST_REPLICAS, WEIGHTS};
 /// For all the files of one command together.
 pub const MOST_INPUT_BYTES: u64 = 1 << 30;
 /// For a line of text. JSON may be one line of any length.
-pub const MOST_LINE_BYTES: usize = 1 << 20;
+pub const MOST_LINE_BYTES: usize = 8 << 20;
+/// Lines in a row that are none of Kafka's, so that a wrong file is refused quickly.
+pub const MOST_FOREIGN_LINES: usize = 100_000;
 pub const MOST_PARTITIONS: usize = 10_000_000;
 pub const MOST_TOPICS: usize = 2_000_000;
 pub const MOST_BROKERS: usize = 10_000;

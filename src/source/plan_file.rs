@@ -3,17 +3,20 @@
 use std::{marker::PhantomData, path::Path};
 
 use anyhow::bail;
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, IgnoredAny},
+};
 
 use super::{
     input::{Input, RawInput},
+    json::stream::rows,
     limits::{MOST_INPUT_BYTES, MOST_PARTITIONS},
     scan::{Piece, Scanner},
     transcript::Heading,
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(expecting = r#"an entry such as {"topic": "orders", "partition": 0, "replicas": [1, 2]}"#)]
 pub struct PlanEntry {
     pub topic: String,
     pub partition: i64,
@@ -26,12 +29,26 @@ pub struct PlanEntry {
 struct Document {
     #[serde(default, deserialize_with = "not_null")]
     version: Option<i64>,
+    #[serde(default, deserialize_with = "bounded")]
     partitions: Option<Vec<PlanEntry>>,
 }
 
 /// Kafka lets these keys be left out, but rejects a null.
 fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(d: D) -> Result<Option<T>, D::Error> {
     T::deserialize(d).map(Some)
+}
+
+fn bounded<'de, D: Deserializer<'de>>(d: D) -> Result<Option<Vec<PlanEntry>>, D::Error> {
+    let mut entries = Vec::new();
+    rows(|entry| {
+        if entries.len() == MOST_PARTITIONS {
+            return Err(format!("there are more partitions than the limit of {MOST_PARTITIONS}"));
+        }
+        entries.push(entry);
+        Ok(())
+    })
+    .deserialize(d)?;
+    Ok(Some(entries))
 }
 
 /// Reads a reassignment JSON file, or the proposal in the output of `--generate`.
@@ -59,9 +76,6 @@ pub fn read_plan_bytes(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<PlanEntry
         let cause = match version {
             Some(other) if other != 1 => format!("Kafka takes only version 1, not {other}"),
             _ if plan.is_some() => "this is a second plan. Give each in a file of its own".into(),
-            _ if entries.len() > MOST_PARTITIONS => {
-                format!("there are more partitions than the limit of {MOST_PARTITIONS}")
-            }
             _ => {
                 plan = Some(entries);
                 continue;

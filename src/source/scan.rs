@@ -73,6 +73,8 @@ impl<'a> Scanner<'a> {
     }
 
     fn json_error(&self, error: &serde_json::Error) -> anyhow::Error {
+        static INTEGER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"expected [ui]\d+$").unwrap());
         let lines_before = self.rest().split_inclusive('\n').take(error.line().saturating_sub(1));
         let column = error.column();
         let past = self.offset + lines_before.map(str::len).sum::<usize>() + column;
@@ -83,7 +85,9 @@ impl<'a> Scanner<'a> {
         let cause: String = cause.chars().take(1000).collect();
         let cause = match error.classify() {
             Category::Eof => "the JSON stops short. Save the whole output again".into(),
-            Category::Data => cause,
+            Category::Data => INTEGER
+                .replace(&cause, "expected a whole number, in range and without quotes")
+                .into_owned(),
             _ if cause.starts_with("control character") => {
                 "the line breaks inside a JSON string, as when a terminal wraps it. \
                  Redirect the output to a file instead of copying it"

@@ -22,6 +22,9 @@ pub fn assemble(mut facts: Facts, racks: &[(BrokerId, &str)]) -> anyhow::Result<
     let mut cluster = Cluster::default();
     let positions = partitions::merge(&mut facts, &mut cluster)?;
     brokers::merge(&mut facts, racks, &mut cluster)?;
+    if cluster.brokers.is_empty() {
+        return Err(facts.error(Default::default(), "this shows no broker and no partition"));
+    }
     disks::merge(&mut facts, &positions, &mut cluster);
     check_totals(&cluster)?;
     cluster.id = facts.cluster_id.take();

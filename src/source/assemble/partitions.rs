@@ -47,6 +47,7 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
     cluster.partitions = partitions;
     add_moves(facts, &positions, &origins, cluster)?;
     check_complete(facts, &positions, cluster)?;
+    warn_of_hidden_moves(facts, cluster);
     Ok(positions)
 }
 
@@ -144,14 +145,11 @@ fn check_complete(
     cluster: &Cluster,
 ) -> anyhow::Result<()> {
     let by_topic: Vec<_> = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).collect();
-    let mut incomplete = Vec::new();
     for (topic, number) in facts.topics.iter().zip(0..) {
         let partitions = positions.of(number).map_or(&[][..], |at| by_topic[at as usize]);
         let (found, end) = (partitions.len(), partitions.last().map_or(0, |p| p.number + 1));
         let Some((expected, origin)) = topic.partition_count.0 else {
-            if topic.filtered || end as usize != found {
-                incomplete.push(topic.name.as_str());
-            }
+            facts.partial |= topic.filtered || end as usize != found;
             continue;
         };
         let has = format!("{} has {}", topic.name, count(expected as usize, "partition"));
@@ -167,11 +165,27 @@ fn check_complete(
             return Err(facts.error(origin, cause));
         }
     }
-    if !incomplete.is_empty() {
-        incomplete.sort_unstable();
-        let warning = format!("Some partitions of {} seem to be left out.", list(incomplete));
-        facts.warn(warning);
-        facts.partial = true;
-    }
     Ok(())
+}
+
+/// An unmarked move shows as a list that is longer than its topic's others and not all in sync.
+fn warn_of_hidden_moves(facts: &mut Facts, cluster: &Cluster) {
+    let marks_moves = facts.lists_moves || cluster.partitions.iter().any(|p| p.moving.is_some());
+    if marks_moves || !facts.from_describe {
+        return;
+    }
+    let may_be_moving = |topic: &&[Partition]| {
+        let shortest = topic.iter().map(|p| p.replicas.len()).min().unwrap_or(0);
+        let lags = |p: &Partition| p.isr.as_ref().is_some_and(|isr| isr.len() < p.replicas.len());
+        topic.iter().any(|p| p.replicas.len() > shortest && lags(p))
+    };
+    let topics = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter(may_be_moving);
+    let names: Vec<_> = topics.map(|topic| &cluster.topic_of(&topic[0]).name).collect();
+    if !names.is_empty() {
+        facts.warn(format!(
+            "Some partitions of {} have extra replicas that are out of sync, as in a move that \
+             kafka-topics did not mark. Add the output of kafka-reassign-partitions --list.",
+            list(names)
+        ));
+    }
 }

@@ -21,6 +21,12 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
                 .into(),
         );
     }
+    let by_topic = cluster.partitions.chunk_by(|a, b| a.topic == b.topic);
+    let gapped = by_topic.filter(|topic| topic[topic.len() - 1].number as usize >= topic.len());
+    let gapped: Vec<_> = gapped.map(|topic| &cluster.topic_of(&topic[0]).name).collect();
+    if !gapped.is_empty() {
+        warnings.push(format!("Some partitions of {} are left out.", list(gapped)));
+    }
     if let Some(offline) = partitions(|p| p.leader == Some(None)) {
         warnings.push(format!("Offline, with no leader: {offline}."));
     }

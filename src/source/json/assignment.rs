@@ -8,7 +8,7 @@ use serde::{
 };
 
 use super::{
-    origin_of,
+    Outcome, origin_of,
     snapshot::{BrokerRow, PartitionRow, TopicRow, VERSION},
     stream::rows,
 };
@@ -17,13 +17,11 @@ use crate::{
     source::{facts::Facts, input::Origin, scan::Scanner},
 };
 
-pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<bool> {
+pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
     let text = scanner.rest();
     let found = scanner.json(Reader { facts, text, origin })?;
     if found.keys == [Key::Topics] && !found.topic_settings {
-        let cause = "this lists topics to move, which is the input of --generate and holds no \
-                     replicas. Give the output of kafka-topics --describe";
-        return Err(facts.error(origin, cause));
+        return Ok(Outcome::TopicsToMove);
     }
     let listing = !found.brokers.is_empty() && found.racks_known != Some(false);
     facts.has_listing |= listing;
@@ -33,7 +31,8 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
     for id in found.without_state.into_iter().filter(|_| listing) {
         facts.set_state(id, BrokerState::Live, origin).map_err(|c| facts.error(origin, c))?;
     }
-    Ok(found.keys.iter().any(|key| matches!(key, Key::Brokers | Key::Topics | Key::Partitions)))
+    let is_kafkas = |key: &Key| matches!(key, Key::Brokers | Key::Topics | Key::Partitions);
+    Ok(if found.keys.iter().any(is_kafkas) { Outcome::Read } else { Outcome::Foreign })
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

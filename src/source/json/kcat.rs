@@ -4,14 +4,14 @@ use std::{borrow::Cow, marker::PhantomData};
 
 use serde::Deserialize;
 
-use super::origin_of;
+use super::{Outcome, origin_of};
 use crate::{
     cluster::{BrokerId, BrokerState, Partition},
     source::{
         facts::{Cause, Facts},
         input::Origin,
         scan::Scanner,
-        text::kcat::{note_listing, note_topic_error},
+        text::kcat::note_topic_error,
     },
 };
 
@@ -19,8 +19,8 @@ use crate::{
 struct Document<'a> {
     query: Option<Query>,
     brokers: Option<Vec<Node>>,
-    #[serde(borrow, default)]
-    topics: Vec<TopicRow<'a>>,
+    #[serde(borrow)]
+    topics: Option<Vec<TopicRow<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -49,11 +49,12 @@ struct PartitionRow {
     isrs: Vec<Node>,
 }
 
-pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<bool> {
+pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
     let text = scanner.rest();
     let Document { query, brokers, topics } = scanner.json(PhantomData)?;
-    let Some(brokers) = brokers else { return Ok(false) };
-    note_listing(facts, query.is_none_or(|query| query.topic == "*"));
+    let Some((brokers, topics)) = brokers.zip(topics) else { return Ok(Outcome::Foreign) };
+    (facts.has_listing, facts.has_assignment, facts.from_kcat) = (true, true, true);
+    facts.partial |= query.is_some_and(|query| query.topic != "*");
     for Node { id } in brokers {
         facts.set_state(id, BrokerState::Live, origin).map_err(|c| facts.error(origin, c))?;
     }
@@ -61,7 +62,7 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
         let origin = origin_of(&topic.topic, text, origin);
         record(topic, facts, origin).map_err(|cause| facts.error(origin, cause))?;
     }
-    Ok(true)
+    Ok(Outcome::Read)
 }
 
 fn record(row: TopicRow, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {

@@ -4,7 +4,7 @@ use std::{borrow::Cow, marker::PhantomData};
 
 use serde::Deserialize;
 
-use super::origin_of;
+use super::{Outcome, origin_of};
 use crate::{
     cluster::BrokerId,
     source::{
@@ -47,9 +47,11 @@ struct LogRow<'a> {
     is_future: bool,
 }
 
-pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<bool> {
+pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
     let text = scanner.rest();
-    let Some(brokers) = scanner.json(PhantomData::<Document>)?.brokers else { return Ok(false) };
+    let Some(brokers) = scanner.json(PhantomData::<Document>)?.brokers else {
+        return Ok(Outcome::Foreign);
+    };
     for BrokerRow { broker, log_dirs } in brokers {
         // Every broker has a directory. An old one hides them from a user without the right.
         if log_dirs.is_empty() {
@@ -71,7 +73,7 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
         }
         facts.set_dirs(broker, dirs, origin).map_err(|cause| facts.error(origin, cause))?;
     }
-    Ok(true)
+    Ok(Outcome::Read)
 }
 
 fn log(row: &LogRow, facts: &mut Facts) -> Result<Log, Cause> {

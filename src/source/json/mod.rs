@@ -27,6 +27,14 @@ const MSK_NODES: &str = "`aws kafka list-nodes` shows subnets, not the racks tha
 const ZOOKEEPER_NODE: &str = "a ZooKeeper node does not say which broker or topic it is for. \
     Save the output of kafka-topics --describe and kafka-broker-api-versions instead";
 
+pub enum Outcome {
+    Read,
+    /// The input of `--generate`, which a transcript may show beside its output.
+    TopicsToMove,
+    /// Such as a structured log line.
+    Foreign,
+}
+
 /// Reads the documents of one file.
 #[derive(Default)]
 pub struct JsonReader {
@@ -35,13 +43,13 @@ pub struct JsonReader {
 }
 
 impl JsonReader {
-    /// Reads the document at `origin`, and says whether it was one of Kafka's.
+    /// Reads the document at `origin`.
     pub fn read<'a>(
         &mut self,
         scanner: &mut Scanner<'a>,
         facts: &mut Facts,
         origin: Origin,
-    ) -> anyhow::Result<bool> {
+    ) -> anyhow::Result<Outcome> {
         let start = origin.offset as usize;
         let (key, kind) = match self.next_key {
             Some((key, kind)) if key >= start => (key, kind),
@@ -55,7 +63,7 @@ impl JsonReader {
                 let file_end = start + scanner.rest().len();
                 scanner.json(PhantomData::<IgnoredAny>)?;
                 let holds_key = key < file_end - scanner.rest().len();
-                if holds_key { Err(facts.error(origin, cause)) } else { Ok(false) }
+                if holds_key { Err(facts.error(origin, cause)) } else { Ok(Outcome::Foreign) }
             }
         }
     }
@@ -63,21 +71,24 @@ impl JsonReader {
 
 /// The key may belong to a later document. Each reader passes over one that has none of its own.
 fn first_telling_key(text: &str, start: usize) -> (usize, Kind) {
+    // Keys may come in any order, so only those that no other kind has are any use.
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
-        let keys = "partitions|topics|replicas|rack|racks_known|capacity_bytes|broker|logDirs|\
-                    originating_broker|controllerid|NodeInfoList|listener_security_protocol_map|\
-                    jmx_port";
-        Regex::new(&format!(r#""({keys})"[ \t\r\n]*:[ \t\r\n]*(\{{?)"#)).unwrap()
+        let keys = "replicas|rack|racks_known|capacity_bytes|min_isr|tiered|constrained|deleting|\
+                    logDirs|originating_broker|controllerid|isrs|\
+                    NodeInfoList|listener_security_protocol_map|jmx_port";
+        Regex::new(&format!(r#""({keys})"\s*:(\s*\[\s*\{{)?|"partitions"\s*:\s*\{{"#)).unwrap()
     });
     let Some(found) = KEY.captures(text) else { return (usize::MAX, Kind::Assignment) };
-    let kind = match (&found[1], &found[2]) {
-        ("broker" | "logDirs", _) => Kind::LogDirs,
-        ("originating_broker" | "controllerid", _) => Kind::Kcat,
-        ("NodeInfoList", _) => Kind::Unusable(MSK_NODES),
-        ("listener_security_protocol_map" | "jmx_port", _) | ("partitions", "{") => {
+    let holds_objects = found.get(2).is_some();
+    let kind = match found.get(1).map(|key| key.as_str()) {
+        Some("logDirs") => Kind::LogDirs,
+        Some("originating_broker" | "controllerid" | "isrs") => Kind::Kcat,
+        Some("replicas") if holds_objects => Kind::Kcat,
+        Some("NodeInfoList") => Kind::Unusable(MSK_NODES),
+        Some("listener_security_protocol_map" | "jmx_port") | None => {
             Kind::Unusable(ZOOKEEPER_NODE)
         }
-        _ => Kind::Assignment,
+        Some(_) => Kind::Assignment,
     };
     (start + found.get_match().start(), kind)
 }

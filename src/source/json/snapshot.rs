@@ -3,7 +3,8 @@
 use std::{borrow::Cow, io};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::{Serializer, ser::Formatter};
 
 use crate::{
     cluster::{Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, Replicas, Topic},
@@ -13,6 +14,7 @@ use crate::{
         input::Origin,
         limits::WEIGHTS,
     },
+    words::printable,
 };
 
 pub const VERSION: u32 = 1;
@@ -54,7 +56,7 @@ pub struct BrokerRow {
     /// Its share of the load, relative to the others. 1 unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
     weight: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     capacity_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_dirs: Option<Vec<LogDir>>,
@@ -91,9 +93,9 @@ pub struct PartitionRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     isr: Option<Replicas>,
     /// The size of the largest replica.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     size_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     write_bytes_per_sec: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     adding_replicas: Option<Replicas>,
@@ -111,6 +113,15 @@ pub struct PartitionRow<'a> {
 struct Copied {
     broker: BrokerId,
     bytes: u64,
+}
+
+/// Figures from a metrics system have fractions and exponents. They are rounded up.
+fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let whole = |number: serde_json::Number| {
+        let rounded = || number.as_f64().filter(|&n| n >= 0.0).map(|n| n.ceil() as u64);
+        number.as_u64().or_else(rounded).ok_or_else(|| D::Error::custom("this cannot be negative"))
+    };
+    Option::deserialize(deserializer)?.map(whole).transpose()
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -239,7 +250,7 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
     // What follows from the snapshot itself is said afresh by whatever reads it.
     let derived = warnings_about(cluster);
     let kept = cluster.warnings.iter().filter(|warning| !derived.contains(warning));
-    let head = serde_json::to_string(&Document {
+    let document = Document {
         version: Some(VERSION),
         cluster_id: cluster.id.as_deref(),
         racks_known: (!cluster.brokers_described).then_some(false),
@@ -248,8 +259,10 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
         brokers: Vec::new(),
         topics: Vec::new(),
         partitions: Vec::new(),
-    })?;
-    out.write_all(&head.as_bytes()[..head.len() - "}".len()])?;
+    };
+    let mut head = Vec::new();
+    document.serialize(&mut Serializer::with_formatter(&mut head, SafeForTerminals))?;
+    out.write_all(&head[..head.len() - "}".len()])?;
     write_rows(out, "brokers", cluster.brokers.iter().map(BrokerRow::of))?;
     write_rows(out, "topics", cluster.topics.iter().filter_map(TopicRow::of))?;
     write_rows(out, "partitions", cluster.partitions.iter().map(|p| PartitionRow::of(cluster, p)))?;
@@ -264,7 +277,23 @@ fn write_rows(
     write!(out, ",\n \"{key}\":[")?;
     for (position, row) in rows.enumerate() {
         out.write_all(if position == 0 { b"\n  " } else { b",\n  " })?;
-        serde_json::to_writer(&mut *out, &row)?;
+        row.serialize(&mut Serializer::with_formatter(&mut *out, SafeForTerminals))?;
     }
     out.write_all(b"\n ]")
+}
+
+/// JSON must escape only the first 32 characters, but others can steer a terminal too.
+struct SafeForTerminals;
+
+impl Formatter for SafeForTerminals {
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().all(|byte| byte < 0x7f) || printable(text) == text {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))
+    }
 }

@@ -6,7 +6,7 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, SeqAccess, Vi
 
 use crate::source::facts::Cause;
 
-/// Reads a list, or null, and gives its length. A cause from `take` gets the row's line.
+/// Reads a list, or null. A cause from `take` gets the row's line.
 pub struct Rows<T, F> {
     take: F,
     row: PhantomData<T>,
@@ -19,30 +19,27 @@ pub fn rows<T, F: FnMut(T) -> Result<(), Cause>>(take: F) -> Rows<T, F> {
 impl<'de, T: Deserialize<'de>, F: FnMut(T) -> Result<(), Cause>> DeserializeSeed<'de>
     for Rows<T, F>
 {
-    type Value = usize;
+    type Value = ();
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
 impl<'de, T: Deserialize<'de>, F: FnMut(T) -> Result<(), Cause>> Visitor<'de> for Rows<T, F> {
-    type Value = usize;
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a list")
     }
 
-    fn visit_unit<E: Error>(self) -> Result<usize, E> {
-        Ok(0)
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<usize, A::Error> {
-        let mut length = 0;
-        while list.next_element_seed(Row(&mut self))?.is_some() {
-            length += 1;
-        }
-        Ok(length)
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
+        while list.next_element_seed(Row(&mut self))?.is_some() {}
+        Ok(())
     }
 }
 

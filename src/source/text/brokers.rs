@@ -16,7 +16,7 @@ use crate::{
 /// `host:port (id: 1 rack: a isFenced: false) -> (`. A rack may hold spaces and brackets.
 static NODE: LazyLock<Regex> = LazyLock::new(|| {
     let node = r"\(id:\s*(?<id>\d+)\s+rack:\s*(?<rack>.*?)(?:\s+isFenced:\s*(?<fenced>\w+))?\)";
-    let answer = r"\s*->\s*(?<answer>\(|ERROR.*|)";
+    let answer = r"\s*->\s*(?<answer>[({]|ERROR.*|)";
     Regex::new(&format!(r"^(?<prefix>.*?\s)??(?:\S+:\d+\s+)?{node}(?:{answer})?$")).unwrap()
 });
 static NODE_START: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\S+:\d+\s+\(id").unwrap());
@@ -40,7 +40,7 @@ pub struct Reader {
 impl Reader {
     pub fn read(&mut self, line: &str, facts: &mut Facts, origin: Origin) -> Result<bool, Cause> {
         if self.open.is_some() {
-            if line == ")" {
+            if matches!(line, ")" | "}") {
                 (self.open, self.closed) = (None, self.closed + 1);
                 return Ok(true);
             }
@@ -72,7 +72,7 @@ impl Reader {
                  before sending it data, or give --exclude-broker {id}."
             ));
         }
-        self.open = (answer == Some("(")).then_some(origin);
+        self.open = matches!(answer, Some("(" | "{")).then_some(origin);
         self.opened += 1;
         Ok(true)
     }
@@ -105,6 +105,12 @@ fn record(
     facts: &mut Facts,
     origin: Origin,
 ) -> Result<BrokerId, Cause> {
+    // A rack is free text, so it would swallow whatever else was joined onto its line.
+    if [") ->", "(id:", "isFenced:", "fenced "].iter().any(|other| rack.contains(other)) {
+        return Err(
+            "cannot tell where the rack ends on this line. Were its line breaks lost?".into()
+        );
+    }
     let id = BrokerId(number(id, "a broker id")?);
     facts.set_rack(id, Some(rack).filter(|&rack| rack != "null"), origin)?;
     facts.set_state(id, if fenced { BrokerState::Fenced } else { BrokerState::Live }, origin)?;

@@ -103,6 +103,7 @@ impl Reader {
             moving,
             ..Partition::default()
         };
+        facts.from_describe = true;
         facts.add_partition(partition, at)
     }
 

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Reader {
-    /// Its lines are too plain to be told from others before its first.
+    /// Where it began. Its other lines are too plain to be known without one of its headings.
     started: Option<Origin>,
     brokers: Tally,
     topics: Tally,
@@ -37,18 +37,24 @@ impl Reader {
             LazyLock::new(|| Regex::new(r"^broker (\d+) at ").unwrap());
         static TOPIC: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"^topic "(.*?)" with (\d+) partitions:(.*)"#).unwrap());
-        if line.starts_with("Metadata for ") && line.contains("(from broker ") {
+        let is_title = line.starts_with("Metadata for ") && line.contains("(from broker ");
+        if is_title || (self.started.is_none() && (COUNT.is_match(line) || TOPIC.is_match(line))) {
             self.started = Some(origin);
-            note_listing(facts, line.starts_with("Metadata for all topics"));
-        } else if self.started.is_none() {
+            (facts.has_assignment, facts.from_kcat) = (true, true);
+            facts.partial |= !line.starts_with("Metadata for all topics");
+        }
+        if self.started.is_none() {
             return match line.starts_with("partition ") && line.contains(", replicas: ") {
                 true => Err("this is kcat -L without its start. Save the whole output".into()),
                 false => Ok(false),
             };
-        } else if let Some(row) = line.strip_prefix("partition ") {
+        }
+        if let Some(row) = line.strip_prefix("partition ") {
             facts.add_partition(self.partition(row)?, origin)?;
         } else if let Some(count) = COUNT.captures(line) {
-            let tally = if &count[2] == "brokers" { &mut self.brokers } else { &mut self.topics };
+            let of_brokers = &count[2] == "brokers";
+            facts.has_listing |= of_brokers;
+            let tally = if of_brokers { &mut self.brokers } else { &mut self.topics };
             *tally.announced.get_or_insert(0) += u64::from(number(&count[1], "a count")?);
         } else if let Some(broker) = BROKER.captures(line) {
             let id = BrokerId(number(&broker[1], "a broker id")?);
@@ -62,7 +68,7 @@ impl Reader {
                 error => note_topic_error(facts, &header[1], error),
             }
         } else {
-            return Ok(false);
+            return Ok(is_title);
         }
         Ok(true)
     }
@@ -90,28 +96,19 @@ impl Reader {
     }
 
     pub fn unfinished(&self) -> Option<(Origin, Cause)> {
-        let start = self.started?;
-        [("brokers", &self.brokers), ("topics", &self.topics)].into_iter().find_map(
-            |(what, tally)| {
-                let fault = match tally.announced {
-                    Some(announced) if announced == tally.found => return None,
-                    Some(announced) => {
-                        format!("announces {announced} {what} and shows {}", tally.found)
-                    }
-                    None => format!("does not count its {what}"),
-                };
-                Some((start, format!("kcat's output {fault}. It was cut short or filtered")))
-            },
-        )
+        let stops_early = self.topics.announced.is_none() && self.topics.found == 0;
+        let fault = (self.brokers.mismatch("brokers"))
+            .or_else(|| self.topics.mismatch("topics"))
+            .or_else(|| stops_early.then(|| "stops before its topics".into()))?;
+        Some((self.started?, format!("kcat's output {fault}. It was cut short or filtered")))
     }
 }
 
-/// What any of kcat's listings means, as text or JSON.
-pub fn note_listing(facts: &mut Facts, all_topics: bool) {
-    facts.has_listing = true;
-    facts.has_assignment = true;
-    facts.hides_moves = true;
-    facts.partial |= !all_topics;
+impl Tally {
+    fn mismatch(&self, what: &str) -> Option<String> {
+        let announced = self.announced.filter(|&announced| announced != self.found)?;
+        Some(format!("announces {announced} {what} and shows {}", self.found))
+    }
 }
 
 pub fn note_topic_error(facts: &mut Facts, topic: &str, error: &str) {

@@ -104,6 +104,10 @@ impl Sasl {
         let credential = |name: &str| {
             let own_key = properties.get(&format!("sasl.{name}"));
             let value = options.get(name).map(String::as_str).or(own_key);
+            ensure!(
+                !value.is_some_and(|v| v.contains('\0')),
+                "a {name} cannot hold a NUL character"
+            );
             value.filter(|value| !value.is_empty()).map(String::from).with_context(|| {
                 format!(
                     "SASL needs a {name}, in sasl.jaas.config or sasl.{name}. If \
