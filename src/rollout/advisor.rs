@@ -346,3 +346,6 @@ pub fn span(seconds: u64) -> String {
         _ => format!("{} {name}", seconds / unit),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -328,3 +328,6 @@ fn list_bytes(partition: u32, brokers: impl Iterator<Item = BrokerId>) -> usize 
     let digits = |number: u32| number.checked_ilog10().unwrap_or(0) as usize + 1;
     brokers.map(|broker| digits(partition) + digits(broker.0) + 2).sum()
 }
+
+#[cfg(test)]
+mod tests;

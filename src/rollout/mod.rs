@@ -6,6 +6,8 @@ mod batches;
 mod disks;
 mod drive;
 mod files;
+#[cfg(test)]
+mod fixtures;
 mod load;
 mod record;
 mod saved;
@@ -20,6 +22,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use advisor::span;
 pub use drive::{Choices, Look, is_unfinished};
 pub use files::fingerprint;
 pub use settings::Settings;

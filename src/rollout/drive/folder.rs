@@ -73,6 +73,13 @@ pub fn is_unfinished(bundle: &Path) -> bool {
     run.saved_throttles().exists() || run.undo().exists()
 }
 
+/// For files that no later run needs.
+pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let written =
+        fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// After a crash the file holds its old content or the new, never a part.
 pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {

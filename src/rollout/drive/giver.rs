@@ -87,9 +87,9 @@ impl<'a> Giver<'a> {
     pub fn finish(mut self) -> Result<Vec<Order>> {
         self.give_up_on_futile_orders();
         if !self.file.is_empty() {
-            folder::write_whole(&self.run.partitions(), &self.file)?;
+            folder::write(&self.run.partitions(), &self.file)?;
         }
-        folder::write_whole(&self.run.memory(), &serde_json::to_vec(&self.memory)?)?;
+        folder::write(&self.run.memory(), &serde_json::to_vec(&self.memory)?)?;
         // News comes before the work that it announces.
         self.orders.sort_by_key(|order| !matches!(order, Order::Say(_)));
         Ok(self.orders)
@@ -169,14 +169,16 @@ impl<'a> Giver<'a> {
 
     fn end(&mut self, ending: Ending) -> Result<()> {
         let choices = self.look.choices;
+        // A rollback that never got going must not bar the way forward.
+        let never_began = !self.position.has_begun() && self.forward.strayed().next().is_none();
+        if choices.rollback && (matches!(ending, Ending::Done) || never_began) {
+            folder::remove(&self.run.undo())?;
+        }
         let (mut status, news) = match ending {
             Ending::Failed(reason) => (1, format!("error: {reason}")),
             Ending::Stopped(reason) => (0, reason),
             Ending::Done if choices.abort => self.aborted(),
-            Ending::Done if choices.rollback => {
-                folder::remove(&self.run.undo())?;
-                self.rolled_back()
-            }
+            Ending::Done if choices.rollback => self.rolled_back(),
             Ending::Done => (0, "Finished.".into()),
         };
         self.orders.push(Order::Say(news));

@@ -8,6 +8,10 @@ mod folder;
 mod giver;
 mod intent;
 mod orders;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
 mod throttles;
 mod undo;
 

@@ -1,0 +1,109 @@
+use crate::{
+    cluster::{BrokerId, Cluster},
+    rollout::{
+        Advice, Settings,
+        advice::{Bottleneck, Direction},
+        fixtures::{GB, cluster, rollout, sized},
+    },
+    units::BytesPerSec,
+};
+
+const MB: u64 = 1_000_000;
+
+fn rate(megabytes: u64) -> Option<BytesPerSec> {
+    Some(BytesPerSec(megabytes * MB))
+}
+
+/// Broker 1 leads two partitions of 10 GB with two followers each.
+fn two_partitions(writes_each: Option<u64>) -> Cluster {
+    let mut cluster = sized(cluster("aaaaa", &[&[1, 2, 3], &[1, 2, 3]]), &[10 * GB]);
+    cluster.partitions.iter_mut().for_each(|p| p.write_bytes_per_sec = writes_each);
+    cluster
+}
+
+/// Broker 3 is drained to brokers 4 and 5.
+fn advice(writes_each: Option<u64>, settings: Settings) -> Advice {
+    rollout(&two_partitions(writes_each), &[&[1, 2, 4], &[1, 2, 5]], &settings).advice
+}
+
+#[test]
+fn draining_a_follower_loads_the_leader() {
+    let advice = advice(None, Settings { throttle: rate(10), ..Settings::default() });
+    assert_eq!(
+        advice.limiting_broker,
+        Some(Bottleneck { broker: BrokerId(1), direction: Direction::Sending })
+    );
+    assert_eq!(advice.batch_seconds, [Some(2000 + 10)]);
+    assert_eq!(advice.floor_bytes_per_sec, None);
+    assert!(
+        advice
+            .summary
+            .starts_with("Use --throttle 10000000 (10.0 MB/s). That takes about 33 min 30 s"),
+        "{}",
+        advice.summary
+    );
+}
+
+#[test]
+fn writes_count_once_for_each_follower_and_new_replica() {
+    let advice = advice(Some(MB), Settings { throttle: rate(10), ..Settings::default() });
+    assert_eq!((advice.floor_bytes_per_sec, advice.floor_broker), (rate(2 * 3), Some(BrokerId(1))));
+    assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6) + 10));
+    assert_eq!(advice.warnings, [""; 0]);
+}
+
+#[test]
+fn a_total_write_rate_is_shared_out() {
+    let advice = advice(None, Settings { write_rate: rate(40), ..Settings::default() });
+    assert_eq!((advice.floor_bytes_per_sec, advice.throttle_bytes_per_sec), (rate(120), rate(240)));
+}
+
+#[test]
+fn a_throttle_at_the_floor_never_ends() {
+    let advice = advice(Some(MB), Settings { throttle: rate(6), ..Settings::default() });
+    assert_eq!(advice.duration_seconds, None);
+    assert!(advice.warnings[0].contains("never ends"), "{:?}", advice.warnings);
+}
+
+#[test]
+fn once_the_leader_is_dropped_its_heir_sends() {
+    let mut cluster = sized(cluster("aaaaa", &[&[1, 2], &[1]]), &[10 * GB, 11 * GB]);
+    cluster.partitions[0].leader = Some(Some(BrokerId(2)));
+    let settings = Settings { throttle: rate(1), batch_size: Some(1), ..Settings::default() };
+    // Broker 2 sends the first copy of t-0 and is dropped. Broker 1 then sends for both partitions.
+    let advice = rollout(&cluster, &[&[3, 4], &[3]], &settings).advice;
+    assert_eq!(advice.batch_seconds, [Some(10_010), Some(21_010)]);
+}
+
+#[test]
+fn a_deadline_gives_the_least_rate_that_meets_it() {
+    let advice = advice(Some(MB), Settings { deadline: Some(1010), ..Settings::default() });
+    let deadline = advice.deadline.unwrap();
+    assert_eq!((deadline.needed_bytes_per_sec, deadline.met), (rate(20 + 6), Some(true)));
+    assert_eq!(advice.throttle_bytes_per_sec, rate(33));
+}
+
+#[test]
+fn a_deadline_beyond_the_bandwidth_is_refused() {
+    let settings = Settings { deadline: Some(110), bandwidth: rate(125), ..Settings::default() };
+    let advice = advice(Some(MB), settings);
+    let deadline = advice.deadline.unwrap();
+    assert_eq!((deadline.needed_bytes_per_sec, deadline.met), (rate(206), Some(false)));
+    assert!(deadline.verdict.contains("No safe throttle"), "{}", deadline.verdict);
+    assert_eq!(advice.throttle_bytes_per_sec, rate(100 - 6));
+}
+
+#[test]
+fn a_deadline_does_not_raise_the_rate_past_what_is_known_to_be_safe() {
+    let advice = advice(None, Settings { deadline: Some(20), ..Settings::default() });
+    assert_eq!(advice.throttle_bytes_per_sec, rate(100));
+    assert!(advice.deadline.unwrap().verdict.contains("--bandwidth"));
+}
+
+#[test]
+fn a_reorder_needs_no_throttle() {
+    let advice =
+        rollout(&two_partitions(None), &[&[2, 1, 3], &[1, 2, 3]], &Settings::default()).advice;
+    assert_eq!(advice.throttle_bytes_per_sec, None);
+    assert!(advice.commands.iter().all(|command| !command.line.contains("--throttle")));
+}
