@@ -3,6 +3,7 @@
 //! `KAFKA_VERSION` picks the release; see `harness/kafka.sh`. Brokers are numbered from 1 in the
 //! order of their racks. Broker 1 is also the only controller, so tests stop the others.
 
+mod bundles;
 mod ports;
 mod process;
 mod records;
@@ -21,9 +22,9 @@ use std::{
 use itertools::Itertools;
 use tempfile::TempDir;
 
+pub use bundles::ANY_DISK;
 use ports::Port;
 pub use process::{Finished, Leashed, Run, rackplan};
-pub use records::Writer;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/harness/kafka.sh");
 
