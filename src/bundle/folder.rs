@@ -46,6 +46,14 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
     Ok(())
 }
 
+/// Whether the folder holds an unedited bundle and nothing else but the entries named in `besides`.
+pub fn is_as_written(folder: &Path, besides: &[&str]) -> bool {
+    let Some(manifest) = Manifest::read(folder) else { return false };
+    let known =
+        |name: &String| besides.contains(&name.as_str()) || manifest.vouches_for(folder, name);
+    entries(folder).is_ok_and(|names| names.iter().all(known))
+}
+
 pub struct Stage {
     folder: PathBuf,
     files: TempDir,
@@ -191,6 +199,19 @@ mod tests {
         stage.add("batches/0001.json", b"{}").unwrap();
         drop(stage);
         assert!(entries(home.path()).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_bundle_with_an_addition_or_an_edit_is_not_as_written() {
+        let home = tempfile::tempdir().unwrap();
+        let out = &home.path().join("out");
+        let mut stage = Stage::new(out, false).unwrap();
+        stage.add("batches/0001.json", b"[1]").unwrap();
+        stage.commit().unwrap();
+        fs::write(out.join("mark"), "").unwrap();
+        assert!(is_as_written(out, &["mark"]) && !is_as_written(out, &[]));
+        fs::write(out.join("batches/0001.json"), "[2]").unwrap();
+        assert!(!is_as_written(out, &["mark"]));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub use folder::ensure_free;
+pub use folder::{ensure_free, is_as_written};
 
 use crate::{
     cluster::Cluster,

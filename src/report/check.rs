@@ -44,7 +44,7 @@ impl CheckReport {
             fingerprint: rollout::fingerprint(cluster),
             cluster: ClusterFacts::new(subject),
             findings: faults::find(subject, &places, &now),
-            warnings: facts::warnings(cluster)
+            warnings: facts::warnings(subject)
                 .into_iter()
                 .chain(faults::in_flux(cluster))
                 .collect(),

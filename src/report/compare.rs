@@ -68,7 +68,7 @@ impl CompareReport {
     /// A report with no plans yet.
     pub fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
-        let mut warnings = facts::warnings(cluster);
+        let mut warnings = facts::warnings(subject);
         if cluster.partitions.iter().any(|partition| partition.moving.is_some()) {
             let message = "Moves are under way, and count at their targets. Until they end, \
                            kafka-reassign-partitions refuses a plan without --additional.";

@@ -71,13 +71,17 @@ impl ClusterFacts {
     }
 }
 
-/// The input's own warnings, and what its disk figures do not show.
-pub fn warnings(cluster: &Cluster) -> Vec<String> {
+/// The input's own warnings, and what its disk and cost figures do not show.
+pub fn warnings(Subject { cluster, settings, .. }: Subject) -> Vec<String> {
     let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
     let tiered = (!tiered.is_empty()).then(|| {
         format!("Only the local bytes of tiered topics count and move: {}.", words::list(tiered))
     });
-    cluster.warnings.iter().cloned().chain(several_log_dirs(cluster)).chain(tiered).collect()
+    let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some()).then(|| {
+        "Monthly costs rest on a short sample of writes, which may not be typical.".into()
+    });
+    let own = [several_log_dirs(cluster), tiered, sampled];
+    cluster.warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
 }
 
 fn several_log_dirs(cluster: &Cluster) -> Option<String> {

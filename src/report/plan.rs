@@ -145,7 +145,7 @@ impl PlanReport {
             let today = today.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             (today.0, today.1, after, changes)
         });
-        let warnings = facts::warnings(cluster).into_iter().chain(plan.warnings.iter().cloned());
+        let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
         let unmet = |unmet: &plan::Unmet| Unmet {
             cause: unmet.cause.clone(),

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+pub use crate::rollout::span as duration;
 use crate::{
     audit::Partitions,
     cluster::BrokerId,
@@ -62,19 +63,6 @@ pub fn amount(goal: Goal, value: u64) -> String {
         Goal::Traffic => BytesPerSec(value).to_string(),
         _ => number(value),
     }
-}
-
-/// The two largest units: `2 h 10 min`.
-pub fn duration(seconds: u64) -> String {
-    let units = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")].into_iter();
-    let mut left = seconds;
-    let parts =
-        units.skip_while(|&(unit, _)| seconds < unit && unit > 1).take(2).map(|(unit, name)| {
-            let whole = left / unit;
-            left %= unit;
-            (whole, name)
-        });
-    parts.filter(|&(n, _)| n > 0 || seconds == 0).map(|(n, name)| format!("{n} {name}")).join(" ")
 }
 
 /// An amount in the currency of the price: `1,234.50`.
