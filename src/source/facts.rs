@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::{
     input::{Input, Origin, quoted},
-    limits::{MOST_BROKERS, MOST_PARTITIONS, MOST_RACK_BYTES, MOST_REPLICAS, MOST_TOPICS},
+    limits::{MOST_BROKERS, MOST_PARTITIONS, MOST_TOPICS},
+    validity::{check_rack, check_topic_name, flaw, normalise},
 };
-use crate::cluster::{BrokerId, BrokerState, LogDir, Move, Partition};
+use crate::cluster::{BrokerId, BrokerState, LogDir, Partition};
 
 const MIN_ISR: &str = "min.insync.replicas";
 const TIERED: &str = "remote.storage.enable";
@@ -230,10 +231,20 @@ impl<'a> Facts<'a> {
             return Err(format!("there are more partitions than the limit of {MOST_PARTITIONS}"));
         }
         self.check_partition(&mut partition)?;
+        if self.partitions.capacity() == 0 {
+            self.make_room();
+        }
         self.has_assignment = true;
         self.partitions.push(partition);
         self.origins.push(origin);
         Ok(())
+    }
+
+    /// Growing step by step would touch twice the memory. Room that stays unused is never touched.
+    fn make_room(&mut self) {
+        const SHORT_ROW_BYTES: usize = 48;
+        let longest = self.inputs.iter().map(|input| input.text.len()).max().unwrap_or(0);
+        let _ = self.partitions.try_reserve((longest / SHORT_ROW_BYTES).min(MOST_PARTITIONS));
     }
 
     /// Takes a move that is listed apart from the assignment.
@@ -301,79 +312,4 @@ impl<'a> Facts<'a> {
         dirs.sort_by(|a, b| a.path.cmp(&b.path));
         self.claim((id, "log directories"), |b| &mut b.dirs, dirs, at)
     }
-}
-
-fn check_topic_name(name: &str) -> Result<(), Cause> {
-    let legal = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'.' | b'_' | b'-');
-    if (1..=249).contains(&name.len()) && name.bytes().all(legal) && !matches!(name, "." | "..") {
-        return Ok(());
-    }
-    Err(format!(
-        "{} is not a topic name: Kafka allows 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-'",
-        quoted(name)
-    ))
-}
-
-pub fn check_rack(rack: &str) -> Result<(), Cause> {
-    if rack.len() > MOST_RACK_BYTES {
-        return Err(format!("rack {} is over the limit of {MOST_RACK_BYTES} bytes", quoted(rack)));
-    }
-    // Two different labels could have decoded to the same one.
-    if rack.contains(char::REPLACEMENT_CHARACTER) {
-        return Err(format!("rack {} is not UTF-8. Save the file as UTF-8", quoted(rack)));
-    }
-    Ok(())
-}
-
-/// Puts the lists whose order means nothing in one order, so that inputs can be compared.
-fn normalise(partition: &mut Partition) {
-    if let Some(isr) = &mut partition.isr {
-        isr.sort_unstable();
-    }
-    partition.moving.take_if(|m| m.adding.is_empty() && m.removing.is_empty());
-    if let Some(moving) = &mut partition.moving {
-        moving.adding.sort_unstable();
-        moving.removing.sort_unstable();
-        moving.copied_bytes.sort_unstable();
-    }
-}
-
-/// What Kafka could not have said about a partition, worded to follow its name.
-fn flaw(partition: &Partition) -> Option<String> {
-    let replicas = partition.replicas.as_slice();
-    if partition.number > i32::MAX as u32 {
-        return Some(format!("has a partition number above {}", i32::MAX));
-    }
-    if replicas.is_empty() {
-        return Some("has no replicas".into());
-    }
-    if replicas.len() > MOST_REPLICAS {
-        return Some(format!("has more replicas than the limit of {MOST_REPLICAS}"));
-    }
-    if let Some(id) = replicas.iter().find(|id| id.0 > i32::MAX as u32) {
-        return Some(format!("names broker {id}, but ids end at {}", i32::MAX));
-    }
-    let among_replicas = |role: &str, list: &[BrokerId]| {
-        list.iter().enumerate().find_map(|(position, id)| {
-            if !replicas.contains(id) {
-                Some(format!("has broker {id} {role}, but not among its replicas"))
-            } else {
-                list[..position].contains(id).then(|| format!("has broker {id} twice {role}"))
-            }
-        })
-    };
-    let move_flaw = |Move { adding, removing, copied_bytes }: &Move| {
-        let added = copied_bytes.iter().all(|(id, _)| adding.contains(id));
-        let possible = removing.len() < replicas.len()
-            && adding.len() < replicas.len()
-            && !adding.iter().any(|id| removing.contains(id));
-        among_replicas("in its adding replicas", adding)
-            .or_else(|| among_replicas("in its removing replicas", removing))
-            .or_else(|| (!possible).then(|| "has a move that Kafka could not be making".into()))
-            .or_else(|| (!added).then(|| "has copied bytes on a broker not being added".into()))
-    };
-    among_replicas("in its replicas", replicas)
-        .or_else(|| among_replicas("as leader", partition.leader.flatten().as_slice()))
-        .or_else(|| among_replicas("in its ISR", partition.isr.as_deref()?))
-        .or_else(|| move_flaw(partition.moving.as_deref()?))
 }

@@ -13,6 +13,7 @@ mod plan_file;
 mod scan;
 mod text;
 mod transcript;
+mod validity;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -22,7 +23,6 @@ use self::{
     input::{Input, RawInput},
     limits::MOST_INPUT_BYTES,
 };
-#[allow(unused_imports)]
 pub use self::{
     json::snapshot::{schema as snapshot_schema, write as write_snapshot},
     plan_file::{PlanEntry, read_plan},
@@ -108,7 +108,7 @@ impl Source {
     fn checked_racks(&self) -> anyhow::Result<Vec<(BrokerId, &str)>> {
         let mut racks = BTreeMap::new();
         for ForBroker { broker, value } in &self.racks {
-            facts::check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
+            validity::check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
             if racks.insert(*broker, value.as_str()).is_some_and(|earlier| earlier != value) {
                 bail!("--racks gives broker {broker} two racks");
             }

@@ -5,7 +5,7 @@ use std::fs;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::harness::{Kafka, Run, rackplan, wait_until};
+use crate::harness::{Kafka, Run, Setup, rackplan, wait_until};
 
 /// One cluster serves every step, since brokers are slow to start. Each leaves it as the next needs.
 #[test]
@@ -26,6 +26,30 @@ fn a_live_cluster_is_read_through_moves_and_failures() {
     }
     kafka.kill(3);
     a_dead_broker_does_not_stop_the_reading(&kafka);
+}
+
+#[test]
+fn directories_on_one_volume_count_once_and_a_failed_one_is_marked() {
+    let properties = vec!["log.dirs={dir}/first,{dir}/second".into()];
+    let kafka = Kafka::start_with(Setup { racks: vec![""], properties, ..Setup::default() });
+    kafka.create_topic("t", &[&[1], &[1], &[1], &[1]], &[]);
+    // Anything else on the machine may write between the broker's two looks at the volume.
+    wait_until("the directories count as one volume", || {
+        let Reading { snapshot, warnings } = live(&kafka);
+        let broker = &snapshot["brokers"][0];
+        let capacity = &broker["capacity_bytes"];
+        warnings.contains("count as one volume")
+            && column(&broker["log_dirs"], "total_bytes") == json!([capacity, capacity])
+    });
+
+    let second = kafka.dir().join("broker-1/second");
+    fs::rename(&second, kafka.dir().join("unplugged")).unwrap();
+    fs::write(&second, "").unwrap();
+    let failed = |reading: Reading| column(&reading.snapshot["brokers"][0]["log_dirs"], "failed");
+    wait_until("the directory has failed", || failed(live(&kafka)) == json!([false, true]));
+    save(&kafka, "topics", "kafka-topics", "--describe");
+    save(&kafka, "sizes", "kafka-log-dirs", "--describe");
+    assert_eq!(failed(saved(&kafka, &["topics", "sizes"])), json!([false, true]));
 }
 
 fn it_shows_racks_settings_and_sizes(kafka: &Kafka) {

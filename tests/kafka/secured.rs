@@ -70,6 +70,15 @@ fn every_kind_of_store_opens_mutual_tls(cluster: &Secured) {
     for form in forms {
         cluster.sees_everything("MUTUAL", &format!("security.protocol=SSL\n{form}"));
     }
+    let client =
+        "security.protocol=SSL\nssl.keystore.location=client.pem\nssl.key.password=key-s3cr3t";
+    for trust in [
+        "ssl.ca.location=authorities",
+        "ssl.ca.location=root.pem\nssl.crl.location=misnamed-revoked.crl",
+        "enable.ssl.certificate.verification=false",
+    ] {
+        cluster.sees_everything("MUTUAL", &format!("{client}\n{trust}"));
+    }
     for off in ["", "none"] {
         let unchecked = format!("ssl.endpoint.identification.algorithm={off}");
         cluster
@@ -106,6 +115,11 @@ fn each_failure_has_its_own_message(cluster: &Secured) {
         ("LOGIN_TLS", login.replace("trust.jks", "other-root.pem"), "certificate is not trusted"),
         ("LOGIN_TLS", login.replace(TRUST, ""), "certificate is not trusted"),
         ("LOGIN", login.replace("SASL_SSL", "SASL_PLAINTEXT"), "It offers SCRAM-SHA-512"),
+        (
+            "MISNAMED",
+            tls("ssl.endpoint.identification.algorithm=\nssl.crl.location=misnamed-revoked.crl"),
+            "revoked",
+        ),
         ("MISNAMED", tls(""), "not for the host name 127.0.0.1"),
         (
             "MISNAMED",

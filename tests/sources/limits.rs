@@ -1,4 +1,4 @@
-//! Each limit in `docs/limits.md`.
+//! The limits in `docs/limits.md` that a test can reach cheaply.
 
 use std::fs::File;
 

@@ -14,8 +14,8 @@ use openssl::{
     stack::Stack,
     symm::Cipher,
     x509::{
-        X509, X509Name,
-        extension::{BasicConstraints, SubjectAlternativeName},
+        X509, X509CrlBuilder, X509Name, X509RevokedBuilder,
+        extension::{AuthorityKeyIdentifier, BasicConstraints, CrlNumber, SubjectAlternativeName},
     },
 };
 
@@ -74,6 +74,26 @@ impl Holder {
         self.key.private_key_to_pem_pkcs8().unwrap()
     }
 
+    fn revoke(&self, holder: &Holder) -> Vec<u8> {
+        let past = Asn1Time::from_unix(1_600_000_000).unwrap();
+        let mut entry = X509RevokedBuilder::new().unwrap();
+        entry.set_serial_number(holder.chain[0].serial_number()).unwrap();
+        entry.set_revocation_date(&past).unwrap();
+        let mut list = X509CrlBuilder::new().unwrap();
+        list.set_issuer_name(self.chain[0].subject_name()).unwrap();
+        list.set_last_update(&past).unwrap();
+        list.set_next_update(&Asn1Time::days_from_now(2).unwrap()).unwrap();
+        list.add_revoked(entry.build()).unwrap();
+        let blank = X509::builder().unwrap();
+        let context = blank.x509v3_context(Some(&self.chain[0]), None);
+        let issuer = AuthorityKeyIdentifier::new().issuer(true).build(&context);
+        list.append_extension(issuer.unwrap()).unwrap();
+        let number = CrlNumber::new(BigNum::from_u32(1).unwrap()).unwrap().build();
+        list.append_extension(number.unwrap()).unwrap();
+        list.sign(&self.key, MessageDigest::sha256()).unwrap();
+        list.build().unwrap().to_pem().unwrap()
+    }
+
     /// With the ciphers that keytool used up to Java 8.
     fn old_pkcs12(&self) -> Vec<u8> {
         let _legacy = Provider::try_load(None, "legacy", true).unwrap();
@@ -102,6 +122,8 @@ pub fn write_all(dir: &Path) {
     let locked = locked.unwrap();
     let files = [
         ("root.pem", root.chain_pem()),
+        ("authorities/root.crt", root.chain_pem()),
+        ("misnamed-revoked.crl", root.revoke(&misnamed)),
         ("other-root.pem", other_root.chain_pem()),
         ("both-roots.pem", [other_root.chain_pem(), root.chain_pem()].concat()),
         ("broker.pem", [broker.key_pem(), broker.chain_pem()].concat()),
@@ -113,6 +135,7 @@ pub fn write_all(dir: &Path) {
         ("client-locked.key", locked),
         ("client-old.p12", client.old_pkcs12()),
     ];
+    fs::create_dir(dir.join("authorities")).unwrap();
     for (name, content) in files {
         fs::write(dir.join(name), content).unwrap();
     }

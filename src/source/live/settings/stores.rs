@@ -56,7 +56,9 @@ fn roots(properties: &Properties) -> anyhow::Result<Option<Vec<X509>>> {
     if let Some(folder) = properties.get("ssl.ca.location").filter(|at| Path::new(at).is_dir()) {
         let files = fs::read_dir(folder).context("cannot read ssl.ca.location")?.flatten();
         let pems = files.filter_map(|file| read_small(&file.path()).ok());
-        return Ok(Some(pems.flat_map(|pem| X509::stack_from_pem(&pem)).flatten().collect()));
+        let roots = pems.flat_map(|pem| X509::stack_from_pem(&pem)).flatten().collect_vec();
+        ensure!(!roots.is_empty(), "ssl.ca.location holds no certificate");
+        return Ok(Some(roots));
     }
     let keys =
         ["ssl.truststore.certificates", "ssl.ca.pem", "ssl.truststore.location", "ssl.ca.location"];
