@@ -30,8 +30,8 @@ pub struct Memory {
     pub doubted_since: Option<i64>,
     /// The least work that the running batch was seen to have left, and when.
     pub least_left: Option<(u64, i64)>,
-    /// The last orders that changed the cluster, and how often in a row they were given.
-    pub last_orders: (String, u32),
+    /// A hash of the last orders, and how often in a row they were given.
+    pub last_orders: (Vec<u8>, u32),
     /// Why the run ends, once the throttles are back.
     pub failure: Option<String>,
     pub last_said: (String, i64),

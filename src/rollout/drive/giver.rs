@@ -241,8 +241,7 @@ impl<'a> Giver<'a> {
     /// A tool that keeps failing, or a cluster that keeps ignoring it, must not hold a run for ever.
     fn give_up_on_futile_orders(&mut self) {
         let changes = self.orders.iter().filter(|order| order.changes_the_cluster()).join("\n");
-        let digest =
-            format!("{:?}", Sha256::new_with_prefix(&changes).chain_update(&self.file).finalize());
+        let digest = Sha256::new_with_prefix(&changes).chain_update(&self.file).finalize().to_vec();
         let (last, tries) = &mut self.memory.last_orders;
         *tries = if digest == *last && !changes.is_empty() { *tries + 1 } else { 1 };
         *last = digest;

@@ -27,7 +27,8 @@ fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were
         ..Setup::default()
     });
     kafka.create_topic("orders", &[&[1, 2][..]; 2], &MIN_ISR_2);
-    kafka.create_topic("events", &[&[1, 2][..]; 2], &MIN_ISR_2);
+    // Each of `orders` takes two steps. A cancel leaves each of `events` as [4, 1].
+    kafka.create_topic("events", &[&[1, 4][..]; 2], &MIN_ISR_2);
     let mut records = kafka.fill("orders", 6000);
     records.extend(kafka.fill("events", 6000));
     let writer = kafka.keep_writing("orders", 1000);
@@ -36,7 +37,7 @@ fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were
     let rates = "leader.replication.throttled.rate=77000000,replica.alter.log.dirs.io.max.bytes.per.second=5000000";
     configure(&kafka, "brokers", "2", ["--add-config", rates]);
     let lists =
-        "leader.replication.throttled.replicas=[0:1,1:2],follower.replication.throttled.replicas=*";
+        "leader.replication.throttled.replicas=[0:1,1:4],follower.replication.throttled.replicas=*";
     configure(&kafka, "topics", "events", ["--add-config", lists]);
     let mut throttles = BTreeSet::new();
     wait_until("the settings show", || {
