@@ -8,6 +8,7 @@ mod cluster;
 mod goals;
 mod library;
 mod optimise;
+mod parallel;
 mod plan;
 mod propose;
 mod render;

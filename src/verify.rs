@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, fmt};
 use crate::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
     goals::Goal,
+    parallel::both,
     plan::Plan,
     request::Request,
 };
@@ -101,9 +102,8 @@ pub fn verify(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violatio
         };
         violations.extend(broken.map(|rule| violation(cluster.partition_name(index), rule)));
     }
-    violations.extend(verifier.check_totals(plan));
-
-    let scores = plan.yardstick.score(cluster, &plan.after);
+    let (scores, totals) = both(|| plan.yardstick.score(cluster, &plan.after), || verifier.check_totals(plan));
+    violations.extend(totals);
     for goal in &plan.goals {
         if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
             violations.push(violation(goal.name.to_string(), Rule::WrongValue));

@@ -184,56 +184,21 @@ impl<'a> Search<'a> {
     fn place(&mut self) {
         let (problem, watch) = (self.problem, self.watch);
         watch.stage("Placing replicas", 0.0);
-        let start = self.best.lists.clone();
-        let mut placement = Placement::solve(problem, problem.goals(), start.clone(), false, watch);
-        self.bounds.learn(problem.goals(), &placement);
+        let (start, start_scores) = (self.best.lists.clone(), self.best.standing.scores);
+        let placement = Placement::solve(problem, problem.goals(), start.clone(), false, watch);
         if problem.yardstick.sizes.is_some() {
-            self.bounds.assess(&self.best, problem.above(Goal::Moves), false);
-            let placing = problem
-                .above(Goal::Moves)
-                .iter()
-                .filter(|goal| !matches!(goal, Goal::Leaders | Goal::Traffic | Goal::Links));
-            let is_placed = placing
-                .into_iter()
-                .all(|&goal| self.best.standing.scores[goal] <= self.bounds.floor[goal]);
-            if !(is_placed
-                && self.best.standing.is_allowed(problem)
-                && self.best.standing.copying.replicas == 0)
-            {
-                self.place_by_size(&placement);
-            }
+            self.place_by_size(&placement);
         } else {
-            if problem.outranks(Goal::Topics, Goal::Moves) {
-                placement = Placement::solve(
-                    problem,
-                    problem.above(Goal::Topics),
-                    placement.lists,
-                    false,
-                    watch,
-                );
-            }
-            watch.stage("Spreading topics", 0.25);
             self.place_by_count(placement);
         }
-        // Unusual goal orders can leave the start ahead, and it has not had its leaders chosen.
-        if !self.best.has_best_leaders
-            || self.best.standing.copying.replicas > 0 && self.is_matched_by(&start)
-        {
+        // The start has not had its leaders chosen, and with them it may be as good without copying.
+        let above_copies = problem.goals().iter().take_while(|goal| !matches!(goal, Goal::Moves | Goal::Topics | Goal::Elections));
+        let mut placing = above_copies.filter(|goal| matches!(goal, Goal::Racks | Goal::Disk | Goal::Replicas));
+        let best = &self.best.standing.scores;
+        let is_match = best[Goal::Moves] > start_scores[Goal::Moves] && placing.all(|&goal| start_scores[goal] <= best[goal]);
+        if is_match || !self.best.has_best_leaders {
             self.offer_with_leaders(start);
         }
-    }
-
-    /// Whether these lists are as good as the best on every goal above `moves` that leaders cannot change.
-    fn is_matched_by(&self, lists: &[List]) -> bool {
-        let scores = Standing::of_plan(self.problem, lists).0.scores;
-        let placing = self
-            .problem
-            .goals()
-            .iter()
-            .take_while(|goal| !matches!(goal, Goal::Moves | Goal::Topics | Goal::Elections));
-        placing
-            .filter(|goal| matches!(goal, Goal::Racks | Goal::Disk | Goal::Replicas))
-            .all(|&goal| scores[goal] <= self.best.standing.scores[goal])
     }
 
     /// Planning again from a plan that is not proven may find more. Doing so now means that the

@@ -50,7 +50,7 @@ impl Freedom {
 
     #[inline]
     pub fn holds(&self, broker: Broker) -> bool {
-        self.holders.iter().any(|&holder| holder == broker)
+        has(&self.holders, broker)
     }
 
     #[inline]
@@ -97,6 +97,10 @@ pub struct Problem<'a> {
 impl Problem<'_> {
     pub fn brokers(&self) -> usize {
         self.receives.len()
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.partitions.len()
     }
 
     pub fn goals(&self) -> &[Goal] {
@@ -167,22 +171,25 @@ impl Problem<'_> {
         }
     }
 
-    /// What one more replica in `rack` adds to the `racks` goal, beside those on `others`.
-    #[inline]
-    pub fn crowding_beside(&self, others: impl Iterator<Item = Broker>, rack: usize) -> i64 {
+    /// What one more replica in `rack` adds to the `racks` goal, beside those of `list` but `except`.
+    #[inline(always)]
+    pub fn crowding_beside(&self, list: &[Broker], except: Option<Broker>, rack: usize) -> i64 {
         let racks = &self.yardstick.racks;
-        if racks.zone_pair_cost == 0 {
-            return others.map(|other| i64::from(self.rack(other) == rack)).sum();
+        let mut crowding = 0;
+        for &other in list {
+            let other_rack = racks.rack_of[usize::from(other)];
+            let mut cost = i64::from(other_rack == rack);
+            if racks.zone_pair_cost > 0 && racks.zone_of[other_rack] == racks.zone_of[rack] {
+                cost += racks.zone_pair_cost;
+            }
+            crowding += if Some(other) == except { 0 } else { cost };
         }
-        let in_zone = others.filter(|&other| self.zone(other) == racks.zone_of[rack]);
-        in_zone.map(|other| racks.zone_pair_cost + i64::from(self.rack(other) == rack)).sum()
+        crowding
     }
 
     #[inline]
     pub fn crowding(&self, list: &[Broker]) -> i64 {
-        let beside_earlier =
-            |i: usize| self.crowding_beside(list[..i].iter().copied(), self.rack(list[i]));
-        (1..list.len()).map(beside_earlier).sum()
+        (1..list.len()).map(|i| self.crowding_beside(&list[..i], None, self.rack(list[i]))).sum()
     }
 
     /// How many of `list` are outside the leader's zone.
@@ -227,6 +234,15 @@ impl Problem<'_> {
     fn curves(&self, shares: &Shares) -> Vec<Curve> {
         let pairs = self.yardstick.steepness.iter().zip(&shares.bands);
         pairs.map(|(&steepness, &band)| Curve { steepness, band }).collect()
+    }
+}
+
+/// `contains`, for lists so short that the standard one's set-up and branches cost more than the search.
+#[inline(always)]
+pub fn has(list: &[Broker], broker: Broker) -> bool {
+    match *list {
+        [a, b, c] => (a == broker) | (b == broker) | (c == broker),
+        _ => list.iter().fold(false, |found, &other| found | (other == broker)),
     }
 }
 

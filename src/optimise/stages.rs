@@ -3,14 +3,14 @@
 use itertools::Itertools;
 
 use super::{
-    Candidate, Search, leaders,
+    Candidate, Search, bounds::Relaxed, leaders,
     ledger::Ledger,
     placement::{Placement, weigh::Scales},
     problem::{List, promote},
     ration,
     swaps::Swaps,
 };
-use crate::goals::Goal;
+use crate::{goals::Goal, parallel::both};
 
 const ANCHOR_ROUNDS: usize = 4;
 
@@ -21,13 +21,26 @@ const WEIGHING_PASSES: (usize, usize) = (8, 60);
 /// What a unit of `topics` is worth in mean-sized copies: at first, and when spending the tie.
 const TOPIC_WORTH: (f64, f64) = (0.0002, 0.02);
 
+/// Whether the goal can be judged before leaders are chosen.
+fn is_placing(goal: Goal) -> bool {
+    !matches!(goal, Goal::Leaders | Goal::Traffic | Goal::Links | Goal::Elections)
+}
+
 impl Search<'_> {
     /// Places replicas by count, then chooses leaders. Where leaders or links fall short of their
     /// bounds, it anchors the best leaders and places the replicas again around them.
     pub(super) fn place_by_count(&mut self, placement: Placement) {
         let (problem, watch) = (self.problem, self.watch);
         let early = problem.above(Goal::Topics);
-        let mut draft = self.draft(self.spread(placement), early);
+        watch.stage("Spreading topics", 0.25);
+        let spread = || match problem.outranks(Goal::Topics, Goal::Moves) {
+            true => Placement::solve(problem, early, placement.lists.clone(), false, watch),
+            false => placement.clone(),
+        };
+        let certify = || Relaxed::certify(problem, problem.goals(), &placement);
+        let (mut draft, relaxed) = both(|| self.draft(self.spread(spread()), early), certify);
+        self.bounds.learn(problem.goals(), relaxed);
+        drop(placement);
         let mut anchored = None;
         for _ in 0..ANCHOR_ROUNDS {
             self.bounds.assess(&draft, problem.above(Goal::Moves), true);
@@ -115,11 +128,14 @@ impl Search<'_> {
     /// `counted` is the placement by count, which shows how even counts can be.
     pub(super) fn place_by_size(&mut self, counted: &Placement) {
         let (problem, watch) = (self.problem, self.watch);
-        let hard = problem
-            .goals()
-            .iter()
-            .copied()
-            .take_while(|goal| !matches!(goal, Goal::Disk | Goal::Replicas))
+                self.bounds.learn(problem.goals(), Relaxed::certify(problem, problem.goals(), counted));
+        self.bounds.assess(&self.best, problem.above(Goal::Moves), false);
+        let standing = self.best.standing;
+        let is_met = |&goal: &Goal| !is_placing(goal) || standing.scores[goal] <= self.bounds.floor[goal];
+        if problem.above(Goal::Moves).iter().all(is_met) && standing.is_allowed(problem) && standing.copying.replicas == 0 {
+            return;
+        }
+        let hard = problem.goals().iter().copied().take_while(|goal| !matches!(goal, Goal::Disk | Goal::Replicas))
             .collect_vec();
         let mut bytes = problem.disk_bands();
         for (band, limit) in bytes.iter_mut().zip(&problem.disk_limits) {
@@ -158,10 +174,7 @@ impl Search<'_> {
     fn finish_by_size(&mut self, lists: Vec<List>, allowance: i64) -> i64 {
         let problem = self.problem;
         let mut ledger = Ledger::new(problem, lists);
-        let placing = |goal: &Goal| {
-            !matches!(goal, Goal::Leaders | Goal::Traffic | Goal::Links | Goal::Elections)
-        };
-        let goals = problem.goals().iter().copied().filter(placing).collect_vec();
+        let goals = problem.goals().iter().copied().filter(|&goal| is_placing(goal)).collect_vec();
         let mut swaps = Swaps::new(&mut ledger, &goals);
         swaps.tie = allowance;
         swaps.mend(&self.bounds.floor, self.patience(), self.attempts(), self.watch);

@@ -1,7 +1,6 @@
 //! How the caller watches and stops a search. Nothing else in the optimiser reads the clock.
 
 use std::{
-    cell::Cell,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,12 +22,12 @@ pub struct Control {
 #[derive(Default)]
 pub struct Watch {
     control: Control,
-    stopped: Cell<bool>,
+    stopped: AtomicBool,
 }
 
 impl Watch {
     pub fn new(control: &Control) -> Self {
-        Self { control: control.clone(), stopped: Cell::new(false) }
+        Self { control: control.clone(), stopped: AtomicBool::new(false) }
     }
 
     #[inline]
@@ -36,13 +35,13 @@ impl Watch {
         if self.control.interrupted.load(Ordering::Relaxed)
             || self.time_left() == Some(Duration::ZERO)
         {
-            self.stopped.set(true);
+            self.stopped.store(true, Ordering::Relaxed);
         }
-        self.stopped.get()
+        self.stopped.load(Ordering::Relaxed)
     }
 
     pub fn has_stopped(&self) -> bool {
-        self.stopped.get()
+        self.stopped.load(Ordering::Relaxed)
     }
 
     #[inline]

@@ -11,6 +11,8 @@ use super::{
 use crate::{
     cluster::{Assignment, Cluster, Replicas},
     optimise::{self, Watch, problem::Problem},
+    goals::Goal,
+    parallel::both,
     request::Request,
     units::Bytes,
     verify, words,
@@ -61,10 +63,15 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
     let partitions = std::mem::take(&mut question.scope.partitions);
     let problem = question.problem(partitions);
     let Question { before, scope, yardstick, .. } = &question;
-    let today = cluster.assignment();
 
     let watch = Watch::new(control);
-    let optimised = match optimise::optimise(&problem, &watch) {
+    let could_reorder = request.leaving().next().is_none() && request.replication_factor.is_none();
+    let measure_today = || {
+        let today = cluster.assignment();
+        (yardstick.score(cluster, &today), today, could_reorder.then(|| reorder_only(&problem, &Watch::new(control))))
+    };
+    let (optimised, (scores_before, today, reorder_only)) = both(|| optimise::optimise(&problem, &watch), measure_today);
+    let optimised = match optimised {
         Ok(optimised) => optimised,
         Err(impossible) => {
             return Ok(Err(safety::explain(cluster, request, impossible, question.dictated().0)));
@@ -73,7 +80,6 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
     let cut_short = watch.has_stopped();
 
     watch.stage("Verifying the plan", 0.95);
-    let scores_before = yardstick.score(cluster, &today);
     let motives =
         Motives::new(&problem, [before, &optimised.lists], [scores_before, optimised.scores]);
     let mut after: Assignment = today;
@@ -96,13 +102,7 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         let (value, bound) = (optimised.scores[name], optimised.bounds[name]);
         GoalOutcome { name, before: scores_before[name], value, bound, proven: value == bound }
     };
-    let copies = optimised
-        .lists
-        .iter()
-        .enumerate()
-        .any(|(partition, list)| problem.new_replicas(partition, list) > 0);
-    let could_reorder = request.leaving().next().is_none() && request.replication_factor.is_none();
-    let reorder_only = (copies && could_reorder).then(|| reorder_only(&problem, &watch)).flatten();
+    let reorder_only = reorder_only.flatten().filter(|_| optimised.scores[Goal::Moves] > 0);
     let Question { mut scope, yardstick, mut warnings, .. } = question;
     warnings.append(&mut scope.warnings);
     if !optimised.has_settled {

@@ -15,7 +15,7 @@ use crate::{
     optimise::{
         Watch,
         curve::{Curve, Span},
-        exact::milp::Milp,
+        exact::milp::{LEEWAY, Milp},
         problem::{List, Problem},
         standing::{Load, Standing},
     },
@@ -110,12 +110,12 @@ pub fn bound(
     };
     let leaders = Totals {
         curves: problem.leader_curves(),
-        limits: super::counts::leader_limits(problem),
+        limits: super::counts::leader_limits(problem, problem.all()),
         count: |load| load.leaders,
     };
     let replicas = Totals {
         curves: problem.replica_curves(),
-        limits: crate::optimise::placement::limits(problem),
+        limits: crate::optimise::placement::limits(problem, problem.all()),
         count: |load| load.replicas,
     };
     let leaders = leaders.cost_change(&mut model, problem, known.loads, changes(led, now_led));
@@ -128,7 +128,7 @@ pub fn bound(
     };
     for &(capped, cap) in caps {
         if let Some(change) = change(capped) {
-            model.require(change.leq((cap - known.standing.scores[capped]) as f64));
+            model.require(change.leq((cap - known.standing.scores[capped]) as f64 + LEEWAY));
         }
     }
     let least = model.minimise(change(goal)?, 1.0, NODES, watch).bound?;

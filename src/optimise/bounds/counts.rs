@@ -1,5 +1,7 @@
 //! Bounds that come from counting alone. `docs/proofs.md` has the argument for each.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::zones::Shapes;
@@ -10,10 +12,11 @@ use crate::optimise::{
 };
 
 /// By broker: how many partitions nobody else can lead, and how many it can lead at all.
-pub fn leader_limits(problem: &Problem) -> Vec<Span> {
+pub fn leader_limits(problem: &Problem, partitions: Range<usize>) -> Vec<Span> {
     let mut limits = vec![(0, 0); problem.brokers()];
     let mut open_to_all = 0;
-    for (partition, freedom) in problem.partitions.iter().enumerate() {
+    for partition in partitions {
+        let freedom = &problem.partitions[partition];
         let is_open = freedom.may_add && !freedom.leader_fixed;
         open_to_all += i64::from(is_open);
         let holders = freedom.holders.iter().filter(|&&broker| problem.may_lead(partition, broker));
@@ -69,11 +72,8 @@ pub fn rack_gain_within_budget(problem: &Problem, start: &[List], best: &[List])
         let forced = problem.new_replicas(partition, start);
         (replicas, bytes) = (replicas - forced, bytes - forced * problem.size(partition));
         let mut left = problem.crowding(start) - problem.crowding(best);
-        let paid = |i: usize| {
-            let others = start.iter().copied().filter(|&other| other != start[i]);
-            problem.crowding_beside(others, problem.rack(start[i]))
-        };
-        let step = (0..start.len()).map(paid).max().unwrap_or(0).max(1);
+        let paid = |&broker: &u16| problem.crowding_beside(start, Some(broker), problem.rack(broker));
+        let step = start.iter().map(paid).max().unwrap_or(0).max(1);
         while left > 0 {
             gains.push((left.min(step), problem.size(partition)));
             left -= step;
@@ -112,14 +112,19 @@ pub fn links(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
     lists.iter().enumerate().map(least).sum()
 }
 
+/// By broker: how many of these partitions it leads today and may go on leading.
+pub fn leaders_who_could_stay(problem: &Problem, partitions: Range<usize>) -> Vec<i64> {
+    let mut counts = vec![0; problem.brokers()];
+    for partition in partitions {
+        let leader = problem.partitions[partition].old_leader;
+        counts[usize::from(leader)] += i64::from(problem.may_hold(partition, leader) && problem.may_lead(partition, leader));
+    }
+    counts
+}
+
 /// Partitions whose leader may not stay, plus those that a broker leads beyond the `most` it may.
 pub fn elections(problem: &Problem, most: impl Fn(usize) -> i64) -> i64 {
-    let mut could_stay = vec![0; problem.brokers()];
-    for (partition, freedom) in problem.partitions.iter().enumerate() {
-        let leader = freedom.old_leader;
-        could_stay[usize::from(leader)] +=
-            i64::from(problem.may_hold(partition, leader) && problem.may_lead(partition, leader));
-    }
+    let could_stay = leaders_who_could_stay(problem, problem.all());
     let staying = could_stay.iter().enumerate().map(|(broker, &count)| count.min(most(broker)));
     problem.partitions.len() as i64 - staying.sum::<i64>()
 }

@@ -28,9 +28,23 @@ use zones::Shapes;
 
 /// The best values of some goals when the others are left out, which no plan can beat in rank order.
 #[derive(Clone)]
-struct Relaxed {
+pub struct Relaxed {
     scores: Scores,
     spans: Vec<Span>,
+}
+
+impl Relaxed {
+    /// The result of an unanchored placement for `goals`, if its proof checks out.
+    pub fn certify(problem: &Problem, goals: &[Goal], placement: &Placement) -> Option<Self> {
+        placement.is_optimal().then(|| {
+            let mut scores = Standing::of_plan(problem, &placement.lists).0.scores;
+            // With sizes the flow still counts copies, so it bounds bytes only if nothing is balanced.
+            if problem.yardstick.sizes.is_some() && goals.contains(&Goal::Replicas) {
+                scores[Goal::Moves] = problem.dictated_moves;
+            }
+            Self { scores, spans: placement.spans.clone() }
+        })
+    }
 }
 
 pub struct Bounds<'a> {
@@ -99,20 +113,8 @@ impl<'a> Bounds<'a> {
         }
     }
 
-    /// Keeps the result of an unanchored placement, so that no bound need solve it again.
-    pub fn learn(&mut self, goals: &[Goal], placement: &Placement) {
-        let relaxed = placement.is_optimal().then(|| {
-            let (Standing { mut scores, copying, .. }, _) =
-                Standing::of_plan(self.problem, &placement.lists);
-            // With sizes the flow still counts copies, so it bounds bytes only if nothing is balanced.
-            if self.problem.yardstick.sizes.is_some()
-                && goals.contains(&Goal::Replicas)
-                && copying.replicas > 0
-            {
-                scores[Goal::Moves] = self.problem.dictated_moves;
-            }
-            Relaxed { scores, spans: placement.spans.clone() }
-        });
+    /// Keeps a placement's result, so that no bound need solve it again.
+    pub fn learn(&mut self, goals: &[Goal], relaxed: Option<Relaxed>) {
         let goals = goals
             .iter()
             .copied()
@@ -125,10 +127,8 @@ impl<'a> Bounds<'a> {
 
     fn placed(&mut self, goals: &[Goal]) -> Option<Relaxed> {
         if !self.placed.contains_key(goals) {
-            self.learn(
-                goals,
-                &Placement::solve(self.problem, goals, self.problem.holders(), false, self.watch),
-            );
+            let placement = Placement::solve(self.problem, goals, self.problem.holders(), false, self.watch);
+            self.learn(goals, Relaxed::certify(self.problem, goals, &placement));
         }
         self.placed[goals].clone()
     }
@@ -172,7 +172,7 @@ impl<'a> Bounds<'a> {
             Goal::Leaders => Some(
                 counts::even_split(
                     &problem.leader_curves(),
-                    &counts::leader_limits(problem),
+                    &counts::leader_limits(problem, problem.all()),
                     partitions,
                 )
                 .max(self.within_budget(goal)),
@@ -182,7 +182,7 @@ impl<'a> Bounds<'a> {
             Goal::Links => Some(counts::links(problem, self.shapes(caps), &known.lists)),
             Goal::Topics => Some(topics::bound(problem, self.shapes(caps), &known.lists)),
             Goal::Elections => {
-                let (curves, limits) = (problem.leader_curves(), counts::leader_limits(problem));
+                let (curves, limits) = (problem.leader_curves(), counts::leader_limits(problem, problem.all()));
                 let is_even = caps
                     .contains(&(Goal::Leaders, counts::even_split(&curves, &limits, partitions)));
                 let level =
@@ -253,6 +253,7 @@ impl<'a> Bounds<'a> {
                 .or_else(|| aggregate(self)),
             Goal::Replicas | Goal::Links => aggregate(self),
             Goal::Moves => self.bytes(known, caps),
+            Goal::Elections => topics::elections(problem, caps.iter().find(|cap| cap.0 == Goal::Topics)?.1, self.shapes(caps), &known.lists),
             _ => None,
         }
     }

@@ -3,12 +3,16 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{counts::add, zones::Shapes};
+use super::{counts::{add, leader_limits, leaders_who_could_stay}, zones::Shapes};
 use crate::optimise::{
-    curve::{Curve, Span, least_cost},
+    curve::{Curve, Span, least_cost, water_level},
+ placement::limits,
     problem::{List, Problem},
     standing::topic_costs,
 };
+
+/// Past this many topics times brokers, the bound on elections is not worth its time.
+const ELECTIONS_WORK: usize = 200_000;
 
 /// `lists` only saves work: a topic with nothing doubled up in them needs no counting.
 pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
@@ -47,33 +51,35 @@ pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
     total
 }
 
-fn alone(
-    problem: &Problem,
-    shapes: &Shapes,
-    members: &[Vec<usize>],
-    topic: std::ops::Range<usize>,
-) -> i64 {
-    let mut holds: Vec<Span> = vec![(0, 0); problem.brokers()];
-    let mut leads = holds.clone();
+/// A bound on elections among plans whose `topics` is at most `cap`.
+///
+/// Leading each topic evenly takes some elections. Each one that is saved leaves a broker outside its
+/// even share, which adds at least 2 to `topics`, and only `cap` less the bound is there to spend.
+pub fn elections(problem: &Problem, cap: i64, shapes: &Shapes, lists: &[List]) -> Option<i64> {
+    if problem.yardstick.steepness.iter().any(|&steepness| steepness != 1) || problem.topics.len() * problem.brokers() > ELECTIONS_WORK {
+        return None;
+    }
+    let mut needed = 0;
+    for topic in &problem.topics {
+        let limits = leader_limits(problem, topic.clone());
+        let level = water_level(limits.iter().map(|&span| (problem.topic_curve(0), span)), topic.len() as i64);
+        let (mut spare, mut kept, mut keepable) = (topic.len() as i64, 0, 0);
+        for (&span, led) in limits.iter().zip(leaders_who_could_stay(problem, topic.clone())) {
+            let (least, most) = problem.topic_curve(0).wanted(level, span);
+            (spare, kept, keepable) = (spare - least, kept + led.min(least), keepable + (led.min(most) - least).max(0));
+        }
+        needed += topic.len() as i64 - kept - keepable.min(spare);
+    }
+    Some(needed - (cap - bound(problem, shapes, lists)) / 2)
+}
+
+fn alone(problem: &Problem, shapes: &Shapes, members: &[Vec<usize>], topic: std::ops::Range<usize>) -> i64 {
+    let (holds, leads) = (limits(problem, topic.clone()), leader_limits(problem, topic.clone()));
     let mut by_zone: Vec<Span> = vec![(0, 0); shapes.zones];
-    let (mut replicas, mut open) = (0, 0);
+    let mut replicas = 0;
     for partition in topic.clone() {
         let freedom = &problem.partitions[partition];
         replicas += i64::from(freedom.rf);
-        open += i64::from(freedom.may_add);
-        for (place, &broker) in freedom.holders.iter().enumerate() {
-            let is_extra = i64::from(!(freedom.may_add && problem.receives[usize::from(broker)]));
-            add(
-                &mut holds[usize::from(broker)],
-                (i64::from(freedom.is_rigid() || place < usize::from(freedom.required)), is_extra),
-            );
-            if problem.may_lead(partition, broker) {
-                add(
-                    &mut leads[usize::from(broker)],
-                    (freedom.leader_fixed.into(), if freedom.leader_fixed { 1 } else { is_extra }),
-                );
-            }
-        }
         match shapes.of(partition) {
             Some(shape) => {
                 by_zone.iter_mut().zip(&shape.spans).for_each(|(sum, &span)| add(sum, span))
@@ -83,10 +89,6 @@ fn alone(
                 .iter()
                 .for_each(|&broker| add(&mut by_zone[problem.zone(broker)], (1, 1))),
         }
-    }
-    for broker in problem.receivers().map(usize::from) {
-        holds[broker].1 += open;
-        leads[broker].1 += if problem.leads[broker] { open } else { 0 };
     }
     let leaders = least_cost(
         leads.iter().enumerate().map(|(broker, &span)| (problem.topic_curve(broker), span)),

@@ -12,6 +12,10 @@ use crate::optimise::Watch;
 /// HiGHS works to about a millionth, so a bound is lowered by this much before it is rounded up.
 const MARGIN: f64 = 1e-4;
 
+/// Added to every cap. HiGHS can discard a solution that meets a row of fractions exactly, and a
+/// looser row keeps bounds valid; a solution that abuses it is turned down when it is measured.
+pub const LEEWAY: f64 = 1e-3;
+
 #[derive(Default)]
 pub struct Milp {
     variables: ProblemVariables,

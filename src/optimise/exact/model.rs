@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use good_lp::{Expression, Variable, variable};
 use itertools::Itertools;
 
-use super::milp::{Milp, Solved};
+use super::milp::{LEEWAY, Milp, Solved};
 use crate::{
     goals::{Goal, Shares},
     optimise::{
@@ -133,7 +133,7 @@ impl<'a> Model<'a> {
         if problem.budget.bytes < i64::MAX {
             let bytes = self.copies(|partition| problem.size(partition) as f64 / self.byte_unit);
             self.milp
-                .require(bytes.leq((problem.budget.bytes - copied.bytes) as f64 / self.byte_unit));
+                .require(bytes.leq((problem.budget.bytes - copied.bytes) as f64 / self.byte_unit + LEEWAY));
         }
         for (broker, seats) in grouped(&self.seats, |seat| usize::from(seat.broker)) {
             if let Some(limit) = problem.disk_limits[broker] {
@@ -141,7 +141,7 @@ impl<'a> Model<'a> {
                     problem.size(seat.partition) as f64 / self.byte_unit
                 });
                 self.milp.require(
-                    added.leq((limit - self.known.loads[broker].bytes) as f64 / self.byte_unit),
+                    added.leq((limit - self.known.loads[broker].bytes) as f64 / self.byte_unit + LEEWAY),
                 );
             }
         }

@@ -20,7 +20,7 @@ type Node = usize;
 struct Search {
     group: usize,
     pool: Node,
-    /// By broker: partitions that it holds or once held, and where to go on reading them.
+    /// By broker: partitions that have, or had, a tight step off it, and where to go on reading them.
     held: Vec<Vec<u32>>,
     cursors: Vec<usize>,
     /// By broker: how many more of them this round may read.
@@ -28,12 +28,6 @@ struct Search {
     labels: Vec<u32>,
     /// By label: the receiving brokers that may still lead to room.
     layers: Vec<Receivers>,
-}
-
-enum Reach {
-    Room,
-    /// The least slack of a step out of the labelled brokers, if there is any such step.
-    Closed(Option<i64>),
 }
 
 impl Placement<'_> {
@@ -45,12 +39,13 @@ impl Placement<'_> {
         let mut search = Search {
             group: 0,
             pool: brokers,
-            held: self.movable_by_broker(),
+            held: vec![Vec::new(); brokers],
             cursors: vec![0; brokers],
             unread: vec![0; brokers],
             labels: vec![UNLABELLED; brokers + 1],
             layers: Vec::new(),
         };
+        let mut is_indexed = false;
         while search.group < self.groups.len() && !watch.should_stop() {
             let members =
                 self.groups[search.group].brokers.iter().map(|&broker| Node::from(broker));
@@ -61,36 +56,42 @@ impl Placement<'_> {
                 search.group += 1;
                 continue;
             }
-            let reach = match self.label(&mut search, &nodes, &sources, QUICK_LOOK) {
-                Reach::Room => Reach::Room,
-                Reach::Closed(_) => self.label(&mut search, &nodes, &sources, usize::MAX),
-            };
-            match reach {
-                Reach::Room => self.send_all(&mut search, &sources),
-                Reach::Closed(Some(slack)) => self.raise_prices(&search, &nodes, slack),
-                Reach::Closed(None) => self.split(&search),
+            if !is_indexed {
+                self.index_tight_steps(&mut search);
+            }
+            is_indexed = true;
+            if [QUICK_LOOK, usize::MAX].into_iter().any(|look| self.label(&mut search, &nodes, &sources, look)) {
+                self.send_all(&mut search, &sources);
+            } else if let Some(slack) = self.least_slack_out(&search, &nodes) {
+                self.raise_prices(&search, &nodes, slack);
+                is_indexed = false;
+            } else {
+                self.split(&search);
             }
         }
     }
 
     /// Shuffled, so that every topic gives up its share; leaders last, to save elections.
-    fn movable_by_broker(&mut self) -> Vec<Vec<u32>> {
-        let mut followers = vec![Vec::new(); self.counts.len()];
-        let mut leaders = followers.clone();
-        for (partition, (list, freedom)) in
-            self.lists.iter().zip(&self.problem.partitions).enumerate()
-        {
-            for &broker in list.iter().filter(|broker| !freedom.must_keep().contains(broker)) {
-                let kind = if broker == freedom.old_leader { &mut leaders } else { &mut followers };
-                kind[usize::from(broker)].push(partition as u32);
+    fn index_tight_steps(&mut self, search: &mut Search) {
+        let receivers = self.receivers_by_group();
+        search.held.iter_mut().for_each(Vec::clear);
+        search.cursors.fill(0);
+        let mut leaders = search.held.clone();
+        for (partition, list) in self.lists.iter().enumerate() {
+            for &from in list {
+                let group = self.group_of[usize::from(from)];
+                if group >= search.group && self.lift(partition, from).is_some_and(|lifted| lifted.has_step_under(1, &receivers[group])) {
+                    let is_leader = from == self.problem.partitions[partition].old_leader;
+                    let kind = if is_leader { &mut leaders } else { &mut search.held };
+                    kind[usize::from(from)].push(partition as u32);
+                }
             }
         }
-        for (followers, leaders) in followers.iter_mut().zip(&mut leaders) {
+        for (followers, leaders) in search.held.iter_mut().zip(&mut leaders) {
             self.random.shuffle(followers);
             self.random.shuffle(leaders);
             followers.append(leaders);
         }
-        followers
     }
 
     fn node_excess(&self, search: &Search, node: Node) -> i64 {
@@ -108,7 +109,8 @@ impl Placement<'_> {
         (least..=most).contains(&(self.quotas[broker] + change)).then_some(margin * change)
     }
 
-    fn label(&self, search: &mut Search, nodes: &[Node], sources: &[Node], look: usize) -> Reach {
+    /// Whether room can be reached, reading at most `look` partitions of each broker.
+    fn label(&self, search: &mut Search, nodes: &[Node], sources: &[Node], look: usize) -> bool {
         nodes.iter().for_each(|&node| search.labels[node] = UNLABELLED);
         sources.iter().for_each(|&node| search.labels[node] = 0);
         let members = &self.groups[search.group].brokers;
@@ -117,14 +119,11 @@ impl Placement<'_> {
             members.iter().copied().filter(|&b| search.labels[Node::from(b)] != 0),
         );
         let (mut queue, mut next) = (sources.to_vec(), 0);
-        // Steps that are not tight yet; their far end may still be labelled some other way.
-        let mut slacks = vec![i64::MAX; search.labels.len()];
         while next < queue.len() && queue.len() < nodes.len() {
             let node = queue[next];
             next += 1;
             let label = search.labels[node] + 1;
             let mut reach = |to: Node, slack: i64, unlabelled: &mut Receivers| {
-                slacks[to] = slacks[to].min(slack);
                 if slack == 0 && search.labels[to] == UNLABELLED {
                     search.labels[to] = label;
                     queue.push(to);
@@ -145,33 +144,42 @@ impl Placement<'_> {
             let (read, unread) = search.held[node].split_at(search.cursors[node]);
             for &partition in unread.iter().chain(read).take(look) {
                 let Some(lifted) = self.lift(partition as usize, node as Broker) else { continue };
-                lifted.returns().for_each(|(to, slack)| reach(to.into(), slack, &mut unlabelled));
+                lifted.find_return(|to, slack| {
+ reach(to.into(), slack, &mut unlabelled);
+ false });
                 while let Some(to) = unlabelled.find_tight(&lifted, 0) {
                     reach(to.into(), 0, &mut unlabelled);
                 }
             }
         }
-        if queue.iter().any(|&node| self.node_excess(search, node) < 0) {
-            return Reach::Room;
-        }
-        let outside = nodes.iter().filter(|&&node| search.labels[node] == UNLABELLED);
-        let mut least = outside.map(|&node| slacks[node]).min().unwrap_or(i64::MAX);
-        if look == usize::MAX {
-            let replicas = queue.iter().filter(|&&node| node != search.pool);
-            let replicas = replicas.flat_map(|&node| {
-                search.held[node].iter().map(move |&p| (p as usize, node as Broker))
-            });
-            for (partition, from) in replicas {
-                // Slacks are whole numbers, so nothing can beat 1.
-                if least == 1 {
-                    break;
+        queue.iter().any(|&node| self.node_excess(search, node) < 0)
+    }
+
+    /// The least slack of a step out of the labelled nodes, if there is any such step.
+    fn least_slack_out(&self, search: &Search, nodes: &[Node]) -> Option<i64> {
+        let is_labelled = |node: Node| search.labels[node] != UNLABELLED;
+        let members = || nodes.iter().copied().filter(|&node| node != search.pool);
+        let across = members().filter(|&broker| is_labelled(broker) != is_labelled(search.pool));
+        let quota_steps = across.filter_map(|broker| self.quota_slack(broker, if is_labelled(broker) { 1 } else { -1 }));
+        let mut least = quota_steps.min().unwrap_or(i64::MAX);
+        let outside = Receivers::new(self, members().filter(|&broker| !is_labelled(broker)).map(|broker| broker as Broker));
+        for (partition, list) in self.lists.iter().enumerate() {
+            for &from in list.iter().filter(|&&from| self.group_of[Node::from(from)] == search.group && is_labelled(from.into())) {
+                let Some(lifted) = self.lift(partition, from) else { continue };
+                lifted.find_return(|to, slack| {
+                    least = if is_labelled(to.into()) { least } else { least.min(slack) };
+                    false
+                });
+                while let Some(slack) = outside.slack_under(&lifted, least) {
+                    least = slack;
                 }
-                least = self
-                    .lift(partition, from)
-                    .map_or(least, |lifted| unlabelled.least_slack(&lifted, least));
+            }
+            // Slacks are whole numbers, so nothing can beat 1.
+            if least == 1 {
+                break;
             }
         }
-        Reach::Closed((least < i64::MAX).then_some(least))
+        (least < i64::MAX).then_some(least)
     }
 
     fn send_all(&mut self, search: &mut Search, sources: &[Node]) {
@@ -244,11 +252,8 @@ impl Placement<'_> {
         while search.unread[node] > 0 {
             let partition = search.held[node][search.cursors[node]] as usize;
             let tight = self.lift(partition, from).and_then(|lifted| {
-                let back = lifted
-                    .returns()
-                    .find(|&(to, slack)| slack == 0 && search.labels[Node::from(to)] == next);
-                back.map(|(to, _)| to)
-                    .or_else(|| search.layers[next as usize].find_tight(&lifted, partition))
+                let back = lifted.find_return(|to, slack| slack == 0 && search.labels[Node::from(to)] == next);
+                back.or_else(|| search.layers[next as usize].find_tight(&lifted, partition))
             });
             let Some(to) = tight else {
                 search.unread[node] -= 1;
@@ -260,6 +265,7 @@ impl Placement<'_> {
                 && self.lift(partition, from).and_then(|l| l.slack_on(to)) == Some(0)
             {
                 self.step(partition, from, to);
+                // A sibling replica gains a tight step only if it had one, so it is indexed already.
                 search.held[Node::from(to)].push(partition as u32);
                 return true;
             }

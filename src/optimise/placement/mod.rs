@@ -13,6 +13,7 @@
 //! stays), `links` becomes one more cost of a step.
 
 mod balance;
+mod lifted;
 mod receivers;
 mod spread;
 mod start;
@@ -21,9 +22,10 @@ pub mod weigh;
 use super::{
     Watch,
     curve::{Span, water_level},
-    problem::{Broker, List, Problem},
+    problem::{Broker, List, Problem, has},
 };
 use crate::goals::Goal;
+use lifted::Lifted;
 use receivers::Receivers;
 pub use start::limits;
 
@@ -95,15 +97,6 @@ pub struct Placement<'a> {
     random: fastrand::Rng,
 }
 
-/// One replica, lifted off its broker.
-struct Lifted<'a> {
-    placement: &'a Placement<'a>,
-    partition: usize,
-    from: Broker,
-    /// What it cost where it was, with the price in the soft part.
-    paid: Cost,
-}
-
 impl<'a> Placement<'a> {
     /// The best placement for `goals`, keeping to `lists` wherever that is free. The lists may be
     /// too short or too long. If `anchored`, the first of each stays.
@@ -125,7 +118,7 @@ impl<'a> Placement<'a> {
             counts: vec![0; brokers],
             quotas: vec![0; brokers],
             spans: vec![(0, 0); brokers],
-            limits: start::limits(problem),
+            limits: start::limits(problem, problem.all()),
             prices: vec![0; brokers],
             group_of: vec![0; brokers],
             groups: vec![Group { brokers: (0..brokers as Broker).collect(), ..Group::default() }],
@@ -183,34 +176,27 @@ impl<'a> Placement<'a> {
         self.counts[usize::from(broker)] - self.quotas[usize::from(broker)]
     }
 
-    /// What a replica in `rack` costs beside the partition's others, leaving out the one on `from`.
-    #[inline]
-    fn cost(&self, partition: usize, from: Option<Broker>, rack: usize, is_copy: bool) -> Cost {
-        let list = &self.lists[partition];
-        let others = list.iter().copied().filter(|&broker| Some(broker) != from);
-        let crowding = self.problem.crowding_beside(others, rack);
-        let link = self.anchored
-            && self.problem.zone(list[0]) != self.problem.yardstick.racks.zone_of[rack];
-        let weigh = |w: Weights| {
-            w.crowding * crowding + w.link * i64::from(link) + w.copy * i64::from(is_copy)
-        };
+    /// What a replica in `rack` costs beside the others of `list`, leaving out the one on `from`.
+    #[inline(always)]
+    fn cost(&self, list: &[Broker], from: Option<Broker>, rack: usize, is_copy: bool) -> Cost {
+        let crowding = self.problem.crowding_beside(list, from, rack);
+        let link = self.anchored && self.problem.zone(list[0]) != self.problem.yardstick.racks.zone_of[rack];
+        let weigh = |w: Weights| w.crowding * crowding + w.link * i64::from(link) + w.copy * i64::from(is_copy);
         Cost { hard: weigh(self.hard), soft: weigh(self.soft) }
     }
 
     /// The partition's replica on `from`, if it has one there that may leave.
-    #[inline]
+    #[inline(always)]
     fn lift(&self, partition: usize, from: Broker) -> Option<Lifted<'_>> {
-        let (freedom, list) = (&self.problem.partitions[partition], &self.lists[partition]);
-        let place = list.iter().position(|&broker| broker == from)?;
-        let held_at = freedom.holders.iter().position(|&broker| broker == from);
-        if (self.anchored && place == 0)
-            || held_at.is_some_and(|at| at < usize::from(freedom.required))
-        {
+        let (freedom, list) = (&self.problem.partitions[partition], self.lists[partition].as_slice());
+        let is_kept = freedom.required > 0 && has(freedom.must_keep(), from);
+        if is_kept || !has(list, from) || (self.anchored && list[0] == from) {
             return None;
         }
-        let mut paid = self.cost(partition, Some(from), self.problem.rack(from), held_at.is_none());
+        let holders = freedom.holders.as_slice();
+        let mut paid = self.cost(list, Some(from), self.problem.rack(from), !has(holders, from));
         paid.soft += self.prices[usize::from(from)];
-        Some(Lifted { placement: self, partition, from, paid })
+        Some(Lifted { placement: self, partition, list, holders, may_add: freedom.may_add, from, paid })
     }
 
     #[inline]
@@ -226,26 +212,22 @@ impl<'a> Placement<'a> {
     pub fn is_optimal(&self) -> bool {
         let quota_is_right = |broker: usize| {
             let (least, most) = self.spans[broker];
-            let (count, margin) = (
-                self.counts[broker],
-                self.prices[broker] - self.groups[self.group_of[broker]].price,
-            );
-            (least..=most).contains(&count)
-                && (margin <= 0 || count == most)
-                && (margin >= 0 || count == least)
+            let (count, margin) = (self.counts[broker], self.prices[broker] - self.groups[self.group_of[broker]].price);
+            (least..=most).contains(&count) && (margin <= 0 || count == most) && (margin >= 0 || count == least)
         };
-        let receivers: Vec<_> =
-            self.groups.iter().map(|g| Receivers::new(self, g.brokers.iter().copied())).collect();
-        let is_cheapest = |partition: usize| {
-            self.lists[partition].iter().filter_map(|&from| self.lift(partition, from)).all(
-                |lifted| {
-                    let receivers = &receivers[self.group_of[usize::from(lifted.from)]];
-                    lifted.returns().all(|(_, slack)| slack >= 0)
-                        && receivers.least_slack(&lifted, 0) >= 0
-                },
-            )
-        };
-        (0..self.counts.len()).all(quota_is_right) && (0..self.lists.len()).all(is_cheapest)
+        let receivers = self.receivers_by_group();
+        for (partition, list) in self.lists.iter().enumerate() {
+            for &from in list {
+                if self.lift(partition, from).is_some_and(|lifted| lifted.has_step_under(0, &receivers[self.group_of[usize::from(from)]])) {
+                    return false;
+                }
+            }
+        }
+        (0..self.counts.len()).all(quota_is_right)
+    }
+
+    fn receivers_by_group(&self) -> Vec<Receivers> {
+        self.groups.iter().map(|group| Receivers::new(self, group.brokers.iter().copied())).collect()
     }
 
     /// The brokers outside the partition's list that could join it at no loss to the hard goals.
@@ -263,43 +245,3 @@ impl<'a> Placement<'a> {
     }
 }
 
-impl Lifted<'_> {
-    #[inline]
-    fn cost_on(&self, to: Broker) -> Cost {
-        let problem = self.placement.problem;
-        let is_copy = !problem.partitions[self.partition].holds(to);
-        self.placement.cost(self.partition, Some(self.from), problem.rack(to), is_copy)
-    }
-
-    /// What landing at this cost and price loses, or `None` if a hard goal forbids it. 0 is tight.
-    #[inline]
-    fn slack(&self, cost: Cost, price: i64) -> Option<i64> {
-        (cost.hard <= self.paid.hard).then(|| cost.soft + price - self.paid.soft)
-    }
-
-    /// The slack of a step to any broker, or `None` if the step is not allowed.
-    #[inline]
-    fn slack_on(&self, to: Broker) -> Option<i64> {
-        let placement = self.placement;
-        let open = placement.group_of[usize::from(to)]
-            == placement.group_of[usize::from(self.from)]
-            && !placement.lists[self.partition].contains(&to)
-            && placement.problem.may_hold(self.partition, to);
-        open.then(|| self.slack(self.cost_on(to), placement.prices[usize::from(to)])).flatten()
-    }
-
-    /// Steps back to brokers that already have the data, with their slack.
-    #[inline]
-    fn returns(&self) -> impl Iterator<Item = (Broker, i64)> + '_ {
-        let holders = &self.placement.problem.partitions[self.partition].holders;
-        holders.iter().filter_map(|&to| Some((to, self.slack_on(to)?)))
-    }
-
-    /// Whether the broker would need a copy: it is neither in the list nor a holder.
-    #[inline]
-    fn is_stranger(&self, broker: Broker) -> bool {
-        let placement = self.placement;
-        !placement.lists[self.partition].contains(&broker)
-            && !placement.problem.partitions[self.partition].holds(broker)
-    }
-}

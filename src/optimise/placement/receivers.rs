@@ -46,32 +46,28 @@ impl Receivers {
     }
 
     /// How many runs, from the cheapest, might offer the replica a slack under `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn within_reach(&self, lifted: &Lifted, limit: i64) -> usize {
         let placement = lifted.placement;
-        if !placement.problem.partitions[lifted.partition].may_add
-            || placement.hard.copy > lifted.paid.hard
-        {
-            return 0;
+        let is_in_reach = |run: &Run| placement.soft.copy + run.price - lifted.paid.soft < limit;
+        match self.runs.first() {
+            Some(cheapest) if lifted.may_add && placement.hard.copy <= lifted.paid.hard && is_in_reach(cheapest) => {
+                self.runs.partition_point(is_in_reach)
+            }
+            _ => 0,
         }
-        self.runs.partition_point(|run| placement.soft.copy + run.price - lifted.paid.soft < limit)
     }
 
-    /// The least slack of a copy to any of these brokers, or `limit` if none is under it.
-    #[inline]
-    pub fn least_slack(&self, lifted: &Lifted, limit: i64) -> i64 {
-        let mut least = limit;
+    /// The slack of some copy to one of these brokers, if there is one under `limit`.
+    #[inline(always)]
+    pub fn slack_under(&self, lifted: &Lifted, limit: i64) -> Option<i64> {
         for run in &self.runs[..self.within_reach(lifted, limit)] {
-            match run.slack(lifted) {
-                Some(slack)
-                    if slack < least && run.brokers.iter().any(|&b| lifted.is_stranger(b)) =>
-                {
-                    least = slack
-                }
-                _ => {}
+            let slack = run.slack(lifted).filter(|&slack| slack < limit);
+            if slack.is_some() && run.brokers.iter().any(|&broker| lifted.is_stranger(broker)) {
+                return slack;
             }
         }
-        least
+        None
     }
 
     /// A broker that the replica can be copied to by a tight step. `turn` varies the rack.
@@ -93,18 +89,15 @@ impl Receivers {
 }
 
 impl Run {
-    #[inline]
+    #[inline(always)]
     pub fn slack(&self, lifted: &Lifted) -> Option<i64> {
-        lifted.slack(
-            lifted.placement.cost(lifted.partition, Some(lifted.from), self.rack, true),
-            self.price,
-        )
+        lifted.slack(lifted.cost_in(self.rack, true), self.price)
     }
 }
 
 /// `0..len`, starting from `turn` and wrapping round.
-#[inline]
+#[inline(always)]
 pub fn rotation(len: usize, turn: usize) -> impl Iterator<Item = usize> {
-    let first = if turn < len { turn } else { turn % len.max(1) };
-    (first..len).chain(0..first)
+    let first = if turn < len || len == 0 { turn } else { (turn as u32 % len as u32) as usize };
+    (first..first + len).map(move |index| if index < len { index } else { index - len })
 }

@@ -12,14 +12,14 @@ use super::{
     Lifted, Placement,
     receivers::{Receivers, rotation},
 };
-use crate::optimise::{Watch, problem::Broker};
+use crate::optimise::{Watch, problem::{Broker, has}};
 
 /// Pressure for each replica over quota, pass by pass, in units of the `topics` goal.
 const STIFFNESS: [f32; 12] =
     [0.004, 0.008, 0.015, 0.03, 0.05, 0.08, 0.12, 0.18, 0.25, 0.35, 0.5, 0.7];
 
 /// How many replicas all passes together may visit, if that allows at least `LEAST_PASSES`.
-const VISITS: usize = 1_200_000;
+const VISITS: usize = 900_000;
 const LEAST_PASSES: usize = 3;
 
 /// Tie-breaks, well under the 2 that the smallest gain for a topic is worth.
@@ -71,8 +71,7 @@ impl Pressure {
 
 impl Placement<'_> {
     pub fn spread_topics(&mut self, watch: &Watch) {
-        let receivers: Vec<_> =
-            self.groups.iter().map(|g| Receivers::new(self, g.brokers.iter().copied())).collect();
+        let receivers = self.receivers_by_group();
         let least_steep = self.problem.yardstick.steepness.iter().min().map_or(1.0, |&s| s as f32);
         let steepness: Vec<f32> =
             self.problem.yardstick.steepness.iter().map(|&s| s as f32 / least_steep).collect();
@@ -119,7 +118,7 @@ impl Placement<'_> {
     fn bring_leaders_back(&mut self, topic: std::ops::Range<usize>) {
         for partition in topic.clone() {
             let leader = self.problem.partitions[partition].old_leader;
-            if self.lists[partition].contains(&leader)
+            if has(&self.lists[partition], leader)
                 || !self.problem.partitions[partition].holds(leader)
             {
                 continue;
@@ -135,7 +134,7 @@ impl Placement<'_> {
                 || (partition + 1..topic.end).chain(topic.start..partition).take(SIBLINGS_SEEN);
             let swap = spare.find_map(|other| {
                 let follows = |&p: &usize| {
-                    self.lists[p].iter().any(|&b| b == leader)
+                    has(&self.lists[p], leader)
                         && self.problem.partitions[p].old_leader != leader
                 };
                 Some((

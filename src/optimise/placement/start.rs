@@ -3,23 +3,25 @@
 //! A partition's cost is convex over nested sets (zones, racks, brokers), so a list that no single
 //! step improves is a best list. Ties go to emptier brokers, which leaves less for balancing.
 
+use smallvec::SmallVec;
+
 use super::{
     Cost, Placement,
     receivers::{Receivers, rotation},
 };
 use crate::optimise::{
     curve::Span,
-    problem::{Broker, Problem},
+    problem::{Broker, Problem, has},
 };
 
 /// How many equally good racks, and brokers in each, are looked at to break a tie.
-const TIE_SAMPLE: usize = 8;
+const TIE_SAMPLE: usize = 7;
 
-/// By broker: the fewest and the most replicas that the request allows.
-pub fn limits(problem: &Problem) -> Vec<Span> {
+/// By broker: the fewest and the most of these partitions' replicas that the request allows.
+pub fn limits(problem: &Problem, partitions: std::ops::Range<usize>) -> Vec<Span> {
     let mut limits = vec![(0, 0); problem.brokers()];
     let mut open_to_all = 0;
-    for freedom in &problem.partitions {
+    for freedom in &problem.partitions[partitions] {
         open_to_all += i64::from(freedom.may_add);
         for (place, &broker) in freedom.holders.iter().enumerate() {
             let broker = usize::from(broker);
@@ -49,11 +51,11 @@ impl Placement<'_> {
             }
             while self.lists[partition].len() < rf {
                 let cheapest = self.cheapest_place(partition, None, &mut receivers);
-                let (_, to) = cheapest.expect("a partition with too few brokers is pinned");
+                let to = cheapest.expect("a partition with too few brokers is pinned");
                 self.lists[partition].push(to);
                 self.counts[usize::from(to)] += 1;
             }
-            while let Some((from, to)) = self.best_step(partition, &mut receivers) {
+            while let Some((from, to)) = self.better_step(partition, &mut receivers) {
                 self.step(partition, from, to);
             }
         }
@@ -64,62 +66,62 @@ impl Placement<'_> {
         (from != self.problem.partitions[partition].old_leader, self.excess(from))
     }
 
-    fn best_step(&self, partition: usize, receivers: &mut Receivers) -> Option<(Broker, Broker)> {
-        let mut best = None;
-        for lifted in self.lists[partition].iter().filter_map(|&from| self.lift(partition, from)) {
-            if lifted.paid == Cost::default() {
-                continue;
-            }
-            if let Some((cost, to)) = self.cheapest_place(partition, Some(lifted.from), receivers)
-                && cost < lifted.paid
-            {
-                let saving = (lifted.paid.hard - cost.hard, lifted.paid.soft - cost.soft);
-                best = best.max(Some((
-                    saving,
-                    self.readiness(partition, lifted.from),
-                    lifted.from,
-                    to,
-                )));
+    /// A step that makes the list cheaper, taken by the dearest replica that has one.
+    fn better_step(&self, partition: usize, receivers: &mut Receivers) -> Option<(Broker, Broker)> {
+        let mut dear = SmallVec::<[_; 8]>::new();
+        for &from in &self.lists[partition] {
+            match self.lift(partition, from) {
+                Some(lifted) if lifted.paid > Cost::default() => dear.push((lifted.paid, self.readiness(partition, from), from)),
+                _ => {}
             }
         }
-        best.map(|(_, _, from, to)| (from, to))
+        dear.sort_unstable();
+        dear.iter().rev().find_map(|&(paid, _, from)| Some((from, self.cheapest_place(partition, Some((from, paid)), receivers)?)))
     }
 
-    /// The cheapest broker outside the list for one more replica, in place of the one on `from`.
-    fn cheapest_place(
-        &self,
-        partition: usize,
-        from: Option<Broker>,
-        receivers: &mut Receivers,
-    ) -> Option<(Cost, Broker)> {
-        let (freedom, list) = (&self.problem.partitions[partition], &self.lists[partition]);
-        let offer = |to: Broker, is_copy| {
-            (self.cost(partition, from, self.problem.rack(to), is_copy), self.excess(to), to)
-        };
-        let returns = freedom.holders.iter().filter(|to| !list.contains(to));
-        let mut best = returns.map(|&to| offer(to, false)).min();
+    /// The cheapest broker outside the list for one more replica, or for a replica that is on some
+    /// broker at some cost, if that is a gain.
+    fn cheapest_place(&self, partition: usize, moving: Option<(Broker, Cost)>, receivers: &mut Receivers) -> Option<Broker> {
+        let (freedom, list) = (&self.problem.partitions[partition], self.lists[partition].as_slice());
+        let from = moving.map(|(from, _)| from);
+        let mut best = None;
+        let mut to_beat = (moving.map_or(Cost { hard: i64::MAX, soft: 0 }, |(_, paid)| paid), i64::MIN);
+        for &to in freedom.holders.iter().filter(|&&to| !has(list, to)) {
+            let offer = (self.cost(list, from, self.problem.rack(to), false), self.excess(to));
+            if offer < to_beat {
+                (best, to_beat) = (Some(to), offer);
+            }
+        }
         let bare_copy = Cost { hard: self.hard.copy, soft: self.soft.copy };
+        if !freedom.may_add || (bare_copy, i64::MIN) >= to_beat {
+            return best;
+        }
         let mut unbeatable_racks = 0;
-        for index in rotation(if freedom.may_add { receivers.runs.len() } else { 0 }, partition) {
+        for index in rotation(receivers.runs.len(), partition) {
             let run = &mut receivers.runs[index];
-            let cost = self.cost(partition, from, run.rack, true);
-            if best.is_some_and(|best| best.0 < cost) {
+            let cost = self.cost(list, from, run.rack, true);
+            if (cost, i64::MIN) >= to_beat {
                 continue;
             }
-            let brokers = rotation(run.brokers.len(), run.turn).map(|i| run.brokers[i]);
-            let strangers = brokers.filter(|&to| !list.contains(&to) && !freedom.holds(to));
-            let Some(emptiest) =
-                strangers.take(TIE_SAMPLE).map(|to| (cost, self.excess(to), to)).min()
-            else {
-                continue;
-            };
-            run.turn = (run.turn + TIE_SAMPLE + 1) % run.brokers.len();
-            best = Some(best.map_or(emptiest, |best| best.min(emptiest)));
-            unbeatable_racks += usize::from(cost == bare_copy);
+            let mut strangers = 0;
+            for index in rotation(run.brokers.len(), run.turn) {
+                let to = run.brokers[index];
+                run.turn = index + 1;
+                if !has(list, to) && !freedom.holds(to) {
+                    if (cost, self.excess(to)) < to_beat {
+                        (best, to_beat) = (Some(to), (cost, self.excess(to)));
+                    }
+                    strangers += 1;
+                    if strangers == TIE_SAMPLE {
+                        break;
+                    }
+                }
+            }
+            unbeatable_racks += usize::from(cost == bare_copy && strangers > 0);
             if unbeatable_racks == TIE_SAMPLE {
                 break;
             }
         }
-        best.map(|(cost, _, to)| (cost, to))
+        best
     }
 }

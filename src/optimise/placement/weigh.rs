@@ -177,11 +177,12 @@ impl Lifted<'_> {
         cost: impl Fn(Broker, bool) -> f64,
     ) -> Option<(Broker, f64)> {
         let mut best = None;
-        for (to, _) in self.returns() {
+        self.find_return(|to, _| {
             if cost(to, false) < to_beat {
                 (best, to_beat) = (Some(to), cost(to, false));
             }
-        }
+            false
+        });
         let runs =
             rotation(receivers.within_reach(self, 1), turn).map(|index| &receivers.runs[index]);
         for run in runs.filter(|run| run.slack(self).is_some()) {
