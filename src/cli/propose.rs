@@ -1,10 +1,156 @@
 //! `rackplan propose`.
 
-use super::Exit;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
+
+use super::{Exit, check::output, diagnose};
+use crate::{
+    propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
+    render::one_line,
+    source::Source,
+    words::printable,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  rackplan propose --bootstrap-server localhost:9092 --config rackplan.toml
+  rackplan propose --bootstrap-server localhost:9092 --config rackplan.toml --every 1h --listen 9464
+
+The least config is one line: folder = \"proposals\". Proposals are never applied.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(help_template = output::examples_first(EXAMPLES))]
+pub struct Args {
+    /// The TOML file with the request, the triggers and the folder
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Keep running, and look again this often, such as 1h
+    #[arg(long, value_name = "DURATION", value_parser = parse_interval)]
+    every: Option<Duration>,
+    /// Serve Prometheus metrics at /metrics; a bare port is on loopback
+    #[arg(long, value_name = "[IP:]PORT", value_parser = parse_address, requires = "every")]
+    listen: Option<SocketAddr>,
+    /// What to print: only news (text), or one line for every run (json)
+    #[arg(long, value_enum, default_value_t)]
+    format: Print,
+    /// Exit 3 if a proposal is waiting, new or not
+    #[arg(long, conflicts_with = "every")]
+    exit_code: bool,
+    #[command(flatten)]
+    source: Source,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Print {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let Args { every, format, source, .. } = args;
+    // In a loop these would fail every round and never mend.
+    ensure!(
+        source.bootstrap_server.is_some() || !source.files.is_empty(),
+        "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
+    );
+    ensure!(
+        every.is_none() || !source.files.iter().any(|file| file == Path::new("-")),
+        "--every cannot read standard input more than once. Name a file"
+    );
+    let inputs = source.files.iter().chain(&source.command_config).map(PathBuf::as_path);
+    let config = Config::read(&args.config, &inputs.collect_vec())?;
+    stop_on_signal(every.is_some())?;
+    let exporter = args.listen.map(Exporter::listen).transpose()?;
+    if let Some(exporter) = &exporter {
+        diagnose("note", &format!("Metrics are at http://{}/metrics", exporter.address));
+    }
+    let proposer = Proposer { config, source, exporter };
+    let complain = |error: anyhow::Error| diagnose("error", &format!("{error:#}"));
+
+    let Some(interval) = every else {
+        let mut exit = Exit::Done;
+        let mut errors = proposer.round(|outcome| {
+            exit = match outcome.meets_request {
+                true => output::exit(args.exit_code && outcome.proposal.is_some()),
+                false => Exit::RequestUnmet,
+            };
+            show(outcome, format)
+        });
+        let last = errors.pop();
+        errors.into_iter().for_each(complain);
+        return last.map_or(Ok(exit), Err);
+    };
+    loop {
+        let began = Instant::now();
+        proposer.round(|outcome| show(outcome, format)).into_iter().for_each(complain);
+        thread::sleep(interval.saturating_sub(began.elapsed()));
+    }
+}
+
+/// cron mails whatever is printed, so text has only news, holds and warnings.
+fn show(outcome: &Outcome, format: Print) -> Result<()> {
+    let reasons = one_line(&outcome.reasons.join(" ")).into_owned();
+    tracing::info!("{:?}: {reasons}", outcome.verdict);
+    for closed in &outcome.closed {
+        tracing::info!("{:?}: {}. {}", closed.state, closed.id, one_line(&closed.reason));
+    }
+    output::echo(None, "warning", &outcome.warnings);
+    let lines = match (format, outcome.verdict, &outcome.proposal) {
+        (Print::Json, ..) => vec![json_line(outcome)?],
+        (_, Verdict::Proposed, Some(proposal)) => {
+            let headline = format!("Proposed: {}", proposal.path.display());
+            let lines = std::iter::once(&headline).chain(&proposal.summary);
+            lines.map(|line| one_line(line).into_owned()).collect()
+        }
+        (_, Verdict::HeldBack, _) => {
+            diagnose("holding back", &reasons);
+            Vec::new()
+        }
+        _ => Vec::new(),
+    };
+    output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
+}
+
+/// JSON escapes only the C0 controls; the other characters that steer a terminal get `\u` too.
+fn json_line(outcome: &Outcome) -> Result<String> {
+    let escaped = |c: char| match printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+        true => c.to_string(),
+        false => format!("\\u{:04x}", u32::from(c)),
+    };
+    Ok(serde_json::to_string(outcome)?.chars().map(escaped).collect())
+}
+
+/// Reading, planning, waiting and the webhook can all be dropped at once, so only a write is
+/// waited for. Being stopped is how a loop ends, but it is a failure of a single run.
+fn stop_on_signal(is_loop: bool) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            let _writing = propose::writing();
+            signal_hook::low_level::exit(if is_loop { 0 } else { 128 + signal });
+        }
+    });
+    Ok(())
+}
+
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    let interval = humantime::parse_duration(text).ok().filter(|time| time.as_secs() > 0);
+    interval.ok_or("expected a duration such as 15m or 1h, at least 1s")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback.or(text.parse()).map_err(|_| "expected a port, or an address such as 0.0.0.0:9464")
 }

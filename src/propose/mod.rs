@@ -1,1 +1,157 @@
-//! Not built yet.
+//! Scheduled proposals: look at the cluster, and write a bundle if one is worth an operator's time.
+//!
+//! A round reads ([`survey`]), decides without writing ([`decision`]), records the decision
+//! ([`folder`]) and then tells others ([`webhook`], [`metrics`]). All that is remembered between
+//! rounds is in the folder, so cron and `--every` behave alike.
+
+mod config;
+mod decision;
+mod files;
+mod flags;
+mod folder;
+mod metrics;
+mod outcome;
+mod survey;
+mod triggers;
+mod webhook;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+pub use config::Config;
+pub use metrics::Exporter;
+pub use outcome::{Outcome, Verdict};
+
+use self::{
+    decision::{Choice, Decision},
+    folder::{Busy, Folder},
+    metrics::Metrics,
+    survey::Survey,
+};
+use crate::source::Source;
+
+/// Held while files change, so that a signal can wait for them to be whole.
+pub fn writing() -> MutexGuard<'static, ()> {
+    static WRITING: Mutex<()> = Mutex::new(());
+    WRITING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Proposer {
+    pub config: Config,
+    pub source: Source,
+    pub exporter: Option<Exporter>,
+}
+
+impl Proposer {
+    /// One round. `show` gets the outcome as soon as it is recorded. Returns what went wrong: a
+    /// failure to tell one listener does not keep the news from the others.
+    pub fn round(&self, show: impl FnOnce(&Outcome) -> Result<()>) -> Vec<anyhow::Error> {
+        let mut errors = Vec::new();
+        let mut metrics = Metrics::default();
+        let mut folder = match Folder::open(&self.config.folder) {
+            // The run that holds the folder will write the metrics.
+            Err(error) if error.is::<Busy>() => return vec![error],
+            opened => opened.map_err(|error| errors.push(error)).ok(),
+        };
+        if let Some(folder) = &mut folder {
+            let looked = self.look(folder, &mut metrics, &mut errors, show);
+            errors.extend(looked.err());
+            if errors.is_empty() {
+                let _writing = writing();
+                errors.extend(folder.note_success(Timestamp::now()).err());
+            }
+            metrics.last_success = folder.last_success();
+        }
+        metrics.succeeded = errors.is_empty();
+
+        let text = metrics.text(self.config.name.as_deref());
+        if let Some(path) = &self.config.metrics_file {
+            let _writing = writing();
+            errors.extend(files::replace(path, text.as_bytes()).err());
+        }
+        if let Some(exporter) = &self.exporter {
+            exporter.publish(text);
+        }
+        errors
+    }
+
+    fn look(
+        &self,
+        folder: &mut Folder,
+        metrics: &mut Metrics,
+        errors: &mut Vec<anyhow::Error>,
+        show: impl FnOnce(&Outcome) -> Result<()>,
+    ) -> Result<()> {
+        let survey = Survey::take(&self.source, &self.config)?;
+        folder.refuse_other_cluster(survey.cluster.id.as_deref())?;
+        metrics.audit = Some(survey.audit.clone());
+        let decision = decision::decide(&self.config, &survey, folder)?;
+
+        let guard = writing();
+        let outcome = self.record(folder, &survey, decision)?;
+        errors.extend(show(&outcome).err());
+        metrics.outcome = Some(outcome.clone());
+        if outcome.verdict == Verdict::HeldBack {
+            return Ok(());
+        }
+        errors.extend(self.write_diff(folder).err());
+        errors.extend(folder.prune(self.config.keep).err());
+        drop(guard);
+        self.announce(folder)
+    }
+
+    fn record(&self, folder: &mut Folder, survey: &Survey, decision: Decision) -> Result<Outcome> {
+        let Decision { choice, reasons, closing } = decision;
+        let mut warnings = survey.warnings.clone();
+        let mut meets_request = true;
+        let (verdict, current) = match choice {
+            Choice::Hold(open) => (Verdict::HeldBack, open),
+            Choice::Nothing => (Verdict::Quiet, None),
+            Choice::Keep(pending) => (Verdict::Unchanged, Some(pending)),
+            Choice::Propose(draft) => {
+                warnings.extend(draft.cautions());
+                meets_request = draft.planned.plan.unmet.is_empty();
+                let added = folder.add(&self.config, &survey.cluster, &draft, &reasons);
+                (Verdict::Proposed, Some(added.context("no proposal was written")?))
+            }
+        };
+        let closed = match verdict {
+            Verdict::HeldBack => Vec::new(),
+            _ => folder
+                .settle(current.as_ref().map(|pending| pending.id.as_str()), closing.as_ref())?,
+        };
+        Ok(Outcome {
+            version: outcome::VERSION,
+            verdict,
+            reasons,
+            proposal: current,
+            closed,
+            warnings,
+            meets_request,
+        })
+    }
+
+    fn write_diff(&self, folder: &Folder) -> Result<()> {
+        let Some(path) = &self.config.diff_file else { return Ok(()) };
+        let diff = folder.open_proposal().map(|open| open.diff()).transpose()?;
+        files::replace(path, &diff.unwrap_or_default())
+    }
+
+    /// A message that could not be delivered is tried again in the next round.
+    fn announce(&self, folder: &mut Folder) -> Result<()> {
+        let unannounced = folder.open_proposal().filter(|open| !open.record.announced);
+        let (Some(webhook), Some(open)) = (&self.config.webhook, unannounced) else {
+            return Ok(());
+        };
+        let cluster = self.config.name.as_ref().map_or(String::new(), |n| format!(" for {n}"));
+        webhook.send(&format!(
+            "rackplan has a proposal{cluster}: {}\n{}",
+            open.path.display(),
+            open.record.summary.join("\n")
+        ))?;
+        let _writing = writing();
+        folder.note_announced()
+    }
+}

@@ -1,0 +1,193 @@
+//! Whether to hold back, stay quiet, keep an earlier proposal or make a new one. Nothing is written.
+//!
+//! An earlier proposal is judged by its effect on today's cluster. Comparing plans would not do:
+//! sizes drift and topics come and go, so nearly every round would find a slightly different one.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{
+    config::Config,
+    folder::{Folder, Proposal},
+    outcome::{Closed, Ending, Pending},
+    survey::{Survey, measure},
+    triggers::{self, Reading},
+};
+use crate::{
+    cluster::Cluster,
+    plan::Control,
+    render,
+    report::{self, Change, Planned, Subject, Unmet, say},
+    rollout::{self, State, Status},
+    source,
+};
+
+pub struct Decision {
+    pub choice: Choice,
+    pub reasons: Vec<String>,
+    /// What becomes of the open proposal, unless it is kept.
+    pub closing: Option<Closed>,
+}
+
+pub enum Choice {
+    /// With the proposal that stays open meanwhile.
+    Hold(Option<Pending>),
+    Nothing,
+    Keep(Pending),
+    Propose(Box<Draft>),
+}
+
+pub struct Draft {
+    pub planned: Planned,
+    /// Without sizes, so that the same changes give the same bytes.
+    pub diff: Vec<u8>,
+}
+
+pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decision> {
+    let open = folder.open_proposal().map(|open| (open, survey.status(&open.path)));
+    let ending = open.as_ref().and_then(|(open, status)| ending(config, open, status));
+    let decision = |choice, reasons, otherwise: &str| Decision {
+        choice,
+        reasons,
+        closing: folder.open_proposal().map(|open| {
+            let (state, reason) = ending.clone().unwrap_or((Ending::Outdated, otherwise.into()));
+            Closed { id: open.record.id.clone(), state, reason }
+        }),
+    };
+    let open = open.as_ref().and_then(|(open, status)| Some((*open, status.as_ref().ok()?)));
+
+    let holds = survey.holds.iter().cloned().chain(under_way(folder, open)).collect_vec();
+    if !holds.is_empty() {
+        let pending = open.map(|(open, status)| open.pending(status));
+        return Ok(decision(Choice::Hold(pending), holds, ""));
+    }
+    if !survey.readings.iter().any(|reading| reading.fires) {
+        let why = "No trigger fires.";
+        return Ok(decision(Choice::Nothing, vec![why.into()], why));
+    }
+
+    let draft = Draft::new(config, &survey.cluster)?;
+    let (_, fresh) = measure(&survey.cluster, config, &draft.planned.plan.after);
+    let pairs = || survey.readings.iter().zip(&fresh);
+    let fired = pairs().filter(|(today, _)| today.fires);
+    let mut reasons = fired.map(|(today, after)| today.sentence(after)).collect_vec();
+    if !pairs().any(|(today, after)| config.triggers.is_answered(today, after)) {
+        let why = "The best plan that was found within the request's limits gains too little.";
+        reasons.push(why.into());
+        return Ok(decision(Choice::Nothing, reasons, why));
+    }
+
+    // A closed proposal is opened again when the same need comes back, as after a rollback.
+    let same = folder.newest_first().filter(|old| old.diff().is_ok_and(|diff| diff == draft.diff));
+    let candidates = folder.current().into_iter().chain(same).unique_by(|old| &old.record.id);
+    for old in candidates {
+        if let Some(pending) = still_serves(config, survey, old, &fresh) {
+            let why = format!("Proposal {} does the job.", old.record.id);
+            return Ok(decision(Choice::Keep(pending), reasons, &why));
+        }
+    }
+    let why = "The cluster has changed, and a newer proposal fits it better.";
+    Ok(decision(Choice::Propose(Box::new(draft)), reasons, why))
+}
+
+/// What ends the open proposal whatever else the round finds.
+fn ending(config: &Config, open: &Proposal, status: &Result<Status>) -> Option<(Ending, String)> {
+    let outdated = |why| Some((Ending::Outdated, why));
+    match status {
+        Err(error) => outdated(format!("Its files cannot be used: {error:#}.")),
+        Ok(status) if status.state == State::Stale => outdated(status.stale.join(" ")),
+        Ok(status) if has_run(status) => {
+            Some((Ending::Applied, "Every partition in it is as planned.".into()))
+        }
+        Ok(_) if open.record.request != config.flags.spelled => {
+            outdated("The request in the config has changed.".into())
+        }
+        Ok(_) => None,
+    }
+}
+
+/// Elections do not count: leadership drifts by itself, and no trigger looks at it.
+fn has_run(status: &Status) -> bool {
+    status.batches_done == status.batches
+}
+
+/// Between two batches nothing is moving, yet the cluster is half-way through a plan.
+fn under_way(folder: &Folder, open: Option<(&Proposal, &Status)>) -> Option<String> {
+    if let Some(running) = folder.newest_first().find(|old| rollout::is_unfinished(&old.path)) {
+        return Some(format!(
+            "apply.sh has begun proposal {} and not finished. If it is not running, run it again, \
+             or with --abort.",
+            running.record.id
+        ));
+    }
+    let (open, status) = open.filter(|(_, s)| s.state == State::Moving && !has_run(s))?;
+    Some(format!(
+        "Proposal {} is partly applied: {} of {}. Finish it, roll it back, or rename its folder to \
+         abandon it.",
+        open.record.id,
+        status.partitions_done,
+        say::count(status.partitions as u64, "partition")
+    ))
+}
+
+fn still_serves(
+    config: &Config,
+    survey: &Survey,
+    old: &Proposal,
+    fresh: &[Reading],
+) -> Option<Pending> {
+    if old.record.request != config.flags.spelled {
+        return None;
+    }
+    let status = survey.status(&old.path).ok().filter(|s| s.state == State::NotStarted)?;
+    let entries = source::read_plan(old.path.join("reassignment.json")).ok()?;
+    // This fails if it fills a broker that has since been drained.
+    let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
+    let (_, waiting) = measure(&survey.cluster, config, &after);
+    triggers::is_good_enough(&survey.readings, &waiting, fresh).then(|| old.pending(&status))
+}
+
+impl Draft {
+    fn new(config: &Config, cluster: &Cluster) -> Result<Self> {
+        let flags = &config.flags;
+        let (request, rollout) = (&flags.request, &flags.rollout);
+        let deadline = flags.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let planned = Planned::new(
+            Subject { cluster, request, rollout, settings: flags.report },
+            &Control { deadline, ..Control::default() },
+        )?;
+        let changes = Change::all(cluster, &planned.plan.after, &planned.plan.changes);
+        let changes = changes.map(|change| Change { size_bytes: None, ..change });
+        let mut diff = Vec::new();
+        render::write_diff(&mut diff, &planned.report.cluster, changes)?;
+        Ok(Self { planned, diff })
+    }
+
+    /// What the plan does and what it risks, as whole sentences.
+    pub fn summary(&self) -> Vec<String> {
+        let report = &self.planned.report;
+        let total = report.changes.total;
+        let copying = match (say::count(total.copies, "replica"), total.bytes) {
+            _ if total.copies == 0 => "nothing".into(),
+            (replicas, None) => replicas,
+            (replicas, Some(bytes)) => format!("{replicas} ({bytes})"),
+        };
+        let work = format!(
+            "It changes {} and {}, and copies {copying}.",
+            say::count(total.partitions, "partition"),
+            say::count(report.changes.leader_changes, "preferred leader"),
+        );
+        let risks = report.risks.iter().map(|risk| format!("Risk: {}", risk.message));
+        let unmet = report.unmet.iter().map(Unmet::sentence).map(|why| format!("Not met: {why}"));
+        std::iter::once(work).chain(risks).chain(unmet).collect()
+    }
+
+    pub fn cautions(&self) -> impl Iterator<Item = String> {
+        let report = &self.planned.report;
+        let cut_short = "The search was cut short; a better plan may exist.";
+        let warnings = report.warnings.iter().chain(&report.throttle.warnings).cloned();
+        warnings.chain(report.cut_short.then(|| cut_short.into()))
+    }
+}

@@ -1,0 +1,107 @@
+//! The cluster as one round finds it.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::{config::Config, triggers::Reading};
+use crate::{
+    audit::Audit,
+    cluster::{Broker, BrokerId, Cluster, Replicas},
+    plan,
+    report::say,
+    rollout::{Overrides, Status},
+    source::Source,
+    words,
+};
+
+pub struct Survey {
+    /// What is planned and measured. It lacks the empty brokers that the config does not name: with
+    /// a fair share of their own, they would make every other broker look overloaded.
+    pub cluster: Cluster,
+    pub audit: Audit,
+    pub readings: Vec<Reading>,
+    /// Why nothing should be proposed just now, as whole sentences.
+    pub holds: Vec<String>,
+    pub warnings: Vec<String>,
+    left_empty: Vec<Broker>,
+    live: bool,
+}
+
+impl Survey {
+    pub fn take(source: &Source, config: &Config) -> Result<Self> {
+        let request = &config.flags.request;
+        let mut cluster = source.load()?;
+        request.prepare(&mut cluster)?;
+        let mut warnings = Vec::new();
+        if let Some(id) = config.fill_brokers.iter().find(|&&id| cluster.broker(id).is_none()) {
+            warnings.push(format!("`fill-brokers` names broker {id}, which has not joined."));
+        }
+
+        let positions = cluster.broker_positions();
+        let mut holds_replicas = vec![false; cluster.brokers.len()];
+        for &id in cluster.partitions.iter().flat_map(|partition| &partition.replicas) {
+            holds_replicas[positions.of(id)] = true;
+        }
+        let is_empty = |id| !holds_replicas[positions.of(id)];
+        let is_named = |id| {
+            config.fill_brokers.contains(&id)
+                || request.only_to.contains(&id)
+                || request.is_leaving(id)
+                || request.replace_broker.iter().any(|pair| pair.value == id)
+        };
+        // Kafka lists a drained and stopped broker as fenced until it is unregistered.
+        let down = cluster.brokers.iter().filter(|broker| !broker.state.is_up()).map(|b| b.id);
+        let down = down.filter(|&id| !is_empty(id) && !request.is_leaving(id)).collect_vec();
+        let holds = down_brokers(&down).into_iter().chain(moving(&cluster)).collect_vec();
+
+        let has_partitions = !cluster.partitions.is_empty();
+        if !has_partitions && cluster.brokers.is_empty() {
+            bail!("the input has no brokers and no partitions");
+        }
+        let unwanted = |id| has_partitions && is_empty(id) && !is_named(id);
+        let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
+        let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
+        if !idle.is_empty() {
+            cluster.warnings.push(format!(
+                "Left empty, and out of these figures: {}. A proposal fills an empty broker only \
+                 if `fill-brokers` names it.",
+                say::brokers(&idle)
+            ));
+        }
+        // Otherwise missing racks would look like no violations, and the run would stay quiet.
+        plan::refuse_unknown_racks(&cluster, request)?;
+
+        let (audit, readings) = measure(&cluster, config, &cluster.assignment());
+        warnings.extend(config.triggers.blind_spots(&audit));
+        let live = source.bootstrap_server.is_some();
+        Ok(Self { cluster, audit, readings, holds, warnings, left_empty, live })
+    }
+
+    /// What `rackplan status` would say of this bundle.
+    pub fn status(&self, bundle: &Path) -> Result<Status> {
+        let mut whole = self.cluster.clone();
+        whole.brokers.extend_from_slice(&self.left_empty);
+        whole.brokers.sort_by_key(|broker| broker.id);
+        Status::new(bundle, whole, self.live, Overrides::default())
+    }
+}
+
+pub fn measure(cluster: &Cluster, config: &Config, lists: &[Replicas]) -> (Audit, Vec<Reading>) {
+    let request = &config.flags.request;
+    let audit = Audit::new(cluster, request, lists, config.flags.report.assume_min_isr);
+    let readings = config.triggers.read(cluster, request, lists, &audit);
+    (audit, readings)
+}
+
+fn down_brokers(down: &[BrokerId]) -> Option<String> {
+    let verb = say::verb(down.len() as u64, "is", "are");
+    (!down.is_empty()).then(|| format!("{} {verb} down.", say::capital(&say::brokers(down))))
+}
+
+fn moving(cluster: &Cluster) -> Option<String> {
+    let moving = cluster.partitions.iter().positions(|partition| partition.moving.is_some());
+    let names = words::list(moving.map(|index| cluster.partition_name(index)));
+    (!names.is_empty()).then(|| format!("Partitions are moving: {names}."))
+}

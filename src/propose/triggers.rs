@@ -1,0 +1,185 @@
+//! When a cluster is bad enough, and a plan good enough, to be worth a proposal.
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::{
+    audit::Audit,
+    cluster::{BrokerId, Cluster, Replicas},
+    goals::Goal,
+    report::say,
+    request::Request,
+    units::Fraction,
+};
+
+/// Sizes drift, so a fresh plan is nearly always a little better than the one that is waiting. To
+/// replace that one it must remove this much more of today's excess.
+const WORTH_REPLACING: f64 = 0.10;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Triggers {
+    rack_violations: Option<bool>,
+    leader_skew: Threshold,
+    replica_skew: Threshold,
+    disk_skew: Threshold,
+    #[serde(deserialize_with = "percentage")]
+    least_gain: Fraction,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Threshold {
+    /// Any skew beyond the request's tolerance.
+    #[default]
+    Unset,
+    Above(Fraction),
+    Off,
+}
+
+/// One trigger's view of one assignment.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    subject: Subject,
+    pub fires: bool,
+    /// How much has to change: partitions, leaders, replicas or bytes.
+    excess: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Subject {
+    Request,
+    Racks,
+    Skew { goal: Goal, skew: Fraction, furthest: Option<BrokerId> },
+}
+
+impl Triggers {
+    /// One reading for each trigger that applies, in the same order for every assignment.
+    pub fn read(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        assignment: &[Replicas],
+        audit: &Audit,
+    ) -> Vec<Reading> {
+        let count = |subject, excess| Reading { subject, fires: excess > 0, excess };
+        let pursued = |goal| request.goals.is_empty() || request.goals.contains(&goal);
+        let mut readings = vec![count(Subject::Request, unmet(cluster, request, assignment))];
+        if self.rack_violations != Some(false) && pursued(Goal::Racks) && !request.ignore_racks {
+            let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
+            readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
+        }
+        for (goal, threshold) in [
+            (Goal::Leaders, self.leader_skew),
+            (Goal::Disk, self.disk_skew),
+            (Goal::Replicas, self.replica_skew),
+        ] {
+            let threshold = match threshold {
+                Threshold::Unset => Fraction(0.0),
+                Threshold::Above(threshold) => threshold,
+                Threshold::Off => continue,
+            };
+            let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
+            readings.extend(spread.map(|spread| Reading {
+                subject: Subject::Skew { goal, skew: spread.skew, furthest: spread.furthest },
+                fires: spread.skew > threshold,
+                excess: spread.excess,
+            }));
+        }
+        readings
+    }
+
+    /// Whether going from `today` to `after` answers a trigger. Every partition repaired counts;
+    /// the least gain is for skew.
+    pub fn is_answered(&self, today: &Reading, after: &Reading) -> bool {
+        let gain = today.excess.saturating_sub(after.excess) as f64;
+        let least = match today.subject {
+            Subject::Skew { .. } => self.least_gain.0 * today.excess as f64,
+            Subject::Request | Subject::Racks => 0.0,
+        };
+        // 10% of 30 is a hair above 3 in binary.
+        today.fires && gain > 0.0 && gain >= least - 1e-9
+    }
+
+    /// Says so if a trigger that the config sets could never fire on this input.
+    pub fn blind_spots(&self, audit: &Audit) -> Vec<String> {
+        let disk = matches!(self.disk_skew, Threshold::Above(_)) && audit.balance.disk.is_none();
+        let racks = self.rack_violations == Some(true) && audit.coverage.is_none();
+        let spots = [
+            (disk, "`disk-skew` was NOT checked: the input has no partition sizes."),
+            (racks, "`rack-violations` was NOT checked: no broker has a rack."),
+        ];
+        spots.into_iter().filter(|spot| spot.0).map(|spot| spot.1.into()).collect()
+    }
+}
+
+/// Whether the plan that is `waiting` still helps, and the `fresh` one is not clearly better.
+pub fn is_good_enough(today: &[Reading], waiting: &[Reading], fresh: &[Reading]) -> bool {
+    let all = || itertools::izip!(today, waiting, fresh);
+    let helps = all().any(|(today, waiting, _)| today.fires && waiting.excess < today.excess);
+    let outdone = all().any(|(today, waiting, fresh)| {
+        let lead = waiting.excess.saturating_sub(fresh.excess) as f64;
+        waiting.fires && lead > WORTH_REPLACING * today.excess as f64
+    });
+    helps && !outdone
+}
+
+impl Reading {
+    /// What is wrong, and what a plan that leads to `after` leaves of it.
+    pub fn sentence(&self, after: &Self) -> String {
+        let partitions = |what| {
+            let (now, left) = (say::count(self.excess, "partition"), say::number(after.excess));
+            format!("{what}: {now} now, {left} after the plan.")
+        };
+        match (self.subject, after.subject) {
+            (Subject::Skew { goal, skew, furthest }, Subject::Skew { skew: left, .. }) => {
+                let load = match goal {
+                    Goal::Leaders => "Leader",
+                    Goal::Replicas => "Replica",
+                    _ => "Disk",
+                };
+                let broker = furthest.map_or(String::new(), |id| format!(" on broker {id}"));
+                let left = match after.excess {
+                    0 => "within the tolerance".into(),
+                    _ => say::share(left),
+                };
+                format!("{load} skew: {}{broker} now, {left} after the plan.", say::share(skew))
+            }
+            (Subject::Racks, _) => partitions("Rack violations"),
+            _ => partitions("Not yet as requested"),
+        }
+    }
+}
+
+/// How many partitions a drain, a demotion or a change of RF has yet to reach.
+fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> u64 {
+    let rf_by_topic: Vec<_> = cluster
+        .topics
+        .iter()
+        .map(|topic| request.replication_factor.filter(|_| request.selects(&topic.name)))
+        .collect();
+    let demoted: Vec<_> =
+        cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect();
+    let unmet = cluster.partitions.iter().zip(assignment).filter(|(partition, list)| {
+        rf_by_topic[partition.topic as usize].is_some_and(|rf| usize::from(rf) != list.len())
+            || demoted.contains(&list[0])
+            || request.leaving().any(|id| list.contains(&id))
+    });
+    unmet.count() as u64
+}
+
+impl<'de> Deserialize<'de> for Threshold {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(input)? {
+            toml::Value::Boolean(false) => Ok(Self::Off),
+            toml::Value::Boolean(true) => Ok(Self::Above(Fraction(0.0))),
+            value => fraction(&value).map(Self::Above).map_err(D::Error::custom),
+        }
+    }
+}
+
+fn percentage<'de, D: Deserializer<'de>>(input: D) -> Result<Fraction, D::Error> {
+    fraction(&toml::Value::deserialize(input)?).map_err(D::Error::custom)
+}
+
+fn fraction(value: &toml::Value) -> Result<Fraction, String> {
+    value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+}

@@ -1,0 +1,143 @@
+//! A message to a Slack-style incoming webhook. Its URL is a secret, and appears in no output.
+
+use std::{path::PathBuf, thread, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use tracing::subscriber::{NoSubscriber, with_default};
+use ureq::{
+    Agent,
+    http::Uri,
+    tls::{RootCerts, TlsConfig, TlsProvider},
+};
+
+use super::config::read_text;
+use crate::words::printable;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+const RETRIES: u32 = 2;
+const MOST_RETRIES: u32 = 10;
+const LONGEST_PAUSE_SECONDS: u64 = 30;
+/// Chat services cut or refuse long messages.
+const MOST_CHARACTERS: usize = 3000;
+
+/// The config has no key for the URL itself, since a config gets committed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a [webhook] table")]
+pub struct Settings {
+    url_env: Option<String>,
+    url_file: Option<PathBuf>,
+    timeout: Option<String>,
+    retries: Option<u32>,
+}
+
+pub struct Webhook {
+    url: Uri,
+    pub url_file: Option<PathBuf>,
+    timeout: Duration,
+    retries: u32,
+}
+
+struct Failure {
+    cause: String,
+    may_pass: bool,
+    retry_after: Option<u64>,
+}
+
+impl Webhook {
+    /// `locate` turns a path in the config into one that can be opened.
+    pub fn new(settings: Settings, locate: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
+        let url_file = settings.url_file.map(locate);
+        // Neither value is quoted back: it may be the URL itself, by mistake.
+        let url = match (settings.url_env, &url_file) {
+            (Some(name), None) => std::env::var(name)
+                .map_err(|_| anyhow!("the environment variable that `url-env` names is not set"))?,
+            (None, Some(path)) => read_text(path).context("`url-file`")?,
+            _ => bail!("give one of `url-env` and `url-file`"),
+        };
+        let url = url.trim().parse::<Uri>().ok().filter(|url| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.host().is_some_and(|host| !host.is_empty())
+        });
+        let url = url.context("the URL must be one line that begins with https or http")?;
+        let timeout = settings.timeout.map_or(Ok(TIMEOUT), |t| humantime::parse_duration(&t));
+        let timeout = timeout.ok().filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT);
+        let timeout = timeout.context("`timeout` must be a duration such as 10s, at most 10m")?;
+        let retries = settings.retries.unwrap_or(RETRIES);
+        ensure!(retries <= MOST_RETRIES, "`retries` must be at most {MOST_RETRIES}");
+        Ok(Self { url, url_file, timeout, retries })
+    }
+
+    pub fn send(&self, text: &str) -> Result<()> {
+        let body = payload(text);
+        let mut attempt = 0;
+        loop {
+            // At trace level the HTTP client logs the URL.
+            let sent = with_default(NoSubscriber::default(), || self.post(&body));
+            let Err(failure) = sent else { return Ok(()) };
+            if !failure.may_pass || attempt == self.retries {
+                bail!("the webhook failed: {}. The next run will try again", failure.cause);
+            }
+            let pause = failure.retry_after.unwrap_or(1 << attempt).min(LONGEST_PAUSE_SECONDS);
+            tracing::info!("The webhook failed: {}. Trying again in {pause} s.", failure.cause);
+            thread::sleep(Duration::from_secs(pause));
+            attempt += 1;
+        }
+    }
+
+    fn post(&self, body: &str) -> Result<(), Failure> {
+        let tls = TlsConfig::builder()
+            .provider(TlsProvider::NativeTls)
+            .root_certs(RootCerts::PlatformVerifier);
+        let agent = Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(self.timeout))
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .user_agent(concat!("rackplan/", env!("CARGO_PKG_VERSION")))
+            .build()
+            .new_agent();
+        let request = agent.post(&self.url).content_type("application/json");
+        let response = request.send(body).map_err(|error| Failure {
+            cause: describe(&error),
+            may_pass: true,
+            retry_after: None,
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let retry_after = response.headers().get("retry-after");
+        Err(Failure {
+            cause: format!("it answered {status}"),
+            may_pass: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
+            retry_after: retry_after.and_then(|seconds| seconds.to_str().ok()?.parse().ok()),
+        })
+    }
+}
+
+/// In our own words, since some of the client's errors quote the URL.
+fn describe(error: &ureq::Error) -> String {
+    match error {
+        ureq::Error::Timeout(_) => "it did not answer in time".into(),
+        ureq::Error::HostNotFound => "its host was not found".into(),
+        ureq::Error::Io(error) => format!("it could not be reached ({})", error.kind()),
+        ureq::Error::NativeTls(_) | ureq::Error::Tls(_) => {
+            "TLS failed; check that this machine trusts its certificate".into()
+        }
+        ureq::Error::ConnectProxyFailed(_) => "the proxy refused to connect".into(),
+        _ => "there was no valid HTTP answer".into(),
+    }
+}
+
+/// Slack reads `<…>` as a link or a mention, and `*`, `_` and `~` as styles unless told not to.
+fn payload(text: &str) -> String {
+    let text = printable(text);
+    let mut shown: String = text.chars().take(MOST_CHARACTERS).collect();
+    if shown.len() < text.len() {
+        shown += "… The rest is in its report.";
+    }
+    let shown = shown.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    serde_json::json!({ "text": shown, "mrkdwn": false }).to_string()
+}

@@ -1,0 +1,68 @@
+//! The config file, as it is saved and as it is mistyped.
+
+use crate::{assert_has, site::Site};
+
+#[test]
+fn a_mistake_is_named_and_nothing_is_written() {
+    for (config, expected) in [
+        ("kep = 3", "line 2: unknown field `kep`"),
+        ("\n[triggers]\nleader_skew = '5%'", "line 4: unknown field `leader_skew`"),
+        ("[trigger]", "unknown field `trigger`"),
+        ("request.max-move = 3", "[request]: unknown key `max-move`"),
+        ("request.out = 'x'", "unknown key `out`"),
+        ("request.max-bytes = '1,5TB'", "invalid value '1,5TB' for '--max-bytes"),
+        ("request.tolerance = 0.05", "with its % sign"),
+        ("request.rebalance = 'no'", "`rebalance` takes true or false"),
+        ("request.topics = false", "`topics` takes text or a number"),
+        ("request.topics = ['a', 'b']", "cannot be used multiple times"),
+        ("request.only-to = []", "`only-to` is empty"),
+        ("request = { leaders-only = true, remove-broker = 1 }", "cannot be used with"),
+        ("request.add-broker = '7=a'", "name it in `fill-brokers`"),
+        ("triggers.disk-skew = 20", "line 2: expected a percentage"),
+        ("keep = 0", "line 2: invalid value"),
+        ("version = 2\nnovelty = 1", "version 2; this rackplan reads 1"),
+        ("diff-file = 'cluster.json'", "also uses for something else"),
+        ("metrics-file = './rackplan.toml'", "also uses for something else"),
+        ("diff-file = 'x'\nmetrics-file = 'x'", "also uses for something else"),
+        ("[webhook]", "give one of `url-env` and `url-file`"),
+        ("webhook.url-file = 'absent'", "`url-file`: cannot read it"),
+        ("webhook.url-file = 'cluster.json'", "must be one line that begins with https"),
+    ] {
+        let site = Site::skewed(config);
+        let message = site.expect_error();
+        assert_has(&message, "rackplan.toml: ");
+        assert_has(&message, expected);
+        assert!(!site.path("proposals").exists(), "{config}");
+    }
+}
+
+#[test]
+fn the_folder_is_required() {
+    let site = Site::skewed("");
+    site.write("rackplan.toml", "");
+    assert_has(&site.expect_error(), "missing field `folder`");
+}
+
+#[test]
+fn a_url_in_the_wrong_place_is_not_quoted_back() {
+    for key in ["webhook", "webhook.url", "webhook.url-env", "webhook.url-file", "request.goals"] {
+        for quote in ["'", ""] {
+            let site = Site::skewed(&format!("{key} = {quote}https://127.0.0.1/T0/s3cret{quote}"));
+            let message = site.expect_error();
+            assert!(!message.contains("s3cret"), "{message}");
+        }
+    }
+}
+
+#[test]
+fn files_saved_on_windows_read_the_same() {
+    let site = Site::skewed("name = 'zürich' # eu\n[request]\ntopics = '''\nhot'''");
+    site.expect_new();
+    let crlf = site.read("rackplan.toml").replace('\n', "\r\n");
+    let marked = format!("\u{feff}{crlf}");
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [crlf.into_bytes(), marked.into_bytes(), utf16] {
+        site.write("rackplan.toml", bytes);
+        site.expect("unchanged");
+    }
+}

@@ -1,0 +1,33 @@
+//! `rackplan propose`, run as an operator runs it, on saved clusters.
+
+mod config;
+mod deciding;
+mod metrics;
+#[path = "../kafka/harness/process.rs"]
+mod process;
+mod running;
+mod site;
+mod storing;
+mod webhook;
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+/// Only a hang takes this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
