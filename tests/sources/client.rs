@@ -102,3 +102,14 @@ fn client_properties_given_as_a_cluster_are_not_echoed() {
     outcome.assert_error(&["c, line 1"]);
     assert!(!outcome.stderr.contains("hunter2"));
 }
+
+#[test]
+fn properties_in_utf16_are_read_even_if_they_end_inside_a_character() {
+    let text = "\u{feff}security.protocol=SASL_SSL\r\nsasl.mechanism=AWS_MSK_IAM\r\n";
+    let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).chain([b'#']).collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let (_listener, address) = listener();
+    let source = format!("--bootstrap-server {address} --command-config {}", file.path().display());
+    run(&format!("snapshot {source}"), &[]).assert_error(&["MSK IAM"]);
+}

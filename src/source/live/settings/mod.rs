@@ -9,6 +9,7 @@ mod stores;
 use std::{collections::HashMap, fs::File, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use java_properties::PropertiesIter;
 
 pub use self::stores::Tls;
 use crate::source::limits::MOST_SETTINGS_BYTES;
@@ -135,7 +136,11 @@ struct Properties(HashMap<String, String>);
 
 impl Properties {
     fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
-        let mut values = java_properties::read(bytes).map_err(|error| {
+        // The parser's own decoding panics on a file that ends inside a character.
+        let text = encoding_rs::WINDOWS_1252.decode(bytes).0;
+        let mut parser = PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8);
+        let mut values = HashMap::new();
+        parser.read_into(|key, value| drop(values.insert(key, value))).map_err(|error| {
             let line = error.line_number().map(|n| format!("line {n}: ")).unwrap_or_default();
             anyhow!("{line}expected Java properties, in which a backslash is written twice")
         })?;
