@@ -278,6 +278,7 @@ impl Secured {
         wait_until("the last rule is in force", || {
             let Finished { stdout, .. } =
                 cluster.command("snapshot", "LOGIN_TLS", &reader).finish();
+            // A failed login would never pass, and the first step says why.
             stdout.is_empty() || stdout.contains("payroll\",\"min_isr")
         });
         cluster

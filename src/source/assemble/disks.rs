@@ -7,8 +7,10 @@ use crate::{
     words::list,
 };
 
-/// How far the free space of one volume may drift while a broker reads it for each directory.
-const SAME_VOLUME_DRIFT: u64 = 16 << 20;
+/// How far the free space of one volume drifts while a broker reads it for each directory.
+const USUAL_DRIFT: u64 = 16 << 20;
+/// The same on a busy broker, which may delete a whole segment meanwhile.
+const LARGEST_DRIFT: u64 = 2 << 30;
 
 pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluster) {
     let reports: Vec<_> =
@@ -136,9 +138,16 @@ fn volumes(dirs: &[DirFacts]) -> Option<Vec<(Volume, Vec<usize>)>> {
     let mut volumes: Vec<(Volume, Vec<usize>)> = Vec::new();
     for (position, dir) in dirs.iter().enumerate().filter(|(_, dir)| !dir.failed) {
         let volume = dir.volume?;
-        let same = volumes.iter_mut().find(|(other, _)| {
+        let same = volumes.iter_mut().find(|(other, members)| {
+            let drift = other.usable_bytes.abs_diff(volume.usable_bytes);
+            // A disk of its own is only as full as its own logs make it.
+            let holds_all_logs = || {
+                let logs = members.iter().chain([&position]).flat_map(|&m| &dirs[m].logs);
+                let bytes = logs.map(|log| log.bytes).fold(0, u64::saturating_add);
+                bytes <= volume.total_bytes.saturating_sub(volume.usable_bytes) + drift
+            };
             other.total_bytes == volume.total_bytes
-                && other.usable_bytes.abs_diff(volume.usable_bytes) <= SAME_VOLUME_DRIFT
+                && (drift <= USUAL_DRIFT || (drift <= LARGEST_DRIFT && holds_all_logs()))
         });
         match same {
             Some((_, members)) => members.push(position),
@@ -183,5 +192,33 @@ fn distrust_filtered(
     ));
     for broker in &mut cluster.brokers {
         broker.log_dirs.take_if(|dirs| dirs.iter().all(|dir| dir.logs == 0 && !dir.failed));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GB: u64 = 1_000_000_000;
+
+    /// How many volumes of 1 TB lie under directories with these logs and this free space, in GB.
+    fn volumes_under(dirs: [(u64, u64); 2]) -> usize {
+        let dirs = dirs.map(|(logs, free)| DirFacts {
+            volume: Some(Volume { total_bytes: 1000 * GB, usable_bytes: free * GB }),
+            logs: vec![Log { topic: 0, number: 0, bytes: logs * GB, future: false }],
+            ..DirFacts::default()
+        });
+        volumes(&dirs).unwrap().len()
+    }
+
+    #[test]
+    fn a_shared_volume_counts_once_even_if_a_segment_is_deleted_meanwhile() {
+        assert_eq!(volumes_under([(300, 400), (300, 400)]), 1);
+        assert_eq!(volumes_under([(300, 400), (299, 401)]), 1);
+    }
+
+    #[test]
+    fn evenly_filled_disks_count_apart() {
+        assert_eq!(volumes_under([(300, 700), (299, 701)]), 2);
     }
 }

@@ -164,8 +164,8 @@ impl<'a> Connection<'a> {
         let listed = metadata.brokers.into_iter().map(|b| node(b.node_id, b.host, b.port, b.rack));
         let mut brokers = listed.collect::<anyhow::Result<Vec<_>>>()?;
         if self.version(ApiKey::DescribeCluster, (2, 2)).is_some() {
-            let mut request = wire::DescribeClusterRequest::default();
-            request.include_fenced_brokers = true;
+            let request =
+                wire::DescribeClusterRequest { include_fenced_brokers: true, ..Default::default() };
             let answer: wire::DescribeClusterResponse =
                 self.call(ApiKey::DescribeCluster, (2, 2), &request)?;
             check(answer.error_code)?;
