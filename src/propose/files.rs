@@ -11,7 +11,9 @@ use anyhow::{Context, Result};
 
 /// Gives the file this content in one step. A file that has it already is left alone.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    replace_via(path.parent().unwrap_or(path), path, content)
+    // A link stays a link.
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    replace_via(path.parent().unwrap_or(&path), &path, content)
 }
 
 /// The same, with the unfinished copy in `scratch`, which must be on the same file system.

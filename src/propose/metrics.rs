@@ -14,10 +14,11 @@ use tiny_http::{Header, Request, Response, Server};
 use super::outcome::{Outcome, Verdict};
 use crate::{audit::Audit, goals::Goal, render::one_line};
 
-/// Each part is `None` if the round did not get that far.
+/// The audit and the outcome are `None` if the round did not get that far.
 #[derive(Default)]
 pub struct Metrics {
     pub audit: Option<Audit>,
+    pub idle_brokers: usize,
     pub outcome: Option<Outcome>,
     pub succeeded: bool,
     /// Seconds since 1970.
@@ -55,6 +56,11 @@ impl Metrics {
                 "cross_rack_links_ratio",
                 "The share of leader-to-follower links that cross racks.",
                 audit.links.as_ref().and_then(|links| links.share).map(|share| share.0),
+            );
+            page.gauge(
+                "brokers_left_empty",
+                "Running brokers that are empty and that the config does not name.",
+                Some(self.idle_brokers as f64),
             );
         }
         if let Some(Outcome { verdict, proposal, .. }) = &self.outcome {

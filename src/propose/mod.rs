@@ -87,6 +87,7 @@ impl Proposer {
         let survey = Survey::take(&self.source, &self.config)?;
         folder.refuse_other_cluster(survey.cluster.id.as_deref())?;
         metrics.audit = Some(survey.audit.clone());
+        metrics.idle_brokers = survey.idle.len();
         let decision = decision::decide(&self.config, &survey, folder)?;
 
         let guard = writing();

@@ -25,6 +25,8 @@ pub struct Survey {
     /// Why nothing should be proposed just now, as whole sentences.
     pub holds: Vec<String>,
     pub warnings: Vec<String>,
+    /// The running brokers among those left empty.
+    pub idle: Vec<BrokerId>,
     left_empty: Vec<Broker>,
     live: bool,
 }
@@ -64,11 +66,13 @@ impl Survey {
         let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
         let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
         if !idle.is_empty() {
-            cluster.warnings.push(format!(
+            let notice = format!(
                 "Left empty, and out of these figures: {}. A proposal fills an empty broker only \
                  if `fill-brokers` names it.",
                 say::brokers(&idle)
-            ));
+            );
+            tracing::info!("{notice}");
+            cluster.warnings.push(notice);
         }
         // Otherwise missing racks would look like no violations, and the run would stay quiet.
         plan::refuse_unknown_racks(&cluster, request)?;
@@ -76,7 +80,7 @@ impl Survey {
         let (audit, readings) = measure(&cluster, config, &cluster.assignment());
         warnings.extend(config.triggers.blind_spots(&audit));
         let live = source.bootstrap_server.is_some();
-        Ok(Self { cluster, audit, readings, holds, warnings, left_empty, live })
+        Ok(Self { cluster, audit, readings, holds, warnings, idle, left_empty, live })
     }
 
     /// What `rackplan status` would say of this bundle.

@@ -245,9 +245,10 @@ fn an_empty_broker_is_filled_only_when_named() {
         let entries = site.entries("reassignment.json");
         entries.iter().any(|entry| entry["replicas"].as_array().unwrap().contains(&json!(4)))
     };
-    let site = Site::balanced("");
+    let site = Site::balanced("metrics-file = 'rackplan.prom'");
     site.add_broker(json!({"id": 4, "rack": "a"}));
     site.expect("quiet");
+    assert_has(&site.read("rackplan.prom"), "\nrackplan_brokers_left_empty 1\n");
     site.add_topic("hot", 6, &[&[1, 2, 3]]);
     assert_has(&site.expect("proposed")["warnings"].to_string(), "figures: broker 4");
     assert!(!uses_it(&site));
@@ -266,4 +267,29 @@ fn what_cannot_be_checked_is_not_passed_over_in_silence() {
     assert_has(&site.command().finish().stderr, "`disk-skew` was NOT checked");
     site.edit(|cluster| cluster["brokers"][0]["rack"] = json!(null));
     assert_has(&site.expect_error(), "some brokers have a rack, but these do not: 1");
+}
+
+#[test]
+fn a_rollback_reopens_the_proposal_that_was_applied() {
+    let site = Site::skewed("");
+    let id = site.expect_new();
+    site.apply_latest();
+    site.expect("quiet");
+    site.reassign(&site.entries("rollback.json"));
+    assert_eq!(site.expect("unchanged")["proposal"]["id"], id);
+    assert_eq!(site.mark(&id, "APPLIED"), None);
+}
+
+#[test]
+fn a_proposal_that_would_fill_a_broker_since_drained_is_outdated() {
+    let site = Site::balanced("");
+    site.add_broker(json!({"id": 4, "rack": "a"}));
+    site.add_topic("hot", 6, &[&[1, 2, 3]]);
+    site.add_topic("last", 1, &[&[4]]);
+    let first = site.expect_new();
+    site.reassign(&[json!({"topic": "last", "partition": 0, "replicas": [2]})]);
+    site.expect_new();
+    assert!(site.mark(&first, "OUTDATED").is_some());
+    let entries = site.entries("reassignment.json");
+    assert!(entries.iter().all(|entry| !entry["replicas"].to_string().contains('4')));
 }

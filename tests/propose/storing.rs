@@ -150,3 +150,15 @@ fn a_folder_that_is_not_its_own_is_refused() {
     assert_has(&site.expect_error(), "not a link that rackplan made");
     assert_eq!(site.read("proposals/latest"), "mine");
 }
+
+#[test]
+fn an_output_file_is_written_through_a_link_and_never_over_a_folder() {
+    let site = Site::skewed("diff-file = 'link'");
+    site.write("plan.diff", "");
+    std::os::unix::fs::symlink("plan.diff", site.path("link")).unwrap();
+    site.expect_new();
+    assert!(site.path("link").is_symlink());
+    assert_eq!(site.read("plan.diff"), site.read("proposals/latest/diff.txt"));
+    site.configure("diff-file = 'proposals'");
+    assert_has(&site.expect_error(), "it is not a file");
+}
