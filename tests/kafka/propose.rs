@@ -1,5 +1,7 @@
 //! Scheduled proposals against a live cluster.
 
+mod manual;
+
 use std::fs;
 
 use itertools::Itertools;
