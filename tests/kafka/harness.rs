@@ -147,6 +147,10 @@ impl Kafka {
 
     /// A bundle's `apply.sh`, aimed at this cluster, with rackplan and Kafka's tools on its path.
     pub fn apply(&self, bundle: impl AsRef<Path>, tools: Tools) -> Command {
+        self.apply_through("PLAINTEXT", bundle, tools)
+    }
+
+    pub fn apply_through(&self, listener: &str, bundle: impl AsRef<Path>, tools: Tools) -> Command {
         let tools = home().join(match tools {
             Tools::WithSh => "bin",
             Tools::WithoutSh => "bin-plain",
@@ -156,7 +160,7 @@ impl Kafka {
         let path = [binary, tools].into_iter().chain(std::env::split_paths(&inherited));
         let mut apply = Command::new(self.dir().join(bundle).join("apply.sh"));
         apply.current_dir(self.dir()).env("PATH", std::env::join_paths(path).unwrap());
-        apply.args(["--bootstrap-server", &self.bootstrap(), "--poll", "1"]);
+        apply.args(["--bootstrap-server", &self.address(1, listener), "--poll", "1"]);
         apply
     }
 

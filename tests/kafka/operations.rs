@@ -5,6 +5,7 @@
 mod benchmark;
 mod brokers;
 mod interruptions;
+mod rights;
 
 use std::collections::BTreeSet;
 

@@ -12,11 +12,11 @@ const MEGABYTES_EACH: usize = 50;
 const WRITES_EACH: usize = 50_000;
 
 #[test]
-#[ignore = "a benchmark of about five minutes"]
+#[ignore = "a benchmark of about seven minutes"]
 fn a_throttled_move_takes_as_long_as_predicted() {
     let kafka = Kafka::start(&["a", "a", "a", "a"]);
     let mut errors = Vec::new();
-    // One leader feeds two brokers while producers write; then two leaders feed one broker.
+    // One leader feeds the others while producers write; then two leaders feed one broker.
     let jobs: [(&str, [&[i32]; 4], &str, usize); 2] = [
         ("busy", [&[1, 2]; 4], "--remove-broker=2", WRITES_EACH),
         ("quiet", [&[1, 3], &[1, 3], &[2, 3], &[2, 3]], "--replace-broker=3=4", 0),

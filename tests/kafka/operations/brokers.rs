@@ -48,10 +48,7 @@ fn add_a_broker(kafka: &mut Kafka) {
     assert!(paused["state"] == "moving" && paused["batches_done"] == 1, "{paused}");
     assert_eq!(throttle_settings(kafka), [].into());
 
-    // The election tool's flag for this file differs between releases.
-    fs::write(kafka.dir().join("client.properties"), "client.id=operator\n").unwrap();
-    let ran = kafka.apply("grow", Tools::WithSh).arg("--command-config=client.properties").finish();
-    assert!(ran.code == Some(0) && ran.stderr.contains("Electing"), "{ran}");
+    kafka.apply("grow", Tools::WithSh).success();
     assert_applied(kafka, "grow");
     let leaders = kafka.partitions().into_values().counts_by(|partition| partition.replicas[0]);
     assert_eq!(leaders, [(1, 2), (2, 2), (3, 2), (4, 2)].into());

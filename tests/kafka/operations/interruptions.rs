@@ -39,10 +39,17 @@ fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were
     let lists =
         "leader.replication.throttled.replicas=[0:1,1:4],follower.replication.throttled.replicas=*";
     configure(&kafka, "topics", "events", ["--add-config", lists]);
+    // Kafka's own tool leaves such empty lists.
+    configure(
+        &kafka,
+        "topics",
+        "orders",
+        ["--add-config", "follower.replication.throttled.replicas=[]"],
+    );
     let mut throttles = BTreeSet::new();
     wait_until("the settings show", || {
         throttles = throttle_settings(&kafka);
-        throttles.len() == 4
+        throttles.len() == 5
     });
 
     let start = kafka.assignment();
