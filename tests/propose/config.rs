@@ -1,6 +1,6 @@
 //! The config file, as it is saved and as it is mistyped.
 
-use crate::{assert_has, site::Site};
+use crate::{assert_has, process::Run, site::Site};
 
 #[test]
 fn a_mistake_is_named_and_nothing_is_written() {
@@ -65,4 +65,14 @@ fn files_saved_on_windows_read_the_same() {
         site.write("rackplan.toml", bytes);
         site.expect("unchanged");
     }
+}
+
+#[test]
+fn a_folder_name_cannot_steer_the_terminal() {
+    let site = Site::skewed("");
+    site.write("rackplan.toml", r#"folder = "a\u001b[2J\u202e\nb""#);
+    let text = site.command().success();
+    assert_has(text.lines().next().unwrap(), r"a\u{1b}[2J\u{202e}\nb");
+    let json = site.command().args(["--format", "json"]).success();
+    assert_has(&json, r"a\u001b[2J\u202e\nb");
 }
