@@ -92,6 +92,15 @@ fn a_plan_goes_from_not_started_through_moving_to_done() {
 }
 
 #[test]
+fn without_leaders_an_election_counts_until_its_list_is_in_place() {
+    let mut planned = Planned::replacement();
+    planned.cluster["partitions"][0].as_object_mut().unwrap().remove("leader");
+    let status = planned.status();
+    assert_eq!(status["elections_left"], 1);
+    assert_mentions(&status["warnings"], "elections were NOT checked");
+}
+
+#[test]
 fn a_change_to_another_topic_only_warns() {
     let mut planned = Planned::replacement();
     assert!(!planned.status()["warnings"].to_string().contains("outside the plan"));

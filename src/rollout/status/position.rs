@@ -122,10 +122,10 @@ impl<'a> Position<'a> {
     /// The plan's elections that are known not to have happened. One for a dead broker cannot.
     pub fn elections_left(&self) -> Vec<usize> {
         let is_left = |&index: &usize| {
-            let partition = &self.cluster.partitions[index];
-            let first =
-                self.unfinished(index).map_or(partition.replicas[0], |(change, _)| change.to[0]);
-            partition.leader.is_some_and(|leader| leader != Some(first)) && self.is_up(first)
+            let (partition, unfinished) = (&self.cluster.partitions[index], self.unfinished(index));
+            let first = unfinished.map_or(partition.replicas[0], |(change, _)| change.to[0]);
+            let awaited = partition.leader.map_or(unfinished.is_some(), |now| now != Some(first));
+            awaited && self.is_up(first)
         };
         self.plan.elections.iter().copied().filter(is_left).collect()
     }
