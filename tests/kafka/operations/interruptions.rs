@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fs, process::Command};
 
+use nix::sys::signal::Signal;
+
 use super::{MIN_ISR_2, assert_applied, configure, plan, throttle_settings};
 use crate::harness::{Kafka, Leashed, Run, Setup, Tools, wait_until};
 
@@ -61,13 +63,18 @@ fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were
     let second = apply(&kafka, &[]).finish();
     assert!(second.code == Some(1) && second.stderr.contains("another apply.sh"), "{second}");
     restore_a_deleted_throttle(&kafka);
-    kill(&kafka, run);
+    run.signal(Signal::SIGTERM);
+    let stopped = run.finish();
+    assert!(stopped.stderr.contains("Throttles may still be set"), "{stopped}");
+    await_lock(&kafka);
     assert_ne!(kafka.assignment(), start);
     apply(&kafka, &["--abort"]).success();
     assert_eq!(kafka.assignment(), start, "order included");
     assert_eq!(throttle_settings(&kafka), throttles);
 
-    kill(&kafka, start_crawling(&kafka));
+    // Dropping a run sends SIGKILL to the script and to whichever tool it is running.
+    drop(start_crawling(&kafka));
+    await_lock(&kafka);
     apply(&kafka, &["--accept-risk"]).success();
     assert_applied(&kafka, BUNDLE);
     assert_eq!(throttle_settings(&kafka), throttles);
@@ -124,9 +131,7 @@ fn restore_a_deleted_throttle(kafka: &Kafka) {
     });
 }
 
-/// SIGKILL for the script and whichever tool it is running.
-fn kill(kafka: &Kafka, run: Leashed) {
-    drop(run);
+fn await_lock(kafka: &Kafka) {
     let lock = fs::File::open(kafka.dir().join(BUNDLE).join("run/lock")).unwrap();
     wait_until("the killed run's lock is free", || lock.try_lock().is_ok());
 }
