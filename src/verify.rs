@@ -102,7 +102,8 @@ pub fn verify(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violatio
         };
         violations.extend(broken.map(|rule| violation(cluster.partition_name(index), rule)));
     }
-    let (scores, totals) = both(|| plan.yardstick.score(cluster, &plan.after), || verifier.check_totals(plan));
+    let (scores, totals) =
+        both(|| plan.yardstick.score(cluster, &plan.after), || verifier.check_totals(plan));
     violations.extend(totals);
     for goal in &plan.goals {
         if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {

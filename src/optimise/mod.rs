@@ -192,10 +192,15 @@ impl<'a> Search<'a> {
             self.place_by_count(placement);
         }
         // The start has not had its leaders chosen, and with them it may be as good without copying.
-        let above_copies = problem.goals().iter().take_while(|goal| !matches!(goal, Goal::Moves | Goal::Topics | Goal::Elections));
-        let mut placing = above_copies.filter(|goal| matches!(goal, Goal::Racks | Goal::Disk | Goal::Replicas));
+        let above_copies = problem
+            .goals()
+            .iter()
+            .take_while(|goal| !matches!(goal, Goal::Moves | Goal::Topics | Goal::Elections));
+        let mut placing =
+            above_copies.filter(|goal| matches!(goal, Goal::Racks | Goal::Disk | Goal::Replicas));
         let best = &self.best.standing.scores;
-        let is_match = best[Goal::Moves] > start_scores[Goal::Moves] && placing.all(|&goal| start_scores[goal] <= best[goal]);
+        let is_match = best[Goal::Moves] > start_scores[Goal::Moves]
+            && placing.all(|&goal| start_scores[goal] <= best[goal]);
         if is_match || !self.best.has_best_leaders {
             self.offer_with_leaders(start);
         }

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 
 use super::{
-    Candidate, Search, bounds::Relaxed, leaders,
+    Candidate, Search,
+    bounds::Relaxed,
+    leaders,
     ledger::Ledger,
     placement::{Placement, weigh::Scales},
     problem::{List, promote},
@@ -128,14 +130,22 @@ impl Search<'_> {
     /// `counted` is the placement by count, which shows how even counts can be.
     pub(super) fn place_by_size(&mut self, counted: &Placement) {
         let (problem, watch) = (self.problem, self.watch);
-                self.bounds.learn(problem.goals(), Relaxed::certify(problem, problem.goals(), counted));
+        self.bounds.learn(problem.goals(), Relaxed::certify(problem, problem.goals(), counted));
         self.bounds.assess(&self.best, problem.above(Goal::Moves), false);
         let standing = self.best.standing;
-        let is_met = |&goal: &Goal| !is_placing(goal) || standing.scores[goal] <= self.bounds.floor[goal];
-        if problem.above(Goal::Moves).iter().all(is_met) && standing.is_allowed(problem) && standing.copying.replicas == 0 {
+        let is_met =
+            |&goal: &Goal| !is_placing(goal) || standing.scores[goal] <= self.bounds.floor[goal];
+        if problem.above(Goal::Moves).iter().all(is_met)
+            && standing.is_allowed(problem)
+            && standing.copying.replicas == 0
+        {
             return;
         }
-        let hard = problem.goals().iter().copied().take_while(|goal| !matches!(goal, Goal::Disk | Goal::Replicas))
+        let hard = problem
+            .goals()
+            .iter()
+            .copied()
+            .take_while(|goal| !matches!(goal, Goal::Disk | Goal::Replicas))
             .collect_vec();
         let mut bytes = problem.disk_bands();
         for (band, limit) in bytes.iter_mut().zip(&problem.disk_limits) {

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     cluster::{Assignment, Cluster, Replicas},
-    optimise::{self, Watch, problem::Problem},
     goals::Goal,
+    optimise::{self, Watch, problem::Problem},
     parallel::both,
     request::Request,
     units::Bytes,
@@ -68,9 +68,14 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
     let could_reorder = request.leaving().next().is_none() && request.replication_factor.is_none();
     let measure_today = || {
         let today = cluster.assignment();
-        (yardstick.score(cluster, &today), today, could_reorder.then(|| reorder_only(&problem, &Watch::new(control))))
+        (
+            yardstick.score(cluster, &today),
+            today,
+            could_reorder.then(|| reorder_only(&problem, &Watch::new(control))),
+        )
     };
-    let (optimised, (scores_before, today, reorder_only)) = both(|| optimise::optimise(&problem, &watch), measure_today);
+    let (optimised, (scores_before, today, reorder_only)) =
+        both(|| optimise::optimise(&problem, &watch), measure_today);
     let optimised = match optimised {
         Ok(optimised) => optimised,
         Err(impossible) => {

@@ -72,7 +72,8 @@ pub fn rack_gain_within_budget(problem: &Problem, start: &[List], best: &[List])
         let forced = problem.new_replicas(partition, start);
         (replicas, bytes) = (replicas - forced, bytes - forced * problem.size(partition));
         let mut left = problem.crowding(start) - problem.crowding(best);
-        let paid = |&broker: &u16| problem.crowding_beside(start, Some(broker), problem.rack(broker));
+        let paid =
+            |&broker: &u16| problem.crowding_beside(start, Some(broker), problem.rack(broker));
         let step = start.iter().map(paid).max().unwrap_or(0).max(1);
         while left > 0 {
             gains.push((left.min(step), problem.size(partition)));
@@ -117,7 +118,8 @@ pub fn leaders_who_could_stay(problem: &Problem, partitions: Range<usize>) -> Ve
     let mut counts = vec![0; problem.brokers()];
     for partition in partitions {
         let leader = problem.partitions[partition].old_leader;
-        counts[usize::from(leader)] += i64::from(problem.may_hold(partition, leader) && problem.may_lead(partition, leader));
+        counts[usize::from(leader)] +=
+            i64::from(problem.may_hold(partition, leader) && problem.may_lead(partition, leader));
     }
     counts
 }

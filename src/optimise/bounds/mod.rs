@@ -127,7 +127,8 @@ impl<'a> Bounds<'a> {
 
     fn placed(&mut self, goals: &[Goal]) -> Option<Relaxed> {
         if !self.placed.contains_key(goals) {
-            let placement = Placement::solve(self.problem, goals, self.problem.holders(), false, self.watch);
+            let placement =
+                Placement::solve(self.problem, goals, self.problem.holders(), false, self.watch);
             self.learn(goals, Relaxed::certify(self.problem, goals, &placement));
         }
         self.placed[goals].clone()
@@ -182,7 +183,8 @@ impl<'a> Bounds<'a> {
             Goal::Links => Some(counts::links(problem, self.shapes(caps), &known.lists)),
             Goal::Topics => Some(topics::bound(problem, self.shapes(caps), &known.lists)),
             Goal::Elections => {
-                let (curves, limits) = (problem.leader_curves(), counts::leader_limits(problem, problem.all()));
+                let (curves, limits) =
+                    (problem.leader_curves(), counts::leader_limits(problem, problem.all()));
                 let is_even = caps
                     .contains(&(Goal::Leaders, counts::even_split(&curves, &limits, partitions)));
                 let level =
@@ -253,7 +255,12 @@ impl<'a> Bounds<'a> {
                 .or_else(|| aggregate(self)),
             Goal::Replicas | Goal::Links => aggregate(self),
             Goal::Moves => self.bytes(known, caps),
-            Goal::Elections => topics::elections(problem, caps.iter().find(|cap| cap.0 == Goal::Topics)?.1, self.shapes(caps), &known.lists),
+            Goal::Elections => topics::elections(
+                problem,
+                caps.iter().find(|cap| cap.0 == Goal::Topics)?.1,
+                self.shapes(caps),
+                &known.lists,
+            ),
             _ => None,
         }
     }

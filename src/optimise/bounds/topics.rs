@@ -3,10 +3,13 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{counts::{add, leader_limits, leaders_who_could_stay}, zones::Shapes};
+use super::{
+    counts::{add, leader_limits, leaders_who_could_stay},
+    zones::Shapes,
+};
 use crate::optimise::{
     curve::{Curve, Span, least_cost, water_level},
- placement::limits,
+    placement::limits,
     problem::{List, Problem},
     standing::topic_costs,
 };
@@ -56,24 +59,35 @@ pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
 /// Leading each topic evenly takes some elections. Each one that is saved leaves a broker outside its
 /// even share, which adds at least 2 to `topics`, and only `cap` less the bound is there to spend.
 pub fn elections(problem: &Problem, cap: i64, shapes: &Shapes, lists: &[List]) -> Option<i64> {
-    if problem.yardstick.steepness.iter().any(|&steepness| steepness != 1) || problem.topics.len() * problem.brokers() > ELECTIONS_WORK {
+    if problem.yardstick.steepness.iter().any(|&steepness| steepness != 1)
+        || problem.topics.len() * problem.brokers() > ELECTIONS_WORK
+    {
         return None;
     }
     let mut needed = 0;
     for topic in &problem.topics {
         let limits = leader_limits(problem, topic.clone());
-        let level = water_level(limits.iter().map(|&span| (problem.topic_curve(0), span)), topic.len() as i64);
+        let level = water_level(
+            limits.iter().map(|&span| (problem.topic_curve(0), span)),
+            topic.len() as i64,
+        );
         let (mut spare, mut kept, mut keepable) = (topic.len() as i64, 0, 0);
         for (&span, led) in limits.iter().zip(leaders_who_could_stay(problem, topic.clone())) {
             let (least, most) = problem.topic_curve(0).wanted(level, span);
-            (spare, kept, keepable) = (spare - least, kept + led.min(least), keepable + (led.min(most) - least).max(0));
+            (spare, kept, keepable) =
+                (spare - least, kept + led.min(least), keepable + (led.min(most) - least).max(0));
         }
         needed += topic.len() as i64 - kept - keepable.min(spare);
     }
     Some(needed - (cap - bound(problem, shapes, lists)) / 2)
 }
 
-fn alone(problem: &Problem, shapes: &Shapes, members: &[Vec<usize>], topic: std::ops::Range<usize>) -> i64 {
+fn alone(
+    problem: &Problem,
+    shapes: &Shapes,
+    members: &[Vec<usize>],
+    topic: std::ops::Range<usize>,
+) -> i64 {
     let (holds, leads) = (limits(problem, topic.clone()), leader_limits(problem, topic.clone()));
     let mut by_zone: Vec<Span> = vec![(0, 0); shapes.zones];
     let mut replicas = 0;

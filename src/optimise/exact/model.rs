@@ -132,17 +132,18 @@ impl<'a> Model<'a> {
         }
         if problem.budget.bytes < i64::MAX {
             let bytes = self.copies(|partition| problem.size(partition) as f64 / self.byte_unit);
-            self.milp
-                .require(bytes.leq((problem.budget.bytes - copied.bytes) as f64 / self.byte_unit + LEEWAY));
+            self.milp.require(
+                bytes.leq((problem.budget.bytes - copied.bytes) as f64 / self.byte_unit + LEEWAY),
+            );
         }
         for (broker, seats) in grouped(&self.seats, |seat| usize::from(seat.broker)) {
             if let Some(limit) = problem.disk_limits[broker] {
                 let added = change(seats, Role::Holds, |seat| {
                     problem.size(seat.partition) as f64 / self.byte_unit
                 });
-                self.milp.require(
-                    added.leq((limit - self.known.loads[broker].bytes) as f64 / self.byte_unit + LEEWAY),
-                );
+                self.milp.require(added.leq(
+                    (limit - self.known.loads[broker].bytes) as f64 / self.byte_unit + LEEWAY,
+                ));
             }
         }
     }

@@ -60,7 +60,10 @@ impl Placement<'_> {
                 self.index_tight_steps(&mut search);
             }
             is_indexed = true;
-            if [QUICK_LOOK, usize::MAX].into_iter().any(|look| self.label(&mut search, &nodes, &sources, look)) {
+            if [QUICK_LOOK, usize::MAX]
+                .into_iter()
+                .any(|look| self.label(&mut search, &nodes, &sources, look))
+            {
                 self.send_all(&mut search, &sources);
             } else if let Some(slack) = self.least_slack_out(&search, &nodes) {
                 self.raise_prices(&search, &nodes, slack);
@@ -80,7 +83,11 @@ impl Placement<'_> {
         for (partition, list) in self.lists.iter().enumerate() {
             for &from in list {
                 let group = self.group_of[usize::from(from)];
-                if group >= search.group && self.lift(partition, from).is_some_and(|lifted| lifted.has_step_under(1, &receivers[group])) {
+                if group >= search.group
+                    && self
+                        .lift(partition, from)
+                        .is_some_and(|lifted| lifted.has_step_under(1, &receivers[group]))
+                {
                     let is_leader = from == self.problem.partitions[partition].old_leader;
                     let kind = if is_leader { &mut leaders } else { &mut search.held };
                     kind[usize::from(from)].push(partition as u32);
@@ -145,8 +152,9 @@ impl Placement<'_> {
             for &partition in unread.iter().chain(read).take(look) {
                 let Some(lifted) = self.lift(partition as usize, node as Broker) else { continue };
                 lifted.find_return(|to, slack| {
- reach(to.into(), slack, &mut unlabelled);
- false });
+                    reach(to.into(), slack, &mut unlabelled);
+                    false
+                });
                 while let Some(to) = unlabelled.find_tight(&lifted, 0) {
                     reach(to.into(), 0, &mut unlabelled);
                 }
@@ -160,11 +168,18 @@ impl Placement<'_> {
         let is_labelled = |node: Node| search.labels[node] != UNLABELLED;
         let members = || nodes.iter().copied().filter(|&node| node != search.pool);
         let across = members().filter(|&broker| is_labelled(broker) != is_labelled(search.pool));
-        let quota_steps = across.filter_map(|broker| self.quota_slack(broker, if is_labelled(broker) { 1 } else { -1 }));
+        let quota_steps = across.filter_map(|broker| {
+            self.quota_slack(broker, if is_labelled(broker) { 1 } else { -1 })
+        });
         let mut least = quota_steps.min().unwrap_or(i64::MAX);
-        let outside = Receivers::new(self, members().filter(|&broker| !is_labelled(broker)).map(|broker| broker as Broker));
+        let outside = Receivers::new(
+            self,
+            members().filter(|&broker| !is_labelled(broker)).map(|broker| broker as Broker),
+        );
         for (partition, list) in self.lists.iter().enumerate() {
-            for &from in list.iter().filter(|&&from| self.group_of[Node::from(from)] == search.group && is_labelled(from.into())) {
+            for &from in list.iter().filter(|&&from| {
+                self.group_of[Node::from(from)] == search.group && is_labelled(from.into())
+            }) {
                 let Some(lifted) = self.lift(partition, from) else { continue };
                 lifted.find_return(|to, slack| {
                     least = if is_labelled(to.into()) { least } else { least.min(slack) };
@@ -252,7 +267,8 @@ impl Placement<'_> {
         while search.unread[node] > 0 {
             let partition = search.held[node][search.cursors[node]] as usize;
             let tight = self.lift(partition, from).and_then(|lifted| {
-                let back = lifted.find_return(|to, slack| slack == 0 && search.labels[Node::from(to)] == next);
+                let back = lifted
+                    .find_return(|to, slack| slack == 0 && search.labels[Node::from(to)] == next);
                 back.or_else(|| search.layers[next as usize].find_tight(&lifted, partition))
             });
             let Some(to) = tight else {

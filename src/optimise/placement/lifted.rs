@@ -59,7 +59,8 @@ impl Lifted<'_> {
 
     #[inline(always)]
     pub fn has_step_under(&self, limit: i64, receivers: &Receivers) -> bool {
-        self.find_return(|_, slack| slack < limit).is_some() || receivers.slack_under(self, limit).is_some()
+        self.find_return(|_, slack| slack < limit).is_some()
+            || receivers.slack_under(self, limit).is_some()
     }
 
     /// Whether the broker would need a copy: it is neither in the list nor a holder.

@@ -180,15 +180,19 @@ impl<'a> Placement<'a> {
     #[inline(always)]
     fn cost(&self, list: &[Broker], from: Option<Broker>, rack: usize, is_copy: bool) -> Cost {
         let crowding = self.problem.crowding_beside(list, from, rack);
-        let link = self.anchored && self.problem.zone(list[0]) != self.problem.yardstick.racks.zone_of[rack];
-        let weigh = |w: Weights| w.crowding * crowding + w.link * i64::from(link) + w.copy * i64::from(is_copy);
+        let link = self.anchored
+            && self.problem.zone(list[0]) != self.problem.yardstick.racks.zone_of[rack];
+        let weigh = |w: Weights| {
+            w.crowding * crowding + w.link * i64::from(link) + w.copy * i64::from(is_copy)
+        };
         Cost { hard: weigh(self.hard), soft: weigh(self.soft) }
     }
 
     /// The partition's replica on `from`, if it has one there that may leave.
     #[inline(always)]
     fn lift(&self, partition: usize, from: Broker) -> Option<Lifted<'_>> {
-        let (freedom, list) = (&self.problem.partitions[partition], self.lists[partition].as_slice());
+        let (freedom, list) =
+            (&self.problem.partitions[partition], self.lists[partition].as_slice());
         let is_kept = freedom.required > 0 && has(freedom.must_keep(), from);
         if is_kept || !has(list, from) || (self.anchored && list[0] == from) {
             return None;
@@ -196,7 +200,15 @@ impl<'a> Placement<'a> {
         let holders = freedom.holders.as_slice();
         let mut paid = self.cost(list, Some(from), self.problem.rack(from), !has(holders, from));
         paid.soft += self.prices[usize::from(from)];
-        Some(Lifted { placement: self, partition, list, holders, may_add: freedom.may_add, from, paid })
+        Some(Lifted {
+            placement: self,
+            partition,
+            list,
+            holders,
+            may_add: freedom.may_add,
+            from,
+            paid,
+        })
     }
 
     #[inline]
@@ -212,13 +224,20 @@ impl<'a> Placement<'a> {
     pub fn is_optimal(&self) -> bool {
         let quota_is_right = |broker: usize| {
             let (least, most) = self.spans[broker];
-            let (count, margin) = (self.counts[broker], self.prices[broker] - self.groups[self.group_of[broker]].price);
-            (least..=most).contains(&count) && (margin <= 0 || count == most) && (margin >= 0 || count == least)
+            let (count, margin) = (
+                self.counts[broker],
+                self.prices[broker] - self.groups[self.group_of[broker]].price,
+            );
+            (least..=most).contains(&count)
+                && (margin <= 0 || count == most)
+                && (margin >= 0 || count == least)
         };
         let receivers = self.receivers_by_group();
         for (partition, list) in self.lists.iter().enumerate() {
             for &from in list {
-                if self.lift(partition, from).is_some_and(|lifted| lifted.has_step_under(0, &receivers[self.group_of[usize::from(from)]])) {
+                if self.lift(partition, from).is_some_and(|lifted| {
+                    lifted.has_step_under(0, &receivers[self.group_of[usize::from(from)]])
+                }) {
                     return false;
                 }
             }
@@ -227,7 +246,10 @@ impl<'a> Placement<'a> {
     }
 
     fn receivers_by_group(&self) -> Vec<Receivers> {
-        self.groups.iter().map(|group| Receivers::new(self, group.brokers.iter().copied())).collect()
+        self.groups
+            .iter()
+            .map(|group| Receivers::new(self, group.brokers.iter().copied()))
+            .collect()
     }
 
     /// The brokers outside the partition's list that could join it at no loss to the hard goals.
@@ -244,4 +266,3 @@ impl<'a> Placement<'a> {
         })
     }
 }
-

@@ -51,7 +51,11 @@ impl Receivers {
         let placement = lifted.placement;
         let is_in_reach = |run: &Run| placement.soft.copy + run.price - lifted.paid.soft < limit;
         match self.runs.first() {
-            Some(cheapest) if lifted.may_add && placement.hard.copy <= lifted.paid.hard && is_in_reach(cheapest) => {
+            Some(cheapest)
+                if lifted.may_add
+                    && placement.hard.copy <= lifted.paid.hard
+                    && is_in_reach(cheapest) =>
+            {
                 self.runs.partition_point(is_in_reach)
             }
             _ => 0,

@@ -12,7 +12,10 @@ use super::{
     Lifted, Placement,
     receivers::{Receivers, rotation},
 };
-use crate::optimise::{Watch, problem::{Broker, has}};
+use crate::optimise::{
+    Watch,
+    problem::{Broker, has},
+};
 
 /// Pressure for each replica over quota, pass by pass, in units of the `topics` goal.
 const STIFFNESS: [f32; 12] =
@@ -134,8 +137,7 @@ impl Placement<'_> {
                 || (partition + 1..topic.end).chain(topic.start..partition).take(SIBLINGS_SEEN);
             let swap = spare.find_map(|other| {
                 let follows = |&p: &usize| {
-                    has(&self.lists[p], leader)
-                        && self.problem.partitions[p].old_leader != leader
+                    has(&self.lists[p], leader) && self.problem.partitions[p].old_leader != leader
                 };
                 Some((
                     siblings().filter(follows).find(|&sibling| is_tight(sibling, leader, other))?,

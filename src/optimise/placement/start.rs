@@ -71,21 +71,32 @@ impl Placement<'_> {
         let mut dear = SmallVec::<[_; 8]>::new();
         for &from in &self.lists[partition] {
             match self.lift(partition, from) {
-                Some(lifted) if lifted.paid > Cost::default() => dear.push((lifted.paid, self.readiness(partition, from), from)),
+                Some(lifted) if lifted.paid > Cost::default() => {
+                    dear.push((lifted.paid, self.readiness(partition, from), from))
+                }
                 _ => {}
             }
         }
         dear.sort_unstable();
-        dear.iter().rev().find_map(|&(paid, _, from)| Some((from, self.cheapest_place(partition, Some((from, paid)), receivers)?)))
+        dear.iter().rev().find_map(|&(paid, _, from)| {
+            Some((from, self.cheapest_place(partition, Some((from, paid)), receivers)?))
+        })
     }
 
     /// The cheapest broker outside the list for one more replica, or for a replica that is on some
     /// broker at some cost, if that is a gain.
-    fn cheapest_place(&self, partition: usize, moving: Option<(Broker, Cost)>, receivers: &mut Receivers) -> Option<Broker> {
-        let (freedom, list) = (&self.problem.partitions[partition], self.lists[partition].as_slice());
+    fn cheapest_place(
+        &self,
+        partition: usize,
+        moving: Option<(Broker, Cost)>,
+        receivers: &mut Receivers,
+    ) -> Option<Broker> {
+        let (freedom, list) =
+            (&self.problem.partitions[partition], self.lists[partition].as_slice());
         let from = moving.map(|(from, _)| from);
         let mut best = None;
-        let mut to_beat = (moving.map_or(Cost { hard: i64::MAX, soft: 0 }, |(_, paid)| paid), i64::MIN);
+        let mut to_beat =
+            (moving.map_or(Cost { hard: i64::MAX, soft: 0 }, |(_, paid)| paid), i64::MIN);
         for &to in freedom.holders.iter().filter(|&&to| !has(list, to)) {
             let offer = (self.cost(list, from, self.problem.rack(to), false), self.excess(to));
             if offer < to_beat {
