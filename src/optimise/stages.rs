@@ -30,26 +30,31 @@ fn is_placing(goal: Goal) -> bool {
 
 impl Search<'_> {
     /// Places replicas by count, then chooses leaders. Where leaders or links fall short of their
-    /// bounds, it anchors the best leaders and places the replicas again around them.
+    /// bounds, it first corrects the zones' totals, and then anchors the best leaders and places the
+    /// replicas again around them.
     pub(super) fn place_by_count(&mut self, placement: Placement) {
         let (problem, watch) = (self.problem, self.watch);
         let early = problem.above(Goal::Topics);
         watch.stage("Spreading topics", 0.25);
-        let spread = || match problem.outranks(Goal::Topics, Goal::Moves) {
+        let mut spread = match problem.outranks(Goal::Topics, Goal::Moves) {
             true => Placement::solve(problem, early, placement.lists.clone(), false, watch),
             false => placement.clone(),
         };
-        let certify = || Relaxed::certify(problem, problem.goals(), &placement);
-        let (mut draft, relaxed) = both(|| self.draft(self.spread(spread()), early), certify);
+        let certify = move || Relaxed::certify(problem, problem.goals(), &placement);
+        let (mut draft, relaxed) = both(|| self.draft(self.spread(&mut spread), early), certify);
         self.bounds.learn(problem.goals(), relaxed);
-        drop(placement);
+        self.bounds.assess(&draft, problem.above(Goal::Moves), true);
+        if self.falls_short(&draft, Goal::Links)
+            && let Some(totals) = self.bounds.ideal_zone_totals(&draft)
+        {
+            spread.meet_zone_totals(&totals, watch);
+            let next = self.draft(spread.lists, early);
+            draft = std::cmp::min_by_key(draft, next, |plan| plan.standing.rank(problem, early, 0));
+        }
         let mut anchored = None;
         for _ in 0..ANCHOR_ROUNDS {
             self.bounds.assess(&draft, problem.above(Goal::Moves), true);
-            let falls_short = |goal: Goal| {
-                problem.outranks(goal, Goal::Moves)
-                    && draft.standing.scores[goal] > self.bounds.floor[goal]
-            };
+            let falls_short = |goal: Goal| self.falls_short(&draft, goal);
             let widen = falls_short(Goal::Leaders)
                 || falls_short(Goal::Elections)
                 || draft.standing.misled > 0;
@@ -64,12 +69,17 @@ impl Search<'_> {
             }
             (draft, anchored) = (next, Some(placement));
         }
-        let spread = anchored.map(|placement| self.draft(self.spread(placement), early));
+        let spread = anchored.map(|mut placement| self.draft(self.spread(&mut placement), early));
         let spread = spread.filter(|spread| {
             spread.standing.rank(problem, early, 0) <= draft.standing.rank(problem, early, 0)
         });
         watch.stage("Choosing leaders", 0.5);
         self.offer_with_leaders(spread.unwrap_or(draft).lists);
+    }
+
+    fn falls_short(&self, plan: &Candidate, goal: Goal) -> bool {
+        self.problem.outranks(goal, Goal::Moves)
+            && plan.standing.scores[goal] > self.bounds.floor[goal]
     }
 
     /// The lists with leaders chosen for `goals`, measured.
@@ -78,11 +88,11 @@ impl Search<'_> {
         Candidate::new(self.problem, lists)
     }
 
-    fn spread(&self, mut placement: Placement) -> Vec<List> {
+    fn spread(&self, placement: &mut Placement) -> Vec<List> {
         if self.problem.goals().contains(&Goal::Topics) {
             placement.spread_topics(self.watch);
         }
-        placement.lists
+        placement.lists.clone()
     }
 
     /// Each list with its best leader first, even where that makes the list too long.
@@ -208,8 +218,8 @@ impl Search<'_> {
     pub(super) fn mend(&mut self) {
         let problem = self.problem;
         self.bounds.assess(&self.best, problem.above(Goal::Moves), true);
-        let is_open = |&goal: &Goal| self.best.standing.scores[goal] > self.bounds.floor[goal];
-        if self.best.standing.is_allowed(problem) && !problem.above(Goal::Moves).iter().any(is_open)
+        if self.best.standing.is_allowed(problem)
+            && !problem.goals().iter().any(|&goal| self.falls_short(&self.best, goal))
         {
             return;
         }

@@ -49,8 +49,6 @@ pub enum Reason {
     Replace,
     ReplicationFactor,
     Demote,
-    /// It makes room under the disk fill limit.
-    DiskLimit,
     Goal(Goal),
 }
 

@@ -176,7 +176,6 @@ fn name(reason: Reason) -> String {
         Reason::Replace => "replace".into(),
         Reason::ReplicationFactor => "replication_factor".into(),
         Reason::Demote => "demote".into(),
-        Reason::DiskLimit => "disk_limit".into(),
         Reason::Goal(goal) => goal.to_string(),
     }
 }

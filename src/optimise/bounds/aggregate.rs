@@ -7,17 +7,18 @@
 
 use std::collections::BTreeMap;
 
-use good_lp::{Expression, variable};
+use good_lp::{Expression, Variable, variable};
 
-use super::zones::Shapes;
+use super::{counts::leader_limits, zones::Shapes};
 use crate::{
     goals::Goal,
     optimise::{
-        Watch,
+        Candidate, Watch,
         curve::{Curve, Span},
         exact::milp::{LEEWAY, Milp},
-        problem::{List, Problem},
-        standing::{Load, Standing},
+        placement::limits,
+        problem::Problem,
+        standing::Load,
     },
 };
 
@@ -25,26 +26,33 @@ use crate::{
 const LARGEST: usize = 600;
 const NODES: i32 = 200;
 
-pub struct Known<'a> {
-    pub lists: &'a [List],
-    pub standing: &'a Standing,
-    pub loads: &'a [Load],
+/// What the model minimises.
+#[derive(Clone, Copy)]
+pub enum Objective<'a> {
+    /// Leaders, replicas or links.
+    Goal(Goal),
+    /// The copies that the brokers' counts cost, at these prices for a replica on each broker.
+    Copies(&'a [i64]),
 }
 
-/// A bound on `goal` (leaders, replicas or links) among plans within the `caps`.
-pub fn bound(
+pub struct Least {
+    /// A lower bound on the objective's change from the known plan.
+    pub change: i64,
+    /// Each zone's replicas in a solution.
+    pub zone_totals: Option<Vec<i64>>,
+}
+
+/// The least of `objective` among plans within the `caps`.
+pub fn solve(
     problem: &Problem,
     shapes: &Shapes,
-    known: &Known,
+    known: &Candidate,
     caps: &[(Goal, i64)],
-    goal: Goal,
+    objective: Objective,
     watch: &Watch,
-) -> Option<i64> {
+) -> Option<Least> {
     let has_links = problem.yardstick.rates.is_none();
-    if (shapes.shapes.len() + 1) * shapes.zones > LARGEST
-        || shapes.zones < 2
-        || (goal == Goal::Links && !has_links)
-    {
+    if (shapes.shapes.len() + 1) * shapes.zones > LARGEST || shapes.zones < 2 {
         return None;
     }
     let mut model = Milp::default();
@@ -105,21 +113,29 @@ pub fn bound(
         model.require(all_held.eq(rf * count));
     }
 
-    let changes = |totals: Vec<Expression>, now: Vec<i64>| {
-        totals.into_iter().zip(now).map(|(total, now)| total - now as f64).collect()
-    };
+    let no_prices = vec![0; problem.brokers()];
+    let prices = if let Objective::Copies(prices) = objective { prices } else { &no_prices };
     let leaders = Totals {
         curves: problem.leader_curves(),
-        limits: super::counts::leader_limits(problem, problem.all()),
+        limits: leader_limits(problem, problem.all()),
         count: |load| load.leaders,
     };
     let replicas = Totals {
         curves: problem.replica_curves(),
-        limits: crate::optimise::placement::limits(problem, problem.all()),
+        limits: limits(problem, problem.all()),
         count: |load| load.replicas,
     };
-    let leaders = leaders.cost_change(&mut model, problem, known.loads, changes(led, now_led));
-    let replicas = replicas.cost_change(&mut model, problem, known.loads, changes(held, now_held));
+    let mut changes = |totals: Vec<Expression>, now: Vec<i64>| {
+        let change = |(total, now): (Expression, i64)| {
+            let change = model.add(variable());
+            model.require((total - now as f64).eq(change));
+            change
+        };
+        totals.into_iter().zip(now).map(change).collect::<Vec<_>>()
+    };
+    let (led, held) = (changes(led, now_led), changes(held, now_held));
+    let (leaders, _) = leaders.cost_change(&mut model, problem, &known.loads, &led, &no_prices);
+    let (replicas, copies) = replicas.cost_change(&mut model, problem, &known.loads, &held, prices);
     let change = |goal: Goal| match goal {
         Goal::Leaders => Some(leaders.clone()),
         Goal::Replicas => Some(replicas.clone()),
@@ -131,8 +147,16 @@ pub fn bound(
             model.require(change.leq((cap - known.standing.scores[capped]) as f64 + LEEWAY));
         }
     }
-    let least = model.minimise(change(goal)?, 1.0, NODES, watch).bound?;
-    Some(known.standing.scores[goal] + least)
+    let objective = if let Objective::Goal(goal) = objective { change(goal)? } else { copies };
+    let solved = model.minimise(objective, 1.0, NODES, watch);
+    let mut zone_totals: Option<Vec<i64>> =
+        held.iter().map(|&change| Some(solved.value(change)?.round() as i64)).collect();
+    for (broker, load) in known.loads.iter().enumerate() {
+        zone_totals
+            .iter_mut()
+            .for_each(|totals| totals[problem.zone(broker as u16)] += load.replicas);
+    }
+    Some(Least { change: solved.bound?, zone_totals })
 }
 
 struct Totals {
@@ -143,15 +167,17 @@ struct Totals {
 
 impl Totals {
     /// An underestimate of what changing each zone's total costs: exact for a broker's first few
-    /// units either way, then in ever longer pieces priced at their nearer end.
+    /// units either way, then in ever longer pieces priced at their nearer end. Also gives what
+    /// the change costs at `prices`.
     fn cost_change(
         &self,
         model: &mut Milp,
         problem: &Problem,
         loads: &[Load],
-        changes: Vec<Expression>,
-    ) -> Expression {
-        let mut pieces: BTreeMap<(usize, i64, i64), i64> = BTreeMap::new();
+        changes: &[Variable],
+        prices: &[i64],
+    ) -> (Expression, Expression) {
+        let mut pieces: BTreeMap<(usize, i64, i64, i64), i64> = BTreeMap::new();
         for (broker, load) in loads.iter().enumerate() {
             let (now, (least, most)) = ((self.count)(load), self.limits[broker]);
             for (sign, room) in [(1, most - now), (-1, now - least)] {
@@ -163,8 +189,9 @@ impl Totals {
                     } else {
                         now - done - 1
                     });
-                    *pieces.entry((problem.zone(broker as u16), sign, slope)).or_default() +=
-                        length;
+                    *pieces
+                        .entry((problem.zone(broker as u16), sign, slope, prices[broker]))
+                        .or_default() += length;
                     done += length;
                 }
             }
@@ -172,13 +199,14 @@ impl Totals {
         // The changes sum to zero, so taking one slope off all of them changes nothing but their size.
         let base = pieces.keys().filter(|key| key.1 > 0).map(|key| key.2).min().unwrap_or(0);
         let mut made = vec![Expression::default(); changes.len()];
-        let mut cost = Expression::default();
-        for ((zone, sign, slope), length) in pieces {
+        let (mut cost, mut priced) = (Expression::default(), Expression::default());
+        for ((zone, sign, slope, price), length) in pieces {
             let taken = model.add(variable().min(0).max(length as f64));
             made[zone] += sign as f64 * taken;
+            priced -= (sign * price) as f64 * taken;
             cost += (sign * (slope - base)) as f64 * taken;
         }
-        made.into_iter().zip(changes).for_each(|(made, change)| model.require(made.eq(change)));
-        cost
+        made.into_iter().zip(changes).for_each(|(made, &change)| model.require(made.eq(change)));
+        (cost, priced)
     }
 }

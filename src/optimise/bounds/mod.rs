@@ -24,6 +24,7 @@ use super::{
     standing::Standing,
 };
 use crate::goals::{Goal, Scores};
+use aggregate::{Least, Objective};
 use zones::Shapes;
 
 /// The best values of some goals when the others are left out, which no plan can beat in rank order.
@@ -31,6 +32,8 @@ use zones::Shapes;
 pub struct Relaxed {
     scores: Scores,
     spans: Vec<Span>,
+    counts: Vec<i64>,
+    copy_prices: Option<Vec<i64>>,
 }
 
 impl Relaxed {
@@ -42,7 +45,12 @@ impl Relaxed {
             if problem.yardstick.sizes.is_some() && goals.contains(&Goal::Replicas) {
                 scores[Goal::Moves] = problem.dictated_moves;
             }
-            Self { scores, spans: placement.spans.clone() }
+            Self {
+                scores,
+                spans: placement.spans.clone(),
+                counts: placement.counts.clone(),
+                copy_prices: placement.copy_prices(),
+            }
         })
     }
 }
@@ -241,12 +249,15 @@ impl<'a> Bounds<'a> {
             return Some(exact);
         }
         let aggregate = |bounds: &mut Self| {
-            let plan = aggregate::Known {
-                lists: &known.lists,
-                standing: &known.standing,
-                loads: &known.loads,
-            };
-            aggregate::bound(problem, bounds.shapes(caps), &plan, caps, goal, watch)
+            let least = aggregate::solve(
+                problem,
+                bounds.shapes(caps),
+                known,
+                caps,
+                Objective::Goal(goal),
+                watch,
+            )?;
+            Some(known.standing.scores[goal] + least.change)
         };
         match goal {
             Goal::Leaders => self
@@ -254,7 +265,10 @@ impl<'a> Bounds<'a> {
                 .filter(|&bound| bound == known.standing.scores[goal] || caps.len() < 2)
                 .or_else(|| aggregate(self)),
             Goal::Replicas | Goal::Links => aggregate(self),
-            Goal::Moves => self.bytes(known, caps),
+            Goal::Moves if problem.yardstick.sizes.is_some() => self.bytes(known, caps),
+            Goal::Moves => self
+                .fewest_copies(known, caps)
+                .map(|least| known.standing.scores[goal] + least.change),
             Goal::Elections => topics::elections(
                 problem,
                 caps.iter().find(|cap| cap.0 == Goal::Topics)?.1,
@@ -263,6 +277,40 @@ impl<'a> Bounds<'a> {
             ),
             _ => None,
         }
+    }
+
+    /// The placement's fewest copies, plus what its prices charge for the zone totals that leaders
+    /// and links need.
+    fn fewest_copies(&mut self, known: &Candidate, caps: &[(Goal, i64)]) -> Option<Least> {
+        let (problem, watch) = (self.problem, self.watch);
+        let goals = self.pinned(caps).into_iter().chain([Goal::Moves]).collect_vec();
+        let relaxed = self.placed(&goals)?;
+        let prices = relaxed.copy_prices?;
+        let least = aggregate::solve(
+            problem,
+            self.shapes(caps),
+            known,
+            caps,
+            Objective::Copies(&prices),
+            watch,
+        )?;
+        let to_known: i64 = (0..prices.len())
+            .map(|b| prices[b] * (relaxed.counts[b] - known.loads[b].replicas))
+            .sum();
+        let change = least.change + to_known + relaxed.scores[Goal::Moves]
+            - known.standing.scores[Goal::Moves];
+        Some(Least { change, ..least })
+    }
+
+    /// Each zone's replicas in the plan with the fewest copies, if all goals above met their bounds.
+    pub fn ideal_zone_totals(&mut self, known: &Candidate) -> Option<Vec<i64>> {
+        let caps = self
+            .problem
+            .above(Goal::Moves)
+            .iter()
+            .map(|&goal| (goal, self.floor[goal]))
+            .collect_vec();
+        self.fewest_copies(known, &caps)?.zone_totals
     }
 
     /// When no plan within the caps can differ from `known` in its sets, the leader flow is exact.

@@ -75,6 +75,9 @@ impl Milp {
         model.set_option("mip_rel_gap", 0.0);
         model.set_option("mip_abs_gap", (0.99 / unit).max(MARGIN));
         model.set_option("mip_heuristic_run_feasibility_jump", false);
+        // Restarts and the larger sub-searches cost more than they find on models this small.
+        model.set_option("mip_allow_restart", false);
+        model.set_option("mip_heuristic_run_root_reduced_cost", false);
         if let Some(left) = watch.time_left() {
             model.set_option("time_limit", left.as_secs_f64());
         }

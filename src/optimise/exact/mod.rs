@@ -23,9 +23,9 @@ const SEATS_FOR_TOP_GOALS: usize = 1500;
 /// Seats times nodes for one solve.
 const EFFORT: usize = 60_000;
 
-const NEIGHBOURHOODS: usize = 6;
+const NEIGHBOURHOODS: usize = 4;
 const NEIGHBOURHOOD_BROKERS: usize = 8;
-const NEIGHBOURHOOD_PARTITIONS: usize = 40;
+const NEIGHBOURHOOD_PARTITIONS: usize = 24;
 
 impl Search<'_> {
     pub(super) fn close_gaps(&mut self) {

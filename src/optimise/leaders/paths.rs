@@ -91,6 +91,7 @@ impl Tree<'_> {
             let is_labelled = |&source: &usize| self.nodes[source].label != UNLABELLED;
             let has_plenty = |&source: &usize| match source {
                 ROOT => is_labelled(&source),
+                _ if self.is_slot(source) => false,
                 _ => self.exits[source].len() >= SPARE_EXITS * self.nodes[source].excess as usize,
             };
             let is_enough = match read % topics {
@@ -115,7 +116,10 @@ impl Tree<'_> {
         for slot in slots.clone() {
             let broker = self.nodes[slot].parent as usize;
             (self.nodes[slot].label, self.nodes[slot].cursor) = (UNLABELLED, 0);
-            if self.nodes[broker].label != UNLABELLED && self.arc_slack(slot, broker, 1) == Some(0)
+            if self.nodes[slot].excess < 0 {
+                seeds.push((0, slot as u32));
+            } else if self.nodes[broker].label != UNLABELLED
+                && self.arc_slack(slot, broker, 1) == Some(0)
             {
                 seeds.push((self.nodes[broker].label + 1, slot as u32));
             }

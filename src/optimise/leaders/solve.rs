@@ -14,13 +14,15 @@ use super::{
 };
 use crate::optimise::Watch;
 
-const REPRICINGS_BEFORE_COARSENING: usize = 24;
 const COARSENING_BITS: u32 = 3;
+const COARSEST: u32 = 42;
 
 impl Tree<'_> {
     pub(super) fn solve(&mut self, scope: &Scope, watch: &Watch) {
         self.conform(scope);
-        while !self.clear_excess(scope, REPRICINGS_BEFORE_COARSENING, watch) {
+        let patience =
+            |tree: &Self| if tree.coarseness < COARSEST { tree.patience } else { usize::MAX };
+        while !self.clear_excess(scope, patience(self), watch) {
             self.rescale(scope, self.coarseness + COARSENING_BITS);
         }
         while self.coarseness > 0 {

@@ -80,6 +80,8 @@ pub struct Tree<'a> {
     broker_curves: Vec<Curve>,
     /// Costs are divided by two to this power while a solution is still far away.
     pub coarseness: u32,
+    /// How many price changes are tried before costs are coarsened.
+    pub patience: usize,
     /// By broker node: its slots that led nearer to a shortage when they were labelled.
     pub exits: Vec<Vec<u32>>,
     /// The topic that labelling reads next.
@@ -102,6 +104,7 @@ impl<'a> Tree<'a> {
             curved: Curved::None,
             broker_curves: problem.leader_curves(),
             coarseness: 0,
+            patience: 24,
             exits: vec![Vec::new(); 1 + problem.brokers()],
             next_topic: 0,
             queue: Vec::new(),

@@ -85,7 +85,7 @@ pub struct Placement<'a> {
     anchored: bool,
     hard: Weights,
     soft: Weights,
-    counts: Vec<i64>,
+    pub counts: Vec<i64>,
     quotas: Vec<i64>,
     /// By broker: the counts that it can have when `replicas` is at its best.
     pub spans: Vec<Span>,
@@ -138,6 +138,41 @@ impl<'a> Placement<'a> {
             placement.quotas.clone_from(&placement.counts);
         }
         placement
+    }
+
+    /// By broker: how many copies one more replica there saves, at most. Known only when `moves` is
+    /// the one soft goal.
+    pub fn copy_prices(&self) -> Option<Vec<i64>> {
+        (self.soft.copy == 1 && self.soft.crowding == 0 && self.soft.link == 0)
+            .then(|| self.prices.clone())
+    }
+
+    /// Where a remainder leaves a choice, hands it out so that each zone has the given total.
+    pub fn meet_zone_totals(&mut self, totals: &[i64], watch: &Watch) {
+        let mut quotas = self.counts.clone();
+        for (zone, &total) in totals.iter().enumerate() {
+            let mut members: Vec<usize> =
+                (0..quotas.len()).filter(|&b| self.problem.zone(b as Broker) == zone).collect();
+            let mut lacking = total - members.iter().map(|&broker| quotas[broker]).sum::<i64>();
+            members.sort_by_key(|&broker| -lacking.signum() * self.prices[broker]);
+            for broker in members {
+                let quota =
+                    (quotas[broker] + lacking).clamp(self.spans[broker].0, self.spans[broker].1);
+                (lacking, quotas[broker]) = (lacking - (quota - quotas[broker]), quota);
+            }
+        }
+        let gained = |group: &Group| {
+            group
+                .brokers
+                .iter()
+                .map(|&b| quotas[usize::from(b)] - self.counts[usize::from(b)])
+                .sum::<i64>()
+        };
+        if self.groups.iter().all(|group| gained(group) == 0 && group.excess == 0) {
+            self.spans = quotas.iter().map(|&quota| (quota, quota)).collect();
+            self.quotas = quotas;
+            self.balance(watch);
+        }
     }
 
     /// Shares `total` among a group's brokers as evenly as their limits allow.

@@ -5,7 +5,13 @@ mod cases;
 
 use std::ops::Range;
 
-use super::{Control, Search, Watch, exact::Part, problem::Problem};
+use super::{
+    Control, Search, Watch,
+    exact::Part,
+    leaders::{Tree, electable},
+    problem::{Problem, promote},
+    standing::Standing,
+};
 use crate::{
     goals::{Goal, Scores},
     plan::{self, Plan, question::Question},
@@ -130,6 +136,37 @@ fn no_bound_is_above_the_exact_models_optimum() {
         });
     }
     assert!(compared > 1500, "only {compared} optima were proven");
+}
+
+#[test]
+fn coarsening_costs_at_every_chance_finds_the_same_best_leaders() {
+    for seed in seeds(100) {
+        let case = Case::random(seed, Size::Medium, seed % 2 == 0);
+        with_problem(&case, |problem| {
+            let watch = Watch::default();
+            let Ok(search) = Search::new(problem, &watch) else { return };
+            let scores = |patience: usize| {
+                let mut lists = search.best.lists.clone();
+                let mut tree = Tree::new(problem, |p, candidates| {
+                    candidates.extend(electable(problem, p, &lists[p]))
+                });
+                tree.patience = patience;
+                problem.goals().iter().for_each(|&goal| tree.optimise(goal, &lists, &watch));
+                lists
+                    .iter_mut()
+                    .zip(tree.leaders())
+                    .for_each(|(list, leader)| promote(list, leader));
+                let scores = Standing::of_plan(problem, &lists).0.scores;
+                problem
+                    .goals()
+                    .iter()
+                    .filter(|&&goal| goal != Goal::Traffic)
+                    .map(|&goal| scores[goal])
+                    .collect::<Vec<_>>()
+            };
+            assert_eq!(scores(1), scores(usize::MAX), "{case}");
+        });
+    }
 }
 
 #[test]
