@@ -113,7 +113,11 @@ impl Scope {
                 .replication_factor
                 .filter(|_| is_selected)
                 .map_or(before.len(), usize::from);
-            let demand = rules.demand(&before, rf);
+            // A move can be cancelled, so a broker that it is leaving is not empty yet.
+            let removing = partition.moving.iter().flat_map(|moving| &moving.removing);
+            let demand = rules
+                .demand(&before, rf)
+                .or(removing.copied().any(|id| request.is_leaving(id)).then_some(Reason::Drain));
             demands.push(demand);
             if demand.is_none() && (rules.is_targeted || !is_selected) {
                 partitions.push(Freedom::pinned(before));

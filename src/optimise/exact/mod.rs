@@ -18,7 +18,7 @@ use model::{Model, gcd};
 /// The most partition and broker pairs in a model of the whole cluster: for any goal, and for the
 /// goals above `topics`, whose relaxations are much tighter.
 const SEATS_FOR_ALL_GOALS: usize = 330;
-const SEATS_FOR_TOP_GOALS: usize = 1500;
+const SEATS_FOR_TOP_GOALS: usize = 2000;
 
 /// Seats times nodes for one solve.
 const EFFORT: usize = 60_000;

@@ -3,6 +3,9 @@
 //! It works from broker ids and whole numbers, restates each rule from what the operator was
 //! promised, and measures every goal again. It runs in release builds, before anything is written.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeSet, fmt};
 
 use crate::{

@@ -1,0 +1,48 @@
+# Show the recipes
+default:
+    @just --list
+
+# Run the tests, with real Kafka and Chromium
+test *args:
+    tests/run {{args}}
+
+# Run the formatters, linters and validators
+lint:
+    .ci/lint
+
+# Run the real-Kafka tests on 3.9, where moves complete by other rules
+test-kafka-3-9:
+    KAFKA_VERSION=3.9.1 tests/run --test kafka
+
+# Run the optimiser's property tests on ten times as many clusters
+soak:
+    RACKPLAN_SEEDS=10 cargo test --lib optimise
+
+# Fuzz one reader; `cargo fuzz list` names them. Needs cargo-fuzz and nightly Rust
+fuzz target seconds="60":
+    cargo +nightly fuzz run {{target}} -- -dict=fuzz/kafka.dict -max_total_time={{seconds}}
+
+# Start a loopback Kafka cluster, one broker for each rack label
+kafka-up *racks:
+    tests/kafka/harness/kafka.sh up {{racks}}
+
+# Stop that cluster and delete its data
+kafka-down:
+    tests/kafka/harness/kafka.sh down
+
+# Measure rackplan beside Kafka's --generate logic
+bench *args:
+    cargo bench --bench bench -- {{args}}
+
+# Compare a throttled move's predicted duration with the measured one
+bench-throttle:
+    tests/run --test kafka -- --ignored --nocapture
+
+# Install from the packaged crate and from git, outside the checkout
+test-install:
+    tests/install.sh
+
+# Rewrite the schemas, the worked examples and the manual's sample output
+bless:
+    for name in snapshot check plan compare; do cargo run -q -- generate schema $name > docs/schemas/$name.json; done
+    RACKPLAN_BLESS=1 cargo test --test manual

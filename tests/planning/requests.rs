@@ -1,0 +1,126 @@
+use serde_json::{Value, json};
+
+use super::{cluster, goals, plan};
+
+fn six_brokers() -> Value {
+    cluster(
+        &["a", "b", "c", "a", "b", "c"],
+        &[("t", &[&[1, 2, 3], &[1, 2, 3], &[4, 5, 3], &[4, 5, 6]])],
+    )
+}
+
+/// Partitions placed with no regard for racks, favouring low broker ids.
+fn careless(racks: &[&str], partitions: usize, factors: &[usize], seed: u64) -> Value {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut cluster = cluster(racks, &[]);
+    let entry = |index: usize| {
+        let mut list = Vec::new();
+        while list.len() < factors[index / 20 % factors.len()] {
+            let broker = 1 + (random.f64().powf(1.3) * racks.len() as f64) as u32;
+            list.extend((!list.contains(&broker)).then_some(broker));
+        }
+        json!({"topic": format!("t{}", index / 20), "partition": index % 20, "replicas": list})
+    };
+    cluster["partitions"] = (0..partitions).map(entry).collect();
+    cluster
+}
+
+#[test]
+fn a_drain_changes_only_what_it_must_and_keeps_racks() {
+    assert_eq!(
+        plan(&six_brokers(), "--remove-broker 6").ends(0, &["1 topic"]).changes(),
+        ["t-3 [5,4,3]"]
+    );
+}
+
+#[test]
+fn a_replacement_keeps_each_place() {
+    let planned = plan(&six_brokers(), "--add-broker 7=a --replace-broker 1=7");
+    assert_eq!(planned.ends(0, &[]).changes(), ["t-0 [7,2,3]", "t-1 [7,2,3]"]);
+}
+
+#[test]
+fn a_replacement_that_is_already_in_the_list_becomes_a_drain() {
+    let crowded = cluster(&["a", "a", "a"], &[("t", &[&[1, 2]])]);
+    assert_eq!(plan(&crowded, "--replace-broker 2=1").ends(0, &[]).changes(), ["t-0 [1,3]"]);
+}
+
+#[test]
+fn a_demotion_copies_nothing_and_names_what_it_cannot_do() {
+    let lone = cluster(&["a", "b"], &[("t", &[&[1, 2], &[1], &[2, 1]])]);
+    assert_eq!(
+        plan(&lone, "--demote-rack a").ends(4, &["t-1", "--rebalance"]).changes(),
+        ["t-0 [2,1]"]
+    );
+}
+
+#[test]
+fn the_replication_factor_changes_only_for_selected_topics() {
+    let two = cluster(&["a", "b", "c"], &[("keep", &[&[1, 2]]), ("keep-not", &[&[2, 3]])]);
+    assert_eq!(plan(&two, "--replication-factor 3 --topics keep").changes(), ["keep-0 [1,2,3]"]);
+    plan(&two, "--replication-factor 1").ends(0, &["min.insync.replicas is unknown"]);
+    plan(&two, "--topics kee").ends(0, &["nothing to plan"]);
+}
+
+#[test]
+fn impossible_requests_name_the_cause_and_a_way_out() {
+    let mut guarded = six_brokers();
+    guarded["topics"] = json!([{"topic": "t", "min_isr": 2}]);
+    for (flags, saying) in [
+        ("--replication-factor 1", &["min.insync.replicas", "t (2)", "--exclude-topics"][..]),
+        ("--replication-factor 7", &["only 6", "--add-broker"]),
+        ("--remove-broker 9", &["broker 9", "nowhere"]),
+        ("--remove-broker 1,2,3,4,5,6", &["no live broker"]),
+        ("--add-broker 1=a", &["already in the cluster"]),
+        ("--demote-rack d", &["no broker is in that rack"]),
+        ("--replace-broker 1=4 --exclude-broker 4", &["cannot replace", "--exclude-broker"]),
+        ("--replace-broker 1=4 --remove-broker 1", &["named twice"]),
+        ("--remove-broker 3 --max-moves 2", &["3 new replicas", "--max-moves"]),
+        ("--replace-broker 3=6 --max-moves 2", &["3 new replicas"]),
+        ("--max-bytes 1GB", &["needs partition sizes"]),
+        ("--zone-pattern (az.)-", &["finds no zone"]),
+        ("--goals racks,racks", &["twice"]),
+    ] {
+        plan(&guarded, flags).ends(1, saying);
+    }
+}
+
+#[test]
+fn zones_come_before_racks() {
+    let zoned = cluster(&["az1-r1", "az1-r2", "az2-r1"], &[("t", &[&[1, 2]])]);
+    assert!(plan(&zoned, "").changes().is_empty());
+    assert_eq!(plan(&zoned, "--zone-pattern (az.)-").changes(), ["t-0 [1,3]"]);
+}
+
+#[test]
+fn the_order_of_the_input_never_changes_the_bytes_of_the_plan() {
+    for seed in 0..8 {
+        let mut cluster =
+            careless(&["a", "a", "a", "b", "b", "c", "c"], 30 << seed, &[3, 1, 4], seed);
+        let first = plan(&cluster, "").ends(0, &[]).stdout.clone();
+        for list in ["brokers", "partitions"] {
+            fastrand::Rng::with_seed(seed).shuffle(cluster[list].as_array_mut().unwrap());
+        }
+        assert_eq!(plan(&cluster, "").stdout, first, "seed {seed}");
+    }
+}
+
+#[test]
+fn two_racks_are_proven_when_links_need_the_remainder_in_one_of_them() {
+    for seed in 0..12 {
+        let racks = [["a"; 7].as_slice(), &["b"; 6]].concat();
+        let goals = goals(&careless(&racks, 500 + 37 * seed as usize, &[3], seed), "");
+        for goal in ["racks", "leaders", "replicas", "links", "moves"] {
+            assert!(goals[goal].1, "{goal}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn leaders_are_even_when_most_partitions_have_one_replica() {
+    let racks = [["a"; 8].as_slice(), &["b"; 3], &["c"; 2]].concat();
+    assert_eq!(
+        goals(&careless(&racks, 3900, &[1, 1, 1, 3], 1), "")["leaders"],
+        (13 * 300 * 300, true)
+    );
+}
