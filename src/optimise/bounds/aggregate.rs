@@ -15,7 +15,7 @@ use crate::{
     optimise::{
         Candidate, Watch,
         curve::{Curve, Span},
-        exact::milp::{LEEWAY, Milp},
+        exact::milp::{Milp, leeway},
         placement::limits,
         problem::Problem,
         standing::Load,
@@ -144,7 +144,7 @@ pub fn solve(
     };
     for &(capped, cap) in caps {
         if let Some(change) = change(capped) {
-            model.require(change.leq((cap - known.standing.scores[capped]) as f64 + LEEWAY));
+            model.require(change.leq((cap - known.standing.scores[capped]) as f64 + leeway(1.0)));
         }
     }
     let objective = if let Objective::Goal(goal) = objective { change(goal)? } else { copies };

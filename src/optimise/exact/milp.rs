@@ -12,9 +12,12 @@ use crate::optimise::Watch;
 /// HiGHS works to about a millionth, so a bound is lowered by this much before it is rounded up.
 const MARGIN: f64 = 1e-4;
 
-/// Added to every cap. HiGHS can discard a solution that meets a row of fractions exactly, and a
-/// looser row keeps bounds valid; a solution that abuses it is turned down when it is measured.
-pub const LEEWAY: f64 = 1e-3;
+/// What to add to a cap that is counted in `unit`s. HiGHS can discard a solution that meets a row of
+/// fractions exactly, and a looser row keeps bounds valid. It stays under one whole unit of the goal
+/// where the solver can tell; a solution that abuses it is turned down when it is measured.
+pub fn leeway(unit: f64) -> f64 {
+    (0.4 / unit).clamp(1e-5, 1e-3)
+}
 
 #[derive(Default)]
 pub struct Milp {

@@ -86,7 +86,9 @@ impl Search<'_> {
             let room = problem.yardstick.tie(higher, known.best_value(higher))
                 - known.standing.scores[higher];
             let change = model.change_in(higher);
-            model.milp.require(change.leq(room as f64 / model.unit(higher) + milp::LEEWAY));
+            model.milp.require(
+                change.leq(room as f64 / model.unit(higher) + milp::leeway(model.unit(higher))),
+            );
         }
         let (objective, unit) = (model.change_in(goal), model.unit(goal));
         let weights = part.partitions.iter().map(|&p| match goal {

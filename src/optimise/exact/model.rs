@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use good_lp::{Expression, Variable, variable};
 use itertools::Itertools;
 
-use super::milp::{LEEWAY, Milp, Solved};
+use super::milp::{Milp, Solved, leeway};
 use crate::{
     goals::{Goal, Shares},
     optimise::{
@@ -132,9 +132,10 @@ impl<'a> Model<'a> {
         }
         if problem.budget.bytes < i64::MAX {
             let bytes = self.copies(|partition| problem.size(partition) as f64 / self.byte_unit);
-            self.milp.require(
-                bytes.leq((problem.budget.bytes - copied.bytes) as f64 / self.byte_unit + LEEWAY),
-            );
+            self.milp.require(bytes.leq(
+                (problem.budget.bytes - copied.bytes) as f64 / self.byte_unit
+                    + leeway(self.byte_unit),
+            ));
         }
         for (broker, seats) in grouped(&self.seats, |seat| usize::from(seat.broker)) {
             if let Some(limit) = problem.disk_limits[broker] {
@@ -142,7 +143,8 @@ impl<'a> Model<'a> {
                     problem.size(seat.partition) as f64 / self.byte_unit
                 });
                 self.milp.require(added.leq(
-                    (limit - self.known.loads[broker].bytes) as f64 / self.byte_unit + LEEWAY,
+                    (limit - self.known.loads[broker].bytes) as f64 / self.byte_unit
+                        + leeway(self.byte_unit),
                 ));
             }
         }

@@ -12,7 +12,7 @@ use crate::optimise::{Watch, problem::Broker};
 const UNLABELLED: u32 = u32::MAX;
 
 /// A few replicas from each broker nearly always find a way on; all are read only if they do not.
-const QUICK_LOOK: usize = 200;
+const LOOKS: [usize; 2] = [100, usize::MAX];
 
 /// A broker, or the group's pool of spare quota.
 type Node = usize;
@@ -25,6 +25,8 @@ struct Search {
     cursors: Vec<usize>,
     /// By broker: how many more of them this round may read.
     unread: Vec<usize>,
+    /// How many useless ones in a row put a broker out for the round.
+    patience: usize,
     labels: Vec<u32>,
     /// By label: the receiving brokers that may still lead to room.
     layers: Vec<Receivers>,
@@ -42,6 +44,7 @@ impl Placement<'_> {
             held: vec![Vec::new(); brokers],
             cursors: vec![0; brokers],
             unread: vec![0; brokers],
+            patience: 0,
             labels: vec![UNLABELLED; brokers + 1],
             layers: Vec::new(),
         };
@@ -60,10 +63,16 @@ impl Placement<'_> {
                 self.index_tight_steps(&mut search);
             }
             is_indexed = true;
-            if [QUICK_LOOK, usize::MAX]
-                .into_iter()
-                .any(|look| self.label(&mut search, &nodes, &sources, look))
-            {
+            let look =
+                LOOKS.into_iter().find(|&look| self.label(&mut search, &nodes, &sources, look));
+            tracing::trace!(
+                group = search.group,
+                sources = sources.len(),
+                excess = sources.iter().map(|&n| self.node_excess(&search, n)).sum::<i64>(),
+                ?look
+            );
+            if let Some(look) = look {
+                search.patience = look.saturating_mul(4);
                 self.send_all(&mut search, &sources);
             } else if let Some(slack) = self.least_slack_out(&search, &nodes) {
                 self.raise_prices(&search, &nodes, slack);
@@ -264,7 +273,8 @@ impl Placement<'_> {
             return true;
         }
         let from = node as Broker;
-        while search.unread[node] > 0 {
+        let give_up_at = search.unread[node].saturating_sub(search.patience);
+        while search.unread[node] > give_up_at {
             let partition = search.held[node][search.cursors[node]] as usize;
             let tight = self.lift(partition, from).and_then(|lifted| {
                 let back = lifted
