@@ -1,5 +1,4 @@
 //! Plans Kafka partition reassignments and proves how good the plans are.
-#![allow(dead_code)]
 
 mod audit;
 mod bundle;

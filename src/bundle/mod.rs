@@ -11,6 +11,7 @@ pub use folder::{ensure_free, is_as_written};
 
 use crate::{
     cluster::Cluster,
+    parallel::both,
     render::{self, Format},
     report::Planned,
 };
@@ -27,13 +28,18 @@ pub fn write(
     let write = || {
         let mut stage = folder::Stage::new(folder, force)?;
         let risks: Vec<String> = report.risks.iter().map(|risk| risk.message.clone()).collect();
-        rollout.files(cluster, &risks, &mut |name, content| stage.add(name, content))?;
-        for (name, format) in [
+        let reports = [
             ("report.json", Format::Json),
             ("report.md", Format::Markdown),
             ("report.html", Format::Html),
-        ] {
-            stage.add(name, render::render(report, format)?.as_bytes())?;
+        ];
+        let (written, rendered) = both(
+            || rollout.files(cluster, &risks, &mut |name, content| stage.add(name, content)),
+            || reports.map(|(name, format)| (name, render::render(report, format))),
+        );
+        written?;
+        for (name, text) in rendered {
+            stage.add(name, text?.as_bytes())?;
         }
         stage.commit()
     };

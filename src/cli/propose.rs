@@ -19,7 +19,6 @@ use crate::{
     propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
     render::one_line,
     source::Source,
-    words::printable,
 };
 
 const EXAMPLES: &str = "\
@@ -108,7 +107,7 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
     }
     output::echo(None, "warning", &outcome.warnings);
     let lines = match (format, outcome.verdict, &outcome.proposal) {
-        (Print::Json, ..) => vec![json_line(outcome)?],
+        (Print::Json, ..) => vec![crate::render::printable_json(serde_json::to_string(outcome)?)],
         (_, Verdict::Proposed, Some(proposal)) => {
             let headline = format!("Proposed: {}", proposal.path.display());
             let lines = std::iter::once(&headline).chain(&proposal.summary);
@@ -121,15 +120,6 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
         _ => Vec::new(),
     };
     output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
-}
-
-/// JSON escapes only the C0 controls; the other characters that steer a terminal get `\u` too.
-fn json_line(outcome: &Outcome) -> Result<String> {
-    let escaped = |c: char| match printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
-        true => c.to_string(),
-        false => format!("\\u{:04x}", u32::from(c)),
-    };
-    Ok(serde_json::to_string(outcome)?.chars().map(escaped).collect())
 }
 
 /// Reading, planning, waiting and the webhook can all be dropped at once, so only a write is

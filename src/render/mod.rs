@@ -42,11 +42,14 @@ pub fn render(report: &impl Report, format: Format) -> Result<String> {
     })
 }
 
-/// JSON escapes only the C0 controls; the other characters that steer a terminal get `\u` too.
 fn json(report: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string_pretty(report)? + "\n";
+    Ok(printable_json(serde_json::to_string_pretty(report)? + "\n"))
+}
+
+/// JSON escapes only the C0 controls; the other characters that steer a terminal get `\u` too.
+pub fn printable_json(json: String) -> String {
     if printable(&json) == json {
-        return Ok(json);
+        return json;
     }
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
@@ -56,5 +59,5 @@ fn json(report: &impl Serialize) -> Result<String> {
             safe += &format!("\\u{:04x}", u32::from(c));
         }
     }
-    Ok(safe)
+    safe
 }

@@ -1,6 +1,6 @@
 //! The report of `plan`, which the bundle keeps as `report.json`.
 
-use std::{sync::atomic::Ordering, thread, time::Instant};
+use std::{sync::atomic::Ordering, time::Instant};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     audit::Audit,
+    parallel::both,
     plan::{self, Control, FrontierPoint, Plan, ReorderOnly},
     request::Request,
     rollout::{self, Advice, Batch, Rollout},
@@ -31,8 +32,10 @@ impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
         let plan = plan::make(cluster, request, control)?;
-        let rollout = Rollout::new(cluster, request, &plan.after, subject.rollout)?;
-        let report = PlanReport::new(subject, &plan, &rollout);
+        let order = || Rollout::new(cluster, request, &plan.after, subject.rollout);
+        let (rollout, measured) = both(order, || Measured::new(subject, &plan));
+        let rollout = rollout?;
+        let report = PlanReport::new(subject, &plan, &rollout, measured);
         Ok(Self { plan, rollout, report })
     }
 
@@ -131,20 +134,29 @@ pub struct Bought {
     pub after: Audit,
 }
 
+/// The report's passes over every partition, which need not wait for the batches.
+struct Measured {
+    before: Audit,
+    after: Audit,
+    changes: Changes,
+    fingerprint: String,
+}
+
+impl Measured {
+    fn new(Subject { cluster, request, settings, .. }: Subject, plan: &Plan) -> Self {
+        Self {
+            before: Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr),
+            after: Audit::new(cluster, request, &plan.after, settings.assume_min_isr),
+            changes: Changes::new(cluster, &plan.after, &plan.changes),
+            fingerprint: rollout::fingerprint(cluster),
+        }
+    }
+}
+
 impl PlanReport {
-    fn new(subject: Subject, plan: &Plan, rollout: &Rollout) -> Self {
-        let Subject { cluster, request, settings, .. } = subject;
-        let min_isr = settings.assume_min_isr;
-        let (before, fingerprint, after, changes) = thread::scope(|scope| {
-            let today = scope.spawn(|| {
-                let audit = Audit::before(cluster, request, &cluster.assignment(), min_isr);
-                (audit, rollout::fingerprint(cluster))
-            });
-            let after = Audit::new(cluster, request, &plan.after, min_isr);
-            let changes = Changes::new(cluster, &plan.after, &plan.changes);
-            let today = today.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            (today.0, today.1, after, changes)
-        });
+    fn new(subject: Subject, plan: &Plan, rollout: &Rollout, measured: Measured) -> Self {
+        let (request, Measured { before, after, changes, fingerprint }) =
+            (subject.request, measured);
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
         let unmet = |unmet: &plan::Unmet| Unmet {

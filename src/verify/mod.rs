@@ -75,38 +75,9 @@ pub fn verify(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violatio
         return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
     }
     let verifier = Verifier::new(cluster, request);
-    let selected: Vec<bool> =
-        cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect();
-    let excused: BTreeSet<&String> =
-        plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect();
-    let mut listed = plan.changes.iter().map(|change| change.partition).peekable();
-    let mut violations = Vec::new();
-    let mut is_forced = false;
-    for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
-        let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
-        let rf =
-            request.replication_factor.filter(|_| is_selected).map_or(before.len(), usize::from);
-        let must_change = !verifier.meets_request(&before, rf);
-        is_forced |= must_change;
-        let broken = if listed.next_if_eq(&index).is_some() != (before != *after) {
-            Some(Rule::ChangeListIsWrong)
-        } else if !verifier.meets_request(after, rf)
-            && !excused.contains(&cluster.partition_name(index))
-        {
-            Some(Rule::RequestSilentlyUnmet)
-        } else if before == *after {
-            None
-        } else if !is_selected {
-            Some(Rule::PinnedPartitionChanged)
-        } else if verifier.is_targeted && !must_change {
-            Some(Rule::NeedlessChange)
-        } else {
-            verifier.check_change(partition, after, rf)
-        };
-        violations.extend(broken.map(|rule| violation(cluster.partition_name(index), rule)));
-    }
-    let (scores, totals) =
-        both(|| plan.yardstick.score(cluster, &plan.after), || verifier.check_totals(plan));
+    let measure = || (plan.yardstick.score(cluster, &plan.after), verifier.check_totals(plan));
+    let ((mut violations, is_forced), (scores, totals)) =
+        both(|| verifier.check_lists(plan), measure);
     violations.extend(totals);
     for goal in &plan.goals {
         if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
@@ -152,6 +123,46 @@ impl<'a> Verifier<'a> {
         list.len() == rf
             && !self.demoted[self.positions.of(list[0])]
             && !list.iter().any(|&id| self.is_leaving(id))
+    }
+
+    /// What the lists break, and whether the request forces any of them to change.
+    fn check_lists(&self, plan: &Plan) -> (Vec<Violation>, bool) {
+        let (cluster, request) = (self.cluster, self.request);
+        let selected: Vec<bool> =
+            cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect();
+        let excused: BTreeSet<&String> =
+            plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect();
+        let mut listed = plan.changes.iter().map(|change| change.partition).peekable();
+        let mut violations = Vec::new();
+        let mut is_forced = false;
+        for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
+            let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
+            let rf = request
+                .replication_factor
+                .filter(|_| is_selected)
+                .map_or(before.len(), usize::from);
+            let must_change = !self.meets_request(&before, rf);
+            is_forced |= must_change;
+            let broken = if listed.next_if_eq(&index).is_some() != (before != *after) {
+                Some(Rule::ChangeListIsWrong)
+            } else if !self.meets_request(after, rf)
+                && !excused.contains(&cluster.partition_name(index))
+            {
+                Some(Rule::RequestSilentlyUnmet)
+            } else if before == *after {
+                None
+            } else if !is_selected {
+                Some(Rule::PinnedPartitionChanged)
+            } else if self.is_targeted && !must_change {
+                Some(Rule::NeedlessChange)
+            } else {
+                self.check_change(partition, after, rf)
+            };
+            violations.extend(
+                broken.map(|rule| Violation { subject: cluster.partition_name(index), rule }),
+            );
+        }
+        (violations, is_forced)
     }
 
     /// The first rule that a changed list breaks.

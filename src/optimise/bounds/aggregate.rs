@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use good_lp::{Expression, Variable, variable};
 
-use super::{counts::leader_limits, zones::Shapes};
+use super::{Cap, counts::leader_limits, zones::Shapes};
 use crate::{
     goals::Goal,
     optimise::{
@@ -47,7 +47,7 @@ pub fn solve(
     problem: &Problem,
     shapes: &Shapes,
     known: &Candidate,
-    caps: &[(Goal, i64)],
+    caps: &[Cap],
     objective: Objective,
     watch: &Watch,
 ) -> Option<Least> {

@@ -27,6 +27,9 @@ use crate::goals::{Goal, Scores};
 use aggregate::{Least, Objective};
 use zones::Shapes;
 
+/// A goal, and a value that the best plan does not exceed on it.
+pub type Cap = (Goal, i64);
+
 /// The best values of some goals when the others are left out, which no plan can beat in rank order.
 #[derive(Clone)]
 pub struct Relaxed {
@@ -65,7 +68,7 @@ pub struct Bounds<'a> {
     /// Without and with the best spread.
     shapes: [OnceCell<Shapes>; 2],
     /// The goals and caps that have had their turn.
-    tried: Vec<(Goal, Vec<(Goal, i64)>, bool)>,
+    tried: Vec<(Goal, Vec<Cap>, bool)>,
 }
 
 impl<'a> Bounds<'a> {
@@ -88,7 +91,7 @@ impl<'a> Bounds<'a> {
     }
 
     /// The caps that `known` gives on the goals above `goal`.
-    pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<(Goal, i64)> {
+    pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<Cap> {
         // A plan that breaks a limit says nothing about the best plan that does not.
         let above =
             if known.standing.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
@@ -143,7 +146,7 @@ impl<'a> Bounds<'a> {
     }
 
     /// The placement goals on which the caps force the best plan to equal the relaxation.
-    fn pinned(&mut self, caps: &[(Goal, i64)]) -> Vec<Goal> {
+    fn pinned(&mut self, caps: &[Cap]) -> Vec<Goal> {
         let mut pinned = Vec::new();
         for &(goal, cap) in
             caps.iter().filter(|cap| matches!(cap.0, Goal::Racks | Goal::Replicas | Goal::Moves))
@@ -157,16 +160,16 @@ impl<'a> Bounds<'a> {
     }
 
     /// The pinned goals that each partition meets on its own.
-    fn hard(&mut self, caps: &[(Goal, i64)]) -> Vec<Goal> {
+    fn hard(&mut self, caps: &[Cap]) -> Vec<Goal> {
         self.pinned(caps).into_iter().take_while(|&goal| goal != Goal::Replicas).collect()
     }
 
-    pub fn shapes(&mut self, caps: &[(Goal, i64)]) -> &Shapes {
+    pub fn shapes(&mut self, caps: &[Cap]) -> &Shapes {
         let best_spread = self.hard(caps).first() == Some(&Goal::Racks);
         self.shapes[usize::from(best_spread)].get_or_init(|| Shapes::new(self.problem, best_spread))
     }
 
-    fn quick(&mut self, known: &Candidate, caps: &[(Goal, i64)], goal: Goal) -> Option<i64> {
+    fn quick(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
         let problem = self.problem;
         let partitions = problem.partitions.len() as i64;
         match goal {
@@ -240,7 +243,7 @@ impl<'a> Bounds<'a> {
         }
     }
 
-    fn slow(&mut self, known: &Candidate, caps: &[(Goal, i64)], goal: Goal) -> Option<i64> {
+    fn slow(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
         let (problem, watch) = (self.problem, self.watch);
         if watch.should_stop() {
             return None;
@@ -281,7 +284,7 @@ impl<'a> Bounds<'a> {
 
     /// The placement's fewest copies, plus what its prices charge for the zone totals that leaders
     /// and links need.
-    fn fewest_copies(&mut self, known: &Candidate, caps: &[(Goal, i64)]) -> Option<Least> {
+    fn fewest_copies(&mut self, known: &Candidate, caps: &[Cap]) -> Option<Least> {
         let (problem, watch) = (self.problem, self.watch);
         let goals = self.pinned(caps).into_iter().chain([Goal::Moves]).collect_vec();
         let relaxed = self.placed(&goals)?;
@@ -314,7 +317,7 @@ impl<'a> Bounds<'a> {
     }
 
     /// When no plan within the caps can differ from `known` in its sets, the leader flow is exact.
-    fn with_fixed_sets(&self, known: &Candidate, caps: &[(Goal, i64)], goal: Goal) -> Option<i64> {
+    fn with_fixed_sets(&self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
         let problem = self.problem;
         let no_copies =
             caps.contains(&(Goal::Moves, problem.dictated_moves)) || problem.budget.replicas == 0;
@@ -352,7 +355,7 @@ impl<'a> Bounds<'a> {
         }
     }
 
-    fn with_any_leader(&mut self, known: &Candidate, caps: &[(Goal, i64)]) -> Option<i64> {
+    fn with_any_leader(&mut self, known: &Candidate, caps: &[Cap]) -> Option<i64> {
         let (problem, watch) = (self.problem, self.watch);
         let placement =
             Placement::solve(problem, &self.hard(caps), known.lists.clone(), false, watch);
@@ -366,7 +369,7 @@ impl<'a> Bounds<'a> {
         })
     }
 
-    fn bytes(&mut self, known: &Candidate, caps: &[(Goal, i64)]) -> Option<i64> {
+    fn bytes(&mut self, known: &Candidate, caps: &[Cap]) -> Option<i64> {
         let problem = self.problem;
         let prices = self.prices.clone()?;
         let pinned = self.pinned(caps);

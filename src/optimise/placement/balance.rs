@@ -11,8 +11,9 @@ use crate::optimise::{Watch, problem::Broker};
 
 const UNLABELLED: u32 = u32::MAX;
 
-/// A few replicas from each broker nearly always find a way on; all are read only if they do not.
-const LOOKS: [usize; 2] = [100, usize::MAX];
+/// How many of each broker's replicas labelling reads, until room is found. A short look sees only
+/// the plentiful steps, which are the ones that can carry many replicas.
+const LOOKS: [usize; 4] = [4, 64, 1024, usize::MAX];
 
 /// A broker, or the group's pool of spare quota.
 type Node = usize;
@@ -72,7 +73,7 @@ impl Placement<'_> {
                 ?look
             );
             if let Some(look) = look {
-                search.patience = look.saturating_mul(4);
+                search.patience = look.max(64).saturating_mul(2);
                 self.send_all(&mut search, &sources);
             } else if let Some(slack) = self.least_slack_out(&search, &nodes) {
                 self.raise_prices(&search, &nodes, slack);

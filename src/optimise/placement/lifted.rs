@@ -49,12 +49,10 @@ impl Lifted<'_> {
     /// The first step back to a broker that already has the data for which `accept(broker, slack)`.
     #[inline(always)]
     pub fn find_return(&self, mut accept: impl FnMut(Broker, i64) -> bool) -> Option<Broker> {
-        for &to in self.holders {
-            if self.slack_on(to).is_some_and(|slack| accept(to, slack)) {
-                return Some(to);
-            }
-        }
-        None
+        self.holders
+            .iter()
+            .copied()
+            .find(|&to| self.slack_on(to).is_some_and(|slack| accept(to, slack)))
     }
 
     #[inline(always)]

@@ -58,7 +58,7 @@ fn cluster(random: &mut Rng, brokers: u32, partitions: u32, weighted: bool) -> C
     let broker = |id| {
         let rack = random.u32(..racks);
         let capacity_bytes = (weighted && random.u8(..3) == 0)
-            .then(|| u64::from(partitions) * random.u64(4..16) << 30);
+            .then(|| (u64::from(partitions) * random.u64(4..16)) << 30);
         Broker {
             rack: Some(format!("z{}-r{rack}", rack / 2)),
             capacity_bytes,

@@ -23,7 +23,15 @@ const WORSE: Ordering = Ordering::Greater;
 
 pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
     let mut trends = emptied(before, after).into_iter().collect_vec();
-    trends.extend(Goal::ALL.iter().filter_map(|&goal| of_goal(goal, cluster, before, after)));
+    for goal in Goal::ALL {
+        let trend = of_goal(goal, cluster, before, after);
+        let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
+        trends.extend(
+            trend
+                .into_iter()
+                .chain(higher_peak(goal, cluster, before, after).filter(|_| !is_worse)),
+        );
+    }
     let (was, is) = (&before.audit.losses, &after.audit.losses);
     trends.push(stopped("partitions not writable", was.nothing, is.nothing));
     trends.extend(of_losses("zone", &was.zones, &is.zones));
@@ -83,6 +91,15 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
         way,
         if was == is { format!("{what}, slightly") } else { format!("{what} {was} → {is}") },
     ))
+}
+
+/// A drain raises the fair shares, so the busiest broker can gain load with no goal getting worse.
+fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
+    let peak = |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most);
+    let (was, is) = (peak(before)?, peak(after)?);
+    let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
+    let (from, to) = (say::amount(goal, was), say::amount(goal, is));
+    (is > was && from != to).then(|| (WORSE, format!("{what} {from} → {to}")))
 }
 
 /// The loss that gets most better, and the one that gets most worse.
