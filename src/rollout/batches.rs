@@ -9,18 +9,19 @@
 //! another would have freed a neighbour. Finding a way out is NP-hard, so the packing is tried
 //! again with other [`Tactic`]s, for a fixed amount of work. If all fail, an order may still exist.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+mod queue;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use self::queue::Queue;
 use super::{
     NoSafeOrder,
     disks::Disks,
     steps::{Step, Stepper, Urgency, without},
 };
 use crate::{
-    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+    cluster::{BrokerId, BrokerPositions, Cluster, Partition, Replicas},
     request::Request,
     units::Bytes,
 };
@@ -76,6 +77,9 @@ struct Waiting {
     order: u64,
     /// A position in the problem's changes.
     change: u32,
+    /// The step's topic, and what it adds to that topic's throttle lists.
+    topic: u32,
+    list_bytes: u32,
 }
 
 /// Which copies a batch may take.
@@ -106,7 +110,7 @@ struct Packer<'a> {
     /// The rest are by broker position. The fill limit, or the plan's own end state if higher.
     ceiling: Vec<u64>,
     still_to_come: Vec<u64>,
-    queues: Vec<BinaryHeap<Reverse<Waiting>>>,
+    queues: Vec<Queue<Waiting>>,
     /// By change: the step that it waits to take.
     next: Vec<Step>,
     dead_replicas_waiting: usize,
@@ -134,7 +138,7 @@ impl<'a> Packer<'a> {
             disks,
             ceiling: limits.zip(end.used).map(|(limit, end)| limit.max(end)).collect(),
             still_to_come,
-            queues: vec![BinaryHeap::new(); cluster.brokers.len()],
+            queues: vec![Queue::new(); cluster.brokers.len()],
             next: problem.changes.to_vec(),
             dead_replicas_waiting: 0,
         }
@@ -144,7 +148,7 @@ impl<'a> Packer<'a> {
         let (mut drops, mut reorders) = (Vec::new(), Vec::new());
         for (index, change) in self.problem.changes.iter().enumerate() {
             if change.copies() {
-                self.enqueue(index as u32, change.from.clone());
+                self.enqueue(index as u32, Replicas::from_slice(&change.from));
             } else if change.to.len() < change.from.len() {
                 self.disks.finish(change);
                 drops.push(change.clone());
@@ -188,7 +192,10 @@ impl<'a> Packer<'a> {
         };
         let receiver = without(&to, &from).next().expect("each queued step copies something");
         let queue = &mut self.queues[self.problem.positions.of(receiver)];
-        queue.push(Reverse(Waiting { urgency, order, change: index }));
+        let Partition { topic, number, .. } = self.problem.cluster.partitions[change.partition];
+        let list_bytes = list_bytes(number, from.iter().copied())
+            .max(list_bytes(number, without(&to, &from))) as u32;
+        queue.push(Waiting { urgency, order, change: index, topic, list_bytes });
         self.dead_replicas_waiting += usize::from(urgency == Urgency::DeadReplica);
         self.next[index as usize] = Step { partition: change.partition, from, to };
     }
@@ -231,7 +238,7 @@ impl<'a> Packer<'a> {
                 while *lookahead > 0
                     && batch.changes.len() < intake.partitions
                     && batch.received[*broker] < self.problem.copies_per_broker
-                    && let Some(Reverse(waiting)) = self.queues[*broker].pop()
+                    && let Some(waiting) = self.queues[*broker].pop()
                 {
                     if waiting.urgency <= intake.least_urgent && self.admit(waiting, &mut batch) {
                         return true;
@@ -243,7 +250,7 @@ impl<'a> Packer<'a> {
             });
         }
         for (broker, waiting) in passed_over {
-            self.queues[broker].push(Reverse(waiting));
+            self.queues[broker].push(waiting);
         }
         batch.changes
     }
@@ -258,10 +265,8 @@ impl<'a> Packer<'a> {
         if !receivers.clone().all(has_room) {
             return false;
         }
-        let partition = &self.problem.cluster.partitions[step.partition];
-        let listed = batch.list_bytes.entry(partition.topic).or_default();
-        let more = list_bytes(partition.number, step.from.iter().copied())
-            .max(list_bytes(partition.number, step.added()));
+        let listed = batch.list_bytes.entry(waiting.topic).or_default();
+        let more = waiting.list_bytes as usize;
         if *listed + more > MOST_LIST_BYTES {
             return false;
         }
@@ -303,8 +308,11 @@ impl<'a> Packer<'a> {
     /// Names the broker that is nearest to having room.
     fn blocked(&self) -> NoSafeOrder {
         let Problem { cluster, positions, request, .. } = *self.problem;
-        let steps =
-            self.queues.iter().flatten().map(|waiting| &self.next[waiting.0.change as usize]);
+        let steps = self
+            .queues
+            .iter()
+            .flat_map(Queue::iter)
+            .map(|waiting| &self.next[waiting.change as usize]);
         let needs = steps.flat_map(|step| {
             step.added().map(move |b| (self.shortfall(positions.of(b), step), b, step.partition))
         });

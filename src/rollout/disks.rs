@@ -48,7 +48,9 @@ impl<'a> Disks<'a> {
     }
 
     pub fn start(&mut self, step: &Step) {
-        step.added().for_each(|broker| self.take(broker, step.partition));
+        if self.sizes.is_some() {
+            step.added().for_each(|broker| self.take(broker, step.partition));
+        }
     }
 
     pub fn finish(&mut self, step: &Step) {

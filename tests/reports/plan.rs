@@ -40,6 +40,15 @@ fn a_goal_ranked_lower_is_shown_getting_worse() {
 }
 
 #[test]
+fn a_drain_says_that_the_brokers_left_carry_more() {
+    let desk = Desk::new(&cluster(&["a", "a", "b"], &[&[1, 3], &[2, 3], &[3, 1]]));
+    assert_says(
+        &desk.text("plan cluster.json --remove-broker 2"),
+        &["Gets worse", "on the busiest broker 1 → 2"],
+    );
+}
+
+#[test]
 fn every_format_gives_the_verdict_and_the_changes() {
     let desk = Desk::new(&expanded());
     for format in ["text", "markdown", "html"] {
