@@ -116,7 +116,12 @@ impl<'a> Tally<'a> {
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let partition = &self.cluster.partitions[index];
         let counts = |&at: &usize| self.places.up[at] && !self.lags(partition, at);
-        let copies: Positions = brokers.iter().copied().filter(counts).collect();
+        let mut copies: Positions = brokers.iter().copied().filter(counts).collect();
+        // A new replica is no copy if it has nothing to copy from.
+        let is_old = |at: &mut usize| partition.replicas.contains(&self.cluster.brokers[*at].id);
+        if !copies.iter_mut().any(is_old) && !self.cluster.has_live_copy(partition) {
+            copies.clear();
+        }
         // Kafka caps min ISR at the number of replicas.
         let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
         let today = Availability::of(copies.len(), min_isr);

@@ -126,7 +126,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
 
     let exit = match plan.unmet.is_empty() {
-        true => output::exit(args.exit_code && !plan.changes.is_empty()),
+        true => output::exit(args.exit_code && (!plan.changes.is_empty() || report.elections > 0)),
         false => Exit::RequestUnmet,
     };
     // Freeing a million partitions one by one would only delay the exit.

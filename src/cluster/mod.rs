@@ -68,6 +68,12 @@ impl Cluster {
         self.partitions.iter().map(Partition::target).collect()
     }
 
+    /// Whether a new replica of the partition would have anything to copy from.
+    pub fn has_live_copy(&self, partition: &Partition) -> bool {
+        let is_up = |&id: &BrokerId| self.broker(id).is_some_and(|broker| broker.state.is_up());
+        partition.leader != Some(None) && partition.replicas.iter().any(is_up)
+    }
+
     pub fn has_sizes(&self) -> bool {
         self.partitions.iter().any(|p| p.size_bytes.is_some())
     }

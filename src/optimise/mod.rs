@@ -101,6 +101,7 @@ struct Search<'a> {
     watch: &'a Watch,
     bounds: Bounds<'a>,
     best: Candidate,
+    solver_work: i64,
 }
 
 pub fn optimise(problem: &Problem, watch: &Watch) -> Result<Optimised, Impossible> {
@@ -148,7 +149,7 @@ impl<'a> Search<'a> {
         if best.standing.is_over_budget(problem) {
             return Err(Impossible::OverBudget(best.standing.copying));
         }
-        Ok(Self { problem, watch, bounds: Bounds::new(problem, watch), best })
+        Ok(Self { problem, watch, bounds: Bounds::new(problem, watch), best, solver_work: 0 })
     }
 
     fn run(&mut self) {
@@ -226,15 +227,20 @@ impl<'a> Search<'a> {
             let applied = |(freedom, list): (&Freedom, &List)| Freedom {
                 holders: freedom.must_keep().iter().chain(list).copied().unique().collect(),
                 old_leader: list[0],
+                lagging: 0,
                 ..freedom.clone()
             };
             let partitions = problem.partitions.iter().zip(&self.best.lists).map(applied).collect();
             let after = Problem { partitions, dictated_moves: 0, ..problem.clone() };
             let Ok(mut again) = Search::new(&after, self.watch) else { return true };
             again.run();
-            let found = again.best.lists;
+            let (found, work) = (again.best.lists, again.solver_work);
             if !(self.offer(found.clone()) | self.offer_with_leaders(found)) {
                 return true;
+            }
+            self.solver_work += work;
+            if self.solver_work > 3 * exact::WORK {
+                break;
             }
         }
         false

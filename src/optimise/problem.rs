@@ -19,6 +19,8 @@ pub struct Freedom {
     /// The brokers that can keep it without a copy. The first `required` of them must.
     pub holders: List,
     pub required: u8,
+    /// How many holders, at the end, are out of sync and so could not be elected.
+    pub lagging: u8,
     pub rf: u8,
     /// Whether receiving brokers may get a copy.
     pub may_add: bool,
@@ -34,6 +36,7 @@ impl Freedom {
     pub fn pinned(list: List) -> Self {
         Self {
             required: list.len() as u8,
+            lagging: 0,
             rf: list.len() as u8,
             may_add: false,
             leader_fixed: true,
@@ -167,7 +170,14 @@ impl Problem<'_> {
         if freedom.leader_fixed {
             broker == freedom.holders[0]
         } else {
-            self.leads[usize::from(broker)] || freedom.demotion_waived
+            let lags = || {
+                has(
+                    &freedom.holders[freedom.holders.len() - usize::from(freedom.lagging)..],
+                    broker,
+                )
+            };
+            (self.leads[usize::from(broker)] || freedom.demotion_waived)
+                && !(freedom.lagging > 0 && lags())
         }
     }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::Unmet;
 use crate::{
-    cluster::{Broker, BrokerState, Cluster},
+    cluster::{Broker, BrokerState, Cluster, Partition},
     request::Request,
     units::Bytes,
     words,
@@ -196,6 +196,28 @@ pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
             words::list(unseen)
         ));
     }
+    let named = |test: &dyn Fn(&Partition) -> bool| {
+        let found = cluster.partitions.iter().positions(test).collect_vec();
+        (!found.is_empty())
+            .then(|| words::list(found.iter().map(|&index| cluster.partition_name(index))))
+    };
+    notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
+        format!(
+            "These are being reassigned, so they stay put and count at their targets: {names}. Run the plan only \
+             once those moves have ended, as apply.sh does: until then their old replicas still take disk space."
+        )
+    }));
+    let lags = |partition: &Partition| {
+        let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+        partition.moving.is_none()
+            && partition.replicas.iter().any(|&id| partition.is_lagging(id) && is_up(id))
+    };
+    notices.extend(named(&lags).map(|names| {
+        format!(
+            "These have a replica out of sync, so the plan keeps their in-sync replicas, and its proofs hold \
+             within that limit: {names}. Planning again once they have caught up may do better."
+        )
+    }));
     for new in &request.add_broker {
         notices.push(format!(
             "Broker {} is only supposed: it must have joined before the plan can run.",

@@ -18,6 +18,8 @@ enum Pin {
     NoLiveCopy,
     TooFewBrokers,
     NoOtherLeader,
+    /// Only a replica that is in sync could go, while one that lags stayed.
+    Lagging,
     Filtered,
     Moving,
     Constrained,
@@ -33,7 +35,12 @@ impl Pin {
             Self::TooFewBrokers => "Too few brokers are left to hold every replica. Add a broker, let more of them receive, or lower \
                 the RF with --replication-factor."
                 .into(),
-            Self::NoOtherLeader => "Every replica is on a demoted broker, and demoting copies nothing. Add --rebalance to allow copies.".into(),
+            Self::NoOtherLeader => "Only demoted brokers can hold them. To give them another leader, allow copies with \
+                --rebalance and let a broker that is not demoted receive."
+                .into(),
+            Self::Lagging => "A replica is out of sync, and an in-sync one would be dropped while it stayed. Plan again \
+                once it has caught up, or remove its broker too."
+                .into(),
             Self::Filtered => "--topics or --exclude-topics leaves them out.".into(),
             Self::Moving => "They are being reassigned already, and count at their targets. Plan again when that has ended.".into(),
             Self::Constrained => "Their topics have observers or placement constraints, which a plain replica list would break.".into(),
@@ -148,7 +155,7 @@ impl Scope {
             let names = indices.iter().map(|&index| cluster.partition_name(index));
             if is_unmet {
                 unmet.push(Unmet { cause: pin.cause(cluster), partitions: names.collect() });
-            } else {
+            } else if pin != Pin::Moving {
                 warnings.push(format!(
                     "{} will stay put: {}. {}",
                     words::count(indices.len(), "partition"),
@@ -164,6 +171,10 @@ impl Scope {
 impl Rules<'_> {
     fn id(&self, broker: Broker) -> BrokerId {
         self.cluster.brokers[usize::from(broker)].id
+    }
+
+    fn is_in_sync(&self, partition: &Partition, broker: Broker) -> bool {
+        partition.isr.as_ref().is_some_and(|isr| isr.contains(&self.id(broker)))
     }
 
     fn demand(&self, before: &List, rf: usize) -> Option<Reason> {
@@ -241,33 +252,48 @@ impl Rules<'_> {
 
         // An in-sync replica is never given up while a lagging one is kept.
         let has_laggard = holders.iter().any(is_lagging);
-        if has_laggard
-            && holders.len() > rf
-            && holders.iter().filter(|broker| !is_lagging(broker)).count() >= rf
-        {
+        let is_only_shrinking =
+            has_laggard && holders.iter().filter(|broker| !is_lagging(broker)).count() >= rf;
+        let loses_in_sync = before.iter().any(|broker| {
+            self.leaving[usize::from(*broker)] && self.is_in_sync(partition, *broker)
+        });
+        if is_only_shrinking {
             holders.retain(|broker| !is_lagging(broker));
+        } else if has_laggard && loses_in_sync {
+            return Err(Pin::Lagging);
         }
-        let has_laggard = holders.iter().any(is_lagging);
+        let keeps_laggard = has_laggard && !is_only_shrinking;
         let keeps_all = self.request.leaders_only || (self.is_targeted && holders.len() <= rf);
         let is_required = |broker: &Broker| {
-            keeps_all || is_successor(broker) || (has_laggard && !is_lagging(broker))
+            keeps_all || is_successor(broker) || (keeps_laggard && !is_lagging(broker))
         };
+        let is_unelectable = |broker: &Broker| is_lagging(broker) && *broker != start[0];
         let required = holders.iter().filter(|broker| is_required(broker)).count();
-        if required > 0 {
-            holders.sort_by_key(|broker| !is_required(broker));
+        if required > 0 || keeps_laggard {
+            holders.sort_by_key(|broker| (!is_required(broker), is_unelectable(broker)));
         }
 
         let strangers = self.receivers
             - holders.iter().filter(|&&broker| self.receives[usize::from(broker)]).count();
-        let may_add = required < rf && (!self.is_targeted || holders.len() < rf) && strangers > 0;
+        let may_add = required < rf
+            && !is_only_shrinking
+            && (!self.is_targeted || holders.len() < rf)
+            && strangers > 0;
         if required > rf || holders.len() + if may_add { strangers } else { 0 } < rf {
             return Err(Pin::TooFewBrokers);
         }
         holders.truncate(if required == rf { rf } else { holders.len() });
-        let can_lead = holders.iter().any(|&broker| self.leads[usize::from(broker)])
+        let leading = || holders.iter().filter(|&&broker| self.leads[usize::from(broker)]);
+        let has_electable = leading().any(|broker| !is_unelectable(broker))
             || (may_add && self.some_receiver_leads);
+        let can_lead = has_electable || leading().next().is_some();
         let mut freedom = Freedom {
             required: required as u8,
+            lagging: if has_electable {
+                holders.iter().filter(|b| is_unelectable(b)).count() as u8
+            } else {
+                0
+            },
             rf: rf as u8,
             may_add,
             leader_fixed: only_replaced && self.leads[usize::from(holders[0])],

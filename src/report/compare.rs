@@ -114,6 +114,18 @@ impl CompareReport {
                 say::names(&changes.raised_rf)
             )));
         }
+        let is_stranded = |&index: &usize| {
+            let partition = &cluster.partitions[index];
+            !cluster.has_live_copy(partition)
+                && after[index].iter().any(|id| !partition.replicas.contains(id))
+        };
+        let stranded: Vec<usize> = (0..after.len()).filter(is_stranded).collect();
+        if !stranded.is_empty() {
+            findings.push(Kind::Offline.saying(format!(
+                "No live copy exists to copy from, so these moves would never end: {}.",
+                crate::words::list(stranded.iter().map(|&index| cluster.partition_name(index)))
+            )));
+        }
         findings.extend(self.overfull(subject, &audit, peak.as_deref()));
         let advice = match Rollout::new(cluster, request, after, subject.rollout) {
             Ok(rollout) => rollout.advice,

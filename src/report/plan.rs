@@ -87,6 +87,8 @@ pub struct PlanReport {
     pub leaders_only: Option<LeadersOnly>,
     pub disk: DiskCheck,
     pub batches: Batches,
+    /// The partitions in `election.json`: their preferred leader changes, or is not leading now.
+    pub elections: u64,
     pub throttle: Advice,
     /// Null without `--cross-rack-price`.
     pub cost: Option<Cost>,
@@ -188,6 +190,7 @@ impl PlanReport {
                 ..rollout.advice.clone()
             },
             cost: Cost::new(subject, &before, &after, &changes),
+            elections: rollout.elections() as u64,
             frontier: Vec::new(),
             before,
             after,

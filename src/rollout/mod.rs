@@ -192,6 +192,11 @@ impl Rollout {
         write("apply.sh", include_bytes!("apply.sh"))
     }
 
+    /// How many partitions need a leader election, whether or not their lists change.
+    pub fn elections(&self) -> usize {
+        self.elections.len()
+    }
+
     /// Kafka's reassignment JSON for the changed partitions; its list is empty if there are none.
     pub fn reassignment_json(&self, cluster: &Cluster) -> Vec<u8> {
         KafkaJson::new(cluster).reassignment(targets(&self.changes)).to_vec()

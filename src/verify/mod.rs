@@ -208,7 +208,7 @@ impl<'a> Verifier<'a> {
             Some(Rule::CopiesToBarredBroker)
         } else if !kept_followers().eq(before.iter().filter(|id| after[1..].contains(id))) {
             Some(Rule::FollowersReordered)
-        } else if dropped_by_choice().any(|&id| !partition.is_lagging(id))
+        } else if before.iter().any(|id| !after.contains(id) && !partition.is_lagging(*id))
             && after.iter().any(|&id| before.contains(&id) && partition.is_lagging(id))
         {
             Some(Rule::DropsInSyncKeepsLagging)

@@ -55,6 +55,13 @@ fn a_demotion_copies_nothing_and_names_what_it_cannot_do() {
 }
 
 #[test]
+fn a_drain_onto_demoted_brokers_alone_is_planned_and_says_that_they_lead() {
+    let lone = cluster(&["a"; 3], &[("t", &[&[1], &[1], &[3]])]);
+    let planned = plan(&lone, "--remove-broker 1 --demote-broker 2 --only-to 2");
+    assert_eq!(planned.ends(4, &["demoted"]).changes(), ["t-0 [2]", "t-1 [2]"]);
+}
+
+#[test]
 fn the_replication_factor_changes_only_for_selected_topics() {
     let two = cluster(&["a", "b", "c"], &[("keep", &[&[1, 2]]), ("keep-not", &[&[2, 3]])]);
     assert_eq!(plan(&two, "--replication-factor 3 --topics keep").changes(), ["keep-0 [1,2,3]"]);

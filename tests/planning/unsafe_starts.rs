@@ -77,6 +77,36 @@ fn a_lagging_replica_is_the_one_given_up() {
 }
 
 #[test]
+fn a_lagging_replica_is_never_kept_at_the_cost_of_one_in_sync_nor_made_leader() {
+    let mut cluster = cluster(&["a", "a", "b", "c"], &[("t", &[&[1, 3, 2]])]);
+    cluster["partitions"][0]["isr"] = json!([1, 2]);
+    assert_eq!(plan(&cluster, "--demote-broker 1").changes(), ["t-0 [2,1,3]"]);
+    assert_eq!(plan(&cluster, "--replication-factor 2 --rebalance").changes(), ["t-0 [1,2]"]);
+    assert!(plan(&cluster, "").ends(0, &["out of sync", "t-0"]).changes().is_empty());
+    for flags in
+        ["--remove-broker 1", "--remove-broker 1 --replication-factor 2", "--replace-broker 1=4"]
+    {
+        assert!(plan(&cluster, flags).ends(4, &["t-0", "caught up"]).changes().is_empty());
+    }
+    assert_eq!(plan(&cluster, "--remove-broker 3").ends(0, &[]).changes(), ["t-0 [1,4,2]"]);
+}
+
+#[test]
+fn a_targeted_plan_warns_of_moves_that_it_does_not_touch() {
+    let mut cluster = skewed();
+    cluster["partitions"][0] = json!({"topic": "t", "partition": 0, "replicas": [2, 3], "adding_replicas": [2], "removing_replicas": [3]});
+    plan(&cluster, "--demote-broker 1").ends(0, &["being reassigned", "t-0"]);
+}
+
+#[test]
+fn a_demoted_broker_that_leads_without_being_preferred_needs_an_election() {
+    let mut cluster = skewed();
+    cluster["partitions"][0]["leader"] = json!(2);
+    let planned = super::run(&cluster, "--demote-broker 2 --exit-code", "text");
+    assert!(planned.ends(3, &[]).stdout.contains("needs a leader election for 1 partition"));
+}
+
+#[test]
 fn log_directories_can_bar_a_broker_or_show_what_a_drain_misses() {
     let mut cluster = skewed();
     cluster["brokers"][2]["log_dirs"] = json!([{"path": "/d", "failed": true}]);

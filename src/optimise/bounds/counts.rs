@@ -14,21 +14,22 @@ use crate::optimise::{
 /// By broker: how many partitions nobody else can lead, and how many it can lead at all.
 pub fn leader_limits(problem: &Problem, partitions: Range<usize>) -> Vec<Span> {
     let mut limits = vec![(0, 0); problem.brokers()];
-    let mut open_to_all = 0;
+    // Partitions that any receiver could lead: any that may lead, and then even a demoted one.
+    let (mut open, mut open_to_demoted) = (0, 0);
     for partition in partitions {
         let freedom = &problem.partitions[partition];
         let is_open = freedom.may_add && !freedom.leader_fixed;
-        open_to_all += i64::from(is_open);
+        open += i64::from(is_open);
+        open_to_demoted += i64::from(is_open && freedom.demotion_waived);
         let holders = freedom.holders.iter().filter(|&&broker| problem.may_lead(partition, broker));
         let is_sole = !is_open && holders.clone().count() == 1;
         for broker in holders.map(|&broker| usize::from(broker)) {
             limits[broker].0 += i64::from(is_sole);
-            limits[broker].1 +=
-                i64::from(!(is_open && problem.receives[broker] && problem.leads[broker]));
+            limits[broker].1 += i64::from(!(is_open && problem.receives[broker]));
         }
     }
-    for broker in problem.receivers().map(usize::from).filter(|&broker| problem.leads[broker]) {
-        limits[broker].1 += open_to_all;
+    for broker in problem.receivers().map(usize::from) {
+        limits[broker].1 += if problem.leads[broker] { open } else { open_to_demoted };
     }
     limits
 }

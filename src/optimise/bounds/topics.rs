@@ -39,6 +39,7 @@ pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
         let is_free = |p: usize| {
             let freedom = &problem.partitions[p];
             freedom.may_add
+                && !freedom.demotion_waived
                 && freedom.required == 0
                 && freedom.holders.iter().all(|&b| problem.receives[usize::from(b)])
         };

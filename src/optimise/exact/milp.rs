@@ -34,6 +34,8 @@ pub struct Solved {
     columns: FxHashMap<Variable, usize>,
     /// No solution has a lower objective, in whole units.
     pub bound: Option<i64>,
+    /// Simplex iterations: a measure of the work done that is the same on every run.
+    pub work: i64,
 }
 
 impl Solved {
@@ -74,12 +76,12 @@ impl Milp {
             self.variables.minimise(objective).using(good_lp::highs).with_all(self.constraints);
         let Ok(mut model) = problem.try_into_inner() else { return Solved::default() };
         model.set_option("threads", 1);
+        // With rows of mixed sizes, presolve has discarded the optimum and still reported "optimal".
+        model.set_option("presolve", "off");
         model.set_option("mip_max_nodes", nodes);
         model.set_option("mip_rel_gap", 0.0);
         model.set_option("mip_abs_gap", (0.99 / unit).max(MARGIN));
         model.set_option("mip_heuristic_run_feasibility_jump", false);
-        // Restarts and the larger sub-searches cost more than they find on models this small.
-        model.set_option("mip_allow_restart", false);
         model.set_option("mip_heuristic_run_root_reduced_cost", false);
         if let Some(left) = watch.time_left() {
             model.set_option("time_limit", left.as_secs_f64());
@@ -116,6 +118,7 @@ impl Milp {
                 Vec::new()
             },
             columns: self.columns,
+            work: solved.simplex_iteration_count(),
             bound: dual.map(|dual| ((dual + constant - MARGIN) * unit).ceil() as i64),
         }
     }

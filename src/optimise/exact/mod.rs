@@ -20,6 +20,12 @@ use model::{Model, gcd};
 const SEATS_FOR_ALL_GOALS: usize = 330;
 const SEATS_FOR_TOP_GOALS: usize = 2000;
 
+/// Bytes and rates make a knapsack of it, which is far harder to prove.
+const SEATS_WITH_WEIGHTS: usize = 130;
+
+/// No new solve starts once this many simplex iterations have been spent.
+pub const WORK: i64 = 25_000;
+
 /// Seats times nodes for one solve.
 const EFFORT: usize = 60_000;
 
@@ -45,10 +51,15 @@ impl Search<'_> {
         let mut neighbourhoods = NEIGHBOURHOODS;
         for &goal in problem.goals() {
             let is_top = !has_weights && !matches!(goal, Goal::Topics | Goal::Elections);
+            let largest = match (is_top, has_weights) {
+                (true, _) => SEATS_FOR_TOP_GOALS,
+                (false, false) => SEATS_FOR_ALL_GOALS,
+                (false, true) => SEATS_WITH_WEIGHTS,
+            };
             if !self.has_gap(goal) {
                 continue;
-            } else if seats <= if is_top { SEATS_FOR_TOP_GOALS } else { SEATS_FOR_ALL_GOALS } {
-                self.improve(goal, &whole, seats, true);
+            } else if seats <= largest {
+                self.improve(goal, &whole, if has_weights { 8 * seats } else { seats }, true);
                 continue;
             }
             // Bounds on `moves` are often a little loose, so a gap there is no sign of a better plan.
@@ -74,7 +85,7 @@ impl Search<'_> {
         self.bounds.assess(&self.best, &[goal], true);
         let is_open = self.best.best_value(goal) > self.bounds.floor[goal]
             || !self.best.standing.is_allowed(self.problem);
-        is_open && !self.watch.should_stop()
+        is_open && self.solver_work < WORK && !self.watch.should_stop()
     }
 
     pub(super) fn improve(&mut self, goal: Goal, part: &Part, seats: usize, is_whole: bool) {
@@ -101,6 +112,7 @@ impl Search<'_> {
         let nodes = (EFFORT / seats.max(1)) as i32;
         let (lists, solved) =
             model.solve(|milp| milp.minimise(objective, unit / grain as f64, nodes, watch));
+        self.solver_work += solved.work;
         if let Some(change) = solved.bound.filter(|_| is_whole && caps.len() == above.len()) {
             self.bounds.raise(goal, known.standing.scores[goal] + change * grain);
         }

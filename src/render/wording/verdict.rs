@@ -22,6 +22,10 @@ impl PlanReport {
             (copies, bytes) => figures::with_bytes(count(copies, "replica"), bytes),
         };
         let what = match total.partitions {
+            0 if self.elections > 0 => format!(
+                "This plan changes no replica list, but needs a leader election for {}.",
+                count(self.elections, "partition")
+            ),
             0 => "This plan changes nothing.".into(),
             changed => format!(
                 "This plan changes {} of {} and copies {copied}.",
