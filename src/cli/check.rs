@@ -1,10 +1,8 @@
 //! `rackplan check`.
 
-pub(super) mod output;
-
 use anyhow::Result;
 
-use super::Exit;
+use super::{Exit, output};
 use crate::{
     plan,
     render::Format,

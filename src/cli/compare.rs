@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
-use super::{Exit, check::output, plan::search::Search};
+use super::{Exit, output, search::Search};
 use crate::{
     cluster::{Assignment, Cluster},
     plan,

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use clap_mangen::Man;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
-use super::{Cli, Exit, check::output};
+use super::{Cli, Exit, output};
 use crate::{
     report::{CheckReport, CompareReport, PlanReport},
     source,

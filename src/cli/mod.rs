@@ -3,8 +3,10 @@
 mod check;
 mod compare;
 mod generate;
+mod output;
 mod plan;
 mod propose;
+mod search;
 mod snapshot;
 mod status;
 
@@ -15,8 +17,18 @@ use tracing_subscriber::EnvFilter;
 
 use crate::words::printable;
 
+const EXAMPLES: &str = "\
+Examples:
+  rackplan check --bootstrap-server kafka:9092            see what is wrong
+  rackplan plan --bootstrap-server kafka:9092 --out plan  write the best plan and its report
+  plan/apply.sh --bootstrap-server kafka:9092             run it with Kafka's own tools
+
+Saved output of kafka-topics --describe and kafka-broker-api-versions works too:
+  rackplan plan describe.txt brokers.txt";
+
 #[derive(Debug, Parser)]
 #[command(name = "rackplan", version, about, max_term_width = 100)]
+#[command(help_template = output::examples_first(EXAMPLES))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -1,13 +1,10 @@
 //! `rackplan plan`.
 
-pub(super) mod search;
-
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use self::search::Search;
-use super::{Exit, check::output, diagnose};
+use super::{Exit, diagnose, output, search::Search};
 use crate::{
     bundle,
     render::{self, Format},

@@ -14,7 +14,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::{Exit, check::output, diagnose};
+use super::{Exit, diagnose, output};
 use crate::{
     propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
     render::one_line,

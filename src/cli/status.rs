@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, check::output};
+use super::{Exit, output};
 use crate::{
     rollout::{Choices, Look, Overrides, Settings, State, Status},
     source::Source,

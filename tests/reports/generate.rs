@@ -72,6 +72,7 @@ fn completions_and_the_man_page_know_the_flags() {
 #[test]
 fn the_examples_in_help_run() {
     let desk = Desk::new(&two_racks());
+    assert_says(&desk.text("--help"), &["Examples: rackplan check"]);
     for name in ["proposed.json", "mine.json", "theirs.json", "drain.json"] {
         desk.write(name, reassignment(&[&[1, 2, 3]]));
     }
