@@ -25,8 +25,9 @@ use measure::Measured;
 const SIZES: [(usize, usize); 3] = [(5_000, 12), (100_000, 60), (1_000_000, 240)];
 const SHAPE_BROKERS: usize = 120;
 
-/// Prints only the parse, without the interpreter's start or the reading of the file.
-const PYTHON: &str = "import json, time; text = open('cluster.json').read(); \
+/// Prints only the parse, without the interpreter's start or the reading of the file. The garbage
+/// collector would double it.
+const PYTHON: &str = "import gc, json, time; gc.disable(); text = open('cluster.json').read(); \
     began = time.perf_counter(); kept = json.loads(text); print(time.perf_counter() - began)";
 
 #[derive(Parser)]

@@ -25,7 +25,7 @@ fn the_published_schemas_are_those_of_the_types() {
         let generated = desk.run(&format!("generate schema {name}")).exits(0).stdout;
         assert!(
             generated == published(name),
-            "docs/schemas/{name}.json is old: run `just schemas`"
+            "docs/schemas/{name}.json is old: run `just bless`"
         );
     }
 }
