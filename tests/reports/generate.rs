@@ -23,10 +23,7 @@ fn the_published_schemas_are_those_of_the_types() {
     let desk = Desk::new(&Value::Null);
     for name in ["snapshot", "check", "plan", "compare"] {
         let generated = desk.run(&format!("generate schema {name}")).exits(0).stdout;
-        assert!(
-            generated == published(name),
-            "docs/schemas/{name}.json is old: run `just bless`"
-        );
+        assert!(generated == published(name), "docs/schemas/{name}.json is old: run `just bless`");
     }
 }
 
