@@ -219,11 +219,7 @@ impl Rules<'_> {
             (topic.deleting, Pin::Deleting),
             (partition.moving.is_some(), Pin::Moving),
             (topic.constrained, Pin::Constrained),
-            (
-                partition.leader == Some(None)
-                    || !before.iter().any(|&broker| state(broker).is_up()),
-                Pin::NoLiveCopy,
-            ),
+            (!self.cluster.has_live_copy(partition), Pin::NoLiveCopy),
         ];
         pins.into_iter()
             .find_map(|(applies, pin)| applies.then_some(pin))
