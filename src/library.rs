@@ -4,7 +4,10 @@ use std::{fmt, io};
 
 use clap::Parser;
 
-use crate::{cluster::Cluster, plan, request::Request, source};
+use crate::{
+    model::{cluster::Cluster, request::Request},
+    plan, source,
+};
 
 /// What went wrong, worded for an operator.
 #[derive(Debug, thiserror::Error)]

@@ -10,10 +10,12 @@ use anyhow::{Context, Result};
 pub use folder::{ensure_free, is_as_written};
 
 use crate::{
-    cluster::Cluster,
+    model::cluster::Cluster,
     parallel::both,
-    render::{self, Format},
-    report::Planned,
+    report::{
+        Planned,
+        render::{self, Format},
+    },
 };
 
 /// Writes the bundle into `folder`, which must be absent or empty unless `force` is set.

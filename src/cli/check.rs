@@ -4,13 +4,14 @@ use anyhow::Result;
 
 use super::{Exit, output};
 use crate::{
+    model::{
+        request::{ForBroker, Pattern, Request},
+        units::{Bytes, BytesPerSec, Fraction},
+    },
     plan,
-    render::Format,
-    report::{self, CheckReport, Subject},
-    request::{ForBroker, Pattern, Request},
+    report::{self, CheckReport, Subject, render::Format},
     rollout,
     source::Source,
-    units::{Bytes, BytesPerSec, Fraction},
 };
 
 const EXAMPLES: &str = "\

@@ -7,11 +7,15 @@ use itertools::Itertools;
 
 use super::{Exit, output, search::Search};
 use crate::{
-    cluster::{Assignment, Cluster},
+    model::{
+        cluster::{Assignment, Cluster},
+        request::Request,
+    },
     plan,
-    render::{self, Format},
-    report::{self, Change, CompareReport, Planned, Subject},
-    request::Request,
+    report::{
+        self, Change, CompareReport, Planned, Subject,
+        render::{self, Format},
+    },
     rollout,
     source::{self, Source},
 };

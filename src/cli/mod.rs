@@ -15,7 +15,7 @@ use std::{ffi::OsString, io, process::ExitCode};
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::words::printable;
+use crate::text::printable;
 
 const EXAMPLES: &str = "\
 Examples:

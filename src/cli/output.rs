@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     cli::{Exit, diagnose},
-    render::{self, Format, Report},
+    report::render::{self, Format, Report},
 };
 
 /// A help layout with the examples above the long list of flags.

@@ -7,9 +7,11 @@ use anyhow::Result;
 use super::{Exit, diagnose, output, search::Search};
 use crate::{
     bundle,
-    render::{self, Format},
-    report::{self, Change, Planned, Subject},
-    request::Request,
+    model::request::Request,
+    report::{
+        self, Change, Planned, Subject,
+        render::{self, Format},
+    },
     rollout,
     source::Source,
 };

@@ -17,7 +17,7 @@ use signal_hook::{
 use super::{Exit, diagnose, output};
 use crate::{
     propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
-    render::one_line,
+    report::render::one_line,
     source::Source,
 };
 
@@ -107,7 +107,9 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
     }
     output::echo(None, "warning", &outcome.warnings);
     let lines = match (format, outcome.verdict, &outcome.proposal) {
-        (Print::Json, ..) => vec![crate::render::printable_json(serde_json::to_string(outcome)?)],
+        (Print::Json, ..) => {
+            vec![crate::report::render::printable_json(serde_json::to_string(outcome)?)]
+        }
         (_, Verdict::Proposed, Some(proposal)) => {
             let headline = format!("Proposed: {}", proposal.path.display());
             let lines = std::iter::once(&headline).chain(&proposal.summary);

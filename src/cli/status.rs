@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::{Exit, output};
 use crate::{
+    model::units::{BytesPerSec, Fraction},
     rollout::{Choices, Look, Overrides, Settings, State, Status},
     source::Source,
-    units::{BytesPerSec, Fraction},
-    words::printable,
+    text::printable,
 };
 
 const EXAMPLES: &str = "\

@@ -4,7 +4,7 @@
 //! unit whose marginal cost is below the price, so one price (a water level) describes all the
 //! best ways to share a total.
 
-use crate::goals::Band;
+use crate::objective::Band;
 
 /// An inclusive range of counts.
 pub type Span = (i64, i64);

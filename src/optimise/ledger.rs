@@ -6,7 +6,7 @@ use super::{
     problem::{Broker, List, Problem},
     standing::{Load, Standing},
 };
-use crate::goals::Goal;
+use crate::objective::Goal;
 
 pub struct Ledger<'a> {
     pub problem: &'a Problem<'a>,

@@ -27,7 +27,7 @@ mod watch;
 
 use itertools::Itertools;
 
-use crate::goals::{Goal, Scores};
+use crate::objective::{Goal, Scores};
 use bounds::Bounds;
 use placement::Placement;
 use problem::{Broker, Copying, Freedom, List, Problem};
@@ -187,7 +187,7 @@ impl<'a> Search<'a> {
         watch.stage("Placing replicas", 0.0);
         let (start, start_scores) = (self.best.lists.clone(), self.best.standing.scores);
         let placement = Placement::solve(problem, problem.goals(), start.clone(), false, watch);
-        if problem.yardstick.sizes.is_some() {
+        if problem.objective.sizes.is_some() {
             self.place_by_size(&placement);
         } else {
             self.place_by_count(placement);
@@ -265,7 +265,7 @@ impl<'a> Search<'a> {
             candidate.least_moves = candidate.least_moves.min(self.best.least_moves);
             self.best.least_moves = candidate.least_moves;
         }
-        let tie = problem.yardstick.tie(Goal::Moves, candidate.least_moves);
+        let tie = problem.objective.tie(Goal::Moves, candidate.least_moves);
         let order = rank(&candidate, tie).cmp(&rank(&self.best, tie));
         tracing::debug!(?order, scores = ?candidate.standing.scores);
         if order.is_lt()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::curve::{Curve, Span};
-use crate::goals::{Goal, Shares, Yardstick};
+use crate::objective::{Goal, Objective, Shares};
 
 /// A position in the cluster's brokers.
 pub type Broker = u16;
@@ -77,7 +77,7 @@ pub struct Copying {
 
 #[derive(Clone, Debug)]
 pub struct Problem<'a> {
-    pub yardstick: &'a Yardstick,
+    pub objective: &'a Objective,
     pub partitions: Vec<Freedom>,
     /// Each topic's partitions.
     pub topics: Vec<Range<usize>>,
@@ -107,7 +107,7 @@ impl Problem<'_> {
     }
 
     pub fn goals(&self) -> &[Goal] {
-        &self.yardstick.goals
+        &self.objective.goals
     }
 
     /// Whether `first` applies and outranks `second`. A goal that does not apply ranks last.
@@ -131,22 +131,22 @@ impl Problem<'_> {
 
     #[inline]
     pub fn rack(&self, broker: Broker) -> usize {
-        self.yardstick.racks.rack_of[usize::from(broker)]
+        self.objective.racks.rack_of[usize::from(broker)]
     }
 
     #[inline]
     pub fn zone(&self, broker: Broker) -> usize {
-        self.yardstick.racks.zone_of_broker(usize::from(broker))
+        self.objective.racks.zone_of_broker(usize::from(broker))
     }
 
     #[inline]
     pub fn size(&self, partition: usize) -> i64 {
-        self.yardstick.sizes.as_ref().map_or(0, |sizes| sizes[partition] as i64)
+        self.objective.sizes.as_ref().map_or(0, |sizes| sizes[partition] as i64)
     }
 
     #[inline]
     pub fn rate(&self, partition: usize) -> i64 {
-        self.yardstick.rates.as_ref().map_or(0, |rates| rates[partition] as i64)
+        self.objective.rates.as_ref().map_or(0, |rates| rates[partition] as i64)
     }
 
     pub fn topic_of(&self, partition: usize) -> usize {
@@ -184,7 +184,7 @@ impl Problem<'_> {
     /// What one more replica in `rack` adds to the `racks` goal, beside those of `list` but `except`.
     #[inline(always)]
     pub fn crowding_beside(&self, list: &[Broker], except: Option<Broker>, rack: usize) -> i64 {
-        let racks = &self.yardstick.racks;
+        let racks = &self.objective.racks;
         let mut crowding = 0;
         for &other in list {
             let other_rack = racks.rack_of[usize::from(other)];
@@ -216,18 +216,18 @@ impl Problem<'_> {
     }
 
     pub fn leader_curves(&self) -> Vec<Curve> {
-        self.curves(&self.yardstick.leaders)
+        self.curves(&self.objective.leaders)
     }
 
     pub fn replica_curves(&self) -> Vec<Curve> {
-        self.curves(&self.yardstick.replicas)
+        self.curves(&self.objective.replicas)
     }
 
     /// By broker: the bytes that cost the `disk` goal nothing.
     pub fn disk_bands(&self) -> Vec<Span> {
         let everything = (0..self.partitions.len()).map(|partition| self.size(partition)).sum();
-        let band = |broker: usize| match &self.yardstick.disk {
-            Some(disk) if self.yardstick.staying[broker] && self.goals().contains(&Goal::Disk) => {
+        let band = |broker: usize| match &self.objective.disk {
+            Some(disk) if self.objective.staying[broker] && self.goals().contains(&Goal::Disk) => {
                 (disk.bands[broker].low, disk.bands[broker].high)
             }
             _ => (0, everything),
@@ -238,11 +238,11 @@ impl Problem<'_> {
     /// The cost of one topic's replicas, or its leaders, on a broker.
     #[inline]
     pub fn topic_curve(&self, broker: usize) -> Curve {
-        Curve { steepness: self.yardstick.steepness[broker], band: Default::default() }
+        Curve { steepness: self.objective.steepness[broker], band: Default::default() }
     }
 
     fn curves(&self, shares: &Shares) -> Vec<Curve> {
-        let pairs = self.yardstick.steepness.iter().zip(&shares.bands);
+        let pairs = self.objective.steepness.iter().zip(&shares.bands);
         pairs.map(|(&steepness, &band)| Curve { steepness, band }).collect()
     }
 }

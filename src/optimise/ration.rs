@@ -12,7 +12,7 @@ use super::{
     problem::{List, promote},
     standing::{LIMITS, Standing},
 };
-use crate::goals::Goal;
+use crate::objective::Goal;
 
 /// Values within about a fifth of each other are equal, or the queue would never stop reordering.
 const GRADES_PER_DOUBLING: f64 = 4.0;

@@ -12,7 +12,7 @@ use super::{
     ration,
     swaps::Swaps,
 };
-use crate::{goals::Goal, parallel::both};
+use crate::{objective::Goal, parallel::both};
 
 const ANCHOR_ROUNDS: usize = 4;
 
@@ -172,7 +172,7 @@ impl Search<'_> {
         self.bounds.assess(&self.best, problem.above(Goal::Topics), true);
 
         let (least, tie) =
-            (self.best.least_moves, |bytes| problem.yardstick.tie(Goal::Moves, bytes));
+            (self.best.least_moves, |bytes| problem.objective.tie(Goal::Moves, bytes));
         // The true least is somewhere down to the bound, so the tie is counted from there if it is near.
         let allowance =
             tie(self.bounds.floor[Goal::Moves]).clamp((least + tie(least)) / 2, tie(least));
@@ -227,12 +227,12 @@ impl Search<'_> {
         let mut swaps = Swaps::new(&mut ledger, problem.goals());
         // Leaderships cost nothing to send, so they get the first chance.
         for may_copy in
-            [false, true].into_iter().skip(usize::from(problem.yardstick.rates.is_none()))
+            [false, true].into_iter().skip(usize::from(problem.objective.rates.is_none()))
         {
             swaps.may_copy = may_copy;
             swaps.mend(&self.bounds.floor, self.patience(), self.attempts(), self.watch);
         }
-        if problem.yardstick.rates.is_some() || problem.yardstick.sizes.is_some() {
+        if problem.objective.rates.is_some() || problem.objective.sizes.is_some() {
             swaps.trim(self.attempts(), self.watch);
         }
         if self.offer(ledger.lists.clone()) {

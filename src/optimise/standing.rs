@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::problem::{Broker, Copying, List, Problem};
-use crate::goals::{Goal, Scores};
+use crate::objective::{Goal, Scores};
 
 /// What a broker carries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,12 +52,12 @@ impl Standing {
     /// The part that depends on one partition's list alone.
     #[inline]
     pub fn of_list(problem: &Problem, partition: usize, list: &[Broker]) -> Self {
-        let yardstick = problem.yardstick;
+        let objective = problem.objective;
         let added = problem.new_replicas(partition, list);
         let mut scores = Scores::default();
         scores[Goal::Racks] = (problem.crowding(list) - problem.least_crowding[list.len()]).max(0);
-        scores[Goal::Links] = problem.links(list, list[0]) * yardstick.link_cost(partition);
-        scores[Goal::Moves] = added * yardstick.copy_cost(partition);
+        scores[Goal::Links] = problem.links(list, list[0]) * objective.link_cost(partition);
+        scores[Goal::Moves] = added * objective.copy_cost(partition);
         scores[Goal::Elections] = i64::from(list[0] != problem.partitions[partition].old_leader);
         Self {
             misled: i64::from(!problem.may_lead(partition, list[0])),
@@ -70,17 +70,17 @@ impl Standing {
     /// The part that depends on one broker's load alone.
     #[inline]
     pub fn of_load(problem: &Problem, broker: usize, load: Load) -> Self {
-        let yardstick = problem.yardstick;
+        let objective = problem.objective;
         let mut scores = Scores::default();
-        let steepness = yardstick.steepness[broker];
+        let steepness = objective.steepness[broker];
         scores[Goal::Leaders] =
-            steepness * yardstick.leaders.bands[broker].distance(load.leaders).pow(2);
+            steepness * objective.leaders.bands[broker].distance(load.leaders).pow(2);
         scores[Goal::Replicas] =
-            steepness * yardstick.replicas.bands[broker].distance(load.replicas).pow(2);
-        if yardstick.staying[broker] {
+            steepness * objective.replicas.bands[broker].distance(load.replicas).pow(2);
+        if objective.staying[broker] {
             scores[Goal::Disk] =
-                yardstick.disk.as_ref().map_or(0, |disk| disk.bands[broker].distance(load.bytes));
-            scores[Goal::Traffic] = yardstick
+                objective.disk.as_ref().map_or(0, |disk| disk.bands[broker].distance(load.bytes));
+            scores[Goal::Traffic] = objective
                 .traffic
                 .as_ref()
                 .map_or(0, |rates| rates.bands[broker].distance(load.rate));
@@ -176,7 +176,7 @@ pub fn topic_costs(problem: &Problem, lists: &[List], scratch: &mut [[i64; 2]]) 
         for (kind, broker) in
             list.iter().map(|&broker| (0, usize::from(broker))).chain([(1, list[0].into())])
         {
-            costs[kind] += problem.yardstick.steepness[broker] * (2 * scratch[broker][kind] + 1);
+            costs[kind] += problem.objective.steepness[broker] * (2 * scratch[broker][kind] + 1);
             scratch[broker][kind] += 1;
         }
     }

@@ -11,7 +11,7 @@ use super::{
     problem::{Broker, List, promote},
     standing::{Load, Rank, Standing},
 };
-use crate::goals::{Goal, Scores};
+use crate::objective::{Goal, Scores};
 
 /// How many of each broker's partitions an attempt considers.
 const SAMPLE: usize = 24;
@@ -48,10 +48,10 @@ impl<'a, 'b> Swaps<'a, 'b> {
             }
         }
         let brokers: Vec<Broker> = (0..problem.brokers())
-            .filter(|&b| problem.yardstick.staying[b])
+            .filter(|&b| problem.objective.staying[b])
             .map(|b| b as Broker)
             .collect();
-        let mut racks = vec![Vec::new(); problem.yardstick.racks.rack_sizes.len()];
+        let mut racks = vec![Vec::new(); problem.objective.racks.rack_sizes.len()];
         brokers.iter().for_each(|&broker| racks[problem.rack(broker)].push(broker));
         Self {
             ledger,
@@ -110,16 +110,16 @@ impl<'a, 'b> Swaps<'a, 'b> {
     /// How far above its fair share a broker is for a goal, or above its disk limit for `None`.
     fn strain(&self, goal: Option<Goal>, broker: Broker) -> f64 {
         let (problem, broker) = (self.ledger.problem, usize::from(broker));
-        let (yardstick, load) = (problem.yardstick, self.ledger.loads[broker]);
+        let (objective, load) = (problem.objective, self.ledger.loads[broker]);
         let (shares, load) = match goal {
             None => {
                 return problem.disk_limits[broker]
                     .map_or(f64::MIN, |limit| (load.bytes - limit) as f64);
             }
-            Some(Goal::Leaders) => (Some(&yardstick.leaders), load.leaders),
-            Some(Goal::Replicas) => (Some(&yardstick.replicas), load.replicas),
-            Some(Goal::Disk) => (yardstick.disk.as_ref(), load.bytes),
-            Some(Goal::Traffic) => (yardstick.traffic.as_ref(), load.rate),
+            Some(Goal::Leaders) => (Some(&objective.leaders), load.leaders),
+            Some(Goal::Replicas) => (Some(&objective.replicas), load.replicas),
+            Some(Goal::Disk) => (objective.disk.as_ref(), load.bytes),
+            Some(Goal::Traffic) => (objective.traffic.as_ref(), load.rate),
             Some(_) => (None, 0),
         };
         shares.map_or(0.0, |shares| {

@@ -2,8 +2,8 @@
 
 use super::{Change, Reason, scope::Scope};
 use crate::{
-    cluster::{BrokerId, Replicas},
-    goals::{Goal, Scores, Shares},
+    model::cluster::{BrokerId, Replicas},
+    objective::{Goal, Scores, Shares},
     optimise::problem::{Broker, List, Problem},
 };
 
@@ -66,7 +66,7 @@ impl<'a> Motives<'a> {
     /// The highest goal that the change helps directly. One that only makes way for others takes
     /// the highest goal that the plan improves and that its kind of change can serve.
     fn motive(&self, before: &List, after: &List) -> Reason {
-        let (problem, yardstick) = (self.problem, self.problem.yardstick);
+        let (problem, objective) = (self.problem, self.problem.objective);
         let dropped: List =
             before.iter().copied().filter(|broker| !after.contains(broker)).collect();
         let added: List = after.iter().copied().filter(|broker| !before.contains(broker)).collect();
@@ -89,12 +89,12 @@ impl<'a> Motives<'a> {
         let helps = |goal: &&Goal| match goal {
             Goal::Racks => problem.crowding(after) < problem.crowding(before),
             Goal::Leaders => {
-                evens(&self.leaders, Some(&yardstick.leaders), from, to)
+                evens(&self.leaders, Some(&objective.leaders), from, to)
                     && (added.is_empty() || added.contains(&after[0]))
             }
-            Goal::Disk => evens(&self.bytes, yardstick.disk.as_ref(), &dropped, &added),
-            Goal::Replicas => evens(&self.replicas, Some(&yardstick.replicas), &dropped, &added),
-            Goal::Traffic => evens(&self.rates, yardstick.traffic.as_ref(), from, to),
+            Goal::Disk => evens(&self.bytes, objective.disk.as_ref(), &dropped, &added),
+            Goal::Replicas => evens(&self.replicas, Some(&objective.replicas), &dropped, &added),
+            Goal::Traffic => evens(&self.rates, objective.traffic.as_ref(), from, to),
             Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
             Goal::Topics => added.is_empty() || problem.outranks(Goal::Topics, Goal::Moves),
             Goal::Moves | Goal::Elections => false,

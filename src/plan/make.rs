@@ -9,13 +9,15 @@ use super::{
     safety,
 };
 use crate::{
-    cluster::{Assignment, Cluster, Replicas},
-    goals::Goal,
+    model::{
+        cluster::{Assignment, Cluster, Replicas},
+        request::Request,
+        units::Bytes,
+    },
+    objective::Goal,
     optimise::{self, Watch, problem::Problem},
     parallel::both,
-    request::Request,
-    units::Bytes,
-    verify, words,
+    text, verify,
 };
 
 const UNSETTLED: &str = "The search was still gaining when it reached its work limit, so planning \
@@ -40,7 +42,7 @@ pub fn frontier(
             plan.after[change.partition].iter().filter(|broker| !before.contains(broker)).count()
                 as u64;
         replicas += added;
-        bytes += added * plan.yardstick.sizes.as_ref().map_or(0, |sizes| sizes[change.partition]);
+        bytes += added * plan.objective.sizes.as_ref().map_or(0, |sizes| sizes[change.partition]);
     }
     let point = |share: f64| {
         let part = |whole: u64| (whole as f64 * share) as u64;
@@ -62,14 +64,14 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
     let mut question = Question::new(cluster, request)?;
     let partitions = std::mem::take(&mut question.scope.partitions);
     let problem = question.problem(partitions);
-    let Question { before, scope, yardstick, .. } = &question;
+    let Question { before, scope, objective, .. } = &question;
 
     let watch = Watch::new(control);
     let could_reorder = request.leaving().next().is_none() && request.replication_factor.is_none();
     let measure_today = || {
         let today = cluster.assignment();
         (
-            yardstick.score(cluster, &today),
+            objective.score(cluster, &today),
             today,
             could_reorder.then(|| reorder_only(&problem, &Watch::new(control))),
         )
@@ -108,18 +110,18 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         GoalOutcome { name, before: scores_before[name], value, bound, proven: value == bound }
     };
     let reorder_only = reorder_only.flatten().filter(|_| optimised.scores[Goal::Moves] > 0);
-    let Question { mut scope, yardstick, mut warnings, .. } = question;
+    let Question { mut scope, objective, mut warnings, .. } = question;
     warnings.append(&mut scope.warnings);
     if !optimised.has_settled {
         warnings.push(UNSETTLED.to_owned());
     }
     scope.unmet.extend(safety::strays_left_behind(cluster, request));
-    let goals = yardstick.goals.iter().map(outcome).collect();
+    let goals = objective.goals.iter().map(outcome).collect();
     let plan = Plan {
         after,
         changes,
         goals,
-        yardstick,
+        objective,
         unmet: scope.unmet,
         warnings,
         cut_short,
@@ -131,7 +133,7 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
         violations.is_empty(),
         "the plan failed rackplan's own check, so nothing was written. This is a bug; please report it with the \
          output of `rackplan snapshot`. The faults: {}",
-        words::list(&violations)
+        text::list(&violations)
     );
     Ok(Ok(plan))
 }

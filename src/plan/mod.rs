@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::optimise::Control;
 use crate::{
-    cluster::Assignment,
-    goals::{Goal, Yardstick},
+    model::cluster::Assignment,
+    objective::{Goal, Objective},
 };
 pub use make::{frontier, make};
 pub use safety::refuse_unknown_racks;
@@ -25,7 +25,7 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// In rank order.
     pub goals: Vec<GoalOutcome>,
-    pub yardstick: Yardstick,
+    pub objective: Objective,
     /// The parts of the request that cannot be met.
     pub unmet: Vec<Unmet>,
     pub warnings: Vec<String>,

@@ -5,10 +5,12 @@ use itertools::Itertools;
 
 use super::{safety, scope::Scope};
 use crate::{
-    cluster::{Cluster, Partition},
-    goals::Yardstick,
+    model::{
+        cluster::{Cluster, Partition},
+        request::Request,
+    },
+    objective::Objective,
     optimise::problem::{Broker, Copying, Freedom, List, Problem},
-    request::Request,
 };
 
 pub struct Question<'a> {
@@ -19,7 +21,7 @@ pub struct Question<'a> {
     /// By broker: the bytes that it holds today, if sizes are known.
     held: Option<Vec<u64>>,
     pub scope: Scope,
-    pub yardstick: Yardstick,
+    pub objective: Objective,
     pub warnings: Vec<String>,
 }
 
@@ -42,12 +44,12 @@ impl<'a> Question<'a> {
         });
         let receives = safety::receivers(cluster, request, held.as_deref(), &mut warnings)?;
         let scope = Scope::new(cluster, request, &before, receives);
-        let yardstick = Yardstick::new(
+        let objective = Objective::new(
             cluster,
             request,
             scope.partitions.iter().map(|freedom| freedom.rf.into()),
         );
-        Ok(Self { cluster, request, before, held, scope, yardstick, warnings })
+        Ok(Self { cluster, request, before, held, scope, objective, warnings })
     }
 
     /// The copies that `--replace-broker` dictates, and what the `moves` goal pays for them.
@@ -58,15 +60,15 @@ impl<'a> Question<'a> {
             let added = list.iter().filter(|broker| !before.contains(broker)).count() as i64;
             copying.replicas += added;
             copying.bytes +=
-                added * self.yardstick.sizes.as_ref().map_or(0, |sizes| sizes[partition] as i64);
-            moves += added * self.yardstick.copy_cost(partition);
+                added * self.objective.sizes.as_ref().map_or(0, |sizes| sizes[partition] as i64);
+            moves += added * self.objective.copy_cost(partition);
         }
         (copying, moves)
     }
 
     /// `partitions` are the scope's, handed over because they are too large to copy lightly.
     pub fn problem(&self, partitions: Vec<Freedom>) -> Problem<'_> {
-        let Self { cluster, request, yardstick, .. } = self;
+        let Self { cluster, request, objective, .. } = self;
         let (dictated, dictated_moves) = self.dictated();
         let left = |budget: Option<u64>, spent: i64| {
             budget.and_then(|most| i64::try_from(most).ok()).map_or(i64::MAX, |most| most - spent)
@@ -83,7 +85,7 @@ impl<'a> Question<'a> {
         });
         let longest = partitions.iter().map(|freedom| freedom.rf).max().unwrap_or(0);
         Problem {
-            yardstick,
+            objective,
             partitions,
             topics: [0]
                 .into_iter()
@@ -94,7 +96,7 @@ impl<'a> Question<'a> {
             receives: self.scope.receives.clone(),
             leads: self.scope.leads.clone(),
             least_crowding: (0..=longest)
-                .map(|rf| yardstick.racks.least_crowding(rf.into()))
+                .map(|rf| objective.racks.least_crowding(rf.into()))
                 .collect(),
             disk_limits: cluster.brokers.iter().enumerate().map(disk_limit).collect(),
             dictated_moves,

@@ -5,10 +5,12 @@ use itertools::Itertools;
 
 use super::Unmet;
 use crate::{
-    cluster::{Broker, BrokerState, Cluster, Partition},
-    request::Request,
-    units::Bytes,
-    words,
+    model::{
+        cluster::{Broker, BrokerState, Cluster, Partition},
+        request::Request,
+        units::Bytes,
+    },
+    text,
 };
 
 /// Refuses to guess racks: a wrong guess can put every copy of a partition in one.
@@ -29,7 +31,7 @@ pub fn refuse_unknown_racks(cluster: &Cluster, request: &Request) -> Result<()> 
         .map(|(broker, rack)| format!("{}={rack}", broker.id))
         .join(",");
     let (names, way_out) = (
-        words::list(bare.iter().map(|broker| broker.id)),
+        text::list(bare.iter().map(|broker| broker.id)),
         format!("--racks {example}, or pass --ignore-racks to plan without them"),
     );
     ensure!(
@@ -127,7 +129,7 @@ pub fn check_request(
     );
     let selected = cluster.topics.iter().filter(|topic| request.selects(&topic.name)).collect_vec();
     if selected.is_empty() && !cluster.topics.is_empty() {
-        let names = words::list(cluster.topics.iter().map(|topic| &topic.name));
+        let names = text::list(cluster.topics.iter().map(|topic| &topic.name));
         warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
     }
     let Some(rf) = request.replication_factor else { return Ok(()) };
@@ -156,7 +158,7 @@ pub fn check_request(
         too_low.is_empty(),
         "--replication-factor {rf} is below min.insync.replicas for {}, so acks=all writes would fail or be \
          less safe than the setting says. Lower that setting first, or leave these out with --exclude-topics",
-        words::list(too_low)
+        text::list(too_low)
     );
     let unknown = lowered
         .iter()
@@ -164,7 +166,7 @@ pub fn check_request(
         .map(|topic| &topic.name)
         .collect_vec();
     if !unknown.is_empty() {
-        warnings.push(format!("min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.", words::list(unknown)));
+        warnings.push(format!("min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.", text::list(unknown)));
     }
     Ok(())
 }
@@ -176,8 +178,8 @@ pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
         notices.push("No broker has a rack, so the plan treats them all as one.".to_owned());
     }
     for (goal, is_known, needs) in [
-        (crate::goals::Goal::Disk, cluster.has_sizes(), "partition sizes"),
-        (crate::goals::Goal::Traffic, cluster.has_write_rates(), "write rates"),
+        (crate::objective::Goal::Disk, cluster.has_sizes(), "partition sizes"),
+        (crate::objective::Goal::Traffic, cluster.has_write_rates(), "write rates"),
     ] {
         if request.goals.contains(&goal) && !is_known {
             notices.push(format!(
@@ -192,14 +194,14 @@ pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
     if !unseen.is_empty() {
         notices.push(format!(
             "This drain covers the {} in the input. Any other topic keeps its replicas on broker {}.",
-            words::count(cluster.topics.len(), "topic"),
-            words::list(unseen)
+            text::count(cluster.topics.len(), "topic"),
+            text::list(unseen)
         ));
     }
     let named = |test: &dyn Fn(&Partition) -> bool| {
         let found = cluster.partitions.iter().positions(test).collect_vec();
         (!found.is_empty())
-            .then(|| words::list(found.iter().map(|&index| cluster.partition_name(index))))
+            .then(|| text::list(found.iter().map(|&index| cluster.partition_name(index))))
     };
     notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
         format!(
@@ -252,7 +254,7 @@ pub fn explain(
     match impossible {
         Impossible::OverBudget(needed) => {
             let replicas =
-                words::count((needed.replicas + dictated.replicas) as usize, "new replica");
+                text::count((needed.replicas + dictated.replicas) as usize, "new replica");
             let bytes = cluster
                 .has_sizes()
                 .then(|| format!(" ({})", Bytes((needed.bytes + dictated.bytes) as u64)));
@@ -274,7 +276,7 @@ pub fn explain(
                 "no plan was found that keeps every disk under {}; the closest overfills {}. Add a broker, free some \
                  space, or raise --max-disk-fill",
                 request.fill_limit(),
-                words::list(over)
+                text::list(over)
             )
         }
         Impossible::Demotion => anyhow::anyhow!(

@@ -6,10 +6,12 @@ use itertools::Itertools;
 
 use super::{Reason, Unmet};
 use crate::{
-    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    model::{
+        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+        request::Request,
+    },
     optimise::problem::{Broker, Freedom, List},
-    request::Request,
-    words,
+    text,
 };
 
 /// Why a partition stays exactly as it is.
@@ -158,8 +160,8 @@ impl Scope {
             } else if pin != Pin::Moving {
                 warnings.push(format!(
                     "{} will stay put: {}. {}",
-                    words::count(indices.len(), "partition"),
-                    words::list(names),
+                    text::count(indices.len(), "partition"),
+                    text::list(names),
                     pin.cause(cluster)
                 ));
             }

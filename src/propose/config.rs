@@ -17,11 +17,11 @@ use super::{
     triggers::Triggers,
     webhook::{self, Webhook},
 };
-use crate::cluster::BrokerId;
+use crate::model::cluster::BrokerId;
 
 const VERSION: i64 = 1;
 const KEEP: usize = 20;
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 /// Its paths are absolute.
 pub struct Config {
@@ -118,8 +118,8 @@ impl Config {
 /// Reads a small file as UTF-8, or as its byte order mark says.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-    ensure!(read.context("cannot read it")? as u64 <= MOST_BYTES, "it is larger than 1 MiB");
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    ensure!(read.context("cannot read it")? as u64 <= MAX_BYTES, "it is larger than 1 MiB");
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "it is not UTF-8 text");
     Ok(text.into_owned())

@@ -16,10 +16,9 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
-    cluster::Cluster,
+    model::cluster::Cluster,
     plan::Control,
-    render,
-    report::{self, Change, Planned, Subject, Unmet, say},
+    report::{self, Change, Planned, Subject, Unmet, render, say},
     rollout::{self, State, Status},
     source,
 };

@@ -7,7 +7,10 @@ use clap::{CommandFactory, Parser};
 use itertools::Itertools;
 use toml::{Table, Value};
 
-use crate::{report, request::Request, rollout, units::Fraction};
+use crate::{
+    model::{request::Request, units::Fraction},
+    report, rollout,
+};
 
 /// So that one new topic does not cause a proposal.
 const TOLERANCE: Fraction = Fraction(0.05);

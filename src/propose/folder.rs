@@ -21,7 +21,12 @@ use super::{
     files,
     outcome::{Closed, Ending, Pending},
 };
-use crate::{bundle, cluster::Cluster, rollout::Status, units::Bytes, words::printable};
+use crate::{
+    bundle,
+    model::{cluster::Cluster, units::Bytes},
+    rollout::Status,
+    text::printable,
+};
 
 const VERSION: u64 = 1;
 

@@ -12,7 +12,10 @@ use itertools::Itertools;
 use tiny_http::{Header, Request, Response, Server};
 
 use super::outcome::{Outcome, Verdict};
-use crate::{audit::Audit, goals::Goal, render::one_line};
+use crate::{
+    objective::Goal,
+    report::{render::one_line, stats::Audit},
+};
 
 /// The audit and the outcome are `None` if the round did not get that far.
 #[derive(Default)]

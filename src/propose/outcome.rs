@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::units::Bytes;
+use crate::model::units::Bytes;
 
 /// Raised when a field is removed or changes its meaning.
 pub const VERSION: u32 = 1;

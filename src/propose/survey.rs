@@ -7,13 +7,12 @@ use itertools::Itertools;
 
 use super::{config::Config, triggers::Reading};
 use crate::{
-    audit::Audit,
-    cluster::{Broker, BrokerId, Cluster, Replicas},
+    model::cluster::{Broker, BrokerId, Cluster, Replicas},
     plan,
-    report::say,
+    report::{say, stats::Audit},
     rollout::{Overrides, Status},
     source::Source,
-    words,
+    text,
 };
 
 pub struct Survey {
@@ -106,6 +105,6 @@ fn down_brokers(down: &[BrokerId]) -> Option<String> {
 
 fn moving(cluster: &Cluster) -> Option<String> {
     let moving = cluster.partitions.iter().positions(|partition| partition.moving.is_some());
-    let names = words::list(moving.map(|index| cluster.partition_name(index)));
+    let names = text::list(moving.map(|index| cluster.partition_name(index)));
     (!names.is_empty()).then(|| format!("Partitions are moving: {names}."))
 }

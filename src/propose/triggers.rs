@@ -3,12 +3,13 @@
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{
-    audit::Audit,
-    cluster::{BrokerId, Cluster, Replicas},
-    goals::Goal,
-    report::say,
-    request::Request,
-    units::Fraction,
+    model::{
+        cluster::{BrokerId, Cluster, Replicas},
+        request::Request,
+        units::Fraction,
+    },
+    objective::Goal,
+    report::{say, stats::Audit},
 };
 
 /// Sizes drift, so a fresh plan is nearly always a little better than the one that is waiting. To

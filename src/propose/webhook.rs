@@ -12,15 +12,15 @@ use ureq::{
 };
 
 use super::config::read_text;
-use crate::words::printable;
+use crate::text::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRIES: u32 = 2;
-const MOST_RETRIES: u32 = 10;
+const MAX_RETRIES: u32 = 10;
 const LONGEST_PAUSE_SECONDS: u64 = 30;
 /// Chat services cut or refuse long messages.
-const MOST_CHARACTERS: usize = 3000;
+const MAX_CHARACTERS: usize = 3000;
 
 /// The config has no key for the URL itself, since a config gets committed.
 #[derive(Deserialize)]
@@ -65,7 +65,7 @@ impl Webhook {
         let timeout = timeout.ok().filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT);
         let timeout = timeout.context("`timeout` must be a duration such as 10s, at most 10m")?;
         let retries = settings.retries.unwrap_or(RETRIES);
-        ensure!(retries <= MOST_RETRIES, "`retries` must be at most {MOST_RETRIES}");
+        ensure!(retries <= MAX_RETRIES, "`retries` must be at most {MAX_RETRIES}");
         Ok(Self { url, url_file, timeout, retries })
     }
 
@@ -134,7 +134,7 @@ fn describe(error: &ureq::Error) -> String {
 /// Slack reads `<…>` as a link or a mention, and `*`, `_` and `~` as styles unless told not to.
 fn payload(text: &str) -> String {
     let text = printable(text);
-    let mut shown: String = text.chars().take(MOST_CHARACTERS).collect();
+    let mut shown: String = text.chars().take(MAX_CHARACTERS).collect();
     if shown.len() < text.len() {
         shown += "… The rest is in its report.";
     }

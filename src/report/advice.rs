@@ -10,10 +10,10 @@ use super::{
     say::{self, count, verb},
 };
 use crate::{
-    audit::{self, Partitions, Places},
-    cluster::Replicas,
-    goals::best_spread,
-    words,
+    model::cluster::Replicas,
+    objective::best_spread,
+    report::stats::{self, Partitions, Places},
+    text,
 };
 
 pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
@@ -55,7 +55,7 @@ fn fragile(
     for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
         let kind = Durability {
             rf: list.len(),
-            min_isr: audit::min_isr(cluster, partition, subject.settings.assume_min_isr),
+            min_isr: stats::min_isr(cluster, partition, subject.settings.assume_min_isr),
             assumed: cluster.topic_of(partition).min_isr.is_none(),
         };
         kinds.entry(kind).or_default().add(cluster, index);
@@ -122,7 +122,7 @@ fn uneven(names: &[&str], sizes: &[usize], place: &str) -> Option<Finding> {
         Kind::UnevenRacks.saying(format!(
             "The {place}s differ in size, so load cannot be even over both {place}s and brokers. \
              To make them equal, add {}.",
-            words::list(additions)
+            text::list(additions)
         ))
     })
 }

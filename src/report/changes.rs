@@ -6,14 +6,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    audit::{Partitions, Places},
-    cluster::{BrokerId, Cluster, Replicas},
+    model::{
+        cluster::{BrokerId, Cluster, Replicas},
+        units::Bytes,
+    },
     plan::{self, Reason},
-    units::Bytes,
+    report::stats::{Partitions, Places},
 };
 
 /// Keeps a report small at any size. `--format diff` prints every change.
-const MOST_LISTED: usize = 2000;
+const MAX_LISTED: usize = 2000;
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Changes {
@@ -142,7 +144,7 @@ impl Changes {
         Self {
             cross_rack_bytes: cross_rack_bytes.map(Bytes),
             reasons: by_reason.into_iter().map(for_reason).collect(),
-            listed: Change::all(cluster, after, reasons).take(MOST_LISTED).collect(),
+            listed: Change::all(cluster, after, reasons).take(MAX_LISTED).collect(),
             ..changes
         }
     }

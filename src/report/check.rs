@@ -7,7 +7,7 @@ use super::{
     ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
 };
 use crate::{
-    audit::{Audit, Places, Shapes},
+    report::stats::{Audit, Places, Shapes},
     rollout,
 };
 

@@ -12,14 +12,13 @@ use super::{
     say::{self, count, number},
 };
 use crate::{
-    audit::Audit,
-    cluster::Replicas,
+    model::{cluster::Replicas, units::BytesPerSec},
+    report::stats::Audit,
     rollout::{self, NoSafeOrder, Rollout},
-    units::BytesPerSec,
 };
 
 /// A KRaft controller starts this many changes of one request and fails the rest.
-const MOST_CHANGES_IN_A_REQUEST: u64 = 10_000;
+const MAX_CHANGES_IN_A_REQUEST: u64 = 10_000;
 
 /// What `rackplan compare` found.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -123,7 +122,7 @@ impl CompareReport {
         if !stranded.is_empty() {
             findings.push(Kind::Offline.saying(format!(
                 "No live copy exists to copy from, so these moves would never end: {}.",
-                crate::words::list(stranded.iter().map(|&index| cluster.partition_name(index)))
+                crate::text::list(stranded.iter().map(|&index| cluster.partition_name(index)))
             )));
         }
         findings.extend(self.overfull(subject, &audit, peak.as_deref()));
@@ -137,10 +136,10 @@ impl CompareReport {
         };
         let mut warnings = advice.warnings;
         warnings.extend(advice.deadline.map(|deadline| deadline.verdict));
-        if changes.total.partitions > MOST_CHANGES_IN_A_REQUEST {
+        if changes.total.partitions > MAX_CHANGES_IN_A_REQUEST {
             warnings.push(format!(
                 "Kafka starts only {} changes of one request and fails the rest: split the file.",
-                number(MOST_CHANGES_IN_A_REQUEST)
+                number(MAX_CHANGES_IN_A_REQUEST)
             ));
         }
         self.plans.push(Compared {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Changes, Subject};
-use crate::{audit::Audit, units::Bytes};
+use crate::{model::units::Bytes, report::stats::Audit};
 
 const BYTES_PER_GB: f64 = 1e9;
 const SECONDS_PER_DAY: f64 = 86_400.0;

@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use super::{Subject, say};
 use crate::{
-    audit::{self, Audit},
-    cluster::{BrokerId, Cluster, Replicas},
-    units::{Bytes, Fraction},
-    words,
+    model::{
+        cluster::{BrokerId, Cluster, Replicas},
+        units::{Bytes, Fraction},
+    },
+    report::stats::{self, Audit},
+    text,
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -39,7 +41,7 @@ impl DiskCheck {
         let peaks = peaks.map(|(broker, &bytes)| Peak {
             broker: broker.id,
             bytes: Bytes(bytes),
-            fill: audit::disk_fill(broker, bytes),
+            fill: stats::disk_fill(broker, bytes),
         });
         let mut check = Self {
             checked: false,
@@ -105,12 +107,12 @@ pub fn peak_in_one_go(cluster: &Cluster, after: &[Replicas]) -> Option<Vec<u64>>
 /// The brokers that `bytes` puts above the fill limit and above `floor`, each with its fill.
 pub fn over_limit(subject: Subject, bytes: &[u64], floor: Option<&[u64]>) -> Option<String> {
     let over = subject.cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
-        let fill = audit::disk_fill(broker, bytes[at])?;
+        let fill = stats::disk_fill(broker, bytes[at])?;
         let above = fill > subject.request.fill_limit();
         let raised = floor.is_none_or(|floor| bytes[at] > floor[at]);
         (above && raised).then(|| format!("{} ({fill})", broker.id))
     });
     let over = over.collect_vec();
     let noun = say::verb(over.len() as u64, "broker", "brokers");
-    (!over.is_empty()).then(|| format!("{noun} {}", words::list(over)))
+    (!over.is_empty()).then(|| format!("{noun} {}", text::list(over)))
 }

@@ -8,9 +8,11 @@ use serde::Serialize;
 
 use super::{Subject, say};
 use crate::{
-    cluster::{BrokerId, Cluster},
-    units::{Bytes, Fraction},
-    words,
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::{Bytes, Fraction},
+    },
+    text,
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -75,7 +77,7 @@ impl ClusterFacts {
 pub fn warnings(Subject { cluster, settings, .. }: Subject) -> Vec<String> {
     let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
     let tiered = (!tiered.is_empty()).then(|| {
-        format!("Only the local bytes of tiered topics count and move: {}.", words::list(tiered))
+        format!("Only the local bytes of tiered topics count and move: {}.", text::list(tiered))
     });
     let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some()).then(|| {
         "Monthly costs rest on a short sample of writes, which may not be typical.".into()

@@ -8,10 +8,10 @@ use super::{
     say::{self, amount, capital, count, number, verb},
 };
 use crate::{
-    audit::{self, Audit, Balance, Loss, Partitions, Places},
-    cluster::{Broker, Cluster, Partition},
-    goals::Goal,
-    words,
+    model::cluster::{Broker, Cluster, Partition},
+    objective::Goal,
+    report::stats::{self, Audit, Balance, Loss, Partitions, Places},
+    text,
 };
 
 /// The most urgent first.
@@ -101,7 +101,7 @@ pub fn in_flux(cluster: &Cluster) -> impl Iterator<Item = String> {
 
 fn labels(cluster: &Cluster, places: &Places) -> Vec<Finding> {
     let quoted = |groups: Vec<Vec<&str>>| {
-        let group = |labels: &Vec<&str>| words::list(labels.iter().map(|l| format!("\"{l}\"")));
+        let group = |labels: &Vec<&str>| text::list(labels.iter().map(|l| format!("\"{l}\"")));
         (!groups.is_empty()).then(|| groups.iter().take(3).map(group).join("; "))
     };
     let unlabelled = |broker: &Broker| broker.rack.is_none() && broker.state.is_up();
@@ -112,13 +112,13 @@ fn labels(cluster: &Cluster, places: &Places) -> Vec<Finding> {
              supply it with --racks."
         ))
     });
-    let alike = quoted(audit::alike_labels(&places.racks)).map(|labels| {
+    let alike = quoted(stats::alike_labels(&places.racks)).map(|labels| {
         Kind::AlikeLabels.saying(format!(
             "Some labels differ only in case or spacing, and count as different racks: {labels}."
         ))
     });
     let zoned = cluster.brokers.iter().any(|broker| broker.zone.is_some());
-    let composite = quoted(audit::composite_labels(&places.racks)).filter(|_| !zoned);
+    let composite = quoted(stats::composite_labels(&places.racks)).filter(|_| !zoned);
     let composite = composite.map(|labels| {
         Kind::CompositeLabels.saying(format!(
             "Some labels seem to share a zone, but Kafka treats them as unrelated racks and may \
@@ -160,7 +160,7 @@ fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
             true => String::new(),
             false => format!(
                 " Some writes also stop without {}.",
-                words::list(others.iter().map(|name| say::place(place, name)))
+                text::list(others.iter().map(|name| say::place(place, name)))
             ),
         };
         let effects = offline.into_iter().chain(below).join(" and ");

@@ -12,8 +12,10 @@ mod finding;
 mod plan;
 mod proof;
 mod rejection;
+pub mod render;
 mod risks;
 pub mod say;
+pub mod stats;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,7 +30,10 @@ pub use finding::Finding;
 pub use plan::{Budget, PlanReport, Planned, Unmet};
 pub use rejection::accept;
 
-use crate::{cluster::Cluster, request::Request, rollout};
+use crate::{
+    model::{cluster::Cluster, request::Request},
+    rollout,
+};
 
 /// Raised when a field is removed or changes its meaning; adding one does not raise it.
 const VERSION: u32 = 1;

@@ -12,14 +12,14 @@ use super::{
     proof::GoalProof, risks, say::number,
 };
 use crate::{
-    audit::Audit,
+    model::request::Request,
     parallel::both,
     plan::{self, Control, FrontierPoint, Plan, ReorderOnly},
-    request::Request,
+    report::stats::Audit,
     rollout::{self, Advice, Batch, Rollout},
 };
 
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
 /// A verified plan with its batches and its report: all that a bundle needs.
 pub struct Planned {
@@ -166,7 +166,7 @@ impl PlanReport {
             count: unmet.partitions.len() as u64,
             partitions: first(&unmet.partitions),
         };
-        let proof = |&outcome| GoalProof::new(outcome, &plan.yardstick, request);
+        let proof = |&outcome| GoalProof::new(outcome, &plan.objective, request);
         Self {
             version: VERSION,
             fingerprint,
@@ -222,5 +222,5 @@ impl LeadersOnly {
 }
 
 fn first<T: Clone>(items: &[T]) -> Vec<T> {
-    items[..items.len().min(MOST_LISTED)].to_vec()
+    items[..items.len().min(MAX_LISTED)].to_vec()
 }

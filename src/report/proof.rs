@@ -5,10 +5,12 @@ use serde::Serialize;
 
 use super::say::count;
 use crate::{
-    goals::{Goal, Yardstick},
+    model::{
+        request::Request,
+        units::{Bytes, BytesPerSec},
+    },
+    objective::{Goal, Objective},
     plan::GoalOutcome,
-    request::Request,
-    units::{Bytes, BytesPerSec},
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -20,9 +22,9 @@ pub struct GoalProof {
 }
 
 impl GoalProof {
-    pub fn new(outcome: GoalOutcome, yardstick: &Yardstick, request: &Request) -> Self {
+    pub fn new(outcome: GoalOutcome, objective: &Objective, request: &Request) -> Self {
         let GoalOutcome { name, value, bound, proven, .. } = outcome;
-        let standing = if value > bound && value <= yardstick.tie(name, bound) {
+        let standing = if value > bound && value <= objective.tie(name, bound) {
             "within 3% of the least, which is a tie".into()
         } else if proven {
             "optimal".into()
@@ -31,18 +33,18 @@ impl GoalProof {
         } else {
             format!(
                 "at most {} from the best",
-                gap(name, value.abs_diff(bound), yardstick, request)
+                gap(name, value.abs_diff(bound), objective, request)
             )
         };
         Self { outcome, standing }
     }
 }
 
-fn gap(goal: Goal, gap: u64, yardstick: &Yardstick, request: &Request) -> String {
+fn gap(goal: Goal, gap: u64, objective: &Objective, request: &Request) -> String {
     // A shift between equal brokers lowers a plain sum of squares by at least 2.
-    let plain = yardstick.steepness.iter().all(|&steepness| steepness == 1)
+    let plain = objective.steepness.iter().all(|&steepness| steepness == 1)
         && (goal == Goal::Topics || request.tolerance.is_none_or(|t| t.0 == 0.0));
-    let zone_pair = yardstick.racks.zone_pair_cost as u64;
+    let zone_pair = objective.racks.zone_pair_cost as u64;
     match goal {
         Goal::Racks if zone_pair > 0 && gap >= zone_pair => {
             count(gap.div_ceil(zone_pair), "same-zone pair")
@@ -52,10 +54,10 @@ fn gap(goal: Goal, gap: u64, yardstick: &Yardstick, request: &Request) -> String
             count(if plain { gap.div_ceil(2) } else { gap }, "shift")
         }
         Goal::Disk => Bytes(gap).to_string(),
-        Goal::Moves if yardstick.sizes.is_some() => Bytes(gap).to_string(),
+        Goal::Moves if objective.sizes.is_some() => Bytes(gap).to_string(),
         Goal::Moves => count(gap, "new replica"),
         Goal::Traffic => BytesPerSec(gap).to_string(),
-        Goal::Links if yardstick.rates.is_some() => BytesPerSec(gap).to_string(),
+        Goal::Links if objective.rates.is_some() => BytesPerSec(gap).to_string(),
         Goal::Links => count(gap, "link"),
         Goal::Elections => count(gap, "leader change"),
     }
@@ -64,15 +66,15 @@ fn gap(goal: Goal, gap: u64, yardstick: &Yardstick, request: &Request) -> String
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::{Broker, BrokerId, Cluster};
+    use crate::model::cluster::{Broker, BrokerId, Cluster};
 
     fn standing(name: Goal, value: i64, bound: i64, sized: bool) -> String {
         let cluster = Cluster { brokers: vec![Broker::new(BrokerId(1))], ..Cluster::default() };
         let request = Request::default();
-        let mut yardstick = Yardstick::new(&cluster, &request, std::iter::empty());
-        yardstick.sizes = sized.then(Vec::new);
+        let mut objective = Objective::new(&cluster, &request, std::iter::empty());
+        objective.sizes = sized.then(Vec::new);
         let outcome = GoalOutcome { name, before: 0, value, bound, proven: value == bound };
-        GoalProof::new(outcome, &yardstick, &request).standing
+        GoalProof::new(outcome, &objective, &request).standing
     }
 
     #[test]

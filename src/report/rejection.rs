@@ -4,8 +4,10 @@ use anyhow::{Result, bail, ensure};
 
 use super::say::count;
 use crate::{
-    cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},
-    request::MOST_REPLICAS,
+    model::{
+        cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},
+        request::MAX_REPLICAS,
+    },
     source::PlanEntry,
 };
 
@@ -47,8 +49,8 @@ fn replica_list(cluster: &Cluster, entry: &PlanEntry) -> (Replicas, Vec<String>)
     let (mut replicas, mut faults) = (Replicas::new(), Vec::new());
     if entry.replicas.is_empty() {
         faults.push("the replica list is empty".into());
-    } else if entry.replicas.len() > MOST_REPLICAS {
-        return (replicas, vec![format!("rackplan reads at most {MOST_REPLICAS} replicas")]);
+    } else if entry.replicas.len() > MAX_REPLICAS {
+        return (replicas, vec![format!("rackplan reads at most {MAX_REPLICAS} replicas")]);
     }
     for (place, &id) in entry.replicas.iter().enumerate() {
         let broker = u32::try_from(id).ok().and_then(|id| cluster.broker(BrokerId(id)));

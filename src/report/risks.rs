@@ -8,14 +8,14 @@ use super::{
     say::{self, count, number, verb},
 };
 use crate::{
-    audit::{Audit, Loss},
-    goals::Goal,
-    words,
+    objective::Goal,
+    report::stats::{Audit, Loss},
+    text,
 };
 
 /// Twice next to nothing is still next to nothing.
-const LEAST_BYTES_GAP: f64 = (1u64 << 30) as f64;
-const LEAST_RATE_GAP: f64 = 1e6;
+const MIN_BYTES_GAP: f64 = (1u64 << 30) as f64;
+const MIN_RATE_GAP: f64 = 1e6;
 
 pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) -> Vec<Finding> {
     let narrower = &changes.lost_coverage;
@@ -64,7 +64,7 @@ fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Finding> {
     );
     if worse.len() > 1 {
         let others = worse.iter().map(|pair| &pair.1.name).filter(|&name| *name != is.name);
-        message += &format!(" It gets worse too for {}.", words::list(others));
+        message += &format!(" It gets worse too for {}.", text::list(others));
     }
     Some(Kind::RackLoss.saying(message))
 }
@@ -74,8 +74,8 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
     let measures = [
         (Goal::Leaders, "leaders", 1.0),
         (Goal::Replicas, "replicas", 1.0),
-        (Goal::Disk, "disk use", LEAST_BYTES_GAP),
-        (Goal::Traffic, "leader traffic", LEAST_RATE_GAP),
+        (Goal::Disk, "disk use", MIN_BYTES_GAP),
+        (Goal::Traffic, "leader traffic", MIN_RATE_GAP),
     ];
     let overload = |(goal, what, least_gap): (Goal, &str, f64)| {
         let loads = |audit: &Audit| {
@@ -98,7 +98,7 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
             format!(
                 "{} {} {} with over twice the mean {what}.",
                 verb(n, "Broker", "Brokers"),
-                words::list(over),
+                text::list(over),
                 if raised { verb(n, "ends up", "end up") } else { verb(n, "stays", "stay") },
             )
         })

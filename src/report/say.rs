@@ -4,11 +4,13 @@ use itertools::Itertools;
 
 pub use crate::rollout::span as duration;
 use crate::{
-    audit::Partitions,
-    cluster::BrokerId,
-    goals::Goal,
-    units::{Bytes, BytesPerSec, Fraction},
-    words,
+    model::{
+        cluster::BrokerId,
+        units::{Bytes, BytesPerSec, Fraction},
+    },
+    objective::Goal,
+    report::stats::Partitions,
+    text,
 };
 
 /// `12,345`.
@@ -30,7 +32,7 @@ pub fn verb(n: u64, one: &'static str, many: &'static str) -> &'static str {
 
 /// `broker 3`, `brokers 3, 4`.
 pub fn brokers(ids: &[BrokerId]) -> String {
-    format!("{} {}", verb(ids.len() as u64, "broker", "brokers"), words::list(ids))
+    format!("{} {}", verb(ids.len() as u64, "broker", "brokers"), text::list(ids))
 }
 
 /// `rack az-1`, or just `rack-a` when the label says what it is.

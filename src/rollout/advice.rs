@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{cluster::BrokerId, units::BytesPerSec};
+use crate::model::{cluster::BrokerId, units::BytesPerSec};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Advice {

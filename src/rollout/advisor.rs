@@ -5,14 +5,17 @@ use std::{collections::BTreeMap, fmt::Write};
 use super::{
     Settings,
     advice::{Advice, Bottleneck, Command, Deadline, Direction},
-    batches::MOST_PARTITIONS,
+    batches::MAX_PARTITIONS,
     files,
     load::{self, Load, SECONDS_BETWEEN_BATCHES},
 };
-use crate::{cluster::Cluster, units::BytesPerSec, words};
+use crate::{
+    model::{cluster::Cluster, units::BytesPerSec},
+    text,
+};
 
 /// Kafka's own advice for the least throttle that it keeps accurately.
-const LEAST_ADVISED: u64 = 1_000_000;
+const MIN_ADVISED: u64 = 1_000_000;
 /// The share of a broker's bandwidth that may be in use.
 const USABLE_SHARE: f64 = 0.8;
 /// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
@@ -98,7 +101,7 @@ impl Advisor<'_> {
             Some(needed) => (needed.max(floor) as f64 * MARGIN) as u64,
             None => (ceiling / 2).max(floor.saturating_mul(2)),
         };
-        round_up(wanted).min(ceiling).max(LEAST_ADVISED)
+        round_up(wanted).min(ceiling).max(MIN_ADVISED)
     }
 
     /// The least throttle that finishes within `seconds`.
@@ -300,7 +303,7 @@ impl Advisor<'_> {
             }
         }
         if self.elections > 0 {
-            let purpose = if self.elections > MOST_PARTITIONS {
+            let purpose = if self.elections > MAX_PARTITIONS {
                 "Last, elect the leaders. Kafka refuses over 10,000 at once, so pass each batch file first"
             } else {
                 "Last, elect the leaders"
@@ -333,7 +336,7 @@ fn round_up(rate: u64) -> u64 {
 }
 
 pub fn count_batches(batches: usize) -> String {
-    if batches == 1 { words::count(1, "batch") } else { format!("{batches} batches") }
+    if batches == 1 { text::count(1, "batch") } else { format!("{batches} batches") }
 }
 
 /// A duration in its two largest units, such as `2 h 5 min`.

@@ -20,16 +20,16 @@ use super::{
     disks::Disks,
     steps::{Step, Stepper, Urgency, without},
 };
-use crate::{
+use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Partition, Replicas},
     request::Request,
     units::Bytes,
 };
 
 /// Kafka's controller takes no more changes in one request.
-pub const MOST_PARTITIONS: usize = 10_000;
+pub const MAX_PARTITIONS: usize = 10_000;
 /// A topic's list of throttled replicas is one config value, and Kafka's protocol caps those.
-const MOST_LIST_BYTES: usize = 32_767;
+const MAX_LIST_BYTES: usize = 32_767;
 /// How far past copies that do not fit a queue is searched, as long as the batch gets something.
 const LOOKAHEAD: usize = 32;
 /// The shuffled attempts together place at most this many copies and number at most 500.
@@ -156,7 +156,7 @@ impl<'a> Packer<'a> {
                 reorders.push(change.clone());
             }
         }
-        let mut batches = drops.chunks(MOST_PARTITIONS).map(<[Step]>::to_vec).collect_vec();
+        let mut batches = drops.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec).collect_vec();
         while self.queues.iter().any(|queue| !queue.is_empty()) {
             let changes = self.choose();
             if changes.is_empty() {
@@ -164,7 +164,7 @@ impl<'a> Packer<'a> {
             }
             batches.push(self.complete(changes));
         }
-        batches.extend(reorders.chunks(MOST_PARTITIONS).map(<[Step]>::to_vec));
+        batches.extend(reorders.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec));
         Ok(Schedule { batches, peak_bytes: self.disks.peak })
     }
 
@@ -206,7 +206,7 @@ impl<'a> Packer<'a> {
             least_urgent: Urgency::Balance,
             roomy_only: false,
             lookahead: LOOKAHEAD,
-            partitions: MOST_PARTITIONS,
+            partitions: MAX_PARTITIONS,
         };
         let thorough = Intake { lookahead: usize::MAX, ..any };
         let harmless = Intake { roomy_only: true, ..any };
@@ -267,7 +267,7 @@ impl<'a> Packer<'a> {
         }
         let listed = batch.list_bytes.entry(waiting.topic).or_default();
         let more = waiting.list_bytes as usize;
-        if *listed + more > MOST_LIST_BYTES {
+        if *listed + more > MAX_LIST_BYTES {
             return false;
         }
         *listed += more;

@@ -1,7 +1,7 @@
 //! What each broker's disk holds as batches come and go.
 
 use super::steps::Step;
-use crate::cluster::{BrokerId, BrokerPositions, Cluster};
+use crate::model::cluster::{BrokerId, BrokerPositions, Cluster};
 
 /// Kafka keeps an old replica until its move ends, so space is taken when a batch starts and
 /// given back only when it is over.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{BrokerId, Cluster};
+use crate::model::cluster::{BrokerId, Cluster};
 
 pub const REASSIGNMENT: &str = "reassignment.json";
 pub const ROLLBACK: &str = "rollback.json";

@@ -1,7 +1,7 @@
 //! Small clusters for the rollout's tests.
 
 use super::{Rollout, Settings};
-use crate::{
+use crate::model::{
     cluster::{Broker, BrokerId, Cluster, Partition, Replicas, Topic},
     request::Request,
 };

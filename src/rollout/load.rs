@@ -12,7 +12,7 @@ use super::{
     advice::{Bottleneck, Direction},
     steps::Step,
 };
-use crate::{
+use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster},
     units::BytesPerSec,
 };

@@ -36,10 +36,12 @@ use self::{
     steps::Step,
 };
 use crate::{
-    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
-    request::Request,
-    units::BytesPerSec,
-    words,
+    model::{
+        cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+        request::Request,
+        units::BytesPerSec,
+    },
+    text,
 };
 
 /// A safe order for the changes, and how fast to run it.
@@ -289,7 +291,7 @@ fn unrepaired(
         partition.moving.is_none() && after[index].iter().any(is_behind)
     };
     let names = (0..after.len()).filter(keeps_one).map(|index| cluster.partition_name(index));
-    let names = words::list(names);
+    let names = text::list(names);
     (!names.is_empty()).then(|| {
         format!(
             "The plan keeps replicas that are down or out of sync, in {names}. apply.sh starts no \

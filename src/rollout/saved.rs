@@ -10,7 +10,7 @@ use super::{
     record::{self, Entry, Record},
     steps::{Step, without},
 };
-use crate::cluster::{Broker, BrokerState, Cluster};
+use crate::model::cluster::{Broker, BrokerState, Cluster};
 
 /// A plan, with its partitions as positions in today's cluster.
 pub struct SavedPlan {

@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::units::BytesPerSec;
+use crate::model::units::BytesPerSec;
 
 const RUNNING: &str = "Running the plan";
 
 /// Below this Kafka's throttle is erratic, and at 0 a move never ends.
-const LEAST_RATE: u64 = 1_000;
+const MIN_RATE: u64 = 1_000;
 /// Kafka takes the rate as a signed 64-bit number; no network comes near this.
-const MOST_RATE: u64 = 1_000_000_000_000;
+const MAX_RATE: u64 = 1_000_000_000_000;
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, JsonSchema)]
 #[schemars(rename = "RolloutSettings")]
@@ -42,7 +42,7 @@ impl Settings {
     /// Reads a throttle or a bandwidth.
     pub fn parse_rate(text: &str) -> Result<BytesPerSec, String> {
         let rate: BytesPerSec = text.parse()?;
-        if !(LEAST_RATE..=MOST_RATE).contains(&rate.0) {
+        if !(MIN_RATE..=MAX_RATE).contains(&rate.0) {
             return Err("expected a rate from 1kB/s to 1TB/s; a bare number is bytes".into());
         }
         Ok(rate)

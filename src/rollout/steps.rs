@@ -11,9 +11,11 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use crate::{
-    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
-    goals::RackMap,
-    request::Request,
+    model::{
+        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+        request::Request,
+    },
+    objective::RackMap,
 };
 
 /// A change to one partition's list.

@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::{
     input::{Input, Origin, quoted},
-    limits::{MOST_BROKERS, MOST_PARTITIONS, MOST_TOPICS},
+    limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
     validity::{check_rack, check_topic_name, flaw, normalise},
 };
-use crate::cluster::{BrokerId, BrokerState, LogDir, Partition};
+use crate::model::cluster::{BrokerId, BrokerState, LogDir, Partition};
 
 const MIN_ISR: &str = "min.insync.replicas";
 const TIERED: &str = "remote.storage.enable";
@@ -165,8 +165,8 @@ impl<'a> Facts<'a> {
             Some(&position) => position,
             None => {
                 check_topic_name(name)?;
-                if self.topics.len() == MOST_TOPICS {
-                    return Err(format!("there are more topics than the limit of {MOST_TOPICS}"));
+                if self.topics.len() == MAX_TOPICS {
+                    return Err(format!("there are more topics than the limit of {MAX_TOPICS}"));
                 }
                 let position = self.topics.len() as u32;
                 self.topics.push(TopicFacts { name: name.into(), ..TopicFacts::default() });
@@ -227,8 +227,8 @@ impl<'a> Facts<'a> {
     }
 
     pub fn add_partition(&mut self, mut partition: Partition, origin: Origin) -> Result<(), Cause> {
-        if self.partitions.len() == MOST_PARTITIONS {
-            return Err(format!("there are more partitions than the limit of {MOST_PARTITIONS}"));
+        if self.partitions.len() == MAX_PARTITIONS {
+            return Err(format!("there are more partitions than the limit of {MAX_PARTITIONS}"));
         }
         self.check_partition(&mut partition)?;
         if self.partitions.capacity() == 0 {
@@ -244,7 +244,7 @@ impl<'a> Facts<'a> {
     fn make_room(&mut self) {
         const SHORT_ROW_BYTES: usize = 48;
         let longest = self.inputs.iter().map(|input| input.text.len()).max().unwrap_or(0);
-        let _ = self.partitions.try_reserve((longest / SHORT_ROW_BYTES).min(MOST_PARTITIONS));
+        let _ = self.partitions.try_reserve((longest / SHORT_ROW_BYTES).min(MAX_PARTITIONS));
     }
 
     /// Takes a move that is listed apart from the assignment.
@@ -265,8 +265,8 @@ impl<'a> Facts<'a> {
         if id.0 > i32::MAX as u32 {
             return Err(format!("expected a broker id from 0 to {}, found {id}", i32::MAX));
         }
-        if self.brokers.len() == MOST_BROKERS && !self.brokers.contains_key(&id) {
-            return Err(format!("there are more brokers than the limit of {MOST_BROKERS}"));
+        if self.brokers.len() == MAX_BROKERS && !self.brokers.contains_key(&id) {
+            return Err(format!("there are more brokers than the limit of {MAX_BROKERS}"));
         }
         Ok(self.brokers.entry(id).or_default())
     }

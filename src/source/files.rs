@@ -9,12 +9,12 @@ use super::{
     facts::Facts,
     input::{Input, Origin},
     json::{JsonReader, Outcome},
-    limits::MOST_FOREIGN_LINES,
+    limits::MAX_FOREIGN_LINES,
     scan::{Piece, Scanner},
     text::TextReader,
     transcript::Heading,
 };
-use crate::words::list;
+use crate::text::list;
 
 const EXPECTED: &str = "a snapshot, reassignment JSON, or the output of kafka-topics --describe, \
     kafka-broker-api-versions, kafka-cluster list-endpoints, kafka-log-dirs, kafka-configs, \
@@ -55,9 +55,9 @@ fn read_one<'a>(input: &'a Input<'a>, facts: &mut Facts, file: Origin) -> anyhow
         };
         reader.recognised |= is_kafkas;
         foreign_lines = if is_kafkas { 0 } else { foreign_lines + 1 };
-        if foreign_lines > MOST_FOREIGN_LINES {
+        if foreign_lines > MAX_FOREIGN_LINES {
             let cause = format!(
-                "over the limit of {MOST_FOREIGN_LINES} lines in a row are not Kafka's. Expected \
+                "over the limit of {MAX_FOREIGN_LINES} lines in a row are not Kafka's. Expected \
                  {EXPECTED}"
             );
             return Err(facts.error(origin, cause));

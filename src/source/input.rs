@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::limits::MOST_INPUT_BYTES;
+use super::limits::MAX_INPUT_BYTES;
 
 /// A file's bytes, under the name that messages use.
 pub struct RawInput {
@@ -42,7 +42,7 @@ impl RawInput {
 }
 
 pub fn check_length(name: &str, length: u64, room: u64) -> anyhow::Result<()> {
-    let gib = MOST_INPUT_BYTES >> 30;
+    let gib = MAX_INPUT_BYTES >> 30;
     ensure!(length <= room, "{name}: the input is over the limit of {gib} GiB");
     Ok(())
 }
@@ -79,7 +79,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Another place in the same input. [`MOST_INPUT_BYTES`] keeps offsets within 32 bits.
+    /// Another place in the same input. [`MAX_INPUT_BYTES`] keeps offsets within 32 bits.
     pub fn at(self, offset: usize) -> Self {
         Self { offset: offset as u32, ..self }
     }

@@ -21,13 +21,13 @@ use anyhow::{anyhow, bail, ensure};
 
 use self::{
     input::{Input, RawInput},
-    limits::MOST_INPUT_BYTES,
+    limits::MAX_INPUT_BYTES,
 };
 pub use self::{
     json::snapshot::{schema as snapshot_schema, write as write_snapshot},
     plan_file::{PlanEntry, read_plan},
 };
-use crate::{
+use crate::model::{
     cluster::{BrokerId, Cluster},
     request::ForBroker,
 };
@@ -93,7 +93,7 @@ impl Source {
             !self.files.is_empty(),
             "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
         );
-        let mut room = MOST_INPUT_BYTES;
+        let mut room = MAX_INPUT_BYTES;
         let mut raw = Vec::new();
         for path in &self.files {
             let input = RawInput::read(path, room)?;
@@ -119,7 +119,7 @@ impl Source {
 
 /// Reads one file's content. `name` is what messages call it.
 pub fn read_bytes(name: &str, bytes: &[u8]) -> anyhow::Result<Cluster> {
-    input::check_length(name, bytes.len() as u64, MOST_INPUT_BYTES)?;
+    input::check_length(name, bytes.len() as u64, MAX_INPUT_BYTES)?;
     let inputs = [Input::decode(name, bytes)];
     assemble::assemble(files::read(&inputs)?, &[])
 }

@@ -11,7 +11,7 @@ use serde::{
 use super::{
     input::{Input, RawInput},
     json::stream::rows,
-    limits::{MOST_INPUT_BYTES, MOST_PARTITIONS},
+    limits::{MAX_INPUT_BYTES, MAX_PARTITIONS},
     scan::{Piece, Scanner},
     transcript::Heading,
 };
@@ -41,8 +41,8 @@ fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(d: D) -> Result<Opti
 fn bounded<'de, D: Deserializer<'de>>(d: D) -> Result<Option<Vec<PlanEntry>>, D::Error> {
     let mut entries = Vec::new();
     rows(|entry| {
-        if entries.len() == MOST_PARTITIONS {
-            return Err(format!("there are more partitions than the limit of {MOST_PARTITIONS}"));
+        if entries.len() == MAX_PARTITIONS {
+            return Err(format!("there are more partitions than the limit of {MAX_PARTITIONS}"));
         }
         entries.push(entry);
         Ok(())
@@ -53,7 +53,7 @@ fn bounded<'de, D: Deserializer<'de>>(d: D) -> Result<Option<Vec<PlanEntry>>, D:
 
 /// Reads a reassignment JSON file, or the proposal in the output of `--generate`.
 pub fn read_plan(path: impl AsRef<Path>) -> anyhow::Result<Vec<PlanEntry>> {
-    let RawInput { name, bytes } = RawInput::read(path.as_ref(), MOST_INPUT_BYTES)?;
+    let RawInput { name, bytes } = RawInput::read(path.as_ref(), MAX_INPUT_BYTES)?;
     read_plan_bytes(&name, &bytes)
 }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::de::DeserializeSeed;
 use serde_json::error::Category;
 
-use super::{input::Input, limits::MOST_LINE_BYTES};
+use super::{input::Input, limits::MAX_LINE_BYTES};
 
 pub enum Piece<'a> {
     /// Not empty, trimmed, and free of what terminals and web pages add.
@@ -52,8 +52,8 @@ impl<'a> Scanner<'a> {
             if let Some(prefix) = before_document(line) {
                 line = prefix;
             }
-            if line.len() > MOST_LINE_BYTES {
-                let cause = format!("the line is over the limit of {} MiB", MOST_LINE_BYTES >> 20);
+            if line.len() > MAX_LINE_BYTES {
+                let cause = format!("the line is over the limit of {} MiB", MAX_LINE_BYTES >> 20);
                 return Err(self.input.error(start, cause));
             }
             self.offset += line.len();

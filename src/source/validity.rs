@@ -3,9 +3,9 @@
 use super::{
     facts::Cause,
     input::quoted,
-    limits::{MOST_RACK_BYTES, MOST_REPLICAS},
+    limits::{MAX_RACK_BYTES, MAX_REPLICAS},
 };
-use crate::cluster::{BrokerId, Move, Partition};
+use crate::model::cluster::{BrokerId, Move, Partition};
 
 pub fn check_topic_name(name: &str) -> Result<(), Cause> {
     let legal = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'.' | b'_' | b'-');
@@ -19,8 +19,8 @@ pub fn check_topic_name(name: &str) -> Result<(), Cause> {
 }
 
 pub fn check_rack(rack: &str) -> Result<(), Cause> {
-    if rack.len() > MOST_RACK_BYTES {
-        return Err(format!("rack {} is over the limit of {MOST_RACK_BYTES} bytes", quoted(rack)));
+    if rack.len() > MAX_RACK_BYTES {
+        return Err(format!("rack {} is over the limit of {MAX_RACK_BYTES} bytes", quoted(rack)));
     }
     // Two different labels could have decoded to the same one.
     if rack.contains(char::REPLACEMENT_CHARACTER) {
@@ -51,8 +51,8 @@ pub fn flaw(partition: &Partition) -> Option<String> {
     if replicas.is_empty() {
         return Some("has no replicas".into());
     }
-    if replicas.len() > MOST_REPLICAS {
-        return Some(format!("has more replicas than the limit of {MOST_REPLICAS}"));
+    if replicas.len() > MAX_REPLICAS {
+        return Some(format!("has more replicas than the limit of {MAX_REPLICAS}"));
     }
     if let Some(id) = replicas.iter().find(|id| id.0 > i32::MAX as u32) {
         return Some(format!("names broker {id}, but ids end at {}", i32::MAX));

@@ -9,11 +9,13 @@ mod tests;
 use std::{collections::BTreeSet, fmt};
 
 use crate::{
-    cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
-    goals::Goal,
+    model::{
+        cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
+        request::Request,
+    },
+    objective::Goal,
     parallel::both,
     plan::Plan,
-    request::Request,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,7 +77,7 @@ pub fn verify(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violatio
         return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
     }
     let verifier = Verifier::new(cluster, request);
-    let measure = || (plan.yardstick.score(cluster, &plan.after), verifier.check_totals(plan));
+    let measure = || (plan.objective.score(cluster, &plan.after), verifier.check_totals(plan));
     let ((mut violations, is_forced), (scores, totals)) =
         both(|| verifier.check_lists(plan), measure);
     violations.extend(totals);

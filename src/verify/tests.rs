@@ -2,9 +2,8 @@
 
 use super::{Rule, verify};
 use crate::{
-    cluster::BrokerId,
+    model::{cluster::BrokerId, request::Request},
     plan::{self, Change, Control, Plan, Reason},
-    request::Request,
     source,
 };
 

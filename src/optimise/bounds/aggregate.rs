@@ -11,7 +11,7 @@ use good_lp::{Expression, Variable, variable};
 
 use super::{Cap, counts::leader_limits, zones::Shapes};
 use crate::{
-    goals::Goal,
+    objective::Goal,
     optimise::{
         Candidate, Watch,
         curve::{Curve, Span},
@@ -28,7 +28,7 @@ const NODES: i32 = 200;
 
 /// What the model minimises.
 #[derive(Clone, Copy)]
-pub enum Objective<'a> {
+pub enum Minimise<'a> {
     /// Leaders, replicas or links.
     Goal(Goal),
     /// The copies that the brokers' counts cost, at these prices for a replica on each broker.
@@ -48,10 +48,10 @@ pub fn solve(
     shapes: &Shapes,
     known: &Candidate,
     caps: &[Cap],
-    objective: Objective,
+    objective: Minimise,
     watch: &Watch,
 ) -> Option<Least> {
-    let has_links = problem.yardstick.rates.is_none();
+    let has_links = problem.objective.rates.is_none();
     if (shapes.shapes.len() + 1) * shapes.zones > LARGEST || shapes.zones < 2 {
         return None;
     }
@@ -114,7 +114,7 @@ pub fn solve(
     }
 
     let no_prices = vec![0; problem.brokers()];
-    let prices = if let Objective::Copies(prices) = objective { prices } else { &no_prices };
+    let prices = if let Minimise::Copies(prices) = objective { prices } else { &no_prices };
     let leaders = Totals {
         curves: problem.leader_curves(),
         limits: leader_limits(problem, problem.all()),
@@ -147,7 +147,7 @@ pub fn solve(
             model.require(change.leq((cap - known.standing.scores[capped]) as f64 + leeway(1.0)));
         }
     }
-    let objective = if let Objective::Goal(goal) = objective { change(goal)? } else { copies };
+    let objective = if let Minimise::Goal(goal) = objective { change(goal)? } else { copies };
     let solved = model.minimise(objective, 1.0, NODES, watch);
     let mut zone_totals: Option<Vec<i64>> =
         held.iter().map(|&change| Some(solved.value(change)?.round() as i64)).collect();

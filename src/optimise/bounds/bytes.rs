@@ -56,7 +56,7 @@ pub fn bound(
     }
     let (mut most, mut prices) = best.expect("there was a first try");
     let mean_size =
-        (0..problem.partitions.len()).map(|p| problem.yardstick.copy_cost(p) as f64).sum::<f64>()
+        (0..problem.partitions.len()).map(|p| problem.objective.copy_cost(p) as f64).sum::<f64>()
             / problem.partitions.len() as f64;
     let steps = (WORK / (problem.partitions.len() * problem.brokers())).min(300);
     for step in (0..steps).take_while(|_| !watch.should_stop()) {

@@ -109,7 +109,7 @@ pub fn links(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
                 .min()
                 .unwrap_or(0),
         };
-        links * problem.yardstick.link_cost(partition)
+        links * problem.objective.link_cost(partition)
     };
     lists.iter().enumerate().map(least).sum()
 }
@@ -135,7 +135,7 @@ pub fn elections(problem: &Problem, most: impl Fn(usize) -> i64) -> i64 {
 /// Bytes outside the bands: what a broker must hold above its band, and what a zone, or the whole
 /// cluster, has too much or too little of.
 pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
-    let Some(disk) = &problem.yardstick.disk else { return 0 };
+    let Some(disk) = &problem.objective.disk else { return 0 };
     let mut floors = vec![0; problem.brokers()];
     let mut kept = floors.clone();
     let mut free_by_shape = vec![0; shapes.shapes.len()];
@@ -149,7 +149,7 @@ pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
         } else {
             freedom.must_keep()
         };
-        let stays = |broker: &&u16| problem.yardstick.staying[usize::from(**broker)];
+        let stays = |broker: &&u16| problem.objective.staying[usize::from(**broker)];
         let counted =
             i64::from(freedom.rf) - certain.iter().filter(|broker| !stays(broker)).count() as i64;
         (total, oversize) = (total + counted * size, oversize + counted * (size - tallest).max(0));
@@ -173,7 +173,7 @@ pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
     let reach = |broker: usize| {
         (floors[broker], if may_add && problem.receives[broker] { total } else { kept[broker] })
     };
-    let staying = (0..problem.brokers()).filter(|&broker| problem.yardstick.staying[broker]);
+    let staying = (0..problem.brokers()).filter(|&broker| problem.objective.staying[broker]);
     let brokers = |zone: Option<usize>| {
         let members = staying
             .clone()
@@ -190,13 +190,13 @@ pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
 
 /// The same for leader traffic, which knows no zones.
 pub fn traffic(problem: &Problem) -> i64 {
-    let Some(traffic) = &problem.yardstick.traffic else { return 0 };
+    let Some(traffic) = &problem.objective.traffic else { return 0 };
     let tallest = traffic.bands.iter().map(|band| band.high).max().unwrap_or(0);
     let mut reach: Vec<Span> = vec![(0, 0); problem.brokers()];
     let (mut total, mut oversize, mut open_to_all) = (0, 0, 0);
     for (partition, freedom) in problem.partitions.iter().enumerate() {
         let rate = problem.rate(partition);
-        if freedom.leader_fixed && !problem.yardstick.staying[usize::from(freedom.holders[0])] {
+        if freedom.leader_fixed && !problem.objective.staying[usize::from(freedom.holders[0])] {
             continue;
         }
         (total, oversize) = (total + rate, oversize + (rate - tallest).max(0));
@@ -210,7 +210,7 @@ pub fn traffic(problem: &Problem) -> i64 {
         }
     }
     problem.receivers().for_each(|broker| reach[usize::from(broker)].1 += open_to_all);
-    let staying = (0..problem.brokers()).filter(|&broker| problem.yardstick.staying[broker]);
+    let staying = (0..problem.brokers()).filter(|&broker| problem.objective.staying[broker]);
     let brokers = staying
         .map(|broker| (reach[broker], (traffic.bands[broker].low, traffic.bands[broker].high)));
     outside_bands(brokers, (total, total)).max(oversize)

@@ -23,8 +23,8 @@ use super::{
     problem::{Broker, Problem},
     standing::Standing,
 };
-use crate::goals::{Goal, Scores};
-use aggregate::{Least, Objective};
+use crate::objective::{Goal, Scores};
+use aggregate::{Least, Minimise};
 use zones::Shapes;
 
 /// A goal, and a value that the best plan does not exceed on it.
@@ -45,7 +45,7 @@ impl Relaxed {
         placement.is_optimal().then(|| {
             let mut scores = Standing::of_plan(problem, &placement.lists).0.scores;
             // With sizes the flow still counts copies, so it bounds bytes only if nothing is balanced.
-            if problem.yardstick.sizes.is_some() && goals.contains(&Goal::Replicas) {
+            if problem.objective.sizes.is_some() && goals.contains(&Goal::Replicas) {
                 scores[Goal::Moves] = problem.dictated_moves;
             }
             Self {
@@ -99,7 +99,7 @@ impl<'a> Bounds<'a> {
             above.iter().take_while(|&&goal| known.best_value(goal) <= self.floor[goal]).count();
         let capped = above.iter().take(proven + 1);
         capped
-            .map(|&goal| (goal, self.problem.yardstick.tie(goal, known.best_value(goal))))
+            .map(|&goal| (goal, self.problem.objective.tie(goal, known.best_value(goal))))
             .collect()
     }
 
@@ -175,7 +175,7 @@ impl<'a> Bounds<'a> {
         match goal {
             Goal::Racks | Goal::Replicas | Goal::Moves => {
                 let mut goals = self.pinned(caps);
-                if goal == Goal::Moves && problem.yardstick.sizes.is_some() {
+                if goal == Goal::Moves && problem.objective.sizes.is_some() {
                     goals = self.hard(caps);
                 }
                 goals.push(goal);
@@ -257,7 +257,7 @@ impl<'a> Bounds<'a> {
                 bounds.shapes(caps),
                 known,
                 caps,
-                Objective::Goal(goal),
+                Minimise::Goal(goal),
                 watch,
             )?;
             Some(known.standing.scores[goal] + least.change)
@@ -268,7 +268,7 @@ impl<'a> Bounds<'a> {
                 .filter(|&bound| bound == known.standing.scores[goal] || caps.len() < 2)
                 .or_else(|| aggregate(self)),
             Goal::Replicas | Goal::Links => aggregate(self),
-            Goal::Moves if problem.yardstick.sizes.is_some() => self.bytes(known, caps),
+            Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, caps),
             Goal::Moves => self
                 .fewest_copies(known, caps)
                 .map(|least| known.standing.scores[goal] + least.change),
@@ -294,7 +294,7 @@ impl<'a> Bounds<'a> {
             self.shapes(caps),
             known,
             caps,
-            Objective::Copies(&prices),
+            Minimise::Copies(&prices),
             watch,
         )?;
         let to_known: i64 = (0..prices.len())

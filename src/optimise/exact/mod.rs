@@ -11,7 +11,7 @@ mod model;
 use itertools::Itertools;
 
 use super::{Search, problem::Broker};
-use crate::goals::Goal;
+use crate::objective::Goal;
 pub use model::Part;
 use model::{Model, gcd};
 
@@ -46,7 +46,7 @@ impl Search<'_> {
             }
         };
         let seats: usize = whole.partitions.iter().map(seats).sum();
-        let has_weights = problem.yardstick.sizes.is_some() || problem.yardstick.rates.is_some();
+        let has_weights = problem.objective.sizes.is_some() || problem.objective.rates.is_some();
         let mut random = fastrand::Rng::with_seed(3);
         let mut neighbourhoods = NEIGHBOURHOODS;
         for &goal in problem.goals() {
@@ -94,7 +94,7 @@ impl Search<'_> {
         let caps = self.bounds.caps(known, goal);
         let mut model = Model::new(problem, known, self.bounds.shapes(&caps), part);
         for &higher in above {
-            let room = problem.yardstick.tie(higher, known.best_value(higher))
+            let room = problem.objective.tie(higher, known.best_value(higher))
                 - known.standing.scores[higher];
             let change = model.change_in(higher);
             model.milp.require(
@@ -103,8 +103,8 @@ impl Search<'_> {
         }
         let (objective, unit) = (model.change_in(goal), model.unit(goal));
         let weights = part.partitions.iter().map(|&p| match goal {
-            Goal::Moves => problem.yardstick.copy_cost(p),
-            Goal::Links => problem.yardstick.link_cost(p),
+            Goal::Moves => problem.objective.copy_cost(p),
+            Goal::Links => problem.objective.link_cost(p),
             _ => 1,
         });
         // Every value of the goal is a multiple of this away from the known one.
@@ -126,17 +126,17 @@ impl Search<'_> {
     fn neighbourhood(&self, goal: Goal, open: &[usize], random: &mut fastrand::Rng) -> Part {
         let (problem, known) = (self.problem, &self.best);
         let mut brokers: Vec<Broker> = (0..problem.brokers())
-            .filter(|&b| problem.yardstick.staying[b])
+            .filter(|&b| problem.objective.staying[b])
             .map(|b| b as Broker)
             .collect();
         random.shuffle(&mut brokers);
         let over = |broker: &&Broker| {
-            let (broker, yardstick) = (usize::from(**broker), problem.yardstick);
+            let (broker, objective) = (usize::from(**broker), problem.objective);
             match goal {
                 Goal::Replicas => {
-                    known.loads[broker].replicas - yardstick.replicas.fair[broker] as i64
+                    known.loads[broker].replicas - objective.replicas.fair[broker] as i64
                 }
-                _ => known.loads[broker].leaders - yardstick.leaders.fair[broker] as i64,
+                _ => known.loads[broker].leaders - objective.leaders.fair[broker] as i64,
             }
         };
         let extremes = [brokers.iter().max_by_key(over), brokers.iter().min_by_key(over)];

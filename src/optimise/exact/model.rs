@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::milp::{Milp, Solved, leeway};
 use crate::{
-    goals::{Goal, Shares},
+    objective::{Goal, Shares},
     optimise::{
         Candidate,
         bounds::zones::Shapes,
@@ -101,8 +101,8 @@ impl<'a> Model<'a> {
                 seats.push(Seat { partition, broker, holds, leads, holds_now, leads_now });
             }
         }
-        let byte_unit = unit(part.partitions.iter().map(|&p| problem.yardstick.copy_cost(p)));
-        let rate_unit = unit(part.partitions.iter().map(|&p| problem.yardstick.link_cost(p)));
+        let byte_unit = unit(part.partitions.iter().map(|&p| problem.objective.copy_cost(p)));
+        let rate_unit = unit(part.partitions.iter().map(|&p| problem.objective.link_cost(p)));
         let mut model = Self { problem, known, shapes, seats, milp, byte_unit, rate_unit };
         model.require_valid_lists();
         model.require_limits();
@@ -170,11 +170,11 @@ impl<'a> Model<'a> {
     /// Valid to minimise or to cap from above.
     pub fn change_in(&mut self, goal: Goal) -> Expression {
         let problem = self.problem;
-        let yardstick = problem.yardstick;
+        let objective = problem.objective;
         match goal {
             Goal::Racks => {
                 self.crowding(|broker| problem.rack(broker), 1)
-                    + self.crowding(|broker| problem.zone(broker), yardstick.racks.zone_pair_cost)
+                    + self.crowding(|broker| problem.zone(broker), objective.racks.zone_pair_cost)
             }
             Goal::Leaders => {
                 self.counts(Role::Leads, &problem.leader_curves(), |load| load.leaders)
@@ -185,20 +185,20 @@ impl<'a> Model<'a> {
             Goal::Disk => self.outside(
                 goal,
                 Role::Holds,
-                yardstick.disk.as_ref(),
+                objective.disk.as_ref(),
                 |p| problem.size(p),
                 |load| load.bytes,
             ),
             Goal::Traffic => self.outside(
                 goal,
                 Role::Leads,
-                yardstick.traffic.as_ref(),
+                objective.traffic.as_ref(),
                 |p| problem.rate(p),
                 |load| load.rate,
             ),
             Goal::Links => self.links(),
             Goal::Moves => {
-                self.copies(|partition| yardstick.copy_cost(partition) as f64 / self.byte_unit)
+                self.copies(|partition| objective.copy_cost(partition) as f64 / self.byte_unit)
             }
             Goal::Topics => self.topics(Role::Holds) + self.topics(Role::Leads),
             Goal::Elections => {
@@ -275,7 +275,7 @@ impl<'a> Model<'a> {
         let mut total = Expression::default();
         for (broker, seats) in grouped(&self.seats, |seat| usize::from(seat.broker)) {
             let Some(band) = shares
-                .filter(|_| self.problem.yardstick.staying[broker])
+                .filter(|_| self.problem.objective.staying[broker])
                 .map(|shares| shares.bands[broker])
             else {
                 continue;
@@ -296,7 +296,7 @@ impl<'a> Model<'a> {
         let mut total = Expression::default();
         for seats in self.seats.chunk_by(|a, b| a.partition == b.partition) {
             let (partition, list) = (seats[0].partition, &self.known.lists[seats[0].partition]);
-            let weight = problem.yardstick.link_cost(partition) as f64 / self.rate_unit;
+            let weight = problem.objective.link_cost(partition) as f64 / self.rate_unit;
             total += weight * (list.len() as i64 - problem.links(list, list[0])) as f64;
             for (zone, seats) in grouped(seats, |seat| problem.zone(seat.broker)) {
                 let (least, most) = self

@@ -17,7 +17,7 @@ use super::{
     Watch,
     problem::{Broker, List, Problem, promote},
 };
-use crate::goals::Goal;
+use crate::objective::Goal;
 pub use tree::Tree;
 
 /// Reorders the lists for the best leaders that their brokers allow.
@@ -53,7 +53,7 @@ impl Tree<'_> {
             Goal::Leaders => self.even_out_brokers(watch),
             Goal::Topics => self.even_out_topics(watch),
             Goal::Links => self.minimise(
-                |p, leader| problem.links(&lists[p], leader) * problem.yardstick.link_cost(p),
+                |p, leader| problem.links(&lists[p], leader) * problem.objective.link_cost(p),
                 watch,
             ),
             Goal::Elections => self

@@ -21,9 +21,9 @@ use crate::optimise::{
 const STIFFNESS: [f32; 12] =
     [0.004, 0.008, 0.015, 0.03, 0.05, 0.08, 0.12, 0.18, 0.25, 0.35, 0.5, 0.7];
 
-/// How many replicas all passes together may visit, if that allows at least `LEAST_PASSES`.
+/// How many replicas all passes together may visit, if that allows at least `MIN_PASSES`.
 const VISITS: usize = 900_000;
-const LEAST_PASSES: usize = 3;
+const MIN_PASSES: usize = 3;
 
 /// Tie-breaks, well under the 2 that the smallest gain for a topic is worth.
 const KEEP_LEADER: f32 = 0.3;
@@ -75,9 +75,9 @@ impl Pressure {
 impl Placement<'_> {
     pub fn spread_topics(&mut self, watch: &Watch) {
         let receivers = self.receivers_by_group();
-        let least_steep = self.problem.yardstick.steepness.iter().min().map_or(1.0, |&s| s as f32);
+        let least_steep = self.problem.objective.steepness.iter().min().map_or(1.0, |&s| s as f32);
         let steepness: Vec<f32> =
-            self.problem.yardstick.steepness.iter().map(|&s| s as f32 / least_steep).collect();
+            self.problem.objective.steepness.iter().map(|&s| s as f32 / least_steep).collect();
         let mut pressure = Pressure {
             stiffness: 0.0,
             asking: steepness.clone(),
@@ -92,7 +92,7 @@ impl Placement<'_> {
             pressure.cheapest.push(None);
         }
         let passes = (VISITS / self.counts.iter().sum::<i64>().max(1) as usize)
-            .clamp(LEAST_PASSES, STIFFNESS.len());
+            .clamp(MIN_PASSES, STIFFNESS.len());
         for pass in 0..passes {
             pressure.stiffness = STIFFNESS[pass * (STIFFNESS.len() - 1) / (passes - 1)];
             // Adding to what earlier passes left is what lets a lasting pressure need no excess.

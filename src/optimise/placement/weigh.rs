@@ -65,7 +65,7 @@ impl<'a> Scales<'a> {
     pub fn new(placement: Placement<'a>, counts: &[Span], bytes: &[Span]) -> Self {
         let problem = placement.problem;
         let partitions = problem.partitions.len();
-        let mean_size = (0..partitions).map(|p| problem.yardstick.copy_cost(p) as f64).sum::<f64>()
+        let mean_size = (0..partitions).map(|p| problem.objective.copy_cost(p) as f64).sum::<f64>()
             / partitions as f64;
         let limit = |(least, most): Span, unit: f64| Limit {
             least: least as f64 / unit,
@@ -136,7 +136,7 @@ impl<'a> Scales<'a> {
     ) {
         let problem = self.placement.problem;
         let size = problem.size(partition) as f64 / self.mean_size;
-        let copy = problem.yardstick.copy_cost(partition) as f64 / self.mean_size;
+        let copy = problem.objective.copy_cost(partition) as f64 / self.mean_size;
         let give = stiffness.map(f64::recip);
         for place in 0..self.placement.lists[partition].len() {
             let from = self.placement.lists[partition][place];
@@ -212,7 +212,7 @@ impl Placement<'_> {
         let mut total = 0.0;
         for (partition, freedom) in problem.partitions.iter().enumerate() {
             let (size, copy) =
-                (problem.size(partition) as f64, problem.yardstick.copy_cost(partition) as f64);
+                (problem.size(partition) as f64, problem.objective.copy_cost(partition) as f64);
             let cost = |broker: Broker, is_copy: bool| {
                 prices.replica[usize::from(broker)]
                     + prices.byte[usize::from(broker)] * size

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::cases::Case;
 use crate::{
-    cluster::{Assignment, BrokerId, Replicas},
-    goals::{Scores, Yardstick},
+    model::cluster::{Assignment, BrokerId, Replicas},
+    objective::{Objective, Scores},
 };
 
 /// The best value of each goal in rank order, or `None` if the request allows no plan.
@@ -19,14 +19,14 @@ pub fn optimum(case: &Case) -> Option<Scores> {
         return None;
     }
     let options = (0..cluster.partitions.len()).map(|index| lists(case, index)).collect_vec();
-    let yardstick = Yardstick::new(cluster, request, options.iter().map(|lists| lists[0].len()));
+    let objective = Objective::new(cluster, request, options.iter().map(|lists| lists[0].len()));
     let plans =
         options.into_iter().multi_cartesian_product().filter(|plan| is_within_limits(case, plan));
-    let mut scores = plans.map(|plan| yardstick.score(cluster, &plan)).collect_vec();
+    let mut scores = plans.map(|plan| objective.score(cluster, &plan)).collect_vec();
     let mut best = Scores::default();
-    for &goal in &yardstick.goals {
+    for &goal in &objective.goals {
         best[goal] = scores.iter().map(|scores| scores[goal]).min()?;
-        scores.retain(|scores| scores[goal] <= yardstick.tie(goal, best[goal]));
+        scores.retain(|scores| scores[goal] <= objective.tie(goal, best[goal]));
     }
     Some(best)
 }

@@ -6,10 +6,12 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::{
-    cluster::{Broker, BrokerId, Cluster, Partition, Topic},
-    goals::Goal,
+    model::{
+        cluster::{Broker, BrokerId, Cluster, Partition, Topic},
+        request::Request,
+    },
+    objective::Goal,
     plan::Plan,
-    request::Request,
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,7 +13,7 @@ use super::{
     standing::Standing,
 };
 use crate::{
-    goals::{Goal, Scores},
+    objective::{Goal, Scores},
     plan::{self, Plan, question::Question},
 };
 use cases::{Case, Size};
@@ -100,7 +100,7 @@ fn tiny_plans_with_sizes_and_rates_equal_brute_force_within_the_tie() {
             let best = optimum[goal.name];
             assert!(
                 goal.bound <= best
-                    && (best..=plan.yardstick.tie(goal.name, best)).contains(&goal.value),
+                    && (best..=plan.objective.tie(goal.name, best)).contains(&goal.value),
                 "{goal:?}, best {best}\n{case}"
             );
         }

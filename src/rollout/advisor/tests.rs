@@ -1,11 +1,13 @@
 use crate::{
-    cluster::{BrokerId, Cluster},
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::BytesPerSec,
+    },
     rollout::{
         Advice, Settings,
         advice::{Bottleneck, Direction},
         fixtures::{GB, cluster, rollout, sized},
     },
-    units::BytesPerSec,
 };
 
 const MB: u64 = 1_000_000;

@@ -4,13 +4,15 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::{
-    cluster::{BrokerId, BrokerState, Cluster, Replicas},
-    request::Request,
+    model::{
+        cluster::{BrokerId, BrokerState, Cluster, Replicas},
+        request::Request,
+        units::Fraction,
+    },
     rollout::{
         NoSafeOrder, Rollout, Settings,
         fixtures::{GB, cluster, ids, rollout, sized},
     },
-    units::Fraction,
 };
 
 /// For each batch, its partitions and their lists.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::orders::PARTITIONS_FILE;
-use crate::{rollout::saved::read_json, units::BytesPerSec};
+use crate::{model::units::BytesPerSec, rollout::saved::read_json};
 
 pub struct RunFolder {
     bundle: PathBuf,

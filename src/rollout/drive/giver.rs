@@ -12,18 +12,20 @@ use super::{
     throttles::{self, Configs, Throttles},
 };
 use crate::{
-    cluster::{BrokerId, Cluster},
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::BytesPerSec,
+    },
     rollout::{
         files::KafkaJson,
         status::position::{Position, Stage},
         steps::Step,
     },
-    units::BytesPerSec,
-    words,
+    text,
 };
 
 /// Orders that have been given this often in a row without effect are given up.
-const MOST_TRIES: u32 = 4;
+const MAX_TRIES: u32 = 4;
 /// Unchanged news is repeated this often, to show that the run is alive.
 const SECONDS_BETWEEN_REPEATS: i64 = 60;
 
@@ -50,14 +52,14 @@ impl<'a> Giver<'a> {
             Intent::Cancel(steps) => {
                 self.say(format!(
                     "Cancelling the moves of {}.",
-                    words::count(steps.len(), "partition")
+                    text::count(steps.len(), "partition")
                 ));
                 self.order(Order::Cancel, steps.iter().map(|step| (step.partition, &step.to[..])));
             }
             Intent::Reorder(steps) => {
                 self.say(format!(
                     "Restoring the replica order of {}.",
-                    words::count(steps.len(), "partition")
+                    text::count(steps.len(), "partition")
                 ));
                 let execute = Order::Execute { throttle: None, additional: true };
                 self.order(execute, steps.iter().map(|step| (step.partition, &step.from[..])));
@@ -73,7 +75,7 @@ impl<'a> Giver<'a> {
             Intent::Elect(partitions) => {
                 self.say(format!(
                     "Electing {}.",
-                    words::count(partitions.len(), "preferred leader")
+                    text::count(partitions.len(), "preferred leader")
                 ));
                 self.file = KafkaJson::new(self.cluster()).election(&partitions).to_vec();
                 self.orders.push(Order::Elect);
@@ -190,7 +192,7 @@ impl<'a> Giver<'a> {
             self.orders.push(Order::Say(format!(
                 "error: broker {} went down with this plan's throttle set. Once it is back, \
                  apply.sh --abort puts its settings back.",
-                words::list(unreachable)
+                text::list(unreachable)
             )));
             status = 1;
         }
@@ -221,7 +223,7 @@ impl<'a> Giver<'a> {
 
     fn names<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Option<String> {
         let names = steps.into_iter().map(|step| self.cluster().partition_name(step.partition));
-        Some(words::list(names)).filter(|names| !names.is_empty())
+        Some(text::list(names)).filter(|names| !names.is_empty())
     }
 
     fn order<'l>(&mut self, order: Order, lists: impl Iterator<Item = (usize, &'l [BrokerId])>) {
@@ -248,13 +250,13 @@ impl<'a> Giver<'a> {
         if *tries == 1 {
             return;
         }
-        if *tries <= MOST_TRIES {
+        if *tries <= MAX_TRIES {
             // The broker that was asked may just not have heard of the last try yet.
             self.orders.push(Order::Wait);
             return;
         }
         let failure = format!(
-            "Kafka's tools had no effect in {MOST_TRIES} tries; run/tools.log has their output."
+            "Kafka's tools had no effect in {MAX_TRIES} tries; run/tools.log has their output."
         );
         // Moves under way keep their throttles; otherwise the next look puts those back and ends.
         let can_tidy_up =

@@ -4,7 +4,10 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{Choices, folder::Memory};
 use crate::{
-    cluster::BrokerState,
+    model::{
+        cluster::BrokerState,
+        units::{Bytes, BytesPerSec},
+    },
     rollout::{
         advisor::{count_batches, span},
         load,
@@ -15,8 +18,7 @@ use crate::{
         },
         steps::Step,
     },
-    units::{Bytes, BytesPerSec},
-    words,
+    text,
 };
 
 /// Each election moves its clients to another broker, so they go in groups.
@@ -107,7 +109,7 @@ impl<'a> Judge<'a, '_> {
                 let news = format!(
                     "{}: starting {}, {pace}.",
                     self.name(batch),
-                    words::count(steps.len(), "partition")
+                    text::count(steps.len(), "partition")
                 );
                 Intent::Start { steps, news }
             }
@@ -183,7 +185,7 @@ impl<'a> Judge<'a, '_> {
         };
         let bytes: Option<u64> = moving.iter().map(lacking).sum();
         let mut news =
-            format!("{}: {} moving", self.name(batch), words::count(moving.len(), "partition"));
+            format!("{}: {} moving", self.name(batch), text::count(moving.len(), "partition"));
         if let Some(bytes) = bytes {
             news += &format!(", {} to go", Bytes(bytes));
         }
@@ -196,7 +198,7 @@ impl<'a> Judge<'a, '_> {
         };
         if self.now - since >= SECONDS_TO_STALL {
             let names =
-                words::list(moving.iter().map(|step| cluster.partition_name(step.partition)));
+                text::list(moving.iter().map(|step| cluster.partition_name(step.partition)));
             let finding = if bytes.is_some() {
                 "stalled: no progress"
             } else {

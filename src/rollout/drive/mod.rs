@@ -40,7 +40,7 @@ use super::{
         staleness::{self, Staleness},
     },
 };
-use crate::{cluster::Cluster, words};
+use crate::{model::cluster::Cluster, text};
 
 /// The options that `apply.sh` passes on. Its own help describes them.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -171,7 +171,7 @@ impl Look<'_> {
             let strayed =
                 forward.strayed().map(|change| change.partition).filter(|&p| !on_the_way_back(p));
             let names =
-                words::list(strayed.map(|partition| forward.cluster.partition_name(partition)));
+                text::list(strayed.map(|partition| forward.cluster.partition_name(partition)));
             return (!names.is_empty()).then(|| {
                 format!("The plan is stale: something else changed {names}, and a rollback would overwrite that.")
             });

@@ -7,7 +7,10 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{cluster::BrokerId, units::BytesPerSec, words::printable};
+use crate::{
+    model::{cluster::BrokerId, units::BytesPerSec},
+    text::printable,
+};
 
 /// What a setting belongs to. Brokers sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

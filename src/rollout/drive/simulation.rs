@@ -16,8 +16,10 @@ use super::{
     throttles::OwnConfigs,
 };
 use crate::{
-    cluster::{BrokerId, BrokerState, Cluster, Move, Replicas},
-    request::Request,
+    model::{
+        cluster::{BrokerId, BrokerState, Cluster, Move, Replicas},
+        request::Request,
+    },
     rollout::{Overrides, Rollout, Settings, fixtures::ids, steps::without},
 };
 

@@ -4,8 +4,10 @@ use super::{
     simulation::{LISTS, RATES, Simulation},
 };
 use crate::{
-    cluster::{BrokerId, BrokerState, Cluster, Topic},
-    request::Request,
+    model::{
+        cluster::{BrokerId, BrokerState, Cluster, Topic},
+        request::Request,
+    },
     rollout::fixtures::{GB, cluster, ids, sized},
 };
 

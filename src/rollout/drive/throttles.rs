@@ -21,9 +21,11 @@ use super::{
     orders::{Entity, Order},
 };
 use crate::{
-    cluster::{BrokerId, Cluster},
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::BytesPerSec,
+    },
     rollout::{saved::read_json, steps::Step},
-    units::BytesPerSec,
 };
 
 const LEADER_RATE: &str = "leader.replication.throttled.rate";

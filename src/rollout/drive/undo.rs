@@ -9,8 +9,7 @@ use anyhow::{Context, Result};
 
 use super::folder::{self, RunFolder};
 use crate::{
-    cluster::BrokerState,
-    request::Request,
+    model::{cluster::BrokerState, request::Request},
     rollout::{
         Rollout, Settings,
         status::{Overrides, position::Position},

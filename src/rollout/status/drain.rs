@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    cluster::{Broker, BrokerId, Cluster},
-    words,
+    model::cluster::{Broker, BrokerId, Cluster},
+    text,
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -22,7 +22,7 @@ impl Drain {
     pub fn of(broker: &Broker, cluster: &Cluster, live: bool) -> Self {
         let id = broker.id;
         let held = cluster.partitions.iter().enumerate().filter(|(_, p)| p.replicas.contains(&id));
-        let held = words::list(held.map(|(index, _)| cluster.partition_name(index)));
+        let held = text::list(held.map(|(index, _)| cluster.partition_name(index)));
         let obstacle = if !broker.state.is_up() {
             let lists = if held.is_empty() {
                 "no replica list seen here names it".into()
@@ -54,13 +54,13 @@ fn leftovers(broker: &Broker, cluster: &Cluster, live: bool) -> Option<String> {
         return Some("its log directories were not seen. Read the live cluster, or add the output of kafka-log-dirs".into());
     };
     let logs: u64 = dirs.iter().map(|dir| dir.logs).sum();
-    let strays = words::list(dirs.iter().flat_map(|dir| &dir.strays));
+    let strays = text::list(dirs.iter().flat_map(|dir| &dir.strays));
     if broker.has_failed_log_dir() {
         Some("one of its log directories has failed and cannot be seen".into())
     } else if !strays.is_empty() {
         Some(format!("its log directories still hold {strays}"))
     } else if logs > 0 {
-        Some(format!("its log directories still hold {}", words::count(logs as usize, "log")))
+        Some(format!("its log directories still hold {}", text::count(logs as usize, "log")))
     } else if cluster.partial && !live {
         // A live broker reports every log, whichever topics the user may describe.
         Some("this input shows only part of the cluster".into())

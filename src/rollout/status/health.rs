@@ -1,7 +1,7 @@
 //! What a run must wait for before its next batch or election.
 
 use super::position::{Position, Stage};
-use crate::{cluster::BrokerId, words};
+use crate::{model::cluster::BrokerId, text};
 
 /// Sentences on what is offline, under-replicated or moving, beyond what the plan set out to repair.
 pub fn obstacles(position: &Position) -> Vec<String> {
@@ -50,7 +50,7 @@ pub fn obstacles(position: &Position) -> Vec<String> {
     let name = |index| cluster.partition_name(index);
     found
         .map(|(kind, partitions)| {
-            format!("{kind}: {}.", words::list(partitions.into_iter().map(name)))
+            format!("{kind}: {}.", text::list(partitions.into_iter().map(name)))
         })
         .collect()
 }

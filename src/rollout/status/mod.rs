@@ -23,9 +23,11 @@ use super::{
     saved::SavedPlan,
 };
 use crate::{
-    cluster::Cluster,
-    units::{Bytes, BytesPerSec, Fraction},
-    words,
+    model::{
+        cluster::Cluster,
+        units::{Bytes, BytesPerSec, Fraction},
+    },
+    text,
 };
 
 /// What the operator may set differently from the plan.
@@ -127,8 +129,8 @@ impl Status {
     fn headline(&self) -> String {
         let batches = format!("{} of {}", self.batches_done, count_batches(self.batches));
         let partitions =
-            format!("{} of {}", self.partitions_done, words::count(self.partitions, "partition"));
-        let elections = words::count(self.elections_left, "leader election");
+            format!("{} of {}", self.partitions_done, text::count(self.partitions, "partition"));
+        let elections = text::count(self.elections_left, "leader election");
         match self.state {
             State::Stale => "Stale: the cluster has changed since the plan was made.".into(),
             State::Done => format!("Done: {partitions} as planned."),
@@ -150,8 +152,7 @@ fn loose_ends(position: &Position, run: &RunFolder) -> Vec<String> {
     let mut warnings = Vec::new();
     let cancelled = position.steps_at(Stage::Cancelled);
     if !cancelled.is_empty() {
-        let names =
-            words::list(cancelled.iter().map(|step| cluster.partition_name(step.partition)));
+        let names = text::list(cancelled.iter().map(|step| cluster.partition_name(step.partition)));
         warnings.push(format!("A cancelled move left the replicas of {names} in another order. apply.sh --abort restores it."));
     }
     if plan.elections.iter().any(|&index| cluster.partitions[index].leader.is_none()) {

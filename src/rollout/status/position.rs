@@ -4,7 +4,7 @@
 //! applied by hand is followed just as well.
 
 use crate::{
-    cluster::{BrokerId, Cluster, Partition},
+    model::cluster::{BrokerId, Cluster, Partition},
     rollout::{
         load::{self, Load, Meter},
         saved::SavedPlan,

@@ -8,11 +8,13 @@ use itertools::Itertools;
 
 use super::position::{Position, Stage};
 use crate::{
-    cluster::{BrokerId, BrokerState},
-    request::Request,
+    model::{
+        cluster::{BrokerId, BrokerState},
+        request::Request,
+        units::{Bytes, Fraction},
+    },
     rollout::{disks::Disks, files, steps::without},
-    units::{Bytes, Fraction},
-    words,
+    text,
 };
 
 /// Each field holds whole sentences.
@@ -43,12 +45,12 @@ impl Staleness {
     fn check_partitions(&mut self, position: &Position) {
         let Position { plan, cluster, .. } = position;
         if !plan.missing.is_empty() {
-            let names = words::list(&plan.missing);
+            let names = text::list(&plan.missing);
             self.changes
                 .push(format!("Planned partitions are gone, or are not in this input: {names}."));
         }
         let ids = |list: &[BrokerId]| list.iter().join(",");
-        let strayed = words::list(position.strayed().map(|change| {
+        let strayed = text::list(position.strayed().map(|change| {
             let now = &cluster.partitions[change.partition];
             let verb = if now.moving.is_some() { "is moving to" } else { "is on" };
             let name = cluster.partition_name(change.partition);
@@ -75,12 +77,12 @@ impl Staleness {
             }
         }
         if !below_min_isr.is_empty() {
-            let names = words::list(below_min_isr);
+            let names = text::list(below_min_isr);
             self.changes
                 .push(format!("The plan would leave fewer replicas than the min ISR of {names}."));
         }
         if !untouchable.is_empty() {
-            let names = words::list(untouchable);
+            let names = text::list(untouchable);
             self.changes.push(format!(
                 "Planned topics are being deleted or have placement constraints: {names}."
             ));
@@ -184,7 +186,7 @@ impl Staleness {
             }
         }
         if !unchecked.is_empty() {
-            let ids = words::list(unchecked);
+            let ids = text::list(unchecked);
             self.warnings.push(format!(
                 "Disk headroom was NOT checked for broker {ids}: sizes or capacity are unknown."
             ));

@@ -4,9 +4,9 @@ use anyhow::{anyhow, ensure};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    cluster::{Broker, BrokerId, BrokerState, Cluster},
-    source::{facts::Facts, input::quoted, limits::MOST_BROKERS},
-    words::list,
+    model::cluster::{Broker, BrokerId, BrokerState, Cluster},
+    source::{facts::Facts, input::quoted, limits::MAX_BROKERS},
+    text::list,
 };
 
 pub fn merge(
@@ -20,8 +20,8 @@ pub fn merge(
             holding.insert(id);
         }
         ensure!(
-            holding.len() <= MOST_BROKERS,
-            "the replica lists name more brokers than the limit of {MOST_BROKERS}"
+            holding.len() <= MAX_BROKERS,
+            "the replica lists name more brokers than the limit of {MAX_BROKERS}"
         );
         // An offline partition keeps its last replica in the ISR, dead or not.
         if partition.leader != Some(None) {

@@ -2,9 +2,9 @@
 
 use super::partitions::TopicPositions;
 use crate::{
-    cluster::{BrokerId, Cluster, LogDir, Partition},
+    model::cluster::{BrokerId, Cluster, LogDir, Partition},
     source::facts::{DirFacts, Facts, Log, Volume},
-    words::list,
+    text::list,
 };
 
 /// How far the free space of one volume drifts while a broker reads it for each directory.

@@ -10,9 +10,9 @@ use anyhow::ensure;
 pub use self::warnings::warnings_about;
 use super::{
     facts::Facts,
-    limits::{MOST_DATA_BYTES, MOST_DISK_BYTES, MOST_WRITE_BYTES_PER_SEC},
+    limits::{MAX_DATA_BYTES, MAX_DISK_BYTES, MAX_WRITE_BYTES_PER_SEC},
 };
-use crate::{
+use crate::model::{
     cluster::{BrokerId, Cluster},
     units::{Bytes, BytesPerSec},
 };
@@ -42,15 +42,15 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
     }
     let copied = cluster.partitions.iter().flat_map(|p| &p.moving).flat_map(|m| &m.copied_bytes);
     ensure!(
-        total(cluster.sizes().into_iter().flatten()) <= MOST_DATA_BYTES
-            && total(copied.map(|&(_, bytes)| bytes)) <= MOST_DATA_BYTES,
+        total(cluster.sizes().into_iter().flatten()) <= MAX_DATA_BYTES
+            && total(copied.map(|&(_, bytes)| bytes)) <= MAX_DATA_BYTES,
         "the partition sizes add up to more than the limit of {}",
-        Bytes(MOST_DATA_BYTES)
+        Bytes(MAX_DATA_BYTES)
     );
     ensure!(
-        total(cluster.write_rates().into_iter().flatten()) <= MOST_WRITE_BYTES_PER_SEC,
+        total(cluster.write_rates().into_iter().flatten()) <= MAX_WRITE_BYTES_PER_SEC,
         "the write rates add up to more than the limit of {}",
-        BytesPerSec(MOST_WRITE_BYTES_PER_SEC)
+        BytesPerSec(MAX_WRITE_BYTES_PER_SEC)
     );
     let dirs = || cluster.brokers.iter().flat_map(|b| b.log_dirs.iter().flatten());
     let disk_totals = [
@@ -59,9 +59,9 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
         total(dirs().flat_map(|dir| [dir.log_bytes, dir.other_bytes, dir.logs])),
     ];
     ensure!(
-        disk_totals.iter().all(|&total| total <= MOST_DISK_BYTES),
+        disk_totals.iter().all(|&total| total <= MAX_DISK_BYTES),
         "the brokers' disks add up to more than the limit of {}",
-        Bytes(MOST_DISK_BYTES)
+        Bytes(MAX_DISK_BYTES)
     );
     Ok(())
 }

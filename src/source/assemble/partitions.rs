@@ -3,9 +3,9 @@
 use std::mem;
 
 use crate::{
-    cluster::{Cluster, Partition, Topic},
+    model::cluster::{Cluster, Partition, Topic},
     source::{facts::Facts, input::Origin},
-    words::{count, list},
+    text::{count, list},
 };
 
 /// For each topic of the facts, its position in the cluster, if it has partitions.

@@ -1,8 +1,8 @@
 //! What an operator should know about a cluster before trusting any figure.
 
 use crate::{
-    cluster::{Cluster, Partition},
-    words::{count, list},
+    model::cluster::{Cluster, Partition},
+    text::{count, list},
 };
 
 /// The warnings that follow from the model alone, whichever source it came from.

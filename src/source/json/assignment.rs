@@ -13,7 +13,7 @@ use super::{
     stream::rows,
 };
 use crate::{
-    cluster::{BrokerId, BrokerState},
+    model::cluster::{BrokerId, BrokerState},
     source::{facts::Facts, input::Origin, scan::Scanner},
 };
 

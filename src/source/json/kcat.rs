@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Outcome, origin_of};
 use crate::{
-    cluster::{BrokerId, BrokerState, Partition},
+    model::cluster::{BrokerId, BrokerState, Partition},
     source::{
         facts::{Cause, Facts},
         input::Origin,

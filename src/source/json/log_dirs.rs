@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Outcome, origin_of};
 use crate::{
-    cluster::BrokerId,
+    model::cluster::BrokerId,
     source::{
         facts::{Cause, DirFacts, Facts, Log},
         input::{Origin, quoted},

@@ -7,14 +7,16 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Serializer, ser::Formatter};
 
 use crate::{
-    cluster::{Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, Replicas, Topic},
+    model::cluster::{
+        Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, Replicas, Topic,
+    },
     source::{
         assemble::warnings_about,
         facts::{Cause, Facts},
         input::Origin,
         limits::WEIGHTS,
     },
-    words::printable,
+    text::printable,
 };
 
 pub const VERSION: u32 = 1;

@@ -9,12 +9,12 @@ use super::{
     socket::Dialer,
 };
 use crate::{
-    cluster::{BrokerId, BrokerState},
+    model::cluster::{BrokerId, BrokerState},
     source::{
         facts::{Cause, DirFacts, Facts, Log},
         input::Origin,
     },
-    words::list,
+    text::list,
 };
 
 const BROKERS_AT_ONCE: usize = 64;

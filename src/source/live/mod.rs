@@ -35,7 +35,7 @@ use super::{
     facts::{Cause, Facts},
     input::Origin,
 };
-use crate::cluster::{BrokerId, BrokerState};
+use crate::model::cluster::{BrokerId, BrokerState};
 
 pub fn read(
     bootstrap: &str,

@@ -15,11 +15,11 @@ use super::{
     topics::Topics,
 };
 use crate::{
-    cluster::{BrokerId, Move, Partition},
+    model::cluster::{BrokerId, Move, Partition},
     source::facts::Facts,
 };
 
-const MOST_ROUNDS: usize = 10;
+const MAX_ROUNDS: usize = 10;
 /// Longer than a healthy broker lags behind its controller.
 const PAUSE: Duration = Duration::from_millis(750);
 
@@ -32,7 +32,7 @@ pub fn settled_partitions(
 ) -> anyhow::Result<Vec<Partition>> {
     let is_running = |id| running.binary_search_by_key(&id, |broker| broker.id).is_ok();
     let mut earlier = Vec::new();
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let moves = Connection::open(dialer, &asked.address).and_then(|mut c| c.reassignments());
         let mut partitions = topics.partitions(facts)?;
         let moves = match moves {

@@ -23,14 +23,14 @@ use super::{
     socket::{Address, Dialer, Socket, refused_client},
 };
 use crate::{
-    cluster::{BrokerId, Replicas},
+    model::cluster::{BrokerId, Replicas},
     source::facts::Volume,
 };
 
 /// Below what the first bytes of a TLS or HTTP answer would be as a length.
-const MOST_RESPONSE_BYTES: u32 = 256 << 20;
+const MAX_RESPONSE_BYTES: u32 = 256 << 20;
 /// Elastic file systems report exabytes, which says nothing about room.
-const MOST_VOLUME_BYTES: u64 = 1_000_000_000_000_000;
+const MAX_VOLUME_BYTES: u64 = 1_000_000_000_000_000;
 
 /// Where a setting's value comes from, as DescribeConfigs numbers it.
 const SET_ON_TOPIC: i8 = 1;
@@ -119,7 +119,7 @@ impl<'a> Connection<'a> {
             ErrorCode::None => {}
             ErrorCode::UnsupportedSaslMechanism => bail!(
                 "this listener does not offer the mechanism {name}. It offers {}",
-                crate::words::list(&handshake.enabled_mechanisms)
+                crate::text::list(&handshake.enabled_mechanisms)
             ),
             _ => bail!("this listener does not use SASL. Check security.protocol"),
         }
@@ -302,7 +302,7 @@ impl<'a> Connection<'a> {
         let mut length = [0; 4];
         stream.read_exact(&mut length)?;
         let length = u32::from_be_bytes(length);
-        if length > MOST_RESPONSE_BYTES {
+        if length > MAX_RESPONSE_BYTES {
             return Err(io::Error::new(ErrorKind::InvalidData, "the answer is too long"));
         }
         let mut answer = vec![0; length as usize];
@@ -341,7 +341,7 @@ fn dir(result: wire::DescribeLogDirsResult) -> anyhow::Result<Dir> {
     // Kafka says -1 for what it does not know.
     let figures = u64::try_from(result.total_bytes).ok().zip(result.usable_bytes.try_into().ok());
     let volume = figures
-        .filter(|(total, _)| (1..=MOST_VOLUME_BYTES).contains(total))
+        .filter(|(total, _)| (1..=MAX_VOLUME_BYTES).contains(total))
         .map(|(total_bytes, usable_bytes)| Volume { total_bytes, usable_bytes });
     let mut topics = Vec::new();
     for topic in result.topics {

@@ -17,7 +17,7 @@ use super::{
     protocol::Node,
     socket::Dialer,
 };
-use crate::{cluster::Partition, source::facts::Facts};
+use crate::{model::cluster::Partition, source::facts::Facts};
 
 const INTERVALS: u32 = 6;
 

@@ -17,12 +17,12 @@ use super::{
     settings::{Settings, Tls},
 };
 use crate::{
-    cluster::{BrokerId, Partition},
+    model::cluster::{BrokerId, Partition},
     source::{
         facts::{Facts, TOPIC_CONFIGS},
         input::Origin,
     },
-    words::{count, list},
+    text::{count, list},
 };
 
 /// Each topic's answer holds all its settings, a few kilobytes of them.

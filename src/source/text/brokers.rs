@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{WRAPPED, number};
 use crate::{
-    cluster::{BrokerId, BrokerState},
+    model::cluster::{BrokerId, BrokerState},
     source::{
         facts::{Cause, Facts},
         input::Origin,

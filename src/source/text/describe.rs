@@ -8,11 +8,11 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, leader, number};
 use crate::{
-    cluster::{Move, Partition},
+    model::cluster::{Move, Partition},
     source::{
         facts::{Cause, Facts},
         input::Origin,
-        limits::MOST_LINE_BYTES,
+        limits::MAX_LINE_BYTES,
     },
 };
 
@@ -118,7 +118,7 @@ impl Reader {
         if FIELD.is_match(line) || (after_partition && TAIL.is_match(line)) {
             return Err(format!("this is only the end of a partition's line. {WRAPPED}"));
         }
-        if self.pending.is_some() && self.configs.len() < MOST_LINE_BYTES {
+        if self.pending.is_some() && self.configs.len() < MAX_LINE_BYTES {
             match line.split_once("Configs:") {
                 Some((_, configs)) => self.configs.push_str(configs.trim_start()),
                 None if !line.contains(char::is_whitespace) => self.configs.push_str(line),

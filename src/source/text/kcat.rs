@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, leader, number};
 use crate::{
-    cluster::{BrokerId, BrokerState, Partition},
+    model::cluster::{BrokerId, BrokerState, Partition},
     source::{
         facts::{Cause, Facts},
         input::{Origin, quoted},

@@ -14,7 +14,7 @@ use super::{
     facts::{Cause, Facts},
     input::{Origin, quoted},
 };
-use crate::cluster::{BrokerId, Replicas};
+use crate::model::cluster::{BrokerId, Replicas};
 
 const WRAPPED: &str = "If a terminal wrapped or cut it, redirect the output to a file instead";
 

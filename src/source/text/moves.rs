@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, number};
 use crate::{
-    cluster::{Move, Partition},
+    model::cluster::{Move, Partition},
     source::{
         facts::{Cause, Facts},
         input::Origin,

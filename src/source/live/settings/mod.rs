@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use java_properties::PropertiesIter;
 
 pub use self::stores::Tls;
-use crate::source::limits::MOST_SETTINGS_BYTES;
+use crate::source::limits::MAX_SETTINGS_BYTES;
 
 /// For a broker to accept a connection, and for each step of TLS and SASL.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -188,8 +188,8 @@ impl Properties {
 
 fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
-    let mib = MOST_SETTINGS_BYTES >> 20;
-    ensure!(bytes.len() as u64 <= MOST_SETTINGS_BYTES, "it is over the limit of {mib} MiB");
+    File::open(path)?.take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
+    let mib = MAX_SETTINGS_BYTES >> 20;
+    ensure!(bytes.len() as u64 <= MAX_SETTINGS_BYTES, "it is over the limit of {mib} MiB");
     Ok(bytes)
 }

@@ -1,0 +1,5 @@
+//! The facts that everything else works from: the cluster, the request, goals and resources.
+
+pub mod cluster;
+pub mod request;
+pub mod units;

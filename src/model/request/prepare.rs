@@ -1,0 +1,91 @@
+//! Applies the flags that describe brokers, and refuses flags that do not fit the cluster.
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use super::Request;
+use crate::{
+    model::cluster::{Broker, BrokerId, Cluster},
+    text,
+};
+
+/// Beyond this range a broker's share rounds to nothing or to everything.
+pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
+
+impl Request {
+    /// Adds what-if brokers, weights, capacities and zones. Call it once, before anything is measured.
+    pub fn prepare(&self, cluster: &mut Cluster) -> Result<()> {
+        self.add_brokers(cluster)?;
+        self.check_names(cluster)?;
+        for broker in &mut cluster.brokers {
+            if let Some(weight) = self.broker_weight.iter().rfind(|w| w.broker == broker.id) {
+                broker.weight = weight.value;
+            }
+            ensure!(
+                WEIGHTS.contains(&broker.weight),
+                "broker {} has weight {}; a weight must be from 0.01 to 100",
+                broker.id,
+                broker.weight
+            );
+            broker.capacity_bytes = broker.capacity_bytes.or(self.capacity.map(|c| c.0));
+            if let (Some(pattern), Some(rack)) = (&self.zone_pattern, &broker.rack) {
+                let Some(zone) = pattern.capture(rack) else {
+                    bail!(
+                        "--zone-pattern {:?} finds no zone in {rack:?}, the rack of broker {}",
+                        pattern.as_str(),
+                        broker.id
+                    );
+                };
+                broker.zone = Some(zone.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn add_brokers(&self, cluster: &mut Cluster) -> Result<()> {
+        for new in &self.add_broker {
+            let Err(position) = cluster.brokers.binary_search_by_key(&new.broker, |b| b.id) else {
+                bail!(
+                    "--add-broker names broker {}, which is already in the cluster. An empty \
+                     broker is used without the flag; --racks changes a broker's rack",
+                    new.broker
+                );
+            };
+            let rack = new.rack.clone();
+            cluster.brokers.insert(position, Broker { rack, ..Broker::new(new.broker) });
+        }
+        Ok(())
+    }
+
+    fn check_names(&self, cluster: &Cluster) -> Result<()> {
+        let replacing = self.replace_broker.iter();
+        let named: [(&str, Vec<BrokerId>); 6] = [
+            ("--remove-broker", self.remove_broker.clone()),
+            ("--replace-broker", replacing.flat_map(|r| [r.broker, r.value]).collect()),
+            ("--demote-broker", self.demote_broker.clone()),
+            ("--exclude-broker", self.exclude_broker.clone()),
+            ("--only-to", self.only_to.clone()),
+            ("--broker-weight", self.broker_weight.iter().map(|w| w.broker).collect()),
+        ];
+        for (flag, ids) in named {
+            if let Some(unknown) = ids.iter().find(|&&id| cluster.broker(id).is_none()) {
+                bail!(
+                    "{flag} names broker {unknown}, which appears nowhere in the input. The \
+                     brokers are {}; --add-broker describes one that has not joined yet",
+                    text::list(cluster.brokers.iter().map(|b| b.id))
+                );
+            }
+        }
+        let racks = || cluster.brokers.iter().filter_map(|b| b.rack.as_ref());
+        if let Some(unknown) = self.demote_rack.iter().find(|&r| !racks().contains(r)) {
+            bail!(
+                "--demote-rack names {unknown:?}, but no broker is in that rack. The racks are: {}",
+                text::list(racks().sorted().dedup())
+            );
+        }
+        if let Some(twice) = self.goals.iter().duplicates().next() {
+            bail!("--goals names {twice} twice");
+        }
+        Ok(())
+    }
+}

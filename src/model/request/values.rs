@@ -1,0 +1,88 @@
+//! The compound values that request flags take.
+
+use std::{fmt::Display, str::FromStr};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::model::cluster::BrokerId;
+
+/// `BROKER=VALUE`, such as `7=az-c`.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct ForBroker<T> {
+    pub broker: BrokerId,
+    pub value: T,
+}
+
+impl<T: FromStr<Err: Display>> FromStr for ForBroker<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pair = text.split_once('=').filter(|(_, v)| !v.trim().is_empty());
+        let (broker, value) = pair.ok_or("expected a broker id, then =, then a value")?;
+        Ok(Self {
+            broker: broker.parse()?,
+            value: value.trim().parse().map_err(|e: T::Err| e.to_string())?,
+        })
+    }
+}
+
+/// `7=az-c`, or a bare `7` in a cluster without racks.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct NewBroker {
+    pub broker: BrokerId,
+    pub rack: Option<String>,
+}
+
+impl FromStr for NewBroker {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.contains('=') {
+            return text.parse().map(|broker| Self { broker, rack: None });
+        }
+        let ForBroker { broker, value } = text.parse()?;
+        Ok(Self { broker, rack: Some(value) })
+    }
+}
+
+/// A regular expression, kept with the text that the operator typed.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Pattern {
+    text: String,
+    #[serde(skip)]
+    regex: Regex,
+}
+
+impl Pattern {
+    /// A pattern that must match a whole name.
+    pub fn whole(text: &str) -> Result<Self, regex::Error> {
+        // Checked alone first, so that `a)(b` cannot close the group around it.
+        Regex::new(text)?;
+        let regex = Regex::new(&format!("^(?:{text})$"))?;
+        Ok(Self { text: text.into(), regex })
+    }
+
+    /// A pattern whose first group picks a part out of a name.
+    pub fn capturing(text: &str) -> Result<Self, String> {
+        let regex = Regex::new(text).map_err(|error| error.to_string())?;
+        if regex.captures_len() < 2 {
+            return Err("expected a group around the zone, as in '^(az[0-9]+)-'".into());
+        }
+        Ok(Self { text: text.into(), regex })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.regex.is_match(name)
+    }
+
+    pub fn capture<'a>(&self, name: &'a str) -> Option<&'a str> {
+        Some(self.regex.captures(name)?.get(1)?.as_str())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}

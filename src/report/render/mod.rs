@@ -1,0 +1,63 @@
+//! Turns a report into text, Markdown, HTML or JSON.
+//!
+//! [`wording`] says each fact once, as a [`document::Document`] of plain strings. A layout then
+//! escapes every string for its own format, so no name from the input can become markup.
+
+mod diff;
+mod document;
+mod html;
+mod markdown;
+mod text;
+mod wording;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use diff::write_diff;
+pub use document::one_line;
+
+use self::document::{Document, Medium};
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+pub trait Report: Serialize {
+    /// The report in words, as long as suits the medium.
+    fn document(&self, medium: Medium) -> Document;
+}
+
+pub fn render(report: &impl Report, format: Format) -> Result<String> {
+    Ok(match format {
+        Format::Text => text::lay_out(&report.document(Medium::Terminal)),
+        Format::Markdown => markdown::lay_out(&report.document(Medium::PullRequest)),
+        Format::Html => html::lay_out(&report.document(Medium::Page))?,
+        Format::Json => json(report)?,
+    })
+}
+
+fn json(report: &impl Serialize) -> Result<String> {
+    Ok(printable_json(serde_json::to_string_pretty(report)? + "\n"))
+}
+
+/// JSON escapes only the C0 controls; the other characters that steer a terminal get `\u` too.
+pub fn printable_json(json: String) -> String {
+    if printable(&json) == json {
+        return json;
+    }
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+            safe.push(c);
+        } else {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        }
+    }
+    safe
+}

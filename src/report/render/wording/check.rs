@@ -1,0 +1,128 @@
+//! The words of `check`.
+
+use itertools::Itertools;
+
+use super::{
+    Side, advice_section, alerts, brokers, figures, list_section, racks, subject, unless_terminal,
+    verdict::replication_cost,
+};
+use crate::{
+    objective::Goal,
+    report::{
+        CheckReport,
+        render::{
+            Report,
+            diff::RackTags,
+            document::{Block, Document, Medium, Point, Section, Table},
+        },
+        say::{self, count, number, verb},
+        stats::Links,
+    },
+    text,
+};
+
+const ABOUT_LABELS: &str = "Rack labels are what an operator typed in broker.rack. Nothing verifies \
+                            them, and changing one needs a restart of the broker.";
+
+impl Report for CheckReport {
+    fn document(&self, medium: Medium) -> Document {
+        let sides = [Side { name: "Now", audit: &self.now, changes: None }];
+        let matrix = || racks::matrix_section(&self.cluster, &sides);
+        let sections = [
+            list_section("Warnings", self.warnings.iter().cloned()),
+            brokers::section(&sides, None, medium),
+            shapes(self, medium),
+            unless_terminal(medium, matrix),
+            racks::loss_section(&self.cluster, &sides, medium),
+            advice_section(&self.advice),
+        ];
+        Document {
+            title: "Cluster check",
+            subject: subject(&self.cluster),
+            headline: match self.findings.len() as u64 {
+                0 => "No findings.".into(),
+                findings => format!("{}.", count(findings, "finding")),
+            },
+            points: alerts("Finding", &self.findings).chain(points(self)).collect(),
+            sections: sections.into_iter().flatten().collect(),
+        }
+    }
+}
+
+fn points(report: &CheckReport) -> Vec<Point> {
+    let (cluster, now) = (&report.cluster, &report.now);
+    let brokers = &now.balance.brokers;
+    let side = Side { name: "Now", audit: now, changes: None };
+    let range = |goal| figures::figure(goal, side).unwrap_or_default();
+    let leaders = match brokers.len() {
+        ..=12 => {
+            let each: Vec<_> = brokers.iter().map(|b| number(b.leaders.value)).collect();
+            format!("{} on brokers {}", each.join("/"), brokers.iter().map(|b| b.id).join("/"))
+        }
+        _ => format!("{} per broker", range(Goal::Leaders)),
+    };
+    let replicas = range(Goal::Replicas);
+    let balance = format!("Preferred leaders {leaders}; replicas {replicas} per broker.");
+    let mut points = vec![Point::new("Balance", balance)];
+    points.extend(now.coverage.iter().map(|coverage| {
+        let best = cluster.partitions - coverage.violations.count - coverage.unknown;
+        let unknown = match coverage.unknown {
+            0 => String::new(),
+            unknown => format!(" For {} that is unknown.", number(unknown)),
+        };
+        let (all, are) = (count(cluster.partitions, "partition"), verb(best, "is", "are"));
+        let text = format!("{} of {all} {are} spread as well as the racks allow.", number(best));
+        Point::new("Coverage", text + &unknown)
+    }));
+    points.extend(now.links.iter().map(|l| Point::new("Links", links(l, cluster.domain()))));
+    points.push(Point::new("Disk", &report.disk.summary));
+    points.extend(report.cross_rack_price.map(|price| {
+        Point::new("Cost", replication_cost(price, report.monthly_cost.map(say::money), now))
+    }));
+    points
+}
+
+fn links(links: &Links, domain: &str) -> String {
+    let Some(share) = links.share else { return "No partition has a follower.".into() };
+    let at_least = if links.unknown > 0 { "At least " } else { "" };
+    let rate =
+        links.crossing_bytes_per_sec.map_or(String::new(), |rate| format!(", {rate} in all"));
+    let waiting = links.waiting_partitions;
+    format!(
+        "{at_least}{} of {} {} {domain}s ({}): {:.2} MB across {domain}s for each MB written{rate}. \
+         {at_least}{} {} on such a link for acks=all.",
+        number(links.crossing),
+        count(links.total, "link"),
+        verb(links.crossing, "crosses", "cross"),
+        say::share(share),
+        links.crossing_per_byte_written,
+        count(waiting, "partition"),
+        verb(waiting, "waits", "wait"),
+    )
+}
+
+fn shapes(report: &CheckReport, medium: Medium) -> Option<Section> {
+    let cluster = &report.cluster;
+    cluster.racks.first()?;
+    let tags = RackTags::new(cluster);
+    let mut members = Table::new(2, ["Rack", "Brokers"]);
+    let rows = cluster.racks.iter().map(|rack| vec![rack.name.clone(), text::list(&rack.brokers)]);
+    members.fill(rows, medium.rows().min(40), (cluster.racks.len() as u64, "rack"));
+
+    let listed = report.shapes.listed.iter().take(medium.rows().min(40)).map(|shape| {
+        let standing = match shape.best {
+            Some(true) => "",
+            Some(false) => ", could be better",
+            None => ", not judged",
+        };
+        format!("{}: {}{standing}", tags.shape(&shape.racks), count(shape.partitions, "partition"))
+    });
+    let mut listed = listed.collect_vec();
+    match report.shapes.count - listed.len() as u64 {
+        0 => {}
+        more => listed.push(format!("… and {}", count(more, "more shape"))),
+    }
+    let lead = tags.legend().map_or("Shapes:".into(), |legend| format!("Shapes ({legend}):"));
+    let notes = Block::Note(ABOUT_LABELS.into());
+    Section::of("Racks", [Block::Table(members), Block::Text(lead), Block::List(listed), notes])
+}

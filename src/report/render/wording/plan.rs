@@ -1,0 +1,144 @@
+//! The words of `plan`.
+
+use itertools::Itertools;
+
+use super::{
+    Side, advice_section, brokers, diff_section, figures, list_section, racks, subject,
+    unless_terminal, verdict,
+};
+use crate::{
+    model::units::{Bytes, Fraction},
+    objective::Goal,
+    report::{
+        Budget, PlanReport,
+        render::{
+            Report,
+            document::{Block, Document, Medium, Section, Table, TableStyle},
+        },
+        say::{self, number},
+    },
+    rollout::Batch,
+};
+
+impl Report for PlanReport {
+    fn document(&self, medium: Medium) -> Document {
+        let cluster = &self.cluster;
+        let sides = [
+            Side { name: "Before", audit: &self.before, changes: None },
+            Side { name: "After", audit: &self.after, changes: Some(&self.changes) },
+        ];
+        let changes = self.changes.total.partitions > 0;
+        let shown = if changes { &sides[..] } else { &[Side { name: "Now", ..sides[1] }] };
+        let losses =
+            medium != Medium::Terminal || self.before.losses.racks != self.after.losses.racks;
+        let losses = losses.then(|| racks::loss_section(cluster, shown, medium));
+        let sections = [
+            list_section("Warnings", self.warnings.iter().cloned()),
+            goals(self, &sides, medium),
+            frontier(self, sides[0]),
+            brokers::section(shown, changes.then_some(&self.disk), medium),
+            unless_terminal(medium, || racks::matrix_section(cluster, shown)),
+            losses.flatten(),
+            advice_section(&self.advice),
+            diff_section("Changes".into(), cluster, &self.changes, medium.rows()),
+            changes.then(|| running(self, medium)).flatten(),
+        ];
+        Document {
+            title: "Reassignment plan",
+            subject: subject(cluster),
+            headline: self.headline(),
+            points: verdict::points(self, sides),
+            sections: sections.into_iter().flatten().collect(),
+        }
+    }
+}
+
+fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section> {
+    let ranked = report.goals.iter().map(|goal| goal.outcome.name);
+    let order = ranked.chain(Goal::ALL).unique().collect_vec();
+    let mut table = figures::table(&order, &report.cluster, sides);
+    table.header.push("Proof".into());
+    table.figures.push(false);
+    for row in &mut table.rows {
+        let proof = report.goals.iter().find(|goal| goal.outcome.name.to_string() == row[0]);
+        // With racks ignored, these two are proved about one imagined rack, not about the figure.
+        let about_racks = |goal| matches!(goal, Goal::Racks | Goal::Links);
+        row.push(match proof {
+            Some(goal) if report.request.ignore_racks && about_racks(goal.outcome.name) => {
+                "racks ignored".into()
+            }
+            Some(goal) => goal.standing.clone(),
+            None => "not a goal".into(),
+        });
+    }
+    let note = "Goals are ranked, and each proof holds given the request and the goals above it. \
+                The excess within topics is the replicas and leaders that brokers have beyond \
+                their even share of each topic.";
+    let note = unless_terminal(medium, || Some(Block::Note(note.into())));
+    Section::of("Before and after", [Block::Table(table)].into_iter().chain(note))
+}
+
+fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
+    report.frontier.first()?;
+    let heading = "What each share of the copying buys";
+    if report.changes.total.copies == 0 {
+        let text = "The plan copies nothing, so there is no budget to choose.";
+        return Section::of(heading, [Block::Text(text.into())]);
+    }
+    let name = |budget: &Budget| Fraction(budget.share).to_string();
+    let names = report.frontier.iter().map(name).collect_vec();
+    let mut sides = vec![Side { name: "Now", ..now }];
+    let mut too_small = Vec::new();
+    for (budget, name) in report.frontier.iter().zip(&names) {
+        match &budget.buys {
+            Some(it) => sides.push(Side { name, audit: &it.after, changes: Some(&it.changes) }),
+            None => too_small.push(name),
+        }
+    }
+    let mut table = figures::table(&Goal::ALL, &report.cluster, &sides);
+    let flag = if report.changes.total.bytes.is_some() { "--max-bytes" } else { "--max-moves" };
+    let lacking = match too_small.last() {
+        Some(name) => format!("The request alone needs more than {name} of the copying. "),
+        None => String::new(),
+    };
+    table.rest = Some(format!("{lacking}{flag} sets a budget."));
+    Section::of(heading, [Block::Table(table)])
+}
+
+fn running(report: &PlanReport, medium: Medium) -> Option<Section> {
+    let advice = &report.throttle;
+    let mut blocks = vec![Block::Text(advice.summary.clone())];
+    blocks.extend(advice.deadline.iter().map(|deadline| Block::Text(deadline.verdict.clone())));
+    blocks.extend(advice.warnings.iter().map(|warning| Block::Text(format!("WARNING: {warning}"))));
+    if !advice.assumptions.is_empty() {
+        blocks.push(match medium {
+            Medium::Terminal => Block::Note(advice.assumptions.join(" ")),
+            _ => Block::List(advice.assumptions.clone()),
+        });
+    }
+    let commands =
+        advice.commands.iter().flat_map(|c| [format!("# {}", c.purpose), c.line.clone()]);
+    blocks.push(Block::Text("In the folder that --out writes:".into()));
+    blocks.push(Block::Commands(commands.collect()));
+    blocks.extend(unless_terminal(medium, || batches(report, medium)));
+    Section::of("Throttle and commands", blocks)
+}
+
+fn batches(report: &PlanReport, medium: Medium) -> Option<Block> {
+    let all = report.batches.count;
+    let header = ["Batch", "Partitions", "New replicas", "Copied", "Takes"];
+    let mut table = Table { style: TableStyle::Folded, ..Table::new(1, header) };
+    let row = |(at, batch): (usize, &Batch)| {
+        let seconds = report.throttle.batch_seconds.get(at).copied().flatten();
+        vec![
+            number(at as u64 + 1),
+            number(batch.partitions),
+            number(batch.copies),
+            batch.bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
+            seconds.map(say::duration).unwrap_or_default(),
+        ]
+    };
+    let rows = report.batches.listed.iter().enumerate().map(row);
+    table.fill(rows, medium.rows().min(200), (all, "row"));
+    (all > 1).then(|| Block::Table(table.without_empty_columns()))
+}

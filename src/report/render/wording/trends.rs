@@ -1,0 +1,120 @@
+//! What improves and what gets worse from one assignment to another.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+
+use super::{Side, figures};
+use crate::{
+    objective::Goal,
+    report::{
+        ClusterFacts,
+        render::document::Point,
+        say::{self, count, number},
+        stats::{Availability, Loss},
+    },
+};
+
+/// Which way a figure goes, and the words that show it.
+type Trend = (Ordering, String);
+
+const BETTER: Ordering = Ordering::Less;
+const WORSE: Ordering = Ordering::Greater;
+
+pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
+    let mut trends = emptied(before, after).into_iter().collect_vec();
+    for goal in Goal::ALL {
+        let trend = of_goal(goal, cluster, before, after);
+        let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
+        trends.extend(
+            trend
+                .into_iter()
+                .chain(higher_peak(goal, cluster, before, after).filter(|_| !is_worse)),
+        );
+    }
+    let (was, is) = (&before.audit.losses, &after.audit.losses);
+    trends.push(stopped("partitions not writable", was.nothing, is.nothing));
+    trends.extend(of_losses("zone", &was.zones, &is.zones));
+    trends.extend(of_losses("rack", &was.racks, &is.racks));
+    if let Some(changes) = after.changes {
+        let counted = [
+            (BETTER, changes.raised_rf.count, "a higher RF"),
+            (WORSE, changes.lowered_rf.count, "a lower RF"),
+            (WORSE, changes.lost_coverage.count, "less rack coverage"),
+        ];
+        for (way, n, what) in counted.into_iter().filter(|&(_, n, _)| n > 0) {
+            trends.push((way, format!("{what} for {}", count(n, "partition"))));
+        }
+    }
+    [("Improves", BETTER), ("Gets worse", WORSE)].map(|(label, way)| {
+        let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
+        let all = if all.is_empty() { "nothing that is measured" } else { &all };
+        Point::new(label, say::capital(all) + ".")
+    })
+}
+
+/// The brokers that were to be emptied, and are.
+fn emptied(before: Side, after: Side) -> Option<Trend> {
+    let loads = before.audit.balance.brokers.iter().zip(&after.audit.balance.brokers);
+    let emptied = loads.filter(|(was, is)| {
+        was.replicas.value > 0 && is.replicas.value == 0 && is.replicas.fair_share == 0.0
+    });
+    let ids = emptied.map(|(broker, _)| broker.id).collect_vec();
+    let text = format!("every replica in the input leaves {}", say::brokers(&ids));
+    (!ids.is_empty()).then_some((BETTER, text))
+}
+
+fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
+    let measure = |Side { audit, .. }: Side| match goal {
+        Goal::Racks => {
+            audit.coverage.as_ref().filter(|c| c.unknown == 0).map(|c| c.violations.count)
+        }
+        Goal::Links => {
+            let links = audit.links.as_ref().filter(|links| links.unknown == 0)?;
+            Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
+        }
+        Goal::Topics => Some(audit.balance.topic_excess),
+        _ => audit.balance.spread(goal).map(|spread| spread.excess),
+    };
+    let (was, is) = (measure(before)?, measure(after)?);
+    let way = is.cmp(&was);
+    let label = figures::label(goal, cluster);
+    let width = |side: Side| side.audit.balance.spread(goal).map(|s| s.most - s.least);
+    // A range can stay as wide, or widen, while most brokers come nearer to their share.
+    let (what, was, is) = if width(before).is_some() && width(after).cmp(&width(before)) != way {
+        let what = label.replace("per broker", "beyond a fair share");
+        (what, say::amount(goal, was), say::amount(goal, is))
+    } else {
+        (label, figures::figure(goal, before)?, figures::figure(goal, after)?)
+    };
+    Some((
+        way,
+        if was == is { format!("{what}, slightly") } else { format!("{what} {was} → {is}") },
+    ))
+}
+
+/// A drain raises the fair shares, so the busiest broker can gain load with no goal getting worse.
+fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
+    let peak = |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most);
+    let (was, is) = (peak(before)?, peak(after)?);
+    let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
+    let (from, to) = (say::amount(goal, was), say::amount(goal, is));
+    (is > was && from != to).then(|| (WORSE, format!("{what} {from} → {to}")))
+}
+
+/// The loss that gets most better, and the one that gets most worse.
+fn of_losses(place: &str, before: &[Loss], after: &[Loss]) -> Vec<Trend> {
+    let lost = |(was, is): &(&Loss, &Loss)| was.leaves.writable - is.leaves.writable;
+    let extremes = before.iter().zip(after).minmax_by_key(lost).into_option();
+    let Some((best, worst)) = extremes else { return Vec::new() };
+    let trend = |((was, is), way): ((&Loss, &Loss), Ordering)| {
+        let what = format!("partitions not writable without {}", say::place(place, &is.name));
+        Some(stopped(&what, was.leaves, is.leaves)).filter(|trend| trend.0 == way)
+    };
+    [(best, BETTER), (worst, WORSE)].into_iter().filter_map(trend).collect()
+}
+
+fn stopped(what: &str, before: Availability, after: Availability) -> Trend {
+    let [was, is] = [before, after].map(|state| (state.offline + state.below_min_isr) as u64);
+    (is.cmp(&was), format!("{what} {} → {}", number(was), number(is)))
+}

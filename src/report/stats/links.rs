@@ -1,0 +1,109 @@
+//! The leader-to-follower links that cross racks, or zones when there are zones.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Places;
+use crate::model::units::{BytesPerSec, Fraction};
+
+/// Beyond this a matrix is too wide to read.
+const MAX_MATRIX_RACKS: usize = 16;
+
+/// Links start at the preferred leader. With `--zone-pattern` they count zone crossings.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Links {
+    /// One for each follower.
+    pub total: u64,
+    pub crossing: u64,
+    /// Links with an end that has no rack. They may cross too.
+    pub unknown: u64,
+    /// `crossing` out of `total`. Null when there are no links.
+    pub share: Option<Fraction>,
+    /// Bytes sent across racks for each byte written; by write rate where rates are known.
+    pub crossing_per_byte_written: f64,
+    /// Null without write rates.
+    pub crossing_bytes_per_sec: Option<BytesPerSec>,
+    /// Partitions whose acks=all writes wait for a follower in another rack.
+    pub waiting_partitions: u64,
+    /// Null with more than 16 racks.
+    pub matrix: Option<Matrix>,
+}
+
+/// Row: the leader's rack. Column: the follower's.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Matrix {
+    pub racks: Vec<String>,
+    pub links: Vec<Vec<u64>>,
+    /// Null without write rates.
+    pub bytes_per_sec: Option<Vec<Vec<u64>>>,
+}
+
+pub(super) struct Tally<'a> {
+    places: &'a Places<'a>,
+    rates: Option<&'a [u64]>,
+    links: Links,
+    partitions: u64,
+    written: f64,
+    crossing_bytes: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(places: &'a Places<'a>, rates: Option<&'a [u64]>) -> Self {
+        let zeros = || vec![vec![0; places.zones.len()]; places.zones.len()];
+        let matrix = (places.zones.len() <= MAX_MATRIX_RACKS).then(|| Matrix {
+            racks: places.zones.iter().map(|&zone| zone.to_owned()).collect(),
+            links: zeros(),
+            bytes_per_sec: rates.map(|_| zeros()),
+        });
+        let links = Links {
+            total: 0,
+            crossing: 0,
+            unknown: 0,
+            share: None,
+            crossing_per_byte_written: 0.0,
+            crossing_bytes_per_sec: None,
+            waiting_partitions: 0,
+            matrix,
+        };
+        Self { places, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
+    }
+
+    pub fn add(&mut self, index: usize, brokers: &[usize]) {
+        let rate = self.rates.map_or(0, |rates| rates[index]);
+        let zone_of = &self.places.zone_of;
+        let mut crossing = 0;
+        for &follower in &brokers[1..] {
+            let (Some(from), Some(to)) = (zone_of[brokers[0]], zone_of[follower]) else {
+                self.links.unknown += 1;
+                continue;
+            };
+            crossing += u64::from(from != to);
+            if let Some(matrix) = &mut self.links.matrix {
+                matrix.links[from][to] += 1;
+                if let Some(bytes) = &mut matrix.bytes_per_sec {
+                    bytes[from][to] += rate;
+                }
+            }
+        }
+        self.links.total += brokers.len() as u64 - 1;
+        self.links.crossing += crossing;
+        self.links.waiting_partitions += u64::from(crossing > 0);
+        self.partitions += 1;
+        self.written += rate as f64;
+        self.crossing_bytes += crossing * rate;
+    }
+
+    pub fn finish(self) -> Links {
+        let Links { total, crossing, .. } = self.links;
+        Links {
+            share: (total > 0).then(|| Fraction(crossing as f64 / total as f64)),
+            crossing_per_byte_written: if self.written > 0.0 {
+                self.crossing_bytes as f64 / self.written
+            } else {
+                crossing as f64 / self.partitions.max(1) as f64
+            },
+            crossing_bytes_per_sec: self.rates.map(|_| BytesPerSec(self.crossing_bytes)),
+            ..self.links
+        }
+    }
+}

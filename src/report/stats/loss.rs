@@ -1,0 +1,172 @@
+//! What losing one rack, zone or broker does to each partition.
+//!
+//! A replica counts if its broker is up and it is not known to lag. A replica that a plan or a move
+//! under way adds counts, since neither ends before it has caught up.
+
+use std::ops::{Add, AddAssign, Sub};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Places, Positions};
+use crate::model::cluster::{BrokerId, Cluster, Partition};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Losses {
+    /// With nothing more lost.
+    pub nothing: Availability,
+    /// Empty unless `--zone-pattern` puts several racks in one zone.
+    pub zones: Vec<Loss>,
+    pub racks: Vec<Loss>,
+    /// The running broker whose loss does most harm. Null if none is running.
+    pub worst_broker: Option<BrokerLoss>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Loss {
+    pub name: String,
+    #[serde(flatten)]
+    pub leaves: Availability,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct BrokerLoss {
+    pub id: BrokerId,
+    #[serde(flatten)]
+    pub leaves: Availability,
+}
+
+/// Each partition is offline, below min ISR or writable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Availability {
+    /// No in-sync copy is left.
+    pub offline: i64,
+    /// Readable, but acks=all writes stop.
+    pub below_min_isr: i64,
+    pub writable: i64,
+    /// How many of those still online have a single copy.
+    pub one_copy: i64,
+}
+
+impl Availability {
+    fn of(copies: usize, min_isr: usize) -> Self {
+        Self {
+            offline: i64::from(copies == 0),
+            below_min_isr: i64::from(0 < copies && copies < min_isr),
+            writable: i64::from(copies >= min_isr),
+            one_copy: i64::from(copies == 1),
+        }
+    }
+
+    /// Orders losses: the higher, the worse.
+    pub fn harm(self) -> (i64, i64, i64) {
+        (self.offline, self.below_min_isr, self.one_copy)
+    }
+
+    fn zip(self, other: Self, with: fn(i64, i64) -> i64) -> Self {
+        Self {
+            offline: with(self.offline, other.offline),
+            below_min_isr: with(self.below_min_isr, other.below_min_isr),
+            writable: with(self.writable, other.writable),
+            one_copy: with(self.one_copy, other.one_copy),
+        }
+    }
+}
+
+impl AddAssign for Availability {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.zip(other, i64::add);
+    }
+}
+
+/// The partition's `min.insync.replicas`: as known, else as `assumed`, else the usual for its RF.
+#[inline]
+pub fn min_isr(cluster: &Cluster, partition: &Partition, assumed: Option<u32>) -> usize {
+    // The setting does not change with a plan, so the guess follows today's RF.
+    let removing = partition.moving.as_ref().map_or(0, |moving| moving.removing.len());
+    let usual = if partition.replicas.len() >= 3 + removing { 2 } else { 1 };
+    cluster.topic_of(partition).min_isr.or(assumed).unwrap_or(usual).max(1) as usize
+}
+
+/// Each loss is kept as its difference from `nothing`, so a partition visits only its own racks.
+pub(super) struct Tally<'a> {
+    cluster: &'a Cluster,
+    places: &'a Places<'a>,
+    assumed_min_isr: Option<u32>,
+    nothing: Availability,
+    zones: Vec<Availability>,
+    racks: Vec<Availability>,
+    brokers: Vec<Availability>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(cluster: &'a Cluster, places: &'a Places<'a>, assumed_min_isr: Option<u32>) -> Self {
+        let zeros = |count| vec![Availability::default(); count];
+        Self {
+            cluster,
+            places,
+            assumed_min_isr,
+            nothing: Availability::default(),
+            zones: zeros(if places.has_zones() { places.zones.len() } else { 0 }),
+            racks: zeros(places.racks.len()),
+            brokers: zeros(cluster.brokers.len()),
+        }
+    }
+
+    pub fn add(&mut self, index: usize, brokers: &[usize]) {
+        let partition = &self.cluster.partitions[index];
+        let counts = |&at: &usize| self.places.up[at] && !self.lags(partition, at);
+        let mut copies: Positions = brokers.iter().copied().filter(counts).collect();
+        // A new replica is no copy if it has nothing to copy from.
+        let is_old = |at: &mut usize| partition.replicas.contains(&self.cluster.brokers[*at].id);
+        if !copies.iter_mut().any(is_old) && !self.cluster.has_live_copy(partition) {
+            copies.clear();
+        }
+        // Kafka caps min ISR at the number of replicas.
+        let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
+        let today = Availability::of(copies.len(), min_isr);
+        let without = |lost| Availability::of(copies.len() - lost, min_isr).zip(today, i64::sub);
+
+        self.nothing += today;
+        let levels =
+            [(&mut self.racks, &self.places.rack_of), (&mut self.zones, &self.places.zone_of)];
+        for (losses, place_of) in levels.into_iter().filter(|(losses, _)| !losses.is_empty()) {
+            for (nth, &broker) in copies.iter().enumerate() {
+                let Some(place) = place_of[broker] else { continue };
+                let here = |&&other: &&usize| place_of[other] == Some(place);
+                if !copies[..nth].iter().any(|other| here(&other)) {
+                    losses[place] += without(copies[nth..].iter().filter(here).count());
+                }
+            }
+        }
+        for &broker in &copies {
+            self.brokers[broker] += without(1);
+        }
+    }
+
+    fn lags(&self, partition: &Partition, broker: usize) -> bool {
+        let id = self.cluster.brokers[broker].id;
+        partition.is_lagging(id)
+            && partition.replicas.contains(&id)
+            && !partition.moving.as_ref().is_some_and(|moving| moving.adding.contains(&id))
+    }
+
+    pub fn finish(self) -> Losses {
+        let leaves = |change: Availability| self.nothing.zip(change, i64::add);
+        let named = |names: &[&str], changes: &[Availability]| {
+            let loss = |(&name, &change): (&&str, &Availability)| Loss {
+                name: name.to_owned(),
+                leaves: leaves(change),
+            };
+            names.iter().zip(changes).map(loss).collect()
+        };
+        let running = self.cluster.brokers.iter().zip(&self.brokers).filter(|b| b.0.state.is_up());
+        let worst = running.rev().max_by_key(|(_, change)| change.harm());
+        Losses {
+            nothing: self.nothing,
+            zones: named(&self.places.zones, &self.zones),
+            racks: named(&self.places.racks, &self.racks),
+            worst_broker: worst.map(|(b, &change)| BrokerLoss { id: b.id, leaves: leaves(change) }),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Plain figures about any assignment: load, rack coverage, cross-rack links and what a loss does.
+//!
+//! The audit reads the racks as they are labelled, even under `--ignore-racks`: a plan may ignore
+//! them, but its report still shows what that costs.
+
+mod coverage;
+mod labels;
+mod links;
+mod load;
+mod loss;
+mod places;
+mod shapes;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use coverage::Coverage;
+pub use labels::{alike_labels, composite_labels};
+pub use links::{Links, Matrix};
+pub use load::{Balance, Load, Spread};
+pub use loss::{Availability, Loss, Losses, min_isr};
+pub use places::{Places, Positions};
+pub use shapes::Shapes;
+
+use crate::{
+    model::{
+        cluster::{Broker, Cluster, Replicas},
+        request::Request,
+        units::Fraction,
+    },
+    objective::Objective,
+};
+
+/// The figures of one assignment.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Audit {
+    #[serde(flatten)]
+    pub balance: Balance,
+    /// Null when no broker has a rack.
+    pub coverage: Option<Coverage>,
+    /// Null when no broker has a rack.
+    pub links: Option<Links>,
+    pub losses: Losses,
+}
+
+impl Audit {
+    /// Measures `assignment` against the fair shares that `request` implies. `min_isr` stands in
+    /// for topics whose own is unknown.
+    pub fn new(
+        cluster: &Cluster,
+        request: &Request,
+        assignment: &[Replicas],
+        min_isr: Option<u32>,
+    ) -> Self {
+        let objective = Objective::new(cluster, request, assignment.iter().map(|list| list.len()));
+        let places = Places::new(cluster, &objective.staying);
+        let rates = cluster.write_rates();
+        let mut load = load::Tally::new(cluster, &objective);
+        let mut coverage = Coverage::default();
+        let mut links = links::Tally::new(&places, rates.as_deref());
+        let mut loss = loss::Tally::new(cluster, &places, min_isr);
+        for (index, list) in assignment.iter().enumerate() {
+            let brokers = places.positions(list);
+            load.add(index, &brokers);
+            loss.add(index, &brokers);
+            if places.has_racks() {
+                coverage.add(cluster, &places, index, &brokers);
+                links.add(index, &brokers);
+            }
+        }
+        Self {
+            balance: load.finish(),
+            coverage: places.has_racks().then_some(coverage),
+            links: places.has_racks().then(|| links.finish()),
+            losses: loss.finish(),
+        }
+    }
+
+    /// Measures `today`, when the brokers that `request` empties or demotes still have their share.
+    pub fn before(
+        cluster: &Cluster,
+        request: &Request,
+        today: &[Replicas],
+        min_isr: Option<u32>,
+    ) -> Self {
+        let standing = Request {
+            remove_broker: Vec::new(),
+            replace_broker: Vec::new(),
+            demote_broker: Vec::new(),
+            demote_rack: Vec::new(),
+            ..request.clone()
+        };
+        Self::new(cluster, &standing, today, min_isr)
+    }
+}
+
+/// Some partitions: how many, and the first few by name.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Partitions {
+    pub count: u64,
+    /// At most ten.
+    pub examples: Vec<String>,
+}
+
+impl Partitions {
+    /// `indexes` are positions in the cluster's partitions.
+    pub fn of(cluster: &Cluster, indexes: impl IntoIterator<Item = usize>) -> Self {
+        let mut partitions = Self::default();
+        for index in indexes {
+            partitions.add(cluster, index);
+        }
+        partitions
+    }
+
+    pub fn add(&mut self, cluster: &Cluster, index: usize) {
+        self.count += 1;
+        if self.examples.len() < 10 {
+            self.examples.push(cluster.partition_name(index));
+        }
+    }
+}
+
+/// How full the broker's disk is with `replica_bytes` on it, if its size is known.
+pub fn disk_fill(broker: &Broker, replica_bytes: u64) -> Option<Fraction> {
+    let capacity = broker.capacity_bytes.filter(|&capacity| capacity > 0)?;
+    Some(Fraction((replica_bytes as f64 + broker.other_bytes() as f64) / capacity as f64))
+}
