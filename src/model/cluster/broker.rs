@@ -58,6 +58,8 @@ pub struct Broker {
     /// Its share of the load, relative to the others. Positive; 1 unless told otherwise.
     pub weight: f64,
     pub capacity_bytes: Option<u64>,
+    /// Its network capacity in each direction.
+    pub network_bytes_per_sec: Option<u64>,
     /// `None` when its log directories were not seen.
     pub log_dirs: Option<Vec<LogDir>>,
 }
@@ -72,6 +74,7 @@ impl Broker {
             state: BrokerState::Live,
             weight: 1.0,
             capacity_bytes: None,
+            network_bytes_per_sec: None,
             log_dirs: None,
         }
     }

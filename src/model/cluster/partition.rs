@@ -31,7 +31,12 @@ pub struct Partition {
     pub isr: Option<Replicas>,
     /// The size of the largest replica.
     pub size_bytes: Option<u64>,
+    /// Each replica's own size, in the order of `replicas`. `None` where they do not differ.
+    pub replica_bytes: Option<Box<[u64]>>,
     pub write_bytes_per_sec: Option<u64>,
+    /// What consumers read from it, all groups together.
+    pub read_bytes_per_sec: Option<u64>,
+    pub messages_per_sec: Option<u64>,
     pub moving: Option<Box<Move>>,
 }
 

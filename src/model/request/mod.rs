@@ -12,7 +12,7 @@ pub use values::{ForBroker, NewBroker, Pattern};
 use crate::{
     model::{
         cluster::{Broker, BrokerId},
-        units::{Bytes, Fraction},
+        units::{Bytes, BytesPerSec, Fraction},
     },
     objective::Goal,
 };
@@ -82,6 +82,21 @@ pub struct Request {
     /// Disk use this close to the fair share counts as even [default: 10%]
     #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
     pub disk_tolerance: Option<Fraction>,
+    /// Network load this close to the fair share counts as even [default: 10%]
+    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    pub load_tolerance: Option<Fraction>,
+    /// A topic within this many replicas or leaders of even on each broker counts as even [default: 0]
+    #[arg(long, value_name = "N", help_heading = FAIRNESS)]
+    pub topic_tolerance: Option<u32>,
+    /// Consumers fetch from followers too, so reads fall equally on all replicas
+    #[arg(long, help_heading = FAIRNESS)]
+    pub follower_fetch: bool,
+    /// Where reads are unknown, take them to be this many times the writes
+    #[arg(long, value_name = "N", help_heading = FAIRNESS)]
+    pub fan_out: Option<f64>,
+    /// The network capacity of each broker whose own is unknown
+    #[arg(skip)]
+    pub bandwidth: Option<BytesPerSec>,
     /// Give a broker a larger or smaller share than the usual 1
     #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
     pub broker_weight: Vec<ForBroker<f64>>,

@@ -28,6 +28,8 @@ impl Request {
                 broker.weight
             );
             broker.capacity_bytes = broker.capacity_bytes.or(self.capacity.map(|c| c.0));
+            broker.network_bytes_per_sec =
+                broker.network_bytes_per_sec.or(self.bandwidth.map(|rate| rate.0));
             if let (Some(pattern), Some(rack)) = (&self.zone_pattern, &broker.rack) {
                 let Some(zone) = pattern.capture(rack) else {
                     bail!(
