@@ -1,5 +1,8 @@
 //! The facts that everything else works from: the cluster, the request, goals and resources.
 
 pub mod cluster;
+pub mod goal;
 pub mod request;
+pub mod resource;
+pub mod topology;
 pub mod units;

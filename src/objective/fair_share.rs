@@ -1,86 +1,93 @@
-//! What each broker would hold if load could be split freely under the rack rule.
+//! What each broker would carry if load could be split freely under the placement rules.
 //!
-//! With RF 3 on three racks every rack holds one copy of everything, so the brokers of a small rack
-//! must hold more than the mean. Partitions of one RF pour their load over the racks like water,
-//! each rack taking between the least and the most that a best spread allows it.
+//! The shares minimise the sum of `load² / weight`. Partitions that follow the same rules form a
+//! [`Demand`], and each demand in turn is poured over its brokers like water, on top of what the
+//! others left there (block coordinate descent), until nothing changes.
+//!
+//! With RF 3 on racks of 2, 2 and 1 brokers, each rack holds one copy of everything. So 90 GB of
+//! partitions give shares of 45, 45, 45, 45 and 90 GB, where the mean would say 54.
+//!
+//! Weak spot: with long chains of overlapping pools the descent is slow, and the shares may still be
+//! slightly uneven when it stops.
 
-use std::collections::BTreeMap;
+/// Unconverged shares are still feasible, so stopping here costs only evenness.
+const MAX_ROUNDS: usize = 200;
 
-use super::best_spread;
+/// A round that shifts less than this part of the whole load ends the descent.
+const CONVERGED: f64 = 1e-13;
 
-/// Pouring one RF at a time converges geometrically; this is well past visible change.
-const ROUNDS: usize = 30;
+/// Enough halvings to reach the precision of an `f64`.
+const BISECTIONS: usize = 80;
 
-/// `load_by_rf` is the load of one copy of all partitions with each RF. Returns a share for each
-/// broker; a broker of weight 0 has none.
-pub fn under_rack_rule(
-    load_by_rf: &BTreeMap<usize, f64>,
-    rack_of: &[usize],
-    weights: &[f64],
-) -> Vec<f64> {
-    let racks = rack_of.iter().max().map_or(0, |last| last + 1);
-    let (mut sizes, mut rack_weights) = (vec![0; racks], vec![0.0; racks]);
-    for (&rack, &weight) in rack_of.iter().zip(weights) {
-        sizes[rack] += usize::from(weight > 0.0);
-        rack_weights[rack] += weight;
-    }
-    let mut poured = vec![vec![0.0; racks]; load_by_rf.len()];
-    let mut totals = vec![0.0; racks];
-    for _ in 0..if load_by_rf.len() > 1 { ROUNDS } else { 1 } {
-        for ((&rf, &load), own) in load_by_rf.iter().zip(&mut poured) {
-            let spread = best_spread(rf, &sizes);
+/// Load that follows one set of rules.
+pub struct Demand {
+    /// The load of one copy of all its partitions, which is also the most that a broker can take.
+    pub load: f64,
+    pub copies: usize,
+    pub zones: Vec<Zone>,
+}
+
+/// The brokers that a demand may use in one zone.
+pub struct Zone {
+    pub brokers: Vec<usize>,
+    /// The fewest and the most copies of each partition that the zone holds.
+    pub copies: (usize, usize),
+}
+
+/// A share for each broker. Every broker that a demand names has a positive weight.
+pub fn fair_shares(demands: &[Demand], weights: &[f64]) -> Vec<f64> {
+    let whole: f64 = demands.iter().map(|demand| demand.load * demand.copies as f64).sum();
+    let lightest = weights.iter().copied().filter(|&weight| weight > 0.0).fold(f64::MAX, f64::min);
+    let mut totals = vec![0.0; weights.len()];
+    let mut poured = vec![totals.clone(); demands.len()];
+    for _ in 0..MAX_ROUNDS {
+        let mut shifted = 0.0;
+        for (demand, own) in demands.iter().zip(&mut poured) {
             let others: Vec<f64> = totals.iter().zip(&*own).map(|(all, own)| all - own).collect();
-            let taken = |rack: usize, level: f64| {
-                let (least, most) = spread[rack];
-                (level * rack_weights[rack] - others[rack])
-                    .clamp(least as f64 * load, most as f64 * load)
-            };
-            let all = others.iter().sum::<f64>() + rf as f64 * load;
-            let lightest = rack_weights.iter().copied().filter(|&w| w > 0.0).fold(1.0, f64::min);
-            let (mut low, mut high) = (0.0, all / lightest);
-            for _ in 0..80 {
-                let level = (low + high) / 2.0;
-                if (0..racks).map(|rack| taken(rack, level)).sum::<f64>() < rf as f64 * load {
-                    low = level;
-                } else {
-                    high = level;
-                }
-            }
-            for rack in 0..racks {
-                own[rack] = taken(rack, high);
-                totals[rack] = others[rack] + own[rack];
+            for (broker, load) in demand.pour(&others, weights, whole / lightest) {
+                shifted += (load - own[broker]).abs();
+                (own[broker], totals[broker]) = (load, others[broker] + load);
             }
         }
+        if demands.len() == 1 || shifted <= CONVERGED * whole {
+            break;
+        }
     }
-    let share = |(&rack, &weight): (&usize, &f64)| {
-        if weight > 0.0 { totals[rack] * weight / rack_weights[rack] } else { 0.0 }
-    };
-    rack_of.iter().zip(weights).map(share).collect()
+    totals
 }
 
-/// Splits `total` in proportion to the weights.
-pub fn by_weight(total: f64, weights: &[f64]) -> Vec<f64> {
-    let sum = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-    weights.iter().map(|weight| total * (weight / sum)).collect()
+impl Demand {
+    /// What each broker takes on top of `others`. No level of load over weight exceeds `top`.
+    fn pour(&self, others: &[f64], weights: &[f64], top: f64) -> Vec<(usize, f64)> {
+        let taken = |b: usize, level: f64| (level * weights[b] - others[b]).clamp(0.0, self.load);
+        let in_zone =
+            |zone: &Zone, level: f64| zone.brokers.iter().map(|&b| taken(b, level)).sum::<f64>();
+        let within_limits = |zone: &Zone, level: f64| {
+            let (min, max) = zone.copies;
+            in_zone(zone, level).clamp(min as f64 * self.load, max as f64 * self.load)
+        };
+        let level = level_for(self.copies as f64 * self.load, top, |level| {
+            self.zones.iter().map(|zone| within_limits(zone, level)).sum()
+        });
+        let mut loads = Vec::new();
+        for zone in &self.zones {
+            let level = level_for(within_limits(zone, level), top, |level| in_zone(zone, level));
+            loads.extend(zone.brokers.iter().map(|&broker| (broker, taken(broker, level))));
+        }
+        loads
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn shares(load_by_rf: &[(usize, f64)], rack_of: &[usize]) -> Vec<i64> {
-        let load = load_by_rf.iter().copied().collect();
-        let shares = under_rack_rule(&load, rack_of, &vec![1.0; rack_of.len()]);
-        shares.iter().map(|share| share.round() as i64).collect()
+/// The lowest level up to `top` at which `taken` reaches `total`.
+fn level_for(total: f64, top: f64, taken: impl Fn(f64) -> f64) -> f64 {
+    let (mut low, mut high) = (0.0, top);
+    for _ in 0..BISECTIONS {
+        let level = (low + high) / 2.0;
+        if taken(level) < total {
+            low = level;
+        } else {
+            high = level;
+        }
     }
-
-    #[test]
-    fn a_small_rack_carries_more_for_each_broker() {
-        assert_eq!(shares(&[(2, 90.0)], &[0, 0, 0, 1]), [30, 30, 30, 90]);
-    }
-
-    #[test]
-    fn partitions_with_a_choice_fill_the_emptier_rack() {
-        assert_eq!(shares(&[(1, 180.0), (2, 90.0)], &[0, 0, 0, 1]), [90; 4]);
-    }
+    if total > 0.0 { high } else { 0.0 }
 }

@@ -1,96 +1,336 @@
-//! The goals, and the objective that gives each a number. `docs/goals.md` has the definitions.
+//! What the goals mean for one cluster and request: which apply, and each broker's fair share.
 
+mod class;
 mod fair_share;
-mod objective;
-mod racks;
 mod score;
+mod shares;
+#[cfg(test)]
+mod tests;
 
-use std::{fmt, ops};
+use itertools::Itertools;
+use smallvec::SmallVec;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use class::Class;
+pub use shares::{Band, Shares};
 
-pub use objective::{Band, Objective, Shares};
-pub use racks::{RackMap, best_spread};
+use crate::model::{
+    cluster::{Cluster, Partition},
+    goal::Goal,
+    request::Request,
+    resource::{Load, Resource},
+    topology::Topology,
+};
 
-/// In default rank order.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    clap::ValueEnum,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Goal {
-    Racks,
-    Leaders,
-    Disk,
-    Replicas,
-    Traffic,
-    Links,
-    Moves,
-    Topics,
-    Elections,
+/// Copying an empty partition still costs a round of metadata changes and fetches.
+const MIN_COPY_BYTES: u64 = 1 << 20;
+
+/// So many percent more bytes copied is still a tie.
+const TIE_PERCENT: i64 = 3;
+
+#[derive(Clone, Debug)]
+pub struct Objective {
+    /// The goals that apply, most important first.
+    pub goals: Vec<Goal>,
+    pub topology: Topology,
+    /// By broker position: up, and not being emptied.
+    pub staying: Vec<bool>,
+    pub classes: Vec<Class>,
+    /// By topic: a position in `classes`.
+    pub class_of_topic: Vec<u16>,
+    /// By broker position: the inverse of its weight, as a whole number. All 1 for equal brokers.
+    pub inverse_weights: Vec<i64>,
+    pub leaders: Shares,
+    pub replicas: Shares,
+    /// The resources whose loads are known, in the table's order, whether they are goals or not.
+    pub resources: Vec<ResourceLoads>,
+    /// By broker position: the bytes of replicas that bring its disk to the fill limit.
+    pub fill_limits: Vec<Option<i64>>,
+    /// The size of a new copy of each partition.
+    pub sizes: Option<Vec<u64>>,
+    /// The write rates that count for goals.
+    pub write_rates: Option<Vec<u64>>,
+    pub topic_tolerance: u32,
 }
 
-impl Goal {
-    pub const ALL: [Self; 9] = [
-        Self::Racks,
-        Self::Leaders,
-        Self::Disk,
-        Self::Replicas,
-        Self::Traffic,
-        Self::Links,
-        Self::Moves,
-        Self::Topics,
-        Self::Elections,
-    ];
+/// One resource in one cluster.
+#[derive(Clone, Debug)]
+pub struct ResourceLoads {
+    pub resource: Resource,
+    /// By partition.
+    pub loads: Vec<Load>,
+    /// By partition: each existing replica whose own load differs, by broker position. Empty if
+    /// there is none in the cluster.
+    pub measured: Vec<SmallVec<[(u16, u64); 2]>>,
+    pub shares: Shares,
 }
 
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+impl ResourceLoads {
+    /// What one replica of a partition puts on the broker at this position.
+    #[inline]
+    pub fn on(&self, partition: usize, broker: usize, is_leader: bool) -> u64 {
+        let mut measured = self.measured.get(partition).into_iter().flatten();
+        let own = measured.find(|own| usize::from(own.0) == broker);
+        own.map_or(self.loads[partition].on(is_leader), |own| own.1)
     }
 }
 
-/// A number for each goal. Lower is better.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Scores([i64; Goal::ALL.len()]);
+/// Which of a topic's counts on a broker is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Replica,
+    Leader,
+}
 
-impl ops::Index<Goal> for Scores {
-    type Output = i64;
+impl Objective {
+    /// `replication_factors` has each partition's RF in the assignments to be measured.
+    pub fn new(
+        cluster: &Cluster,
+        request: &Request,
+        replication_factors: impl Iterator<Item = usize>,
+    ) -> Self {
+        let brokers = &cluster.brokers;
+        let staying =
+            brokers.iter().map(|b| b.state.is_up() && !request.is_leaving(b.id)).collect_vec();
+        let topology = Topology::new(cluster, request, &staying);
+        let rfs = replication_factors.map(|rf| rf as u8).collect_vec();
+        let max_rf = rfs.iter().max().map_or(0, |&rf| rf.into());
+        let (mut classes, class_of_topic) =
+            class::classes(cluster, request, &topology, &staying, max_rf);
 
-    fn index(&self, goal: Goal) -> &i64 {
-        &self.0[goal as usize]
+        let groups = Groups::new(cluster, &classes, &class_of_topic, &rfs, &topology);
+        let weights = brokers.iter().map(|broker| broker.weight).collect_vec();
+        let tolerance = request.tolerance.map_or(0.0, |tolerance| tolerance.0);
+        let counts = |follower| {
+            let fair = groups.fair_shares(|_| Load { leader: 1, follower }, &weights);
+            Shares::of_counts(fair, tolerance)
+        };
+        let (leaders, replicas) = (counts(0), counts(1));
+
+        // A minute is not a day, so a short sample counts only if a goal on rates is named.
+        let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
+        let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
+        let resources = Resource::all()
+            .filter(|resource| rates_count || !resource.row().unit.is_rate())
+            .filter_map(|resource| {
+                ResourceLoads::new(resource, cluster, request, &groups, &staying)
+            })
+            .collect_vec();
+        let sizes = cluster.sizes();
+        let fill_limits = (brokers.iter().zip(&staying))
+            .map(|(broker, &stays)| request.disk_limit(broker).filter(|_| stays && sizes.is_some()))
+            .map(|limit| limit.map(|limit| limit as i64))
+            .collect_vec();
+        for class in &mut classes {
+            let leads = class.holds.iter().zip(&class.leads).map(|(&holds, &leads)| holds && leads);
+            class.topic_parts =
+                [parts(&replicas, class.holds.iter().copied()), parts(&leaders, leads)];
+        }
+        let mut objective = Self {
+            goals: Vec::new(),
+            inverse_weights: inverse_weights(&weights),
+            write_rates: rates_count.then(|| cluster.write_rates()).flatten(),
+            topic_tolerance: request.topic_tolerance.unwrap_or(0),
+            topology,
+            staying,
+            classes,
+            class_of_topic,
+            leaders,
+            replicas,
+            resources,
+            fill_limits,
+            sizes,
+        };
+        objective.goals = objective.ranks(request);
+        objective
+    }
+
+    fn ranks(&self, request: &Request) -> Vec<Goal> {
+        let has_rates = self.resources.iter().any(|known| known.resource.row().unit.is_rate());
+        let mut goals = match request.goals.is_empty() {
+            true => Goal::default_ranks(has_rates),
+            false => request.goals.clone(),
+        };
+        goals.extend([Goal::Moves, Goal::Elections]);
+        goals.into_iter().unique().filter(|&goal| self.has_data_for(goal)).collect()
+    }
+
+    fn has_data_for(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Load(resource @ (Resource::DISK | Resource::TRAFFIC)) => {
+                self.resource(resource).is_some()
+            }
+            Goal::Fill | Goal::Load(_) | Goal::Piles | Goal::Copies => false,
+            Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links => true,
+            Goal::Moves | Goal::Topics | Goal::Elections => true,
+        }
+    }
+
+    #[inline]
+    pub fn resource(&self, resource: Resource) -> Option<&ResourceLoads> {
+        self.resources.iter().find(|known| known.resource == resource)
+    }
+
+    /// The fair shares that a goal evens brokers out to, if it has any and they are known.
+    pub fn shares(&self, goal: Goal) -> Option<&Shares> {
+        match goal {
+            Goal::Leaders => Some(&self.leaders),
+            Goal::Replicas => Some(&self.replicas),
+            Goal::Load(resource) => self.resource(resource).map(|known| &known.shares),
+            Goal::Racks | Goal::Fill | Goal::Links | Goal::Piles => None,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => None,
+        }
+    }
+
+    pub fn class_of(&self, topic: usize) -> &Class {
+        &self.classes[usize::from(self.class_of_topic[topic])]
+    }
+
+    /// What one new replica of this partition adds to `moves`.
+    #[inline]
+    pub fn copy_cost(&self, partition: usize) -> i64 {
+        self.sizes.as_ref().map_or(1, |sizes| sizes[partition].max(MIN_COPY_BYTES) as i64)
+    }
+
+    /// What one cross-rack link of this partition adds to `links`.
+    #[inline]
+    pub fn link_cost(&self, partition: usize) -> i64 {
+        self.write_rates.as_ref().map_or(1, |rates| rates[partition] as i64)
+    }
+
+    /// The highest value of `goal` that ties with `best`: a little more for bytes copied, else `best`.
+    pub fn tie(&self, goal: Goal, best: i64) -> i64 {
+        let is_bytes = goal == Goal::Moves && self.sizes.is_some();
+        if is_bytes { best + best / 100 * TIE_PERCENT } else { best }
+    }
+
+    /// The counts on a broker that cost `topics` nothing, of a topic that has `total` in this role.
+    /// With no tolerance that is 0–0, which makes the goal a plain sum of squares.
+    #[inline]
+    pub fn topic_band(&self, topic: usize, role: Role, total: i64, broker: usize) -> Band {
+        if self.topic_tolerance == 0 {
+            return Band::default();
+        }
+        let share = total as f64 * self.class_of(topic).topic_parts[role as usize][broker];
+        Band::around_count(share, self.topic_tolerance.into())
+    }
+
+    /// The most of a topic's `total` replicas that are not a pile on a broker that has `now` of them.
+    #[inline]
+    pub fn pile_limit(&self, topic: usize, total: i64, broker: usize, now: i64) -> i64 {
+        let share = total as f64 * self.class_of(topic).topic_parts[Role::Replica as usize][broker];
+        now.max(Band::around_count(share, 0.0).high + 1)
     }
 }
 
-impl ops::IndexMut<Goal> for Scores {
-    fn index_mut(&mut self, goal: Goal) -> &mut i64 {
-        &mut self.0[goal as usize]
+impl ResourceLoads {
+    fn new(
+        resource: Resource,
+        cluster: &Cluster,
+        request: &Request,
+        groups: &Groups,
+        staying: &[bool],
+    ) -> Option<Self> {
+        let row = resource.row();
+        let loads = resource.loads(cluster, request, groups.rfs)?;
+        let mut measured = Vec::new();
+        if let Some(own_load) = row.measured {
+            let positions = cluster.broker_positions();
+            for (index, partition) in cluster.partitions.iter().enumerate() {
+                for &id in &partition.replicas {
+                    let own = own_load(partition, id).filter(|&own| own != loads[index].follower);
+                    if let Some(own) = own {
+                        measured.resize(loads.len(), SmallVec::new());
+                        measured[index].push((positions.of(id) as u16, own));
+                    }
+                }
+            }
+        }
+        let mean_load = |index: usize| match measured.get(index) {
+            Some(own) if !own.is_empty() => mean(&cluster.partitions[index], loads[index], own),
+            _ => loads[index],
+        };
+
+        // The operator's weights say more than the hardware does.
+        let brokers = cluster.brokers.iter().zip(staying);
+        let capacities = brokers.map(|(broker, &stays)| match stays {
+            true => (row.capacity)(broker).filter(|&capacity| capacity > 0).map(|c| c as f64),
+            false => Some(0.0),
+        });
+        let weights = (capacities.collect::<Option<Vec<f64>>>())
+            .filter(|_| cluster.brokers.iter().all(|broker| broker.weight == 1.0))
+            .unwrap_or_else(|| cluster.brokers.iter().map(|broker| broker.weight).collect());
+        let fair = groups.fair_shares(mean_load, &weights);
+        let shares = Shares::of_load(fair, resource.tolerance(request).0, row.min_tolerance as f64);
+        Some(Self { resource, loads, measured, shares })
     }
 }
 
-impl ops::Add for Scores {
-    type Output = Self;
+/// The mean load of a partition's replicas, of which `own` differ from `usual`.
+fn mean(partition: &Partition, usual: Load, own: &[(u16, u64)]) -> Load {
+    let (replicas, others) = (partition.replicas.len(), partition.replicas.len() - own.len());
+    let sum = own.iter().map(|own| own.1).sum::<u64>() + usual.follower * others as u64;
+    Load { leader: sum / replicas as u64, follower: sum / replicas as u64 }
+}
 
-    fn add(self, other: Self) -> Self {
-        Self(std::array::from_fn(|i| self.0[i] + other.0[i]))
+/// The partitions by class and RF, which is all that fair shares depend on.
+struct Groups<'a> {
+    classes: &'a [Class],
+    /// By partition.
+    class_of: Vec<u16>,
+    rfs: &'a [u8],
+    /// By broker position.
+    zones: Vec<usize>,
+}
+
+impl<'a> Groups<'a> {
+    fn new(
+        cluster: &Cluster,
+        classes: &'a [Class],
+        class_of_topic: &[u16],
+        rfs: &'a [u8],
+        topology: &Topology,
+    ) -> Self {
+        let class_of =
+            cluster.partitions.iter().map(|p| class_of_topic[p.topic as usize]).collect();
+        let zones = (0..cluster.brokers.len()).map(|b| topology.zone_of_broker(b)).collect();
+        Self { classes, class_of, rfs, zones }
+    }
+
+    /// A leader's load is a follower's, under the rack rule, plus a rest that any leader may take.
+    fn fair_shares(&self, load: impl Fn(usize) -> Load, weights: &[f64]) -> Vec<f64> {
+        let by_rf = |class: &Class| (vec![0u128; class.min_violations.len()], 0u128);
+        let mut sums = self.classes.iter().map(by_rf).collect_vec();
+        for (index, (&class, &rf)) in self.class_of.iter().zip(self.rfs).enumerate() {
+            let (Load { leader, follower }, sums) = (load(index), &mut sums[usize::from(class)]);
+            sums.0[usize::from(rf)] += u128::from(follower);
+            sums.1 += u128::from(leader - follower);
+        }
+        let mut demands = Vec::new();
+        for (class, (by_rf, led)) in self.classes.iter().zip(sums) {
+            let held = by_rf.into_iter().enumerate().filter(|&(_, load)| load > 0);
+            demands
+                .extend(held.map(|(rf, load)| class.replica_demand(load as f64, rf, &self.zones)));
+            demands.extend((led > 0).then(|| class.leader_demand(led as f64)));
+        }
+        fair_share::fair_shares(&demands, weights)
     }
 }
 
-impl ops::Sub for Scores {
-    type Output = Self;
+/// The fair shares of the `allowed` brokers, scaled to add up to 1.
+fn parts(shares: &Shares, allowed: impl Iterator<Item = bool>) -> Vec<f64> {
+    let fair = shares.fair.iter().zip(allowed).map(|(&fair, ok)| if ok { fair } else { 0.0 });
+    let fair = fair.collect_vec();
+    let sum = fair.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    fair.iter().map(|fair| fair / sum).collect()
+}
 
-    fn sub(self, other: Self) -> Self {
-        Self(std::array::from_fn(|i| self.0[i] - other.0[i]))
-    }
+/// The sum of `count² / weight` is least when counts follow weights. This takes the smallest whole
+/// numbers that stand in for `1 / weight` to within 0.1%.
+fn inverse_weights(weights: &[f64]) -> Vec<i64> {
+    let heaviest = weights.iter().copied().fold(0.0, f64::max);
+    let scaled =
+        |scale: u32| weights.iter().map(move |weight| f64::from(scale) * heaviest / weight);
+    let fits = |&scale: &u32| scaled(scale).all(|v| (v - v.round()).abs() <= v * 1e-3);
+    let scale = (1..500).find(fits).unwrap_or(500);
+    scaled(scale).map(|v| v.round() as i64).collect()
 }

@@ -1,76 +1,118 @@
-//! Measures a whole assignment from scratch. The optimiser keeps its own books and never calls this.
+//! Measures a whole assignment from scratch. The optimiser keeps its own score and never calls this.
 
 use smallvec::SmallVec;
 
-use super::{Goal, Objective, Scores, Shares};
-use crate::model::cluster::{Cluster, Replicas};
+use super::{Objective, Role, Shares};
+use crate::model::{
+    cluster::{Cluster, Replicas},
+    goal::{Goal, Scores},
+    resource::Resource,
+};
+
+/// One topic on one broker.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct TopicCounts {
+    replicas: i64,
+    leaders: i64,
+    replicas_today: i64,
+}
 
 impl Objective {
     /// Every goal's value for `assignment`, whose brokers must all be in `cluster`.
     pub fn score(&self, cluster: &Cluster, assignment: &[Replicas]) -> Scores {
         let positions = cluster.broker_positions();
         let zeros = vec![0; cluster.brokers.len()];
-        let [mut leaders, mut replicas, mut disk, mut traffic] =
-            std::array::from_fn(|_| zeros.clone());
-        // For each broker: the topic last seen there, and how many of it the broker holds and leads.
-        let mut topic_load = vec![(u32::MAX, 0, 0); zeros.len()];
-        let longest = assignment.iter().map(|list| list.len()).max().unwrap_or(0);
-        let least_crowding: Vec<i64> =
-            (0..=longest).map(|rf| self.racks.least_crowding(rf)).collect();
+        let (mut leaders, mut replicas) = (zeros.clone(), zeros.clone());
+        let mut loads = vec![zeros.clone(); self.resources.len()];
+        let mut in_topic = vec![TopicCounts::default(); zeros.len()];
+        let mut touched = Vec::new();
         let mut scores = Scores::default();
-
-        for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
-            let before = partition.target();
-            let brokers: SmallVec<[usize; 8]> = list.iter().map(|&id| positions.of(id)).collect();
-            let mut crowding = 0;
-            for (place, &broker) in brokers.iter().enumerate() {
-                let zone = self.racks.zone_of_broker(broker);
-                for &earlier in &brokers[..place] {
-                    crowding +=
-                        i64::from(self.racks.rack_of[earlier] == self.racks.rack_of[broker]);
-                    crowding += i64::from(self.racks.zone_of_broker(earlier) == zone)
-                        * self.racks.zone_pair_cost;
+        let mut index = 0;
+        for partitions in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
+            let topic = partitions[0].topic as usize;
+            for partition in partitions {
+                let (before, list) = (partition.target(), &assignment[index]);
+                let brokers: SmallVec<[usize; 8]> =
+                    list.iter().map(|&id| positions.of(id)).collect();
+                let copies = list.iter().filter(|id| !before.contains(id)).count() as i64;
+                scores[Goal::Moves] += copies * self.copy_cost(index);
+                scores[Goal::Copies] += copies;
+                scores[Goal::Elections] += i64::from(list[0] != before[0]);
+                scores[Goal::Racks] += self.extra_violations(topic, &brokers);
+                let zone = |&broker: &usize| self.topology.zone_of_broker(broker);
+                let links = brokers.iter().filter(|b| zone(b) != zone(&brokers[0])).count();
+                scores[Goal::Links] += links as i64 * self.link_cost(index);
+                for (place, &broker) in brokers.iter().enumerate() {
+                    for (known, loads) in self.resources.iter().zip(&mut loads) {
+                        loads[broker] += known.on(index, broker, place == 0) as i64;
+                    }
+                    touched.extend((in_topic[broker] == TopicCounts::default()).then_some(broker));
+                    in_topic[broker].replicas += 1;
+                    in_topic[broker].leaders += i64::from(place == 0);
                 }
-                if zone != self.racks.zone_of_broker(brokers[0]) {
-                    scores[Goal::Links] += self.link_cost(index);
+                for broker in before.iter().filter(|_| self.sizes.is_some()) {
+                    let broker = positions.of(*broker);
+                    touched.extend((in_topic[broker] == TopicCounts::default()).then_some(broker));
+                    in_topic[broker].replicas_today += 1;
                 }
-                if !before.contains(&list[place]) {
-                    scores[Goal::Moves] += self.copy_cost(index);
-                }
-                replicas[broker] += 1;
-                disk[broker] += self.sizes.as_ref().map_or(0, |sizes| sizes[index] as i64);
-                let load = &mut topic_load[broker];
-                if load.0 != partition.topic {
-                    *load = (partition.topic, 0, 0);
-                }
-                scores[Goal::Topics] += self.steepness[broker] * (2 * load.1 + 1);
-                load.1 += 1;
-                if place == 0 {
-                    scores[Goal::Topics] += self.steepness[broker] * (2 * load.2 + 1);
-                    load.2 += 1;
+                index += 1;
+            }
+            if self.topic_tolerance > 0 {
+                // A broker with none of the topic can be below its band.
+                touched = (0..zeros.len()).collect();
+            }
+            let total = touched.iter().map(|&broker| in_topic[broker].replicas).sum();
+            for broker in touched.drain(..) {
+                let counts = std::mem::take(&mut in_topic[broker]);
+                leaders[broker] += counts.leaders;
+                replicas[broker] += counts.replicas;
+                let held = self.topic_band(topic, Role::Replica, total, broker);
+                let led = self.topic_band(topic, Role::Leader, partitions.len() as i64, broker);
+                scores[Goal::Topics] += self.inverse_weights[broker]
+                    * (held.distance(counts.replicas).pow(2) + led.distance(counts.leaders).pow(2));
+                if self.sizes.is_some() && counts.replicas > counts.replicas_today {
+                    let limit = self.pile_limit(topic, total, broker, counts.replicas_today);
+                    scores[Goal::Piles] += (counts.replicas - limit).max(0);
                 }
             }
-            scores[Goal::Racks] += (crowding - least_crowding[list.len()]).max(0);
-            scores[Goal::Elections] += i64::from(list[0] != before[0]);
-            leaders[brokers[0]] += 1;
-            traffic[brokers[0]] += self.rates.as_ref().map_or(0, |rates| rates[index] as i64);
         }
 
         scores[Goal::Leaders] = self.squares(&self.leaders, &leaders);
         scores[Goal::Replicas] = self.squares(&self.replicas, &replicas);
-        scores[Goal::Disk] = self.disk.as_ref().map_or(0, |shares| self.outside(shares, &disk));
-        scores[Goal::Traffic] =
-            self.traffic.as_ref().map_or(0, |shares| self.outside(shares, &traffic));
+        for (known, loads) in self.resources.iter().zip(&loads) {
+            scores[Goal::Load(known.resource)] = self.outside_bands(&known.shares, loads);
+            if known.resource == Resource::DISK {
+                let over = |(limit, load): (&Option<i64>, &i64)| Some((load - (*limit)?).max(0));
+                scores[Goal::Fill] = self.fill_limits.iter().zip(loads).filter_map(over).sum();
+            }
+        }
         scores
     }
 
-    fn squares(&self, shares: &Shares, loads: &[i64]) -> i64 {
-        (0..loads.len())
-            .map(|b| self.steepness[b] * shares.bands[b].distance(loads[b]).pow(2))
+    /// The pairs of replicas that share a rack or a zone, beyond those of a best spread.
+    fn extra_violations(&self, topic: usize, brokers: &[usize]) -> i64 {
+        let topology = &self.topology;
+        let mut violations = 0;
+        for (place, &broker) in brokers.iter().enumerate() {
+            for &earlier in &brokers[..place] {
+                let shares_zone =
+                    topology.zone_of_broker(earlier) == topology.zone_of_broker(broker);
+                violations += i64::from(topology.rack_of[earlier] == topology.rack_of[broker])
+                    + i64::from(shares_zone) * topology.zone_pair_cost;
+            }
+        }
+        // Today's list can be longer than any that the objective was made for.
+        let min = self.class_of(topic).min_violations.get(brokers.len()).copied();
+        (violations - min.unwrap_or_else(|| topology.min_violations(brokers.len()))).max(0)
+    }
+
+    fn squares(&self, shares: &Shares, counts: &[i64]) -> i64 {
+        (0..counts.len())
+            .map(|b| self.inverse_weights[b] * shares.bands[b].distance(counts[b]).pow(2))
             .sum()
     }
 
-    fn outside(&self, shares: &Shares, loads: &[i64]) -> i64 {
+    fn outside_bands(&self, shares: &Shares, loads: &[i64]) -> i64 {
         (0..loads.len())
             .filter(|&b| self.staying[b])
             .map(|b| shares.bands[b].distance(loads[b]))

@@ -6,7 +6,7 @@ use super::{
     problem::{Broker, List, Problem},
     standing::{Load, Standing},
 };
-use crate::objective::Goal;
+use crate::model::goal::Goal;
 
 pub struct Ledger<'a> {
     pub problem: &'a Problem<'a>,

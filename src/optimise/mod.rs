@@ -27,7 +27,7 @@ mod watch;
 
 use itertools::Itertools;
 
-use crate::objective::{Goal, Scores};
+use crate::model::goal::{Goal, Scores};
 use bounds::Bounds;
 use placement::Placement;
 use problem::{Broker, Copying, Freedom, List, Problem};
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
             .iter()
             .take_while(|goal| !matches!(goal, Goal::Moves | Goal::Topics | Goal::Elections));
         let mut placing =
-            above_copies.filter(|goal| matches!(goal, Goal::Racks | Goal::Disk | Goal::Replicas));
+            above_copies.filter(|goal| matches!(**goal, Goal::Racks | Goal::DISK | Goal::Replicas));
         let best = &self.best.standing.scores;
         let is_match = best[Goal::Moves] > start_scores[Goal::Moves]
             && placing.all(|&goal| start_scores[goal] <= best[goal]);

@@ -5,7 +5,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::curve::{Curve, Span};
-use crate::objective::{Goal, Objective, Shares};
+use crate::{
+    model::goal::Goal,
+    objective::{Objective, Shares},
+};
 
 /// A position in the cluster's brokers.
 pub type Broker = u16;
@@ -131,12 +134,12 @@ impl Problem<'_> {
 
     #[inline]
     pub fn rack(&self, broker: Broker) -> usize {
-        self.objective.racks.rack_of[usize::from(broker)]
+        self.objective.topology.rack_of[usize::from(broker)]
     }
 
     #[inline]
     pub fn zone(&self, broker: Broker) -> usize {
-        self.objective.racks.zone_of_broker(usize::from(broker))
+        self.objective.topology.zone_of_broker(usize::from(broker))
     }
 
     #[inline]
@@ -146,7 +149,7 @@ impl Problem<'_> {
 
     #[inline]
     pub fn rate(&self, partition: usize) -> i64 {
-        self.objective.rates.as_ref().map_or(0, |rates| rates[partition] as i64)
+        self.objective.write_rates.as_ref().map_or(0, |rates| rates[partition] as i64)
     }
 
     pub fn topic_of(&self, partition: usize) -> usize {
@@ -184,7 +187,7 @@ impl Problem<'_> {
     /// What one more replica in `rack` adds to the `racks` goal, beside those of `list` but `except`.
     #[inline(always)]
     pub fn crowding_beside(&self, list: &[Broker], except: Option<Broker>, rack: usize) -> i64 {
-        let racks = &self.objective.racks;
+        let racks = &self.objective.topology;
         let mut crowding = 0;
         for &other in list {
             let other_rack = racks.rack_of[usize::from(other)];
@@ -226,8 +229,8 @@ impl Problem<'_> {
     /// By broker: the bytes that cost the `disk` goal nothing.
     pub fn disk_bands(&self) -> Vec<Span> {
         let everything = (0..self.partitions.len()).map(|partition| self.size(partition)).sum();
-        let band = |broker: usize| match &self.objective.disk {
-            Some(disk) if self.objective.staying[broker] && self.goals().contains(&Goal::Disk) => {
+        let band = |broker: usize| match self.objective.shares(crate::model::goal::Goal::DISK) {
+            Some(disk) if self.objective.staying[broker] && self.goals().contains(&Goal::DISK) => {
                 (disk.bands[broker].low, disk.bands[broker].high)
             }
             _ => (0, everything),
@@ -238,11 +241,11 @@ impl Problem<'_> {
     /// The cost of one topic's replicas, or its leaders, on a broker.
     #[inline]
     pub fn topic_curve(&self, broker: usize) -> Curve {
-        Curve { steepness: self.objective.steepness[broker], band: Default::default() }
+        Curve { steepness: self.objective.inverse_weights[broker], band: Default::default() }
     }
 
     fn curves(&self, shares: &Shares) -> Vec<Curve> {
-        let pairs = self.objective.steepness.iter().zip(&shares.bands);
+        let pairs = self.objective.inverse_weights.iter().zip(&shares.bands);
         pairs.map(|(&steepness, &band)| Curve { steepness, band }).collect()
     }
 }

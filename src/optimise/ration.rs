@@ -12,13 +12,13 @@ use super::{
     problem::{List, promote},
     standing::{LIMITS, Standing},
 };
-use crate::objective::Goal;
+use crate::model::goal::Goal;
 
 /// Values within about a fifth of each other are equal, or the queue would never stop reordering.
 const GRADES_PER_DOUBLING: f64 = 4.0;
 
 /// Gain for each unit of budget: on the limits, then on each goal. Higher is better.
-type Value = [i16; LIMITS + Goal::ALL.len()];
+type Value = [i16; LIMITS + Goal::COUNT];
 
 /// Takes `ledger` as far toward `full` as the budget allows.
 pub fn spend(ledger: &mut Ledger, full: &[List], watch: &Watch) {

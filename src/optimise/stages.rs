@@ -12,7 +12,7 @@ use super::{
     ration,
     swaps::Swaps,
 };
-use crate::{objective::Goal, parallel::both};
+use crate::{model::goal::Goal, parallel::both};
 
 const ANCHOR_ROUNDS: usize = 4;
 
@@ -25,7 +25,7 @@ const TOPIC_WORTH: (f64, f64) = (0.0002, 0.02);
 
 /// Whether the goal can be judged before leaders are chosen.
 fn is_placing(goal: Goal) -> bool {
-    !matches!(goal, Goal::Leaders | Goal::Traffic | Goal::Links | Goal::Elections)
+    !matches!(goal, Goal::Leaders | Goal::TRAFFIC | Goal::Links | Goal::Elections)
 }
 
 impl Search<'_> {
@@ -155,7 +155,7 @@ impl Search<'_> {
             .goals()
             .iter()
             .copied()
-            .take_while(|goal| !matches!(goal, Goal::Disk | Goal::Replicas))
+            .take_while(|&goal| !matches!(goal, Goal::DISK | Goal::Replicas))
             .collect_vec();
         let mut bytes = problem.disk_bands();
         for (band, limit) in bytes.iter_mut().zip(&problem.disk_limits) {
@@ -227,12 +227,12 @@ impl Search<'_> {
         let mut swaps = Swaps::new(&mut ledger, problem.goals());
         // Leaderships cost nothing to send, so they get the first chance.
         for may_copy in
-            [false, true].into_iter().skip(usize::from(problem.objective.rates.is_none()))
+            [false, true].into_iter().skip(usize::from(problem.objective.write_rates.is_none()))
         {
             swaps.may_copy = may_copy;
             swaps.mend(&self.bounds.floor, self.patience(), self.attempts(), self.watch);
         }
-        if problem.objective.rates.is_some() || problem.objective.sizes.is_some() {
+        if problem.objective.write_rates.is_some() || problem.objective.sizes.is_some() {
             swaps.trim(self.attempts(), self.watch);
         }
         if self.offer(ledger.lists.clone()) {

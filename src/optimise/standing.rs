@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::problem::{Broker, Copying, List, Problem};
-use crate::objective::{Goal, Scores};
+use crate::model::goal::{Goal, Scores};
 
 /// What a broker carries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub struct Standing {
 }
 
 /// Broken limits, then the goals in rank order, then bytes copied again. Lower is better.
-pub type Rank = [i64; LIMITS + Goal::ALL.len() + 1];
+pub type Rank = [i64; LIMITS + Goal::COUNT + 1];
 pub const LIMITS: usize = 3;
 
 impl Standing {
@@ -72,17 +72,17 @@ impl Standing {
     pub fn of_load(problem: &Problem, broker: usize, load: Load) -> Self {
         let objective = problem.objective;
         let mut scores = Scores::default();
-        let steepness = objective.steepness[broker];
+        let steepness = objective.inverse_weights[broker];
         scores[Goal::Leaders] =
             steepness * objective.leaders.bands[broker].distance(load.leaders).pow(2);
         scores[Goal::Replicas] =
             steepness * objective.replicas.bands[broker].distance(load.replicas).pow(2);
         if objective.staying[broker] {
-            scores[Goal::Disk] =
-                objective.disk.as_ref().map_or(0, |disk| disk.bands[broker].distance(load.bytes));
-            scores[Goal::Traffic] = objective
-                .traffic
-                .as_ref()
+            scores[Goal::DISK] = objective
+                .shares(Goal::DISK)
+                .map_or(0, |disk| disk.bands[broker].distance(load.bytes));
+            scores[Goal::TRAFFIC] = objective
+                .shares(Goal::TRAFFIC)
                 .map_or(0, |rates| rates.bands[broker].distance(load.rate));
         }
         let overfill = problem.disk_limits[broker].map_or(0, |limit| (load.bytes - limit).max(0));
@@ -132,7 +132,7 @@ impl Standing {
             *slot =
                 if goal == Goal::Moves { self.scores[goal].max(tie) } else { self.scores[goal] };
         }
-        rank[LIMITS + Goal::ALL.len()] = self.scores[Goal::Moves];
+        rank[LIMITS + Goal::COUNT] = self.scores[Goal::Moves];
         rank
     }
 
@@ -176,7 +176,8 @@ pub fn topic_costs(problem: &Problem, lists: &[List], scratch: &mut [[i64; 2]]) 
         for (kind, broker) in
             list.iter().map(|&broker| (0, usize::from(broker))).chain([(1, list[0].into())])
         {
-            costs[kind] += problem.objective.steepness[broker] * (2 * scratch[broker][kind] + 1);
+            costs[kind] +=
+                problem.objective.inverse_weights[broker] * (2 * scratch[broker][kind] + 1);
             scratch[broker][kind] += 1;
         }
     }

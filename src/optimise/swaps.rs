@@ -11,7 +11,7 @@ use super::{
     problem::{Broker, List, promote},
     standing::{Load, Rank, Standing},
 };
-use crate::objective::{Goal, Scores};
+use crate::model::goal::{Goal, Scores};
 
 /// How many of each broker's partitions an attempt considers.
 const SAMPLE: usize = 24;
@@ -51,7 +51,7 @@ impl<'a, 'b> Swaps<'a, 'b> {
             .filter(|&b| problem.objective.staying[b])
             .map(|b| b as Broker)
             .collect();
-        let mut racks = vec![Vec::new(); problem.objective.racks.rack_sizes.len()];
+        let mut racks = vec![Vec::new(); problem.objective.topology.rack_sizes.len()];
         brokers.iter().for_each(|&broker| racks[problem.rack(broker)].push(broker));
         Self {
             ledger,
@@ -118,8 +118,8 @@ impl<'a, 'b> Swaps<'a, 'b> {
             }
             Some(Goal::Leaders) => (Some(&objective.leaders), load.leaders),
             Some(Goal::Replicas) => (Some(&objective.replicas), load.replicas),
-            Some(Goal::Disk) => (objective.disk.as_ref(), load.bytes),
-            Some(Goal::Traffic) => (objective.traffic.as_ref(), load.rate),
+            Some(Goal::DISK) => (objective.shares(Goal::DISK), load.bytes),
+            Some(Goal::TRAFFIC) => (objective.shares(Goal::TRAFFIC), load.rate),
             Some(_) => (None, 0),
         };
         shares.map_or(0.0, |shares| {

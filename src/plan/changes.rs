@@ -2,8 +2,11 @@
 
 use super::{Change, Reason, scope::Scope};
 use crate::{
-    model::cluster::{BrokerId, Replicas},
-    objective::{Goal, Scores, Shares},
+    model::{
+        cluster::{BrokerId, Replicas},
+        goal::{Goal, Scores},
+    },
+    objective::Shares,
     optimise::problem::{Broker, List, Problem},
 };
 
@@ -86,21 +89,21 @@ impl<'a> Motives<'a> {
             };
             from.iter().any(|broker| heads(broker, -1)) || to.iter().any(|broker| heads(broker, 1))
         };
-        let helps = |goal: &&Goal| match goal {
+        let helps = |goal: &&Goal| match **goal {
             Goal::Racks => problem.crowding(after) < problem.crowding(before),
             Goal::Leaders => {
                 evens(&self.leaders, Some(&objective.leaders), from, to)
                     && (added.is_empty() || added.contains(&after[0]))
             }
-            Goal::Disk => evens(&self.bytes, objective.disk.as_ref(), &dropped, &added),
+            Goal::DISK => evens(&self.bytes, objective.shares(Goal::DISK), &dropped, &added),
             Goal::Replicas => evens(&self.replicas, Some(&objective.replicas), &dropped, &added),
-            Goal::Traffic => evens(&self.rates, objective.traffic.as_ref(), from, to),
+            Goal::TRAFFIC => evens(&self.rates, objective.shares(Goal::TRAFFIC), from, to),
             Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
             Goal::Topics => added.is_empty() || problem.outranks(Goal::Topics, Goal::Moves),
-            Goal::Moves | Goal::Elections => false,
+            _ => false,
         };
-        let could_serve = |goal: &&Goal| match goal {
-            Goal::Disk | Goal::Replicas => !added.is_empty(),
+        let could_serve = |goal: &&Goal| match **goal {
+            Goal::DISK | Goal::Replicas => !added.is_empty(),
             _ => added.is_empty() && **goal != Goal::Racks,
         };
         let improved = || self.improved.iter();

@@ -11,10 +11,10 @@ use super::{
 use crate::{
     model::{
         cluster::{Assignment, Cluster, Replicas},
+        goal::Goal,
         request::Request,
         units::Bytes,
     },
-    objective::Goal,
     optimise::{self, Watch, problem::Problem},
     parallel::both,
     text, verify,

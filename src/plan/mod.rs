@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::optimise::Control;
 use crate::{
-    model::cluster::Assignment,
-    objective::{Goal, Objective},
+    model::{cluster::Assignment, goal::Goal},
+    objective::Objective,
 };
 pub use make::{frontier, make};
 pub use safety::refuse_unknown_racks;

@@ -96,7 +96,7 @@ impl<'a> Question<'a> {
             receives: self.scope.receives.clone(),
             leads: self.scope.leads.clone(),
             least_crowding: (0..=longest)
-                .map(|rf| objective.racks.least_crowding(rf.into()))
+                .map(|rf| objective.topology.min_violations(rf.into()))
                 .collect(),
             disk_limits: cluster.brokers.iter().enumerate().map(disk_limit).collect(),
             dictated_moves,

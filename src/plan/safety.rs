@@ -178,8 +178,8 @@ pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
         notices.push("No broker has a rack, so the plan treats them all as one.".to_owned());
     }
     for (goal, is_known, needs) in [
-        (crate::objective::Goal::Disk, cluster.has_sizes(), "partition sizes"),
-        (crate::objective::Goal::Traffic, cluster.has_write_rates(), "write rates"),
+        (crate::model::goal::Goal::DISK, cluster.has_sizes(), "partition sizes"),
+        (crate::model::goal::Goal::TRAFFIC, cluster.has_write_rates(), "write rates"),
     ] {
         if request.goals.contains(&goal) && !is_known {
             notices.push(format!(

@@ -13,7 +13,7 @@ use tiny_http::{Header, Request, Response, Server};
 
 use super::outcome::{Outcome, Verdict};
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     report::{render::one_line, stats::Audit},
 };
 
@@ -42,7 +42,7 @@ impl Metrics {
             self.last_success.map(|seconds| seconds as f64),
         );
         if let Some(audit) = &self.audit {
-            let skews = [Goal::Leaders, Goal::Replicas, Goal::Disk, Goal::Traffic].map(|goal| {
+            let skews = [Goal::Leaders, Goal::Replicas, Goal::DISK, Goal::TRAFFIC].map(|goal| {
                 Some((Some(label("load", &goal.to_string())), audit.balance.spread(goal)?.skew.0))
             });
             page.family(

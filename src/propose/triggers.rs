@@ -5,10 +5,10 @@ use serde::{Deserialize, Deserializer, de::Error};
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
+        goal::Goal,
         request::Request,
         units::Fraction,
     },
-    objective::Goal,
     report::{say, stats::Audit},
 };
 
@@ -70,7 +70,7 @@ impl Triggers {
         }
         for (goal, threshold) in [
             (Goal::Leaders, self.leader_skew),
-            (Goal::Disk, self.disk_skew),
+            (Goal::DISK, self.disk_skew),
             (Goal::Replicas, self.replica_skew),
         ] {
             let threshold = match threshold {

@@ -10,8 +10,7 @@ use super::{
     say::{self, count, verb},
 };
 use crate::{
-    model::cluster::Replicas,
-    objective::best_spread,
+    model::{cluster::Replicas, topology::best_spread},
     report::stats::{self, Partitions, Places},
     text,
 };

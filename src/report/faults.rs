@@ -8,8 +8,10 @@ use super::{
     say::{self, amount, capital, count, number, verb},
 };
 use crate::{
-    model::cluster::{Broker, Cluster, Partition},
-    objective::Goal,
+    model::{
+        cluster::{Broker, Cluster, Partition},
+        goal::Goal,
+    },
     report::stats::{self, Audit, Balance, Loss, Partitions, Places},
     text,
 };
@@ -195,8 +197,8 @@ fn skew(balance: &Balance) -> Vec<Finding> {
     let loads = [
         (Goal::Leaders, Kind::LeaderSkew, "Preferred leaders are"),
         (Goal::Replicas, Kind::ReplicaSkew, "Replicas are"),
-        (Goal::Disk, Kind::DiskSkew, "Disk use is"),
-        (Goal::Traffic, Kind::TrafficSkew, "Leader traffic is"),
+        (Goal::DISK, Kind::DiskSkew, "Disk use is"),
+        (Goal::TRAFFIC, Kind::TrafficSkew, "Leader traffic is"),
     ];
     loads.into_iter().filter_map(uneven).collect()
 }

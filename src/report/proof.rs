@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::say::count;
 use crate::{
     model::{
+        goal::Goal,
         request::Request,
         units::{Bytes, BytesPerSec},
     },
-    objective::{Goal, Objective},
+    objective::Objective,
     plan::GoalOutcome,
 };
 
@@ -42,9 +43,9 @@ impl GoalProof {
 
 fn gap(goal: Goal, gap: u64, objective: &Objective, request: &Request) -> String {
     // A shift between equal brokers lowers a plain sum of squares by at least 2.
-    let plain = objective.steepness.iter().all(|&steepness| steepness == 1)
+    let plain = objective.inverse_weights.iter().all(|&steepness| steepness == 1)
         && (goal == Goal::Topics || request.tolerance.is_none_or(|t| t.0 == 0.0));
-    let zone_pair = objective.racks.zone_pair_cost as u64;
+    let zone_pair = objective.topology.zone_pair_cost as u64;
     match goal {
         Goal::Racks if zone_pair > 0 && gap >= zone_pair => {
             count(gap.div_ceil(zone_pair), "same-zone pair")
@@ -53,11 +54,12 @@ fn gap(goal: Goal, gap: u64, objective: &Objective, request: &Request) -> String
         Goal::Leaders | Goal::Replicas | Goal::Topics => {
             count(if plain { gap.div_ceil(2) } else { gap }, "shift")
         }
-        Goal::Disk => Bytes(gap).to_string(),
+        Goal::Fill => Bytes(gap).to_string(),
+        Goal::Load(resource) => resource.row().unit.format(gap),
+        Goal::Piles => count(gap, "piled replica"),
         Goal::Moves if objective.sizes.is_some() => Bytes(gap).to_string(),
-        Goal::Moves => count(gap, "new replica"),
-        Goal::Traffic => BytesPerSec(gap).to_string(),
-        Goal::Links if objective.rates.is_some() => BytesPerSec(gap).to_string(),
+        Goal::Moves | Goal::Copies => count(gap, "new replica"),
+        Goal::Links if objective.write_rates.is_some() => BytesPerSec(gap).to_string(),
         Goal::Links => count(gap, "link"),
         Goal::Elections => count(gap, "leader change"),
     }

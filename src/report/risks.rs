@@ -8,7 +8,7 @@ use super::{
     say::{self, count, number, verb},
 };
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     report::stats::{Audit, Loss},
     text,
 };
@@ -74,8 +74,8 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
     let measures = [
         (Goal::Leaders, "leaders", 1.0),
         (Goal::Replicas, "replicas", 1.0),
-        (Goal::Disk, "disk use", MIN_BYTES_GAP),
-        (Goal::Traffic, "leader traffic", MIN_RATE_GAP),
+        (Goal::DISK, "disk use", MIN_BYTES_GAP),
+        (Goal::TRAFFIC, "leader traffic", MIN_RATE_GAP),
     ];
     let overload = |(goal, what, least_gap): (Goal, &str, f64)| {
         let loads = |audit: &Audit| {

@@ -6,9 +6,9 @@ pub use crate::rollout::span as duration;
 use crate::{
     model::{
         cluster::BrokerId,
+        goal::Goal,
         units::{Bytes, BytesPerSec, Fraction},
     },
-    objective::Goal,
     report::stats::Partitions,
     text,
 };
@@ -61,8 +61,8 @@ pub fn share(part: Fraction) -> String {
 /// An amount of the load that `goal` evens out.
 pub fn amount(goal: Goal, value: u64) -> String {
     match goal {
-        Goal::Disk => Bytes(value).to_string(),
-        Goal::Traffic => BytesPerSec(value).to_string(),
+        Goal::DISK => Bytes(value).to_string(),
+        Goal::TRAFFIC => BytesPerSec(value).to_string(),
         _ => number(value),
     }
 }

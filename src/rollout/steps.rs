@@ -10,12 +10,10 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::{
-    model::{
-        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
-        request::Request,
-    },
-    objective::RackMap,
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    request::Request,
+    topology::Topology,
 };
 
 /// A change to one partition's list.
@@ -64,7 +62,7 @@ type Coverage = (usize, usize);
 pub struct Stepper<'a> {
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
-    racks: RackMap,
+    racks: Topology,
     /// By broker position.
     leaving: Vec<bool>,
 }
@@ -72,7 +70,7 @@ pub struct Stepper<'a> {
 impl<'a> Stepper<'a> {
     pub fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, request: &Request) -> Self {
         let leaving = cluster.brokers.iter().map(|b| request.is_leaving(b.id)).collect_vec();
-        let racks = RackMap::new(cluster, request, &vec![true; leaving.len()]);
+        let racks = Topology::new(cluster, request, &vec![true; leaving.len()]);
         Self { cluster, positions, racks, leaving }
     }
 

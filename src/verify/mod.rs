@@ -11,9 +11,9 @@ use std::{collections::BTreeSet, fmt};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
+        goal::Goal,
         request::Request,
     },
-    objective::Goal,
     parallel::both,
     plan::Plan,
 };

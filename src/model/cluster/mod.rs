@@ -4,7 +4,7 @@ mod broker;
 mod partition;
 
 pub use broker::{Broker, BrokerId, BrokerState, LogDir};
-pub use partition::{Move, Partition, Replicas, Topic};
+pub use partition::{Move, Partition, Pool, Replicas, Topic};
 
 /// One replica list for each of [`Cluster::partitions`], in the same order.
 pub type Assignment = Vec<Replicas>;
@@ -82,25 +82,31 @@ impl Cluster {
         self.partitions.iter().any(|p| p.write_bytes_per_sec.is_some())
     }
 
-    /// Each partition's size, or `None` if no size is known.
+    /// The size of a new copy of each partition, or `None` if no size is known.
     pub fn sizes(&self) -> Option<Vec<u64>> {
-        self.filled_in(|p| p.size_bytes)
+        self.estimated(Partition::copy_bytes)
     }
 
     /// Each partition's write rate, or `None` if no rate is known.
     pub fn write_rates(&self) -> Option<Vec<u64>> {
-        self.filled_in(|p| p.write_bytes_per_sec)
+        self.estimated(|p| p.write_bytes_per_sec)
     }
 
-    /// An unknown figure is never zero: it takes its topic's mean, or else the cluster's.
-    fn filled_in(&self, figure: impl Fn(&Partition) -> Option<u64>) -> Option<Vec<u64>> {
+    /// A figure for every partition, or `None` if it is known for none. An unknown figure is never
+    /// zero: it takes its topic's mean, or else the cluster's.
+    pub fn estimated(&self, figure: impl Fn(&Partition) -> Option<u64>) -> Option<Vec<u64>> {
+        let mut figures = Vec::with_capacity(self.partitions.len());
+        figures.extend(self.partitions.iter().map_while(&figure));
+        if figures.len() == self.partitions.len() {
+            return (!figures.is_empty()).then_some(figures);
+        }
         let mean = |partitions: &[Partition]| {
             let known = partitions.iter().filter_map(&figure);
             let (sum, count) = known.fold((0, 0), |(s, n), v| (s + u128::from(v), n + 1));
             sum.checked_div(count).map(|mean| mean as u64)
         };
         let cluster_mean = mean(&self.partitions)?;
-        let mut figures = Vec::with_capacity(self.partitions.len());
+        figures.clear();
         for topic in self.partitions.chunk_by(|a, b| a.topic == b.topic) {
             let estimate = mean(topic).unwrap_or(cluster_mean);
             figures.extend(topic.iter().map(|p| figure(p).unwrap_or(estimate)));

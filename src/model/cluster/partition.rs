@@ -1,5 +1,7 @@
 //! Topics and their partitions.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::BrokerId;
@@ -16,6 +18,17 @@ pub struct Topic {
     /// It has observers or placement constraints, which a plain replica list would break.
     pub constrained: bool,
     pub deleting: bool,
+    /// Where the request confines it. `None` leaves it the whole cluster.
+    pub pool: Option<Arc<Pool>>,
+}
+
+/// The brokers that a topic may use.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pool {
+    /// Who may hold its replicas.
+    pub holders: Vec<BrokerId>,
+    /// Which of those may be its preferred leaders.
+    pub leaders: Vec<BrokerId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +71,28 @@ impl Partition {
                 let kept = |b: &BrokerId| !moving.removing.contains(b);
                 self.replicas.iter().copied().filter(kept).collect()
             }
+        }
+    }
+
+    /// The size of a new replica: that of the leader, which it copies from.
+    #[inline]
+    pub fn copy_bytes(&self) -> Option<u64> {
+        let Some(sizes) = &self.replica_bytes else { return self.size_bytes };
+        let leader = self.leader.unwrap_or(self.replicas.first().copied());
+        let place = self.replicas.iter().position(|&broker| Some(broker) == leader);
+        place.map(|place| sizes[place]).or(self.size_bytes)
+    }
+
+    /// The disk space that it takes, or would take, on a broker. A replica that is new or out of
+    /// sync grows to the leader's size.
+    pub fn size_on(&self, broker: BrokerId) -> Option<u64> {
+        let place = self.replicas.iter().position(|&other| other == broker);
+        let own = self.replica_bytes.as_ref().zip(place).map(|(sizes, place)| sizes[place]);
+        let is_copying = self.moving.as_ref().is_some_and(|moving| moving.adding.contains(&broker));
+        if own.is_none() || is_copying || self.is_lagging(broker) {
+            own.max(self.copy_bytes())
+        } else {
+            own
         }
     }
 

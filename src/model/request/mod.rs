@@ -9,12 +9,10 @@ use serde::Serialize;
 pub use prepare::WEIGHTS;
 pub use values::{ForBroker, NewBroker, Pattern};
 
-use crate::{
-    model::{
-        cluster::{Broker, BrokerId},
-        units::{Bytes, BytesPerSec, Fraction},
-    },
-    objective::Goal,
+use crate::model::{
+    cluster::{Broker, BrokerId},
+    goal::Goal,
+    units::{Bytes, BytesPerSec, Fraction},
 };
 
 const CHANGES: &str = "Targeted changes (only the partitions that must change do)";

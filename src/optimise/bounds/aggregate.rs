@@ -11,7 +11,7 @@ use good_lp::{Expression, Variable, variable};
 
 use super::{Cap, counts::leader_limits, zones::Shapes};
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     optimise::{
         Candidate, Watch,
         curve::{Curve, Span},
@@ -51,7 +51,7 @@ pub fn solve(
     objective: Minimise,
     watch: &Watch,
 ) -> Option<Least> {
-    let has_links = problem.objective.rates.is_none();
+    let has_links = problem.objective.write_rates.is_none();
     if (shapes.shapes.len() + 1) * shapes.zones > LARGEST || shapes.zones < 2 {
         return None;
     }

@@ -135,7 +135,7 @@ pub fn elections(problem: &Problem, most: impl Fn(usize) -> i64) -> i64 {
 /// Bytes outside the bands: what a broker must hold above its band, and what a zone, or the whole
 /// cluster, has too much or too little of.
 pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
-    let Some(disk) = &problem.objective.disk else { return 0 };
+    let Some(disk) = problem.objective.shares(crate::model::goal::Goal::DISK) else { return 0 };
     let mut floors = vec![0; problem.brokers()];
     let mut kept = floors.clone();
     let mut free_by_shape = vec![0; shapes.shapes.len()];
@@ -190,7 +190,9 @@ pub fn disk(problem: &Problem, shapes: &Shapes) -> i64 {
 
 /// The same for leader traffic, which knows no zones.
 pub fn traffic(problem: &Problem) -> i64 {
-    let Some(traffic) = &problem.objective.traffic else { return 0 };
+    let Some(traffic) = problem.objective.shares(crate::model::goal::Goal::TRAFFIC) else {
+        return 0;
+    };
     let tallest = traffic.bands.iter().map(|band| band.high).max().unwrap_or(0);
     let mut reach: Vec<Span> = vec![(0, 0); problem.brokers()];
     let (mut total, mut oversize, mut open_to_all) = (0, 0, 0);

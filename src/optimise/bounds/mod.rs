@@ -23,7 +23,7 @@ use super::{
     problem::{Broker, Problem},
     standing::Standing,
 };
-use crate::objective::{Goal, Scores};
+use crate::model::goal::{Goal, Scores};
 use aggregate::{Least, Minimise};
 use zones::Shapes;
 
@@ -189,8 +189,10 @@ impl<'a> Bounds<'a> {
                 )
                 .max(self.within_budget(goal)),
             ),
-            Goal::Disk => Some(counts::disk(problem, self.shapes(caps))),
-            Goal::Traffic => Some(counts::traffic(problem)),
+            Goal::DISK => Some(counts::disk(problem, self.shapes(caps))),
+            Goal::Fill | Goal::Piles | Goal::Copies => None,
+            Goal::TRAFFIC => Some(counts::traffic(problem)),
+            Goal::Load(_) => None,
             Goal::Links => Some(counts::links(problem, self.shapes(caps), &known.lists)),
             Goal::Topics => Some(topics::bound(problem, self.shapes(caps), &known.lists)),
             Goal::Elections => {
@@ -331,7 +333,7 @@ impl<'a> Bounds<'a> {
             matches!(goal, Goal::Leaders | Goal::Links | Goal::Topics | Goal::Elections)
         };
         if !chooses(goal) {
-            return (goal != Goal::Traffic).then_some(known.standing.scores[goal]);
+            return (goal != Goal::TRAFFIC).then_some(known.standing.scores[goal]);
         }
         let mut goals =
             caps.iter().map(|cap| cap.0).filter(|&goal| chooses(goal)).chain([goal]).collect_vec();
@@ -381,7 +383,7 @@ impl<'a> Bounds<'a> {
                 .map(|relaxed| relaxed.spans),
             bytes: caps
                 .iter()
-                .find(|cap| cap.0 == Goal::Disk)
+                .find(|cap| cap.0 == Goal::DISK)
                 .map(|cap| (problem.disk_bands(), cap.1)),
         };
         let placement =

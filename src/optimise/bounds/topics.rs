@@ -19,7 +19,7 @@ const ELECTIONS_WORK: usize = 200_000;
 
 /// `lists` only saves work: a topic with nothing doubled up in them needs no counting.
 pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
-    let least_steep = problem.objective.steepness.iter().copied().min().unwrap_or(1);
+    let least_steep = problem.objective.inverse_weights.iter().copied().min().unwrap_or(1);
     let members = (0..problem.brokers()).into_group_map_by(|&broker| problem.zone(broker as u16));
     let members =
         (0..shapes.zones).map(|zone| members.get(&zone).cloned().unwrap_or_default()).collect_vec();
@@ -60,7 +60,7 @@ pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
 /// Leading each topic evenly takes some elections. Each one that is saved leaves a broker outside its
 /// even share, which adds at least 2 to `topics`, and only `cap` less the bound is there to spend.
 pub fn elections(problem: &Problem, cap: i64, shapes: &Shapes, lists: &[List]) -> Option<i64> {
-    if problem.objective.steepness.iter().any(|&steepness| steepness != 1)
+    if problem.objective.inverse_weights.iter().any(|&steepness| steepness != 1)
         || problem.topics.len() * problem.brokers() > ELECTIONS_WORK
     {
         return None;

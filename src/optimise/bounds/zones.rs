@@ -24,7 +24,7 @@ impl Shapes {
     /// With `best_spread`, only lists that are best for `racks` count: zones then fill level by
     /// level, from what each must hold up to what it can.
     pub fn new(problem: &Problem, best_spread: bool) -> Self {
-        let zones = problem.objective.racks.zone_sizes().len();
+        let zones = problem.objective.topology.zones();
         let mut receivers = vec![0; zones];
         problem.receivers().for_each(|broker| receivers[problem.zone(broker)] += 1);
         let (mut shapes, mut known) = (Vec::new(), FxHashMap::default());

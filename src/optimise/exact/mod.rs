@@ -11,7 +11,7 @@ mod model;
 use itertools::Itertools;
 
 use super::{Search, problem::Broker};
-use crate::objective::Goal;
+use crate::model::goal::Goal;
 pub use model::Part;
 use model::{Model, gcd};
 
@@ -46,7 +46,8 @@ impl Search<'_> {
             }
         };
         let seats: usize = whole.partitions.iter().map(seats).sum();
-        let has_weights = problem.objective.sizes.is_some() || problem.objective.rates.is_some();
+        let has_weights =
+            problem.objective.sizes.is_some() || problem.objective.write_rates.is_some();
         let mut random = fastrand::Rng::with_seed(3);
         let mut neighbourhoods = NEIGHBOURHOODS;
         for &goal in problem.goals() {

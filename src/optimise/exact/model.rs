@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use super::milp::{Milp, Solved, leeway};
 use crate::{
-    objective::{Goal, Shares},
+    model::goal::Goal,
+    objective::Shares,
     optimise::{
         Candidate,
         bounds::zones::Shapes,
@@ -161,8 +162,8 @@ impl<'a> Model<'a> {
     /// How many of the goal's own units make 1 of [`Self::change_in`].
     pub fn unit(&self, goal: Goal) -> f64 {
         match goal {
-            Goal::Disk | Goal::Moves => self.byte_unit,
-            Goal::Traffic | Goal::Links => self.rate_unit,
+            Goal::DISK | Goal::Moves => self.byte_unit,
+            Goal::TRAFFIC | Goal::Links => self.rate_unit,
             _ => 1.0,
         }
     }
@@ -174,7 +175,8 @@ impl<'a> Model<'a> {
         match goal {
             Goal::Racks => {
                 self.crowding(|broker| problem.rack(broker), 1)
-                    + self.crowding(|broker| problem.zone(broker), objective.racks.zone_pair_cost)
+                    + self
+                        .crowding(|broker| problem.zone(broker), objective.topology.zone_pair_cost)
             }
             Goal::Leaders => {
                 self.counts(Role::Leads, &problem.leader_curves(), |load| load.leaders)
@@ -182,21 +184,22 @@ impl<'a> Model<'a> {
             Goal::Replicas => {
                 self.counts(Role::Holds, &problem.replica_curves(), |load| load.replicas)
             }
-            Goal::Disk => self.outside(
+            Goal::DISK => self.outside(
                 goal,
                 Role::Holds,
-                objective.disk.as_ref(),
+                objective.shares(Goal::DISK),
                 |p| problem.size(p),
                 |load| load.bytes,
             ),
-            Goal::Traffic => self.outside(
+            Goal::TRAFFIC => self.outside(
                 goal,
                 Role::Leads,
-                objective.traffic.as_ref(),
+                objective.shares(Goal::TRAFFIC),
                 |p| problem.rate(p),
                 |load| load.rate,
             ),
             Goal::Links => self.links(),
+            Goal::Fill | Goal::Piles | Goal::Copies | Goal::Load(_) => Expression::default(),
             Goal::Moves => {
                 self.copies(|partition| objective.copy_cost(partition) as f64 / self.byte_unit)
             }

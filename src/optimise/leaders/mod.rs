@@ -17,7 +17,7 @@ use super::{
     Watch,
     problem::{Broker, List, Problem, promote},
 };
-use crate::objective::Goal;
+use crate::model::goal::Goal;
 pub use tree::Tree;
 
 /// Reorders the lists for the best leaders that their brokers allow.

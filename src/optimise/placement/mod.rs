@@ -24,7 +24,7 @@ use super::{
     curve::{Span, water_level},
     problem::{Broker, List, Problem, has},
 };
-use crate::objective::Goal;
+use crate::model::goal::Goal;
 use lifted::Lifted;
 use receivers::Receivers;
 pub use start::limits;
@@ -47,7 +47,7 @@ impl Weights {
             match goal {
                 Goal::Racks => {
                     weights.crowding = unit;
-                    unit *= 1 + problem.objective.racks.zone_pair_cost;
+                    unit *= 1 + problem.objective.topology.zone_pair_cost;
                 }
                 Goal::Links if anchored => weights.link = unit,
                 Goal::Moves => weights.copy = unit,
@@ -216,7 +216,7 @@ impl<'a> Placement<'a> {
     fn cost(&self, list: &[Broker], from: Option<Broker>, rack: usize, is_copy: bool) -> Cost {
         let crowding = self.problem.crowding_beside(list, from, rack);
         let link = self.anchored
-            && self.problem.zone(list[0]) != self.problem.objective.racks.zone_of[rack];
+            && self.problem.zone(list[0]) != self.problem.objective.topology.zone_of[rack];
         let weigh = |w: Weights| {
             w.crowding * crowding + w.link * i64::from(link) + w.copy * i64::from(is_copy)
         };

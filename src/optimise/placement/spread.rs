@@ -75,9 +75,15 @@ impl Pressure {
 impl Placement<'_> {
     pub fn spread_topics(&mut self, watch: &Watch) {
         let receivers = self.receivers_by_group();
-        let least_steep = self.problem.objective.steepness.iter().min().map_or(1.0, |&s| s as f32);
-        let steepness: Vec<f32> =
-            self.problem.objective.steepness.iter().map(|&s| s as f32 / least_steep).collect();
+        let least_steep =
+            self.problem.objective.inverse_weights.iter().min().map_or(1.0, |&s| s as f32);
+        let steepness: Vec<f32> = self
+            .problem
+            .objective
+            .inverse_weights
+            .iter()
+            .map(|&s| s as f32 / least_steep)
+            .collect();
         let mut pressure = Pressure {
             stiffness: 0.0,
             asking: steepness.clone(),

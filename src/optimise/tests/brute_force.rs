@@ -4,8 +4,11 @@ use itertools::Itertools;
 
 use super::cases::Case;
 use crate::{
-    model::cluster::{Assignment, BrokerId, Replicas},
-    objective::{Objective, Scores},
+    model::{
+        cluster::{Assignment, BrokerId, Replicas},
+        goal::Scores,
+    },
+    objective::Objective,
 };
 
 /// The best value of each goal in rank order, or `None` if the request allows no plan.

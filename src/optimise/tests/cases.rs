@@ -8,9 +8,9 @@ use itertools::Itertools;
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Partition, Topic},
+        goal::Goal,
         request::Request,
     },
-    objective::Goal,
     plan::Plan,
 };
 
@@ -103,7 +103,7 @@ fn flags(random: &mut Rng, cluster: &Cluster, weighted: bool) -> Vec<String> {
     let mut ids = cluster.brokers.iter().map(|broker| broker.id).collect_vec();
     random.shuffle(&mut ids);
     let (first, last) = (ids[0], ids[ids.len() - 1]);
-    let mut goals = Goal::ALL.into_iter().filter(|_| random.u8(..6) > 0).collect_vec();
+    let mut goals = Goal::all().into_iter().filter(|_| random.u8(..6) > 0).collect_vec();
     random.shuffle(&mut goals);
     let count = cluster.partitions.len();
     let target = match random.u8(..12) {

@@ -13,7 +13,7 @@ use super::{
     standing::Standing,
 };
 use crate::{
-    objective::{Goal, Scores},
+    model::goal::{Goal, Scores},
     plan::{self, Plan, question::Question},
 };
 use cases::{Case, Size};
@@ -160,7 +160,7 @@ fn coarsening_costs_at_every_chance_finds_the_same_best_leaders() {
                 problem
                     .goals()
                     .iter()
-                    .filter(|&&goal| goal != Goal::Traffic)
+                    .filter(|&&goal| goal != Goal::TRAFFIC)
                     .map(|&goal| scores[goal])
                     .collect::<Vec<_>>()
             };

@@ -6,9 +6,10 @@ use serde::Serialize;
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster},
+        goal::Goal,
         units::Fraction,
     },
-    objective::{Band, Goal, Objective, Shares},
+    objective::{Band, Objective, Shares},
 };
 
 /// Fair shares come from bisection, so 40 may arrive as 39.999999999.
@@ -61,8 +62,8 @@ impl Balance {
         match goal {
             Goal::Leaders => Some(self.leaders),
             Goal::Replicas => Some(self.replicas),
-            Goal::Disk => self.disk,
-            Goal::Traffic => self.traffic,
+            Goal::DISK => self.disk,
+            Goal::TRAFFIC => self.traffic,
             _ => None,
         }
     }
@@ -74,8 +75,8 @@ impl BrokerLoad {
         match goal {
             Goal::Leaders => Some(self.leaders),
             Goal::Replicas => Some(self.replicas),
-            Goal::Disk => self.disk,
-            Goal::Traffic => self.traffic,
+            Goal::DISK => self.disk,
+            Goal::TRAFFIC => self.traffic,
             _ => None,
         }
     }
@@ -122,7 +123,8 @@ impl<'a> Tally<'a> {
             self.disk[broker] += size;
         }
         self.leaders.add(brokers[0]);
-        self.traffic[brokers[0]] += self.objective.rates.as_ref().map_or(0, |rates| rates[index]);
+        self.traffic[brokers[0]] +=
+            self.objective.write_rates.as_ref().map_or(0, |rates| rates[index]);
     }
 
     fn end_topic(&mut self) {
@@ -132,7 +134,8 @@ impl<'a> Tally<'a> {
 
     pub fn finish(mut self) -> Balance {
         self.end_topic();
-        let Objective { leaders, replicas, disk, traffic, .. } = self.objective;
+        let Objective { leaders, replicas, .. } = self.objective;
+        let [disk, traffic] = [Goal::DISK, Goal::TRAFFIC].map(|goal| self.objective.shares(goal));
         let spread = |shares, loads| spread(self.cluster, shares, loads);
         let brokers = self.cluster.brokers.iter().enumerate().map(|(at, broker)| {
             let load = |shares: &Shares, loads: &[u64]| Load {

@@ -4,12 +4,10 @@ use std::cell::OnceCell;
 
 use smallvec::SmallVec;
 
-use crate::{
-    model::{
-        cluster::{BrokerId, BrokerPositions, Cluster},
-        request::{MAX_REPLICAS, Request},
-    },
-    objective::RackMap,
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, Cluster},
+    request::{MAX_REPLICAS, Request},
+    topology::Topology,
 };
 
 /// A replica list as positions in the cluster's brokers.
@@ -24,7 +22,7 @@ pub struct Places<'a> {
     pub zones: Vec<&'a str>,
     /// By broker position.
     pub up: Vec<bool>,
-    map: RackMap,
+    map: Topology,
     positions: BrokerPositions,
     /// By list length.
     least_crowding: [OnceCell<i64>; MAX_REPLICAS + 1],
@@ -43,7 +41,7 @@ impl<'a> Places<'a> {
             racks,
             zones,
             up: brokers.iter().map(|b| b.state.is_up()).collect(),
-            map: RackMap::new(cluster, &Request::default(), staying),
+            map: Topology::new(cluster, &Request::default(), staying),
             positions: cluster.broker_positions(),
             least_crowding: std::array::from_fn(|_| OnceCell::new()),
         }
@@ -97,7 +95,7 @@ impl<'a> Places<'a> {
     pub fn can_improve(&self, scatter: Scatter) -> bool {
         let least = || {
             let fits = scatter.replicas <= self.map.rack_sizes.iter().sum();
-            if fits { self.map.least_crowding(scatter.replicas) } else { i64::MAX }
+            if fits { self.map.min_violations(scatter.replicas) } else { i64::MAX }
         };
         scatter.crowding > *self.least_crowding[scatter.replicas].get_or_init(least)
     }

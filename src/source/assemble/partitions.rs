@@ -35,6 +35,7 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
             min_isr: topic.min_isr.get().copied(),
             tiered: topic.tiered,
             constrained: topic.constrained,
+            pool: None,
             deleting: topic.deleting,
         });
     }

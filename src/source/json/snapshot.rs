@@ -180,7 +180,7 @@ impl BrokerRow {
 impl<'a> TopicRow<'a> {
     /// `None` if nothing but its name is known.
     fn of(topic: &'a Topic) -> Option<Self> {
-        let &Topic { ref name, min_isr, tiered, constrained, deleting } = topic;
+        let &Topic { ref name, min_isr, tiered, constrained, deleting, .. } = topic;
         let row = Self { topic: name.into(), min_isr, tiered, constrained, deleting };
         (!row.is_bare()).then_some(row)
     }
@@ -234,6 +234,9 @@ impl<'a> PartitionRow<'a> {
             copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
         });
         let partition = Partition {
+            replica_bytes: None,
+            read_bytes_per_sec: None,
+            messages_per_sec: None,
             topic,
             number: self.partition,
             replicas: self.replicas,

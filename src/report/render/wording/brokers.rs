@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use super::{Side, figures, progression};
 use crate::{
-    model::cluster::BrokerState,
-    objective::Goal,
+    model::{cluster::BrokerState, goal::Goal},
     report::{
         DiskCheck,
         render::document::{
@@ -19,8 +18,8 @@ use crate::{
 const LOADS: [(Goal, &str); 4] = [
     (Goal::Leaders, "Leaders"),
     (Goal::Replicas, "Replicas"),
-    (Goal::Disk, "Disk"),
-    (Goal::Traffic, "Leader traffic"),
+    (Goal::DISK, "Disk"),
+    (Goal::TRAFFIC, "Leader traffic"),
 ];
 const NO_RACK: &str = "(no rack)";
 /// With more brokers, a page folds their table away under the charts.

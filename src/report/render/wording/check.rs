@@ -7,7 +7,7 @@ use super::{
     verdict::replication_cost,
 };
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     report::{
         CheckReport,
         render::{

@@ -7,7 +7,7 @@ use super::{
     unless_terminal, verdict,
 };
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     report::{
         CompareReport, Compared,
         render::{
@@ -86,7 +86,7 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
 }
 
 fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
-    let mut table = figures::table(&Goal::ALL, &report.cluster, sides);
+    let mut table = figures::table(&Goal::all(), &report.cluster, sides);
     let mut add = |label: &str, now: Option<String>, cell: &dyn Fn(&Compared) -> Option<String>| {
         let cells = report.all_plans().map(|plan| cell(plan).unwrap_or("unknown".into()));
         let lead = [String::new(), label.to_owned(), now.unwrap_or_default()];

@@ -2,8 +2,7 @@
 
 use super::Side;
 use crate::{
-    model::units::Bytes,
-    objective::Goal,
+    model::{goal::Goal, units::Bytes},
     report::{
         ClusterFacts,
         render::document::Table,
@@ -16,11 +15,13 @@ pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
     match goal {
         Goal::Racks => "partitions badly spread".into(),
         Goal::Leaders => "leaders per broker".into(),
-        Goal::Disk => "disk per broker".into(),
+        Goal::DISK => "disk per broker".into(),
+        Goal::Fill => "fullest disk".into(),
+        Goal::Piles => "piled replicas".into(),
         Goal::Replicas => "replicas per broker".into(),
-        Goal::Traffic => "leader traffic per broker".into(),
+        Goal::Load(resource) => format!("{} per broker", resource.row().label),
         Goal::Links => format!("cross-{} links", cluster.domain()),
-        Goal::Moves => "new replicas".into(),
+        Goal::Moves | Goal::Copies => "new replicas".into(),
         Goal::Topics => "excess within topics".into(),
         Goal::Elections => "leader changes".into(),
     }
@@ -30,9 +31,8 @@ pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
 pub fn figure(goal: Goal, side: Side) -> Option<String> {
     let Side { audit, changes, .. } = side;
     Some(match goal {
-        Goal::Leaders | Goal::Disk | Goal::Replicas | Goal::Traffic => {
-            range(goal, audit.balance.spread(goal)?)
-        }
+        Goal::Fill | Goal::Piles | Goal::Copies => return None,
+        Goal::Leaders | Goal::Replicas | Goal::Load(_) => range(goal, audit.balance.spread(goal)?),
         Goal::Racks => {
             let coverage = audit.coverage.as_ref()?;
             with_unknown(number(coverage.violations.count), coverage.unknown)

@@ -7,8 +7,10 @@ use super::{
     unless_terminal, verdict,
 };
 use crate::{
-    model::units::{Bytes, Fraction},
-    objective::Goal,
+    model::{
+        goal::Goal,
+        units::{Bytes, Fraction},
+    },
     report::{
         Budget, PlanReport,
         render::{
@@ -55,7 +57,7 @@ impl Report for PlanReport {
 
 fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section> {
     let ranked = report.goals.iter().map(|goal| goal.outcome.name);
-    let order = ranked.chain(Goal::ALL).unique().collect_vec();
+    let order = ranked.chain(Goal::all()).unique().collect_vec();
     let mut table = figures::table(&order, &report.cluster, sides);
     table.header.push("Proof".into());
     table.figures.push(false);
@@ -95,7 +97,7 @@ fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
             None => too_small.push(name),
         }
     }
-    let mut table = figures::table(&Goal::ALL, &report.cluster, &sides);
+    let mut table = figures::table(&Goal::all(), &report.cluster, &sides);
     let flag = if report.changes.total.bytes.is_some() { "--max-bytes" } else { "--max-moves" };
     let lacking = match too_small.last() {
         Some(name) => format!("The request alone needs more than {name} of the copying. "),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Side, figures};
 use crate::{
-    objective::Goal,
+    model::goal::Goal,
     report::{
         ClusterFacts,
         render::document::Point,
@@ -23,7 +23,7 @@ const WORSE: Ordering = Ordering::Greater;
 
 pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
     let mut trends = emptied(before, after).into_iter().collect_vec();
-    for goal in Goal::ALL {
+    for goal in Goal::all() {
         let trend = of_goal(goal, cluster, before, after);
         let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
         trends.extend(

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::model::{cluster::Cluster, request::Request};
+use super::{cluster::Cluster, request::Request};
 
 /// Where each broker is. Without `--zone-pattern`, every rack is a zone of its own.
 #[derive(Clone, Debug)]
-pub struct RackMap {
+pub struct Topology {
     /// By broker position. Racks of one zone have consecutive numbers.
     pub rack_of: Vec<usize>,
     /// By rack.
@@ -20,7 +20,7 @@ pub struct RackMap {
 /// Larger than what the racks inside zones can add for one partition of a usual size.
 const ZONE_PAIR_COST: i64 = 1000;
 
-impl RackMap {
+impl Topology {
     pub fn new(cluster: &Cluster, request: &Request, staying: &[bool]) -> Self {
         let labelled = !request.ignore_racks && cluster.brokers.iter().any(|b| b.rack.is_some());
         // Among labelled brokers, one without a label is not known to share a rack with any other.
@@ -48,22 +48,22 @@ impl RackMap {
         self.zone_of[self.rack_of[broker]]
     }
 
-    /// By zone: how many of its brokers are up and staying.
-    pub fn zone_sizes(&self) -> Vec<usize> {
-        let mut sizes = vec![0; self.zone_of.last().map_or(0, |last| last + 1)];
-        for (&zone, size) in self.zone_of.iter().zip(&self.rack_sizes) {
-            sizes[zone] += size;
-        }
-        sizes
+    pub fn zones(&self) -> usize {
+        self.zone_of.last().map_or(0, |last| last + 1)
     }
 
-    /// The least that a list of `replicas` can pay for sharing racks and zones.
-    pub fn least_crowding(&self, replicas: usize) -> i64 {
-        let mut in_rack = vec![0; self.rack_sizes.len()];
+    /// The fewest rack violations that a list of `replicas` can have on the staying brokers.
+    pub fn min_violations(&self, replicas: usize) -> i64 {
+        self.min_violations_among(replicas, &self.rack_sizes)
+    }
+
+    /// The same, where only `rack_sizes` brokers of each rack may be used.
+    pub fn min_violations_among(&self, replicas: usize, rack_sizes: &[usize]) -> i64 {
+        let mut in_rack = vec![0; rack_sizes.len()];
         let mut in_zone = in_rack.clone();
         let mut total = 0;
         for _ in 0..replicas {
-            let open = (0..in_rack.len()).filter(|&r| in_rack[r] < self.rack_sizes[r] as i64);
+            let open = (0..in_rack.len()).filter(|&r| in_rack[r] < rack_sizes[r] as i64);
             let costs =
                 open.map(|r| (in_zone[self.zone_of[r]] * self.zone_pair_cost + in_rack[r], r));
             let Some((cost, rack)) = costs.min() else { break };

@@ -1,0 +1,251 @@
+//! The loads that partitions put on brokers, in one table.
+//!
+//! A resource is what a partition puts on its leader and on each follower. Each one is a goal: every
+//! broker within a band round its fair share. The optimiser, bounds, verifier, reports and metrics
+//! all loop over [`RESOURCES`], so a new one takes a row here and a reader for its figures.
+
+use std::fmt;
+
+use super::{
+    cluster::{Broker, BrokerId, Cluster, Partition},
+    request::Request,
+    units::{Bytes, BytesPerSec, Fraction},
+};
+
+/// In default rank order.
+const RESOURCES: &[Row] = &[
+    Row {
+        name: "disk",
+        label: "disk use",
+        needs: "partition sizes",
+        unit: Unit::Bytes,
+        depends_on_leader: false,
+        loads: |input| Some(each(input.cluster.sizes()?, Load::on_every_replica)),
+        measured: Some(|partition, broker| {
+            partition.replica_bytes.as_ref().and_then(|_| partition.size_on(broker))
+        }),
+        capacity: |broker| broker.capacity_bytes,
+        tolerance: |request| request.disk_tolerance,
+        min_tolerance: 1 << 30,
+    },
+    Row {
+        name: "traffic",
+        label: "leader traffic",
+        needs: "write rates",
+        loads: |input| Some(each(input.cluster.write_rates()?, Load::on_leader)),
+        ..RATE
+    },
+    Row {
+        name: "ingress",
+        label: "network in",
+        needs: "write rates",
+        depends_on_leader: false,
+        loads: |input| Some(each(input.cluster.write_rates()?, Load::on_every_replica)),
+        capacity: |broker| broker.network_bytes_per_sec,
+        ..RATE
+    },
+    Row {
+        name: "egress",
+        label: "network out",
+        needs: "write rates, and read rates or --fan-out",
+        loads: egress,
+        capacity: |broker| broker.network_bytes_per_sec,
+        ..RATE
+    },
+    Row {
+        name: "messages",
+        label: "messages in",
+        needs: "message rates",
+        unit: Unit::MessagesPerSec,
+        loads: |input| {
+            Some(each(input.cluster.estimated(|p| p.messages_per_sec)?, Load::on_leader))
+        },
+        ..RATE
+    },
+];
+
+/// What the rows for rates have in common.
+const RATE: Row = Row {
+    name: "",
+    label: "",
+    needs: "",
+    unit: Unit::BytesPerSec,
+    depends_on_leader: true,
+    loads: |_| None,
+    measured: None,
+    capacity: |_| None,
+    tolerance: |request| request.load_tolerance,
+    min_tolerance: 0,
+};
+
+const DEFAULT_TOLERANCE: Fraction = Fraction(0.10);
+
+/// Everything that sets one resource apart.
+pub struct Row {
+    /// Its name as a goal, a JSON field and a metric label.
+    pub name: &'static str,
+    /// Its name in a sentence.
+    pub label: &'static str,
+    /// The input that it cannot be worked out without.
+    pub needs: &'static str,
+    pub unit: Unit,
+    /// Whether reordering a replica list can shift it.
+    pub depends_on_leader: bool,
+    loads: fn(&Input) -> Option<Vec<Load>>,
+    /// An existing replica's own load, where that can differ from a new one's.
+    pub measured: Option<fn(&Partition, BrokerId) -> Option<u64>>,
+    /// Fair shares follow this where every broker's is known.
+    pub capacity: fn(&Broker) -> Option<u64>,
+    tolerance: fn(&Request) -> Option<Fraction>,
+    /// A gap to the fair share this small is never worth a change.
+    pub min_tolerance: u64,
+}
+
+struct Input<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    replication_factors: &'a [u8],
+}
+
+/// What one partition puts on its leader, and on each of its followers. The first is never less.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub leader: u64,
+    pub follower: u64,
+}
+
+impl Load {
+    fn on_every_replica(load: u64) -> Self {
+        Self { leader: load, follower: load }
+    }
+
+    fn on_leader(load: u64) -> Self {
+        Self { leader: load, follower: 0 }
+    }
+
+    #[inline]
+    pub fn on(self, is_leader: bool) -> u64 {
+        if is_leader { self.leader } else { self.follower }
+    }
+}
+
+fn each(figures: Vec<u64>, load: impl Fn(u64) -> Load) -> Vec<Load> {
+    figures.into_iter().map(load).collect()
+}
+
+/// A leader sends each write to every follower. Consumers read from it, or from all replicas alike.
+fn egress(&Input { cluster, request, replication_factors }: &Input) -> Option<Vec<Load>> {
+    let writes = cluster.write_rates()?;
+    let reads = match request.fan_out {
+        None => cluster.estimated(|partition| partition.read_bytes_per_sec)?,
+        Some(fan_out) => (cluster.partitions.iter().zip(&writes))
+            .map(|(p, &writes)| p.read_bytes_per_sec.unwrap_or((writes as f64 * fan_out) as u64))
+            .collect(),
+    };
+    let load = |((writes, reads), &rf): ((u64, u64), &u8)| {
+        let followers = u64::from(rf) - 1;
+        let follower = if request.follower_fetch { reads / u64::from(rf) } else { 0 };
+        Load { leader: reads - follower * followers + writes * followers, follower }
+    };
+    Some(writes.into_iter().zip(reads).zip(replication_factors).map(load).collect())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Bytes,
+    BytesPerSec,
+    MessagesPerSec,
+}
+
+impl Unit {
+    pub fn format(self, value: u64) -> String {
+        match self {
+            Self::Bytes => Bytes(value).to_string(),
+            Self::BytesPerSec => BytesPerSec(value).to_string(),
+            Self::MessagesPerSec => format!("{value} msg/s"),
+        }
+    }
+
+    pub fn is_rate(self) -> bool {
+        self != Self::Bytes
+    }
+}
+
+/// A row of the table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resource(u8);
+
+impl Resource {
+    pub const COUNT: usize = RESOURCES.len();
+    pub const DISK: Self = Self(0);
+    pub const TRAFFIC: Self = Self(1);
+    pub const INGRESS: Self = Self(2);
+    pub const EGRESS: Self = Self(3);
+
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        (0..Self::COUNT as u8).map(Self)
+    }
+
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline]
+    pub fn row(self) -> &'static Row {
+        &RESOURCES[self.index()]
+    }
+
+    /// Each partition's load at the given replication factors, or `None` if the input lacks it.
+    pub fn loads(
+        self,
+        cluster: &Cluster,
+        request: &Request,
+        replication_factors: &[u8],
+    ) -> Option<Vec<Load>> {
+        (self.row().loads)(&Input { cluster, request, replication_factors })
+    }
+
+    /// How far from its fair share a broker may be.
+    pub fn tolerance(self, request: &Request) -> Fraction {
+        (self.row().tolerance)(request).unwrap_or(DEFAULT_TOLERANCE)
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.row().name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn egress_of(reads: Option<u64>, request: &Request) -> Option<(u64, u64)> {
+        let partition = Partition {
+            write_bytes_per_sec: Some(10),
+            read_bytes_per_sec: reads,
+            ..Partition::default()
+        };
+        let cluster = Cluster { partitions: vec![partition], ..Cluster::default() };
+        let load = Resource::EGRESS.loads(&cluster, request, &[3])?[0];
+        Some((load.leader, load.follower))
+    }
+
+    #[test]
+    fn egress_counts_followers_and_consumers() {
+        let plain = Request::default();
+        assert_eq!(egress_of(Some(100), &plain), Some((120, 0)));
+        let nearest = Request { follower_fetch: true, ..Request::default() };
+        assert_eq!(egress_of(Some(100), &nearest), Some((54, 33)));
+    }
+
+    #[test]
+    fn unknown_reads_are_not_zero() {
+        assert_eq!(egress_of(None, &Request::default()), None);
+        let fan_out = Request { fan_out: Some(2.5), ..Request::default() };
+        assert_eq!(egress_of(None, &fan_out), Some((45, 0)));
+        assert_eq!(egress_of(Some(0), &fan_out), Some((20, 0)));
+    }
+}
