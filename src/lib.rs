@@ -1,7 +1,7 @@
 //! Plans Kafka partition reassignments and proves how good the plans are.
 
-mod bundle;
 mod cli;
+mod formats;
 mod library;
 mod model;
 mod objective;

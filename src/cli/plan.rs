@@ -6,10 +6,9 @@ use anyhow::Result;
 
 use super::{Exit, diagnose, output, search::Search};
 use crate::{
-    bundle,
     model::request::Request,
     report::{
-        self, Change, Planned, Subject,
+        self, Change, Planned, Subject, bundle,
         render::{self, Format},
     },
     rollout,

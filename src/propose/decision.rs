@@ -10,12 +10,12 @@ use itertools::Itertools;
 
 use super::{
     config::Config,
-    folder::{Folder, Proposal},
-    outcome::{Closed, Ending, Pending},
+    outcome::Pending,
     survey::{Survey, measure},
     triggers::{self, Reading},
 };
 use crate::{
+    formats::proposals::{Closed, Ending, Folder, Proposal},
     model::cluster::Cluster,
     plan::Control,
     report::{self, Change, Planned, Subject, Unmet, render, say},
@@ -59,7 +59,7 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
 
     let holds = survey.holds.iter().cloned().chain(under_way(folder, open)).collect_vec();
     if !holds.is_empty() {
-        let pending = open.map(|(open, status)| open.pending(status));
+        let pending = open.map(|(open, status)| Pending::from_status(open, status));
         return Ok(decision(Choice::Hold(pending), holds, ""));
     }
     if !survey.readings.iter().any(|reading| reading.fires) {
@@ -145,7 +145,8 @@ fn still_serves(
     // This fails if it fills a broker that has since been drained.
     let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
     let (_, waiting) = measure(&survey.cluster, config, &after);
-    triggers::is_good_enough(&survey.readings, &waiting, fresh).then(|| old.pending(&status))
+    triggers::is_good_enough(&survey.readings, &waiting, fresh)
+        .then(|| Pending::from_status(old, &status))
 }
 
 impl Draft {

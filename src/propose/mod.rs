@@ -1,14 +1,12 @@
 //! Scheduled proposals: look at the cluster, and write a bundle if one is worth an operator's time.
 //!
 //! A round reads ([`survey`]), decides without writing ([`decision`]), records the decision
-//! ([`folder`]) and then tells others ([`webhook`], [`metrics`]). All that is remembered between
+//! (in a [`Folder`]) and then tells others ([`webhook`], [`metrics`]). All that is remembered between
 //! rounds is in the folder, so cron and `--every` behave alike.
 
 mod config;
 mod decision;
-mod files;
 mod flags;
-mod folder;
 mod metrics;
 mod outcome;
 mod survey;
@@ -26,11 +24,18 @@ pub use outcome::{Outcome, Verdict};
 
 use self::{
     decision::{Choice, Decision},
-    folder::{Busy, Folder},
     metrics::Metrics,
+    outcome::Pending,
     survey::Survey,
 };
-use crate::source::Source;
+use crate::{
+    formats::{
+        disk::{self, Busy},
+        proposals::Folder,
+    },
+    report::bundle,
+    source::Source,
+};
 
 /// Held while files change, so that a signal can wait for them to be whole.
 pub fn writing() -> MutexGuard<'static, ()> {
@@ -69,7 +74,7 @@ impl Proposer {
         let text = metrics.text(self.config.name.as_deref());
         if let Some(path) = &self.config.metrics_file {
             let _writing = writing();
-            errors.extend(files::replace(path, text.as_bytes()).err());
+            errors.extend(disk::write(path, text.as_bytes()).err());
         }
         if let Some(exporter) = &self.exporter {
             exporter.publish(text);
@@ -105,7 +110,7 @@ impl Proposer {
 
     fn record(&self, folder: &mut Folder, survey: &Survey, decision: Decision) -> Result<Outcome> {
         let Decision { choice, reasons, closing } = decision;
-        let mut warnings = survey.warnings.clone();
+        let mut warnings = [&folder.warnings[..], &survey.warnings].concat();
         let mut meets_request = true;
         let (verdict, current) = match choice {
             Choice::Hold(open) => (Verdict::HeldBack, open),
@@ -114,14 +119,23 @@ impl Proposer {
             Choice::Propose(draft) => {
                 warnings.extend(draft.cautions());
                 meets_request = draft.planned.plan.unmet.is_empty();
-                let added = folder.add(&self.config, &survey.cluster, &draft, &reasons);
-                (Verdict::Proposed, Some(added.context("no proposal was written")?))
+                let added = folder.add(
+                    self.config.flags.spelled.clone(),
+                    [&reasons[..], &draft.summary()].concat(),
+                    &draft.diff,
+                    |path| bundle::write(path, false, &survey.cluster, &draft.planned).map(drop),
+                );
+                let added = added.context("no proposal was written")?;
+                let total = draft.planned.report.changes.total;
+                (Verdict::Proposed, Some(Pending::new(added, total.partitions, total.bytes)))
             }
         };
         let closed = match verdict {
             Verdict::HeldBack => Vec::new(),
-            _ => folder
-                .settle(current.as_ref().map(|pending| pending.id.as_str()), closing.as_ref())?,
+            _ => folder.close_others(
+                current.as_ref().map(|pending| pending.id.as_str()),
+                closing.as_ref(),
+            )?,
         };
         Ok(Outcome {
             version: outcome::VERSION,
@@ -137,7 +151,7 @@ impl Proposer {
     fn write_diff(&self, folder: &Folder) -> Result<()> {
         let Some(path) = &self.config.diff_file else { return Ok(()) };
         let diff = folder.open_proposal().map(|open| open.diff()).transpose()?;
-        files::replace(path, &diff.unwrap_or_default())
+        disk::write(path, &diff.unwrap_or_default())
     }
 
     /// A message that could not be delivered is tried again in the next round.

@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::model::units::Bytes;
+use crate::{
+    formats::proposals::{Closed, Proposal},
+    model::units::Bytes,
+    rollout::Status,
+};
 
 /// Raised when a field is removed or changes its meaning.
 pub const VERSION: u32 = 1;
@@ -50,19 +54,22 @@ pub struct Pending {
     pub summary: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Closed {
-    pub id: String,
-    pub state: Ending,
-    pub reason: String,
-}
+impl Pending {
+    pub fn new(proposal: &Proposal, pending_partitions: u64, pending_bytes: Option<Bytes>) -> Self {
+        Self {
+            id: proposal.record.id.clone(),
+            path: proposal.path.clone(),
+            created: proposal.record.created,
+            pending_bytes,
+            pending_partitions,
+            summary: proposal.record.summary.clone(),
+        }
+    }
 
-/// How a proposal stops being open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    Applied,
-    Outdated,
+    pub fn from_status(proposal: &Proposal, status: &Status) -> Self {
+        let left = status.partitions - status.partitions_done;
+        Self::new(proposal, left as u64, status.bytes_left.map(Bytes))
+    }
 }
 
 fn as_text<S: serde::Serializer>(path: &std::path::Path, out: S) -> Result<S::Ok, S::Error> {

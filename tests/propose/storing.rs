@@ -83,7 +83,8 @@ fn a_crash_or_a_full_disk_leaves_no_part_and_loses_nothing() {
 
         let second = site.expect_new();
         assert_eq!(site.listing(), [&second, "latest"]);
-        assert!(!site.path("proposals/.rackplan-scratch").exists());
+        let mut all = fs::read_dir(site.path("proposals")).unwrap();
+        assert!(all.all(|entry| !entry.unwrap().file_name().to_str().unwrap().contains("stage")));
     }
 }
 
@@ -109,6 +110,22 @@ fn a_proposal_that_has_lost_a_file_is_made_again() {
     fs::remove_file(site.path("proposals/latest/batches/0001.json")).unwrap();
     site.expect_new();
     assert_has(&site.mark(&first, "OUTDATED").unwrap(), "cannot be used");
+}
+
+#[test]
+fn a_damaged_record_is_set_aside_with_one_warning() {
+    for (file, next) in
+        [("latest/proposal.json", "proposed"), (".rackplan-propose.json", "unchanged")]
+    {
+        for content in ["", "{\"version\": 1, \"id\": 4, \"cluster_id\": 4}"] {
+            let site = Site::skewed("");
+            let first = site.expect_new();
+            site.write(format!("proposals/{file}"), content);
+            assert_has(site.expect(next)["warnings"][0].as_str().unwrap(), ".json.damaged");
+            assert_eq!(site.expect("unchanged")["warnings"], json!([]));
+            assert!(site.listing().contains(&first));
+        }
+    }
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! The folder of proposals, version 1.
 //!
-//! A proposal is built in a scratch folder, synced, and then arrives by one rename; it leaves by
-//! one rename too. Whatever else a crash may leave undone (the pointer, an earlier proposal's mark)
+//! A proposal is built in a hidden folder, flushed, and then arrives by one rename; it leaves by
+//! one rename too. Whatever else a crash may leave undone (the `latest` link, an earlier proposal's mark)
 //! follows from the proposals that are there, and the next round puts it right.
 
 use std::{
-    fs::{self, File},
-    io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -16,23 +15,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    config::Config,
-    decision::Draft,
-    files,
-    outcome::{Closed, Ending, Pending},
-};
-use crate::{
     bundle,
-    model::{cluster::Cluster, units::Bytes},
-    rollout::Status,
-    text::printable,
+    disk::{self, Lock, StagedFolder},
 };
+use crate::text::printable;
 
 const VERSION: u64 = 1;
 
 const LOCK: &str = ".rackplan-lock";
-const MEMORY: &str = ".rackplan-propose.json";
-const SCRATCH: &str = ".rackplan-scratch";
+const STATE: &str = ".rackplan-propose.json";
+/// Where the first release built proposals. One of its runs may have died and left it.
+const OLD_STAGE: &str = ".rackplan-scratch";
 const LATEST: &str = "latest";
 
 const RECORD: &str = "proposal.json";
@@ -40,20 +33,19 @@ const DIFF: &str = "diff.txt";
 const APPLIED: &str = "APPLIED.txt";
 const OUTDATED: &str = "OUTDATED.txt";
 
-#[derive(Debug, thiserror::Error)]
-#[error("another run is using it")]
-pub struct Busy;
-
 pub struct Folder {
     path: PathBuf,
-    memory: Memory,
+    state: FolderState,
     /// Oldest first.
     proposals: Vec<Proposal>,
-    _lock: File,
+    last_number: u64,
+    /// About damaged files that were set aside.
+    pub warnings: Vec<String>,
+    _lock: Lock,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Memory {
+struct FolderState {
     version: u64,
     cluster_id: Option<String>,
     /// Seconds since 1970.
@@ -74,12 +66,27 @@ pub struct Record {
     /// Orders proposals, whatever the clock does.
     number: u64,
     /// Seconds since 1970.
-    created: i64,
+    pub created: i64,
     /// The `[request]` table, as flags.
     pub request: Vec<String>,
     pub summary: Vec<String>,
     /// Whether a webhook has taken its message.
     pub announced: bool,
+}
+
+/// A proposal that is open no longer, and why.
+#[derive(Clone, Debug, Serialize)]
+pub struct Closed {
+    pub id: String,
+    pub state: Ending,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Applied,
+    Outdated,
 }
 
 impl Folder {
@@ -90,34 +97,27 @@ impl Folder {
 
     fn lock_and_read(path: &Path) -> Result<Self> {
         fs::create_dir_all(path)?;
-        let lock = File::options().create(true).append(true).open(path.join(LOCK))?;
-        match lock.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => bail!(Busy),
-            locked => locked.context("it cannot be locked")?,
-        }
-        let memory = read_versioned(&path.join(MEMORY))?.unwrap_or_default();
+        let lock = Lock::take(&path.join(LOCK))?;
+        disk::remove_stale_stages(path);
+        disk::remove(&path.join(OLD_STAGE))?;
+        let mut warnings = Vec::new();
+        let state = read_versioned(&path.join(STATE), &mut warnings)?.unwrap_or_default();
         ensure!(
             fs::symlink_metadata(path.join(LATEST)).map_or(true, |there| there.is_symlink()),
             "`{LATEST}` in it is not a link that rackplan made. Move it away"
         );
-        let mut proposals = Vec::new();
+        let (mut proposals, mut last_number) = (Vec::new(), 0);
         for entry in fs::read_dir(path)? {
             let entry = entry?;
             // Others' folders, such as lost+found, need not even be readable.
-            let is_dated = entry.file_name().as_encoded_bytes()[0].is_ascii_digit();
-            if is_dated && entry.file_type()?.is_dir() {
-                proposals.extend(Proposal::read(entry.path())?);
+            let number = entry.file_name().to_str().and_then(number_in);
+            if let Some(number) = number.filter(|_| entry.file_type().is_ok_and(|t| t.is_dir())) {
+                last_number = last_number.max(number);
+                proposals.extend(Proposal::read(entry.path(), &mut warnings)?);
             }
         }
         proposals.sort_by_key(|proposal| (proposal.record.number, proposal.record.created));
-        let folder = Self { path: path.into(), memory, proposals, _lock: lock };
-        unless_absent(fs::remove_dir_all(folder.scratch()))?;
-        fs::create_dir(folder.scratch())?;
-        Ok(folder)
-    }
-
-    fn scratch(&self) -> PathBuf {
-        self.path.join(SCRATCH)
+        Ok(Self { path: path.into(), state, proposals, last_number, warnings, _lock: lock })
     }
 
     pub fn newest_first(&self) -> impl Iterator<Item = &Proposal> {
@@ -135,65 +135,62 @@ impl Folder {
 
     /// Two clusters in one folder would outdate and prune each other's proposals.
     pub fn refuse_other_cluster(&mut self, id: Option<&str>) -> Result<()> {
-        match (&self.memory.cluster_id, id) {
+        match (&self.state.cluster_id, id) {
             (Some(known), Some(id)) if known != id => bail!(
                 "{} holds the proposals of cluster {known}, and this is cluster {id}. Give each \
                  cluster its own folder",
                 self.path.display()
             ),
-            (None, Some(id)) => self.memory.cluster_id = Some(id.into()),
+            (None, Some(id)) => self.state.cluster_id = Some(id.into()),
             _ => {}
         }
         Ok(())
     }
 
+    /// Adds an open proposal. `write_bundle` is given a folder that does not exist yet.
     pub fn add(
         &mut self,
-        config: &Config,
-        cluster: &Cluster,
-        draft: &Draft,
-        reasons: &[String],
-    ) -> Result<Pending> {
+        request: Vec<String>,
+        summary: Vec<String>,
+        diff: &[u8],
+        write_bundle: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<&Proposal> {
         let now = Timestamp::now();
-        let number = self.proposals.last().map_or(1, |last| last.record.number.saturating_add(1));
+        let number = self.last_number.saturating_add(1);
         let record = Record {
             version: VERSION,
             id: format!("{}-{number}", now.strftime("%Y-%m-%dT%H%M%SZ")),
             number,
             created: now.as_second(),
-            request: config.flags.spelled.clone(),
-            summary: [reasons, &draft.summary()].concat(),
+            request,
+            summary,
             announced: false,
         };
-        let (staged, path) = (self.scratch().join(&record.id), self.path.join(&record.id));
-        bundle::write(&staged, false, cluster, &draft.planned)?;
-        fs::write(staged.join(DIFF), &draft.diff)?;
-        fs::write(staged.join(RECORD), to_json(&record)?)?;
-        files::sync_tree(&staged)?;
+        let stage = StagedFolder::new_in(&self.path)?;
+        let (staged, path) = (stage.path().join(&record.id), self.path.join(&record.id));
+        write_bundle(&staged)?;
+        disk::write(&staged.join(DIFF), diff)?;
+        disk::write(&staged.join(RECORD), &to_json(&record)?)?;
         fs::rename(&staged, &path)?;
-        File::open(&self.path)?.sync_all()?;
+        disk::flush(&self.path)?;
 
-        let proposal = Proposal { path, record, is_open: true };
-        let total = draft.planned.report.changes.total;
-        let pending = proposal.with_work_left(total.partitions, total.bytes);
-        self.proposals.push(proposal);
-        Ok(pending)
+        self.last_number = number;
+        Ok(self.proposals.push_mut(Proposal { path, record, is_open: true }))
     }
 
     /// Leaves only the proposal `current` open, if any, and points `latest` at the right one.
-    pub fn settle(
+    pub fn close_others(
         &mut self,
         current: Option<&str>,
         judged: Option<&Closed>,
     ) -> Result<Vec<Closed>> {
-        let scratch = self.scratch();
         let is_current = |proposal: &Proposal| Some(proposal.record.id.as_str()) == current;
         let mut closed = Vec::new();
         for proposal in &mut self.proposals {
             let id = proposal.record.id.clone();
             if is_current(proposal) {
                 for mark in [APPLIED, OUTDATED] {
-                    unless_absent(fs::remove_file(proposal.path.join(mark)))
+                    disk::remove(&proposal.path.join(mark))
                         .with_context(|| format!("cannot reopen proposal {id}"))?;
                 }
             } else if proposal.is_open {
@@ -204,23 +201,24 @@ impl Folder {
                 };
                 let mark = if state == Ending::Applied { APPLIED } else { OUTDATED };
                 let text = format!("{:.0} {}\n", Timestamp::now(), printable(reason));
-                files::replace_via(&scratch, &proposal.path.join(mark), text.as_bytes())?;
+                disk::write(&proposal.path.join(mark), text.as_bytes())?;
                 closed.push(Closed { id, state, reason: reason.into() });
             }
             proposal.is_open = is_current(proposal);
         }
-        self.point().with_context(|| format!("cannot update the link `{LATEST}`"))?;
+        self.update_latest().with_context(|| format!("cannot update the link `{LATEST}`"))?;
         Ok(closed)
     }
 
-    fn point(&self) -> io::Result<()> {
+    fn update_latest(&self) -> Result<()> {
         let link = self.path.join(LATEST);
-        let Some(current) = self.current() else { return unless_absent(fs::remove_file(link)) };
+        let Some(current) = self.current() else { return disk::remove(&link) };
         if fs::read_link(&link).is_ok_and(|target| target == Path::new(&current.record.id)) {
             return Ok(());
         }
-        std::os::unix::fs::symlink(&current.record.id, self.scratch().join(LATEST))?;
-        fs::rename(self.scratch().join(LATEST), link)
+        let stage = StagedFolder::new_in(&self.path)?;
+        std::os::unix::fs::symlink(&current.record.id, stage.path().join(LATEST))?;
+        Ok(fs::rename(stage.path().join(LATEST), link)?)
     }
 
     /// Deletes closed proposals beyond the newest `keep`. One that holds anything of anyone else's,
@@ -230,8 +228,8 @@ impl Folder {
             !old.is_open && bundle::is_as_written(&old.path, &[RECORD, DIFF, APPLIED, OUTDATED])
         });
         for path in expired.map(|old| old.path.clone()).collect_vec() {
-            let bin = self.scratch().join("expired");
-            let deleted = fs::rename(&path, &bin).and_then(|()| fs::remove_dir_all(&bin));
+            let deleted = StagedFolder::new_in(&self.path)
+                .and_then(|bin| fs::rename(&path, bin.path().join("expired")));
             deleted.with_context(|| format!("cannot delete {}", path.display()))?;
             self.proposals.retain(|proposal| proposal.path != path);
         }
@@ -239,36 +237,28 @@ impl Folder {
     }
 
     pub fn note_announced(&mut self) -> Result<()> {
-        let scratch = self.scratch();
         let Some(open) = self.proposals.iter_mut().rfind(|old| old.is_open) else { return Ok(()) };
         open.record.announced = true;
-        files::replace_via(&scratch, &open.path.join(RECORD), &to_json(&open.record)?)
+        disk::write(&open.path.join(RECORD), &to_json(&open.record)?)
     }
 
     pub fn note_success(&mut self, when: Timestamp) -> Result<()> {
         let last_success = Some(when.as_second());
-        let memory = Memory { version: VERSION, last_success, ..self.memory.clone() };
-        files::replace_via(&self.scratch(), &self.path.join(MEMORY), &to_json(&memory)?)?;
-        self.memory = memory;
+        let state = FolderState { version: VERSION, last_success, ..self.state.clone() };
+        disk::write(&self.path.join(STATE), &to_json(&state)?)?;
+        self.state = state;
         Ok(())
     }
 
     pub fn last_success(&self) -> Option<i64> {
-        self.memory.last_success
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        // What this leaves, the next round clears.
-        let _ = fs::remove_dir_all(self.scratch());
+        self.state.last_success
     }
 }
 
 impl Proposal {
     /// `None` for a folder that is not a proposal under its own name.
-    fn read(path: PathBuf) -> Result<Option<Self>> {
-        let record = read_versioned::<Record>(&path.join(RECORD))?;
+    fn read(path: PathBuf, warnings: &mut Vec<String>) -> Result<Option<Self>> {
+        let record = read_versioned::<Record>(&path.join(RECORD), warnings)?;
         let record = record.filter(|record| path.file_name() == Some(record.id.as_ref()));
         let is_open = !path.join(APPLIED).exists() && !path.join(OUTDATED).exists();
         Ok(record.map(|record| Self { path, record, is_open }))
@@ -278,43 +268,43 @@ impl Proposal {
         let path = self.path.join(DIFF);
         fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
     }
-
-    pub fn pending(&self, status: &Status) -> Pending {
-        let left = status.partitions - status.partitions_done;
-        self.with_work_left(left as u64, status.bytes_left.map(Bytes))
-    }
-
-    fn with_work_left(&self, pending_partitions: u64, pending_bytes: Option<Bytes>) -> Pending {
-        Pending {
-            id: self.record.id.clone(),
-            path: self.path.clone(),
-            created: self.record.created,
-            pending_bytes,
-            pending_partitions,
-            summary: self.record.summary.clone(),
-        }
-    }
 }
 
-/// `None` if the file is absent. One that is damaged or from a later rackplan is an error.
-fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let read = || {
-        let json: serde_json::Value = match fs::read(path) {
+/// The 7 of `2026-03-01T120000Z-7`.
+fn number_in(id: &str) -> Option<u64> {
+    let dated = id.starts_with(|c: char| c.is_ascii_digit());
+    id.split_once("Z-").filter(|_| dated)?.1.parse().ok()
+}
+
+/// `None` if the file is absent. A damaged one is renamed, with a warning, so that it cannot stop
+/// every later round. One from a later rackplan is an error.
+fn read_versioned<T: DeserializeOwned>(
+    path: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let mut read = || {
+        let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => serde_json::from_slice(&bytes?)?,
+            bytes => bytes?,
         };
-        let version = &json["version"];
-        ensure!(version == VERSION, "it has version {version}; this rackplan reads {VERSION}");
-        Ok(Some(serde_json::from_value(json)?))
+        if let Ok(Versioned { version }) = serde_json::from_slice(&bytes) {
+            ensure!(version == VERSION, "it has version {version}; this rackplan reads {VERSION}");
+        }
+        serde_json::from_slice(&bytes).map(Some).or_else(|cause| {
+            let aside = path.with_added_extension("damaged");
+            fs::rename(path, &aside)?;
+            warnings
+                .push(format!("A damaged file ({cause}) was set aside as {}.", aside.display()));
+            Ok(None)
+        })
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok((serde_json::to_string_pretty(value)? + "\n").into_bytes())
-}
-
-fn unless_absent(outcome: io::Result<()>) -> io::Result<()> {
-    outcome
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -26,12 +26,12 @@ impl Manifest {
     }
 
     /// Whether `name` and everything under it is as rackplan wrote it. A link never is.
-    pub fn vouches_for(&self, folder: &Path, name: &str) -> bool {
+    pub fn is_unchanged(&self, folder: &Path, name: &str) -> bool {
         let path = folder.join(name);
         let Ok(kind) = fs::symlink_metadata(&path) else { return false };
         if kind.is_dir() {
             let inside = |entry: fs::DirEntry| {
-                self.vouches_for(folder, &format!("{name}/{}", entry.file_name().display()))
+                self.is_unchanged(folder, &format!("{name}/{}", entry.file_name().display()))
             };
             return fs::read_dir(path).is_ok_and(|mut all| all.all(|e| e.is_ok_and(inside)));
         }

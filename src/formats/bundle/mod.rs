@@ -1,46 +1,40 @@
-//! Puts a set of files in a folder, all of them or none.
+//! The bundle folder, which gets all of its files or none.
 //!
 //! Files are written to a hidden stage first. A new folder is then one rename. An existing folder
 //! may be a mount point, the working directory or the home of other files, so it stays, and its
 //! few top-level entries are swapped: all the old ones leave before a new one arrives, `apply.sh`
 //! leaves first and arrives last, and an error undoes the swap.
 
+mod manifest;
+
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
 
-use super::manifest::{self, Manifest};
-use crate::rollout;
+use self::manifest::Manifest;
+use super::disk::{self, Lock, StagedFolder};
 
-const STAGE_PREFIX: &str = ".rackplan-stage-";
 const SCRIPT: &str = "apply.sh";
 
 /// What a bundle holds only sometimes. Left beside a newer bundle, it would pass for part of it.
 const OPTIONAL: [&str; 5] =
     ["reassignment.json", "rollback.json", "election.json", "batches", SCRIPT];
 
-/// Refuses a folder that a bundle may not be written to. Call it before a long search, too.
+/// Refuses a folder with anything in it, unless `force` is set.
 pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
     let names = match entries(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         names => names.with_context(|| format!("cannot use {} as a folder", folder.display()))?,
     };
     ensure!(
-        force || names.iter().all(|name| name.starts_with(STAGE_PREFIX)),
+        force || names.iter().all(|name| disk::is_stage(name)),
         "{} is not empty. Choose another folder, or pass --force to replace the bundle in it and \
          keep any other files",
-        folder.display()
-    );
-    ensure!(
-        !rollout::is_unfinished(folder),
-        "the plan in {} has been started and not finished, and its files are needed to put the \
-         throttles back. Finish it with apply.sh, or end it with apply.sh --abort",
         folder.display()
     );
     Ok(())
@@ -49,28 +43,31 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
 /// Whether the folder holds an unedited bundle and nothing else but the entries named in `besides`.
 pub fn is_as_written(folder: &Path, besides: &[&str]) -> bool {
     let Some(manifest) = Manifest::read(folder) else { return false };
-    let known =
-        |name: &String| besides.contains(&name.as_str()) || manifest.vouches_for(folder, name);
+    let known = |name: &String| {
+        besides.contains(&name.as_str())
+            || disk::is_stage(name)
+            || manifest.is_unchanged(folder, name)
+    };
     entries(folder).is_ok_and(|names| names.iter().all(known))
 }
 
 pub struct Stage {
     folder: PathBuf,
-    files: TempDir,
+    files: StagedFolder,
     manifest: Manifest,
     /// Held while writing into a folder that exists.
-    lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 impl Stage {
     pub fn new(folder: &Path, force: bool) -> Result<Self> {
         // Without a trailing `/.`, which a rename does not accept.
         let folder: PathBuf = std::path::absolute(folder)?.components().collect();
-        let lock = folder.is_dir().then(|| lock(&folder)).transpose()?;
+        let lock = folder.is_dir().then(|| Lock::take(&folder)).transpose()?;
         ensure_free(&folder, force)?;
         let home = if lock.is_some() { &folder } else { folder.parent().unwrap_or(&folder) };
         fs::create_dir_all(home)?;
-        let files = stage_in(home)?;
+        let files = StagedFolder::new_in(home)?;
         Ok(Self { folder, files, manifest: Manifest::default(), lock })
     }
 
@@ -96,12 +93,12 @@ impl Stage {
             return self.swap();
         }
         // This fails if another run has filled the folder meanwhile.
-        fs::rename(self.files.path(), &self.folder)?;
-        let _ = self.files.keep();
+        self.files.commit(&self.folder)?;
         Ok(None)
     }
 
     fn swap(&self) -> Result<Option<PathBuf>> {
+        self.files.flush()?;
         let old = Manifest::read(&self.folder);
         let mut leaving = entries(&self.folder)?;
         leaving.retain(|name| {
@@ -113,11 +110,11 @@ impl Stage {
         let mut arriving = entries(self.files.path())?;
         arriving.sort_by_key(|name| (name == SCRIPT, name != manifest::NAME));
 
-        let bin = stage_in(&self.folder)?;
+        let bin = StagedFolder::new_in(&self.folder)?;
         let mut kept: Option<PathBuf> = None;
         let mut renames = Vec::new();
         for name in &leaving {
-            let ours = old.as_ref().is_some_and(|old| old.vouches_for(&self.folder, name));
+            let ours = old.as_ref().is_some_and(|old| old.is_unchanged(&self.folder, name));
             if !ours && kept.is_none() {
                 kept = Some(self.new_keeping_folder()?);
             }
@@ -128,11 +125,13 @@ impl Stage {
 
         if let Err((error, undone)) = rename_all(&renames) {
             if !undone {
-                bail!("{error}; the earlier bundle's files are in {}", bin.keep().display());
+                let bin = bin.keep();
+                bail!("{error}; the earlier bundle is in {} until the next run", bin.display());
             }
             kept.map(fs::remove_dir);
             return Err(error.into());
         }
+        disk::flush(&self.folder)?;
         Ok(kept)
     }
 
@@ -157,21 +156,6 @@ fn rename_all(renames: &[(PathBuf, PathBuf)]) -> Result<(), (io::Error, bool)> {
         }
     }
     Ok(())
-}
-
-fn lock(folder: &Path) -> Result<File> {
-    let handle = File::open(folder)?;
-    match handle.try_lock() {
-        Err(fs::TryLockError::WouldBlock) => bail!("another run is using that folder"),
-        // Some network file systems cannot lock a folder, which is no reason to refuse them.
-        Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(handle),
-    }
-}
-
-fn stage_in(home: &Path) -> io::Result<TempDir> {
-    // The stage may become the bundle, so it gets the mode of any new folder.
-    let usual = fs::Permissions::from_mode(0o777);
-    tempfile::Builder::new().prefix(STAGE_PREFIX).permissions(usual).tempdir_in(home)
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<String>> {

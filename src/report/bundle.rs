@@ -1,22 +1,30 @@
-//! The folder that `plan --out` writes: whole or not at all.
-
-mod folder;
-mod manifest;
+//! Writes a plan's bundle: the rollout's files and the reports.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-pub use folder::{ensure_free, is_as_written};
-
-use crate::{
-    model::cluster::Cluster,
-    parallel::both,
-    report::{
-        Planned,
-        render::{self, Format},
-    },
+use super::{
+    Planned,
+    render::{self, Format},
 };
+use crate::{formats::bundle, model::cluster::Cluster, parallel::both, rollout};
+
+/// Refuses a folder that a bundle may not be written to. Call it before a long search.
+pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
+    bundle::ensure_free(folder, force)?;
+    ensure_finished(folder)
+}
+
+fn ensure_finished(folder: &Path) -> Result<()> {
+    ensure!(
+        !rollout::is_unfinished(folder),
+        "the plan in {} has been started and not finished, and its files are needed to put the \
+         throttles back. Finish it with apply.sh, or end it with apply.sh --abort",
+        folder.display()
+    );
+    Ok(())
+}
 
 /// Writes the bundle into `folder`, which must be absent or empty unless `force` is set.
 ///
@@ -28,7 +36,8 @@ pub fn write(
     Planned { rollout, report, .. }: &Planned,
 ) -> Result<Option<PathBuf>> {
     let write = || {
-        let mut stage = folder::Stage::new(folder, force)?;
+        let mut stage = bundle::Stage::new(folder, force)?;
+        ensure_finished(folder)?;
         let risks: Vec<String> = report.risks.iter().map(|risk| risk.message.clone()).collect();
         let reports = [
             ("report.json", Format::Json),

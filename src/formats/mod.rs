@@ -1,0 +1,5 @@
+//! The files that rackplan reads and writes, and the one way in which they reach the disk.
+
+pub mod bundle;
+pub mod disk;
+pub mod proposals;
