@@ -2,8 +2,6 @@
 
 use std::{fmt, io};
 
-use clap::Parser;
-
 use crate::{
     model::{cluster::Cluster, request::Request},
     plan, source,
@@ -34,19 +32,6 @@ pub struct Change {
     pub replicas: Vec<u32>,
 }
 
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct Flags {
-    #[command(flatten)]
-    request: Request,
-}
-
-impl Request {
-    pub(crate) fn from_flags(flags: &[&str]) -> Result<Self, clap::Error> {
-        Ok(Flags::try_parse_from(flags)?.request)
-    }
-}
-
 impl Snapshot {
     /// Reads one file of any kind that the command reads. `name` appears in errors.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, Error> {
@@ -69,7 +54,7 @@ impl Snapshot {
     /// # Ok::<(), rackplan::Error>(())
     /// ```
     pub fn plan(&self, flags: &[&str]) -> Result<Plan, Error> {
-        let request = Request::from_flags(flags).map_err(|usage| Error(usage.into()))?;
+        let request = Request::from_flags(flags).map_err(Error)?;
         let mut cluster = self.0.clone();
         request.prepare(&mut cluster).map_err(Error)?;
         let plan = plan::make(&cluster, &request, &plan::Control::default()).map_err(Error)?;

@@ -2,14 +2,18 @@
 
 use anyhow::Result;
 
-use super::{Exit, output};
+use super::{
+    Exit,
+    flags::{self, report::ReportFlags},
+    output,
+};
 use crate::{
     model::{
-        request::{ForBroker, Pattern, Request},
+        request::{ForBroker, Pattern, Request, parse_fan_out},
         units::{Bytes, BytesPerSec, Fraction},
     },
     plan,
-    report::{self, CheckReport, Subject, render::Format},
+    report::{CheckReport, Subject, render::Format},
     rollout,
     source::Source,
 };
@@ -28,7 +32,7 @@ const FAIRNESS: &str = "What counts as a finding";
 pub struct Args {
     /// What to print
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: Print,
     /// Exit 3 if there are findings
     #[arg(long)]
     exit_code: bool,
@@ -41,6 +45,18 @@ pub struct Args {
     /// Disk use this close to the fair share counts as even [default: 10%]
     #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
     disk_tolerance: Option<Fraction>,
+    /// Network load this close to the fair share counts as even [default: 10%]
+    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    load_tolerance: Option<Fraction>,
+    /// Consumers fetch from followers too, so reads fall equally on all replicas
+    #[arg(long, help_heading = FAIRNESS)]
+    follower_fetch: bool,
+    /// Where reads are unknown, take them to be this many times the writes
+    #[arg(long, value_name = "N", value_parser = parse_fan_out, help_heading = FAIRNESS)]
+    fan_out: Option<f64>,
+    /// Network capacity of each broker whose own is unknown, such as 10Gbit/s
+    #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit, help_heading = FAIRNESS)]
+    bandwidth: Option<BytesPerSec>,
     /// Give a broker a larger or smaller share than the usual 1
     #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
     broker_weight: Vec<ForBroker<f64>>,
@@ -58,16 +74,29 @@ pub struct Args {
     ignore_racks: bool,
 
     #[command(flatten)]
-    report: report::Settings,
+    report: ReportFlags,
     /// For the cost, what producers write to the whole cluster, such as 200MB/s
-    #[arg(long, value_name = "RATE", requires = "cross_rack_price", help_heading = report::HEADING)]
+    #[arg(long, value_name = "RATE", requires = "cross_rack_price", help_heading = flags::report::HEADING)]
     write_rate: Option<BytesPerSec>,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Print {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
     let request = Request {
         tolerance: args.tolerance,
         disk_tolerance: args.disk_tolerance,
+        load_tolerance: args.load_tolerance,
+        follower_fetch: args.follower_fetch,
+        fan_out: args.fan_out,
+        bandwidth: args.bandwidth,
         broker_weight: args.broker_weight,
         zone_pattern: args.zone_pattern,
         max_disk_fill: args.max_disk_fill,
@@ -81,9 +110,16 @@ pub fn run(args: Args) -> Result<Exit> {
         plan::refuse_unknown_racks(&cluster, &request)?;
     }
     let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
-    let subject = Subject { cluster: &cluster, request: &request, rollout, settings: args.report };
+    let subject =
+        Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
     let report = CheckReport::new(subject);
-    output::print_report(&report, args.format)?;
-    output::echo(Some(args.format), "warning", &report.warnings);
+    let format = match args.format {
+        Print::Text => Format::Text,
+        Print::Json => Format::Json,
+        Print::Markdown => Format::Markdown,
+        Print::Html => Format::Html,
+    };
+    output::print_report(&report, format)?;
+    output::echo(Some(format), "warning", &report.warnings);
     Ok(output::exit(args.exit_code && !report.findings.is_empty()))
 }

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
-use super::{Exit, output, search::Search};
+use super::{
+    Exit,
+    flags::{report::ReportFlags, request::RequestFlags},
+    output,
+    search::Search,
+};
 use crate::{
-    model::{
-        cluster::{Assignment, Cluster},
-        request::Request,
-    },
+    model::cluster::{Assignment, Cluster},
     plan,
     report::{
         self, Change, CompareReport, Planned, Subject,
@@ -18,6 +20,7 @@ use crate::{
     },
     rollout,
     source::{self, Source},
+    text::one_line,
 };
 
 const EXAMPLES: &str = "\
@@ -49,11 +52,11 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    request: Request,
+    request: RequestFlags,
     #[command(flatten)]
     rollout: rollout::Settings,
     #[command(flatten)]
-    report: report::Settings,
+    report: ReportFlags,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -79,7 +82,8 @@ impl Print {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let Args { request, rollout, .. } = &args;
+    let rollout = &args.rollout;
+    let request = &args.request.checked(rollout.bandwidth)?;
     let shown = args.format.report();
     ensure!(
         shown.is_some() || (args.plan.len() == 1 && !args.with_optimal),
@@ -97,7 +101,7 @@ pub fn run(args: Args) -> Result<Exit> {
         return Err(anyhow!(rejections.iter().map(|error| format!("{error:#}")).join("\n")));
     }
 
-    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report };
+    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let mut report = CompareReport::new(subject);
     for (name, after) in &plans {
         report.add(subject, name.clone(), after)?;
@@ -122,6 +126,6 @@ pub fn run(args: Args) -> Result<Exit> {
 fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment)> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
     let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
-    let after = report::accept(cluster, &render::one_line(&name), &source::read_plan(file)?)?;
+    let after = report::accept(cluster, &one_line(&name), &source::read_plan(file)?)?;
     Ok((name, after))
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod flags;
 mod generate;
 mod output;
 mod plan;
@@ -15,7 +16,7 @@ use std::{ffi::OsString, io, process::ExitCode};
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::text::printable;
+use crate::{model::request::Conflict, text::printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -79,7 +80,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             diagnose("error", &format!("{error:#}"));
-            ExitCode::FAILURE
+            if error.is::<Conflict>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

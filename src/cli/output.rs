@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use crate::{
     cli::{Exit, diagnose},
     report::render::{self, Format, Report},
+    text::one_line,
 };
 
 /// A help layout with the examples above the long list of flags.
@@ -36,7 +37,7 @@ pub fn echo(
 ) {
     if shown != Some(Format::Text) || !io::stdout().is_terminal() {
         for message in messages {
-            diagnose(level, &render::one_line(message.as_ref()));
+            diagnose(level, &one_line(message.as_ref()));
         }
     }
 }

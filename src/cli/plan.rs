@@ -4,15 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, diagnose, output, search::Search};
+use super::{
+    Exit, diagnose,
+    flags::{report::ReportFlags, request::RequestFlags},
+    output,
+    search::Search,
+};
 use crate::{
-    model::request::Request,
     report::{
         self, Change, Planned, Subject, bundle,
         render::{self, Format},
     },
     rollout,
     source::Source,
+    text::one_line,
 };
 
 const EXAMPLES: &str = "\
@@ -46,11 +51,11 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    request: Request,
+    request: RequestFlags,
     #[command(flatten)]
     rollout: rollout::Settings,
     #[command(flatten)]
-    report: report::Settings,
+    report: ReportFlags,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -77,13 +82,14 @@ impl Print {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let Args { request, rollout, .. } = &args;
+    let rollout = &args.rollout;
+    let request = &args.request.checked(rollout.bandwidth)?;
     if let Some(folder) = &args.out {
         bundle::ensure_free(folder, args.force)?;
     }
     let mut cluster = args.source.load()?;
     request.prepare(&mut cluster)?;
-    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report };
+    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let (planned, set_aside) = args.search.watch(|control| {
         let mut planned = Planned::new(subject, control)?;
         if args.frontier {
@@ -115,7 +121,7 @@ pub fn run(args: Args) -> Result<Exit> {
     if shown.is_none() && !report.disk.checked && report.changes.total.copies > 0 {
         diagnose("warning", &report.disk.summary);
     }
-    let note = |text: String| diagnose("note", &render::one_line(&text));
+    let note = |text: String| diagnose("note", &one_line(&text));
     if let Some(folder) = set_aside {
         note(format!("Files in the way that rackplan did not write are in {}", folder.display()));
     }

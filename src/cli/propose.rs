@@ -17,8 +17,8 @@ use signal_hook::{
 use super::{Exit, diagnose, output};
 use crate::{
     propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
-    report::render::one_line,
     source::Source,
+    text::one_line,
 };
 
 const EXAMPLES: &str = "\

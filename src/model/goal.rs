@@ -82,6 +82,11 @@ impl Goal {
         Self::default_ranks(false)
     }
 
+    /// The goals that even something out over the brokers: the two counts, then each resource.
+    pub fn balancing() -> impl Iterator<Item = Self> + Clone {
+        [Self::Leaders, Self::Replicas].into_iter().chain(Resource::all().map(Self::Load))
+    }
+
     #[inline]
     const fn index(self) -> usize {
         match self {

@@ -59,6 +59,18 @@ impl FromStr for BytesPerSec {
     }
 }
 
+impl BytesPerSec {
+    /// Reads a throttle or a bandwidth. Kafka's throttle is erratic below 1 kB/s, and at 0 a move
+    /// never ends.
+    pub fn parse_limit(text: &str) -> Result<Self, String> {
+        let rate: Self = text.parse()?;
+        if !(1_000..=1_000_000_000_000).contains(&rate.0) {
+            return Err("expected a rate from 1kB/s to 1TB/s; a bare number is bytes".into());
+        }
+        Ok(rate)
+    }
+}
+
 impl FromStr for Fraction {
     type Err = String;
 

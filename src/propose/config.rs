@@ -1,27 +1,29 @@
-//! The TOML file of `propose`, version 1. `docs/schedule-proposals.md` describes it.
+//! What `propose` is to do: its config, checked.
 
 use std::{
-    fs::File,
-    io::Read,
     num::NonZeroUsize,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use regex::Regex;
-use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{
-    flags::Flags,
-    triggers::Triggers,
-    webhook::{self, Webhook},
+use super::webhook::Webhook;
+use crate::{
+    formats::config::{ConfigFile, Keys, Triggers, read_request},
+    model::{
+        cluster::BrokerId,
+        request::Request,
+        units::{BytesPerSec, Fraction},
+    },
+    report, rollout,
 };
-use crate::model::cluster::BrokerId;
 
-const VERSION: i64 = 1;
 const KEEP: usize = 20;
-const MAX_BYTES: u64 = 1 << 20;
+/// So that one new topic does not cause a proposal.
+const TOLERANCE: Fraction = Fraction(0.05);
 
 /// Its paths are absolute.
 pub struct Config {
@@ -32,33 +34,44 @@ pub struct Config {
     pub fill_brokers: Vec<BrokerId>,
     pub diff_file: Option<PathBuf>,
     pub metrics_file: Option<PathBuf>,
-    pub flags: Flags,
+    pub planning: Planning,
     pub triggers: Triggers,
     pub webhook: Option<Webhook>,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    version: Option<i64>,
+/// The `[request]` table.
+pub struct Planning {
+    pub request: Request,
+    pub rollout: rollout::Settings,
+    pub report: report::Settings,
+    pub time_limit: Option<Duration>,
+    /// A proposal keeps this, to show when the table has changed.
+    pub recorded: Vec<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Document {
-    #[serde(rename = "version")]
-    _version: Option<i64>,
-    name: Option<String>,
-    folder: PathBuf,
-    keep: Option<NonZeroUsize>,
-    #[serde(default)]
-    fill_brokers: Vec<BrokerId>,
-    diff_file: Option<PathBuf>,
-    metrics_file: Option<PathBuf>,
-    #[serde(default)]
-    request: toml::Table,
-    #[serde(default)]
-    triggers: Triggers,
-    webhook: Option<webhook::Settings>,
+impl Planning {
+    fn read(mut keys: Keys) -> Result<Self> {
+        let mut request = read_request(&mut keys)?;
+        request.tolerance.get_or_insert(TOLERANCE);
+        let planning = Self {
+            rollout: rollout::Settings {
+                throttle: keys.one("throttle", BytesPerSec::parse_limit)?,
+                bandwidth: request.bandwidth,
+                deadline: keys.one("deadline", rollout::Settings::parse_deadline)?,
+                write_rate: keys.one("write-rate", str::parse)?,
+                batch_size: keys.one("batch-size", rollout::Settings::parse_batch_size)?,
+            },
+            report: report::Settings {
+                cross_rack_price: keys.one("cross-rack-price", report::Settings::parse_price)?,
+                assume_min_isr: keys.one("assume-min-isr", report::Settings::parse_min_isr)?,
+            },
+            time_limit: keys.one("time-limit", humantime::parse_duration)?,
+            recorded: keys.as_recorded()?,
+            request,
+        };
+        keys.finish()?;
+        Ok(planning)
+    }
 }
 
 impl Config {
@@ -72,13 +85,7 @@ impl Config {
     }
 
     fn parse(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        let text = read_text(path)?;
-        // First, since a later version's keys would be unknown.
-        let version = from_toml::<Versioned>(&text)?.version.unwrap_or(VERSION);
-        ensure!(version == VERSION, "it has version {version}; this rackplan reads {VERSION}");
-        let document: Document = from_toml(&text)?;
-        ensure!(!document.folder.as_os_str().is_empty(), "`folder` is empty");
-
+        let document = ConfigFile::read(path)?;
         // cron and systemd each have their own working directory.
         let path = std::path::absolute(path)?;
         let beside = |name: PathBuf| path.with_file_name("").join(name).components().collect();
@@ -90,7 +97,7 @@ impl Config {
             fill_brokers: document.fill_brokers,
             diff_file: document.diff_file.map(beside),
             metrics_file: document.metrics_file.map(beside),
-            flags: Flags::from_table(&document.request).context("[request]")?,
+            planning: Planning::read(Keys::new(&document.request)).context("[request]")?,
             triggers: document.triggers,
             webhook: webhook.transpose().context("[webhook]")?,
         };
@@ -113,27 +120,4 @@ impl Config {
         }
         Ok(())
     }
-}
-
-/// Reads a small file as UTF-8, or as its byte order mark says.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    ensure!(read.context("cannot read it")? as u64 <= MAX_BYTES, "it is larger than 1 MiB");
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "it is not UTF-8 text");
-    Ok(text.into_owned())
-}
-
-/// Gives the line's number but not its text, which could hold a secret.
-fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let before = error.span().filter(|span| span.end > 0).and_then(|s| text.get(..s.start));
-        match before {
-            Some(before) => {
-                anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
-            }
-            None => anyhow!("{}", error.message()),
-        }
-    })
 }

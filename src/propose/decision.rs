@@ -100,7 +100,7 @@ fn ending(config: &Config, open: &Proposal, status: &Result<Status>) -> Option<(
         Ok(status) if has_run(status) => {
             Some((Ending::Applied, "Every partition in it is as planned.".into()))
         }
-        Ok(_) if open.record.request != config.flags.spelled => {
+        Ok(_) if open.record.request != config.planning.recorded => {
             outdated("The request in the config has changed.".into())
         }
         Ok(_) => None,
@@ -137,7 +137,7 @@ fn still_serves(
     old: &Proposal,
     fresh: &[Reading],
 ) -> Option<Pending> {
-    if old.record.request != config.flags.spelled {
+    if old.record.request != config.planning.recorded {
         return None;
     }
     let status = survey.status(&old.path).ok().filter(|s| s.state == State::NotStarted)?;
@@ -151,11 +151,11 @@ fn still_serves(
 
 impl Draft {
     fn new(config: &Config, cluster: &Cluster) -> Result<Self> {
-        let flags = &config.flags;
-        let (request, rollout) = (&flags.request, &flags.rollout);
-        let deadline = flags.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let planning = &config.planning;
+        let (request, rollout) = (&planning.request, &planning.rollout);
+        let deadline = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let planned = Planned::new(
-            Subject { cluster, request, rollout, settings: flags.report },
+            Subject { cluster, request, rollout, settings: planning.report },
             &Control { deadline, ..Control::default() },
         )?;
         let changes = Change::all(cluster, &planned.plan.after, &planned.plan.changes);

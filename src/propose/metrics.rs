@@ -1,21 +1,15 @@
 //! Prometheus metrics, in its text format. A figure that is unknown is left out, never zero.
 
-use std::{
-    fmt::Write,
-    net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
-};
+use std::fmt;
 
-use anyhow::{Result, anyhow};
-use itertools::Itertools;
-use tiny_http::{Header, Request, Response, Server};
+use prometheus_client::{
+    encoding::{EncodeMetric, MetricEncoder, text::encode},
+    metrics::{MetricType, gauge::ConstGauge},
+    registry::Registry,
+};
 
 use super::outcome::{Outcome, Verdict};
-use crate::{
-    model::goal::Goal,
-    report::{render::one_line, stats::Audit},
-};
+use crate::{model::goal::Goal, report::stats::Audit, text::one_line};
 
 /// The audit and the outcome are `None` if the round did not get that far.
 #[derive(Default)]
@@ -30,133 +24,90 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn text(&self, cluster_name: Option<&str>) -> String {
-        let mut page = Page {
-            text: String::new(),
-            cluster: cluster_name.map(|name| label("kafka_cluster", name)),
-        };
+        let cluster =
+            cluster_name.map(|name| ("kafka_cluster".into(), one_line(name).into_owned().into()));
+        let mut page = Page(Registry::with_prefix_and_labels("rackplan", cluster.into_iter()));
         let flag = |on: bool| Some(f64::from(u8::from(on)));
-        page.gauge("last_run_success", "Whether the last run had no error.", flag(self.succeeded));
+        page.gauge("last_run_success", "Whether the last run had no error", flag(self.succeeded));
         page.gauge(
             "last_success_timestamp_seconds",
-            "When a run last ended without an error.",
+            "When a run last ended without an error",
             self.last_success.map(|seconds| seconds as f64),
         );
         if let Some(audit) = &self.audit {
-            let skews = [Goal::Leaders, Goal::Replicas, Goal::DISK, Goal::TRAFFIC].map(|goal| {
-                Some((Some(label("load", &goal.to_string())), audit.balance.spread(goal)?.skew.0))
-            });
-            page.family(
+            let skew = |goal| Some((goal, audit.balance.spread(goal)?.skew.0));
+            page.0.register(
                 "skew_ratio",
-                "The largest gap to a broker's fair share, over that share. 0 within the tolerance.",
-                skews.into_iter().flatten().collect(),
+                "The largest gap to a broker's fair share, over that share. 0 within the tolerance",
+                ByLoad(Goal::balancing().filter_map(skew).collect()),
             );
             page.gauge(
                 "rack_violations",
-                "Partitions that could be spread over the racks better.",
+                "Partitions that could be spread over the racks better",
                 audit.coverage.as_ref().map(|coverage| coverage.violations.count as f64),
             );
             page.gauge(
                 "cross_rack_links_ratio",
-                "The share of leader-to-follower links that cross racks.",
+                "The share of leader-to-follower links that cross racks",
                 audit.links.as_ref().and_then(|links| links.share).map(|share| share.0),
             );
             page.gauge(
                 "brokers_left_empty",
-                "Running brokers that are empty and that the config does not name.",
+                "Running brokers that are empty and that the config does not name",
                 Some(self.idle_brokers as f64),
             );
         }
         if let Some(Outcome { verdict, proposal, .. }) = &self.outcome {
             let open = proposal.as_ref();
             let held = flag(*verdict == Verdict::HeldBack);
-            page.gauge("held_back", "Whether the last run held back from proposing.", held);
+            page.gauge("held_back", "Whether the last run held back from proposing", held);
             page.gauge(
                 "pending_partitions",
-                "Partitions that the open proposal has still to change.",
+                "Partitions that the open proposal has still to change",
                 Some(open.map_or(0.0, |open| open.pending_partitions as f64)),
             );
             page.gauge(
                 "pending_bytes",
-                "Bytes that the open proposal has still to copy.",
+                "Bytes that the open proposal has still to copy",
                 open.map_or(Some(0.0), |open| open.pending_bytes.map(|bytes| bytes.0 as f64)),
             );
             page.gauge(
                 "proposal_created_timestamp_seconds",
-                "When the open proposal was made.",
+                "When the open proposal was made",
                 open.map(|open| open.created as f64),
             );
         }
-        page.text
+        let mut text = String::new();
+        encode(&mut text, &page.0).expect("a string takes any text");
+        text
     }
 }
 
-struct Page {
-    text: String,
-    cluster: Option<String>,
-}
+/// Gauges are registered as their values become known.
+struct Page(Registry);
 
 impl Page {
     fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
-        if let Some(value) = value {
-            self.family(name, help, vec![(None, value)]);
-        }
-    }
-
-    fn family(&mut self, name: &str, help: &str, samples: Vec<(Option<String>, f64)>) {
-        let text = &mut self.text;
-        let _ = writeln!(text, "# HELP rackplan_{name} {help}\n# TYPE rackplan_{name} gauge");
-        for (label, value) in samples {
-            let labels = self.cluster.iter().chain(&label).join(",");
-            let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-            let _ = writeln!(text, "rackplan_{name}{labels} {value}");
+        match value {
+            Some(n) if n.fract() == 0.0 => self.0.register(name, help, ConstGauge::new(n as i64)),
+            Some(value) => self.0.register(name, help, ConstGauge::new(value)),
+            None => {}
         }
     }
 }
 
-fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", one_line(value).replace('\\', r"\\").replace('"', "\\\""))
-}
+/// One gauge for each load, in a fixed order so that an unchanged file is not written again.
+#[derive(Debug)]
+struct ByLoad(Vec<(Goal, f64)>);
 
-/// Serves the last round's metrics.
-pub struct Exporter {
-    pub address: SocketAddr,
-    page: Arc<Mutex<Option<String>>>,
-}
-
-impl Exporter {
-    pub fn listen(address: SocketAddr) -> Result<Self> {
-        let server =
-            Server::http(address).map_err(|e| anyhow!("cannot listen on {address}: {e}"))?;
-        let address = server.server_addr().to_ip().unwrap_or(address);
-        let page = Arc::new(Mutex::new(None));
-        let served = Arc::clone(&page);
-        thread::spawn(move || {
-            for request in server.incoming_requests() {
-                let page = served.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                answer(request, page);
-            }
-        });
-        Ok(Self { address, page })
+impl EncodeMetric for ByLoad {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        self.0.iter().try_for_each(|(goal, value)| {
+            encoder.encode_family(&[("load", goal.to_string())])?.encode_gauge(value)
+        })
     }
 
-    pub fn publish(&self, text: String) {
-        *self.page.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
+    fn metric_type(&self) -> MetricType {
+        MetricType::Gauge
     }
-}
-
-fn answer(request: Request, page: Option<String>) {
-    // No scrape has a body. To skip a long one, tiny_http would allocate its stated length and
-    // wait for all of it, so such a request is never answered.
-    if request.body_length().is_some_and(|length| length > 1024) {
-        return std::mem::forget(request);
-    }
-    let (status, body) = match (request.url().split('?').next(), page) {
-        (Some("/metrics"), Some(page)) => (200, page),
-        (Some("/metrics"), None) => (503, "The first run has not ended yet.\n".into()),
-        _ => (404, "The metrics are at /metrics.\n".into()),
-    };
-    let kind: Header =
-        "Content-Type: text/plain; version=0.0.4; charset=utf-8".parse().expect("it is valid");
-    // A scraper that has hung up needs no answer.
-    let _ = request.respond(Response::from_string(body).with_status_code(status).with_header(kind));
 }

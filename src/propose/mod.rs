@@ -6,7 +6,7 @@
 
 mod config;
 mod decision;
-mod flags;
+mod exporter;
 mod metrics;
 mod outcome;
 mod survey;
@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 pub use config::Config;
-pub use metrics::Exporter;
+pub use exporter::Exporter;
 pub use outcome::{Outcome, Verdict};
 
 use self::{
@@ -120,7 +120,7 @@ impl Proposer {
                 warnings.extend(draft.cautions());
                 meets_request = draft.planned.plan.unmet.is_empty();
                 let added = folder.add(
-                    self.config.flags.spelled.clone(),
+                    self.config.planning.recorded.clone(),
                     [&reasons[..], &draft.summary()].concat(),
                     &draft.diff,
                     |path| bundle::write(path, false, &survey.cluster, &draft.planned).map(drop),

@@ -32,7 +32,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(source: &Source, config: &Config) -> Result<Self> {
-        let request = &config.flags.request;
+        let request = &config.planning.request;
         let mut cluster = source.load()?;
         request.prepare(&mut cluster)?;
         let mut warnings = Vec::new();
@@ -92,8 +92,8 @@ impl Survey {
 }
 
 pub fn measure(cluster: &Cluster, config: &Config, lists: &[Replicas]) -> (Audit, Vec<Reading>) {
-    let request = &config.flags.request;
-    let audit = Audit::new(cluster, request, lists, config.flags.report.assume_min_isr);
+    let request = &config.planning.request;
+    let audit = Audit::new(cluster, request, lists, config.planning.report.assume_min_isr);
     let readings = config.triggers.read(cluster, request, lists, &audit);
     (audit, readings)
 }

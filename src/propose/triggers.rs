@@ -1,8 +1,7 @@
 //! When a cluster is bad enough, and a plan good enough, to be worth a proposal.
 
-use serde::{Deserialize, Deserializer, de::Error};
-
 use crate::{
+    formats::config::{Threshold, Triggers},
     model::{
         cluster::{BrokerId, Cluster, Replicas},
         goal::Goal,
@@ -15,26 +14,6 @@ use crate::{
 /// Sizes drift, so a fresh plan is nearly always a little better than the one that is waiting. To
 /// replace that one it must remove this much more of today's excess.
 const WORTH_REPLACING: f64 = 0.10;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Triggers {
-    rack_violations: Option<bool>,
-    leader_skew: Threshold,
-    replica_skew: Threshold,
-    disk_skew: Threshold,
-    #[serde(deserialize_with = "percentage")]
-    least_gain: Fraction,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-enum Threshold {
-    /// Any skew beyond the request's tolerance.
-    #[default]
-    Unset,
-    Above(Fraction),
-    Off,
-}
 
 /// One trigger's view of one assignment.
 #[derive(Clone, Copy, Debug)]
@@ -68,16 +47,8 @@ impl Triggers {
             let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
             readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
         }
-        for (goal, threshold) in [
-            (Goal::Leaders, self.leader_skew),
-            (Goal::DISK, self.disk_skew),
-            (Goal::Replicas, self.replica_skew),
-        ] {
-            let threshold = match threshold {
-                Threshold::Unset => Fraction(0.0),
-                Threshold::Above(threshold) => threshold,
-                Threshold::Off => continue,
-            };
+        for goal in Goal::balancing() {
+            let Some(threshold) = self.threshold(goal) else { continue };
             let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
             readings.extend(spread.map(|spread| Reading {
                 subject: Subject::Skew { goal, skew: spread.skew, furthest: spread.furthest },
@@ -102,13 +73,28 @@ impl Triggers {
 
     /// Says so if a trigger that the config sets could never fire on this input.
     pub fn blind_spots(&self, audit: &Audit) -> Vec<String> {
-        let disk = matches!(self.disk_skew, Threshold::Above(_)) && audit.balance.disk.is_none();
+        let set =
+            self.skews.iter().filter(|(_, threshold)| matches!(threshold, Threshold::Above(_)));
+        let blind =
+            set.filter(|(goal, _)| audit.balance.spread(**goal).is_none()).map(|(&goal, _)| {
+                format!(
+                    "`{}` was NOT checked: the input does not give that load.",
+                    Self::skew_key(goal)
+                )
+            });
         let racks = self.rack_violations == Some(true) && audit.coverage.is_none();
-        let spots = [
-            (disk, "`disk-skew` was NOT checked: the input has no partition sizes."),
-            (racks, "`rack-violations` was NOT checked: no broker has a rack."),
-        ];
-        spots.into_iter().filter(|spot| spot.0).map(|spot| spot.1.into()).collect()
+        let racks =
+            racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
+        blind.chain(racks).collect()
+    }
+
+    /// The skew above which this goal's trigger fires, unless it is off.
+    fn threshold(&self, goal: Goal) -> Option<Fraction> {
+        match self.skews.get(&goal) {
+            None => Some(Fraction(0.0)),
+            Some(Threshold::Above(threshold)) => Some(*threshold),
+            Some(Threshold::Off) => None,
+        }
     }
 }
 
@@ -165,22 +151,4 @@ fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> u64 {
             || request.leaving().any(|id| list.contains(&id))
     });
     unmet.count() as u64
-}
-
-impl<'de> Deserialize<'de> for Threshold {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match toml::Value::deserialize(input)? {
-            toml::Value::Boolean(false) => Ok(Self::Off),
-            toml::Value::Boolean(true) => Ok(Self::Above(Fraction(0.0))),
-            value => fraction(&value).map(Self::Above).map_err(D::Error::custom),
-        }
-    }
-}
-
-fn percentage<'de, D: Deserializer<'de>>(input: D) -> Result<Fraction, D::Error> {
-    fraction(&toml::Value::deserialize(input)?).map_err(D::Error::custom)
-}
-
-fn fraction(value: &toml::Value) -> Result<Fraction, String> {
-    value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
 }

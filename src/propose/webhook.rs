@@ -3,7 +3,6 @@
 use std::{path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
 use tracing::subscriber::{NoSubscriber, with_default};
 use ureq::{
     Agent,
@@ -11,26 +10,18 @@ use ureq::{
     tls::{RootCerts, TlsConfig, TlsProvider},
 };
 
-use super::config::read_text;
-use crate::text::printable;
+use crate::{
+    formats::config::{WebhookTable, read_text},
+    text::printable,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
-const LONGEST_PAUSE_SECONDS: u64 = 30;
+const MAX_PAUSE_SECONDS: u64 = 30;
 /// Chat services cut or refuse long messages.
 const MAX_CHARACTERS: usize = 3000;
-
-/// The config has no key for the URL itself, since a config gets committed.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a [webhook] table")]
-pub struct Settings {
-    url_env: Option<String>,
-    url_file: Option<PathBuf>,
-    timeout: Option<String>,
-    retries: Option<u32>,
-}
 
 pub struct Webhook {
     url: Uri,
@@ -47,7 +38,7 @@ struct Failure {
 
 impl Webhook {
     /// `locate` turns a path in the config into one that can be opened.
-    pub fn new(settings: Settings, locate: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
+    pub fn new(settings: WebhookTable, locate: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
         let url_file = settings.url_file.map(locate);
         // Neither value is quoted back: it may be the URL itself, by mistake.
         let url = match (settings.url_env, &url_file) {
@@ -62,7 +53,7 @@ impl Webhook {
         });
         let url = url.context("the URL must be one line that begins with https or http")?;
         let timeout = settings.timeout.map_or(Ok(TIMEOUT), |t| humantime::parse_duration(&t));
-        let timeout = timeout.ok().filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT);
+        let timeout = timeout.ok().filter(|time| !time.is_zero() && *time <= MAX_TIMEOUT);
         let timeout = timeout.context("`timeout` must be a duration such as 10s, at most 10m")?;
         let retries = settings.retries.unwrap_or(RETRIES);
         ensure!(retries <= MAX_RETRIES, "`retries` must be at most {MAX_RETRIES}");
@@ -79,7 +70,7 @@ impl Webhook {
             if !failure.may_pass || attempt == self.retries {
                 bail!("the webhook failed: {}. The next run will try again", failure.cause);
             }
-            let pause = failure.retry_after.unwrap_or(1 << attempt).min(LONGEST_PAUSE_SECONDS);
+            let pause = failure.retry_after.unwrap_or(1 << attempt).min(MAX_PAUSE_SECONDS);
             tracing::info!("The webhook failed: {}. Trying again in {pause} s.", failure.cause);
             thread::sleep(Duration::from_secs(pause));
             attempt += 1;

@@ -47,10 +47,3 @@ pub fn monthly(subject: Subject, audit: &Audit) -> Option<f64> {
     let gigabytes = bytes_per_sec * SECONDS_PER_DAY * DAYS_PER_MONTH / BYTES_PER_GB;
     Some(gigabytes * subject.settings.cross_rack_price?)
 }
-
-pub fn parse_price(text: &str) -> Result<f64, String> {
-    match text.trim().parse() {
-        Ok(price) if price > 0.0 && price <= 1e6 => Ok(price),
-        _ => Err("expected a price for each GB above 0, such as 0.02, with no currency".into()),
-    }
-}

@@ -18,9 +18,6 @@ mod risks;
 pub mod say;
 pub mod stats;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 pub use changes::{Change, Changes};
 pub use check::CheckReport;
 pub use compare::{CompareReport, Compared};
@@ -39,20 +36,26 @@ use crate::{
 /// Raised when a field is removed or changes its meaning; adding one does not raise it.
 const VERSION: u32 = 1;
 
-/// Where `--help` lists the settings.
-pub const HEADING: &str = "Report";
-
 /// What a report may take for granted. None of it changes a plan.
-#[derive(Clone, Copy, Debug, Default, clap::Args, Serialize, JsonSchema)]
-#[schemars(rename = "ReportSettings")]
-#[group(id = "report")]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
-    /// Show what replication across racks costs at this price for each GB, such as 0.02
-    #[arg(long, value_name = "PRICE", value_parser = cost::parse_price, help_heading = HEADING)]
+    /// The price of each GB that crosses racks.
     pub cross_rack_price: Option<f64>,
-    /// For rack losses, the min ISR of topics whose own is unknown [default: 2 from RF 3, else 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = HEADING)]
+    /// The min ISR of topics whose own is unknown.
     pub assume_min_isr: Option<u32>,
+}
+
+impl Settings {
+    pub fn parse_price(text: &str) -> Result<f64, String> {
+        match text.trim().parse() {
+            Ok(price) if price > 0.0 && price <= 1e6 => Ok(price),
+            _ => Err("expected a price for each GB above 0, such as 0.02, with no currency".into()),
+        }
+    }
+
+    pub fn parse_min_isr(text: &str) -> Result<u32, String> {
+        text.parse().ok().filter(|&n| n > 0).ok_or("expected a whole number from 1".into())
+    }
 }
 
 /// Everything that a report is about. The cluster has been through [`Request::prepare`].

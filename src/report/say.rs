@@ -1,8 +1,6 @@
 //! Numbers as a reader wants them.
 
-use itertools::Itertools;
-
-pub use crate::rollout::span as duration;
+pub use crate::text::{count, duration, number};
 use crate::{
     model::{
         cluster::BrokerId,
@@ -12,18 +10,6 @@ use crate::{
     report::stats::Partitions,
     text,
 };
-
-/// `12,345`.
-pub fn number(n: u64) -> String {
-    let digits = n.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev();
-    groups.map(String::from_utf8_lossy).join(",")
-}
-
-/// `1 partition`, `12,345 partitions`. The noun's plural must end in a plain `s`.
-pub fn count(n: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
-}
 
 /// The form of a verb that goes with `n`.
 pub fn verb(n: u64, one: &'static str, many: &'static str) -> &'static str {

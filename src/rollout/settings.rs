@@ -30,7 +30,7 @@ pub struct Settings {
     #[arg(long, value_name = "RATE", help_heading = RUNNING)]
     pub write_rate: Option<BytesPerSec>,
     /// The most new replicas that one broker receives in one batch [default: 10]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000), help_heading = RUNNING)]
+    #[arg(long, value_name = "N", value_parser = Settings::parse_batch_size, help_heading = RUNNING)]
     pub batch_size: Option<u32>,
 }
 
@@ -46,6 +46,11 @@ impl Settings {
             return Err("expected a rate from 1kB/s to 1TB/s; a bare number is bytes".into());
         }
         Ok(rate)
+    }
+
+    pub fn parse_batch_size(text: &str) -> Result<u32, String> {
+        let size = text.parse().ok().filter(|size| (1..=10_000).contains(size));
+        size.ok_or("expected a whole number from 1 to 10000".into())
     }
 
     /// Reads a deadline as seconds.

@@ -9,7 +9,7 @@ use std::{
 use nix::sys::signal::Signal;
 
 use crate::{
-    assert_has,
+    PATIENCE, assert_has,
     metrics::samples,
     process::{Leashed, Run, rackplan},
     site::Site,
@@ -51,6 +51,11 @@ fn the_loop_outlives_bad_input_serves_metrics_and_stops_on_sigterm() {
 
     let mut oversized = TcpStream::connect(&address).unwrap();
     write!(oversized, "POST /metrics HTTP/1.1\r\nContent-Length: {}\r\n\r\n", 1u64 << 60).unwrap();
+    oversized.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut answer = String::new();
+    oversized.read_to_string(&mut answer).unwrap();
+    assert_has(&answer, " 200 ");
+    let _silent = TcpStream::connect(&address).unwrap();
 
     let cluster = site.read("cluster.json");
     fs::remove_file(site.path("cluster.json")).unwrap();

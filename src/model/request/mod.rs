@@ -1,4 +1,4 @@
-//! What the operator asks for. The flags are its definition, so help, config and reports agree.
+//! What the operator asks for. Flags and the config of `propose` both become one [`Request`].
 
 mod prepare;
 mod values;
@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use prepare::WEIGHTS;
-pub use values::{ForBroker, NewBroker, Pattern};
+pub use values::{ForBroker, NewBroker, Pattern, parse_fan_out, parse_replication_factor};
 
 use crate::model::{
     cluster::{Broker, BrokerId},
@@ -15,101 +15,97 @@ use crate::model::{
     units::{Bytes, BytesPerSec, Fraction},
 };
 
-const CHANGES: &str = "Targeted changes (only the partitions that must change do)";
-const LIMITS: &str = "Limits";
-const FAIRNESS: &str = "What counts as best";
-
-#[derive(Clone, Debug, Default, clap::Args, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Request {
-    /// Empty these brokers, live or dead
-    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
+    /// Empty these brokers, live or dead.
     pub remove_broker: Vec<BrokerId>,
-    /// Put NEW wherever OLD is, in the same place in each list
-    #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', help_heading = CHANGES)]
+    /// Put the value wherever the broker is, in the same place in each list.
     pub replace_broker: Vec<ForBroker<BrokerId>>,
-    /// Leave these brokers no preferred leaders
-    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
+    /// Leave these brokers no preferred leaders.
     pub demote_broker: Vec<BrokerId>,
-    /// Leave this rack no preferred leaders
-    #[arg(long, value_name = "RACK", help_heading = CHANGES)]
+    /// Leave these racks no preferred leaders.
     pub demote_rack: Vec<String>,
-    /// Give the selected topics this many replicas
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_REPLICAS as i64), help_heading = CHANGES)]
+    /// Give the selected topics this many replicas.
     pub replication_factor: Option<u16>,
-    /// Optimise the whole cluster as well
-    #[arg(long, help_heading = CHANGES)]
+    /// Optimise the whole cluster as well.
     pub rebalance: bool,
 
-    /// Plan as if this broker had joined
-    #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = LIMITS)]
+    /// Plan as if these brokers had joined.
     pub add_broker: Vec<NewBroker>,
-    /// Give these brokers no new replicas
-    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = LIMITS)]
+    /// Give these brokers no new replicas.
     pub exclude_broker: Vec<BrokerId>,
-    /// Give new replicas to these brokers alone
-    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = LIMITS)]
+    /// Give new replicas to these brokers alone.
     pub only_to: Vec<BrokerId>,
-    /// Change only topics whose whole name matches; the others still count as load
-    #[arg(long, value_name = "REGEX", value_parser = Pattern::whole, help_heading = LIMITS)]
+    /// Change only topics whose whole name matches; the others still count as load.
     pub topics: Option<Pattern>,
-    /// Leave topics whose whole name matches where they are
-    #[arg(long, value_name = "REGEX", value_parser = Pattern::whole, help_heading = LIMITS)]
+    /// Leave topics whose whole name matches where they are.
     pub exclude_topics: Option<Pattern>,
-    /// Reorder replica lists and copy nothing
-    #[arg(long, conflicts_with_all = ["remove_broker", "replace_broker", "replication_factor"], help_heading = LIMITS)]
+    /// Reorder replica lists and copy nothing.
     pub leaders_only: bool,
-    /// Create at most this many new replicas
-    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    /// Create at most this many new replicas.
     pub max_moves: Option<u64>,
-    /// Copy at most this much, such as 500GB
-    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    /// Copy at most this much.
     pub max_bytes: Option<Bytes>,
-    /// Take no broker's disk above this fill [default: 85%]
-    #[arg(long, value_name = "PERCENT", help_heading = LIMITS)]
+    /// Take no broker's disk above this fill. Null for 85%.
     pub max_disk_fill: Option<Fraction>,
-    /// Disk size of each broker whose own is unknown, such as 2TB
-    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    /// Disk size of each broker whose own is unknown.
     pub capacity: Option<Bytes>,
 
-    /// Goals, most important first [default: racks,leaders,disk,replicas,traffic,links,moves,topics,elections]
-    #[arg(long, value_name = "GOALS", value_delimiter = ',', hide_possible_values = true, help_heading = FAIRNESS)]
+    /// Goals, most important first. Empty for the default ranks.
     pub goals: Vec<Goal>,
-    /// Leader and replica counts this close to the fair share count as even [default: 0]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    /// Leader and replica counts this close to the fair share count as even. Null for 0.
     pub tolerance: Option<Fraction>,
-    /// Disk use this close to the fair share counts as even [default: 10%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    /// Disk use this close to the fair share counts as even. Null for 10%.
     pub disk_tolerance: Option<Fraction>,
-    /// Network load this close to the fair share counts as even [default: 10%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
+    /// Network load this close to the fair share counts as even. Null for 10%.
     pub load_tolerance: Option<Fraction>,
-    /// A topic within this many replicas or leaders of even on each broker counts as even [default: 0]
-    #[arg(long, value_name = "N", help_heading = FAIRNESS)]
+    /// A topic within this many replicas or leaders of even on each broker counts as even. Null for 0.
     pub topic_tolerance: Option<u32>,
-    /// Consumers fetch from followers too, so reads fall equally on all replicas
-    #[arg(long, help_heading = FAIRNESS)]
+    /// Consumers fetch from followers too, so reads fall equally on all replicas.
     pub follower_fetch: bool,
-    /// Where reads are unknown, take them to be this many times the writes
-    #[arg(long, value_name = "N", help_heading = FAIRNESS)]
+    /// Where reads are unknown, take them to be this many times the writes.
     pub fan_out: Option<f64>,
-    /// The network capacity of each broker whose own is unknown
-    #[arg(skip)]
+    /// The network capacity of each broker whose own is unknown.
     pub bandwidth: Option<BytesPerSec>,
-    /// Give a broker a larger or smaller share than the usual 1
-    #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
+    /// Give a broker a larger or smaller share than the usual 1.
     pub broker_weight: Vec<ForBroker<f64>>,
-    /// Spread over zones, then racks; the first group picks the zone out of a rack label
-    #[arg(long, value_name = "REGEX", value_parser = Pattern::capturing, help_heading = FAIRNESS)]
+    /// Spread over zones, then racks; the first group picks the zone out of a rack label.
     pub zone_pattern: Option<Pattern>,
-    /// Plan as if all brokers were in one rack
-    #[arg(long, conflicts_with = "zone_pattern", help_heading = FAIRNESS)]
+    /// Plan as if all brokers were in one rack.
     pub ignore_racks: bool,
 }
+
+/// Two parts of a request that contradict each other.
+#[derive(Debug, thiserror::Error)]
+#[error("--{0} cannot be used with --{1}")]
+pub struct Conflict(&'static str, &'static str);
 
 /// The longest replica list that rackplan reads or plans.
 pub const MAX_REPLICAS: usize = 64;
 
 impl Request {
+    /// Refuses what no cluster could satisfy. [`Request::prepare`] checks the rest.
+    pub fn checked(self) -> Result<Self, Conflict> {
+        let conflicts = [
+            (self.leaders_only && !self.remove_broker.is_empty(), "leaders-only", "remove-broker"),
+            (
+                self.leaders_only && !self.replace_broker.is_empty(),
+                "leaders-only",
+                "replace-broker",
+            ),
+            (
+                self.leaders_only && self.replication_factor.is_some(),
+                "leaders-only",
+                "replication-factor",
+            ),
+            (self.ignore_racks && self.zone_pattern.is_some(), "ignore-racks", "zone-pattern"),
+        ];
+        match conflicts.into_iter().find(|conflict| conflict.0) {
+            Some((_, one, other)) => Err(Conflict(one, other)),
+            None => Ok(self),
+        }
+    }
+
     /// Whether only the partitions that must change may change.
     pub fn is_targeted(&self) -> bool {
         let has_target = self.leaving().next().is_some()

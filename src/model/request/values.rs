@@ -1,4 +1,4 @@
-//! The compound values that request flags take.
+//! The values that a request takes, as they are typed.
 
 use std::{fmt::Display, str::FromStr};
 
@@ -6,7 +6,21 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::MAX_REPLICAS;
 use crate::model::cluster::BrokerId;
+
+/// More consumer groups than this on every topic is a slip, and would overflow the sums of rates.
+const MAX_FAN_OUT: f64 = 1000.0;
+
+pub fn parse_replication_factor(text: &str) -> Result<u16, String> {
+    let replicas = text.parse().ok().filter(|&n| (1..=MAX_REPLICAS).contains(&usize::from(n)));
+    replicas.ok_or_else(|| format!("expected a whole number from 1 to {MAX_REPLICAS}"))
+}
+
+pub fn parse_fan_out(text: &str) -> Result<f64, String> {
+    let times = text.trim().parse().ok().filter(|times| (0.0..=MAX_FAN_OUT).contains(times));
+    times.ok_or_else(|| format!("expected a number from 0 to {MAX_FAN_OUT}, such as 3 or 1.5"))
+}
 
 /// `BROKER=VALUE`, such as `7=az-c`.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::document::one_line;
 use crate::{
     model::cluster::BrokerId,
     report::{Change, ClusterFacts},
+    text::one_line,
 };
 
 pub const HEADER: [&str; 6] = ["Partition", "Replicas", "Change", "Leader", "Size", "For"];

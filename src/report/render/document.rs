@@ -1,10 +1,8 @@
 //! A report in words, before any format. Every string is plain text.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 
-use crate::{report::say::count, text::printable};
+use crate::text::count;
 
 /// Where a document will be read, which sets how much it lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,12 +170,4 @@ pub struct Bar {
     /// In percent of the full height.
     pub height: f64,
     pub fair_height: f64,
-}
-
-/// Spells out line breaks as well as escape sequences, so that a name cannot forge a line.
-pub fn one_line(text: &str) -> Cow<'_, str> {
-    match printable(text) {
-        text if text.contains('\n') => Cow::Owned(text.replace('\n', "\\n")),
-        text => text,
-    }
 }

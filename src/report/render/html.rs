@@ -4,7 +4,8 @@ use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior, Value, context, escape_formatter, value::Serde};
 use sha2::{Digest, Sha256};
 
-use super::document::{Document, one_line};
+use super::document::Document;
+use crate::text::one_line;
 
 const TEMPLATE: &str = include_str!("page/report.html");
 const STYLE: &str = include_str!("page/report.css");

@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use super::{
-    document::{Block, Document, Table, TableStyle, one_line},
+    document::{Block, Document, Table, TableStyle},
     text,
 };
+use crate::text::one_line;
 
 pub fn lay_out(document: &Document) -> String {
     let points = document.points.iter().map(|point| {

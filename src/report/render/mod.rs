@@ -14,14 +14,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use diff::write_diff;
-pub use document::one_line;
 
 use self::document::{Document, Medium};
 use crate::text::printable;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    #[default]
     Text,
     Json,
     Markdown,

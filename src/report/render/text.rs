@@ -4,7 +4,8 @@ use comfy_table::{CellAlignment, presets};
 use itertools::Itertools;
 use textwrap::{Options, WordSplitter};
 
-use super::document::{Block, Document, Table, one_line};
+use super::document::{Block, Document, Table};
+use crate::text::one_line;
 
 const WIDTH: usize = 100;
 

@@ -1,0 +1,4 @@
+//! Flags that several commands share. Each set becomes plain settings here, and goes no further.
+
+pub mod report;
+pub mod request;
