@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     model::{
+        goal::Goal,
         request::{ForBroker, Pattern, Request, parse_fan_out},
         units::{Bytes, BytesPerSec, Fraction},
     },
@@ -39,7 +40,7 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
 
-    /// Leader and replica counts this close to the fair share count as even [default: 0]
+    /// Leader and replica counts this close to the fair share count as even [default: 5%]
     #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
     tolerance: Option<Fraction>,
     /// Disk use this close to the fair share counts as even [default: 10%]
@@ -101,6 +102,8 @@ pub fn run(args: Args) -> Result<Exit> {
         zone_pattern: args.zone_pattern,
         max_disk_fill: args.max_disk_fill,
         capacity: args.capacity,
+        // Naming the goals makes even a short sample of rates count.
+        goals: Goal::all(),
         ..Request::default()
     };
     let mut cluster = args.source.load()?;

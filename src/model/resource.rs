@@ -25,7 +25,7 @@ const RESOURCES: &[Row] = &[
             partition.replica_bytes.as_ref().and_then(|_| partition.size_on(broker))
         }),
         capacity: |broker| broker.capacity_bytes,
-        tolerance: |request| request.disk_tolerance,
+        tolerance: Tolerance::Disk,
         min_tolerance: 1 << 30,
     },
     Row {
@@ -74,7 +74,7 @@ const RATE: Row = Row {
     loads: |_| None,
     measured: None,
     capacity: |_| None,
-    tolerance: |request| request.load_tolerance,
+    tolerance: Tolerance::Load,
     min_tolerance: 0,
 };
 
@@ -96,9 +96,15 @@ pub struct Row {
     pub measured: Option<fn(&Partition, BrokerId) -> Option<u64>>,
     /// Fair shares follow this where every broker's is known.
     pub capacity: fn(&Broker) -> Option<u64>,
-    tolerance: fn(&Request) -> Option<Fraction>,
+    tolerance: Tolerance,
     /// A gap to the fair share this small is never worth a change.
     pub min_tolerance: u64,
+}
+
+/// Which of the request's tolerances applies.
+enum Tolerance {
+    Disk,
+    Load,
 }
 
 struct Input<'a> {
@@ -162,7 +168,7 @@ impl Unit {
         match self {
             Self::Bytes => Bytes(value).to_string(),
             Self::BytesPerSec => BytesPerSec(value).to_string(),
-            Self::MessagesPerSec => format!("{value} msg/s"),
+            Self::MessagesPerSec => format!("{} msg/s", crate::text::number(value)),
         }
     }
 
@@ -208,7 +214,19 @@ impl Resource {
 
     /// How far from its fair share a broker may be.
     pub fn tolerance(self, request: &Request) -> Fraction {
-        (self.row().tolerance)(request).unwrap_or(DEFAULT_TOLERANCE)
+        let given = match self.row().tolerance {
+            Tolerance::Disk => request.disk_tolerance,
+            Tolerance::Load => request.load_tolerance,
+        };
+        given.unwrap_or(DEFAULT_TOLERANCE)
+    }
+
+    /// This sets it for every resource that shares the flag.
+    pub fn set_tolerance(self, request: &mut Request, tolerance: Fraction) {
+        match self.row().tolerance {
+            Tolerance::Disk => request.disk_tolerance = Some(tolerance),
+            Tolerance::Load => request.load_tolerance = Some(tolerance),
+        }
     }
 }
 

@@ -13,17 +13,11 @@ use regex::Regex;
 use super::webhook::Webhook;
 use crate::{
     formats::config::{ConfigFile, Keys, Triggers, read_request},
-    model::{
-        cluster::BrokerId,
-        request::Request,
-        units::{BytesPerSec, Fraction},
-    },
+    model::{cluster::BrokerId, request::Request, units::BytesPerSec},
     report, rollout,
 };
 
 const KEEP: usize = 20;
-/// So that one new topic does not cause a proposal.
-const TOLERANCE: Fraction = Fraction(0.05);
 
 /// Its paths are absolute.
 pub struct Config {
@@ -52,7 +46,7 @@ pub struct Planning {
 impl Planning {
     fn read(mut keys: Keys) -> Result<Self> {
         let mut request = read_request(&mut keys)?;
-        request.tolerance.get_or_insert(TOLERANCE);
+        request.tolerance.get_or_insert(Request::ALERT_TOLERANCE);
         let planning = Self {
             rollout: rollout::Settings {
                 throttle: keys.one("throttle", BytesPerSec::parse_limit)?,

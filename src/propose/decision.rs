@@ -16,12 +16,14 @@ use super::{
 };
 use crate::{
     formats::proposals::{Closed, Ending, Folder, Proposal},
-    model::cluster::Cluster,
+    model::{cluster::Cluster, goal::Goal, request::Request},
     plan::Control,
-    report::{self, Change, Planned, Subject, Unmet, render, say},
+    report::{self, Change, Planned, Subject, Unmet, format, render},
     rollout::{self, State, Status},
     source,
 };
+
+const REPLACED: &str = "The cluster has changed, and a newer proposal fits it better.";
 
 pub struct Decision {
     pub choice: Choice,
@@ -62,20 +64,46 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
         let pending = open.map(|(open, status)| Pending::from_status(open, status));
         return Ok(decision(Choice::Hold(pending), holds, ""));
     }
+    let request = &config.planning.request;
+    // With no replica list worth changing, elections may still be worth a proposal.
+    let elections_or_nothing = |mut reasons: Vec<String>, why: &str| {
+        let Some((reason, draft)) = Draft::of_elections(config, &survey.cluster)? else {
+            reasons.push(why.into());
+            return Ok(decision(Choice::Nothing, reasons, why));
+        };
+        let serves = |(_, status): &(&Proposal, &Status)| {
+            let needed = draft.planned.report.elections;
+            ending.is_none() && status.batches == 0 && status.elections_left as u64 >= needed
+        };
+        let choice = match open.filter(serves) {
+            Some((open, status)) => Choice::Keep(Pending::from_status(open, status)),
+            None => Choice::Propose(Box::new(draft)),
+        };
+        Ok(decision(choice, vec![reason], REPLACED))
+    };
     if !survey.readings.iter().any(|reading| reading.fires) {
-        let why = "No trigger fires.";
-        return Ok(decision(Choice::Nothing, vec![why.into()], why));
+        return elections_or_nothing(Vec::new(), "No trigger fires.");
     }
 
-    let draft = Draft::new(config, &survey.cluster)?;
-    let (_, fresh) = measure(&survey.cluster, config, &draft.planned.plan.after);
-    let pairs = || survey.readings.iter().zip(&fresh);
-    let fired = pairs().filter(|(today, _)| today.fires);
-    let mut reasons = fired.map(|(today, after)| today.sentence(after)).collect_vec();
-    if !pairs().any(|(today, after)| config.triggers.is_answered(today, after)) {
+    let attempt = |request: &Request| -> Result<_> {
+        let draft = Draft::new(config, request, &survey.cluster)?;
+        let (_, fresh) = measure(&survey.cluster, config, &draft.planned.plan.after);
+        Ok((draft, fresh))
+    };
+    let answers = |fresh: &[Reading]| {
+        let mut pairs = survey.readings.iter().zip(fresh);
+        pairs.any(|(today, after)| config.triggers.is_answered(today, after))
+    };
+    let (mut draft, mut fresh) = attempt(&config.triggers.aim(request))?;
+    if !answers(&fresh) && (request.max_moves.is_some() || request.max_bytes.is_some()) {
+        // The narrower bands of higher goals may have used up the budget.
+        (draft, fresh) = attempt(request)?;
+    }
+    let fired = survey.readings.iter().zip(&fresh).filter(|(today, _)| today.fires);
+    let reasons = fired.map(|(today, after)| today.sentence(after)).collect_vec();
+    if !answers(&fresh) {
         let why = "The best plan that was found within the request's limits gains too little.";
-        reasons.push(why.into());
-        return Ok(decision(Choice::Nothing, reasons, why));
+        return elections_or_nothing(reasons, why);
     }
 
     // A closed proposal is opened again when the same need comes back, as after a rollback.
@@ -87,8 +115,7 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
             return Ok(decision(Choice::Keep(pending), reasons, &why));
         }
     }
-    let why = "The cluster has changed, and a newer proposal fits it better.";
-    Ok(decision(Choice::Propose(Box::new(draft)), reasons, why))
+    Ok(decision(Choice::Propose(Box::new(draft)), reasons, REPLACED))
 }
 
 /// What ends the open proposal whatever else the round finds.
@@ -107,9 +134,9 @@ fn ending(config: &Config, open: &Proposal, status: &Result<Status>) -> Option<(
     }
 }
 
-/// Elections do not count: leadership drifts by itself, and no trigger looks at it.
+/// Leadership drifts by itself, so elections count only in a proposal that has nothing else.
 fn has_run(status: &Status) -> bool {
-    status.batches_done == status.batches
+    status.batches_done == status.batches && (status.batches > 0 || status.elections_left == 0)
 }
 
 /// Between two batches nothing is moving, yet the cluster is half-way through a plan.
@@ -121,13 +148,14 @@ fn under_way(folder: &Folder, open: Option<(&Proposal, &Status)>) -> Option<Stri
             running.record.id
         ));
     }
-    let (open, status) = open.filter(|(_, s)| s.state == State::Moving && !has_run(s))?;
+    let (open, status) =
+        open.filter(|(_, s)| s.state == State::Moving && s.batches_done < s.batches)?;
     Some(format!(
         "Proposal {} is partly applied: {} of {}. Finish it, roll it back, or rename its folder to \
          abandon it.",
         open.record.id,
         status.partitions_done,
-        say::count(status.partitions as u64, "partition")
+        format::count(status.partitions as u64, "partition")
     ))
 }
 
@@ -150,9 +178,9 @@ fn still_serves(
 }
 
 impl Draft {
-    fn new(config: &Config, cluster: &Cluster) -> Result<Self> {
+    fn new(config: &Config, request: &Request, cluster: &Cluster) -> Result<Self> {
         let planning = &config.planning;
-        let (request, rollout) = (&planning.request, &planning.rollout);
+        let rollout = &planning.rollout;
         let deadline = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let planned = Planned::new(
             Subject { cluster, request, rollout, settings: planning.report },
@@ -165,20 +193,36 @@ impl Draft {
         Ok(Self { planned, diff })
     }
 
+    /// A plan of elections alone, with the reason for it, if their trigger fires.
+    fn of_elections(config: &Config, cluster: &Cluster) -> Result<Option<(String, Self)>> {
+        let request = &config.planning.request;
+        let Some(reason) = config.triggers.elections(cluster, request) else { return Ok(None) };
+        let change_nothing = Request { goals: vec![Goal::Moves], ..request.clone() };
+        let draft = Self::new(config, &change_nothing, cluster)?;
+        let Planned { plan, report, .. } = &draft.planned;
+        Ok((plan.changes.is_empty() && report.elections > 0).then_some((reason, draft)))
+    }
+
     /// What the plan does and what it risks, as whole sentences.
     pub fn summary(&self) -> Vec<String> {
         let report = &self.planned.report;
         let total = report.changes.total;
-        let copying = match (say::count(total.copies, "replica"), total.bytes) {
+        let copying = match (format::count(total.copies, "replica"), total.bytes) {
             _ if total.copies == 0 => "nothing".into(),
             (replicas, None) => replicas,
             (replicas, Some(bytes)) => format!("{replicas} ({bytes})"),
         };
-        let work = format!(
-            "It changes {} and {}, and copies {copying}.",
-            say::count(total.partitions, "partition"),
-            say::count(report.changes.leader_changes, "preferred leader"),
-        );
+        let work = match total.partitions {
+            0 => format!(
+                "It runs {}, and copies nothing.",
+                format::count(report.elections, "leader election")
+            ),
+            partitions => format!(
+                "It changes {} and {}, and copies {copying}.",
+                format::count(partitions, "partition"),
+                format::count(report.changes.leader_changes, "preferred leader"),
+            ),
+        };
         let risks = report.risks.iter().map(|risk| format!("Risk: {}", risk.message));
         let unmet = report.unmet.iter().map(Unmet::sentence).map(|why| format!("Not met: {why}"));
         std::iter::once(work).chain(risks).chain(unmet).collect()

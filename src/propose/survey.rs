@@ -9,7 +9,7 @@ use super::{config::Config, triggers::Reading};
 use crate::{
     model::cluster::{Broker, BrokerId, Cluster, Replicas},
     plan,
-    report::{say, stats::Audit},
+    report::{format, stats::Audit},
     rollout::{Overrides, Status},
     source::Source,
     text,
@@ -68,7 +68,7 @@ impl Survey {
             let notice = format!(
                 "Left empty, and out of these figures: {}. A proposal fills an empty broker only \
                  if `fill-brokers` names it.",
-                say::brokers(&idle)
+                format::brokers(&idle)
             );
             tracing::info!("{notice}");
             cluster.warnings.push(notice);
@@ -99,8 +99,8 @@ pub fn measure(cluster: &Cluster, config: &Config, lists: &[Replicas]) -> (Audit
 }
 
 fn down_brokers(down: &[BrokerId]) -> Option<String> {
-    let verb = say::verb(down.len() as u64, "is", "are");
-    (!down.is_empty()).then(|| format!("{} {verb} down.", say::capital(&say::brokers(down))))
+    let verb = format::verb(down.len() as u64, "is", "are");
+    (!down.is_empty()).then(|| format!("{} {verb} down.", format::capital(&format::brokers(down))))
 }
 
 fn moving(cluster: &Cluster) -> Option<String> {

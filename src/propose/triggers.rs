@@ -6,14 +6,21 @@ use crate::{
         cluster::{BrokerId, Cluster, Replicas},
         goal::Goal,
         request::Request,
+        resource::Resource,
         units::Fraction,
     },
-    report::{say, stats::Audit},
+    report::{
+        format,
+        stats::{Audit, Leadership},
+    },
 };
 
 /// Sizes drift, so a fresh plan is nearly always a little better than the one that is waiting. To
 /// replace that one it must remove this much more of today's excess.
 const WORTH_REPLACING: f64 = 0.10;
+
+/// The part of a trigger's band that a proposal aims within.
+const AIM: f64 = 0.5;
 
 /// One trigger's view of one assignment.
 #[derive(Clone, Copy, Debug)]
@@ -63,29 +70,58 @@ impl Triggers {
     /// the least gain is for skew.
     pub fn is_answered(&self, today: &Reading, after: &Reading) -> bool {
         let gain = today.excess.saturating_sub(after.excess) as f64;
-        let least = match today.subject {
+        let min_gain = match today.subject {
             Subject::Skew { .. } => self.least_gain.0 * today.excess as f64,
             Subject::Request | Subject::Racks => 0.0,
         };
         // 10% of 30 is a hair above 3 in binary.
-        today.fires && gain > 0.0 && gain >= least - 1e-9
+        today.fires && gain > 0.0 && gain >= min_gain - 1e-9
     }
 
     /// Says so if a trigger that the config sets could never fire on this input.
     pub fn blind_spots(&self, audit: &Audit) -> Vec<String> {
-        let set =
-            self.skews.iter().filter(|(_, threshold)| matches!(threshold, Threshold::Above(_)));
-        let blind =
-            set.filter(|(goal, _)| audit.balance.spread(**goal).is_none()).map(|(&goal, _)| {
-                format!(
-                    "`{}` was NOT checked: the input does not give that load.",
-                    Self::skew_key(goal)
-                )
-            });
+        let blind = Resource::all().filter(|&resource| {
+            let is_set = matches!(self.skews.get(&Goal::Load(resource)), Some(Threshold::Above(_)));
+            is_set && audit.balance.resources[resource].is_none()
+        });
+        let blind = blind.map(|resource| {
+            let key = Self::skew_key(Goal::Load(resource));
+            format!("`{key}` was NOT checked: it needs {}.", resource.row().needs)
+        });
         let racks = self.rack_violations == Some(true) && audit.coverage.is_none();
         let racks =
             racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
         blind.chain(racks).collect()
+    }
+
+    /// The request to plan with. A plan stops at the edge of its band, so if that were the band
+    /// that triggers it, the next day's drift would trigger another.
+    pub fn aim(&self, request: &Request) -> Request {
+        let narrowed = |goal, tolerance: Fraction| match self.threshold(goal) {
+            Some(threshold) => tolerance.0.min(AIM * tolerance.0.max(threshold.0)),
+            None => tolerance.0,
+        };
+        let counts = request.tolerance.unwrap_or_default();
+        let counts = narrowed(Goal::Leaders, counts).min(narrowed(Goal::Replicas, counts));
+        let mut aim = Request { tolerance: Some(Fraction(counts)), ..request.clone() };
+        for resource in Resource::all() {
+            // Several resources may share one tolerance.
+            let own = narrowed(Goal::Load(resource), resource.tolerance(request));
+            let narrowest = own.min(resource.tolerance(&aim).0);
+            resource.set_tolerance(&mut aim, Fraction(narrowest));
+        }
+        aim
+    }
+
+    /// Says so if the actual leaders are far enough from the preferred ones to call for elections.
+    pub fn elections(&self, cluster: &Cluster, request: &Request) -> Option<String> {
+        let pursued = request.goals.is_empty() || request.goals.contains(&Goal::Leaders);
+        let threshold = self.threshold(Goal::Leaders).filter(|_| pursued)?;
+        let Leadership { awaiting_election, skew, .. } = Leadership::of(cluster)?;
+        (skew > threshold && Some(skew) > request.tolerance).then(|| {
+            let partitions = format::count(awaiting_election.count, "partition");
+            format!("Not led by the preferred leader: {partitions}.")
+        })
     }
 
     /// The skew above which this goal's trigger fires, unless it is off.
@@ -113,22 +149,23 @@ impl Reading {
     /// What is wrong, and what a plan that leads to `after` leaves of it.
     pub fn sentence(&self, after: &Self) -> String {
         let partitions = |what| {
-            let (now, left) = (say::count(self.excess, "partition"), say::number(after.excess));
+            let (now, left) =
+                (format::count(self.excess, "partition"), format::number(after.excess));
             format!("{what}: {now} now, {left} after the plan.")
         };
         match (self.subject, after.subject) {
             (Subject::Skew { goal, skew, furthest }, Subject::Skew { skew: left, .. }) => {
                 let load = match goal {
-                    Goal::Leaders => "Leader",
-                    Goal::Replicas => "Replica",
-                    _ => "Disk",
+                    Goal::Leaders => "Leader".into(),
+                    Goal::Replicas => "Replica".into(),
+                    goal => format::capital(&goal.to_string()),
                 };
                 let broker = furthest.map_or(String::new(), |id| format!(" on broker {id}"));
                 let left = match after.excess {
                     0 => "within the tolerance".into(),
-                    _ => say::share(left),
+                    _ => format::share(left),
                 };
-                format!("{load} skew: {}{broker} now, {left} after the plan.", say::share(skew))
+                format!("{load} skew: {}{broker} now, {left} after the plan.", format::share(skew))
             }
             (Subject::Racks, _) => partitions("Rack violations"),
             _ => partitions("Not yet as requested"),

@@ -7,33 +7,33 @@ use itertools::Itertools;
 use super::{
     Finding, Subject,
     finding::Kind,
-    say::{self, count, verb},
+    format::{self, count, verb},
 };
 use crate::{
     model::{cluster::Replicas, topology::best_spread},
-    report::stats::{self, Partitions, Places},
+    report::stats::{self, LabelledTopology, Partitions},
     text,
 };
 
 pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
     let Subject { cluster, request, .. } = subject;
-    let places = Places::today(cluster);
-    if !places.has_racks() {
+    let topology = LabelledTopology::today(cluster);
+    if !topology.has_racks() {
         let message = "No broker has a known rack, so replicas cannot be kept in different racks. \
                        Set broker.rack, or describe the racks with --racks.";
-        return vec![Kind::NoRacks.saying(message.into())];
+        return vec![Kind::NoRacks.with_message(message.into())];
     }
-    let staying = cluster.brokers.iter().zip(&places.zone_of);
+    let staying = cluster.brokers.iter().zip(&topology.zone_of);
     let staying = staying.filter(|(b, _)| b.state.is_up() && !request.is_leaving(b.id));
-    let mut sizes = vec![0; places.zones.len()];
+    let mut sizes = vec![0; topology.zones.len()];
     for (_, zone) in staying.clone() {
         // A broker without a label may be the very rack that seems to be lacking.
         let Some(zone) = zone else { return Vec::new() };
         sizes[*zone] += 1;
     }
     let (names, sizes): (Vec<&str>, Vec<usize>) =
-        places.zones.iter().zip(sizes).filter(|&(_, size)| size > 0).unzip();
-    let place = if places.has_zones() { "zone" } else { "rack" };
+        topology.zones.iter().zip(sizes).filter(|&(_, size)| size > 0).unzip();
+    let place = if topology.has_zones() { "zone" } else { "rack" };
 
     let mut advice = fragile(subject, assignment, &sizes, place);
     if staying.map(|(broker, _)| broker.weight).all_equal() {
@@ -77,10 +77,10 @@ impl Durability {
         let setting = format!("{} min ISR of {min_isr}", if assumed { "an assumed" } else { "a" });
         let spare = rf.saturating_sub(min_isr);
         if spare == 0 {
-            return Some(Kind::TooFewReplicas.saying(format!(
+            return Some(Kind::TooFewReplicas.with_message(format!(
                 "At RF {rf} and {setting}, acks=all writes to {who} ({}) cannot survive the loss \
                  of one replica. That takes RF {}.",
-                say::names(partitions),
+                format::names(partitions),
                 min_isr + 1
             )));
         }
@@ -98,7 +98,7 @@ impl Durability {
             (1, 2) => format!("A third {place}"),
             (lacking, _) => more(lacking, place),
         };
-        Some(Kind::TooFewRacks.saying(format!(
+        Some(Kind::TooFewRacks.with_message(format!(
             "With {}, {who} must keep {together} of {rf} replicas in one {place}, and at {setting} \
              losing it stops {} acks=all writes. {cure} would fix that.",
             count(sizes.len() as u64, place),
@@ -118,7 +118,7 @@ fn uneven(names: &[&str], sizes: &[usize], place: &str) -> Option<Finding> {
         .map(|(name, size)| format!("{} to {name}", count((largest - size) as u64, "broker")))
         .collect_vec();
     (!additions.is_empty()).then(|| {
-        Kind::UnevenRacks.saying(format!(
+        Kind::UnevenRacks.with_message(format!(
             "The {place}s differ in size, so load cannot be even over both {place}s and brokers. \
              To make them equal, add {}.",
             text::list(additions)

@@ -11,7 +11,7 @@ use crate::{
         units::Bytes,
     },
     plan::{self, Reason},
-    report::stats::{Partitions, Places},
+    report::stats::{LabelledTopology, Partitions},
 };
 
 /// Keeps a report small at any size. `--format diff` prints every change.
@@ -103,15 +103,15 @@ impl Change {
 impl Changes {
     /// `reasons` is a plan's own list of changes, or empty.
     pub fn new(cluster: &Cluster, after: &[Replicas], reasons: &[plan::Change]) -> Self {
-        let places = Places::today(cluster);
+        let topology = LabelledTopology::today(cluster);
         let sizes = cluster.sizes();
         let none = Work { bytes: sizes.is_some().then_some(Bytes(0)), ..Work::default() };
         let mut changes = Self { total: none, ..Self::default() };
-        let mut cross_rack_bytes = (sizes.is_some() && places.has_racks()).then_some(0);
+        let mut cross_rack_bytes = (sizes.is_some() && topology.has_racks()).then_some(0);
         let mut by_reason: BTreeMap<Reason, Work> = BTreeMap::new();
 
         for (index, before, reason) in differences(cluster, after, reasons) {
-            let (old, new) = (places.positions(&before), places.positions(&after[index]));
+            let (old, new) = (topology.positions(&before), topology.positions(&after[index]));
             let size = sizes.as_ref().map_or(0, |sizes| sizes[index]);
             let added = new.iter().filter(|broker| !old.contains(broker));
             let copies = added.clone().count() as u64;
@@ -126,7 +126,7 @@ impl Changes {
             } else if new.len() < old.len() {
                 changes.lowered_rf.add(cluster, index);
             }
-            if let (Some(was), Some(is)) = (places.scatter(&old), places.scatter(&new))
+            if let (Some(was), Some(is)) = (topology.spread(&old), topology.spread(&new))
                 && is.is_narrower_than(was)
             {
                 changes.lost_coverage.add(cluster, index);
@@ -134,9 +134,9 @@ impl Changes {
             if let Some(so_far) = cross_rack_bytes {
                 // A new replica copies from whichever broker leads now.
                 let leading = cluster.partitions[index].leader.flatten();
-                let running = old.iter().copied().find(|&broker| places.up[broker]);
+                let running = old.iter().copied().find(|&broker| topology.up[broker]);
                 let source = leading.and_then(|id| cluster.broker_index(id)).or(running);
-                let crossing = added.map(|&to| Some(u64::from(places.crosses(source?, to)?)));
+                let crossing = added.map(|&to| Some(u64::from(topology.crosses(source?, to)?)));
                 cross_rack_bytes = crossing.sum::<Option<u64>>().map(|n| so_far + n * size);
             }
         }

@@ -7,7 +7,7 @@ use super::{
     ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
 };
 use crate::{
-    report::stats::{Audit, Places, Shapes},
+    report::stats::{Audit, LabelledTopology, Leadership, Shapes},
     rollout,
 };
 
@@ -24,6 +24,8 @@ pub struct CheckReport {
     /// What no plan can fix, and what would.
     pub advice: Vec<Finding>,
     pub now: Audit,
+    /// Who leads just now; `now` counts preferred leaders. Null if the input does not show that.
+    pub leadership: Option<Leadership>,
     pub shapes: Shapes,
     pub disk: DiskCheck,
     /// Null without `--cross-rack-price`.
@@ -37,22 +39,27 @@ impl CheckReport {
         let Subject { cluster, request, settings, .. } = subject;
         let today = cluster.assignment();
         let now = Audit::new(cluster, request, &today, settings.assume_min_isr);
-        let places = Places::today(cluster);
+        let topology = LabelledTopology::today(cluster);
+        let leadership = Leadership::of(cluster);
+        let findings = faults::find(subject, &topology, &now, leadership.as_ref());
 
         Self {
             version: VERSION,
             fingerprint: rollout::fingerprint(cluster),
             cluster: ClusterFacts::new(subject),
-            findings: faults::find(subject, &places, &now),
             warnings: facts::warnings(subject)
                 .into_iter()
-                .chain(faults::in_flux(cluster))
+                .chain(faults::in_flux(cluster, &findings))
                 .collect(),
-            advice: advice::find(subject, &today),
-            shapes: Shapes::new(&places, &today),
+            advice: faults::still_registered(cluster)
+                .chain(advice::find(subject, &today))
+                .collect(),
+            shapes: Shapes::new(&topology, &today),
             disk: DiskCheck::new(subject, disk::held(&now).as_deref()),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),
+            findings,
+            leadership,
             now,
         }
     }

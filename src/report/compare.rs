@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::{
     Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, disk, facts,
     finding::Kind,
+    format::{self, count, number},
     proof::GoalProof,
     risks,
-    say::{self, count, number},
 };
 use crate::{
     model::{cluster::Replicas, units::BytesPerSec},
@@ -80,7 +80,7 @@ impl CompareReport {
             let on = if facts.racks.is_empty() {
                 "any broker".into()
             } else {
-                say::brokers(&unlabelled)
+                format::brokers(&unlabelled)
             };
             warnings.push(format!(
                 "No rack is known for {on}, so rack coverage there was NOT checked; --racks \
@@ -107,10 +107,10 @@ impl CompareReport {
 
         let mut findings = risks::find(subject, &self.now, &audit, &changes);
         if changes.raised_rf.count > 0 {
-            findings.push(Kind::ReplicationFactorChange.saying(format!(
+            findings.push(Kind::ReplicationFactorChange.with_message(format!(
                 "The replication factor rises for {}: {}.",
                 count(changes.raised_rf.count, "partition"),
-                say::names(&changes.raised_rf)
+                format::names(&changes.raised_rf)
             )));
         }
         let is_stranded = |&index: &usize| {
@@ -120,7 +120,7 @@ impl CompareReport {
         };
         let stranded: Vec<usize> = (0..after.len()).filter(is_stranded).collect();
         if !stranded.is_empty() {
-            findings.push(Kind::Offline.saying(format!(
+            findings.push(Kind::Offline.with_message(format!(
                 "No live copy exists to copy from, so these moves would never end: {}.",
                 crate::text::list(stranded.iter().map(|&index| cluster.partition_name(index)))
             )));
@@ -130,7 +130,8 @@ impl CompareReport {
             Ok(rollout) => rollout.advice,
             Err(error) => {
                 let blocked = error.downcast::<NoSafeOrder>()?;
-                findings.push(Kind::OverfullDisk.saying(say::capital(&blocked.to_string())));
+                findings
+                    .push(Kind::OverfullDisk.with_message(format::capital(&blocked.to_string())));
                 rollout::Advice::default()
             }
         };
@@ -146,7 +147,7 @@ impl CompareReport {
             name,
             findings,
             warnings,
-            disk: DiskCheck::new(subject, peak.as_deref()),
+            disk: DiskCheck::new(subject, peak.as_deref()).with_change(&self.now, &audit),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
             duration_seconds: advice.duration_seconds,
             cost: Cost::new(subject, &self.now, &audit, &changes),
@@ -197,6 +198,6 @@ impl CompareReport {
                 disk::over_limit(subject, peak?, Some(&before))?
             ),
         };
-        Some(Kind::OverfullDisk.saying(message))
+        Some(Kind::OverfullDisk.with_message(message))
     }
 }

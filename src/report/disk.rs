@@ -4,10 +4,11 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Subject, say};
+use super::{Subject, format};
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
+        goal::Goal,
         units::{Bytes, Fraction},
     },
     report::stats::{self, Audit},
@@ -57,6 +58,18 @@ impl DiskCheck {
         check
     }
 
+    /// Opens the summary with what a plan does for the disks that are above the limit today.
+    pub fn with_change(mut self, before: &Audit, after: &Audit) -> Self {
+        let brokers = before.balance.brokers.iter().zip(&after.balance.brokers);
+        let fills = brokers.filter_map(|(was, is)| Some((was.id, was.disk_fill?, is.disk_fill?)));
+        let over = fills.filter(|&(_, was, _)| was > self.fill_limit);
+        let over = text::list(over.map(|(id, was, is)| format!("broker {id} {was} → {is}")));
+        if !over.is_empty() {
+            self.summary = format!("Above the limit today: {over}. {}", self.summary);
+        }
+        self
+    }
+
     /// The highest fill, or the most bytes if no capacity is known.
     pub fn fullest(&self) -> Option<&Peak> {
         let fill = |peak: &Peak| peak.fill.map_or(-1.0, |fill| fill.0);
@@ -80,7 +93,7 @@ impl DiskCheck {
             [] => peak,
             blind => format!(
                 "For lack of a capacity, disk was NOT checked on {}; --capacity gives one. {peak}",
-                say::brokers(blind)
+                format::brokers(blind)
             ),
         }
     }
@@ -88,7 +101,12 @@ impl DiskCheck {
 
 /// By broker position: the bytes of replicas in an audited assignment. `None` without sizes.
 pub fn held(audit: &Audit) -> Option<Vec<u64>> {
-    audit.balance.brokers.iter().map(|broker| broker.disk.map(|load| load.value)).collect()
+    audit
+        .balance
+        .brokers
+        .iter()
+        .map(|broker| broker.load(Goal::DISK).map(|load| load.value))
+        .collect()
 }
 
 /// The peak when every move starts together: old replicas stay until their successors are whole.
@@ -98,7 +116,7 @@ pub fn peak_in_one_go(cluster: &Cluster, after: &[Replicas]) -> Option<Vec<u64>>
     for ((partition, new), size) in cluster.partitions.iter().zip(after).zip(cluster.sizes()?) {
         let added = new.iter().filter(|broker| !partition.replicas.contains(broker));
         for &broker in partition.replicas.iter().chain(added) {
-            peak[positions.of(broker)] += size;
+            peak[positions.of(broker)] += partition.size_on(broker).unwrap_or(size);
         }
     }
     Some(peak)
@@ -113,6 +131,6 @@ pub fn over_limit(subject: Subject, bytes: &[u64], floor: Option<&[u64]>) -> Opt
         (above && raised).then(|| format!("{} ({fill})", broker.id))
     });
     let over = over.collect_vec();
-    let noun = say::verb(over.len() as u64, "broker", "brokers");
+    let noun = format::verb(over.len() as u64, "broker", "brokers");
     (!over.is_empty()).then(|| format!("{noun} {}", text::list(over)))
 }

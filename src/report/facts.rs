@@ -6,7 +6,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Subject, say};
+use super::{Subject, format};
 use crate::{
     model::{
         cluster::{BrokerId, Cluster},
@@ -107,7 +107,7 @@ fn several_log_dirs(cluster: &Cluster) -> Option<String> {
     Some(format!(
         "There are several log directories on {}. Kafka picks one by partition count, so one can \
          fill while the broker has room. The fullest is {path} on broker {id}, with {}{}{}.",
-        say::brokers(&several.map(|(id, _)| id).collect_vec()),
+        format::brokers(&several.map(|(id, _)| id).collect_vec()),
         if overlap { "at least " } else { "" },
         Bytes(used),
         fill.map_or(String::new(), |fill| format!(" ({})", Fraction(fill))),

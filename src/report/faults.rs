@@ -4,34 +4,42 @@ use itertools::Itertools;
 
 use super::{
     Finding, Subject, disk,
-    finding::Kind,
-    say::{self, amount, capital, count, number, verb},
+    finding::{Kind, ResourceSkew},
+    format::{self, amount, capital, count, number, verb},
 };
 use crate::{
     model::{
-        cluster::{Broker, Cluster, Partition},
+        cluster::{Broker, BrokerState, Cluster, Partition},
         goal::Goal,
+        request::Request,
+        units::Fraction,
     },
-    report::stats::{self, Audit, Balance, Loss, Partitions, Places},
+    report::stats::{self, Audit, Balance, LabelledTopology, Leadership, Loss, Partitions},
     text,
 };
 
 /// The most urgent first.
-pub fn find(subject: Subject, places: &Places, now: &Audit) -> Vec<Finding> {
+pub fn find(
+    subject: Subject,
+    topology: &LabelledTopology,
+    now: &Audit,
+    leadership: Option<&Leadership>,
+) -> Vec<Finding> {
     let Subject { cluster, request, .. } = subject;
     let overfull = disk::held(now).and_then(|bytes| disk::over_limit(subject, &bytes, None));
     let overfull = overfull.map(|brokers| {
         let limit = request.fill_limit();
-        Kind::OverfullDisk.saying(format!("Disk use is above {limit} on {brokers}."))
+        Kind::OverfullDisk.with_message(format!("Disk use is above {limit} on {brokers}."))
     });
     let assumed = cluster.topics.iter().any(|topic| topic.min_isr.is_none());
     let min_isr = if assumed { "the assumed min ISR" } else { "min ISR" };
     let findings = [
         health(cluster, now, min_isr),
         overfull.into_iter().collect(),
-        labels(cluster, places),
+        labels(cluster, topology),
         placement(now, min_isr),
-        skew(&now.balance),
+        leadership.and_then(|actual| awaiting_election(request, actual)).into_iter().collect(),
+        skew(subject, &now.balance),
     ];
     findings.concat()
 }
@@ -44,7 +52,7 @@ fn partitions_that(
 ) -> Option<String> {
     let found = Partitions::of(cluster, cluster.partitions.iter().positions(test));
     let (who, are) = (count(found.count, "partition"), verb(found.count, "is", "are"));
-    (found.count > 0).then(|| format!("{who} {are} {state}: {}.", say::names(&found)))
+    (found.count > 0).then(|| format!("{who} {are} {state}: {}.", format::names(&found)))
 }
 
 /// `Brokers 1, 2 have STATE`, if `test` picks any. `forms` is for one broker and for several.
@@ -55,12 +63,11 @@ fn brokers_that(
 ) -> Option<String> {
     let ids = cluster.brokers.iter().filter(|b| test(b)).map(|b| b.id).collect_vec();
     let state = verb(ids.len() as u64, forms[0], forms[1]);
-    (!ids.is_empty()).then(|| format!("{} {state}", capital(&say::brokers(&ids))))
+    (!ids.is_empty()).then(|| format!("{} {state}", capital(&format::brokers(&ids))))
 }
 
 fn health(cluster: &Cluster, now: &Audit, min_isr: &str) -> Vec<Finding> {
-    let down =
-        brokers_that(cluster, ["is down or fenced.", "are down or fenced."], |b| !b.state.is_up());
+    let down = down_brokers(cluster);
     let failed = ["has a failed log directory.", "have a failed log directory."];
     let failed = brokers_that(cluster, failed, Broker::has_failed_log_dir);
     let stopped: Vec<_> =
@@ -85,11 +92,11 @@ fn health(cluster: &Cluster, now: &Audit, min_isr: &str) -> Vec<Finding> {
         (Kind::Offline, partitions_that(cluster, "offline", is_offline)),
         (Kind::UnderReplicated, behind),
     ];
-    found.into_iter().filter_map(|(kind, message)| Some(kind.saying(message?))).collect()
+    found.into_iter().filter_map(|(kind, message)| Some(kind.with_message(message?))).collect()
 }
 
 /// Where the cluster, just now, is not as its replica lists say.
-pub fn in_flux(cluster: &Cluster) -> impl Iterator<Item = String> {
+pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = String> + use<> {
     let stand_in = |p: &Partition| p.leader.flatten().is_some_and(|leader| leader != p.replicas[0]);
     let moving =
         partitions_that(cluster, "moving, and counted at the target", |p| p.moving.is_some());
@@ -98,31 +105,32 @@ pub fn in_flux(cluster: &Cluster) -> impl Iterator<Item = String> {
         "not led by the preferred leader, which the figures count",
         stand_in,
     );
-    moving.into_iter().chain(led)
+    let said = findings.iter().any(|finding| finding.kind == Kind::NotPreferredLeader);
+    moving.into_iter().chain(led.filter(|_| !said))
 }
 
-fn labels(cluster: &Cluster, places: &Places) -> Vec<Finding> {
+fn labels(cluster: &Cluster, topology: &LabelledTopology) -> Vec<Finding> {
     let quoted = |groups: Vec<Vec<&str>>| {
         let group = |labels: &Vec<&str>| text::list(labels.iter().map(|l| format!("\"{l}\"")));
         (!groups.is_empty()).then(|| groups.iter().take(3).map(group).join("; "))
     };
     let unlabelled = |broker: &Broker| broker.rack.is_none() && broker.state.is_up();
     let missing = brokers_that(cluster, ["has no rack", "have no rack"], unlabelled);
-    let missing = missing.filter(|_| places.has_racks()).map(|brokers| {
-        Kind::MissingLabel.saying(format!(
+    let missing = missing.filter(|_| topology.has_racks()).map(|brokers| {
+        Kind::MissingLabel.with_message(format!(
             "{brokers}, though others do, so the rack figures are incomplete. Set broker.rack, or \
              supply it with --racks."
         ))
     });
-    let alike = quoted(stats::alike_labels(&places.racks)).map(|labels| {
-        Kind::AlikeLabels.saying(format!(
+    let alike = quoted(stats::alike_labels(&topology.racks)).map(|labels| {
+        Kind::AlikeLabels.with_message(format!(
             "Some labels differ only in case or spacing, and count as different racks: {labels}."
         ))
     });
     let zoned = cluster.brokers.iter().any(|broker| broker.zone.is_some());
-    let composite = quoted(stats::composite_labels(&places.racks)).filter(|_| !zoned);
+    let composite = quoted(stats::composite_labels(&topology.racks)).filter(|_| !zoned);
     let composite = composite.map(|labels| {
-        Kind::CompositeLabels.saying(format!(
+        Kind::CompositeLabels.with_message(format!(
             "Some labels seem to share a zone, but Kafka treats them as unrelated racks and may \
              put all of a partition's replicas there: {labels}. --zone-pattern spreads over zones."
         ))
@@ -133,10 +141,10 @@ fn labels(cluster: &Cluster, places: &Places) -> Vec<Finding> {
 fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
     let short = now.coverage.iter().map(|c| &c.violations).filter(|short| short.count > 0);
     let violations = short.map(|short| {
-        Kind::RackViolation.saying(format!(
+        Kind::RackViolation.with_message(format!(
             "{} could be spread better over the racks: {}.",
             count(short.count, "partition"),
-            say::names(short)
+            format::names(short)
         ))
     });
     let worst = |place: &str, losses: &[Loss]| {
@@ -162,12 +170,12 @@ fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
             true => String::new(),
             false => format!(
                 " Some writes also stop without {}.",
-                text::list(others.iter().map(|name| say::place(place, name)))
+                text::list(others.iter().map(|name| format::place(place, name)))
             ),
         };
         let effects = offline.into_iter().chain(below).join(" and ");
-        let lost = say::place(place, name);
-        Some(Kind::RackLoss.saying(format!("Losing {lost} leaves {effects}.{also}")))
+        let lost = format::place(place, name);
+        Some(Kind::RackLoss.with_message(format!("Losing {lost} leaves {effects}.{also}")))
     };
     violations
         .chain(worst("zone", &now.losses.zones))
@@ -175,30 +183,82 @@ fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
         .collect()
 }
 
-fn skew(balance: &Balance) -> Vec<Finding> {
-    let uneven = |(goal, kind, what): (Goal, Kind, &str)| {
+fn skew(Subject { cluster, request, .. }: Subject, balance: &Balance) -> Vec<Finding> {
+    let uneven = |goal| {
         let spread = balance.spread(goal)?;
         let broker = balance.brokers.iter().find(|broker| Some(broker.id) == spread.furthest)?;
         let load = broker.load(goal)?;
+        let (kind, what) = match goal {
+            // A short sample may not be typical.
+            Goal::Load(resource) if resource.row().unit.is_rate() && cluster.rates_sampled => {
+                return None;
+            }
+            Goal::Load(resource) => (Kind::Skew(ResourceSkew(resource)), resource.row().label),
+            _ if spread.skew <= count_tolerance(request) => return None,
+            Goal::Leaders => (Kind::LeaderSkew, "preferred leaders"),
+            _ => (Kind::ReplicaSkew, "replicas"),
+        };
         let fair = match goal {
             Goal::Leaders | Goal::Replicas if load.fair_share < 100.0 => {
                 load.fair_share.to_string()
             }
             _ => amount(goal, load.fair_share.round() as u64),
         };
-        Some(kind.saying(format!(
-            "{what} uneven: broker {} has {}, which is {} {} its fair share of {fair}.",
+        Some(kind.with_message(format!(
+            "Uneven {what}: broker {} has {}, which is {} {} its fair share of {fair}.",
             broker.id,
             amount(goal, load.value),
-            say::share(spread.skew),
+            format::share(spread.skew),
             if load.value as f64 > load.fair_share { "above" } else { "below" },
         )))
     };
-    let loads = [
-        (Goal::Leaders, Kind::LeaderSkew, "Preferred leaders are"),
-        (Goal::Replicas, Kind::ReplicaSkew, "Replicas are"),
-        (Goal::DISK, Kind::DiskSkew, "Disk use is"),
-        (Goal::TRAFFIC, Kind::TrafficSkew, "Leader traffic is"),
-    ];
-    loads.into_iter().filter_map(uneven).collect()
+    Goal::balancing().filter_map(uneven).collect()
+}
+
+fn count_tolerance(request: &Request) -> Fraction {
+    request.tolerance.unwrap_or(Request::ALERT_TOLERANCE)
+}
+
+fn awaiting_election(request: &Request, leadership: &Leadership) -> Option<Finding> {
+    let waiting = &leadership.awaiting_election;
+    (leadership.skew > count_tolerance(request)).then(|| {
+        Kind::NotPreferredLeader.with_message(format!(
+            "{} {} not led by the preferred leader, though it is in sync: {}. A preferred leader \
+             election mends that, and every plan includes one.",
+            count(waiting.count, "partition"),
+            verb(waiting.count, "is", "are"),
+            format::names(waiting)
+        ))
+    })
+}
+
+/// Kafka 4.0 and later list a broker that was drained and stopped as fenced, until told to forget it.
+fn is_retired(cluster: &Cluster, broker: &Broker) -> bool {
+    broker.state == BrokerState::Fenced
+        && !cluster.partial
+        && !cluster.partitions.iter().any(|partition| partition.replicas.contains(&broker.id))
+}
+
+pub fn still_registered(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    cluster.brokers.iter().filter(|broker| is_retired(cluster, broker)).take(10).map(|broker| {
+        Kind::StillRegistered.with_message(format!(
+            "Broker {0} is stopped and has no replica in the input. If it is retired, run \
+             kafka-cluster.sh unregister --bootstrap-server HOST:PORT --id {0}",
+            broker.id
+        ))
+    })
+}
+
+fn down_brokers(cluster: &Cluster) -> Option<String> {
+    let down = cluster.brokers.iter().filter(|b| !b.state.is_up() && !is_retired(cluster, b));
+    let ids = down.map(|broker| broker.id).collect_vec();
+    (!ids.is_empty()).then(|| {
+        format!(
+            "{} {} down or fenced. If {} not coming back, run rackplan plan --remove-broker {}",
+            capital(&format::brokers(&ids)),
+            verb(ids.len() as u64, "is", "are"),
+            verb(ids.len() as u64, "it is", "they are"),
+            ids.iter().join(",")
+        )
+    })
 }

@@ -1,7 +1,11 @@
 //! One thing that the operator should look at.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
+
+use crate::model::resource::Resource;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Finding {
@@ -23,8 +27,7 @@ pub enum Kind {
     RackLoss,
     LeaderSkew,
     ReplicaSkew,
-    DiskSkew,
-    TrafficSkew,
+    NotPreferredLeader,
     OverfullDisk,
     MissingLabel,
     AlikeLabels,
@@ -36,10 +39,35 @@ pub enum Kind {
     TooFewRacks,
     TooFewReplicas,
     UnevenRacks,
+    StillRegistered,
+    #[serde(untagged)]
+    Skew(ResourceSkew),
+}
+
+/// Written as the resource's name, then `_skew`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
+pub struct ResourceSkew(pub Resource);
+
+impl From<ResourceSkew> for String {
+    fn from(ResourceSkew(resource): ResourceSkew) -> Self {
+        format!("{}_skew", resource.row().name)
+    }
+}
+
+impl JsonSchema for ResourceSkew {
+    fn schema_name() -> Cow<'static, str> {
+        "ResourceSkew".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let kinds: Vec<Self> = Resource::all().map(Self).collect();
+        json_schema!({"type": "string", "enum": kinds})
+    }
 }
 
 impl Kind {
-    pub fn saying(self, message: String) -> Finding {
+    pub fn with_message(self, message: String) -> Finding {
         Finding { kind: self, message }
     }
 }

@@ -10,12 +10,12 @@ mod disk;
 mod facts;
 mod faults;
 mod finding;
+pub mod format;
 mod plan;
 mod proof;
 mod rejection;
 pub mod render;
 mod risks;
-pub mod say;
 pub mod stats;
 
 pub use changes::{Change, Changes};

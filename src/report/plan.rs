@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{
     Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, facts,
-    proof::GoalProof, risks, say::number,
+    format::number, proof::GoalProof, risks,
 };
 use crate::{
     model::request::Request,
@@ -44,7 +44,7 @@ impl Planned {
         let Subject { cluster, request, settings, .. } = subject;
         let budget = |FrontierPoint { share, after }| Budget {
             share,
-            buys: after.map(|after| Bought {
+            buys: after.map(|after| FrontierResult {
                 changes: Changes { listed: Vec::new(), ..Changes::new(cluster, &after, &[]) },
                 after: Audit::new(cluster, request, &after, settings.assume_min_isr),
             }),
@@ -126,11 +126,11 @@ pub struct Budget {
     /// The part of the whole plan's copying that it allows.
     pub share: f64,
     /// Null when the request alone needs more.
-    pub buys: Option<Bought>,
+    pub buys: Option<FrontierResult>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Bought {
+pub struct FrontierResult {
     /// With none listed.
     pub changes: Changes,
     pub after: Audit,
@@ -180,7 +180,8 @@ impl PlanReport {
             warnings: warnings.unique().collect(),
             advice: advice::find(subject, &plan.after),
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),
-            disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref()),
+            disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref())
+                .with_change(&before, &after),
             batches: Batches {
                 count: rollout.batches.len() as u64,
                 listed: first(&rollout.batches),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::say::count;
+use super::format::count;
 use crate::{
     model::{
         goal::Goal,

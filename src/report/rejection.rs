@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::say::count;
+use super::format::count;
 use crate::{
     model::{
         cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},

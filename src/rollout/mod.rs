@@ -22,7 +22,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
-pub use advisor::span;
 pub use drive::{Choices, Look, is_unfinished};
 pub use files::fingerprint;
 pub use settings::Settings;

@@ -2,6 +2,7 @@
 
 mod config;
 mod deciding;
+mod load;
 mod metrics;
 #[path = "../kafka/harness/process.rs"]
 mod process;

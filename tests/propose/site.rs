@@ -105,12 +105,17 @@ impl Site {
         command
     }
 
+    /// Runs once, and returns what `--format json` prints.
+    #[track_caller]
+    pub fn outcome(&self) -> Value {
+        serde_json::from_str(&self.command().args(["--format", "json"]).success()).unwrap()
+    }
+
     /// Runs once, requires this outcome, and returns all of it.
     #[track_caller]
     pub fn expect(&self, outcome: &str) -> Value {
-        let printed = self.command().args(["--format", "json"]).success();
-        let json: Value = serde_json::from_str(&printed).unwrap();
-        assert_eq!(json["outcome"], outcome, "{printed}");
+        let json = self.outcome();
+        assert_eq!(json["outcome"], outcome, "{json}");
         json
     }
 

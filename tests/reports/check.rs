@@ -177,3 +177,36 @@ fn full_disks_and_the_fullest_directory_are_named() {
         ],
     );
 }
+
+#[test]
+fn counts_within_five_percent_are_no_finding_unless_the_tolerance_says_so() {
+    let lists = [[&[1, 2][..]; 52].as_slice(), &[&[2, 1][..]; 48]].concat();
+    let desk = Desk::new(&cluster(&["a", "b"], &lists));
+    desk.run("check cluster.json --exit-code").exits(0);
+    assert_eq!(kinds(&desk.json("check cluster.json --tolerance 0")["findings"]), ["leader_skew"]);
+}
+
+#[test]
+fn after_a_restart_the_actual_leaders_are_shown() {
+    let mut cluster = with(healthy(), "partitions", "isr", [1, 2, 3].as_slice());
+    for (number, leader) in [1, 2, 1].into_iter().enumerate() {
+        cluster["partitions"][number]["leader"] = json!(leader);
+    }
+    let desk = Desk::new(&cluster);
+    assert_says(
+        &desk.text("check cluster.json"),
+        &["1/1/1 on brokers 1/2/3; actual leaders 2/1/0"],
+    );
+    assert_eq!(kinds(&desk.json("check cluster.json")["findings"]), ["not_preferred_leader"]);
+}
+
+#[test]
+fn a_stopped_broker_gets_the_command_that_suits_it() {
+    let mut cluster = cluster(&["a", "b", "c"], &[&[1, 2], &[2, 1]]);
+    cluster["brokers"][2]["state"] = json!("fenced");
+    let drained = Desk::new(&cluster).run("check cluster.json --exit-code").exits(0);
+    assert_says(&flat(&drained.stdout), &["kafka-cluster.sh unregister", "--id 3"]);
+    cluster["partitions"][0]["replicas"] = json!([1, 3]);
+    let dead = Desk::new(&cluster).text("check cluster.json");
+    assert!(dead.contains("rackplan plan --remove-broker 3") && !dead.contains("unregister"));
+}

@@ -125,3 +125,14 @@ fn the_diff_leaves_out_entries_that_change_nothing() {
     let diff = desk.run(&format!("{COMPARE} --format diff")).exits(0).stdout;
     assert_eq!(diff, "orders-1\t[5b 6c 4a] -> [2b 6c 4a]\t+2 -5\t5 -> 2\t\t\n");
 }
+
+#[test]
+fn a_loss_is_a_finding_only_if_the_worst_one_gets_worse() {
+    let two_racks =
+        cluster(&["a", "a", "b", "b"], &[&[1, 2, 3], &[2, 1, 4], &[1, 2, 4], &[3, 4, 1]]);
+    let findings = |plan: &[&[u32]]| {
+        kinds(&desk(&two_racks, plan).json(COMPARE)["plans"][0]["findings"]).join(" ")
+    };
+    assert_eq!(findings(&[&[1, 4, 3]]), "");
+    assert_eq!(findings(&[&[1, 2, 3], &[2, 1, 4], &[1, 2, 4], &[3, 2, 1]]), "rack_loss");
+}

@@ -5,6 +5,7 @@ mod bundle;
 mod check;
 mod compare;
 mod generate;
+mod load;
 mod names;
 mod plan;
 mod support;

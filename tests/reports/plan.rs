@@ -19,7 +19,7 @@ fn two_uneven_racks_need_only_reordering() {
         &desk.text("plan cluster.json"),
         &[
             "changes 3 of 12 partitions and copies nothing. It is proven optimal",
-            "Leaders per broker 2–7 → 4–4; cross-rack links 19 (79.2%) → 16 (66.7%)",
+            "Leaders per broker 2–7 → 4; cross-rack links 19 (79.2%) → 16 (66.7%)",
             "3 preferred leaders change",
             "A third rack would fix that",
             "[3b 1a 2a] -> [1a 3b 2a] reorder 3 -> 1 leaders",
@@ -54,12 +54,7 @@ fn every_format_gives_the_verdict_and_the_changes() {
     for format in ["text", "markdown", "html"] {
         assert_says(
             &desk.text(&format!("plan cluster.json --capacity 200GB --format {format}")),
-            &[
-                "copies 12 replicas (120.0 GB)",
-                "--leaders-only would give 0–8",
-                "The peak is 80% full",
-                "+4 -",
-            ],
+            &["copies 12 replicas (120.0 GB)", "The peak is 80% full", "+4 -"],
         );
     }
 }
@@ -195,4 +190,38 @@ fn a_time_limit_gives_a_plan_marked_as_cut_short() {
     let desk = Desk::new(&grown(12, 600));
     assert_says(&desk.text("plan cluster.json --time-limit 0s --out out"), &["CUT SHORT"]);
     assert_says(&desk.read("out/report.json"), &[r#""cut_short": true"#]);
+}
+
+#[test]
+fn a_missed_deadline_is_in_the_verdict() {
+    let desk = Desk::new(&expanded());
+    let verdict = |deadline: &str| {
+        let line = format!("plan cluster.json --throttle 10MB/s --deadline {deadline}");
+        desk.text(&line).split_once("Before and after").unwrap().0.to_owned()
+    };
+    assert!(verdict("1h").contains("DEADLINE") && !verdict("9h").contains("DEADLINE"));
+}
+
+#[test]
+fn lost_coverage_comes_with_its_cause() {
+    let lists: [&[u32]; 2] = [&[1, 3], &[2, 4]];
+    let mut cluster =
+        with(cluster(&["a", "a", "b", "b"], &lists), "partitions", "size_bytes", 50 * GB);
+    cluster["brokers"][3]["capacity_bytes"] = json!(100 * GB);
+    let desk = Desk::new(&cluster);
+    let both = desk.text("plan cluster.json --remove-broker 3,4");
+    assert_says(&both, &["No running broker stays in rack b"]);
+    desk.write("plan.json", reassignment(&[&[1, 2]]));
+    let one = desk.text("compare cluster.json --plan plan.json --remove-broker 3");
+    assert_says(&one, &["The brokers in rack b have no room under the fill limit of 85%"]);
+}
+
+#[test]
+fn reordering_is_offered_only_if_it_gains_something() {
+    assert!(!Desk::new(&expanded()).text("plan cluster.json").contains("For free"));
+    let one_leader = cluster(&["a", "b", "c"], &[&[1, 2][..]; 6]);
+    assert_says(
+        &Desk::new(&one_leader).text("plan cluster.json"),
+        &["--leaders-only would give 0–3"],
+    );
 }

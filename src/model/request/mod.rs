@@ -84,6 +84,9 @@ pub struct Conflict(&'static str, &'static str);
 pub const MAX_REPLICAS: usize = 64;
 
 impl Request {
+    /// The tolerance on counts that `check` and `propose` assume, so that one new topic alerts nobody.
+    pub const ALERT_TOLERANCE: Fraction = Fraction(0.05);
+
     /// Refuses what no cluster could satisfy. [`Request::prepare`] checks the rest.
     pub fn checked(self) -> Result<Self, Conflict> {
         let conflicts = [

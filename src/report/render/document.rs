@@ -127,6 +127,16 @@ impl Table {
         }
     }
 
+    /// Adds the columns of a table with the same rows, less its first `shared`.
+    pub fn joined(mut self, other: Self, shared: usize) -> Self {
+        self.header.extend(other.header.into_iter().skip(shared));
+        self.figures.extend(&other.figures[shared..]);
+        for (row, more) in self.rows.iter_mut().zip(other.rows) {
+            row.extend(more.into_iter().skip(shared));
+        }
+        self
+    }
+
     /// Drops each column that has nothing in it.
     pub fn without_empty_columns(mut self) -> Self {
         for column in (0..self.header.len()).rev() {
@@ -143,7 +153,7 @@ impl Table {
 /// One kind of load: a strip of bars for each assignment, all on one scale.
 #[derive(Debug, Serialize)]
 pub struct Chart {
-    pub title: &'static str,
+    pub title: String,
     /// What the full height stands for.
     pub top: String,
     pub brokers: usize,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Partitions, Places};
+use super::{LabelledTopology, Partitions};
 use crate::model::cluster::Cluster;
 
 /// Only replicas on running brokers count.
@@ -16,10 +16,16 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub(super) fn add(&mut self, cluster: &Cluster, places: &Places, index: usize, on: &[usize]) {
-        match places.scatter(on) {
+    pub(super) fn add(
+        &mut self,
+        cluster: &Cluster,
+        topology: &LabelledTopology,
+        index: usize,
+        on: &[usize],
+    ) {
+        match topology.spread(on) {
             None => self.unknown += 1,
-            Some(scatter) if places.can_improve(scatter) => self.violations.add(cluster, index),
+            Some(spread) if topology.can_improve(spread) => self.violations.add(cluster, index),
             Some(_) => {}
         }
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Places;
+use super::LabelledTopology;
 use crate::model::units::{BytesPerSec, Fraction};
 
 /// Beyond this a matrix is too wide to read.
@@ -39,7 +39,7 @@ pub struct Matrix {
 }
 
 pub(super) struct Tally<'a> {
-    places: &'a Places<'a>,
+    topology: &'a LabelledTopology<'a>,
     rates: Option<&'a [u64]>,
     links: Links,
     partitions: u64,
@@ -48,10 +48,10 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(places: &'a Places<'a>, rates: Option<&'a [u64]>) -> Self {
-        let zeros = || vec![vec![0; places.zones.len()]; places.zones.len()];
-        let matrix = (places.zones.len() <= MAX_MATRIX_RACKS).then(|| Matrix {
-            racks: places.zones.iter().map(|&zone| zone.to_owned()).collect(),
+    pub fn new(topology: &'a LabelledTopology<'a>, rates: Option<&'a [u64]>) -> Self {
+        let zeros = || vec![vec![0; topology.zones.len()]; topology.zones.len()];
+        let matrix = (topology.zones.len() <= MAX_MATRIX_RACKS).then(|| Matrix {
+            racks: topology.zones.iter().map(|&zone| zone.to_owned()).collect(),
             links: zeros(),
             bytes_per_sec: rates.map(|_| zeros()),
         });
@@ -65,12 +65,12 @@ impl<'a> Tally<'a> {
             waiting_partitions: 0,
             matrix,
         };
-        Self { places, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
+        Self { topology, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
     }
 
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let rate = self.rates.map_or(0, |rates| rates[index]);
-        let zone_of = &self.places.zone_of;
+        let zone_of = &self.topology.zone_of;
         let mut crossing = 0;
         for &follower in &brokers[1..] {
             let (Some(from), Some(to)) = (zone_of[brokers[0]], zone_of[follower]) else {

@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::by_resource::ByResource;
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster},
         goal::Goal,
-        units::Fraction,
+        resource::Resource,
+        units::{Bytes, Fraction},
     },
     objective::{Band, Objective, Shares},
 };
@@ -20,10 +22,10 @@ pub struct Balance {
     /// Preferred leaders.
     pub leaders: Spread,
     pub replicas: Spread,
-    /// Bytes of replicas. Null without sizes.
-    pub disk: Option<Spread>,
-    /// Bytes per second written to preferred leaders. Null without write rates that count.
-    pub traffic: Option<Spread>,
+    #[serde(flatten)]
+    pub resources: ByResource<Spread>,
+    /// What the brokers that stay hold above the fill limit. Null without sizes or capacities.
+    pub above_fill_limit: Option<Bytes>,
     /// Replicas and leaders that brokers have beyond their even share of each topic.
     pub topic_excess: u64,
     /// In order of id.
@@ -50,8 +52,8 @@ pub struct BrokerLoad {
     pub state: BrokerState,
     pub leaders: Load,
     pub replicas: Load,
-    pub disk: Option<Load>,
-    pub traffic: Option<Load>,
+    #[serde(flatten)]
+    pub resources: ByResource<Load>,
     /// Replicas and other files, as a part of the disk. Null without sizes or capacity.
     pub disk_fill: Option<Fraction>,
 }
@@ -62,8 +64,7 @@ impl Balance {
         match goal {
             Goal::Leaders => Some(self.leaders),
             Goal::Replicas => Some(self.replicas),
-            Goal::DISK => self.disk,
-            Goal::TRAFFIC => self.traffic,
+            Goal::Load(resource) => self.resources[resource],
             _ => None,
         }
     }
@@ -75,8 +76,7 @@ impl BrokerLoad {
         match goal {
             Goal::Leaders => Some(self.leaders),
             Goal::Replicas => Some(self.replicas),
-            Goal::DISK => self.disk,
-            Goal::TRAFFIC => self.traffic,
+            Goal::Load(resource) => self.resources[resource],
             _ => None,
         }
     }
@@ -86,6 +86,9 @@ impl BrokerLoad {
 pub struct Load {
     pub value: u64,
     pub fair_share: f64,
+    /// The value as a part of the broker's capacity. Absent where there is none, or it is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub utilisation: Option<Fraction>,
 }
 
 pub(super) struct Tally<'a> {
@@ -93,8 +96,8 @@ pub(super) struct Tally<'a> {
     objective: &'a Objective,
     leaders: Counts,
     replicas: Counts,
-    disk: Vec<u64>,
-    traffic: Vec<u64>,
+    /// By position in the objective's resources, then by broker.
+    loads: Vec<Vec<u64>>,
     topic: u32,
 }
 
@@ -105,8 +108,7 @@ impl<'a> Tally<'a> {
             objective,
             leaders: Counts::new(&objective.leaders),
             replicas: Counts::new(&objective.replicas),
-            disk: vec![0; cluster.brokers.len()],
-            traffic: vec![0; cluster.brokers.len()],
+            loads: vec![vec![0; cluster.brokers.len()]; objective.resources.len()],
             topic: 0,
         }
     }
@@ -117,14 +119,15 @@ impl<'a> Tally<'a> {
             self.topic = topic;
             self.end_topic();
         }
-        let size = self.objective.sizes.as_ref().map_or(0, |sizes| sizes[index]);
         for &broker in brokers {
             self.replicas.add(broker);
-            self.disk[broker] += size;
         }
         self.leaders.add(brokers[0]);
-        self.traffic[brokers[0]] +=
-            self.objective.write_rates.as_ref().map_or(0, |rates| rates[index]);
+        for (known, loads) in self.objective.resources.iter().zip(&mut self.loads) {
+            for (place, &broker) in brokers.iter().enumerate() {
+                loads[broker] += known.on(index, broker, place == 0);
+            }
+        }
     }
 
     fn end_topic(&mut self) {
@@ -134,30 +137,37 @@ impl<'a> Tally<'a> {
 
     pub fn finish(mut self) -> Balance {
         self.end_topic();
-        let Objective { leaders, replicas, .. } = self.objective;
-        let [disk, traffic] = [Goal::DISK, Goal::TRAFFIC].map(|goal| self.objective.shares(goal));
-        let spread = |shares, loads| spread(self.cluster, shares, loads);
+        let Objective { leaders, replicas, resources, fill_limits, .. } = self.objective;
+        let known = |resource| {
+            let at = resources.iter().position(|known| known.resource == resource)?;
+            Some((&resources[at].shares, &self.loads[at][..]))
+        };
+        let disk = known(Resource::DISK).map(|(_, bytes)| bytes);
         let brokers = self.cluster.brokers.iter().enumerate().map(|(at, broker)| {
-            let load = |shares: &Shares, loads: &[u64]| Load {
+            let load = |(shares, loads): (&Shares, &[u64]), capacity: Option<u64>| Load {
                 value: loads[at],
                 fair_share: (shares.fair[at] * 100.0).round() / 100.0,
+                utilisation: (capacity.filter(|&capacity| capacity > 0))
+                    .map(|capacity| Fraction(loads[at] as f64 / capacity as f64)),
             };
             BrokerLoad {
                 id: broker.id,
                 rack: broker.rack.clone(),
                 state: broker.state,
-                leaders: load(leaders, &self.leaders.all),
-                replicas: load(replicas, &self.replicas.all),
-                disk: disk.as_ref().map(|shares| load(shares, &self.disk)),
-                traffic: traffic.as_ref().map(|shares| load(shares, &self.traffic)),
-                disk_fill: disk.as_ref().and_then(|_| super::disk_fill(broker, self.disk[at])),
+                leaders: load((leaders, &self.leaders.all), None),
+                replicas: load((replicas, &self.replicas.all), None),
+                resources: ByResource::new(|r| Some(load(known(r)?, (r.row().capacity)(broker)))),
+                disk_fill: disk.and_then(|bytes| super::disk_fill(broker, bytes[at])),
             }
         });
+        let spread = |(shares, loads)| spread(self.cluster, shares, loads);
+        let above = fill_limits.iter().zip(disk.unwrap_or_default());
+        let above = above.filter_map(|(&limit, &bytes)| Some(bytes.saturating_sub(limit? as u64)));
         Balance {
-            leaders: spread(leaders, &self.leaders.all),
-            replicas: spread(replicas, &self.replicas.all),
-            disk: disk.as_ref().map(|shares| spread(shares, &self.disk)),
-            traffic: traffic.as_ref().map(|shares| spread(shares, &self.traffic)),
+            leaders: spread((leaders, &self.leaders.all[..])),
+            replicas: spread((replicas, &self.replicas.all[..])),
+            resources: ByResource::new(|resource| known(resource).map(spread)),
+            above_fill_limit: above.reduce(|sum, more| sum + more).map(Bytes),
             topic_excess: self.leaders.topic_excess + self.replicas.topic_excess,
             brokers: brokers.collect(),
         }
@@ -207,7 +217,7 @@ impl Counts {
 
 fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
     let mut spread = Spread::default();
-    let (mut least, mut over, mut under) = (None, 0, 0);
+    let (mut min, mut over, mut under) = (None, 0, 0);
     for (at, broker) in cluster.brokers.iter().enumerate() {
         let (load, fair) = (loads[at], shares.fair[at]);
         if load == 0 && fair == 0.0 {
@@ -217,7 +227,7 @@ fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
         let rounded =
             Band { low: (fair + ROUNDING).floor() as i64, high: (fair - ROUNDING).ceil() as i64 };
         let band = if shares.bands[at] == Band::default() { rounded } else { shares.bands[at] };
-        least = Some(least.unwrap_or(load).min(load));
+        min = Some(min.unwrap_or(load).min(load));
         spread.most = spread.most.max(load);
         over += load.saturating_sub(band.high as u64);
         under += (band.low as u64).saturating_sub(load);
@@ -226,5 +236,5 @@ fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
             (spread.skew, spread.furthest) = (Fraction((gap * 1e6).round() / 1e6), Some(broker.id));
         }
     }
-    Spread { least: least.unwrap_or(0), excess: over.max(under), ..spread }
+    Spread { least: min.unwrap_or(0), excess: over.max(under), ..spread }
 }

@@ -8,7 +8,7 @@ use std::ops::{Add, AddAssign, Sub};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Places, Positions};
+use super::{LabelledTopology, Positions};
 use crate::model::cluster::{BrokerId, Cluster, Partition};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -91,7 +91,7 @@ pub fn min_isr(cluster: &Cluster, partition: &Partition, assumed: Option<u32>) -
 /// Each loss is kept as its difference from `nothing`, so a partition visits only its own racks.
 pub(super) struct Tally<'a> {
     cluster: &'a Cluster,
-    places: &'a Places<'a>,
+    topology: &'a LabelledTopology<'a>,
     assumed_min_isr: Option<u32>,
     nothing: Availability,
     zones: Vec<Availability>,
@@ -100,22 +100,26 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(cluster: &'a Cluster, places: &'a Places<'a>, assumed_min_isr: Option<u32>) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        topology: &'a LabelledTopology<'a>,
+        assumed_min_isr: Option<u32>,
+    ) -> Self {
         let zeros = |count| vec![Availability::default(); count];
         Self {
             cluster,
-            places,
+            topology,
             assumed_min_isr,
             nothing: Availability::default(),
-            zones: zeros(if places.has_zones() { places.zones.len() } else { 0 }),
-            racks: zeros(places.racks.len()),
+            zones: zeros(if topology.has_zones() { topology.zones.len() } else { 0 }),
+            racks: zeros(topology.racks.len()),
             brokers: zeros(cluster.brokers.len()),
         }
     }
 
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let partition = &self.cluster.partitions[index];
-        let counts = |&at: &usize| self.places.up[at] && !self.lags(partition, at);
+        let counts = |&at: &usize| self.topology.up[at] && !self.lags(partition, at);
         let mut copies: Positions = brokers.iter().copied().filter(counts).collect();
         // A new replica is no copy if it has nothing to copy from.
         let is_old = |at: &mut usize| partition.replicas.contains(&self.cluster.brokers[*at].id);
@@ -129,7 +133,7 @@ impl<'a> Tally<'a> {
 
         self.nothing += today;
         let levels =
-            [(&mut self.racks, &self.places.rack_of), (&mut self.zones, &self.places.zone_of)];
+            [(&mut self.racks, &self.topology.rack_of), (&mut self.zones, &self.topology.zone_of)];
         for (losses, place_of) in levels.into_iter().filter(|(losses, _)| !losses.is_empty()) {
             for (nth, &broker) in copies.iter().enumerate() {
                 let Some(place) = place_of[broker] else { continue };
@@ -164,8 +168,8 @@ impl<'a> Tally<'a> {
         let worst = running.rev().max_by_key(|(_, change)| change.harm());
         Losses {
             nothing: self.nothing,
-            zones: named(&self.places.zones, &self.zones),
-            racks: named(&self.places.racks, &self.racks),
+            zones: named(&self.topology.zones, &self.zones),
+            racks: named(&self.topology.racks, &self.racks),
             worst_broker: worst.map(|(b, &change)| BrokerLoss { id: b.id, leaves: leaves(change) }),
         }
     }

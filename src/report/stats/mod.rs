@@ -3,24 +3,27 @@
 //! The audit reads the racks as they are labelled, even under `--ignore-racks`: a plan may ignore
 //! them, but its report still shows what that costs.
 
+mod by_resource;
 mod coverage;
 mod labels;
+mod leadership;
 mod links;
 mod load;
 mod loss;
-mod places;
 mod shapes;
+mod topology;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use coverage::Coverage;
 pub use labels::{alike_labels, composite_labels};
+pub use leadership::Leadership;
 pub use links::{Links, Matrix};
 pub use load::{Balance, Load, Spread};
 pub use loss::{Availability, Loss, Losses, min_isr};
-pub use places::{Places, Positions};
 pub use shapes::Shapes;
+pub use topology::{LabelledTopology, Positions};
 
 use crate::{
     model::{
@@ -53,25 +56,25 @@ impl Audit {
         min_isr: Option<u32>,
     ) -> Self {
         let objective = Objective::new(cluster, request, assignment.iter().map(|list| list.len()));
-        let places = Places::new(cluster, &objective.staying);
+        let topology = LabelledTopology::new(cluster, &objective.staying);
         let rates = cluster.write_rates();
         let mut load = load::Tally::new(cluster, &objective);
         let mut coverage = Coverage::default();
-        let mut links = links::Tally::new(&places, rates.as_deref());
-        let mut loss = loss::Tally::new(cluster, &places, min_isr);
+        let mut links = links::Tally::new(&topology, rates.as_deref());
+        let mut loss = loss::Tally::new(cluster, &topology, min_isr);
         for (index, list) in assignment.iter().enumerate() {
-            let brokers = places.positions(list);
+            let brokers = topology.positions(list);
             load.add(index, &brokers);
             loss.add(index, &brokers);
-            if places.has_racks() {
-                coverage.add(cluster, &places, index, &brokers);
+            if topology.has_racks() {
+                coverage.add(cluster, &topology, index, &brokers);
                 links.add(index, &brokers);
             }
         }
         Self {
             balance: load.finish(),
-            coverage: places.has_racks().then_some(coverage),
-            links: places.has_racks().then(|| links.finish()),
+            coverage: topology.has_racks().then_some(coverage),
+            links: topology.has_racks().then(|| links.finish()),
             losses: loss.finish(),
         }
     }
@@ -83,14 +86,14 @@ impl Audit {
         today: &[Replicas],
         min_isr: Option<u32>,
     ) -> Self {
-        let standing = Request {
+        let unchanged = Request {
             remove_broker: Vec::new(),
             replace_broker: Vec::new(),
             demote_broker: Vec::new(),
             demote_rack: Vec::new(),
             ..request.clone()
         };
-        Self::new(cluster, &standing, today, min_isr)
+        Self::new(cluster, &unchanged, today, min_isr)
     }
 }
 

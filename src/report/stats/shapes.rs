@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::Places;
+use super::LabelledTopology;
 use crate::model::cluster::Replicas;
 
 const MAX_LISTED: usize = 100;
@@ -32,22 +32,22 @@ pub struct Shape {
 }
 
 impl Shapes {
-    pub fn new(places: &Places, assignment: &[Replicas]) -> Self {
-        if !places.has_racks() {
+    pub fn new(topology: &LabelledTopology, assignment: &[Replicas]) -> Self {
+        if !topology.has_racks() {
             return Self::default();
         }
         let mut counts: FxHashMap<(SmallVec<[u32; 4]>, Option<bool>), u64> = FxHashMap::default();
         for list in assignment {
-            let brokers = places.positions(list);
-            let rack = |&broker: &usize| places.rack_of[broker].map_or(NO_RACK, |r| r as u32);
+            let brokers = topology.positions(list);
+            let rack = |&broker: &usize| topology.rack_of[broker].map_or(NO_RACK, |r| r as u32);
             let mut racks: SmallVec<[u32; 4]> = brokers.iter().map(rack).collect();
             racks.sort_unstable();
-            let best = places.scatter(&brokers).map(|scatter| !places.can_improve(scatter));
+            let best = topology.spread(&brokers).map(|spread| !topology.can_improve(spread));
             *counts.entry((racks, best)).or_default() += 1;
         }
         let count = counts.len() as u64;
         let commonest = counts.into_iter().map(|(shape, n)| (Reverse(n), shape));
-        let name = |&rack: &u32| places.racks.get(rack as usize).map(|&name| name.to_owned());
+        let name = |&rack: &u32| topology.racks.get(rack as usize).map(|&name| name.to_owned());
         let listed =
             commonest.k_smallest(MAX_LISTED).map(|(Reverse(partitions), (racks, best))| Shape {
                 racks: racks.iter().map(name).collect(),

@@ -7,20 +7,14 @@ use crate::{
     model::{cluster::BrokerState, goal::Goal},
     report::{
         DiskCheck,
+        format::{self, amount, number},
         render::document::{
             Bar, BarGroup, Block, Chart, Medium, Section, Strip, Table, TableStyle,
         },
-        say::{amount, number},
         stats::{Load, Spread},
     },
 };
 
-const LOADS: [(Goal, &str); 4] = [
-    (Goal::Leaders, "Leaders"),
-    (Goal::Replicas, "Replicas"),
-    (Goal::DISK, "Disk"),
-    (Goal::TRAFFIC, "Leader traffic"),
-];
 const NO_RACK: &str = "(no rack)";
 /// With more brokers, a page folds their table away under the charts.
 const MAX_UNFOLDED: usize = 12;
@@ -34,22 +28,33 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
     let order = order.collect_vec();
     let racks = order.chunk_by(|&a, &b| brokers[a].rack == brokers[b].rack).collect_vec();
 
+    // Two tables, since all the loads in one would be too wide to read.
+    let is_rate = |goal: &Goal| matches!(goal, Goal::Load(load) if load.row().unit.is_rate());
+    let known = Goal::balancing().filter(|&goal| sides[0].audit.balance.spread(goal).is_some());
+    let (rates, stored): (Vec<Goal>, Vec<Goal>) = known.partition(is_rate);
+
     let mut blocks = Vec::new();
     if brokers.len() > medium.rows() {
-        blocks.push(Block::Table(by_rack(sides, &racks, medium)));
+        blocks.push(Block::Table(by_rack(&stored, sides, &racks, medium)));
+        // In a terminal, a plan's table of goals gives the range of each rate.
+        if !rates.is_empty() && (medium != Medium::Terminal || sides.len() == 1) {
+            blocks.push(Block::Table(by_rack(&rates, sides, &racks, medium)));
+        }
         return Section::of("Load per broker, by rack", blocks);
     }
-    let mut table = by_broker(sides, &order, peaks);
+    let mut tables = vec![with_fill(by_broker(&stored, sides, &order), sides, &order, peaks)];
+    tables.extend((!rates.is_empty()).then(|| by_broker(&rates, sides, &order)));
     if medium == Medium::Page {
         let note = "One bar for each broker, grouped by rack. The line marks its fair share.";
         blocks.push(Block::Note(note.into()));
-        blocks
-            .extend(LOADS.iter().filter_map(|&load| chart(load, sides, &racks)).map(Block::Chart));
+        let charts = Goal::balancing().filter_map(|goal| chart(goal, sides, &racks));
+        blocks.extend(charts.map(Block::Chart));
+        tables = tables.into_iter().reduce(|a, b| a.joined(b, 2)).into_iter().collect();
         if brokers.len() > MAX_UNFOLDED {
-            table.style = TableStyle::Folded;
+            tables[0].style = TableStyle::Folded;
         }
     }
-    blocks.push(Block::Table(table));
+    blocks.extend(tables.into_iter().map(|table| Block::Table(table.without_empty_columns())));
     if sides.len() > 2 {
         let names = sides.iter().map(|side| side.name).join(", ");
         blocks.push(Block::Note(format!("Figures that differ are given in this order: {names}.")));
@@ -65,9 +70,13 @@ fn across(sides: &[Side], figure: impl Fn(Side) -> Option<String>) -> String {
     }
 }
 
-fn by_broker(sides: &[Side], order: &[usize], peaks: Option<&DiskCheck>) -> Table {
-    let names = ["Broker", "Rack"].into_iter().chain(LOADS.map(|(_, name)| name));
-    let mut table = Table::new(2, names.chain(["Disk fill", "Peak disk"]));
+fn title(goal: Goal) -> String {
+    format::capital(format::load_name(goal))
+}
+
+fn by_broker(goals: &[Goal], sides: &[Side], order: &[usize]) -> Table {
+    let names = goals.iter().map(|&goal| title(goal));
+    let mut table = Table::new(2, ["Broker".into(), "Rack".into()].into_iter().chain(names));
     for &at in order {
         let broker = &sides[0].audit.balance.brokers[at];
         let name = match broker.state {
@@ -75,25 +84,39 @@ fn by_broker(sides: &[Side], order: &[usize], peaks: Option<&DiskCheck>) -> Tabl
             state => format!("{} ({state:?})", broker.id).to_lowercase(),
         };
         let mut row = vec![name, broker.rack.clone().unwrap_or_default()];
-        row.extend(LOADS.map(|(goal, _)| {
+        row.extend(goals.iter().map(|&goal| {
             let value = |side: Side| side.audit.balance.brokers[at].load(goal);
             across(sides, |side| Some(amount(goal, value(side)?.value)))
         }));
+        table.rows.push(row);
+    }
+    table
+}
+
+fn with_fill(
+    mut table: Table,
+    sides: &[Side],
+    order: &[usize],
+    peaks: Option<&DiskCheck>,
+) -> Table {
+    table.header.extend(["Disk fill".into(), "Peak disk".into()]);
+    table.figures.extend([true, true]);
+    for (row, &at) in table.rows.iter_mut().zip(order) {
         row.push(across(sides, |side| Some(side.audit.balance.brokers[at].disk_fill?.to_string())));
         let peak = peaks.and_then(|disk| disk.peaks.get(at));
         row.push(peak.map_or(String::new(), |peak| match peak.fill {
             Some(fill) => fill.to_string(),
             None => peak.bytes.to_string(),
         }));
-        table.rows.push(row);
     }
-    table.without_empty_columns()
+    table
 }
 
-fn by_rack(sides: &[Side], racks: &[&[usize]], medium: Medium) -> Table {
-    let mut table = Table::new(1, ["Rack", "Brokers"].into_iter().chain(LOADS.map(|(_, n)| n)));
+fn by_rack(goals: &[Goal], sides: &[Side], racks: &[&[usize]], medium: Medium) -> Table {
+    let names = goals.iter().map(|&goal| title(goal));
+    let mut table = Table::new(1, ["Rack".into(), "Brokers".into()].into_iter().chain(names));
     let row = |members: &&[usize]| {
-        let ranges = LOADS.map(|(goal, _)| {
+        let ranges = goals.iter().map(|&goal| {
             across(sides, |side| {
                 let loads =
                     members.iter().filter_map(|&at| side.audit.balance.brokers[at].load(goal));
@@ -114,7 +137,7 @@ fn rack_name(sides: &[Side], members: &[usize]) -> String {
     sides[0].audit.balance.brokers[members[0]].rack.as_deref().unwrap_or(NO_RACK).to_owned()
 }
 
-fn chart((goal, title): (Goal, &'static str), sides: &[Side], racks: &[&[usize]]) -> Option<Chart> {
+fn chart(goal: Goal, sides: &[Side], racks: &[&[usize]]) -> Option<Chart> {
     let loads = |side: &Side| side.audit.balance.brokers.iter().map(|b| b.load(goal)).collect();
     let loads: Vec<Vec<Load>> = sides.iter().map(loads).collect::<Option<_>>()?;
     let top = loads.iter().flatten().map(|l| l.value.max(l.fair_share.ceil() as u64)).max()?;
@@ -137,5 +160,5 @@ fn chart((goal, title): (Goal, &'static str), sides: &[Side], racks: &[&[usize]]
         }
     };
     let strips = sides.iter().zip(&loads).map(strip).collect();
-    Some(Chart { title, top: amount(goal, top), brokers: loads[0].len(), strips })
+    Some(Chart { title: title(goal), top: amount(goal, top), brokers: loads[0].len(), strips })
 }

@@ -10,12 +10,12 @@ use crate::{
     model::goal::Goal,
     report::{
         CheckReport,
+        format::{self, count, number, verb},
         render::{
             Report,
             diff::RackTags,
             document::{Block, Document, Medium, Point, Section, Table},
         },
-        say::{self, count, number, verb},
         stats::Links,
     },
     text,
@@ -62,7 +62,17 @@ fn points(report: &CheckReport) -> Vec<Point> {
         _ => format!("{} per broker", range(Goal::Leaders)),
     };
     let replicas = range(Goal::Replicas);
-    let balance = format!("Preferred leaders {leaders}; replicas {replicas} per broker.");
+    let actual = report.leadership.iter().flat_map(|leadership| &leadership.brokers);
+    let actual = actual.map(|broker| broker.leaders).collect_vec();
+    let actual = match actual.iter().minmax().into_option() {
+        None => String::new(),
+        _ if actual.iter().eq(brokers.iter().map(|broker| &broker.leaders.value)) => String::new(),
+        _ if brokers.len() <= 12 => {
+            format!("; actual leaders {}", actual.iter().map(|&n| number(n)).join("/"))
+        }
+        Some((&min, &max)) => format!("; actual leaders {}–{}", number(min), number(max)),
+    };
+    let balance = format!("Preferred leaders {leaders}{actual}; replicas {replicas} per broker.");
     let mut points = vec![Point::new("Balance", balance)];
     points.extend(now.coverage.iter().map(|coverage| {
         let best = cluster.partitions - coverage.violations.count - coverage.unknown;
@@ -76,8 +86,9 @@ fn points(report: &CheckReport) -> Vec<Point> {
     }));
     points.extend(now.links.iter().map(|l| Point::new("Links", links(l, cluster.domain()))));
     points.push(Point::new("Disk", &report.disk.summary));
+    points.extend(figures::utilisation(&[side]));
     points.extend(report.cross_rack_price.map(|price| {
-        Point::new("Cost", replication_cost(price, report.monthly_cost.map(say::money), now))
+        Point::new("Cost", replication_cost(price, report.monthly_cost.map(format::money), now))
     }));
     points
 }
@@ -94,7 +105,7 @@ fn links(links: &Links, domain: &str) -> String {
         number(links.crossing),
         count(links.total, "link"),
         verb(links.crossing, "crosses", "cross"),
-        say::share(share),
+        format::share(share),
         links.crossing_per_byte_written,
         count(waiting, "partition"),
         verb(waiting, "waits", "wait"),
@@ -110,12 +121,12 @@ fn shapes(report: &CheckReport, medium: Medium) -> Option<Section> {
     members.fill(rows, medium.rows().min(40), (cluster.racks.len() as u64, "rack"));
 
     let listed = report.shapes.listed.iter().take(medium.rows().min(40)).map(|shape| {
-        let standing = match shape.best {
+        let verdict = match shape.best {
             Some(true) => "",
             Some(false) => ", could be better",
             None => ", not judged",
         };
-        format!("{}: {}{standing}", tags.shape(&shape.racks), count(shape.partitions, "partition"))
+        format!("{}: {}{verdict}", tags.shape(&shape.racks), count(shape.partitions, "partition"))
     });
     let mut listed = listed.collect_vec();
     match report.shapes.count - listed.len() as u64 {

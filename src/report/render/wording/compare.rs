@@ -10,11 +10,11 @@ use crate::{
     model::goal::Goal,
     report::{
         CompareReport, Compared,
+        format::{self, count, money, number},
         render::{
             Report,
             document::{Block, Document, Medium, Point, Section},
         },
-        say::{self, count, money, number},
     },
 };
 
@@ -69,18 +69,14 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     }
     for (plan, &side) in report.plans.iter().zip(&sides[1..]) {
         let trends = trends(&report.cluster, sides[0], side);
-        points.extend(trends.map(|trend| Point::new(trend.label, of(plan, &trend.text))));
+        let all = trends.into_iter().chain(figures::utilisation(&[sides[0], side]));
+        points.extend(all.map(|point| Point::new(point.label, of(plan, &point.text))));
     }
     let unchecked = report.plans.iter().filter(|plan| !plan.disk.checked).take(1);
     points.extend(unchecked.map(|plan| Point::new("Disk", &plan.disk.summary)));
     points.extend(report.own_plan.iter().map(|own| {
-        let proven = own.goals.iter().filter(|goal| goal.outcome.proven).count();
         let cut_short = if own.cut_short { " Its search was cut short." } else { "" };
-        let goals = own.goals.len();
-        Point::new(
-            "rackplan",
-            format!("Its plan is proven best on {proven} of {goals} goals.{cut_short}"),
-        )
+        Point::new("rackplan", format!("Its plan is {}.{cut_short}", verdict::how_good(&own.goals)))
     }));
     points
 }
@@ -96,7 +92,7 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
     add("only reordered", None, &|plan| Some(number(plan.changes.reorders)));
     add("copying time", None, &|plan| match plan.changes.total.copies {
         0 => Some("none".into()),
-        _ => plan.duration_seconds.map(say::duration),
+        _ => plan.duration_seconds.map(format::duration),
     });
     add("at a throttle of", None, &|plan| match plan.changes.total.copies {
         0 => Some("none".into()),
@@ -104,7 +100,7 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
     });
     add("peak disk", None, &|plan| {
         let peak = plan.disk.fullest()?;
-        let amount = peak.fill.map_or(peak.bytes.to_string(), say::share);
+        let amount = peak.fill.map_or(peak.bytes.to_string(), format::share);
         Some(format!("{amount} on broker {}", peak.broker))
     });
     if let Some(cost) = report.all_plans().find_map(|plan| plan.cost) {

@@ -1,28 +1,28 @@
 //! Each goal as a plain figure, and the table that sets assignments side by side.
 
-use super::Side;
+use super::{Side, progression};
 use crate::{
-    model::{goal::Goal, units::Bytes},
+    model::{goal::Goal, resource::Resource, units::Bytes},
     report::{
         ClusterFacts,
-        render::document::Table,
-        say::{self, amount, number},
+        format::{self, amount, number},
+        render::document::{Point, Table},
         stats::{Links, Spread},
     },
+    text,
 };
 
 pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
     match goal {
         Goal::Racks => "partitions badly spread".into(),
-        Goal::Leaders => "leaders per broker".into(),
-        Goal::DISK => "disk per broker".into(),
-        Goal::Fill => "fullest disk".into(),
-        Goal::Piles => "piled replicas".into(),
-        Goal::Replicas => "replicas per broker".into(),
-        Goal::Load(resource) => format!("{} per broker", resource.row().label),
+        Goal::Fill => "above the fill limit".into(),
+        Goal::Leaders | Goal::Replicas | Goal::Load(_) => {
+            format!("{} per broker", format::load_name(goal))
+        }
+        Goal::Piles => "new replicas that crowd a topic".into(),
         Goal::Links => format!("cross-{} links", cluster.domain()),
         Goal::Moves | Goal::Copies => "new replicas".into(),
-        Goal::Topics => "excess within topics".into(),
+        Goal::Topics => "replicas and leaders bunched by topic".into(),
         Goal::Elections => "leader changes".into(),
     }
 }
@@ -31,12 +31,13 @@ pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
 pub fn figure(goal: Goal, side: Side) -> Option<String> {
     let Side { audit, changes, .. } = side;
     Some(match goal {
-        Goal::Fill | Goal::Piles | Goal::Copies => return None,
         Goal::Leaders | Goal::Replicas | Goal::Load(_) => range(goal, audit.balance.spread(goal)?),
         Goal::Racks => {
             let coverage = audit.coverage.as_ref()?;
             with_unknown(number(coverage.violations.count), coverage.unknown)
         }
+        Goal::Fill => audit.balance.above_fill_limit?.to_string(),
+        Goal::Piles | Goal::Copies => return None,
         Goal::Links => crossing(audit.links.as_ref()?),
         Goal::Moves => match changes?.total {
             work if work.copies == 0 => "0".into(),
@@ -49,6 +50,9 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
 
 pub fn range(goal: Goal, Spread { least, most, .. }: Spread) -> String {
     let (least, most) = (amount(goal, least), amount(goal, most));
+    if least == most {
+        return most;
+    }
     let unit = most.find(' ').map_or("", |space| &most[space..]);
     format!("{}–{most}", least.strip_suffix(unit).unwrap_or(&least))
 }
@@ -65,7 +69,7 @@ fn crossing(links: &Links) -> String {
     let count = number(links.crossing);
     let known = match (links.crossing_bytes_per_sec, links.share) {
         (Some(rate), _) => format!("{count} ({rate})"),
-        (None, Some(share)) if links.unknown == 0 => format!("{count} ({})", say::share(share)),
+        (None, Some(share)) if links.unknown == 0 => format!("{count} ({})", format::share(share)),
         _ => count,
     };
     with_unknown(known, links.unknown)
@@ -75,13 +79,29 @@ fn crossing(links: &Links) -> String {
 pub fn table(goals: &[Goal], cluster: &ClusterFacts, sides: &[Side]) -> Table {
     let mut table =
         Table::new(2, ["Goal", "Figure"].into_iter().chain(sides.iter().map(|s| s.name)));
-    for &goal in goals {
-        let figures: Vec<_> = sides.iter().map(|&side| figure(goal, side)).collect();
-        if figures.iter().any(Option::is_some) {
-            let figures = figures.into_iter().map(Option::unwrap_or_default);
-            let names = [goal.to_string(), label(goal, cluster)];
-            table.rows.push(names.into_iter().chain(figures).collect());
-        }
-    }
+    table.rows.extend(goals.iter().filter_map(|&goal| row(goal, cluster, sides)));
     table
+}
+
+pub fn row(goal: Goal, cluster: &ClusterFacts, sides: &[Side]) -> Option<Vec<String>> {
+    let figures: Vec<_> = sides.iter().map(|&side| figure(goal, side)).collect();
+    figures.iter().flatten().next()?;
+    let figures = figures.into_iter().map(Option::unwrap_or_default);
+    Some([goal.to_string(), label(goal, cluster)].into_iter().chain(figures).collect())
+}
+
+/// How near the busiest broker comes to its capacity, for each rate that has a known one.
+pub fn utilisation(sides: &[Side]) -> Option<Point> {
+    let busiest = |resource: Resource| {
+        let peak = |side: &Side| {
+            let brokers = side.audit.balance.brokers.iter();
+            let used = brokers.filter_map(|broker| broker.resources[resource]?.utilisation);
+            used.max_by(|a, b| a.0.total_cmp(&b.0)).map(format::share)
+        };
+        let peaks: Vec<String> = sides.iter().map(peak).collect::<Option<_>>()?;
+        Some(format!("{} {}", resource.row().label, progression(peaks.into_iter())))
+    };
+    let rates = Resource::all().filter(|resource| resource.row().unit.is_rate());
+    let all = text::list(rates.filter_map(busiest));
+    (!all.is_empty()).then(|| Point::new("Busiest", format!("Of its capacity: {all}.")))
 }

@@ -15,7 +15,7 @@ use super::{
     diff::{self, RackTags},
     document::{Block, Medium, Point, Section, Table, TableStyle},
 };
-use crate::report::{Changes, ClusterFacts, Finding, say::count, stats::Audit};
+use crate::report::{Changes, ClusterFacts, Finding, format::count, stats::Audit};
 
 /// One assignment among those shown together.
 #[derive(Clone, Copy)]

@@ -13,11 +13,11 @@ use crate::{
     },
     report::{
         Budget, PlanReport,
+        format::{self, number},
         render::{
             Report,
             document::{Block, Document, Medium, Section, Table, TableStyle},
         },
-        say::{self, number},
     },
     rollout::Batch,
 };
@@ -57,12 +57,19 @@ impl Report for PlanReport {
 
 fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section> {
     let ranked = report.goals.iter().map(|goal| goal.outcome.name);
-    let order = ranked.chain(Goal::all()).unique().collect_vec();
-    let mut table = figures::table(&order, &report.cluster, sides);
+    let mut table = figures::table(&[], &report.cluster, sides);
     table.header.push("Proof".into());
     table.figures.push(false);
-    for row in &mut table.rows {
-        let proof = report.goals.iter().find(|goal| goal.outcome.name.to_string() == row[0]);
+    for name in ranked.chain(Goal::all()).unique() {
+        let proof = report.goals.iter().find(|goal| goal.outcome.name == name);
+        // A goal with no plain figure of its own shows the optimiser's.
+        let own_value = || {
+            let values = [proof?.outcome.before, proof?.outcome.value].map(|n| number(n as u64));
+            Some([[name.to_string(), figures::label(name, &report.cluster)], values].concat())
+        };
+        let Some(mut row) = figures::row(name, &report.cluster, sides).or_else(own_value) else {
+            continue;
+        };
         // With racks ignored, these two are proved about one imagined rack, not about the figure.
         let about_racks = |goal| matches!(goal, Goal::Racks | Goal::Links);
         row.push(match proof {
@@ -72,9 +79,10 @@ fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section>
             Some(goal) => goal.standing.clone(),
             None => "not a goal".into(),
         });
+        table.rows.push(row);
     }
     let note = "Goals are ranked, and each proof holds given the request and the goals above it. \
-                The excess within topics is the replicas and leaders that brokers have beyond \
+                Replicas and leaders are bunched by topic where brokers have more than \
                 their even share of each topic.";
     let note = unless_terminal(medium, || Some(Block::Note(note.into())));
     Section::of("Before and after", [Block::Table(table)].into_iter().chain(note))
@@ -137,7 +145,7 @@ fn batches(report: &PlanReport, medium: Medium) -> Option<Block> {
             number(batch.partitions),
             number(batch.copies),
             batch.bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
-            seconds.map(say::duration).unwrap_or_default(),
+            seconds.map(format::duration).unwrap_or_default(),
         ]
     };
     let rows = report.batches.listed.iter().enumerate().map(row);

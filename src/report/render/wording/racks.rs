@@ -9,8 +9,8 @@ use crate::{
     model::units::BytesPerSec,
     report::{
         ClusterFacts,
+        format::{self, count, number},
         render::document::{Block, Medium, Section, Table, TableStyle},
-        say::{self, count, number},
         stats::{Availability, Loss, Losses, Matrix},
     },
 };
@@ -25,7 +25,7 @@ pub fn loss_section(cluster: &ClusterFacts, sides: &[Side], medium: Medium) -> O
     let losses = sides.iter().map(|side| &side.audit.losses).collect_vec();
     let of_places = |place: &'static str, list: fn(&Losses) -> &Vec<Loss>| {
         let case = |(at, loss): (usize, &Loss)| Case {
-            lost: say::place(place, &loss.name),
+            lost: format::place(place, &loss.name),
             leaves: losses.iter().map(|side| list(side)[at].leaves).collect(),
         };
         list(losses[0]).iter().enumerate().map(case).collect_vec()

@@ -9,8 +9,8 @@ use crate::{
     model::goal::Goal,
     report::{
         ClusterFacts,
+        format::{self, count, number},
         render::document::Point,
-        say::{self, count, number},
         stats::{Availability, Loss},
     },
 };
@@ -49,7 +49,7 @@ pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
     [("Improves", BETTER), ("Gets worse", WORSE)].map(|(label, way)| {
         let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
         let all = if all.is_empty() { "nothing that is measured" } else { &all };
-        Point::new(label, say::capital(all) + ".")
+        Point::new(label, format::capital(all) + ".")
     })
 }
 
@@ -60,7 +60,7 @@ fn emptied(before: Side, after: Side) -> Option<Trend> {
         was.replicas.value > 0 && is.replicas.value == 0 && is.replicas.fair_share == 0.0
     });
     let ids = emptied.map(|(broker, _)| broker.id).collect_vec();
-    let text = format!("every replica in the input leaves {}", say::brokers(&ids));
+    let text = format!("every replica in the input leaves {}", format::brokers(&ids));
     (!ids.is_empty()).then_some((BETTER, text))
 }
 
@@ -73,6 +73,7 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
             let links = audit.links.as_ref().filter(|links| links.unknown == 0)?;
             Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
         }
+        Goal::Fill => audit.balance.above_fill_limit.map(|bytes| bytes.0),
         Goal::Topics => Some(audit.balance.topic_excess),
         _ => audit.balance.spread(goal).map(|spread| spread.excess),
     };
@@ -83,7 +84,7 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
     // A range can stay as wide, or widen, while most brokers come nearer to their share.
     let (what, was, is) = if width(before).is_some() && width(after).cmp(&width(before)) != way {
         let what = label.replace("per broker", "beyond a fair share");
-        (what, say::amount(goal, was), say::amount(goal, is))
+        (what, format::amount(goal, was), format::amount(goal, is))
     } else {
         (label, figures::figure(goal, before)?, figures::figure(goal, after)?)
     };
@@ -98,7 +99,7 @@ fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) ->
     let peak = |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most);
     let (was, is) = (peak(before)?, peak(after)?);
     let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
-    let (from, to) = (say::amount(goal, was), say::amount(goal, is));
+    let (from, to) = (format::amount(goal, was), format::amount(goal, is));
     (is > was && from != to).then(|| (WORSE, format!("{what} {from} → {to}")))
 }
 
@@ -108,7 +109,7 @@ fn of_losses(place: &str, before: &[Loss], after: &[Loss]) -> Vec<Trend> {
     let extremes = before.iter().zip(after).minmax_by_key(lost).into_option();
     let Some((best, worst)) = extremes else { return Vec::new() };
     let trend = |((was, is), way): ((&Loss, &Loss), Ordering)| {
-        let what = format!("partitions not writable without {}", say::place(place, &is.name));
+        let what = format!("partitions not writable without {}", format::place(place, &is.name));
         Some(stopped(&what, was.leaves, is.leaves)).filter(|trend| trend.0 == way)
     };
     [(best, BETTER), (worst, WORSE)].into_iter().filter_map(trend).collect()

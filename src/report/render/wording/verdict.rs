@@ -4,11 +4,13 @@ use itertools::Itertools;
 
 use super::{Side, alerts, figures, trends::trends};
 use crate::{
+    model::goal::Goal,
     report::{
         Cost, PlanReport,
+        format::{self, count, money, number},
+        proof::GoalProof,
         render::document::Point,
-        say::{self, count, money, number},
-        stats::Audit,
+        stats::{Audit, Spread},
     },
     text,
 };
@@ -33,13 +35,9 @@ impl PlanReport {
                 count(self.cluster.partitions, "partition")
             ),
         };
-        let proven = self.goals.iter().filter(|goal| goal.outcome.proven).count();
-        let how_good = if !self.unmet.is_empty() {
-            "Some of the request cannot be met.".into()
-        } else if proven < self.goals.len() {
-            format!("It is proven best on {proven} of {} goals.", self.goals.len())
-        } else {
-            "It is proven optimal for this request.".into()
+        let how_good = match self.unmet.is_empty() {
+            true => format!("It is {}.", how_good(&self.goals)),
+            false => "Some of the request cannot be met.".into(),
         };
         let cut_short = if self.cut_short { " The search was cut short." } else { "" };
         format!("{what} {how_good}{cut_short}")
@@ -54,6 +52,8 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
             "This is the best verified plan found so far. A full search may find a better one.";
         points.push(Point::alert("Cut short", text));
     }
+    let missed = report.throttle.deadline.iter().filter(|deadline| deadline.met == Some(false));
+    points.extend(missed.map(|deadline| Point::alert("Deadline", &deadline.verdict)));
     points.extend(alerts("Risk", &report.risks));
     if report.changes.total.partitions > 0 {
         points.extend(trends(&report.cluster, before, after));
@@ -61,43 +61,87 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     }
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
-    points.extend(report.leaders_only.map(|free| {
-        let links = free.crossing_links.map_or(String::new(), |links| {
-            format!(" and {}", count(links, &format!("cross-{} link", report.cluster.domain())))
-        });
-        let (least, most) = (number(free.least_leaders), number(free.most_leaders));
-        let text = format!("--leaders-only would give {least}–{most} leaders per broker{links}.");
-        Point::new("For free", text)
-    }));
+    points.extend(figures::utilisation(&[before, after]));
+    points.extend(for_free(report));
     points
+}
+
+/// Worded to follow "It is".
+pub fn how_good(goals: &[GoalProof]) -> String {
+    let open = goals.iter().filter(|goal| !goal.outcome.proven).map(|goal| goal.outcome.name);
+    match open.collect_vec() {
+        open if open.is_empty() => "proven optimal for this request".into(),
+        open if open.len() == goals.len() => "the best that was found".into(),
+        open => {
+            format!("the best found for {}, and proven best on every other goal", text::list(open))
+        }
+    }
+}
+
+/// What reordering alone would gain, if anything.
+fn for_free(report: &PlanReport) -> Option<Point> {
+    let (free, today) = (report.leaders_only?, &report.before);
+    let leaders =
+        Spread { least: free.least_leaders, most: free.most_leaders, ..Spread::default() };
+    let width = |spread: Spread| spread.most - spread.least;
+    let evener = width(leaders) < width(today.balance.leaders);
+    let links = free.crossing_links.zip(today.links.as_ref());
+    let fewer_links = links.is_some_and(|(free, today)| free < today.crossing);
+    let links = free.crossing_links.map_or(String::new(), |links| {
+        format!(" and {}", count(links, &format!("cross-{} link", report.cluster.domain())))
+    });
+    let leaders = figures::range(Goal::Leaders, leaders);
+    let text = format!("--leaders-only would give {leaders} leaders per broker{links}.");
+    (evener || fewer_links).then(|| Point::new("For free", text))
+}
+
+/// What copies are made for. `reason` is a goal's name or a request's.
+fn purpose(reason: &str) -> String {
+    match reason.parse() {
+        Ok(Goal::Racks) => "for rack coverage".into(),
+        Ok(Goal::Fill) => "to get under the fill limit".into(),
+        Ok(Goal::Replicas) => "to even out replica counts".into(),
+        Ok(Goal::Links) => "for fewer cross-rack links".into(),
+        Ok(goal) => format!("to even out {}", format::load_name(goal)),
+        Err(_) if reason == "replace" => "for the replacement".into(),
+        Err(_) if reason == "demote" => "for the demotion".into(),
+        Err(_) => format!("for the {}", reason.replace('_', " ")),
+    }
 }
 
 fn copies(report: &PlanReport) -> String {
     let changes = &report.changes;
     let copying = changes.reasons.iter().filter(|reason| reason.work.copies > 0).map(|reason| {
         let copies = figures::with_bytes(count(reason.work.copies, "replica"), reason.work.bytes);
-        format!("{copies} for {}", reason.reason.replace('_', " "))
+        format!("{copies} {}", purpose(&reason.reason))
     });
     let copying = if changes.total.copies == 0 { "Nothing".into() } else { text::list(copying) };
     let rest = [
         (changes.reorders, "list", ["is only reordered", "are only reordered"]),
-        (changes.leader_changes, "preferred leader", ["changes", "change"]),
+        // One count: elections also return partitions to preferred leaders that are not leading.
+        match report.elections == changes.leader_changes {
+            true => (changes.leader_changes, "preferred leader", ["changes", "change"]),
+            false => {
+                (report.elections, "partition", ["gets a leader election", "get a leader election"])
+            }
+        },
     ];
-    let rest = rest
-        .into_iter()
-        .filter(|&(n, ..)| n > 0)
-        .map(|(n, noun, [one, many])| format!(" {} {}.", count(n, noun), say::verb(n, one, many)));
+    let rest = rest.into_iter().filter(|&(n, ..)| n > 0).map(|(n, noun, [one, many])| {
+        format!(" {} {}.", count(n, noun), format::verb(n, one, many))
+    });
     format!("{copying}.{}", rest.format(""))
 }
 
 fn takes(report: &PlanReport) -> String {
     let (throttle, batches) = (&report.throttle, report.batches.count);
-    let batches = format!("{} {}", number(batches), say::verb(batches, "batch", "batches"));
+    let batches = format!("{} {}", number(batches), format::verb(batches, "batch", "batches"));
     let Some(rate) = throttle.throttle_bytes_per_sec else {
         return format!("No copying time, in {batches}.");
     };
     match (throttle.duration_seconds, report.changes.total.bytes) {
-        (Some(seconds), _) => format!("About {} at {rate}, in {batches}.", say::duration(seconds)),
+        (Some(seconds), _) => {
+            format!("About {} at {rate}, in {batches}.", format::duration(seconds))
+        }
         (None, None) => format!("Unknown without partition sizes; {batches}."),
         (None, Some(_)) => format!("For ever: at {rate} the copying does not outrun the writes."),
     }
@@ -135,6 +179,6 @@ pub fn payback(cost: Cost) -> Option<String> {
     Some(match cost.payback_days {
         _ if !saves => "never".into(),
         Some(0.0) => "at once".into(),
-        days => say::duration((days? * 86_400.0).ceil() as u64),
+        days => format::duration((days? * 86_400.0).ceil() as u64),
     })
 }

@@ -1,11 +1,11 @@
-//! Where each broker is, as its label says. A broker without a label is nowhere known.
+//! The rack map as reports need it: with names, and with no rack for a broker that has no label.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use smallvec::SmallVec;
 
 use crate::model::{
-    cluster::{BrokerId, BrokerPositions, Cluster},
+    cluster::{Broker, BrokerId, BrokerPositions, Cluster},
     request::{MAX_REPLICAS, Request},
     topology::Topology,
 };
@@ -13,7 +13,7 @@ use crate::model::{
 /// A replica list as positions in the cluster's brokers.
 pub type Positions = SmallVec<[usize; 8]>;
 
-pub struct Places<'a> {
+pub struct LabelledTopology<'a> {
     /// By broker position: a position in `racks`.
     pub rack_of: Vec<Option<usize>>,
     /// By broker position: a position in `zones`. Without `--zone-pattern`, zones are racks.
@@ -22,32 +22,42 @@ pub struct Places<'a> {
     pub zones: Vec<&'a str>,
     /// By broker position.
     pub up: Vec<bool>,
-    map: Topology,
+    numbered: Topology,
     positions: BrokerPositions,
     /// By list length.
-    least_crowding: [OnceCell<i64>; MAX_REPLICAS + 1],
+    min_violations: [OnceCell<i64>; MAX_REPLICAS + 1],
 }
 
-impl<'a> Places<'a> {
+impl<'a> LabelledTopology<'a> {
     /// `staying` marks the brokers that a best spread may use.
     pub fn new(cluster: &'a Cluster, staying: &[bool]) -> Self {
-        let brokers = &cluster.brokers;
-        let (racks, rack_of) = numbered(brokers.iter().map(|b| b.rack.as_deref()));
-        let (zones, zone_of) =
-            numbered(brokers.iter().map(|b| b.zone.as_deref().or(b.rack.as_deref())));
+        let numbered = Topology::new(cluster, &Request::default(), staying);
+        let brokers = || cluster.brokers.iter().enumerate();
+        // Brokers without a label each have a rack and a zone of their own, numbered first.
+        let unlabelled = brokers().filter(|(_, broker)| broker.rack.is_none()).count();
+        let (mut racks, mut zones) = (BTreeMap::new(), BTreeMap::new());
+        let place = |(at, broker): (usize, &'a Broker)| {
+            let Some(label) = broker.rack.as_deref() else { return (None, None) };
+            let rack = numbered.rack_of[at] - unlabelled;
+            let zone = numbered.zone_of_broker(at) - unlabelled;
+            racks.insert(rack, label);
+            zones.insert(zone, broker.zone.as_deref().unwrap_or(label));
+            (Some(rack), Some(zone))
+        };
+        let (rack_of, zone_of) = brokers().map(place).unzip();
         Self {
             rack_of,
             zone_of,
-            racks,
-            zones,
-            up: brokers.iter().map(|b| b.state.is_up()).collect(),
-            map: Topology::new(cluster, &Request::default(), staying),
+            racks: racks.into_values().collect(),
+            zones: zones.into_values().collect(),
+            up: cluster.brokers.iter().map(|b| b.state.is_up()).collect(),
+            numbered,
             positions: cluster.broker_positions(),
-            least_crowding: std::array::from_fn(|_| OnceCell::new()),
+            min_violations: std::array::from_fn(|_| OnceCell::new()),
         }
     }
 
-    /// The places of a cluster whose running brokers all stay.
+    /// That of a cluster whose running brokers all stay.
     pub fn today(cluster: &'a Cluster) -> Self {
         let up: Vec<bool> = cluster.brokers.iter().map(|b| b.state.is_up()).collect();
         Self::new(cluster, &up)
@@ -74,8 +84,8 @@ impl<'a> Places<'a> {
     }
 
     /// How the replicas on running brokers are spread, if each of those has a label.
-    pub fn scatter(&self, brokers: &[usize]) -> Option<Scatter> {
-        let mut scatter = Scatter::default();
+    pub fn spread(&self, brokers: &[usize]) -> Option<RackSpread> {
+        let mut spread = RackSpread::default();
         for (place, &broker) in brokers.iter().enumerate().filter(|&(_, &b)| self.up[b]) {
             let rack = Some(self.rack_of[broker]?);
             let (mut in_rack, mut in_zone) = (0, 0);
@@ -83,50 +93,39 @@ impl<'a> Places<'a> {
                 in_rack += i64::from(self.rack_of[earlier] == rack);
                 in_zone += i64::from(self.zone_of[earlier] == self.zone_of[broker]);
             }
-            scatter.replicas += 1;
-            scatter.racks += usize::from(in_rack == 0);
-            scatter.zones += usize::from(in_zone == 0);
-            scatter.crowding += in_rack + in_zone * self.map.zone_pair_cost;
+            spread.replicas += 1;
+            spread.racks += usize::from(in_rack == 0);
+            spread.zones += usize::from(in_zone == 0);
+            spread.violations += in_rack + in_zone * self.numbered.zone_pair_cost;
         }
-        Some(scatter)
+        Some(spread)
     }
 
     /// Whether the staying brokers allow a better spread of as many replicas.
-    pub fn can_improve(&self, scatter: Scatter) -> bool {
-        let least = || {
-            let fits = scatter.replicas <= self.map.rack_sizes.iter().sum();
-            if fits { self.map.min_violations(scatter.replicas) } else { i64::MAX }
+    pub fn can_improve(&self, spread: RackSpread) -> bool {
+        let min = || {
+            let fits = spread.replicas <= self.numbered.rack_sizes.iter().sum();
+            if fits { self.numbered.min_violations(spread.replicas) } else { i64::MAX }
         };
-        scatter.crowding > *self.least_crowding[scatter.replicas].get_or_init(least)
+        spread.violations > *self.min_violations[spread.replicas].get_or_init(min)
     }
 }
 
 /// How one replica list is spread.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Scatter {
+pub struct RackSpread {
     replicas: usize,
     racks: usize,
     zones: usize,
     /// What its replicas pay, as in the `racks` goal, for sharing racks and zones.
-    crowding: i64,
+    violations: i64,
 }
 
-impl Scatter {
+impl RackSpread {
     /// Whether it covers fewer racks or zones than `before`, or the same replicas less evenly.
     pub fn is_narrower_than(self, before: Self) -> bool {
         self.zones < before.zones
             || (self.zones == before.zones && self.racks < before.racks)
-            || (self.replicas == before.replicas && self.crowding > before.crowding)
+            || (self.replicas == before.replicas && self.violations > before.violations)
     }
-}
-
-/// The distinct labels in order, and each given label's position among them.
-fn numbered<'a>(
-    labels: impl Iterator<Item = Option<&'a str>> + Clone,
-) -> (Vec<&'a str>, Vec<Option<usize>>) {
-    let mut names: Vec<&str> = labels.clone().flatten().collect();
-    names.sort_unstable();
-    names.dedup();
-    let numbers = labels.map(|label| names.binary_search(&label?).ok()).collect();
-    (names, numbers)
 }

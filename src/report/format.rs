@@ -2,11 +2,7 @@
 
 pub use crate::text::{count, duration, number};
 use crate::{
-    model::{
-        cluster::BrokerId,
-        goal::Goal,
-        units::{Bytes, BytesPerSec, Fraction},
-    },
+    model::{cluster::BrokerId, goal::Goal, units::Fraction},
     report::stats::Partitions,
     text,
 };
@@ -44,11 +40,18 @@ pub fn share(part: Fraction) -> String {
     }
 }
 
+/// What `goal` evens out, as it is called in a sentence.
+pub fn load_name(goal: Goal) -> &'static str {
+    match goal {
+        Goal::Load(resource) => resource.row().label,
+        goal => goal.properties().name,
+    }
+}
+
 /// An amount of the load that `goal` evens out.
 pub fn amount(goal: Goal, value: u64) -> String {
     match goal {
-        Goal::DISK => Bytes(value).to_string(),
-        Goal::TRAFFIC => BytesPerSec(value).to_string(),
+        Goal::Load(resource) => resource.row().unit.format(value),
         _ => number(value),
     }
 }

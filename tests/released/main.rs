@@ -1,0 +1,57 @@
+//! What was written by or against a released rackplan keeps working.
+
+mod files;
+mod interface;
+#[path = "../kafka/harness/process.rs"]
+#[expect(dead_code, reason = "no test here sends a signal")]
+mod process;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::process::{Run, rackplan};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A copy of the release's files, to run in.
+struct Released(TempDir);
+
+impl Released {
+    fn new() -> Self {
+        let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0/.");
+        let copy = tempfile::tempdir().unwrap();
+        Command::new("cp").arg("-R").arg(files).arg(copy.path()).success();
+        Self(copy)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn read_json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// `line` is the arguments, with spaces between them.
+    fn command(&self, line: &str) -> Command {
+        let mut command = rackplan();
+        command.current_dir(self.0.path()).args(line.split_whitespace());
+        command
+    }
+
+    #[track_caller]
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.command(line).success()).unwrap()
+    }
+}
