@@ -72,7 +72,9 @@ fn replica_list(cluster: &Cluster, entry: &PlanEntry) -> (Replicas, Vec<String>)
             faults.push("log_dirs is not as long as replicas".into());
         }
         if dirs.iter().any(|dir| dir != "any" && !dir.starts_with('/')) {
-            faults.push("a log directory is neither \"any\" nor an absolute path".into());
+            let fault = "a log directory is neither \"any\" nor an absolute path, which Kafka \
+                         finds out only after it has started the moves";
+            faults.push(fault.into());
         }
     }
     faults.dedup();

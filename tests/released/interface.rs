@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use crate::{Released, process::Run};
 
-/// It was listed because the help of `status` mentions `plan --out`.
-const NEVER_A_FLAG: &str = "status --out";
+/// These were listed because a help text mentions them.
+const NEVER_FLAGS: [&str; 2] = ["status --out", "compare --generate"];
 
 fn flags(released: &Released) -> Vec<(String, String)> {
     let listed = released.read("interface.txt");
     let flags =
-        listed.lines().filter(|&line| line != NEVER_A_FLAG).filter_map(|l| l.split_once(' '));
+        listed.lines().filter(|line| !NEVER_FLAGS.contains(line)).filter_map(|l| l.split_once(' '));
     flags.map(|(command, flag)| (command.into(), flag.into())).collect()
 }
 
