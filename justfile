@@ -6,6 +6,10 @@ default:
 test *args:
     tests/run {{args}}
 
+# Run the tests that need no Java, browser or Prometheus
+test-fast *args:
+    tests/run --fast {{args}}
+
 # Run the formatters, linters and validators
 lint:
     .ci/lint
@@ -16,7 +20,7 @@ test-kafka-3-9:
 
 # Run the optimiser's property tests on ten times as many clusters
 soak:
-    RACKPLAN_SEEDS=10 cargo test --lib optimise
+    RACKPLAN_SEEDS=10 tests/run --lib optimise
 
 # Fuzz one reader; `cargo fuzz list` names them. Needs cargo-fuzz and nightly Rust
 fuzz target seconds="60":
@@ -44,5 +48,5 @@ test-install:
 
 # Rewrite the schemas, the worked examples and the manual's sample output
 bless:
-    for name in snapshot check plan compare; do cargo run -q -- generate schema $name > docs/schemas/$name.json; done
-    RACKPLAN_BLESS=1 cargo test --test manual
+    for name in snapshot check plan compare; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
+    RACKPLAN_BLESS=1 tests/run --test manual

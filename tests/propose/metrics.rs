@@ -69,7 +69,7 @@ fn a_metrics_file_that_cannot_be_written_costs_no_proposal() {
 }
 
 #[test]
-fn prometheus_accepts_them_whatever_the_cluster_is_called() {
+fn real_prometheus_accepts_them_whatever_the_cluster_is_called() {
     let site = Site::skewed(
         r#"metrics-file = 'rackplan.prom'
            name = "eu\"} 1\nup{a=\"\\""#,
