@@ -40,7 +40,7 @@ impl Snapshot {
 
     /// Writes the snapshot format.
     pub fn write(&self, mut out: impl io::Write) -> io::Result<()> {
-        source::write_snapshot(&self.0, &mut out)
+        crate::formats::cluster::snapshot::write(&self.0, &mut out)
     }
 
     /// Plans with the request flags of `rackplan plan`.

@@ -15,7 +15,8 @@ pub fn check(before: &str, data: &[u8], after: &str) {
     read.write(&mut saved).unwrap();
     let again = Snapshot::from_bytes("saved", &saved).unwrap();
     // serde_json may read a long fraction one bit off.
-    if !String::from_utf8_lossy(&saved).contains("\"weight\"") {
+    let text = String::from_utf8_lossy(&saved);
+    if !text.contains("\"weight\"") && !text.contains("\"percentile\"") {
         assert_eq!(again, read);
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     Exit,
-    flags::{self, report::ReportFlags},
+    flags::{self, report::ReportFlags, source::SourceFlags},
     output,
 };
 use crate::{
@@ -16,7 +16,6 @@ use crate::{
     plan,
     report::{CheckReport, Subject, render::Format},
     rollout,
-    source::Source,
 };
 
 const EXAMPLES: &str = "\
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
 
     /// Leader and replica counts this close to the fair share count as even [default: 5%]
     #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
@@ -106,7 +105,7 @@ pub fn run(args: Args) -> Result<Exit> {
         goals: Goal::all(),
         ..Request::default()
     };
-    let mut cluster = args.source.load()?;
+    let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
     // Racks missing on only some brokers are a finding here, and no reason to refuse.
     if !cluster.brokers_described && !args.ignore_racks {

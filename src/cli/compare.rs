@@ -7,11 +7,12 @@ use itertools::Itertools;
 
 use super::{
     Exit,
-    flags::{report::ReportFlags, request::RequestFlags},
+    flags::{report::ReportFlags, request::RequestFlags, source::SourceFlags},
     output,
     search::Search,
 };
 use crate::{
+    formats::plan_file::read_plan,
     model::cluster::{Assignment, Cluster},
     plan,
     report::{
@@ -19,7 +20,6 @@ use crate::{
         render::{self, Format},
     },
     rollout,
-    source::{self, Source},
     text::one_line,
 };
 
@@ -50,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     search: Search,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
     #[command(flatten)]
     request: RequestFlags,
     #[command(flatten)]
@@ -91,7 +91,7 @@ pub fn run(args: Args) -> Result<Exit> {
     );
     let from_stdin = args.plan.iter().chain(&args.source.files).filter(|path| *path == "-");
     ensure!(from_stdin.count() <= 1, "standard input can be read only once, but - is given twice");
-    let mut cluster = args.source.load()?;
+    let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
     // A gate must not pass a plan whose rack coverage it could not see, unless told to.
     plan::refuse_unknown_racks(&cluster, request)?;
@@ -126,6 +126,6 @@ pub fn run(args: Args) -> Result<Exit> {
 fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment)> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
     let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
-    let after = report::accept(cluster, &one_line(&name), &source::read_plan(file)?)?;
+    let after = report::accept(cluster, &one_line(&name), &read_plan(file)?)?;
     Ok((name, after))
 }

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
 use super::{Cli, Exit, output};
 use crate::{
+    formats::cluster::snapshot,
     report::{CheckReport, CompareReport, PlanReport},
-    source,
 };
 
 const EXAMPLES: &str = "\
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<Exit> {
         What::Man => man_page(&mut content)?,
         What::Schema { name } => {
             let schema = match name {
-                Document::Snapshot => source::snapshot_schema(),
+                Document::Snapshot => snapshot::schema(),
                 Document::Check => as_written::<CheckReport>(),
                 Document::Plan => as_written::<PlanReport>(),
                 Document::Compare => as_written::<CompareReport>(),

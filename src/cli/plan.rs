@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Exit, diagnose,
-    flags::{report::ReportFlags, request::RequestFlags},
+    flags::{report::ReportFlags, request::RequestFlags, source::SourceFlags},
     output,
     search::Search,
 };
@@ -16,7 +16,6 @@ use crate::{
         render::{self, Format},
     },
     rollout,
-    source::Source,
     text::one_line,
 };
 
@@ -49,7 +48,7 @@ pub struct Args {
     #[command(flatten)]
     search: Search,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
     #[command(flatten)]
     request: RequestFlags,
     #[command(flatten)]
@@ -87,7 +86,7 @@ pub fn run(args: Args) -> Result<Exit> {
     if let Some(folder) = &args.out {
         bundle::ensure_free(folder, args.force)?;
     }
-    let mut cluster = args.source.load()?;
+    let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
     let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let (planned, set_aside) = args.search.watch(|control| {

@@ -14,10 +14,9 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::{Exit, diagnose, output};
+use super::{Exit, diagnose, flags::source::SourceFlags, output};
 use crate::{
     propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
-    source::Source,
     text::one_line,
 };
 
@@ -47,7 +46,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "every")]
     exit_code: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -59,17 +58,12 @@ enum Print {
 
 pub fn run(args: Args) -> Result<Exit> {
     let Args { every, format, source, .. } = args;
-    // In a loop these would fail every round and never mend.
+    let source = source.check()?;
     ensure!(
-        source.bootstrap_server.is_some() || !source.files.is_empty(),
-        "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
-    );
-    ensure!(
-        every.is_none() || !source.files.iter().any(|file| file == Path::new("-")),
+        every.is_none() || !source.inputs().any(|file| file == Path::new("-")),
         "--every cannot read standard input more than once. Name a file"
     );
-    let inputs = source.files.iter().chain(&source.command_config).map(PathBuf::as_path);
-    let config = Config::read(&args.config, &inputs.collect_vec())?;
+    let config = Config::read(&args.config, &source.inputs().collect_vec())?;
     stop_on_signal(every.is_some())?;
     let exporter = args.listen.map(Exporter::listen).transpose()?;
     if let Some(exporter) = &exporter {

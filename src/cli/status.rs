@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, output};
+use super::{Exit, flags::source::SourceFlags, output};
 use crate::{
     model::units::{BytesPerSec, Fraction},
     rollout::{Choices, Look, Overrides, Settings, State, Status},
-    source::Source,
     text::printable,
 };
 
@@ -38,7 +37,7 @@ pub struct Args {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -50,21 +49,21 @@ enum Format {
 
 pub fn run(args: Args) -> Result<Exit> {
     let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
-    let cluster = args.source.load()?;
+    let source = args.source.check()?;
+    let cluster = source.load()?;
     if args.choices.step.is_some() {
         let look = Look {
             bundle: &args.plan,
             choices: &args.choices,
             overrides,
-            read_configs: &|brokers, topics| args.source.own_configs(brokers, topics),
+            read_configs: &|brokers, topics| source.own_configs(brokers, topics),
             now: jiff::ZonedDateTime::now(),
         };
         let orders = look.orders(cluster)?;
         output::print(|out| orders.iter().try_for_each(|order| writeln!(out, "{order}")))?;
         return Ok(Exit::Done);
     }
-    let status =
-        Status::new(&args.plan, cluster, args.source.bootstrap_server.is_some(), overrides)?;
+    let status = Status::new(&args.plan, cluster, source.live().is_some(), overrides)?;
     let text = match args.format {
         Format::Text => printable(&status.to_string()).into_owned(),
         Format::Json => serde_json::to_string_pretty(&status)? + "\n",

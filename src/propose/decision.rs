@@ -15,12 +15,14 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
-    formats::proposals::{Closed, Ending, Folder, Proposal},
+    formats::{
+        plan_file::read_plan,
+        proposals::{Closed, Ending, Folder, Proposal},
+    },
     model::{cluster::Cluster, goal::Goal, request::Request},
     plan::Control,
     report::{self, Change, Planned, Subject, Unmet, format, render},
     rollout::{self, State, Status},
-    source,
 };
 
 const REPLACED: &str = "The cluster has changed, and a newer proposal fits it better.";
@@ -169,7 +171,7 @@ fn still_serves(
         return None;
     }
     let status = survey.status(&old.path).ok().filter(|s| s.state == State::NotStarted)?;
-    let entries = source::read_plan(old.path.join("reassignment.json")).ok()?;
+    let entries = read_plan(old.path.join("reassignment.json")).ok()?;
     // This fails if it fills a broker that has since been drained.
     let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
     let (_, waiting) = measure(&survey.cluster, config, &after);

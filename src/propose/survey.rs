@@ -78,7 +78,7 @@ impl Survey {
 
         let (audit, readings) = measure(&cluster, config, &cluster.assignment());
         warnings.extend(config.triggers.blind_spots(&audit));
-        let live = source.bootstrap_server.is_some();
+        let live = source.live().is_some();
         Ok(Self { cluster, audit, readings, holds, warnings, idle, left_empty, live })
     }
 

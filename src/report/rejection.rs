@@ -4,11 +4,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::format::count;
 use crate::{
+    formats::plan_file::PlanEntry,
     model::{
         cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},
         request::MAX_REPLICAS,
     },
-    source::PlanEntry,
 };
 
 /// The assignment after `entries`. `name` is the plan's, for the error.

@@ -1,78 +1,72 @@
 //! Where a cluster comes from: saved tool output or a live cluster.
 //!
-//! Every reader adds to one set of [`facts::Facts`], and [`assemble`] checks and merges them.
+//! Both give one set of facts, which [`assemble`] checks and merges.
 
 mod assemble;
-mod facts;
-mod files;
-mod input;
-mod json;
-mod limits;
 mod live;
-mod plan_file;
-mod scan;
-mod text;
-mod transcript;
-mod validity;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
-
-use anyhow::{anyhow, bail, ensure};
-
-use self::{
-    input::{Input, RawInput},
-    limits::MAX_INPUT_BYTES,
-};
-pub use self::{
-    json::snapshot::{schema as snapshot_schema, write as write_snapshot},
-    plan_file::{PlanEntry, read_plan},
-};
-use crate::model::{
-    cluster::{BrokerId, Cluster},
-    request::ForBroker,
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
-const HEADING: &str = "Cluster";
-const SAMPLE_SECONDS: std::ops::RangeInclusive<f64> = 1.0..=3600.0;
+use anyhow::{Context, Result};
 
-#[derive(Clone, Debug, Default, clap::Args)]
+use crate::{
+    formats::{
+        self,
+        input::{Input, RawInput, check_length},
+        limits::MAX_INPUT_BYTES,
+    },
+    model::cluster::{BrokerId, Cluster, RateSource},
+};
+
+#[derive(Clone, Debug)]
 pub struct Source {
-    /// Saved tool output or snapshots, in any order; - is standard input
-    #[arg(value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// Read a live cluster
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "files", help_heading = HEADING)]
-    pub bootstrap_server: Option<String>,
-    /// The client properties that Kafka's own tools take
-    #[arg(long, value_name = "FILE", requires = "bootstrap_server", help_heading = HEADING)]
+    pub location: Location,
+    /// The operator's own, which override what the cluster says.
+    pub racks: BTreeMap<BrokerId, String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Location {
+    /// At least one. `-` is standard input.
+    Files(Vec<PathBuf>),
+    Live(LiveCluster),
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveCluster {
+    pub bootstrap_server: String,
     pub command_config: Option<PathBuf>,
-    /// Supply or override racks, as in 1=a,2=a,3=b
-    #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
-    pub racks: Vec<ForBroker<String>>,
-    /// Estimate write rates by watching the live cluster this long, as in 60s
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
+    /// How long to watch it, to estimate rates.
     pub sample: Option<Duration>,
 }
 
 impl Source {
-    pub fn load(&self) -> anyhow::Result<Cluster> {
-        let racks = self.checked_racks()?;
-        let Some(bootstrap) = &self.bootstrap_server else {
-            ensure!(
-                self.sample.is_none() && self.command_config.is_none(),
-                "--sample and --command-config need --bootstrap-server"
-            );
-            return self.load_files(&racks);
+    pub fn load(&self) -> Result<Cluster> {
+        let cluster = match &self.location {
+            Location::Files(paths) => self.read_files(paths)?,
+            Location::Live(live) => self.read_live(live)?,
         };
-        ensure!(self.files.is_empty(), "give either files or --bootstrap-server, not both");
-        ensure!(
-            self.sample.is_none_or(|time| SAMPLE_SECONDS.contains(&time.as_secs_f64())),
-            "--sample must be from 1s to 1h"
-        );
-        let facts = live::read(bootstrap, self.command_config.as_deref(), self.sample)?;
-        let mut cluster = assemble::assemble(facts, &racks)?;
-        cluster.rates_sampled = cluster.has_write_rates();
-        Ok(cluster)
+        assemble::finish(cluster)
+    }
+
+    pub fn live(&self) -> Option<&LiveCluster> {
+        match &self.location {
+            Location::Files(_) => None,
+            Location::Live(live) => Some(live),
+        }
+    }
+
+    /// Every file that loading reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let paths = match &self.location {
+            Location::Files(paths) => paths.as_slice(),
+            Location::Live(live) => live.command_config.as_slice(),
+        };
+        paths.iter().map(PathBuf::as_path)
     }
 
     /// The settings made on each of these very brokers, and then on each of these topics, in a
@@ -81,47 +75,42 @@ impl Source {
         &self,
         brokers: &[BrokerId],
         topics: &[&str],
-    ) -> anyhow::Result<Vec<BTreeMap<String, Option<String>>>> {
-        let Some(bootstrap) = &self.bootstrap_server else {
-            bail!("settings can be read only from a live cluster. Give --bootstrap-server");
-        };
-        live::own_configs(bootstrap, self.command_config.as_deref(), brokers, topics)
+    ) -> Result<Vec<BTreeMap<String, Option<String>>>> {
+        let live = self
+            .live()
+            .context("settings can be read only from a live cluster. Give --bootstrap-server")?;
+        live::own_configs(&live.bootstrap_server, live.command_config.as_deref(), brokers, topics)
     }
 
-    fn load_files(&self, racks: &[(BrokerId, &str)]) -> anyhow::Result<Cluster> {
-        ensure!(
-            !self.files.is_empty(),
-            "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
-        );
+    fn read_files(&self, paths: &[PathBuf]) -> Result<Cluster> {
         let mut room = MAX_INPUT_BYTES;
         let mut raw = Vec::new();
-        for path in &self.files {
+        for path in paths {
             let input = RawInput::read(path, room)?;
             room -= input.bytes.len() as u64;
             raw.push(input);
         }
         let inputs: Vec<_> = raw.iter().map(|raw| Input::decode(&raw.name, &raw.bytes)).collect();
-        assemble::assemble(files::read(&inputs)?, racks)
+        assemble::assemble(formats::cluster::read(&inputs)?, &self.racks)
     }
 
-    /// Sorted by broker, each broker once.
-    fn checked_racks(&self) -> anyhow::Result<Vec<(BrokerId, &str)>> {
-        let mut racks = BTreeMap::new();
-        for ForBroker { broker, value } in &self.racks {
-            validity::check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
-            if racks.insert(*broker, value.as_str()).is_some_and(|earlier| earlier != value) {
-                bail!("--racks gives broker {broker} two racks");
-            }
-        }
-        Ok(racks.into_iter().collect())
+    fn read_live(&self, live: &LiveCluster) -> Result<Cluster> {
+        let facts =
+            live::read(&live.bootstrap_server, live.command_config.as_deref(), live.sample)?;
+        let mut cluster = assemble::assemble(facts, &self.racks)?;
+        cluster.rates_sampled = cluster.has_write_rates();
+        let sample = live.sample.filter(|_| cluster.rates_sampled);
+        cluster.rate_source =
+            sample.map(|time| RateSource::Sample { window_seconds: time.as_secs() });
+        Ok(cluster)
     }
 }
 
 /// Reads one file's content. `name` is what messages call it.
-pub fn read_bytes(name: &str, bytes: &[u8]) -> anyhow::Result<Cluster> {
-    input::check_length(name, bytes.len() as u64, MAX_INPUT_BYTES)?;
+pub fn read_bytes(name: &str, bytes: &[u8]) -> Result<Cluster> {
+    check_length(name, bytes)?;
     let inputs = [Input::decode(name, bytes)];
-    assemble::assemble(files::read(&inputs)?, &[])
+    assemble::finish(assemble::assemble(formats::cluster::read(&inputs)?, &BTreeMap::new())?)
 }
 
 /// The readers that the fuzz targets cannot reach through a snapshot.
@@ -130,6 +119,6 @@ pub mod fuzzing {
     pub use super::live::check_client_properties;
 
     pub fn read_plan(bytes: &[u8]) -> anyhow::Result<usize> {
-        super::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())
+        crate::formats::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())
     }
 }

@@ -4,6 +4,7 @@ mod client;
 mod command;
 mod forms;
 mod limits;
+mod loads;
 mod merging;
 mod model;
 mod mutations;

@@ -13,7 +13,7 @@ const TOPICS: &str = "Topic: a-1 PartitionCount: 2 ReplicationFactor: 2 Configs:
 const BROKERS: &str = "b1:9092 (id: 1 rack: x) -> (\nb5:9092 (id: 5 rack: y) -> (\n";
 
 /// One directory on each broker, holding logs of these names and sizes.
-fn log_dirs(brokers: &[(u32, &[(&str, u64)])]) -> String {
+pub fn log_dirs(brokers: &[(u32, &[(&str, u64)])]) -> String {
     let brokers = brokers.iter().map(|(id, logs)| {
         let logs = logs.iter().map(|(name, size)| {
             let future = name.ends_with('*');

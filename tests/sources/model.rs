@@ -60,6 +60,7 @@ impl Model {
             let mut row = json!({
                 "topic": topic, "partition": number, "replicas": p.replicas, "leader": p.leader(),
                 "isr": p.isr.iter().sorted().collect_vec(), "size_bytes": p.size,
+                "replica_bytes": (p.replicas.len() > 1).then(|| p.replica_bytes()),
                 "adding_replicas": p.moving.then(|| [p.replicas[0]]),
                 "removing_replicas": p.moving.then(|| [p.replicas.last()]),
             });
@@ -187,6 +188,10 @@ impl Partition {
         let in_sync = rng.usize(..=factor);
         let isr = shuffled(replicas.iter().copied(), rng)[..in_sync].to_vec();
         Self { replicas, isr, size: rng.u64(..1 << 40), moving: factor > 1 && rng.u8(..8) == 0 }
+    }
+
+    fn replica_bytes(&self) -> Vec<u64> {
+        [vec![self.size / 2; self.replicas.len() - 1], vec![self.size]].concat()
     }
 
     fn leader(&self) -> i64 {

@@ -50,7 +50,7 @@ fn every_assignment_reader_gives_the_cluster_back() {
 fn racks_and_sizes_come_back() {
     for_each_model(|model, rng| {
         let snapshot = read(model.racks(rng) + &model.log_dirs(rng) + &model.reassignment(rng));
-        assert_eq!(snapshot["partitions"], model.rows(&["size_bytes"]));
+        assert_eq!(snapshot["partitions"], model.rows(&["size_bytes", "replica_bytes"]));
         let brokers = snapshot["brokers"].as_array().unwrap();
         let brokers = brokers.iter().map(|row| json!([row["id"], row["rack"]])).collect_vec();
         assert_eq!(json!(brokers), json!(model.brokers));
@@ -70,17 +70,20 @@ fn a_snapshot_holds_the_whole_model() {
 fn every_field_of_a_snapshot_survives() {
     let full = json!({
         "version": 1, "cluster_id": "c", "partial": true, "warnings": ["Mind the gap."],
+        "rates": {"source": "prometheus", "url": "http://p.example.test", "window_seconds": 60,
+                  "percentile": 99.9, "coverage": 1.0},
         "brokers": [
             {"id": 1, "rack": "a", "weight": 2.5, "capacity_bytes": 900, "log_dirs": [
                 {"path": "/d", "failed": true, "logs": 2, "log_bytes": 7, "strays": ["x-0"],
                  "other_bytes": 3, "total_bytes": 900}]},
-            {"id": 2, "rack": "b", "state": "cordoned"},
+            {"id": 2, "rack": "b", "state": "cordoned", "network_bytes_per_sec": 800},
             {"id": 3, "rack": "c", "state": "fenced"},
             {"id": 4, "rack": null, "state": "down"}],
         "topics": [{"topic": "t", "min_isr": 2, "tiered": true, "constrained": true, "deleting": true}],
         "partitions": [
             {"topic": "t", "partition": 0, "replicas": [2, 1, 4], "leader": 1, "isr": [1],
-             "size_bytes": 4, "write_bytes_per_sec": 5, "adding_replicas": [2],
+             "size_bytes": 4, "replica_bytes": [4, 4, 3], "write_bytes_per_sec": 5,
+             "read_bytes_per_sec": 6, "messages_per_sec": 7, "adding_replicas": [2],
              "removing_replicas": [4], "copied": [{"broker": 2, "bytes": 1}]}]
     });
     assert_eq!(read(full.to_string()), full);

@@ -2,9 +2,11 @@
 
 mod broker;
 mod partition;
+mod rate_source;
 
 pub use broker::{Broker, BrokerId, BrokerState, LogDir};
 pub use partition::{Move, Partition, Pool, Replicas, Topic};
+pub use rate_source::RateSource;
 
 /// One replica list for each of [`Cluster::partitions`], in the same order.
 pub type Assignment = Vec<Replicas>;
@@ -27,6 +29,8 @@ pub struct Cluster {
     pub partial: bool,
     /// Whether the write rates come from this run's short sample and not from a snapshot.
     pub rates_sampled: bool,
+    /// Where the rates came from, if rackplan measured them, in this run or for a snapshot.
+    pub rate_source: Option<RateSource>,
     /// What the operator should know about the input, as whole sentences.
     pub warnings: Vec<String>,
 }

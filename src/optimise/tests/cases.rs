@@ -137,7 +137,7 @@ fn flags(random: &mut Rng, cluster: &Cluster, weighted: bool) -> Vec<String> {
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut snapshot = Vec::new();
-        crate::source::write_snapshot(&self.cluster, &mut snapshot).unwrap();
+        crate::formats::cluster::snapshot::write(&self.cluster, &mut snapshot).unwrap();
         snapshot.truncate(2000);
         write!(
             f,

@@ -1,17 +1,19 @@
 //! Decides which brokers there are, which of them run, and which rack each is in.
 
+use std::collections::BTreeMap;
+
 use anyhow::{anyhow, ensure};
 use rustc_hash::FxHashSet;
 
 use crate::{
+    formats::{cluster::facts::Facts, input::quoted, limits::MAX_BROKERS},
     model::cluster::{Broker, BrokerId, BrokerState, Cluster},
-    source::{facts::Facts, input::quoted, limits::MAX_BROKERS},
     text::list,
 };
 
 pub fn merge(
     facts: &mut Facts,
-    racks: &[(BrokerId, &str)],
+    racks: &BTreeMap<BrokerId, String>,
     cluster: &mut Cluster,
 ) -> anyhow::Result<()> {
     let (mut holding, mut working) = (FxHashSet::default(), FxHashSet::default());
@@ -42,6 +44,7 @@ pub fn merge(
             state: broker.state.take().unwrap_or(presumed),
             weight: broker.weight.take().unwrap_or(1.0),
             capacity_bytes: broker.capacity_bytes.take(),
+            network_bytes_per_sec: broker.network_bytes_per_sec.take(),
             log_dirs: broker.saved_dirs.take(),
             ..Broker::new(id)
         });
@@ -49,9 +52,9 @@ pub fn merge(
     Ok(())
 }
 
-fn override_racks(facts: &mut Facts, racks: &[(BrokerId, &str)]) -> anyhow::Result<()> {
+fn override_racks(facts: &mut Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow::Result<()> {
     let mut unknown = Vec::new();
-    for &(id, rack) in racks {
+    for (&id, rack) in racks {
         if !facts.brokers.contains_key(&id) {
             unknown.push(id);
             if facts.has_listing {

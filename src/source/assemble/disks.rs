@@ -2,15 +2,15 @@
 
 use super::partitions::TopicPositions;
 use crate::{
+    formats::cluster::facts::{DirFacts, Facts, Log, Volume},
     model::cluster::{BrokerId, Cluster, LogDir, Partition},
-    source::facts::{DirFacts, Facts, Log, Volume},
     text::list,
 };
 
 /// How far the free space of one volume drifts while a broker reads it for each directory.
 const USUAL_DRIFT: u64 = 16 << 20;
 /// The same on a busy broker, which may delete a whole segment meanwhile.
-const LARGEST_DRIFT: u64 = 2 << 30;
+const MAX_DRIFT: u64 = 2 << 30;
 
 pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluster) {
     let reports: Vec<_> =
@@ -18,12 +18,12 @@ pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluste
     if reports.is_empty() {
         return;
     }
-    let mut tally = Tally::new(cluster, positions);
+    let mut matcher = LogMatcher::new(cluster, positions);
     let mut sharing_a_volume = Vec::new();
     for (id, reported) in &reports {
         let mut dirs: Vec<_> = reported
             .iter()
-            .map(|dir| tally.add(*id, dir, facts, &mut cluster.partitions))
+            .map(|dir| matcher.add(*id, dir, facts, &mut cluster.partitions))
             .collect();
         let index = cluster.broker_index(*id).expect("every broker of the facts is there");
         let broker = &mut cluster.brokers[index];
@@ -43,38 +43,66 @@ pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluste
             list(sharing_a_volume)
         ));
     }
-    if tally.unknown_partitions {
+    if matcher.unknown_partitions {
         facts.partial = true;
     }
-    for (partition, size) in cluster.partitions.iter_mut().zip(&tally.sizes) {
-        partition.size_bytes = size.or(partition.size_bytes);
-    }
+    matcher.record_sizes(&mut cluster.partitions);
     // Only the tool can be told to show some topics and not others.
     if facts.input(Default::default()).is_some() {
         let reporting: Vec<_> = reports.iter().map(|(id, _)| *id).collect();
-        distrust_filtered(&tally.topics_seen, &reporting, facts, cluster);
+        distrust_filtered(&matcher.topics_seen, &reporting, facts, cluster);
     }
 }
 
 /// Matches logs to the assignment.
-struct Tally<'a> {
+struct LogMatcher<'a> {
     positions: &'a TopicPositions,
     /// Where each topic's partitions start, and where the last ends.
     starts: Vec<usize>,
-    sizes: Vec<Option<u64>>,
+    /// The size of each replica that was seen: one partition's after another's, in list order.
+    replica_sizes: Vec<Option<u64>>,
+    /// Where each partition starts in `replica_sizes`.
+    first_replicas: Vec<usize>,
+    /// Each partition's largest stray log, which gives its size if no replica was seen.
+    stray_sizes: Vec<Option<u64>>,
     topics_seen: Vec<bool>,
     unknown_partitions: bool,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> LogMatcher<'a> {
     fn new(cluster: &Cluster, positions: &'a TopicPositions) -> Self {
         let mut starts = vec![0];
         for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
             starts.push(starts[starts.len() - 1] + topic.len());
         }
-        let sizes = vec![None; cluster.partitions.len()];
-        let topics_seen = vec![false; cluster.topics.len()];
-        Self { positions, starts, sizes, topics_seen, unknown_partitions: false }
+        let (mut first_replicas, mut replicas) = (Vec::new(), 0);
+        for partition in &cluster.partitions {
+            first_replicas.push(replicas);
+            replicas += partition.replicas.len();
+        }
+        Self {
+            positions,
+            starts,
+            replica_sizes: vec![None; replicas],
+            first_replicas,
+            stray_sizes: vec![None; cluster.partitions.len()],
+            topics_seen: vec![false; cluster.topics.len()],
+            unknown_partitions: false,
+        }
+    }
+
+    /// A replica that was not seen, or is still being copied, counts as large as the largest.
+    fn record_sizes(&self, partitions: &mut [Partition]) {
+        for (index, partition) in partitions.iter_mut().enumerate() {
+            let seen =
+                &self.replica_sizes[self.first_replicas[index]..][..partition.replicas.len()];
+            let largest = seen.iter().flatten().copied().max();
+            let Some(largest) = largest.or(self.stray_sizes[index]) else { continue };
+            let sizes = seen.iter().map(|size| size.unwrap_or(largest));
+            let differ = sizes.clone().any(|size| size != largest);
+            partition.size_bytes = Some(largest);
+            partition.replica_bytes = differ.then(|| sizes.collect());
+        }
     }
 
     fn index_of(&self, log: &Log, partitions: &[Partition]) -> Option<usize> {
@@ -105,7 +133,9 @@ impl<'a> Tally<'a> {
         for log in &dir.logs {
             summary.log_bytes = summary.log_bytes.saturating_add(log.bytes);
             let index = self.index_of(log, partitions);
-            let assigned = index.is_some_and(|i| partitions[i].replicas.contains(&broker));
+            let replica =
+                index.and_then(|i| partitions[i].replicas.iter().position(|&b| b == broker));
+            let assigned = replica.is_some();
             if !assigned {
                 summary.strays.push(facts.partition_name(log.topic, log.number));
             }
@@ -122,7 +152,13 @@ impl<'a> Tally<'a> {
                     moving.copied_bytes.push((broker, log.bytes));
                     moving.copied_bytes.sort_unstable();
                 }
-                None => self.sizes[index] = self.sizes[index].max(Some(log.bytes)),
+                None => {
+                    let size = match replica {
+                        Some(at) => &mut self.replica_sizes[self.first_replicas[index] + at],
+                        None => &mut self.stray_sizes[index],
+                    };
+                    *size = (*size).max(Some(log.bytes));
+                }
             }
         }
         summary.strays.sort_unstable();
@@ -147,7 +183,7 @@ fn volumes(dirs: &[DirFacts]) -> Option<Vec<(Volume, Vec<usize>)>> {
                 bytes <= volume.total_bytes.saturating_sub(volume.usable_bytes) + drift
             };
             other.total_bytes == volume.total_bytes
-                && (drift <= USUAL_DRIFT || (drift <= LARGEST_DRIFT && holds_all_logs()))
+                && (drift <= USUAL_DRIFT || (drift <= MAX_DRIFT && holds_all_logs()))
         });
         match same {
             Some((_, members)) => members.push(position),

@@ -3,22 +3,24 @@
 mod brokers;
 mod disks;
 mod partitions;
-mod warnings;
+
+use std::collections::BTreeMap;
 
 use anyhow::ensure;
 
-pub use self::warnings::warnings_about;
-use super::{
-    facts::Facts,
-    limits::{MAX_DATA_BYTES, MAX_DISK_BYTES, MAX_WRITE_BYTES_PER_SEC},
-};
-use crate::model::{
-    cluster::{BrokerId, Cluster},
-    units::{Bytes, BytesPerSec},
+use crate::{
+    formats::{
+        cluster::{facts::Facts, warnings::warnings_about},
+        limits::{MAX_DATA_BYTES, MAX_DISK_BYTES, MAX_NETWORK_BYTES_PER_SEC, MAX_RATE},
+    },
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::{Bytes, BytesPerSec},
+    },
 };
 
 /// `racks` are the operator's own, which override what the inputs say.
-pub fn assemble(mut facts: Facts, racks: &[(BrokerId, &str)]) -> anyhow::Result<Cluster> {
+pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow::Result<Cluster> {
     let mut cluster = Cluster::default();
     let positions = partitions::merge(&mut facts, &mut cluster)?;
     brokers::merge(&mut facts, racks, &mut cluster)?;
@@ -26,11 +28,20 @@ pub fn assemble(mut facts: Facts, racks: &[(BrokerId, &str)]) -> anyhow::Result<
         return Err(facts.error(Default::default(), "this shows no broker and no partition"));
     }
     disks::merge(&mut facts, &positions, &mut cluster);
-    check_totals(&cluster)?;
     cluster.id = facts.cluster_id.take();
+    cluster.rate_source = facts.rate_source.take();
     cluster.partial = facts.partial;
+    cluster.warnings = facts.warnings.into_iter().collect();
+    Ok(cluster)
+}
+
+/// Checks the totals and adds the warnings that follow from the figures, once all are in.
+pub fn finish(mut cluster: Cluster) -> anyhow::Result<Cluster> {
+    check_totals(&cluster)?;
     let derived = warnings_about(&cluster);
-    cluster.warnings = facts.warnings.into_iter().filter(|w| !derived.contains(w)).collect();
+    cluster.warnings.retain(|warning| !derived.contains(warning));
+    cluster.warnings.sort_unstable();
+    cluster.warnings.dedup();
     cluster.warnings.extend(derived);
     Ok(cluster)
 }
@@ -40,17 +51,26 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
     fn total(figures: impl IntoIterator<Item = u64>) -> u64 {
         figures.into_iter().fold(0, u64::saturating_add)
     }
+    let [sizes, writes, reads, messages] = estimated_totals(cluster);
     let copied = cluster.partitions.iter().flat_map(|p| &p.moving).flat_map(|m| &m.copied_bytes);
     ensure!(
-        total(cluster.sizes().into_iter().flatten()) <= MAX_DATA_BYTES
-            && total(copied.map(|&(_, bytes)| bytes)) <= MAX_DATA_BYTES,
+        sizes <= MAX_DATA_BYTES && total(copied.map(|&(_, bytes)| bytes)) <= MAX_DATA_BYTES,
         "the partition sizes add up to more than the limit of {}",
         Bytes(MAX_DATA_BYTES)
     );
+    for (total, what) in [(writes, "write"), (reads, "read")] {
+        let limit = BytesPerSec(MAX_RATE);
+        ensure!(total <= MAX_RATE, "the {what} rates add up to more than the limit of {limit}");
+    }
     ensure!(
-        total(cluster.write_rates().into_iter().flatten()) <= MAX_WRITE_BYTES_PER_SEC,
-        "the write rates add up to more than the limit of {}",
-        BytesPerSec(MAX_WRITE_BYTES_PER_SEC)
+        messages <= MAX_RATE,
+        "the message rates add up to more than the limit of {MAX_RATE} a second"
+    );
+    ensure!(
+        total(cluster.brokers.iter().filter_map(|b| b.network_bytes_per_sec))
+            <= MAX_NETWORK_BYTES_PER_SEC,
+        "the brokers' network capacities add up to more than the limit of {}",
+        BytesPerSec(MAX_NETWORK_BYTES_PER_SEC)
     );
     let dirs = || cluster.brokers.iter().flat_map(|b| b.log_dirs.iter().flatten());
     let disk_totals = [
@@ -64,4 +84,41 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
         Bytes(MAX_DISK_BYTES)
     );
     Ok(())
+}
+
+/// The sums of sizes, writes, reads and messages, in one pass. An unknown figure counts as its
+/// topic's mean, or else the cluster's, as it will in a plan.
+fn estimated_totals(cluster: &Cluster) -> [u64; 4] {
+    #[derive(Clone, Copy, Default)]
+    struct Sum {
+        known: u128,
+        known_count: u128,
+        estimated: u128,
+        without_estimate: u128,
+    }
+    let mut sums = [Sum::default(); 4];
+    for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
+        let mut own = [(0u128, 0u128); 4];
+        for p in topic {
+            let figures =
+                [p.size_bytes, p.write_bytes_per_sec, p.read_bytes_per_sec, p.messages_per_sec];
+            for ((sum, count), figure) in own.iter_mut().zip(figures) {
+                *sum += u128::from(figure.unwrap_or(0));
+                *count += u128::from(figure.is_some());
+            }
+        }
+        for (sum, (known, count)) in sums.iter_mut().zip(own) {
+            let unknown = topic.len() as u128 - count;
+            sum.known += known;
+            sum.known_count += count;
+            match known.checked_div(count) {
+                Some(mean) => sum.estimated += mean * unknown,
+                None => sum.without_estimate += unknown,
+            }
+        }
+    }
+    sums.map(|sum| {
+        let mean = sum.known.checked_div(sum.known_count).unwrap_or(0);
+        (sum.known + sum.estimated + mean * sum.without_estimate).try_into().unwrap_or(u64::MAX)
+    })
 }

@@ -3,8 +3,8 @@
 use std::mem;
 
 use crate::{
+    formats::{cluster::facts::Facts, input::Origin},
     model::cluster::{Cluster, Partition, Topic},
-    source::{facts::Facts, input::Origin},
     text::{count, list},
 };
 
@@ -100,7 +100,10 @@ fn absorb(known: &mut Partition, other: Partition) -> Result<(), &'static str> {
         ("leader", agree(&mut known.leader, other.leader)),
         ("ISR", agree(&mut known.isr, other.isr)),
         ("size", agree(&mut known.size_bytes, other.size_bytes)),
+        ("replica sizes", agree(&mut known.replica_bytes, other.replica_bytes)),
         ("write rate", agree(&mut known.write_bytes_per_sec, other.write_bytes_per_sec)),
+        ("read rate", agree(&mut known.read_bytes_per_sec, other.read_bytes_per_sec)),
+        ("message rate", agree(&mut known.messages_per_sec, other.messages_per_sec)),
         ("move", agree(&mut known.moving, other.moving)),
     ];
     checks.into_iter().find(|(_, agreed)| !agreed).map_or(Ok(()), |(what, _)| Err(what))

@@ -9,11 +9,11 @@ use super::{
     socket::Dialer,
 };
 use crate::{
-    model::cluster::{BrokerId, BrokerState},
-    source::{
-        facts::{Cause, DirFacts, Facts, Log},
+    formats::{
+        cluster::facts::{Cause, DirFacts, Facts, Log},
         input::Origin,
     },
+    model::cluster::{BrokerId, BrokerState},
     text::list,
 };
 

@@ -31,11 +31,13 @@ use self::{
     socket::{Address, Dialer},
     topics::{TOPICS_PER_REQUEST, Topics},
 };
-use super::{
-    facts::{Cause, Facts},
-    input::Origin,
+use crate::{
+    formats::{
+        cluster::facts::{Cause, Facts},
+        input::Origin,
+    },
+    model::cluster::{BrokerId, BrokerState},
 };
-use crate::model::cluster::{BrokerId, BrokerState};
 
 pub fn read(
     bootstrap: &str,

@@ -15,8 +15,8 @@ use super::{
     topics::Topics,
 };
 use crate::{
+    formats::cluster::facts::Facts,
     model::cluster::{BrokerId, Move, Partition},
-    source::facts::Facts,
 };
 
 const MAX_ROUNDS: usize = 10;

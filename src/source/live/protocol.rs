@@ -23,8 +23,8 @@ use super::{
     socket::{Address, Dialer, Socket, refused_client},
 };
 use crate::{
+    formats::cluster::facts::Volume,
     model::cluster::{BrokerId, Replicas},
-    source::facts::Volume,
 };
 
 /// Below what the first bytes of a TLS or HTTP answer would be as a length.

@@ -17,7 +17,7 @@ use super::{
     protocol::Node,
     socket::Dialer,
 };
-use crate::{model::cluster::Partition, source::facts::Facts};
+use crate::{formats::cluster::facts::Facts, model::cluster::Partition};
 
 const INTERVALS: u32 = 6;
 

@@ -17,11 +17,11 @@ use super::{
     settings::{Settings, Tls},
 };
 use crate::{
-    model::cluster::{BrokerId, Partition},
-    source::{
-        facts::{Facts, TOPIC_CONFIGS},
+    formats::{
+        cluster::facts::{Facts, TOPIC_CONFIGS},
         input::Origin,
     },
+    model::cluster::{BrokerId, Partition},
     text::{count, list},
 };
 

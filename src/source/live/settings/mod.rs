@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use java_properties::PropertiesIter;
 
 pub use self::stores::Tls;
-use crate::source::limits::MAX_SETTINGS_BYTES;
+use crate::formats::limits::MAX_SETTINGS_BYTES;
 
 /// For a broker to accept a connection, and for each step of TLS and SASL.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(8);

@@ -1,11 +1,14 @@
 //! What Kafka could have said: legal names, and partitions that agree with themselves.
 
-use super::{
-    facts::Cause,
-    input::quoted,
-    limits::{MAX_RACK_BYTES, MAX_REPLICAS},
+use itertools::Itertools;
+
+use crate::{
+    formats::{
+        input::{Cause, quoted},
+        limits::{MAX_RACK_BYTES, MAX_REPLICAS},
+    },
+    model::cluster::{BrokerId, Move, Partition},
 };
-use crate::model::cluster::{BrokerId, Move, Partition};
 
 pub fn check_topic_name(name: &str) -> Result<(), Cause> {
     let legal = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'.' | b'_' | b'-');
@@ -29,12 +32,25 @@ pub fn check_rack(rack: &str) -> Result<(), Cause> {
     Ok(())
 }
 
-/// Puts the lists whose order means nothing in one order, so that inputs can be compared.
-pub fn normalise(partition: &mut Partition) {
+/// Checks a partition and normalises it. The error is worded to follow the partition's name.
+pub fn check_partition(partition: &mut Partition) -> Result<(), String> {
+    partition.moving.take_if(|m| m.adding.is_empty() && m.removing.is_empty());
+    if let Some(fault) = list_fault(partition).or_else(|| size_fault(partition)) {
+        return Err(fault);
+    }
+    normalise(partition);
+    Ok(())
+}
+
+/// Gives each fact one spelling, so that inputs can be compared.
+fn normalise(partition: &mut Partition) {
+    if let Some(sizes) = &partition.replica_bytes {
+        partition.size_bytes = sizes.iter().max().copied();
+        partition.replica_bytes.take_if(|sizes| sizes.iter().all_equal());
+    }
     if let Some(isr) = &mut partition.isr {
         isr.sort_unstable();
     }
-    partition.moving.take_if(|m| m.adding.is_empty() && m.removing.is_empty());
     if let Some(moving) = &mut partition.moving {
         moving.adding.sort_unstable();
         moving.removing.sort_unstable();
@@ -42,8 +58,19 @@ pub fn normalise(partition: &mut Partition) {
     }
 }
 
-/// What Kafka could not have said about a partition, worded to follow its name.
-pub fn flaw(partition: &Partition) -> Option<String> {
+fn size_fault(partition: &Partition) -> Option<String> {
+    let sizes = partition.replica_bytes.as_deref()?;
+    if sizes.len() != partition.replicas.len() {
+        return Some("needs one figure in replica_bytes for each of its replicas".into());
+    }
+    let (size, largest) = (partition.size_bytes?, *sizes.iter().max()?);
+    (size != largest).then(|| {
+        format!("has size_bytes {size}, which must be the largest of its replica_bytes, {largest}")
+    })
+}
+
+/// What Kafka could not have said about a partition's brokers.
+fn list_fault(partition: &Partition) -> Option<String> {
     let replicas = partition.replicas.as_slice();
     if partition.number > i32::MAX as u32 {
         return Some(format!("has a partition number above {}", i32::MAX));
@@ -66,7 +93,7 @@ pub fn flaw(partition: &Partition) -> Option<String> {
             }
         })
     };
-    let move_flaw = |Move { adding, removing, copied_bytes }: &Move| {
+    let move_fault = |Move { adding, removing, copied_bytes }: &Move| {
         let added = copied_bytes.iter().all(|(id, _)| adding.contains(id));
         let possible = removing.len() < replicas.len()
             && adding.len() < replicas.len()
@@ -79,5 +106,5 @@ pub fn flaw(partition: &Partition) -> Option<String> {
     among_replicas("in its replicas", replicas)
         .or_else(|| among_replicas("as leader", partition.leader.flatten().as_slice()))
         .or_else(|| among_replicas("in its ISR", partition.isr.as_deref()?))
-        .or_else(|| move_flaw(partition.moving.as_deref()?))
+        .or_else(|| move_fault(partition.moving.as_deref()?))
 }

@@ -6,11 +6,11 @@ use regex::Regex;
 
 use super::{WRAPPED, number};
 use crate::{
-    model::cluster::{BrokerId, BrokerState},
-    source::{
-        facts::{Cause, Facts},
+    formats::{
+        cluster::facts::{Cause, Facts},
         input::Origin,
     },
+    model::cluster::{BrokerId, BrokerState},
 };
 
 /// `host:port (id: 1 rack: a isFenced: false) -> (`. A rack may hold spaces and brackets.

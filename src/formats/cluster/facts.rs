@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    input::{Input, Origin, quoted},
-    limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
-    validity::{check_rack, check_topic_name, flaw, normalise},
+use super::validity::{check_partition, check_rack, check_topic_name};
+pub use crate::formats::input::Cause;
+use crate::{
+    formats::{
+        input::{Input, Origin, quoted},
+        limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
+    },
+    model::cluster::{BrokerId, BrokerState, LogDir, Partition, RateSource},
 };
-use crate::model::cluster::{BrokerId, BrokerState, LogDir, Partition};
 
 const MIN_ISR: &str = "min.insync.replicas";
 const TIERED: &str = "remote.storage.enable";
@@ -19,13 +22,11 @@ const PLACEMENT: &str = "confluent.placement.constraints";
 /// The topic settings that matter to a plan.
 pub const TOPIC_CONFIGS: [&str; 3] = [MIN_ISR, TIERED, PLACEMENT];
 
-/// Why some input cannot be taken, worded to follow a file and line.
-pub type Cause = String;
-
 #[derive(Default)]
 pub struct Facts<'a> {
     inputs: &'a [Input<'a>],
     pub cluster_id: Claim<String>,
+    pub rate_source: Claim<RateSource>,
     pub brokers: BTreeMap<BrokerId, BrokerFacts>,
     /// In order of first mention. Every topic number here is a position in this list.
     pub topics: Vec<TopicFacts>,
@@ -57,6 +58,7 @@ pub struct BrokerFacts {
     pub state: Claim<BrokerState>,
     pub weight: Claim<f64>,
     pub capacity_bytes: Claim<u64>,
+    pub network_bytes_per_sec: Claim<u64>,
     /// As a snapshot summed them up.
     pub saved_dirs: Claim<Vec<LogDir>>,
     /// As the broker reported them.
@@ -255,9 +257,9 @@ impl<'a> Facts<'a> {
     }
 
     fn check_partition(&self, partition: &mut Partition) -> Result<(), Cause> {
-        normalise(partition);
-        let name = || self.partition_name(partition.topic, partition.number);
-        flaw(partition).map_or(Ok(()), |flaw| Err(format!("{} {flaw}", name())))
+        check_partition(partition).map_err(|fault| {
+            format!("{} {fault}", self.partition_name(partition.topic, partition.number))
+        })
     }
 
     /// A broker's facts, which are added if it is new.

@@ -4,13 +4,35 @@ use std::{
     borrow::Cow,
     fmt::Display,
     fs::File,
-    io::{self, Read},
+    io::{self, ErrorKind, Read},
     path::Path,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 
 use super::limits::MAX_INPUT_BYTES;
+
+/// Why some input cannot be taken, worded to follow a file and line.
+pub type Cause = String;
+
+/// Reads to the end, or fails with [`ErrorKind::FileTooLarge`] once past `limit` bytes.
+/// `length` is the size to expect, or 0 if that is unknown.
+pub fn read_at_most(reader: impl Read, length: u64, limit: u64) -> io::Result<Vec<u8>> {
+    if length <= limit {
+        let mut bytes = Vec::with_capacity(length as usize);
+        if reader.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit {
+            return Ok(bytes);
+        }
+    }
+    let message = format!("it is over the limit of {} MiB", limit >> 20);
+    Err(io::Error::new(ErrorKind::FileTooLarge, message))
+}
+
+/// [`read_at_most`] for a file.
+pub fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    read_at_most(&file, file.metadata()?.len(), limit)
+}
 
 /// A file's bytes, under the name that messages use.
 pub struct RawInput {
@@ -21,30 +43,26 @@ pub struct RawInput {
 impl RawInput {
     /// Reads a file, or standard input for `-`, if it has at most `room` bytes.
     pub fn read(path: &Path, room: u64) -> anyhow::Result<Self> {
-        let from_stdin = path == Path::new("-");
-        let name = if from_stdin { "standard input".into() } else { path.display().to_string() };
-        let unreadable = || format!("cannot read {name}");
-        let mut bytes = Vec::new();
-        let reader: Box<dyn Read> = if from_stdin {
-            Box::new(io::stdin())
-        } else {
-            let file = File::open(path).with_context(unreadable)?;
-            let length = file.metadata().with_context(unreadable)?.len();
-            check_length(&name, length, room)?;
-            bytes.reserve_exact(length as usize);
-            Box::new(file)
+        let (name, bytes) = match path == Path::new("-") {
+            true => ("standard input".into(), read_at_most(io::stdin(), 0, room)),
+            false => (path.display().to_string(), read_file(path, room)),
         };
-        // A pipe does not know its length.
-        reader.take(room + 1).read_to_end(&mut bytes).with_context(unreadable)?;
-        check_length(&name, bytes.len() as u64, room)?;
-        Ok(Self { name, bytes })
+        match bytes {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(too_large(&name)),
+            bytes => {
+                Ok(Self { bytes: bytes.with_context(|| format!("cannot read {name}"))?, name })
+            }
+        }
     }
 }
 
-pub fn check_length(name: &str, length: u64, room: u64) -> anyhow::Result<()> {
-    let gib = MAX_INPUT_BYTES >> 30;
-    ensure!(length <= room, "{name}: the input is over the limit of {gib} GiB");
+pub fn check_length(name: &str, bytes: &[u8]) -> anyhow::Result<()> {
+    ensure!(bytes.len() as u64 <= MAX_INPUT_BYTES, too_large(name));
     Ok(())
+}
+
+fn too_large(name: &str) -> anyhow::Error {
+    anyhow!("{name}: the input is over the limit of {} GiB", MAX_INPUT_BYTES >> 30)
 }
 
 pub struct Input<'a> {
@@ -67,7 +85,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn error(&self, offset: usize, cause: impl Display) -> anyhow::Error {
-        anyhow::anyhow!("{}: {cause}", self.place(offset))
+        anyhow!("{}: {cause}", self.place(offset))
     }
 }
 

@@ -6,25 +6,25 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, leader, number};
 use crate::{
-    model::cluster::{BrokerId, BrokerState, Partition},
-    source::{
-        facts::{Cause, Facts},
+    formats::{
+        cluster::facts::{Cause, Facts},
         input::{Origin, quoted},
     },
+    model::cluster::{BrokerId, BrokerState, Partition},
 };
 
 #[derive(Default)]
 pub struct Reader {
     /// Where it began. Its other lines are too plain to be known without one of its headings.
     started: Option<Origin>,
-    brokers: Tally,
-    topics: Tally,
+    brokers: EntryCount,
+    topics: EntryCount,
     topic: Option<u32>,
 }
 
 /// How many entries the output announced, and how many it had.
 #[derive(Default)]
-struct Tally {
+struct EntryCount {
     announced: Option<u64>,
     found: u64,
 }
@@ -54,8 +54,8 @@ impl Reader {
         } else if let Some(count) = COUNT.captures(line) {
             let of_brokers = &count[2] == "brokers";
             facts.has_listing |= of_brokers;
-            let tally = if of_brokers { &mut self.brokers } else { &mut self.topics };
-            *tally.announced.get_or_insert(0) += u64::from(number(&count[1], "a count")?);
+            let entries = if of_brokers { &mut self.brokers } else { &mut self.topics };
+            *entries.announced.get_or_insert(0) += u64::from(number(&count[1], "a count")?);
         } else if let Some(broker) = BROKER.captures(line) {
             let id = BrokerId(number(&broker[1], "a broker id")?);
             facts.set_state(id, BrokerState::Live, origin)?;
@@ -104,7 +104,7 @@ impl Reader {
     }
 }
 
-impl Tally {
+impl EntryCount {
     fn mismatch(&self, what: &str) -> Option<String> {
         let announced = self.announced.filter(|&announced| announced != self.found)?;
         Some(format!("announces {announced} {what} and shows {}", self.found))

@@ -10,7 +10,7 @@ use serde::{
 
 use super::{
     input::{Input, RawInput},
-    json::stream::rows,
+    json_rows::rows,
     limits::{MAX_INPUT_BYTES, MAX_PARTITIONS},
     scan::{Piece, Scanner},
     transcript::Heading,

@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use super::{Outcome, origin_of};
 use crate::{
-    model::cluster::{BrokerId, BrokerState, Partition},
-    source::{
-        facts::{Cause, Facts},
+    formats::{
+        cluster::facts::{Cause, Facts},
+        cluster::text::kcat::note_topic_error,
         input::Origin,
         scan::Scanner,
-        text::kcat::note_topic_error,
     },
+    model::cluster::{BrokerId, BrokerState, Partition},
 };
 
 #[derive(Deserialize)]

@@ -6,11 +6,11 @@ use regex::Regex;
 
 use super::{WRAPPED, number};
 use crate::{
-    model::cluster::{BrokerId, BrokerState},
-    source::{
-        facts::{Cause, Facts, TOPIC_CONFIGS},
+    formats::{
+        cluster::facts::{Cause, Facts, TOPIC_CONFIGS},
         input::Origin,
     },
+    model::cluster::{BrokerId, BrokerState},
 };
 
 #[derive(Clone, Copy)]

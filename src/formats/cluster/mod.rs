@@ -1,17 +1,29 @@
-//! Reads saved output. A file may hold several tools' output, among prompts and log lines.
+//! The files that describe a cluster: the output of Kafka's tools, and snapshots.
+//!
+//! Every reader adds to one set of [`Facts`]. A file may hold several tools' output, among prompts
+//! and log lines.
+
+pub mod facts;
+mod json;
+pub mod snapshot;
+mod text;
+pub mod validity;
+pub mod warnings;
 
 use std::marker::PhantomData;
 
 use anyhow::{bail, ensure};
 use serde::de::IgnoredAny;
 
-use super::{
+use self::{
     facts::Facts,
-    input::{Input, Origin},
     json::{JsonReader, Outcome},
+    text::TextReader,
+};
+use super::{
+    input::{Input, Origin},
     limits::MAX_FOREIGN_LINES,
     scan::{Piece, Scanner},
-    text::TextReader,
     transcript::Heading,
 };
 use crate::text::list;

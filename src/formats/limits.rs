@@ -16,7 +16,9 @@ pub const MAX_RACK_BYTES: usize = 255;
 pub const MAX_DATA_BYTES: u64 = 100_000_000_000_000_000;
 /// For all the disks of the cluster together.
 pub const MAX_DISK_BYTES: u64 = 1_000_000_000_000_000_000;
-/// For all the partitions of the cluster together.
-pub const MAX_WRITE_BYTES_PER_SEC: u64 = 10_000_000_000_000;
+/// For each of writes, reads and messages, over all the partitions of the cluster.
+pub const MAX_RATE: u64 = 10_000_000_000_000;
+/// For all the brokers' network capacities together.
+pub const MAX_NETWORK_BYTES_PER_SEC: u64 = 1_000_000_000_000_000_000;
 /// For the client properties, and for each key store or certificate file that they name.
 pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;

@@ -8,12 +8,12 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, leader, number};
 use crate::{
-    model::cluster::{Move, Partition},
-    source::{
-        facts::{Cause, Facts},
+    formats::{
+        cluster::facts::{Cause, Facts},
         input::Origin,
         limits::MAX_LINE_BYTES,
     },
+    model::cluster::{Move, Partition},
 };
 
 #[derive(Default)]

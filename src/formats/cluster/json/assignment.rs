@@ -7,14 +7,18 @@ use serde::{
     de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor},
 };
 
-use super::{
-    Outcome, origin_of,
-    snapshot::{BrokerRow, PartitionRow, TopicRow, VERSION},
-    stream::rows,
-};
+use super::{Outcome, origin_of};
 use crate::{
+    formats::{
+        cluster::{
+            facts::Facts,
+            snapshot::{BrokerRow, PartitionRow, RatesRow, TopicRow, VERSION},
+        },
+        input::Origin,
+        json_rows::rows,
+        scan::Scanner,
+    },
     model::cluster::{BrokerId, BrokerState},
-    source::{facts::Facts, input::Origin, scan::Scanner},
 };
 
 pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
@@ -43,6 +47,7 @@ enum Key {
     RacksKnown,
     Partial,
     Warnings,
+    Rates,
     Brokers,
     Topics,
     Partitions,
@@ -112,6 +117,11 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
                 Key::RacksKnown => found.racks_known = map.next_value()?,
                 Key::Partial => facts.partial |= map.next_value::<bool>()?,
                 Key::Warnings => facts.warnings.extend(map.next_value::<Vec<String>>()?),
+                Key::Rates => {
+                    if let Some(row) = map.next_value::<Option<RatesRow>>()? {
+                        row.record(facts, origin).map_err(Error::custom)?;
+                    }
+                }
                 Key::Brokers => {
                     map.next_value_seed(rows(|row: BrokerRow| {
                         if !found.brokers.insert(row.id) {

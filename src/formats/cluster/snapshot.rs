@@ -6,15 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Serializer, ser::Formatter};
 
+use super::{
+    facts::{Cause, Facts},
+    warnings::warnings_about,
+};
 use crate::{
+    formats::{input::Origin, limits::WEIGHTS},
     model::cluster::{
-        Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, Replicas, Topic,
-    },
-    source::{
-        assemble::warnings_about,
-        facts::{Cause, Facts},
-        input::Origin,
-        limits::WEIGHTS,
+        Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, RateSource, Replicas,
+        Topic,
     },
     text::printable,
 };
@@ -38,6 +38,8 @@ struct Document<'a> {
     /// What was said about the input when the snapshot was taken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rates: Option<RatesRow>,
     /// Every running broker. One that holds replicas and is left out is down.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     brokers: Vec<BrokerRow>,
@@ -45,6 +47,18 @@ struct Document<'a> {
     topics: Vec<TopicRow<'a>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     partitions: Vec<PartitionRow<'a>>,
+}
+
+/// Where the partitions' rates came from.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Rates")]
+pub struct RatesRow {
+    #[serde(flatten)]
+    source: RateSource,
+    /// The share of the stored bytes, or without sizes of the partitions, whose write rate is
+    /// known, from 0 to 1. A reader works it out afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -60,6 +74,9 @@ pub struct BrokerRow {
     weight: Option<f64>,
     #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     capacity_bytes: Option<u64>,
+    /// Its network capacity in each direction.
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
+    network_bytes_per_sec: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_dirs: Option<Vec<LogDir>>,
 }
@@ -97,8 +114,17 @@ pub struct PartitionRow<'a> {
     /// The size of the largest replica.
     #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     size_bytes: Option<u64>,
+    /// Each replica's own size, in the order of `replicas`, where they differ.
+    #[serde(default, deserialize_with = "amounts", skip_serializing_if = "Option::is_none")]
+    replica_bytes: Option<Box<[u64]>>,
     #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     write_bytes_per_sec: Option<u64>,
+    /// What consumers read from it, all groups together.
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
+    read_bytes_per_sec: Option<u64>,
+    /// Records written to it.
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
+    messages_per_sec: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     adding_replicas: Option<Replicas>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,13 +143,25 @@ struct Copied {
     bytes: u64,
 }
 
-/// Figures from a metrics system have fractions and exponents. They are rounded up.
-fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    let whole = |number: serde_json::Number| {
+/// A size or a rate. Figures from a metrics system have fractions and exponents, and are rounded up.
+struct Amount(u64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = serde_json::Number::deserialize(deserializer)?;
         let rounded = || number.as_f64().filter(|&n| n >= 0.0).map(|n| n.ceil() as u64);
-        number.as_u64().or_else(rounded).ok_or_else(|| D::Error::custom("this cannot be negative"))
-    };
-    Option::deserialize(deserializer)?.map(whole).transpose()
+        let whole = number.as_u64().or_else(rounded);
+        whole.map(Self).ok_or_else(|| D::Error::custom("this cannot be negative"))
+    }
+}
+
+fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.map(|Amount(n)| n))
+}
+
+fn amounts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<[u64]>>, D::Error> {
+    let list = Option::<Vec<Amount>>::deserialize(deserializer)?;
+    Ok(list.map(|list| list.into_iter().map(|Amount(n)| n).collect()))
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -134,6 +172,19 @@ pub fn schema() -> schemars::Schema {
     schemars::schema_for!(Document)
 }
 
+impl RatesRow {
+    fn of(cluster: &Cluster) -> Option<Self> {
+        // Rounded down, so that 1 means all.
+        let coverage = cluster.rate_coverage().map(|share| (share.0 * 1e4).floor() / 1e4);
+        Some(Self { source: cluster.rate_source.clone()?, coverage })
+    }
+
+    pub fn record(self, facts: &mut Facts, at: Origin) -> Result<(), Cause> {
+        let set = facts.rate_source.set(self.source, at);
+        set.map_err(|earlier| facts.disagreement("where the rates came from", earlier))
+    }
+}
+
 impl BrokerRow {
     fn of(broker: &Broker) -> Self {
         Self {
@@ -142,6 +193,7 @@ impl BrokerRow {
             state: Some(broker.state).filter(|state| !is_default(state)),
             weight: Some(broker.weight).filter(|&weight| weight != 1.0),
             capacity_bytes: broker.capacity_bytes,
+            network_bytes_per_sec: broker.network_bytes_per_sec,
             log_dirs: broker.log_dirs.clone(),
         }
     }
@@ -157,8 +209,8 @@ impl BrokerRow {
         }
         if let Some(weight) = self.weight {
             if !WEIGHTS.contains(&weight) {
-                let (least, most) = WEIGHTS.into_inner();
-                return Err(format!("the weight of broker {id} must be from {least} to {most}"));
+                let (min, max) = WEIGHTS.into_inner();
+                return Err(format!("the weight of broker {id} must be from {min} to {max}"));
             }
             facts.claim((id, "weight"), |b| &mut b.weight, weight, at)?;
         }
@@ -167,6 +219,14 @@ impl BrokerRow {
                 return Err(format!("broker {id} has a capacity of 0. Leave it out if unknown"));
             }
             facts.claim((id, "capacity"), |b| &mut b.capacity_bytes, bytes, at)?;
+        }
+        if let Some(rate) = self.network_bytes_per_sec {
+            if rate == 0 {
+                return Err(format!(
+                    "broker {id} has a network capacity of 0. Leave it out if unknown"
+                ));
+            }
+            facts.claim((id, "network capacity"), |b| &mut b.network_bytes_per_sec, rate, at)?;
         }
         // Every broker has a directory, so an empty list shows nothing.
         if let Some(mut dirs) = self.log_dirs.filter(|dirs| !dirs.is_empty()) {
@@ -210,7 +270,10 @@ impl<'a> PartitionRow<'a> {
             leader: partition.leader.map(|leader| leader.map_or(-1, |id| id.0 as i32)),
             isr: partition.isr.clone(),
             size_bytes: partition.size_bytes,
+            replica_bytes: partition.replica_bytes.clone(),
             write_bytes_per_sec: partition.write_bytes_per_sec,
+            read_bytes_per_sec: partition.read_bytes_per_sec,
+            messages_per_sec: partition.messages_per_sec,
             adding_replicas: moving.map(|m| m.adding.clone()),
             removing_replicas: moving.map(|m| m.removing.clone()),
             copied: copied
@@ -234,16 +297,16 @@ impl<'a> PartitionRow<'a> {
             copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
         });
         let partition = Partition {
-            replica_bytes: None,
-            read_bytes_per_sec: None,
-            messages_per_sec: None,
             topic,
             number: self.partition,
             replicas: self.replicas,
             leader: self.leader.map(|id| u32::try_from(id).ok().map(BrokerId)),
             isr: self.isr,
             size_bytes: self.size_bytes,
+            replica_bytes: self.replica_bytes,
             write_bytes_per_sec: self.write_bytes_per_sec,
+            read_bytes_per_sec: self.read_bytes_per_sec,
+            messages_per_sec: self.messages_per_sec,
             moving: moving.map(Box::new),
         };
         facts.add_partition(partition, origin)
@@ -261,6 +324,7 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
         racks_known: (!cluster.brokers_described).then_some(false),
         partial: cluster.partial,
         warnings: kept.map(String::as_str).collect(),
+        rates: RatesRow::of(cluster),
         brokers: Vec::new(),
         topics: Vec::new(),
         partitions: Vec::new(),

@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{
-    facts::{Cause, Facts},
-    input::{Origin, quoted},
+use super::facts::{Cause, Facts};
+use crate::{
+    formats::input::{Origin, quoted},
+    model::cluster::{BrokerId, Replicas},
 };
-use crate::model::cluster::{BrokerId, Replicas};
 
 const WRAPPED: &str = "If a terminal wrapped or cut it, redirect the output to a file instead";
 

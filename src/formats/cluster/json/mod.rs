@@ -3,15 +3,14 @@
 mod assignment;
 mod kcat;
 mod log_dirs;
-pub mod snapshot;
-pub mod stream;
 
 use std::{marker::PhantomData, sync::LazyLock};
 
 use regex::Regex;
 use serde::de::IgnoredAny;
 
-use super::{facts::Facts, input::Origin, scan::Scanner};
+use super::facts::Facts;
+use crate::formats::{input::Origin, scan::Scanner};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -38,7 +37,7 @@ pub enum Outcome {
 /// Reads the documents of one file.
 #[derive(Default)]
 pub struct JsonReader {
-    /// The next telling key, kept so that documents without one do not each search the file.
+    /// The next key that identifies a format, kept so that documents without one do not each search the file.
     next_key: Option<(usize, Kind)>,
 }
 
@@ -53,7 +52,7 @@ impl JsonReader {
         let start = origin.offset as usize;
         let (key, kind) = match self.next_key {
             Some((key, kind)) if key >= start => (key, kind),
-            _ => *self.next_key.insert(first_telling_key(scanner.rest(), start)),
+            _ => *self.next_key.insert(first_identifying_key(scanner.rest(), start)),
         };
         match kind {
             Kind::Assignment => assignment::read(scanner, facts, origin),
@@ -70,7 +69,7 @@ impl JsonReader {
 }
 
 /// The key may belong to a later document. Each reader passes over one that has none of its own.
-fn first_telling_key(text: &str, start: usize) -> (usize, Kind) {
+fn first_identifying_key(text: &str, start: usize) -> (usize, Kind) {
     // Keys may come in any order, so only those that no other kind has are any use.
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         let keys = "replicas|rack|racks_known|capacity_bytes|min_isr|tiered|constrained|deleting|\

@@ -6,11 +6,11 @@ use regex::Regex;
 
 use super::{WRAPPED, broker_ids, number};
 use crate::{
-    model::cluster::{Move, Partition},
-    source::{
-        facts::{Cause, Facts},
+    formats::{
+        cluster::facts::{Cause, Facts},
         input::Origin,
     },
+    model::cluster::{Move, Partition},
 };
 
 pub fn read(line: &str, facts: &mut Facts, origin: Origin) -> Result<bool, Cause> {

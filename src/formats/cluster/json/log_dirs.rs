@@ -6,12 +6,12 @@ use serde::Deserialize;
 
 use super::{Outcome, origin_of};
 use crate::{
-    model::cluster::BrokerId,
-    source::{
-        facts::{Cause, DirFacts, Facts, Log},
+    formats::{
+        cluster::facts::{Cause, DirFacts, Facts, Log},
         input::{Origin, quoted},
         scan::Scanner,
     },
+    model::cluster::BrokerId,
 };
 
 #[derive(Deserialize)]

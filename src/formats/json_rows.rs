@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData};
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, SeqAccess, Visitor};
 
-use crate::source::facts::Cause;
+use super::input::Cause;
 
 /// Reads a list, or null. A cause from `take` gets the row's line.
 pub struct Rows<T, F> {

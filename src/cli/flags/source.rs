@@ -1,0 +1,70 @@
+//! The flags that say where the cluster and its rates come from.
+
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use crate::{
+    formats::cluster::validity::check_rack,
+    model::{cluster::BrokerId, request::ForBroker},
+    source::{LiveCluster, Location, Source},
+};
+
+const HEADING: &str = "Cluster";
+const SAMPLE_SECONDS: RangeInclusive<f64> = 1.0..=3600.0;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SourceFlags {
+    /// Saved tool output or snapshots, in any order; - is standard input
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Read a live cluster
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "files", help_heading = HEADING)]
+    bootstrap_server: Option<String>,
+    /// The client properties that Kafka's own tools take
+    #[arg(long, value_name = "FILE", requires = "bootstrap_server", help_heading = HEADING)]
+    command_config: Option<PathBuf>,
+    /// Supply or override racks, as in 1=a,2=a,3=b
+    #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
+    racks: Vec<ForBroker<String>>,
+    /// Estimate write rates by watching the live cluster this long, as in 60s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
+    sample: Option<Duration>,
+}
+
+impl SourceFlags {
+    pub fn check(&self) -> Result<Source> {
+        Ok(Source { racks: self.racks()?, location: self.location()? })
+    }
+
+    fn location(&self) -> Result<Location> {
+        let Some(bootstrap_server) = self.bootstrap_server.clone() else {
+            ensure!(
+                self.sample.is_none() && self.command_config.is_none(),
+                "--sample and --command-config need --bootstrap-server"
+            );
+            ensure!(
+                !self.files.is_empty(),
+                "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
+            );
+            return Ok(Location::Files(self.files.clone()));
+        };
+        ensure!(
+            self.sample.is_none_or(|time| SAMPLE_SECONDS.contains(&time.as_secs_f64())),
+            "--sample must be from 1s to 1h"
+        );
+        let command_config = self.command_config.clone();
+        Ok(Location::Live(LiveCluster { bootstrap_server, command_config, sample: self.sample }))
+    }
+
+    fn racks(&self) -> Result<BTreeMap<BrokerId, String>> {
+        let mut racks = BTreeMap::new();
+        for ForBroker { broker, value } in &self.racks {
+            check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
+            if racks.insert(*broker, value.clone()).is_some_and(|earlier| earlier != *value) {
+                bail!("--racks gives broker {broker} two racks");
+            }
+        }
+        Ok(racks)
+    }
+}
