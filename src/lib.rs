@@ -2,6 +2,7 @@
 
 mod cli;
 mod formats;
+mod kafka;
 mod library;
 mod model;
 mod objective;

@@ -116,7 +116,7 @@ pub fn read_bytes(name: &str, bytes: &[u8]) -> Result<Cluster> {
 /// The readers that the fuzz targets cannot reach through a snapshot.
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
-    pub use super::live::check_client_properties;
+    pub use crate::kafka::check_client_properties;
 
     pub fn read_plan(bytes: &[u8]) -> anyhow::Result<usize> {
         crate::formats::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())

@@ -1,12 +1,14 @@
 //! A loopback KRaft cluster for one test, and the means to act on it.
 //!
-//! `KAFKA_VERSION` picks the release; see `harness/kafka.sh`. Brokers are numbered from 1 in the
-//! order of their racks. Broker 1 is also the only controller, so tests stop the others.
+//! [`Setup::release`] picks the release. Brokers are numbered from 1 in the order of their racks.
+//! Broker 1 is also the only controller, so tests stop the others.
 
 mod bundles;
 mod ports;
 mod process;
 mod records;
+mod releases;
+mod scenarios;
 mod topics;
 
 use std::{
@@ -14,7 +16,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -23,10 +25,11 @@ use itertools::Itertools;
 use tempfile::TempDir;
 
 pub use bundles::ANY_DISK;
-use ports::Port;
+pub use ports::Port;
 pub use process::{Finished, Leashed, Run, rackplan};
-
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/harness/kafka.sh");
+pub use releases::Release;
+pub use scenarios::attempt;
+pub(crate) use scenarios::scenarios;
 
 /// Only a hang takes this long, however loaded the machine is.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -44,6 +47,7 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 /// What a cluster is to be started with.
 #[derive(Default)]
 pub struct Setup {
+    pub release: Release,
     /// One broker for each. An empty label gives a broker without a rack.
     pub racks: Vec<&'static str>,
     /// `key=value` lines for every broker. `{dir}` stands for a folder of the broker's own.
@@ -80,7 +84,7 @@ impl Kafka {
     pub fn start_with(setup: Setup) -> Self {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        home();
+        setup.release.home();
         let mut kafka = Self {
             nodes: BTreeMap::new(),
             setup,
@@ -95,6 +99,11 @@ impl Kafka {
         }
         kafka.await_brokers();
         kafka
+    }
+
+    /// The major and minor version that it runs.
+    pub fn release(&self) -> (u32, u32) {
+        self.setup.release.number()
     }
 
     /// The plaintext address of broker 1.
@@ -133,7 +142,7 @@ impl Kafka {
 
     /// One of Kafka's tools, such as `kafka-topics`, aimed at this cluster. See [`Run`].
     pub fn tool(&self, name: &str) -> Command {
-        let mut tool = Command::new(home().join(format!("bin/{name}.sh")));
+        let mut tool = Command::new(self.setup.release.home().join(format!("bin/{name}.sh")));
         tool.current_dir(self.dir()).args(["--bootstrap-server", &self.bootstrap()]);
         tool
     }
@@ -151,7 +160,7 @@ impl Kafka {
     }
 
     pub fn apply_through(&self, listener: &str, bundle: impl AsRef<Path>, tools: Tools) -> Command {
-        let tools = home().join(match tools {
+        let tools = self.setup.release.home().join(match tools {
             Tools::WithSh => "bin",
             Tools::WithoutSh => "bin-plain",
         });
@@ -203,7 +212,7 @@ impl Kafka {
         let dir = self.node_dir(broker);
         let node = self.nodes.get_mut(&broker).unwrap();
         let ports = [node.ports["PLAINTEXT"].number, self.controller_port.number];
-        let mut command = Command::new(SCRIPT);
+        let mut command = self.setup.release.script();
         command.arg("node").arg(&dir).args([&self.cluster_id, &broker.to_string(), node.rack]);
         command.args(ports.map(|port| port.to_string())).args(&self.setup.format_args);
         node.process = Some(Leashed::spawn(&command));
@@ -229,16 +238,4 @@ impl Kafka {
 pub enum Tools {
     WithSh,
     WithoutSh,
-}
-
-/// The folder of jars and launchers, fetched on first use.
-fn home() -> &'static Path {
-    static HOME: OnceLock<PathBuf> = OnceLock::new();
-    HOME.get_or_init(|| {
-        let ports = [Port::reserve(), Port::reserve()];
-        let mut install = Command::new(SCRIPT);
-        install.arg("install").args(ports.iter().map(|port| port.number.to_string()));
-        // A first download on a slow line has no sensible time limit.
-        Leashed::spawn(&install).finish_within(Duration::MAX).success().trim().into()
-    })
 }

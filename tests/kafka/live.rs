@@ -2,30 +2,37 @@
 
 use std::fs;
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::harness::{Kafka, Run, Setup, rackplan, wait_until};
+use crate::harness::{Kafka, Release, Run, Setup, rackplan, scenarios, wait_until};
 
-/// One cluster serves every step, since brokers are slow to start. Each leaves it as the next needs.
 #[test]
-fn a_live_cluster_is_read_through_moves_and_failures() {
-    let mut kafka = Kafka::start(&["az-a", "rack (b) 2", "az-c"]);
+fn the_newest_kafka_is_read_through_moves_and_failures() {
+    read_through_moves_and_failures(Release::Newest);
+}
+
+#[test]
+fn kafka_3_9_is_read_through_moves_and_failures() {
+    read_through_moves_and_failures(Release::V3_9);
+}
+
+/// The scenarios that leave their mark on the cluster come last.
+fn read_through_moves_and_failures(release: Release) {
+    let racks = vec!["az-a", "rack (b) 2", "az-c"];
+    let mut kafka = Kafka::start_with(Setup { release, racks, ..Setup::default() });
     assert_eq!(live(&kafka).snapshot["partitions"], json!([]));
     kafka.create_topic("orders", &[&[2, 1], &[3, 2], &[1, 3]], &[("min.insync.replicas", "2")]);
     kafka.create_topic("logs-7", &[&[3], &[1]], &[("cleanup.policy", "compact,delete")]);
     kafka.fill("orders", 4000);
     kafka.fill("logs-7", 10);
-
-    it_shows_racks_settings_and_sizes(&kafka);
-    the_tools_output_says_the_same(&kafka);
-    a_sample_finds_the_write_rate(&kafka);
-    a_move_shows_its_target_and_progress(&kafka);
-    if release() >= (4, 3) {
-        a_cordoned_broker_is_marked(&kafka);
-    }
-    kafka.kill(3);
-    a_dead_broker_does_not_stop_the_reading(&kafka);
+    scenarios!(&mut kafka;
+        it_shows_racks_settings_and_sizes,
+        the_tools_output_says_the_same,
+        a_sample_finds_the_write_rate,
+        a_move_shows_its_target_and_progress,
+        a_cordoned_broker_is_marked,
+        a_dead_broker_does_not_stop_the_reading,
+    );
 }
 
 #[test]
@@ -150,6 +157,9 @@ fn a_move_shows_its_target_and_progress(kafka: &Kafka) {
 }
 
 fn a_cordoned_broker_is_marked(kafka: &Kafka) {
+    if kafka.release() < (4, 3) {
+        return;
+    }
     let cordon = "--alter --entity-type brokers --entity-name 2 --add-config cordoned.log.dirs=*";
     save(kafka, "cordoned", "kafka-configs", cordon);
     wait_until("broker 2 is cordoned", || {
@@ -157,11 +167,12 @@ fn a_cordoned_broker_is_marked(kafka: &Kafka) {
     });
 }
 
-fn a_dead_broker_does_not_stop_the_reading(kafka: &Kafka) {
+fn a_dead_broker_does_not_stop_the_reading(kafka: &mut Kafka) {
+    kafka.kill(3);
     let dead_first = format!("{},{}", kafka.address(3, "PLAINTEXT"), kafka.bootstrap());
     let Reading { snapshot, warnings } =
         Reading::of(rackplan().args(["snapshot", "--bootstrap-server", &dead_first]));
-    let dead = match release() >= (4, 0) {
+    let dead = match kafka.release() >= (4, 0) {
         true => json!({"id": 3, "rack": "az-c", "state": "fenced"}),
         false => json!({"id": 3, "rack": null, "state": "down"}),
     };
@@ -174,7 +185,7 @@ fn a_dead_broker_does_not_stop_the_reading(kafka: &Kafka) {
     save(kafka, "topics", "kafka-topics", "--describe");
     save(kafka, "brokers", "kafka-broker-api-versions", "");
     assert_eq!(saved(kafka, &["topics", "brokers"]).snapshot["brokers"][2]["state"], "down");
-    if release() >= (4, 0) {
+    if kafka.release() >= (4, 0) {
         let mut list = kafka.tool("kafka-cluster");
         // Its command must come before the harness's own arguments.
         let mut endpoints = std::process::Command::new(list.get_program());
@@ -219,10 +230,4 @@ fn save(kafka: &Kafka, file: &str, tool: &str, arguments: &str) {
 
 pub fn column(rows: &Value, field: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
-}
-
-/// The harness's default release is the newest.
-fn release() -> (u32, u32) {
-    let Ok(version) = std::env::var("KAFKA_VERSION") else { return (u32::MAX, 0) };
-    version.split('.').map(|part| part.parse().unwrap()).next_tuple().unwrap()
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    harness::{Finished, Kafka, Run, Setup, rackplan, wait_until},
+    harness::{Finished, Kafka, Run, Setup, rackplan, scenarios, wait_until},
     live::{Reading, column},
 };
 
@@ -31,11 +31,13 @@ struct Secured {
 #[test]
 fn a_secured_cluster_is_read_with_the_files_that_operators_have() {
     let cluster = Secured::start();
-    every_kind_of_store_opens_mutual_tls(&cluster);
-    plain_and_scram_log_in(&cluster);
-    each_failure_has_its_own_message(&cluster);
-    missing_rights_are_named(&cluster);
-    no_secret_leaves_the_process(&cluster);
+    scenarios!(&cluster;
+        every_kind_of_store_opens_mutual_tls,
+        plain_and_scram_log_in,
+        each_failure_has_its_own_message,
+        missing_rights_are_named,
+        no_secret_leaves_the_process,
+    );
 }
 
 fn every_kind_of_store_opens_mutual_tls(cluster: &Secured) {
@@ -168,7 +170,7 @@ fn missing_rights_are_named(cluster: &Secured) {
         "this view may be partial",
         "Sizes and disks are unknown for broker 1: this user lacks the Describe right on the cluster",
         "Moves under way are unknown",
-        "unknown for 1 topic (orders). This user may lack the DescribeConfigs right",
+        "unknown for 1 topic (orders). This user lacks the DescribeConfigs right",
         "Write rates are unknown",
     ] {
         assert!(warnings.contains(expected), "{expected}: {warnings}");
@@ -262,6 +264,7 @@ impl Secured {
                 ("LOGIN_TLS", "SASL_SSL"),
             ],
             format_args: [256, 512].map(add_scram).concat(),
+            ..Setup::default()
         });
         kafka.create_topic("orders", &[&[1]], &[]);
         kafka.create_topic("payroll", &[&[1]], &[]);

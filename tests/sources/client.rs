@@ -1,5 +1,7 @@
 //! Client settings and failures that need no broker.
 
+mod faults;
+
 use std::{io::Write, net::TcpListener, thread};
 
 use crate::{Outcome, run};
@@ -51,10 +53,7 @@ fn a_server_that_is_not_kafka_is_told_apart() {
 fn a_mechanism_that_is_lacking_shows_how_to_save_files() {
     let (_listener, address) = listener();
     let cases = [
-        ("sasl.mechanism=GSSAPI", "Kerberos"),
-        ("", "Kerberos, the default"),
-        ("sasl.mechanism=AWS_MSK_IAM", "MSK IAM"),
-        ("sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.client.secret=hunter2", "OAuth"),
+        ("sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.assertion.file=hunter2", "assertion"),
         ("sasl.mechanism=hunter2", "this sasl.mechanism"),
         ("sasl.mechanism=SCRAM-SHA-256\nsasl.jaas.config=M required tokenauth=true;", "token"),
         ("config.providers=env\nsasl.password=${env:hunter2}", "config.providers"),
@@ -75,6 +74,10 @@ fn a_faulty_setting_is_named_and_never_shown() {
     let cases = [
         ("security.protocol=hunter2".into(), "security.protocol must be"),
         ("a=1\nb=hunter2\\uzzzz".into(), "line 2"),
+        (
+            "security.protocol=SASL_SSL\nsasl.jaas.config=M required password=hunter2;".into(),
+            "sasl.mechanism is not set",
+        ),
         ("request.timeout.ms=hunter2".into(), "request.timeout.ms must be"),
         (format!("{plain}sasl.jaas.config=M required username=u\npassword=hunter2;"), "backslash"),
         (format!("{plain}sasl.jaas.config=M required password=\"hunter2;"), "must look like"),
@@ -105,11 +108,11 @@ fn client_properties_given_as_a_cluster_are_not_echoed() {
 
 #[test]
 fn properties_in_utf16_are_read_even_if_they_end_inside_a_character() {
-    let text = "\u{feff}security.protocol=SASL_SSL\r\nsasl.mechanism=AWS_MSK_IAM\r\n";
+    let text = "\u{feff}security.protocol=SASL_SSL\r\nsasl.mechanism=PLAIN\r\n";
     let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).chain([b'#']).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let (_listener, address) = listener();
     let source = format!("--bootstrap-server {address} --command-config {}", file.path().display());
-    run(&format!("snapshot {source}"), &[]).assert_error(&["MSK IAM"]);
+    run(&format!("snapshot {source}"), &[]).assert_error(&["SASL needs a username"]);
 }

@@ -1,47 +1,52 @@
 //! Asks every broker for its log directories.
 
-use std::{collections::BTreeMap, thread, time::Instant};
+use std::{collections::BTreeMap, time::Instant};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
+use itertools::Itertools;
 
-use super::{
-    protocol::{Connection, Denied, Dir, Node},
-    socket::Dialer,
-};
 use crate::{
     formats::{
-        cluster::facts::{Cause, DirFacts, Facts, Log},
+        cluster::facts::{Cause, DirFacts, Facts, Log, Volume},
         input::Origin,
     },
+    kafka::{Client, Error, LogDir, Node, Scope},
     model::cluster::{BrokerId, BrokerState},
     text::list,
 };
 
-const BROKERS_AT_ONCE: usize = 64;
-
 pub enum Answer {
-    Dirs(Vec<Dir>, Instant),
+    Dirs(Vec<LogDir>, Instant),
     /// It runs, but did not give its directories.
-    Withheld(anyhow::Error),
-    Unreachable(anyhow::Error),
+    Withheld(Error),
+    Unreachable(Error),
 }
 
 /// One answer for each of `brokers`, in their order.
-pub fn ask(dialer: &Dialer, brokers: &[&Node]) -> Vec<Answer> {
-    let ask_one = |broker: &Node| match Connection::open(dialer, &broker.address) {
-        Err(error) => Answer::Unreachable(error),
-        Ok(mut connection) => match connection.log_dirs() {
-            Ok(dirs) => Answer::Dirs(dirs, Instant::now()),
-            Err(error) => Answer::Withheld(error),
-        },
+pub fn ask(client: &Client, brokers: &[&Node]) -> Vec<Answer> {
+    let ids = brokers.iter().map(|broker| broker.id).collect_vec();
+    let answers = client.log_dirs(&ids, Scope::All).into_iter().map(|answer| match answer {
+        Ok((dirs, when)) => Answer::Dirs(dirs, when),
+        Err(error @ (Error::Unreachable(_) | Error::Login(_))) => Answer::Unreachable(error),
+        Err(error) => Answer::Withheld(error),
+    });
+    answers.collect()
+}
+
+/// The usual cause of failure is a bootstrap address that works and advertised ones that do not.
+pub fn require_a_reachable_broker(brokers: &[&Node], answers: &[Answer]) -> anyhow::Result<()> {
+    if answers.iter().any(|answer| !matches!(answer, Answer::Unreachable(_))) {
+        return Ok(());
+    }
+    let Some((broker, Answer::Unreachable(error))) = brokers.iter().zip(answers).next() else {
+        bail!("the cluster lists no running broker");
     };
-    let ask_together = |some: &[&Node]| {
-        thread::scope(|scope| {
-            let threads: Vec<_> = some.iter().map(|b| scope.spawn(|| ask_one(b))).collect();
-            threads.into_iter().map(|t| t.join().expect("asking never panics")).collect::<Vec<_>>()
-        })
-    };
-    brokers.chunks(BROKERS_AT_ONCE).flat_map(ask_together).collect()
+    bail!(
+        "the cluster answers, but no broker can be reached at the address that it advertises. \
+         Broker {} at {}: {error}",
+        broker.id,
+        broker.address
+    )
 }
 
 pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> anyhow::Result<()> {
@@ -50,13 +55,13 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
     for (&Node { id, address, .. }, answer) in brokers.iter().zip(answers) {
         match answer {
             Answer::Dirs(dirs, _) => {
-                if dirs.iter().any(|dir| !dir.failed && dir.volume.is_none()) {
+                if dirs.iter().any(|dir| !dir.failed && dir.volume_bytes.is_none()) {
                     without_capacity.push(*id);
                 }
                 record_dirs(*id, dirs, facts).map_err(|cause| anyhow!("broker {id}: {cause}"))?;
             }
             Answer::Withheld(error) => {
-                if error.is::<Denied>() {
+                if let Error::Denied(_) = error {
                     facts.partial = true;
                     facts.warn(
                         "Kafka leaves out the topics that a user may not describe. Without the \
@@ -64,11 +69,11 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
                          this view may be partial.",
                     );
                 }
-                withheld.entry(format!("{error:#}")).or_default().push(*id);
+                withheld.entry(error.to_string()).or_default().push(*id);
             }
             Answer::Unreachable(error) => facts.warn(format!(
                 "Broker {id} is listed but cannot be reached at {address}, so its disks are \
-                 unknown: {error:#}. Check it before sending it data, or give --exclude-broker {id}."
+                 unknown: {error}. Check it before sending it data, or give --exclude-broker {id}."
             )),
         }
     }
@@ -82,7 +87,7 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
     Ok(())
 }
 
-fn record_dirs(id: BrokerId, dirs: Vec<Dir>, facts: &mut Facts) -> Result<(), Cause> {
+fn record_dirs(id: BrokerId, dirs: Vec<LogDir>, facts: &mut Facts) -> Result<(), Cause> {
     let working = || dirs.iter().filter(|dir| !dir.failed);
     let cordoned = working().filter(|dir| dir.cordoned).count();
     if cordoned > 0 && cordoned == working().count() {
@@ -94,7 +99,9 @@ fn record_dirs(id: BrokerId, dirs: Vec<Dir>, facts: &mut Facts) -> Result<(), Ca
         ));
     }
     let mut recorded = Vec::new();
-    for Dir { path, failed, volume, topics, .. } in dirs {
+    for LogDir { path, failed, volume_bytes, topics, .. } in dirs {
+        let volume =
+            volume_bytes.map(|(total_bytes, usable_bytes)| Volume { total_bytes, usable_bytes });
         let mut logs = Vec::new();
         for (name, entries) in topics {
             let topic = facts.topic(&name)?;

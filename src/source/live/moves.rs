@@ -7,15 +7,12 @@
 
 use std::{thread, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 
-use super::{
-    protocol::{Connection, Node, Reassignment},
-    socket::Dialer,
-    topics::Topics,
-};
+use super::topics;
 use crate::{
     formats::cluster::facts::Facts,
+    kafka::{Client, Error, Node, Reassignment, Scope},
     model::cluster::{BrokerId, Move, Partition},
 };
 
@@ -23,28 +20,27 @@ const MAX_ROUNDS: usize = 10;
 /// Longer than a healthy broker lags behind its controller.
 const PAUSE: Duration = Duration::from_millis(750);
 
-/// `asked` is the controller, where that can be reached. `running` is sorted by id.
+/// `running` is sorted by id.
 pub fn settled_partitions(
-    topics: &Topics,
-    (dialer, asked): (&Dialer, &Node),
+    client: &Client,
     running: &[&Node],
     facts: &mut Facts,
 ) -> anyhow::Result<Vec<Partition>> {
     let is_running = |id| running.binary_search_by_key(&id, |broker| broker.id).is_ok();
     let mut earlier = Vec::new();
     for _ in 0..MAX_ROUNDS {
-        let moves = Connection::open(dialer, &asked.address).and_then(|mut c| c.reassignments());
-        let mut partitions = topics.partitions(facts)?;
-        let moves = match moves {
-            Ok(moves) => moves,
-            Err(error) => {
+        let moves = match client.reassignments(Scope::All) {
+            // These two will never list moves. Any other failure could hide one that is running.
+            Err(error @ (Error::Denied(_) | Error::Unsupported(_))) => {
                 facts.warn(format!(
                     "Moves under way are unknown, so a moving partition looks like one with more \
-                     replicas: {error:#}."
+                     replicas: {error}."
                 ));
-                return Ok(partitions);
+                return topics::partitions(client, facts);
             }
+            moves => moves.context("cannot tell which partitions are moving. Try again")?,
         };
+        let mut partitions = topics::partitions(client, facts)?;
         for listed in moves {
             let topic = facts.topic(&listed.topic).map_err(|cause| anyhow!(cause))?;
             match position(&partitions, topic, listed.number) {

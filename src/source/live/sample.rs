@@ -12,18 +12,18 @@ use std::{
 use anyhow::anyhow;
 use rustc_hash::FxHashMap;
 
-use super::{
-    disks::{self, Answer},
-    protocol::Node,
-    socket::Dialer,
+use super::disks::{self, Answer};
+use crate::{
+    formats::cluster::facts::Facts,
+    kafka::{Client, Node},
+    model::cluster::Partition,
 };
-use crate::{formats::cluster::facts::Facts, model::cluster::Partition};
 
 const INTERVALS: u32 = 6;
 
 /// Bytes per second, by topic and partition number. A log that was not seen twice has none.
 pub fn write_rates(
-    dialer: &Dialer,
+    client: &Client,
     brokers: &[&Node],
     partitions: &[Partition],
     length: Duration,
@@ -36,7 +36,7 @@ pub fn write_rates(
     for interval in 0..=INTERVALS {
         thread::sleep((length * interval / INTERVALS).saturating_sub(began.elapsed()));
         let mut answered = false;
-        for (broker, answer) in brokers.iter().zip(disks::ask(dialer, brokers)) {
+        for (broker, answer) in brokers.iter().zip(disks::ask(client, brokers)) {
             let Answer::Dirs(dirs, when) = answer else { continue };
             answered = true;
             for (name, entries) in dirs.iter().flat_map(|dir| &dir.topics) {

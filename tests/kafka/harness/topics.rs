@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::TcpStream, time::Duration};
 
+use futures_executor::block_on;
 use itertools::Itertools;
 use rdkafka::{
     ClientConfig,
@@ -97,8 +98,4 @@ impl Kafka {
 
 fn patiently() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE))
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }

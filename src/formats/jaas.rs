@@ -5,9 +5,12 @@ use std::{collections::HashMap, sync::LazyLock};
 use anyhow::{Context, ensure};
 use regex::{Captures, Regex};
 
+use super::properties::Properties;
+
 const EXPECTED: &str = r#"sasl.jaas.config must look like org.apache.kafka.common.security.scram.ScramLoginModule required username="NAME" password="SECRET";"#;
 
-pub fn options(config: &str) -> anyhow::Result<HashMap<String, String>> {
+/// The options of the login module. A message never repeats the setting, which holds secrets.
+pub fn options(config: &str) -> anyhow::Result<Properties> {
     static MODULE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[\w.$]+\s+(?i:required|requisite|sufficient|optional)").unwrap()
     });
@@ -19,11 +22,13 @@ pub fn options(config: &str) -> anyhow::Result<HashMap<String, String>> {
     let mut options = HashMap::new();
     while let Some(option) = OPTION.captures(rest) {
         let (whole, [name, value]) = option.extract();
-        options.insert(name.into(), unescaped(value));
+        let value = unescaped(value);
+        ensure!(!value.contains('\0'), "sasl.jaas.config cannot hold a NUL character");
+        options.insert(name.into(), value);
         rest = &rest[whole.len()..];
     }
     ensure!(matches!(rest.trim(), ";" | ""), EXPECTED);
-    Ok(options)
+    Ok(options.into())
 }
 
 /// The escapes of Java's `StreamTokenizer`, with which Kafka reads the setting.
@@ -48,8 +53,8 @@ mod tests {
     use super::*;
 
     fn password(options_text: &str) -> String {
-        options(&format!("a.b.PlainLoginModule required {options_text}")).unwrap()["password"]
-            .clone()
+        let options = options(&format!("a.b.PlainLoginModule required {options_text}")).unwrap();
+        options.get("password").unwrap().into()
     }
 
     #[test]
@@ -63,7 +68,7 @@ mod tests {
     #[test]
     fn a_malformed_setting_is_refused_without_being_repeated() {
         for config in [r#"M required password="hunter2;"#, r#"password="hunter2";"#] {
-            assert_eq!(options(config).unwrap_err().to_string(), EXPECTED);
+            assert_eq!(options(config).err().unwrap().to_string(), EXPECTED);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{LazyLock, OnceLock},
 };
 
@@ -16,18 +16,9 @@ use openssl::{
 };
 use regex::Regex;
 
-use super::{Properties, read_small};
+use crate::{formats::properties::Properties, kafka::config::read_small};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
-
-pub struct Tls {
-    /// `None` trusts what the system trusts.
-    pub roots: Option<Vec<X509>>,
-    pub identity: Option<Identity>,
-    pub revocations: Option<PathBuf>,
-    pub verify_certificate: bool,
-    pub verify_host_name: bool,
-}
 
 /// What this client shows for mutual TLS.
 pub struct Identity {
@@ -36,23 +27,8 @@ pub struct Identity {
     pub key: PKey<Private>,
 }
 
-impl Tls {
-    pub(super) fn of(properties: &Properties) -> anyhow::Result<Self> {
-        let algorithm = properties.0.get("ssl.endpoint.identification.algorithm");
-        let verification = properties.get("enable.ssl.certificate.verification");
-        Ok(Self {
-            roots: roots(properties)?,
-            identity: identity(properties)?,
-            revocations: properties.get("ssl.crl.location").map(PathBuf::from),
-            verify_certificate: !verification.is_some_and(|on| on.eq_ignore_ascii_case("false")),
-            // Java turns it off with an empty value, and librdkafka with `none`.
-            verify_host_name: !algorithm
-                .is_some_and(|name| name.is_empty() || name.eq_ignore_ascii_case("none")),
-        })
-    }
-}
-
-fn roots(properties: &Properties) -> anyhow::Result<Option<Vec<X509>>> {
+/// The certificates to trust, if the properties name any.
+pub fn roots(properties: &Properties) -> anyhow::Result<Option<Vec<X509>>> {
     if let Some(folder) = properties.get("ssl.ca.location").filter(|at| Path::new(at).is_dir()) {
         let files = fs::read_dir(folder).context("cannot read ssl.ca.location")?.flatten();
         let pems = files.filter_map(|file| read_small(&file.path()).ok());
@@ -67,7 +43,7 @@ fn roots(properties: &Properties) -> anyhow::Result<Option<Vec<X509>>> {
     Ok(Some(roots))
 }
 
-fn identity(properties: &Properties) -> anyhow::Result<Option<Identity>> {
+pub fn identity(properties: &Properties) -> anyhow::Result<Option<Identity>> {
     const STORE: &str = "ssl.keystore.location";
     let chains =
         ["ssl.keystore.certificate.chain", "ssl.certificate.pem", "ssl.certificate.location"];
@@ -148,10 +124,14 @@ impl Store {
             }
             Format::Jks => {
                 let store = self.jks(properties, password)?;
-                // Java also trusts the certificate of each key in a trust store.
+                // Java also trusts each key's own certificate, but not the rest of its chain.
                 let of = |alias: &String| match store.get_trusted_certificate_entry(alias) {
                     Ok(entry) => Some(entry.certificate),
-                    Err(_) => store.get_private_key_entry_certificate_chain(alias).ok()?.pop(),
+                    Err(_) => store
+                        .get_private_key_entry_certificate_chain(alias)
+                        .ok()?
+                        .into_iter()
+                        .next(),
                 };
                 store
                     .aliases()

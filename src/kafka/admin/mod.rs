@@ -1,0 +1,43 @@
+//! What a [`Client`](super::Client) can read. Nothing here changes the cluster.
+
+pub mod brokers;
+pub mod configs;
+pub mod log_dirs;
+pub mod partitions;
+
+use anyhow::anyhow;
+use kafka_protocol::messages::TopicName;
+
+use super::error::{Error, Result};
+use crate::model::cluster::{BrokerId, Replicas};
+
+/// Which partitions a read is about.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    /// Each topic with its partition numbers.
+    Only(&'a [(&'a str, Vec<u32>)]),
+}
+
+impl Scope<'_> {
+    /// As a request lists it, where null stands for everything.
+    fn to_request<T>(self, topic: impl Fn(TopicName, Vec<i32>) -> T) -> Option<Vec<T>> {
+        let Self::Only(topics) = self else { return None };
+        let signed = |numbers: &[u32]| numbers.iter().map(|&number| number as i32).collect();
+        Some(topics.iter().map(|(name, all)| topic(topic_name(name), signed(all))).collect())
+    }
+}
+
+pub fn topic_name(name: &str) -> TopicName {
+    TopicName(name.to_owned().into())
+}
+
+pub fn broker_ids<T: Copy + Into<i32>>(ids: &[T]) -> Result<Replicas> {
+    ids.iter().map(|&id| unsigned(id.into()).map(BrokerId)).collect()
+}
+
+/// For a broker id or a partition number.
+pub fn unsigned(number: i32) -> Result<u32> {
+    let negative = |_| Error::Invalid(anyhow!("the answer has a negative id or partition number"));
+    number.try_into().map_err(negative)
+}

@@ -1,0 +1,39 @@
+//! Every call to Kafka.
+//!
+//! A [`Client`] lives as long as a command. It finds the brokers, logs in, keeps its connections
+//! and replaces those that have closed or whose login is about to expire.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `config`, `tls`, `sasl` | What `client.properties` asks for, and each way to log in |
+//! | `socket`, `connection` | One logged-in connection, with version negotiation |
+//! | `client` | Which broker gets a request, and when it is tried again |
+//! | `admin` | The reads: brokers, partitions, moves, log directories and settings |
+//! | `librdkafka` | The same cluster and login through `rdkafka`, for its listing and routing |
+//!
+//! There are two protocol stacks because librdkafka lacks most of the admin requests that rackplan
+//! needs. Ours connects first, since it can tell why a login failed.
+
+mod admin;
+mod client;
+mod config;
+mod connection;
+mod error;
+mod librdkafka;
+mod sasl;
+mod socket;
+mod tls;
+
+#[cfg(feature = "fuzzing")]
+pub use self::config::check_client_properties;
+pub use self::{
+    admin::{
+        Scope,
+        brokers::{Listing, Node},
+        configs::Configs,
+        log_dirs::LogDir,
+        partitions::{Reassignment, TopicState},
+    },
+    client::Client,
+    error::Error,
+};
