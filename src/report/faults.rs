@@ -204,12 +204,20 @@ fn skew(Subject { cluster, request, .. }: Subject, balance: &Balance) -> Vec<Fin
             }
             _ => amount(goal, load.fair_share.round() as u64),
         };
+        // The broker with too much is the one that an operator looks for.
+        let is_above = load.value as f64 > load.fair_share;
+        let busiest = balance.brokers.iter().find(|broker| {
+            !is_above && broker.load(goal).is_some_and(|load| load.value == spread.most)
+        });
+        let busiest = busiest.map_or(String::new(), |broker| {
+            format!(" Broker {} has the most, {}.", broker.id, amount(goal, spread.most))
+        });
         Some(kind.with_message(format!(
-            "Uneven {what}: broker {} has {}, which is {} {} its fair share of {fair}.",
+            "Uneven {what}: broker {} has {}, which is {} {} its fair share of {fair}.{busiest}",
             broker.id,
             amount(goal, load.value),
             format::share(spread.skew),
-            if load.value as f64 > load.fair_share { "above" } else { "below" },
+            if is_above { "above" } else { "below" },
         )))
     };
     Goal::balancing().filter_map(uneven).collect()

@@ -146,9 +146,20 @@ struct Measured {
 
 impl Measured {
     fn new(Subject { cluster, request, settings, .. }: Subject, plan: &Plan) -> Self {
+        let (today, min_isr) = (cluster.assignment(), settings.assume_min_isr);
+        // The plan's fair shares hold unless the RFs or the brokers that share the load differ.
+        let same_rfs = request.replication_factor.is_none();
+        let same_brokers =
+            !cluster.brokers.iter().any(|b| request.is_leaving(b.id) || request.demotes(b));
         Self {
-            before: Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr),
-            after: Audit::new(cluster, request, &plan.after, settings.assume_min_isr),
+            before: match same_rfs && same_brokers {
+                true => Audit::against(&plan.objective, cluster, &today, min_isr),
+                false => Audit::before(cluster, request, &today, min_isr),
+            },
+            after: match same_rfs {
+                true => Audit::against(&plan.objective, cluster, &plan.after, min_isr),
+                false => Audit::new(cluster, request, &plan.after, min_isr),
+            },
             changes: Changes::new(cluster, &plan.after, &plan.changes),
             fingerprint: rollout::fingerprint(cluster),
         }

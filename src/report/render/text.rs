@@ -19,7 +19,10 @@ pub fn lay_out(document: &Document) -> String {
     }
     for section in &document.sections {
         lines.extend([String::new(), one_line(&section.heading).into_owned()]);
-        for block in &section.blocks {
+        for (at, block) in section.blocks.iter().enumerate() {
+            if matches!(section.blocks[..=at], [.., Block::Table(_), Block::Table(_)]) {
+                lines.push(String::new());
+            }
             match block {
                 Block::Text(text) | Block::Note(text) => lines.push(wrapped(text, "  ")),
                 Block::List(items) => lines.extend(items.iter().map(|item| wrapped(item, "  - "))),

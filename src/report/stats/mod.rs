@@ -56,9 +56,19 @@ impl Audit {
         min_isr: Option<u32>,
     ) -> Self {
         let objective = Objective::new(cluster, request, assignment.iter().map(|list| list.len()));
+        Self::against(&objective, cluster, assignment, min_isr)
+    }
+
+    /// The same, where the fair shares have been worked out already.
+    pub fn against(
+        objective: &Objective,
+        cluster: &Cluster,
+        assignment: &[Replicas],
+        min_isr: Option<u32>,
+    ) -> Self {
         let topology = LabelledTopology::new(cluster, &objective.staying);
         let rates = cluster.write_rates();
-        let mut load = load::Tally::new(cluster, &objective);
+        let mut load = load::Tally::new(cluster, objective);
         let mut coverage = Coverage::default();
         let mut links = links::Tally::new(&topology, rates.as_deref());
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
