@@ -168,7 +168,11 @@ impl Unit {
         match self {
             Self::Bytes => Bytes(value).to_string(),
             Self::BytesPerSec => BytesPerSec(value).to_string(),
-            Self::MessagesPerSec => format!("{} msg/s", crate::text::number(value)),
+            Self::MessagesPerSec => match value {
+                ..1_000 => format!("{value} msg/s"),
+                1_000..999_950 => format!("{:.1}k msg/s", value as f64 / 1e3),
+                _ => format!("{:.1}M msg/s", value as f64 / 1e6),
+            },
         }
     }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Subject, format};
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{BrokerId, Cluster, RateSource},
         units::{Bytes, Fraction},
     },
     text,
@@ -30,6 +30,18 @@ pub struct ClusterFacts {
     pub topics_without_min_isr: u64,
     /// Null for the default: 2 from RF 3, else 1.
     pub assumed_min_isr: Option<u32>,
+    /// Null without write rates.
+    pub rates: Option<Rates>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Rates {
+    /// Null if the input does not say.
+    pub origin: Option<RateSource>,
+    /// The share of the stored bytes, or without sizes of the partitions, with a known write rate.
+    pub coverage: Fraction,
+    #[serde(skip)]
+    pub by_bytes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -63,6 +75,11 @@ impl ClusterFacts {
             brokers_without_rack,
             topics_without_min_isr: without_min_isr.count() as u64,
             assumed_min_isr: settings.assume_min_isr,
+            rates: cluster.rate_coverage().map(|coverage| Rates {
+                origin: cluster.rate_source.clone(),
+                coverage,
+                by_bytes: cluster.has_sizes(),
+            }),
         }
     }
 

@@ -3,6 +3,7 @@
 //! The `sh` blocks of the how-to pages need a cluster; `tests/kafka/propose/manual.rs` runs them.
 
 mod examples;
+mod layers;
 mod pages;
 mod plans;
 

@@ -108,6 +108,22 @@ fn the_labels_of_twelve_brokers_do_not_collide() {
 }
 
 #[test]
+fn every_load_has_a_chart() {
+    let mut cluster = with(grown(12, 120), "partitions", "read_bytes_per_sec", 400_000);
+    cluster = with(cluster, "partitions", "messages_per_sec", 1500);
+    let page = plan_page(&cluster, "--goals racks,leaders,replicas --bandwidth 100Mbit/s");
+    let seen = look(&page, Scheme::Light, SCREEN.0);
+    assert_reads_well(&seen, Scheme::Light);
+    let charts = ["Disk use", "Leader traffic", "Network in", "Network out", "Messages in"];
+    let text = flat(seen["text"].as_str().unwrap());
+    assert_says(
+        &text,
+        &charts.map(|title| format!("{title} scale 0 to")).each_ref().map(String::as_str),
+    );
+    screenshot(&page, "every-load", Scheme::Light);
+}
+
+#[test]
 fn three_hundred_brokers_read_well_and_the_diff_filters() {
     let page = plan_page(&grown(300, 6000), "--goals racks,leaders,replicas");
     assert!(page.len() < 2_000_000);

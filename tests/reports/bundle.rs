@@ -115,3 +115,19 @@ fn a_write_that_fails_leaves_things_as_they_were() {
     assert_eq!(desk.list("."), ["cluster.json", "out"]);
     assert_eq!((desk.list("out"), desk.read("out/report.json")), (files, report));
 }
+
+#[test]
+fn the_next_run_removes_what_a_killed_one_left() {
+    let desk = planned_before();
+    for (flags, home) in [("--out out --force", "out"), ("--out new", ".")] {
+        let has_stage = || desk.list(home).iter().any(|name| name.starts_with(".rackplan-stage-"));
+        // A write past the limit kills the process.
+        let script = format!("ulimit -c 0; ulimit -f 4; exec \"$0\" plan cluster.json {flags}");
+        let mut limited = Command::new("bash");
+        limited.args(["-c", &script, env!("CARGO_BIN_EXE_rackplan")]).current_dir(desk.path("."));
+        assert_eq!(limited.output().unwrap().status.code(), None);
+        assert!(has_stage());
+        desk.run(&format!("plan cluster.json {flags}")).exits(0);
+        assert!(!has_stage());
+    }
+}

@@ -33,7 +33,7 @@ fn every_load_is_measured_and_judged() {
     assert_eq!(kinds(&report["findings"]), ["egress_skew", "messages_skew"]);
     assert_says(
         &desk.text("check cluster.json --bandwidth 40MB/s"),
-        &["Uneven network out: broker 1 has 32.0 MB/s", "4,000 msg/s", "network out 80%"],
+        &["Uneven network out: broker 1 has 32.0 MB/s", "4.0k msg/s", "network out 80%"],
     );
 }
 
@@ -101,4 +101,20 @@ fn a_disk_above_the_limit_is_shown_before_and_after() {
         &text,
         &["Above the limit today: broker 1 88% → 44%", "above the fill limit 3.0 GB 0 B"],
     );
+}
+
+#[test]
+fn each_report_says_where_rates_came_from_and_what_they_cover() {
+    let mut cluster = with(read_heavy(), "partitions", "size_bytes", GB);
+    cluster["partitions"][2]["size_bytes"] = json!(2 * GB);
+    cluster["partitions"][1]["write_bytes_per_sec"] = Value::Null;
+    cluster["rates"] = json!({"source": "sample", "window_seconds": 60});
+    let desk = Desk::new(&cluster);
+    desk.write("plan.json", reassignment(&[&[2, 1, 3]]));
+    for command in
+        ["check cluster.json", "plan cluster.json", "compare cluster.json --plan plan.json"]
+    {
+        assert_says(&desk.text(command), &["From a sample of 1m. They cover 75% of the bytes"]);
+        assert_eq!(desk.json(command)["cluster"]["rates"]["coverage"], 0.75);
+    }
 }

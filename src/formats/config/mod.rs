@@ -5,8 +5,6 @@ mod table;
 mod triggers;
 
 use std::{
-    fs::File,
-    io::Read,
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -19,6 +17,7 @@ pub use self::{
     table::Keys,
     triggers::{Threshold, Triggers},
 };
+use super::input::read_file;
 use crate::model::cluster::BrokerId;
 
 const VERSION: i64 = 1;
@@ -73,9 +72,7 @@ impl ConfigFile {
 
 /// Reads a small file as UTF-8, or as its byte order mark says.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    ensure!(read.context("cannot read it")? as u64 <= MAX_BYTES, "it is larger than 1 MiB");
+    let bytes = read_file(path, MAX_BYTES).context("cannot read it")?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "it is not UTF-8 text");
     Ok(text.into_owned())

@@ -49,8 +49,8 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
         blocks.push(Block::Note(note.into()));
         let charts = Goal::balancing().filter_map(|goal| chart(goal, sides, &racks));
         blocks.extend(charts.map(Block::Chart));
-        tables = tables.into_iter().reduce(|a, b| a.joined(b, 2)).into_iter().collect();
         if brokers.len() > MAX_UNFOLDED {
+            tables = tables.into_iter().reduce(|a, b| a.joined(b, 2)).into_iter().collect();
             tables[0].style = TableStyle::Folded;
         }
     }

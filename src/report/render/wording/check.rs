@@ -87,6 +87,7 @@ fn points(report: &CheckReport) -> Vec<Point> {
     points.extend(now.links.iter().map(|l| Point::new("Links", links(l, cluster.domain()))));
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(figures::utilisation(&[side]));
+    points.extend(super::rates(cluster));
     points.extend(report.cross_rack_price.map(|price| {
         Point::new("Cost", replication_cost(price, report.monthly_cost.map(format::money), now))
     }));

@@ -74,6 +74,7 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     }
     let unchecked = report.plans.iter().filter(|plan| !plan.disk.checked).take(1);
     points.extend(unchecked.map(|plan| Point::new("Disk", &plan.disk.summary)));
+    points.extend(super::rates(&report.cluster));
     points.extend(report.own_plan.iter().map(|own| {
         let cut_short = if own.cut_short { " Its search was cut short." } else { "" };
         Point::new("rackplan", format!("Its plan is {}.{cut_short}", verdict::how_good(&own.goals)))

@@ -15,7 +15,11 @@ use super::{
     diff::{self, RackTags},
     document::{Block, Medium, Point, Section, Table, TableStyle},
 };
-use crate::report::{Changes, ClusterFacts, Finding, format::count, stats::Audit};
+use crate::report::{
+    Changes, ClusterFacts, Finding,
+    format::{self, count},
+    stats::Audit,
+};
 
 /// One assignment among those shown together.
 #[derive(Clone, Copy)]
@@ -43,6 +47,15 @@ fn subject(cluster: &ClusterFacts) -> String {
         count(cluster.partitions, "partition"),
         count(cluster.topics, "topic"),
     )
+}
+
+fn rates(cluster: &ClusterFacts) -> Option<Point> {
+    let rates = cluster.rates.as_ref()?;
+    let origin = rates.origin.as_ref().map_or("the input".into(), ToString::to_string);
+    let whole = if rates.by_bytes { "bytes" } else { "partitions" };
+    let rest = if rates.coverage.0 < 1.0 { "; the rest are estimated" } else { "" };
+    let share = format::share(rates.coverage);
+    Some(Point::new("Rates", format!("From {origin}. They cover {share} of the {whole}{rest}.")))
 }
 
 fn alerts<'a>(label: &'static str, findings: &'a [Finding]) -> impl Iterator<Item = Point> + 'a {

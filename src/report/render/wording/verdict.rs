@@ -62,6 +62,7 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
     points.extend(figures::utilisation(&[before, after]));
+    points.extend(super::rates(&report.cluster));
     points.extend(for_free(report));
     points
 }
