@@ -1,6 +1,7 @@
 //! Plans Kafka partition reassignments and proves how good the plans are.
 
 mod cli;
+mod execute;
 mod formats;
 mod kafka;
 mod library;

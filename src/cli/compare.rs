@@ -7,7 +7,9 @@ use itertools::Itertools;
 
 use super::{
     Exit,
-    flags::{report::ReportFlags, request::RequestFlags, source::SourceFlags},
+    flags::{
+        report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
+    },
     output,
     search::Search,
 };
@@ -54,7 +56,7 @@ pub struct Args {
     #[command(flatten)]
     request: RequestFlags,
     #[command(flatten)]
-    rollout: rollout::Settings,
+    rollout: RolloutFlags,
     #[command(flatten)]
     report: ReportFlags,
 }
@@ -82,7 +84,7 @@ impl Print {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let rollout = &args.rollout;
+    let rollout: &rollout::Settings = &args.rollout.into();
     let request = &args.request.checked(rollout.bandwidth)?;
     let shown = args.format.report();
     ensure!(

@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and the exit statuses that they share.
 
+mod apply;
 mod check;
 mod compare;
 mod flags;
@@ -20,9 +21,9 @@ use crate::{model::request::Conflict, text::printable};
 
 const EXAMPLES: &str = "\
 Examples:
-  rackplan check --bootstrap-server kafka:9092            see what is wrong
-  rackplan plan --bootstrap-server kafka:9092 --out plan  write the best plan and its report
-  plan/apply.sh --bootstrap-server kafka:9092             run it with Kafka's own tools
+  rackplan check --bootstrap-server kafka:9092              see what is wrong
+  rackplan plan --bootstrap-server kafka:9092 --out plan    write the best plan and its report
+  rackplan apply --bootstrap-server kafka:9092 --plan plan  run it
 
 Saved output of kafka-topics --describe and kafka-broker-api-versions works too:
   rackplan plan describe.txt brokers.txt";
@@ -46,6 +47,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Dry-run any reassignment JSON: now and after, side by side
     Compare(Box<compare::Args>),
+    /// Run a plan on a cluster: the only command that changes one
+    Apply(apply::Args),
     /// Say whether a plan is not started, moving, done or stale
     Status(status::Args),
     /// Write a proposal when a trigger fires, once or on a schedule
@@ -60,6 +63,8 @@ enum Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
+    /// `apply` has said why.
+    Failed = 1,
     /// Only with `--exit-code`.
     ChangesOrFindings = 3,
     RequestUnmet = 4,
@@ -90,6 +95,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Check(args) => check::run(args),
         Command::Plan(args) => plan::run(*args),
         Command::Compare(args) => compare::run(*args),
+        Command::Apply(args) => apply::run(args),
         Command::Status(args) => status::run(args),
         Command::Propose(args) => propose::run(args),
         Command::Snapshot(args) => snapshot::run(args),

@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use super::{
     Exit, diagnose,
-    flags::{report::ReportFlags, request::RequestFlags, source::SourceFlags},
+    flags::{
+        report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
+    },
     output,
     search::Search,
 };
@@ -52,7 +54,7 @@ pub struct Args {
     #[command(flatten)]
     request: RequestFlags,
     #[command(flatten)]
-    rollout: rollout::Settings,
+    rollout: RolloutFlags,
     #[command(flatten)]
     report: ReportFlags,
 }
@@ -81,7 +83,7 @@ impl Print {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let rollout = &args.rollout;
+    let rollout: &rollout::Settings = &args.rollout.into();
     let request = &args.request.checked(rollout.bandwidth)?;
     if let Some(folder) = &args.out {
         bundle::ensure_free(folder, args.force)?;

@@ -4,10 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, flags::source::SourceFlags, output};
+use super::{
+    Exit,
+    apply::old_script::{self, ScriptFlags},
+    flags::source::SourceFlags,
+    output,
+};
 use crate::{
     model::units::{BytesPerSec, Fraction},
-    rollout::{Choices, Look, Overrides, Settings, State, Status},
+    rollout::{Overrides, State, Status},
     text::printable,
 };
 
@@ -29,13 +34,13 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
     /// Work out the time left for this throttle, in place of the plan's
-    #[arg(long, value_name = "RATE", value_parser = Settings::parse_rate)]
+    #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit)]
     throttle: Option<BytesPerSec>,
     /// Judge disk headroom by this fill limit, in place of the plan's
     #[arg(long, value_name = "PERCENT")]
     max_disk_fill: Option<Fraction>,
     #[command(flatten)]
-    choices: Choices,
+    script: ScriptFlags,
     #[command(flatten)]
     source: SourceFlags,
 }
@@ -50,20 +55,10 @@ enum Format {
 pub fn run(args: Args) -> Result<Exit> {
     let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
     let source = args.source.check()?;
-    let cluster = source.load()?;
-    if args.choices.step.is_some() {
-        let look = Look {
-            bundle: &args.plan,
-            choices: &args.choices,
-            overrides,
-            read_configs: &|brokers, topics| source.own_configs(brokers, topics),
-            now: jiff::ZonedDateTime::now(),
-        };
-        let orders = look.orders(cluster)?;
-        output::print(|out| orders.iter().try_for_each(|order| writeln!(out, "{order}")))?;
-        return Ok(Exit::Done);
+    if args.script.step.is_some() {
+        return old_script::run(&args.script, &args.plan, &source, overrides);
     }
-    let status = Status::new(&args.plan, cluster, source.live().is_some(), overrides)?;
+    let status = Status::new(&args.plan, source.load()?, source.live().is_some(), overrides)?;
     let text = match args.format {
         Format::Text => printable(&status.to_string()).into_owned(),
         Format::Json => serde_json::to_string_pretty(&status)? + "\n",

@@ -9,6 +9,7 @@
 //! | `socket`, `connection` | One logged-in connection, with version negotiation |
 //! | `client` | Which broker gets a request, and when it is tried again |
 //! | `admin` | The reads: brokers, partitions, moves, log directories and settings |
+//! | `writes` | The changes that `apply` makes: moves, elections and throttles |
 //! | `librdkafka` | The same cluster and login through `rdkafka`, for its listing and routing |
 //!
 //! There are two protocol stacks because librdkafka lacks most of the admin requests that rackplan
@@ -23,6 +24,7 @@ mod librdkafka;
 mod sasl;
 mod socket;
 mod tls;
+mod writes;
 
 #[cfg(feature = "fuzzing")]
 pub use self::config::check_client_properties;

@@ -54,6 +54,7 @@ impl Planning {
                 deadline: keys.one("deadline", rollout::Settings::parse_deadline)?,
                 write_rate: keys.one("write-rate", str::parse)?,
                 batch_size: keys.one("batch-size", rollout::Settings::parse_batch_size)?,
+                batch_time: keys.one("batch-time", rollout::Settings::parse_deadline)?,
             },
             report: report::Settings {
                 cross_rack_price: keys.one("cross-rack-price", report::Settings::parse_price)?,

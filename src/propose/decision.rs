@@ -18,11 +18,12 @@ use crate::{
     formats::{
         plan_file::read_plan,
         proposals::{Closed, Ending, Folder, Proposal},
+        run_folder,
     },
     model::{cluster::Cluster, goal::Goal, request::Request},
     plan::Control,
     report::{self, Change, Planned, Subject, Unmet, format, render},
-    rollout::{self, State, Status},
+    rollout::{State, Status},
 };
 
 const REPLACED: &str = "The cluster has changed, and a newer proposal fits it better.";
@@ -143,7 +144,7 @@ fn has_run(status: &Status) -> bool {
 
 /// Between two batches nothing is moving, yet the cluster is half-way through a plan.
 fn under_way(folder: &Folder, open: Option<(&Proposal, &Status)>) -> Option<String> {
-    if let Some(running) = folder.newest_first().find(|old| rollout::is_unfinished(&old.path)) {
+    if let Some(running) = folder.newest_first().find(|old| run_folder::is_unfinished(&old.path)) {
         return Some(format!(
             "apply.sh has begun proposal {} and not finished. If it is not running, run it again, \
              or with --abort.",

@@ -8,7 +8,11 @@ use super::{
     Planned,
     render::{self, Format},
 };
-use crate::{formats::bundle, model::cluster::Cluster, parallel::both, rollout};
+use crate::{
+    formats::{bundle, run_folder},
+    model::cluster::Cluster,
+    parallel::both,
+};
 
 /// Refuses a folder that a bundle may not be written to. Call it before a long search.
 pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
@@ -18,7 +22,7 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
 
 fn ensure_finished(folder: &Path) -> Result<()> {
     ensure!(
-        !rollout::is_unfinished(folder),
+        !run_folder::is_unfinished(folder),
         "the plan in {} has been started and not finished, and its files are needed to put the \
          throttles back. Finish it with apply.sh, or end it with apply.sh --abort",
         folder.display()

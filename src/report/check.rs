@@ -7,8 +7,8 @@ use super::{
     ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
 };
 use crate::{
+    formats::fingerprint::fingerprint,
     report::stats::{Audit, LabelledTopology, Leadership, Shapes},
-    rollout,
 };
 
 /// What `rackplan check` found.
@@ -45,7 +45,7 @@ impl CheckReport {
 
         Self {
             version: VERSION,
-            fingerprint: rollout::fingerprint(cluster),
+            fingerprint: fingerprint(cluster),
             cluster: ClusterFacts::new(subject),
             warnings: facts::warnings(subject)
                 .into_iter()

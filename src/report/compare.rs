@@ -12,6 +12,7 @@ use super::{
     risks,
 };
 use crate::{
+    formats::fingerprint::fingerprint,
     model::{cluster::Replicas, units::BytesPerSec},
     report::stats::Audit,
     rollout::{self, NoSafeOrder, Rollout},
@@ -89,7 +90,7 @@ impl CompareReport {
         }
         Self {
             version: VERSION,
-            fingerprint: rollout::fingerprint(cluster),
+            fingerprint: fingerprint(cluster),
             cluster: facts,
             warnings,
             now: Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr),

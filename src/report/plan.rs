@@ -12,6 +12,7 @@ use super::{
     format::number, proof::GoalProof, risks,
 };
 use crate::{
+    formats::fingerprint::fingerprint,
     model::request::Request,
     parallel::both,
     plan::{self, Control, FrontierPoint, Plan, ReorderOnly},
@@ -161,7 +162,7 @@ impl Measured {
                 false => Audit::new(cluster, request, &plan.after, min_isr),
             },
             changes: Changes::new(cluster, &plan.after, &plan.changes),
-            fingerprint: rollout::fingerprint(cluster),
+            fingerprint: fingerprint(cluster),
         }
     }
 }

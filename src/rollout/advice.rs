@@ -13,11 +13,13 @@ pub struct Advice {
     pub throttle_bytes_per_sec: Option<BytesPerSec>,
     /// At or below this rate some batch never ends. `None` when write rates are unknown.
     pub floor_bytes_per_sec: Option<BytesPerSec>,
+    /// The highest rate that counts as safe. `None` when the plan copies nothing.
+    pub ceiling_bytes_per_sec: Option<BytesPerSec>,
     /// The broker whose writes set the floor.
     pub floor_broker: Option<BrokerId>,
     /// The broker that the batches spend longest waiting for.
     pub limiting_broker: Option<Bottleneck>,
-    /// All batches, with the time between them. `None` without sizes, or at or below the floor.
+    /// The sum over all batches. `None` without sizes, or at or below the floor.
     pub duration_seconds: Option<u64>,
     /// The same for each batch, in running order.
     pub batch_seconds: Vec<Option<u64>>,
@@ -27,7 +29,7 @@ pub struct Advice {
     pub assumptions: Vec<String>,
     /// What is unsafe about the rate, as whole sentences. Show these with the summary.
     pub warnings: Vec<String>,
-    /// Commands to run in the bundle's folder: `apply.sh` first, then the steps by hand.
+    /// Commands to run in the bundle's folder: `rackplan apply` first, then the steps by hand.
     pub commands: Vec<Command>,
 }
 

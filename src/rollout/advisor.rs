@@ -6,22 +6,21 @@ use super::{
     Settings,
     advice::{Advice, Bottleneck, Command, Deadline, Direction},
     batches::MAX_PARTITIONS,
-    files,
-    load::{self, Load, SECONDS_BETWEEN_BATCHES},
+    load::{self, Load, MIN_BATCH_SECONDS},
+    network::{Headroom, Network},
 };
 use crate::{
+    formats::rollout as files,
     model::{cluster::Cluster, units::BytesPerSec},
     text,
 };
 
 /// Kafka's own advice for the least throttle that it keeps accurately.
-const MIN_ADVISED: u64 = 1_000_000;
-/// The share of a broker's bandwidth that may be in use.
-const USABLE_SHARE: f64 = 0.8;
+pub const MIN_ADVISED: u64 = 1_000_000;
 /// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
 const ASSUMED_SPARE: u64 = 100_000_000;
 /// How far the advice stays above the floor and above what a deadline needs.
-const MARGIN: f64 = 1.25;
+pub const MARGIN: f64 = 1.25;
 /// No search for a rate goes past this.
 const ABSURD_RATE: u64 = 1 << 50;
 
@@ -32,8 +31,8 @@ pub struct Advisor<'a> {
     /// By batch.
     pub loads: &'a [Vec<Load>],
     pub has_sizes: bool,
-    /// The most that any broker sends or receives in ordinary work, if write rates are known.
-    pub busiest_traffic: Option<u64>,
+    pub has_writes: bool,
+    pub network: &'a Network,
     pub elections: usize,
     pub drops_dead_replicas: bool,
 }
@@ -47,17 +46,16 @@ impl Advisor<'_> {
         let needed = self.settings.deadline.and_then(|seconds| self.rate_for(seconds));
         let rate =
             self.settings.throttle.map_or_else(|| self.choose(floor, ceiling, needed), |t| t.0);
-        // A throttle above what the broker can carry buys no speed.
-        let speed = self.settings.bandwidth.map_or(rate, |bandwidth| rate.min(bandwidth.0));
         let seconds =
-            |batch: &Vec<Load>| load::batch_seconds(batch, speed).filter(|_| self.has_sizes);
-        let duration = load::total_seconds(self.loads, speed).filter(|_| self.has_sizes);
+            |batch: &Vec<Load>| load::batch_seconds(batch, rate).filter(|_| self.has_sizes);
+        let duration = load::total_seconds(self.loads, rate).filter(|_| self.has_sizes);
         let mut advice = Advice {
             summary: String::new(),
             throttle_bytes_per_sec: Some(BytesPerSec(rate)),
-            floor_bytes_per_sec: self.busiest_traffic.map(|_| BytesPerSec(floor)),
+            floor_bytes_per_sec: self.has_writes.then_some(BytesPerSec(floor)),
+            ceiling_bytes_per_sec: Some(BytesPerSec(ceiling)),
             floor_broker: (floor > 0).then_some(busiest.at.broker),
-            limiting_broker: self.limiting_broker(speed),
+            limiting_broker: self.limiting_broker(rate),
             duration_seconds: duration,
             batch_seconds: self.loads.iter().map(seconds).collect(),
             deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
@@ -70,17 +68,20 @@ impl Advisor<'_> {
     }
 
     fn without_copies(&self) -> Advice {
-        let duration = self.loads.len() as u64 * SECONDS_BETWEEN_BATCHES;
+        let duration = self.loads.len() as u64 * MIN_BATCH_SECONDS;
         let deadline = self.settings.deadline.map(|seconds| Deadline {
             seconds,
             needed_bytes_per_sec: None,
             met: Some(duration <= seconds),
-            verdict: format!("With nothing to copy, the plan takes about {}.", span(duration)),
+            verdict: format!(
+                "With nothing to copy, the plan takes about {}.",
+                text::duration(duration)
+            ),
         });
         Advice {
             summary: "The plan copies nothing, so it needs no throttle.".into(),
             duration_seconds: Some(duration),
-            batch_seconds: vec![Some(SECONDS_BETWEEN_BATCHES); self.loads.len()],
+            batch_seconds: vec![Some(MIN_BATCH_SECONDS); self.loads.len()],
             deadline,
             commands: self.commands(None),
             ..Advice::default()
@@ -89,11 +90,8 @@ impl Advisor<'_> {
 
     /// The highest throttle that counts as safe.
     fn ceiling(&self, floor: u64) -> u64 {
-        let Some(BytesPerSec(bandwidth)) = self.settings.bandwidth else {
-            return ASSUMED_SPARE.max(round_up(floor.saturating_mul(2)));
-        };
-        let usable = (bandwidth as f64 * USABLE_SHARE) as u64;
-        usable.saturating_sub(self.busiest_traffic.unwrap_or(usable / 2))
+        let assumed = ASSUMED_SPARE.max(round_up(floor.saturating_mul(2)));
+        self.network.tightest.map_or(assumed, |headroom| headroom.ceiling)
     }
 
     fn choose(&self, floor: u64, ceiling: u64, needed: Option<u64>) -> u64 {
@@ -104,9 +102,11 @@ impl Advisor<'_> {
         round_up(wanted).min(ceiling).max(MIN_ADVISED)
     }
 
-    /// The least throttle that finishes within `seconds`.
+    /// The least throttle that finishes within `seconds`, if the network could carry it.
     fn rate_for(&self, seconds: u64) -> Option<u64> {
-        let in_time = |rate| load::total_seconds(self.loads, rate).is_some_and(|s| s <= seconds);
+        let mut loads = self.loads.to_vec();
+        loads.iter_mut().flatten().for_each(|load| load.spare = u64::MAX);
+        let in_time = |rate| load::total_seconds(&loads, rate).is_some_and(|s| s <= seconds);
         if !self.has_sizes || !in_time(ABSURD_RATE) {
             return None;
         }
@@ -130,7 +130,9 @@ impl Advisor<'_> {
         let batches = count_batches(self.loads.len());
         let mut text = format!("Use --throttle {rate} ({}).", BytesPerSec(rate));
         let _ = match advice.duration_seconds {
-            Some(seconds) => write!(text, " That takes about {} in {batches}.", span(seconds)),
+            Some(seconds) => {
+                write!(text, " That takes about {} in {batches}.", text::duration(seconds))
+            }
             None if self.has_sizes => write!(text, " At that rate the plan never ends."),
             None => write!(text, " Without sizes, the duration of its {batches} is unknown."),
         };
@@ -164,7 +166,7 @@ impl Advisor<'_> {
         ceiling: u64,
     ) -> Deadline {
         let met = self.has_sizes.then(|| duration.is_some_and(|duration| duration <= seconds));
-        let limit = span(seconds);
+        let limit = text::duration(seconds);
         let verdict = match needed {
             None if !self.has_sizes => {
                 format!("Without sizes, the rate that {limit} needs is unknown.")
@@ -175,7 +177,7 @@ impl Advisor<'_> {
                 count_batches(self.loads.len())
             ),
             Some(rate) => {
-                let outcome = if rate > ceiling && self.settings.bandwidth.is_some() {
+                let outcome = if rate > ceiling && self.network.tightest.is_some() {
                     format!(
                         "No safe throttle does that: the brokers can spare {}",
                         BytesPerSec(ceiling)
@@ -212,9 +214,9 @@ impl Advisor<'_> {
                  {broker} stalls the move."
             ));
         }
-        if self.settings.bandwidth.is_some() && rate > ceiling {
+        if let Some(Headroom { broker, .. }) = self.network.tightest.filter(|_| rate > ceiling) {
             warnings.push(format!(
-                "A throttle of {} is more than the {} that the busiest broker can spare, so \
+                "A throttle of {} is more than the {} that broker {broker} can spare, so \
                  clients may suffer.",
                 BytesPerSec(rate),
                 BytesPerSec(ceiling)
@@ -225,17 +227,23 @@ impl Advisor<'_> {
 
     fn assumptions(&self, ceiling: u64) -> Vec<String> {
         let spare = BytesPerSec(ceiling);
-        let bandwidth = match (self.settings.bandwidth, self.busiest_traffic.map(BytesPerSec)) {
-            (None, _) => {
-                format!("Without --bandwidth, a broker is assumed to have {spare} to spare.")
-            }
-            (Some(bandwidth), None) => format!(
-                "A broker carries {bandwidth}. A fifth stays free and clients are assumed to use \
-                 half of the rest, which leaves {spare}."
+        let bandwidth = match self.network.tightest {
+            None => format!("Without --bandwidth, a broker is assumed to have {spare} to spare."),
+            Some(Headroom { broker, capacity, traffic: None, .. }) => format!(
+                "Broker {broker} carries {}. A fifth stays free and clients are assumed to use \
+                 half of the rest, which leaves {spare}.",
+                BytesPerSec(capacity)
             ),
-            (Some(bandwidth), Some(traffic)) => format!(
-                "A broker carries {bandwidth}. A fifth stays free and the busiest uses {traffic}, \
-                 with one consumer assumed for each record, which leaves {spare}."
+            Some(Headroom { broker, capacity, traffic: Some(traffic), .. }) => format!(
+                "Broker {broker} has the least to spare. It carries {}; a fifth stays free and \
+                 clients and followers use {}{}, which leaves {spare}.",
+                BytesPerSec(capacity),
+                BytesPerSec(traffic),
+                if self.network.has_reads {
+                    ""
+                } else {
+                    ", with one consumer assumed for each record"
+                }
             ),
         };
         let writes = match (self.settings.write_rate, self.cluster.has_write_rates()) {
@@ -259,8 +267,7 @@ impl Advisor<'_> {
         };
         let method = format!(
             "The throttle is in bytes a second for each broker and direction. A new replica copies \
-             from the leader, a broker receives up to {} at once, and each batch takes \
-             {SECONDS_BETWEEN_BATCHES} s to start and finish.",
+             from the leader, and a broker receives up to {} at once.",
             self.settings.copies_per_broker()
         );
         vec![method, bandwidth, writes]
@@ -274,7 +281,7 @@ impl Advisor<'_> {
         if self.loads.is_empty() && self.elections == 0 {
             return commands;
         }
-        add("Run the whole plan", format!("./apply.sh {SERVER}"));
+        add("Run the whole plan", format!("rackplan apply {SERVER} --plan ."));
         if !self.loads.is_empty() {
             let file = files::batch_path(0, self.loads.len());
             let tool =
@@ -337,17 +344,6 @@ fn round_up(rate: u64) -> u64 {
 
 pub fn count_batches(batches: usize) -> String {
     if batches == 1 { text::count(1, "batch") } else { format!("{batches} batches") }
-}
-
-/// A duration in its two largest units, such as `2 h 5 min`.
-pub fn span(seconds: u64) -> String {
-    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s")];
-    let largest = UNITS.iter().position(|&(unit, _)| seconds >= unit).unwrap_or(3);
-    let (unit, name) = UNITS[largest];
-    match UNITS.get(largest + 1).map(|&(small, name)| (seconds % unit / small, name)) {
-        Some((rest, small)) if rest > 0 => format!("{} {name} {rest} {small}", seconds / unit),
-        _ => format!("{} {name}", seconds / unit),
-    }
 }
 
 #[cfg(test)]

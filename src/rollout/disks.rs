@@ -1,12 +1,13 @@
-//! What each broker's disk holds as batches come and go.
+//! What each broker's disk holds as steps start and finish.
 
 use super::steps::Step;
 use crate::model::cluster::{BrokerId, BrokerPositions, Cluster};
 
-/// Kafka keeps an old replica until its move ends, so space is taken when a batch starts and
-/// given back only when it is over.
+/// Kafka keeps an old replica until its move ends, so space is taken when a step starts and freed
+/// only when it is over.
 #[derive(Clone)]
 pub struct Disks<'a> {
+    cluster: &'a Cluster,
     positions: &'a BrokerPositions,
     /// By partition. Without them every disk counts as empty.
     sizes: Option<&'a [u64]>,
@@ -18,33 +19,41 @@ pub struct Disks<'a> {
 impl<'a> Disks<'a> {
     /// A moving partition counts at its target.
     pub fn new(
-        cluster: &Cluster,
+        cluster: &'a Cluster,
         positions: &'a BrokerPositions,
         sizes: Option<&'a [u64]>,
     ) -> Self {
-        let mut used = vec![0u64; cluster.brokers.len()];
-        for (partition, &size) in cluster.partitions.iter().zip(sizes.unwrap_or_default()) {
-            for broker in partition.target() {
-                let used = &mut used[positions.of(broker)];
-                *used = used.saturating_add(size);
+        let empty = vec![0; cluster.brokers.len()];
+        let mut disks = Self { cluster, positions, sizes, used: empty.clone(), peak: empty };
+        if sizes.is_some() {
+            for (index, partition) in cluster.partitions.iter().enumerate() {
+                partition.target().into_iter().for_each(|broker| disks.take(broker, index));
             }
         }
-        Self { positions, sizes, peak: used.clone(), used }
+        disks
     }
 
-    pub fn size(&self, partition: usize) -> u64 {
+    /// What a new replica of the partition takes.
+    pub fn copy_size(&self, partition: usize) -> u64 {
         self.sizes.map_or(0, |sizes| sizes[partition])
+    }
+
+    fn replica_size(&self, broker: BrokerId, partition: usize) -> u64 {
+        let own = self.cluster.partitions[partition].size_on(broker);
+        own.unwrap_or_else(|| self.copy_size(partition))
     }
 
     pub fn take(&mut self, broker: BrokerId, partition: usize) {
         let position = self.positions.of(broker);
-        self.used[position] = self.used[position].saturating_add(self.size(partition));
-        self.peak[position] = self.peak[position].max(self.used[position]);
+        let used = self.used[position].saturating_add(self.replica_size(broker, partition));
+        self.used[position] = used;
+        self.peak[position] = self.peak[position].max(used);
     }
 
-    pub fn give_back(&mut self, broker: BrokerId, partition: usize) {
+    pub fn free(&mut self, broker: BrokerId, partition: usize) {
         let position = self.positions.of(broker);
-        self.used[position] = self.used[position].saturating_sub(self.size(partition));
+        self.used[position] =
+            self.used[position].saturating_sub(self.replica_size(broker, partition));
     }
 
     pub fn start(&mut self, step: &Step) {
@@ -55,7 +64,7 @@ impl<'a> Disks<'a> {
 
     pub fn finish(&mut self, step: &Step) {
         if self.sizes.is_some() {
-            step.dropped().for_each(|broker| self.give_back(broker, step.partition));
+            step.dropped().for_each(|broker| self.free(broker, step.partition));
         }
     }
 }

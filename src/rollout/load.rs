@@ -5,6 +5,7 @@
 //! each in-sync follower and each new replica, at the receiver once. Only the rest copies old
 //! data. So a broker with B bytes to move and W of such writes takes B / (throttle − W), never
 //! finishes if the throttle is W or less, and a batch lasts as long as its slowest broker.
+//! A copy is also no faster than what the broker's network has to spare.
 
 use itertools::Itertools;
 
@@ -13,12 +14,36 @@ use super::{
     steps::Step,
 };
 use crate::model::{
-    cluster::{BrokerId, BrokerPositions, Cluster},
+    cluster::{BrokerId, BrokerPositions, Cluster, Partition},
     units::BytesPerSec,
 };
 
-/// Starting Kafka's tools, and noticing that a batch has ended.
-pub const SECONDS_BETWEEN_BATCHES: u64 = 10;
+/// Even with nothing to copy, new replicas take about this long to join the ISR.
+pub const MIN_BATCH_SECONDS: u64 = 1;
+
+/// A *link* is one broker in one direction. This numbers the one on which a broker position sends.
+pub fn sending(position: usize) -> usize {
+    2 * position
+}
+
+pub fn receiving(position: usize) -> usize {
+    2 * position + 1
+}
+
+pub fn is_receiving(link: usize) -> bool {
+    link % 2 == 1
+}
+
+/// The broker that a new replica would copy from. `None` if all replicas are down.
+pub fn leader(
+    cluster: &Cluster,
+    positions: &BrokerPositions,
+    partition: &Partition,
+) -> Option<BrokerId> {
+    let is_up = |broker: &BrokerId| cluster.brokers[positions.of(*broker)].state.is_up();
+    let known = partition.leader.flatten().filter(|broker| partition.replicas.contains(broker));
+    known.or_else(|| partition.replicas.iter().copied().find(is_up))
+}
 
 /// One broker's work in one direction during one batch.
 #[derive(Clone, Copy, Debug)]
@@ -27,14 +52,16 @@ pub struct Load {
     /// Without sizes, the number of copies.
     pub bytes: u64,
     pub writes_per_sec: u64,
+    /// What the network leaves for copying, in bytes a second.
+    pub spare: u64,
 }
 
 impl Load {
     /// Infinite if writes leave nothing of the throttle.
     pub fn seconds(&self, throttle: u64) -> f64 {
-        match throttle.saturating_sub(self.writes_per_sec) {
+        match throttle.saturating_sub(self.writes_per_sec).min(self.spare) {
             0 => f64::INFINITY,
-            spare => self.bytes as f64 / spare as f64,
+            rate => self.bytes as f64 / rate as f64,
         }
     }
 }
@@ -48,7 +75,7 @@ pub fn slowest(batch: &[Load], throttle: u64) -> Option<(Bottleneck, f64)> {
 /// `None` if the batch never ends.
 pub fn batch_seconds(batch: &[Load], throttle: u64) -> Option<u64> {
     let copying = slowest(batch, throttle).map_or(0.0, |(_, seconds)| seconds);
-    copying.is_finite().then(|| (copying.ceil() as u64).saturating_add(SECONDS_BETWEEN_BATCHES))
+    copying.is_finite().then(|| (copying.ceil() as u64).max(MIN_BATCH_SECONDS))
 }
 
 pub fn total_seconds(batches: &[Vec<Load>], throttle: u64) -> Option<u64> {
@@ -78,26 +105,25 @@ pub fn write_rates(
 }
 
 /// Works out the loads of batches, in running order.
-pub struct Meter<'a> {
+pub struct LoadEstimator<'a> {
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
     writes: Option<&'a [u64]>,
-    /// By partition. A move changes the leader only by dropping it.
+    /// By link, if known.
+    spare: Option<&'a [u64]>,
+    /// By partition.
     leaders: Vec<Option<BrokerId>>,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> LoadEstimator<'a> {
     pub fn new(
         cluster: &'a Cluster,
         positions: &'a BrokerPositions,
         writes: Option<&'a [u64]>,
+        spare: Option<&'a [u64]>,
     ) -> Self {
-        let is_up = |broker: &BrokerId| cluster.brokers[positions.of(*broker)].state.is_up();
-        let leaders = cluster.partitions.iter().map(|partition| {
-            let known = partition.leader.flatten().filter(|b| partition.replicas.contains(b));
-            known.or_else(|| partition.replicas.iter().copied().find(is_up))
-        });
-        Self { cluster, positions, writes, leaders: leaders.collect() }
+        let leaders = cluster.partitions.iter().map(|p| leader(cluster, positions, p)).collect();
+        Self { cluster, positions, writes, spare, leaders }
     }
 
     /// `to_copy` gives the bytes that a step still has to copy to one new replica.
@@ -107,13 +133,17 @@ impl<'a> Meter<'a> {
         to_copy: impl Fn(&Step, BrokerId) -> u64,
     ) -> Vec<Load> {
         let brokers = &self.cluster.brokers;
-        let mut sums = vec![[None; 2]; brokers.len()];
+        let mut sums = vec![None; 2 * brokers.len()];
         let mut charge = |broker, direction: Direction, bytes: u64, writes: u64| {
-            let at = Bottleneck { broker, direction };
-            let sum = sums[self.positions.of(broker)][direction as usize].get_or_insert(Load {
-                at,
+            let link = match direction {
+                Direction::Sending => sending(self.positions.of(broker)),
+                Direction::Receiving => receiving(self.positions.of(broker)),
+            };
+            let sum = sums[link].get_or_insert(Load {
+                at: Bottleneck { broker, direction },
                 bytes: 0,
                 writes_per_sec: 0,
+                spare: self.spare.map_or(u64::MAX, |spare| spare[link]),
             });
             sum.bytes = sum.bytes.saturating_add(bytes);
             sum.writes_per_sec = sum.writes_per_sec.saturating_add(writes);
@@ -133,26 +163,8 @@ impl<'a> Meter<'a> {
                     charge(leader, Direction::Sending, 0, writes.saturating_mul(followers as u64));
                 }
             }
-            if !leader.is_some_and(|leader| step.to.contains(&leader)) {
-                *leader = Some(step.to[0]);
-            }
+            *leader = Some(leader.map_or(step.to[0], |leader| step.leader_after(leader)));
         }
-        sums.into_iter().flatten().flatten().collect_vec()
+        sums.into_iter().flatten().collect_vec()
     }
-}
-
-/// The most that any broker sends or receives in ordinary work under `lists`, with one consumer
-/// reading everything.
-pub fn busiest_traffic<'a>(
-    positions: &BrokerPositions,
-    brokers: usize,
-    lists: impl Iterator<Item = &'a [BrokerId]>,
-    writes: &[u64],
-) -> u64 {
-    let (mut sent, mut received) = (vec![0.0; brokers], vec![0.0; brokers]);
-    for (list, &writes) in lists.zip(writes) {
-        sent[positions.of(list[0])] += writes as f64 * list.len() as f64;
-        list.iter().for_each(|&broker| received[positions.of(broker)] += writes as f64);
-    }
-    sent.into_iter().chain(received).fold(0.0, f64::max) as u64
 }

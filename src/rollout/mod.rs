@@ -1,19 +1,17 @@
 //! Getting from today's assignment to a target safely: batches, throttles and their progress.
 
 mod advice;
-mod advisor;
-mod batches;
-mod disks;
-mod drive;
-mod files;
+pub mod advisor;
+pub mod batches;
+pub mod disks;
 #[cfg(test)]
-mod fixtures;
-mod load;
-mod record;
-mod saved;
+pub mod fixtures;
+pub mod load;
+mod network;
+pub mod saved;
 mod settings;
-mod status;
-mod steps;
+pub mod status;
+pub mod steps;
 
 use std::io;
 
@@ -22,25 +20,29 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
-pub use drive::{Choices, Look, is_unfinished};
-pub use files::fingerprint;
 pub use settings::Settings;
 pub use status::{Overrides, State, Status};
 
 use self::{
     advisor::Advisor,
-    files::KafkaJson,
-    load::Meter,
-    record::{Entry, Record, RecordedBroker},
+    batches::{Schedule, TimeLimit},
+    load::LoadEstimator,
+    network::NetworkInput,
     steps::Step,
 };
 use crate::{
+    formats::{
+        fingerprint::fingerprint_of_others,
+        reassignment::{Entry, KafkaJson},
+        rollout::{self as files, Record, RecordedBroker},
+    },
     model::{
         cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
         request::Request,
         units::BytesPerSec,
     },
-    text,
+    parallel::both,
+    text, verify,
 };
 
 /// A safe order for the changes, and how fast to run it.
@@ -81,7 +83,8 @@ impl Rollout {
     /// Kafka would accept it. `cluster` has been through [`Request::prepare`].
     ///
     /// A broker that `after` itself takes over the fill limit may fill to that level: judging the
-    /// end state is the caller's job.
+    /// end state is the caller's job. Fails with [`NoSafeOrder`], or with
+    /// [`verify::batches::UnsafeBatches`] if the packer has a bug.
     pub fn new(
         cluster: &Cluster,
         request: &Request,
@@ -92,55 +95,95 @@ impl Rollout {
         let sizes = cluster.sizes();
         let sizes = sizes.as_deref();
         let changes = changes(cluster, after);
-        let copies_per_broker = settings.copies_per_broker();
-        let problem = batches::Problem {
+        let (elections, dead) =
+            (elections(cluster, positions, request, after), dead_brokers(cluster));
+        let writes = load::write_rates(cluster, sizes, settings.write_rate);
+        let (writes, bandwidth) = (writes.as_deref(), settings.bandwidth);
+        let network = NetworkInput {
             cluster,
             positions,
             request,
-            sizes,
+            after,
             changes: &changes,
-            copies_per_broker,
-        };
-        let schedule = batches::schedule(&problem)?;
-        let elections = elections(cluster, positions, request, after);
-
-        let writes = load::write_rates(cluster, sizes, settings.write_rate);
-        let mut meter = Meter::new(cluster, positions, writes.as_deref());
-        let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
-        let loads = schedule.batches.iter().map(|batch| meter.loads(batch, to_copy)).collect_vec();
-        let busiest_traffic = writes.as_deref().map(|writes| {
-            let brokers = cluster.brokers.len();
-            let before = cluster.partitions.iter().map(|p| p.replicas.as_slice());
-            let after = after.iter().map(Replicas::as_slice);
-            load::busiest_traffic(positions, brokers, before, writes)
-                .max(load::busiest_traffic(positions, brokers, after, writes))
-        });
-        let dead = dead_brokers(cluster);
-        let mut advice = Advisor {
-            cluster,
-            settings,
-            loads: &loads,
-            has_sizes: sizes.is_some(),
-            busiest_traffic,
-            elections: elections.len(),
-            drops_dead_replicas: changes.iter().any(|change| names_any(&change.from, &dead)),
+            writes,
+            bandwidth,
         }
-        .advise();
+        .measure();
+
+        let pack = |time_limit, settings: &Settings| -> anyhow::Result<(Schedule, Advice)> {
+            let schedule = batches::schedule(&batches::Problem {
+                cluster,
+                positions,
+                request,
+                sizes,
+                changes: &changes,
+                copies_per_broker: settings.copies_per_broker(),
+                time_limit,
+            })?;
+            let verify = || {
+                let lists = schedule.batches.iter().map(|steps| targets(steps).collect());
+                verify::batches::check(cluster, request, after, &lists.collect_vec())
+            };
+            let advise = || {
+                let mut estimator =
+                    LoadEstimator::new(cluster, positions, writes, Some(&network.spare));
+                let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
+                let loads = schedule.batches.iter().map(|batch| estimator.loads(batch, to_copy));
+                Advisor {
+                    cluster,
+                    settings,
+                    loads: &loads.collect_vec(),
+                    has_sizes: sizes.is_some(),
+                    has_writes: writes.is_some(),
+                    network: &network,
+                    elections: elections.len(),
+                    drops_dead_replicas: changes
+                        .iter()
+                        .any(|change| names_any(&change.from, &dead)),
+                }
+                .advise()
+            };
+            let (advice, verified) = both(advise, verify);
+            verified?;
+            Ok((schedule, advice))
+        };
+        let (mut schedule, mut advice) = pack(None, settings)?;
+        // The throttle depends on the batches, so a time limit takes a second pass at the first's rate.
+        if let (Some(seconds), Some(rate), Some(_)) =
+            (settings.batch_time, advice.throttle_bytes_per_sec, sizes)
+            && advice.batch_seconds.iter().any(|batch| batch.is_none_or(|batch| batch > seconds))
+        {
+            let limit = TimeLimit { seconds, throttle: rate.0, writes, spare: &network.spare };
+            (schedule, advice) =
+                pack(Some(limit), &Settings { throttle: Some(rate), ..settings.clone() })?;
+        }
 
         let record = Record {
-            version: record::VERSION,
+            version: files::VERSION,
             cluster_id: cluster.id.clone(),
             brokers: recorded_brokers(cluster, request),
             ignore_racks: request.ignore_racks,
             max_disk_fill: request.fill_limit(),
             batches: schedule.batches.len(),
-            batch_size: copies_per_broker,
+            batch_size: settings.copies_per_broker(),
             elections: elections.len(),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
-            write_bytes_per_sec: writes.map(|writes| BytesPerSec(total(writes))),
+            floor_bytes_per_sec: advice.floor_bytes_per_sec,
+            // Without a known capacity, the operator's own rate says more than an assumed ceiling.
+            ceiling_bytes_per_sec: match network.tightest {
+                Some(_) => advice.ceiling_bytes_per_sec,
+                None => advice.ceiling_bytes_per_sec.max(advice.throttle_bytes_per_sec),
+            },
+            write_bytes_per_sec: writes.map(|writes| BytesPerSec(total(writes.iter().copied()))),
             throttle_risks: advice.warnings.clone(),
             ..Record::default()
         };
+        if settings.batch_time.is_some()
+            && sizes.is_none()
+            && advice.throttle_bytes_per_sec.is_some()
+        {
+            advice.warnings.push("Without sizes, --batch-time has no effect.".into());
+        }
         if !changes.is_empty() {
             advice.warnings.extend(unrepaired(cluster, request, after, &dead));
         }
@@ -156,7 +199,7 @@ impl Rollout {
     }
 
     /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
-    /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply.sh` refuses
+    /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
     /// to run without `--accept-risk` if there are `risks`.
     pub fn files(
         &self,
@@ -184,13 +227,24 @@ impl Rollout {
         }
         let planned = self.changes.iter().map(|change| change.partition);
         let record = Record {
-            other_partitions: files::fingerprint_of_others(cluster, planned),
+            other_partitions: fingerprint_of_others(cluster, planned),
             risks: risks.to_vec(),
             unrestorable: lost.iter().map(|c| Entry::new(cluster, c.partition, &c.from)).collect(),
             ..self.record.clone()
         };
         write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
-        write("apply.sh", include_bytes!("apply.sh"))
+        write(files::SCRIPT, files::SCRIPT_CONTENT)
+    }
+
+    /// Leaves out the elections of the partitions for which `keep` is false.
+    pub fn retain_elections(&mut self, keep: impl Fn(usize) -> bool) {
+        self.elections.retain(|&partition| keep(partition));
+        self.record.elections = self.elections.len();
+    }
+
+    /// Records another plan's ceiling for the throttle, where that plan knew more of the network.
+    pub fn keep_ceiling(&mut self, ceiling: Option<BytesPerSec>) {
+        self.record.ceiling_bytes_per_sec = ceiling.or(self.record.ceiling_bytes_per_sec);
     }
 
     /// How many partitions need a leader election, whether or not their lists change.
@@ -274,7 +328,7 @@ fn recorded_brokers(cluster: &Cluster, request: &Request) -> Vec<RecordedBroker>
     brokers.collect()
 }
 
-/// Says so if the plan keeps replicas that will hold `apply.sh` up.
+/// Says so if the plan keeps replicas that will hold `apply` up.
 fn unrepaired(
     cluster: &Cluster,
     request: &Request,
@@ -293,8 +347,8 @@ fn unrepaired(
     let names = text::list(names);
     (!names.is_empty()).then(|| {
         format!(
-            "The plan keeps replicas that are down or out of sync, in {names}. apply.sh starts no \
-             batch until they are back in sync."
+            "The plan keeps replicas that are down or out of sync, in {names}. `rackplan apply` starts \
+             no move until they are back in sync."
         )
     })
 }

@@ -37,6 +37,16 @@ impl Step {
     pub fn copies(&self) -> bool {
         self.added().next().is_some()
     }
+
+    /// A move changes the leader only by dropping it.
+    pub fn leader_after(&self, leader: BrokerId) -> BrokerId {
+        if self.to.contains(&leader) { leader } else { self.to[0] }
+    }
+
+    /// How many replicas fetch each live write from the leader during the step.
+    pub fn streams_from_leader(&self) -> u64 {
+        (self.from.len() - 1 + self.added().count()) as u64
+    }
 }
 
 pub fn without<'a>(

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::{
     formats::{
@@ -19,6 +19,7 @@ use crate::{
         input::{Input, RawInput, check_length},
         limits::MAX_INPUT_BYTES,
     },
+    kafka::Client,
     model::cluster::{BrokerId, Cluster, RateSource},
 };
 
@@ -69,17 +70,10 @@ impl Source {
         paths.iter().map(PathBuf::as_path)
     }
 
-    /// The settings made on each of these very brokers, and then on each of these topics, in a
-    /// live cluster. A sensitive value is `None`. What the cluster withholds is an error.
-    pub fn own_configs(
-        &self,
-        brokers: &[BrokerId],
-        topics: &[&str],
-    ) -> Result<Vec<BTreeMap<String, Option<String>>>> {
-        let live = self
-            .live()
-            .context("settings can be read only from a live cluster. Give --bootstrap-server")?;
-        live::own_configs(&live.bootstrap_server, live.command_config.as_deref(), brokers, topics)
+    /// Reads a live cluster again, through a client that is already connected to it.
+    pub fn load_through(&self, client: &Client) -> Result<Cluster> {
+        client.refresh()?;
+        assemble::finish(assemble::assemble(live::read(client, None)?, &self.racks)?)
     }
 
     fn read_files(&self, paths: &[PathBuf]) -> Result<Cluster> {
@@ -95,8 +89,8 @@ impl Source {
     }
 
     fn read_live(&self, live: &LiveCluster) -> Result<Cluster> {
-        let facts =
-            live::read(&live.bootstrap_server, live.command_config.as_deref(), live.sample)?;
+        let client = Client::connect(&live.bootstrap_server, live.command_config.as_deref())?;
+        let facts = live::read(&client, live.sample)?;
         let mut cluster = assemble::assemble(facts, &self.racks)?;
         cluster.rates_sampled = cluster.has_write_rates();
         let sample = live.sample.filter(|_| cluster.rates_sampled);

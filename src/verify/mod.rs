@@ -3,6 +3,7 @@
 //! It works from broker ids and whole numbers, restates each rule from what the operator was
 //! promised, and measures every goal again. It runs in release builds, before anything is written.
 
+pub mod batches;
 #[cfg(test)]
 mod tests;
 

@@ -134,6 +134,12 @@ impl Kafka {
         self.await_brokers();
     }
 
+    /// Ends broker 1, and so the controller, with SIGKILL and starts it again.
+    pub fn restart_controller(&mut self) {
+        self.nodes.get_mut(&1).unwrap().process = None;
+        self.restart(1);
+    }
+
     /// Starts a killed broker again, with its data.
     pub fn restart(&mut self, broker: u32) {
         self.launch(broker);
@@ -154,23 +160,24 @@ impl Kafka {
         rackplan
     }
 
-    /// A bundle's `apply.sh`, aimed at this cluster, with rackplan and Kafka's tools on its path.
-    pub fn apply(&self, bundle: impl AsRef<Path>, tools: Tools) -> Command {
-        self.apply_through("PLAINTEXT", bundle, tools)
+    /// A bundle's `apply.sh`, aimed at this cluster, with rackplan on its path.
+    pub fn script(&self, bundle: &str) -> Command {
+        self.script_with(bundle, None)
     }
 
-    pub fn apply_through(&self, listener: &str, bundle: impl AsRef<Path>, tools: Tools) -> Command {
-        let tools = self.setup.release.home().join(match tools {
-            Tools::WithSh => "bin",
-            Tools::WithoutSh => "bin-plain",
-        });
+    /// The same with Kafka's tools on its path too, which the script of release 0.1.0 wants.
+    pub fn script_with_tools(&self, bundle: &str) -> Command {
+        self.script_with(bundle, Some(self.setup.release.home().join("bin")))
+    }
+
+    fn script_with(&self, bundle: &str, tools: Option<PathBuf>) -> Command {
         let binary = Path::new(env!("CARGO_BIN_EXE_rackplan")).parent().unwrap().to_owned();
         let inherited = std::env::var_os("PATH").unwrap();
-        let path = [binary, tools].into_iter().chain(std::env::split_paths(&inherited));
-        let mut apply = Command::new(self.dir().join(bundle).join("apply.sh"));
-        apply.current_dir(self.dir()).env("PATH", std::env::join_paths(path).unwrap());
-        apply.args(["--bootstrap-server", &self.address(1, listener), "--poll", "1"]);
-        apply
+        let path = [binary].into_iter().chain(tools).chain(std::env::split_paths(&inherited));
+        let mut script = Command::new(self.dir().join(bundle).join("apply.sh"));
+        script.current_dir(self.dir()).env("PATH", std::env::join_paths(path).unwrap());
+        script.args(["--bootstrap-server", &self.bootstrap()]);
+        script
     }
 
     fn running(&self) -> Vec<u32> {
@@ -231,11 +238,4 @@ impl Kafka {
             });
         }
     }
-}
-
-/// How a distribution names Kafka's scripts.
-#[derive(Clone, Copy)]
-pub enum Tools {
-    WithSh,
-    WithoutSh,
 }

@@ -7,7 +7,7 @@ use std::fs;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::harness::{Kafka, Run, Tools};
+use crate::harness::{Kafka, Run};
 
 #[track_caller]
 fn expect(kafka: &Kafka, outcome: &str) -> Value {
@@ -36,7 +36,7 @@ fn it_proposes_once_for_a_skewed_topic_and_is_quiet_before_and_after() {
     assert_eq!(expect(&kafka, "unchanged")["proposal"]["id"], id);
     assert_eq!(kafka.assignment(), skewed, "a proposal is never applied");
 
-    kafka.apply("proposals/latest", Tools::WithSh).success();
+    kafka.script("proposals/latest").success();
     let applied = kafka.assignment().into_values().collect_vec();
     let leaders = applied.iter().counts_by(|list| list[0]);
     let replicas = applied.iter().flatten().counts();

@@ -49,7 +49,9 @@ fn a_damaged_bundle_is_refused() {
         ("batches/0001.json", "[4,1]", "[4,2]", "0001.json was edited"),
         ("batches/0001.json", "]}\n]}", "", "cannot read"),
         ("reassignment.json", "[4,1]", "[1,4]", "do not add up"),
-        ("rollback.json", "[3,1]", "[9,1]", "were edited"),
+        ("rollback.json", "[3,1]", "[9,1]", "rollback.json was edited"),
+        ("reassignment.json", "orders", "ordres", "which reassignment.json lacks"),
+        ("rollout.json", r#"_sec": 10000000,"#, r#"_sec": 0,"#, "rollout.json was edited"),
         ("rollout.json", r#""batches": 2"#, r#""batches": 3"#, "0003.json"),
         ("rollout.json", r#""version": 1"#, r#""version": 2"#, "has version 2"),
     ];

@@ -69,21 +69,28 @@ fn a_plan_goes_from_not_started_through_moving_to_done() {
                 .map(|key| status[key].clone())
         )
     };
+    let headline = |planned: &Planned| {
+        text(&planned.rackplan(&["status", "cluster.json", "--plan=plan"]).stdout)
+    };
     let exit = |planned: &Planned| {
         planned.rackplan(&["status", "cluster.json", "--plan=plan", "--exit-code"]).status.code()
     };
-    assert_eq!(figures(&planned), json!(["not_started", 0, 0, 2 * GB, 220]));
+    assert_eq!(figures(&planned), json!(["not_started", 0, 0, 2 * GB, 200]));
 
     // As a tool shows a move when it may not list reassignments.
     planned.place(0, &[4, 1, 3], 3);
     planned.cluster["partitions"][0]["isr"] = json!([1, 3]);
-    assert_eq!(figures(&planned), json!(["moving", 0, 1, 2 * GB, 220]));
+    assert_eq!(figures(&planned), json!(["moving", 0, 1, 2 * GB, 200]));
 
     planned.place(0, &[4, 1], 1);
-    assert_eq!(figures(&planned), json!(["moving", 1, 0, GB, 110]));
+    assert_eq!(figures(&planned), json!(["moving", 1, 0, GB, 100]));
+    assert!(headline(&planned).starts_with("Partly done: 1 of 2 batches"));
 
     planned.place(1, &[2, 4], 2);
     assert_eq!(figures(&planned), json!(["moving", 2, 0, 0, 0]), "an election is left");
+    assert!(
+        headline(&planned).starts_with("All replicas are in place, but 1 partition is not led")
+    );
     assert_eq!(exit(&planned), Some(3));
 
     planned.place(0, &[4, 1], 4);

@@ -2,4 +2,5 @@
 
 pub mod report;
 pub mod request;
+pub mod rollout;
 pub mod source;

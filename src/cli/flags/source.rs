@@ -33,6 +33,15 @@ pub struct SourceFlags {
 }
 
 impl SourceFlags {
+    /// For a command that takes nothing but a live cluster.
+    pub fn live(
+        server: String,
+        command_config: Option<PathBuf>,
+        racks: Vec<ForBroker<String>>,
+    ) -> Self {
+        Self { bootstrap_server: Some(server), command_config, racks, ..Self::default() }
+    }
+
     pub fn check(&self) -> Result<Source> {
         Ok(Source { racks: self.racks()?, location: self.location()? })
     }

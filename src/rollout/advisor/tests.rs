@@ -35,12 +35,12 @@ fn draining_a_follower_loads_the_leader() {
         advice.limiting_broker,
         Some(Bottleneck { broker: BrokerId(1), direction: Direction::Sending })
     );
-    assert_eq!(advice.batch_seconds, [Some(2000 + 10)]);
+    assert_eq!(advice.batch_seconds, [Some(2000)]);
     assert_eq!(advice.floor_bytes_per_sec, None);
     assert!(
         advice
             .summary
-            .starts_with("Use --throttle 10000000 (10.0 MB/s). That takes about 33 min 30 s"),
+            .starts_with("Use --throttle 10000000 (10.0 MB/s). That takes about 33 min 20 s"),
         "{}",
         advice.summary
     );
@@ -50,7 +50,7 @@ fn draining_a_follower_loads_the_leader() {
 fn writes_count_once_for_each_follower_and_new_replica() {
     let advice = advice(Some(MB), Settings { throttle: rate(10), ..Settings::default() });
     assert_eq!((advice.floor_bytes_per_sec, advice.floor_broker), (rate(2 * 3), Some(BrokerId(1))));
-    assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6) + 10));
+    assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6)));
     assert_eq!(advice.warnings, [""; 0]);
 }
 
@@ -69,17 +69,17 @@ fn a_throttle_at_the_floor_never_ends() {
 
 #[test]
 fn once_the_leader_is_dropped_its_heir_sends() {
-    let mut cluster = sized(cluster("aaaaa", &[&[1, 2], &[1]]), &[10 * GB, 11 * GB]);
+    let mut cluster = sized(cluster("aaaaa", &[&[1, 2], &[1]]), &[10 * GB, 9 * GB]);
     cluster.partitions[0].leader = Some(Some(BrokerId(2)));
     let settings = Settings { throttle: rate(1), batch_size: Some(1), ..Settings::default() };
     // Broker 2 sends the first copy of t-0 and is dropped. Broker 1 then sends for both partitions.
     let advice = rollout(&cluster, &[&[3, 4], &[3]], &settings).advice;
-    assert_eq!(advice.batch_seconds, [Some(10_010), Some(21_010)]);
+    assert_eq!(advice.batch_seconds, [Some(10_000), Some(19_000)]);
 }
 
 #[test]
 fn a_deadline_gives_the_least_rate_that_meets_it() {
-    let advice = advice(Some(MB), Settings { deadline: Some(1010), ..Settings::default() });
+    let advice = advice(Some(MB), Settings { deadline: Some(1000), ..Settings::default() });
     let deadline = advice.deadline.unwrap();
     assert_eq!((deadline.needed_bytes_per_sec, deadline.met), (rate(20 + 6), Some(true)));
     assert_eq!(advice.throttle_bytes_per_sec, rate(33));
@@ -87,7 +87,7 @@ fn a_deadline_gives_the_least_rate_that_meets_it() {
 
 #[test]
 fn a_deadline_beyond_the_bandwidth_is_refused() {
-    let settings = Settings { deadline: Some(110), bandwidth: rate(125), ..Settings::default() };
+    let settings = Settings { deadline: Some(100), bandwidth: rate(125), ..Settings::default() };
     let advice = advice(Some(MB), settings);
     let deadline = advice.deadline.unwrap();
     assert_eq!((deadline.needed_bytes_per_sec, deadline.met), (rate(206), Some(false)));
@@ -108,4 +108,30 @@ fn a_reorder_needs_no_throttle() {
         rollout(&two_partitions(None), &[&[2, 1, 3], &[1, 2, 3]], &Settings::default()).advice;
     assert_eq!(advice.throttle_bytes_per_sec, None);
     assert!(advice.commands.iter().all(|command| !command.line.contains("--throttle")));
+}
+
+#[test]
+fn consumers_and_each_brokers_own_network_set_the_ceiling_and_the_speed() {
+    // Broker 1 sends 2 × 108 MB/s to consumers and 4 MB/s to followers, of its 250.
+    let mut cluster = two_partitions(Some(MB));
+    cluster.partitions.iter_mut().for_each(|p| p.read_bytes_per_sec = Some(108 * MB));
+    cluster.brokers[0].network_bytes_per_sec = Some(250 * MB);
+    let after: &[&[u32]] = &[&[1, 2, 4], &[1, 2, 5]];
+    let roomy_others = Settings { bandwidth: rate(1000), ..Settings::default() };
+    let advice = rollout(&cluster, after, &roomy_others).advice;
+    assert_eq!(advice.ceiling_bytes_per_sec, rate(0));
+    assert!(advice.warnings.iter().any(|w| w.contains("broker 1 can spare")), "{advice:?}");
+
+    let forced = rollout(&cluster, after, &Settings { throttle: rate(83), ..roomy_others }).advice;
+    assert_eq!(forced.duration_seconds, Some(20_000u64.div_ceil(250 - 220)));
+}
+
+#[test]
+fn a_broker_that_takes_no_part_does_not_lower_the_ceiling() {
+    let mut cluster = two_partitions(None);
+    cluster.brokers[4].network_bytes_per_sec = Some(10 * MB);
+    let settings = Settings { bandwidth: rate(1000), ..Settings::default() };
+    let ceiling =
+        |list| rollout(&cluster, &[&[1, 2, 4], list], &settings).advice.ceiling_bytes_per_sec;
+    assert_eq!((ceiling(&[1, 2, 4]), ceiling(&[1, 2, 5])), (rate(400), rate(4)));
 }

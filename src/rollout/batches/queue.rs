@@ -1,52 +1,44 @@
-//! A priority queue for when nearly everything is known at the start.
+//! The copies that wait for one broker to send or receive them.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{collections::BTreeSet, ops::Bound};
 
-/// Gives the least item first. One sort is far quicker than a million pops from large heaps, so
-/// only what arrives after the first pop goes into a heap.
-#[derive(Clone)]
-pub struct Queue<T> {
-    early: Vec<T>,
-    is_sorted: bool,
-    late: BinaryHeap<Reverse<T>>,
+use crate::rollout::steps::Urgency;
+
+/// A place in a queue. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub urgency: Urgency,
+    pub order: u64,
+    /// A position in the problem's changes.
+    pub change: u32,
 }
 
-impl<T: Ord> Queue<T> {
-    pub fn new() -> Self {
-        Self { early: Vec::new(), is_sorted: false, late: BinaryHeap::new() }
+/// Most senders are never the bottleneck and never read their queue, so it is sorted on first use.
+#[derive(Clone, Default)]
+pub struct Queue {
+    unsorted: Vec<Key>,
+    sorted: BTreeSet<Key>,
+}
+
+impl Queue {
+    pub fn push(&mut self, key: Key) {
+        self.unsorted.push(key);
     }
 
-    pub fn push(&mut self, item: T) {
-        if self.is_sorted { self.late.push(Reverse(item)) } else { self.early.push(item) }
+    pub fn sorted(&mut self) -> &mut BTreeSet<Key> {
+        if self.sorted.is_empty() && !self.unsorted.is_empty() {
+            // Building a tree in one go is several times faster than inserting into it.
+            self.sorted = std::mem::take(&mut self.unsorted).into_iter().collect();
+        }
+        self.sorted.extend(self.unsorted.drain(..));
+        &mut self.sorted
     }
 
-    pub fn pop(&mut self) -> Option<T> {
-        if !std::mem::replace(&mut self.is_sorted, true) {
-            self.early.sort_by(|a, b| b.cmp(a));
-        }
-        match (self.early.last(), self.late.peek()) {
-            (Some(early), Some(Reverse(late))) if early < late => self.early.pop(),
-            _ => self.late.pop().map(|late| late.0).or_else(|| self.early.pop()),
-        }
+    pub fn first_from(&mut self, from: Bound<Key>) -> Option<Key> {
+        self.sorted().range((from, Bound::Unbounded)).next().copied()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.early.is_empty() && self.late.is_empty()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.early.iter().chain(self.late.iter().map(|late| &late.0))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn late_arrivals_take_their_place_in_the_order() {
-        let mut queue = super::Queue::new();
-        [5, 1, 3].into_iter().for_each(|item| queue.push(item));
-        assert_eq!(queue.pop(), Some(1));
-        [6, 2, 4].into_iter().for_each(|item| queue.push(item));
-        assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [2, 3, 4, 5, 6]);
+        self.unsorted.is_empty() && self.sorted.is_empty()
     }
 }

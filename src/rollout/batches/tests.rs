@@ -7,11 +7,12 @@ use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster, Replicas},
         request::Request,
-        units::Fraction,
+        units::{BytesPerSec, Fraction},
     },
     rollout::{
         NoSafeOrder, Rollout, Settings,
         fixtures::{GB, cluster, ids, rollout, sized},
+        steps::Step,
     },
 };
 
@@ -265,4 +266,70 @@ fn on_tiny_full_clusters_an_order_is_found_exactly_when_there_is_one() {
         outcomes.insert(found.is_ok());
     }
     assert_eq!(outcomes.len(), 2);
+}
+
+/// Four old brokers give partitions of sizes over four decades to three new ones.
+fn heavy_tailed(seed: u64) -> (Cluster, Vec<Replicas>) {
+    let random = &mut Rng::with_seed(seed);
+    let starts = (0..600).map(|_| [random.u32(1..=4)]).collect_vec();
+    let sizes =
+        starts.iter().map(|_| (100.0 * GB as f64 / 1e4f64.powf(random.f64())) as u64).collect_vec();
+    let cluster =
+        sized(cluster("aaaaaaa", &starts.iter().map(|list| &list[..]).collect_vec()), &sizes);
+    (cluster, starts.iter().map(|_| ids(&[random.u32(5..=7)])).collect())
+}
+
+/// The bytes that the busiest broker sends or receives in these single-replica steps.
+fn busiest<'a>(cluster: &Cluster, steps: impl IntoIterator<Item = &'a Step>) -> u64 {
+    let ends = steps.into_iter().flat_map(|step| {
+        [step.from[0], step.to[0]]
+            .map(|broker| (broker, cluster.partitions[step.partition].size_bytes.unwrap()))
+    });
+    ends.into_grouping_map().sum().into_values().max().unwrap()
+}
+
+#[test]
+fn batches_take_little_longer_than_the_busiest_broker_needs() {
+    for seed in 0..20 {
+        let (cluster, after) = heavy_tailed(seed);
+        let rollout =
+            Rollout::new(&cluster, &Request::default(), &after, &Settings::default()).unwrap();
+        let in_turn: u64 = rollout.steps.iter().map(|steps| busiest(&cluster, steps)).sum();
+        let overhead = in_turn as f64 / busiest(&cluster, rollout.steps.iter().flatten()) as f64;
+        assert!(overhead <= 1.1, "seed {seed}: {overhead}");
+    }
+}
+
+#[test]
+fn only_a_single_larger_partition_takes_a_batch_past_its_time() {
+    // A partition of 100 GB takes over 1,000 s, and live writes take part of the throttle.
+    let (cluster, after) = heavy_tailed(0);
+    for limit in [300, 2000] {
+        let settings = Settings {
+            throttle: Some(BytesPerSec(100_000_000)),
+            write_rate: Some(BytesPerSec(200_000_000)),
+            batch_time: Some(limit),
+            ..Settings::default()
+        };
+        let rollout = Rollout::new(&cluster, &Request::default(), &after, &settings).unwrap();
+        let timed = rollout.steps.iter().zip(&rollout.advice.batch_seconds);
+        let long = timed.filter(|(_, seconds)| seconds.unwrap() > limit).collect_vec();
+        assert_eq!(long.is_empty(), limit == 2000);
+        for (steps, _) in long {
+            let largest = steps.iter().map(|step| busiest(&cluster, [step])).max();
+            assert_eq!(Some(busiest(&cluster, steps)), largest);
+        }
+    }
+}
+
+#[test]
+fn a_broker_above_the_limit_takes_a_small_partition_once_it_has_shed_a_large_one() {
+    // Broker 1 stays above its limit. It must take t-2 before broker 3 has room for t-1.
+    let mut cluster = sized(cluster("aaa", &[&[1], &[1], &[3], &[1]]), &[10, 30, 5, 100]);
+    cluster.brokers[0].capacity_bytes = Some(100);
+    cluster.brokers[2].capacity_bytes = Some(30);
+    let after = [[2], [3], [1], [1]].map(|list| ids(&list));
+    let rollout = Rollout::new(&cluster, &to_the_brim(), &after, &Settings::default()).unwrap();
+    assert_eq!(batches(&rollout), [[(0, vec![2])], [(2, vec![1])], [(1, vec![3])]]);
+    assert_eq!(rollout.peak_bytes.unwrap()[0], 140);
 }

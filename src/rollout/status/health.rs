@@ -1,23 +1,23 @@
-//! What a run must wait for before its next batch or election.
+//! What a run must wait for before its next move or election.
 
-use super::position::{Position, Stage};
+use super::progress::{Progress, Stage};
 use crate::{model::cluster::BrokerId, text};
 
 /// Sentences on what is offline, under-replicated or moving, beyond what the plan set out to repair.
-pub fn obstacles(position: &Position) -> Vec<String> {
-    let Position { plan, cluster, .. } = position;
+pub fn obstacles(progress: &Progress) -> Vec<String> {
+    let Progress { plan, cluster, .. } = progress;
     let written_off =
-        |id: BrokerId| plan.record.broker(id).is_some_and(|b| b.leaving) && !position.is_up(id);
+        |id: BrokerId| plan.record.broker(id).is_some_and(|b| b.leaving) && !progress.is_up(id);
     let (mut moving, mut offline, mut lagging) = (Vec::new(), Vec::new(), Vec::new());
     for (index, partition) in cluster.partitions.iter().enumerate() {
-        let planned = position.unfinished(index);
+        let planned = progress.unfinished(index);
         if planned.is_some_and(|(_, stage)| stage == Stage::Moving)
             || cluster.topic_of(partition).deleting
         {
             continue;
         }
         let to_be_dropped = |id| planned.is_some_and(|(change, _)| !change.to.contains(&id));
-        let behind = |id| partition.is_lagging(id) || !position.is_up(id);
+        let behind = |id| partition.is_lagging(id) || !progress.is_up(id);
         let replicas = || partition.replicas.iter().copied();
         if partition.moving.is_some() {
             moving.push(index);
@@ -33,7 +33,7 @@ pub fn obstacles(position: &Position) -> Vec<String> {
         }
     }
     // A lagging replica that a later step drops would be kept by this one, at an in-sync one's cost.
-    for &(step, stage) in position.next_batch().map_or(&[][..], |batch| &position.left[batch]) {
+    for &(step, stage) in progress.next_batch().map_or(&[][..], |batch| &progress.left[batch]) {
         let partition = &cluster.partitions[step.partition];
         let keeps_one =
             step.to.iter().any(|&id| step.from.contains(&id) && partition.is_lagging(id));

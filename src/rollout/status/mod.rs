@@ -1,9 +1,9 @@
 //! Holds a saved plan against the cluster: not started, moving, done or stale.
 
 mod drain;
-pub(super) mod health;
-pub(super) mod position;
-pub(super) mod staleness;
+pub mod health;
+pub mod progress;
+pub mod staleness;
 
 use std::{fmt, path::Path};
 
@@ -13,16 +13,12 @@ use serde::Serialize;
 
 use self::{
     drain::Drain,
-    position::{Position, Stage},
-    staleness::Staleness,
+    progress::{Progress, Stage},
+    staleness::{DiskRule, Staleness},
 };
-use super::{
-    advisor::{count_batches, span},
-    drive::RunFolder,
-    load,
-    saved::SavedPlan,
-};
+use super::{advisor::count_batches, load, saved::SavedPlan};
 use crate::{
+    formats::{rollout::PlanFiles, run_folder::RunFolder},
     model::{
         cluster::Cluster,
         units::{Bytes, BytesPerSec, Fraction},
@@ -51,7 +47,7 @@ pub enum State {
 pub struct Status {
     pub version: u32,
     pub state: State,
-    /// Whether the rest describes an unfinished `apply.sh --rollback`, and not the plan itself.
+    /// Whether the rest describes an unfinished `apply --rollback`, and not the plan itself.
     pub rolling_back: bool,
     pub batches: usize,
     pub batches_done: usize,
@@ -67,7 +63,7 @@ pub struct Status {
     pub seconds_left: Option<u64>,
     /// What has changed, as whole sentences.
     pub stale: Vec<String>,
-    /// What holds up the next batch or election, as whole sentences.
+    /// What holds up the next move or election, as whole sentences.
     pub unhealthy: Vec<String>,
     /// The brokers that the plan empties.
     pub drains: Vec<Drain>,
@@ -83,44 +79,45 @@ impl Status {
         overrides: Overrides,
     ) -> Result<Self> {
         let run = RunFolder::of(bundle);
-        let rolling_back = run.undo().exists();
-        let plan =
-            SavedPlan::read(&if rolling_back { run.undo() } else { bundle.into() }, &mut cluster)?;
-        let position = Position::new(&plan, &cluster);
-        let staleness =
-            Staleness::of(&position, overrides.max_disk_fill.unwrap_or(plan.record.max_disk_fill));
-        let (stale, elections_left) = (staleness.reasons(), position.elections_left().len());
-        let state = match position.next_batch() {
+        let rollback = run.rollback()?;
+        let rolling_back = rollback.is_some();
+        let files = rollback.map_or_else(|| PlanFiles::read(bundle), Ok)?;
+        let plan = SavedPlan::locate(&files, &mut cluster);
+        let progress = Progress::new(&plan, &cluster);
+        let fill_limit = overrides.max_disk_fill.unwrap_or(plan.record.max_disk_fill);
+        let staleness = Staleness::of(&progress, &DiskRule { fill_limit, ..DiskRule::default() });
+        let (stale, elections_left) = (staleness.reasons(), progress.elections_left().len());
+        let state = match progress.next_batch() {
             _ if !stale.is_empty() => State::Stale,
             None if elections_left == 0 => State::Done,
-            _ if position.has_begun() => State::Moving,
+            _ if progress.has_begun() => State::Moving,
             _ => State::NotStarted,
         };
         let throttle =
             overrides.throttle.or(run.throttle_in_use()).or(plan.record.throttle_bytes_per_sec);
-        let loads = position.loads();
-        let same_cluster = staleness::other_cluster(&position).is_none();
+        let loads = progress.loads();
+        let same_cluster = staleness::other_cluster(&progress).is_none();
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving && same_cluster);
         let leaving = leaving.filter_map(|broker| cluster.broker(broker.id));
 
         let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
-        warnings.extend(loose_ends(&position, &run));
+        warnings.extend(loose_ends(&progress, &run));
         Ok(Self {
             version: 1,
             state,
             rolling_back,
             batches: plan.batches.len(),
-            batches_done: position.batches_done(),
+            batches_done: progress.batches_done(),
             partitions: plan.changes.len() + plan.missing.len(),
-            partitions_done: position.finished(),
-            partitions_moving: position.steps_at(Stage::Moving).len(),
+            partitions_done: progress.finished(),
+            partitions_moving: progress.steps_at(Stage::Moving).len(),
             elections_left,
             bytes_left: loads.as_deref().map(load::bytes_received),
             throttle_bytes_per_sec: throttle,
             seconds_left: loads
                 .and_then(|loads| load::total_seconds(&loads, throttle.unwrap_or_default().0)),
             stale,
-            unhealthy: if same_cluster { health::obstacles(&position) } else { Vec::new() },
+            unhealthy: if same_cluster { health::obstacles(&progress) } else { Vec::new() },
             drains: leaving.map(|broker| Drain::of(broker, &cluster, live)).collect(),
             warnings,
         })
@@ -136,8 +133,18 @@ impl Status {
             State::Done => format!("Done: {partitions} as planned."),
             State::NotStarted => format!("Not started: {batches} finished, {elections} to come."),
             State::Moving if self.batches_done == self.batches => {
-                format!("Moving: {batches} finished, {elections} to come.")
+                format!(
+                    "All replicas are in place, but {} not led by the preferred leader, as after \
+                     a broker restart. `rackplan apply` elects them.",
+                    match self.elections_left {
+                        1 => "1 partition is".into(),
+                        count => format!("{count} partitions are"),
+                    }
+                )
             }
+            State::Moving if self.partitions_moving == 0 => format!(
+                "Partly done: {batches} and {partitions} finished, and nothing is being copied now."
+            ),
             State::Moving => format!(
                 "Moving: {batches} and {partitions} finished, {} under way.",
                 self.partitions_moving
@@ -147,20 +154,20 @@ impl Status {
 }
 
 /// What an operator would not guess from the state.
-fn loose_ends(position: &Position, run: &RunFolder) -> Vec<String> {
-    let Position { plan, cluster, .. } = position;
+fn loose_ends(progress: &Progress, run: &RunFolder) -> Vec<String> {
+    let Progress { plan, cluster, .. } = progress;
     let mut warnings = Vec::new();
-    let cancelled = position.steps_at(Stage::Cancelled);
+    let cancelled = progress.steps_at(Stage::Cancelled);
     if !cancelled.is_empty() {
         let names = text::list(cancelled.iter().map(|step| cluster.partition_name(step.partition)));
-        warnings.push(format!("A cancelled move left the replicas of {names} in another order. apply.sh --abort restores it."));
+        warnings.push(format!("A cancelled move left the replicas of {names} in another order. `rackplan apply --abort` restores it."));
     }
     if plan.elections.iter().any(|&index| cluster.partitions[index].leader.is_none()) {
         warnings.push("This input shows no leaders, so the elections were NOT checked.".into());
     }
-    if run.saved_throttles().exists() && position.steps_at(Stage::Moving).is_empty() {
+    if run.has_saved_throttles() && progress.steps_at(Stage::Moving).is_empty() {
         warnings.push(
-            "apply.sh has not put the throttle settings back. If it is not running, run it again."
+            "`rackplan apply` has not put the throttle settings back. If it is not running, run it again."
                 .into(),
         );
     }
@@ -180,9 +187,11 @@ impl fmt::Display for Status {
             match (self.bytes_left.map(Bytes), self.throttle_bytes_per_sec, self.seconds_left) {
                 (_, None, _) => {}
                 (None, ..) => writeln!(f, "Without sizes, the time left is unknown.")?,
-                (Some(bytes), Some(rate), Some(seconds)) => {
-                    writeln!(f, "{bytes} left to copy: about {} at {rate}.", span(seconds))?
-                }
+                (Some(bytes), Some(rate), Some(seconds)) => writeln!(
+                    f,
+                    "{bytes} left to copy: about {} at {rate}.",
+                    text::duration(seconds)
+                )?,
                 (Some(bytes), Some(rate), None) => {
                     writeln!(f, "{bytes} left to copy, but live writes use all of {rate}.")?
                 }

@@ -6,51 +6,65 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::position::{Position, Stage};
+use super::progress::{Progress, Stage};
 use crate::{
+    formats::fingerprint::fingerprint_of_others,
     model::{
-        cluster::{BrokerId, BrokerState},
+        cluster::{BrokerId, BrokerPositions, BrokerState},
         request::Request,
         units::{Bytes, Fraction},
     },
-    rollout::{disks::Disks, files, steps::without},
+    rollout::{disks::Disks, steps::without},
     text,
 };
 
-/// Each field holds whole sentences.
+/// Reasons and warnings are whole sentences.
 #[derive(Default)]
 pub struct Staleness {
     pub changes: Vec<String>,
+    /// Kept apart because it can pass: the broker may only be restarting.
+    pub down_brokers: Vec<String>,
     /// Kept apart because it can pass: Kafka frees a dropped replica's space a minute later.
     pub full_disks: Vec<String>,
     pub warnings: Vec<String>,
+    /// By broker position: the bytes that it may take now, beyond the copies under way.
+    pub disk_room: Vec<u64>,
+}
+
+/// How full a disk may get: up to the fill limit or, if it began above that, as full as it began.
+#[derive(Clone, Debug, Default)]
+pub struct DiskRule {
+    pub fill_limit: Fraction,
+    /// Each broker's `other_bytes` before the first move. Dropped replicas add to them until Kafka
+    /// deletes their files, and must not count as freed before that.
+    pub other_bytes_at_start: BTreeMap<BrokerId, u64>,
 }
 
 impl Staleness {
-    pub fn of(position: &Position, fill_limit: Fraction) -> Self {
+    pub fn of(progress: &Progress, rule: &DiskRule) -> Self {
         let mut staleness = Self::default();
-        staleness.changes.extend(other_cluster(position));
+        staleness.changes.extend(other_cluster(progress));
         if staleness.changes.is_empty() {
-            staleness.check_partitions(position);
-            staleness.check_brokers(position);
-            staleness.check_disks(position, fill_limit);
+            staleness.check_partitions(progress);
+            staleness.check_brokers(progress);
+            staleness.check_disks(progress, rule);
         }
         staleness
     }
 
     pub fn reasons(&self) -> Vec<String> {
-        [self.changes.as_slice(), &self.full_disks].concat()
+        [self.changes.as_slice(), &self.down_brokers, &self.full_disks].concat()
     }
 
-    fn check_partitions(&mut self, position: &Position) {
-        let Position { plan, cluster, .. } = position;
+    fn check_partitions(&mut self, progress: &Progress) {
+        let Progress { plan, cluster, .. } = progress;
         if !plan.missing.is_empty() {
             let names = text::list(&plan.missing);
             self.changes
                 .push(format!("Planned partitions are gone, or are not in this input: {names}."));
         }
         let ids = |list: &[BrokerId]| list.iter().join(",");
-        let strayed = text::list(position.strayed().map(|change| {
+        let strayed = text::list(progress.strayed().map(|change| {
             let now = &cluster.partitions[change.partition];
             let verb = if now.moving.is_some() { "is moving to" } else { "is on" };
             let name = cluster.partition_name(change.partition);
@@ -67,7 +81,7 @@ impl Staleness {
 
         let topic_of = |partition: usize| cluster.topic_of(&cluster.partitions[partition]);
         let (mut below_min_isr, mut untouchable) = (BTreeSet::new(), BTreeSet::new());
-        for (step, _) in position.steps_left() {
+        for (step, _) in progress.steps_left() {
             let topic = topic_of(step.partition);
             if step.to.len() < step.from.len() && topic.min_isr > Some(step.to.len() as u32) {
                 below_min_isr.insert(&topic.name);
@@ -88,7 +102,7 @@ impl Staleness {
             ));
         }
         let planned = plan.changes.iter().map(|change| change.partition);
-        if files::fingerprint_of_others(cluster, planned) != plan.record.other_partitions {
+        if fingerprint_of_others(cluster, planned) != plan.record.other_partitions {
             self.warnings.push(
                 "Partitions outside the plan have changed since it was made, so the result may \
                  differ from its report."
@@ -97,15 +111,15 @@ impl Staleness {
         }
     }
 
-    fn check_brokers(&mut self, position: &Position) {
-        let Position { plan, cluster, .. } = position;
+    fn check_brokers(&mut self, progress: &Progress) {
+        let Progress { plan, cluster, .. } = progress;
         #[derive(Default)]
         struct Part {
             in_a_target: bool,
             receives: bool,
         }
         let mut involved = BTreeMap::<BrokerId, Part>::new();
-        for (step, _) in position.steps_left() {
+        for (step, _) in progress.steps_left() {
             step.dropped().for_each(|id| _ = involved.entry(id).or_default());
             step.to.iter().for_each(|&id| involved.entry(id).or_default().in_a_target = true);
             step.added().for_each(|id| involved.entry(id).or_default().receives = true);
@@ -122,7 +136,10 @@ impl Staleness {
                 continue;
             };
             let change = if then.up && !now.state.is_up() {
-                "is down or has not joined, and the plan counts on it".into()
+                self.down_brokers.push(format!(
+                    "Broker {id} is down or has not joined, and the plan counts on it."
+                ));
+                continue;
             } else if !then.up && now.state.is_up() && cluster.brokers_described {
                 "was down when the plan was made and is running again".into()
             } else if now.state == BrokerState::Cordoned && part.in_a_target {
@@ -147,22 +164,22 @@ impl Staleness {
     }
 
     /// Plays the unfinished batches through with today's sizes.
-    fn check_disks(&mut self, position: &Position, fill_limit: Fraction) {
-        let cluster = position.cluster;
+    fn check_disks(&mut self, progress: &Progress, rule: &DiskRule) {
+        let cluster = progress.cluster;
         let (positions, sizes) = (cluster.broker_positions(), cluster.sizes());
-        let mut disks = Disks::new(cluster, &positions, sizes.as_deref());
-        // A step under way is counted from its start, like the rest.
-        for step in position.steps_at(Stage::Moving) {
-            let counted = cluster.partitions[step.partition].target();
-            without(&counted, &step.from)
-                .for_each(|broker| disks.give_back(broker, step.partition));
-            without(&step.from, &counted).for_each(|broker| disks.take(broker, step.partition));
-        }
+        let mut disks = disks_now(progress, &positions, sizes.as_deref());
+        let (limits, fill_limit) = (disk_limits(progress, &disks, rule), rule.fill_limit);
+        let mut under_way = disks.clone();
+        progress.steps_at(Stage::Moving).into_iter().for_each(|step| under_way.start(step));
+        let room =
+            |(limit, used): (&Option<u64>, u64)| limit.map_or(u64::MAX, |l| l.saturating_sub(used));
+        self.disk_room = limits.iter().zip(under_way.used).map(room).collect();
         let mut fullest = BTreeMap::new();
-        for (batch, steps) in position.left.iter().enumerate() {
+        for (batch, steps) in progress.left.iter().enumerate() {
             steps.iter().for_each(|(step, _)| disks.start(step));
-            let growing =
-                steps.iter().filter(|(step, _)| sizes.is_none() || disks.size(step.partition) > 0);
+            let growing = steps
+                .iter()
+                .filter(|(step, _)| sizes.is_none() || disks.copy_size(step.partition) > 0);
             for broker in growing.flat_map(|(step, _)| step.added()) {
                 let (most, when) = fullest.entry(broker).or_insert((0, batch));
                 if disks.used[positions.of(broker)] > *most {
@@ -171,11 +188,9 @@ impl Staleness {
             }
             steps.iter().for_each(|(step, _)| disks.finish(step));
         }
-        let request = Request { max_disk_fill: Some(fill_limit), ..Request::default() };
         let mut unchecked = Vec::new();
         for (id, (bytes, batch)) in fullest {
-            match request.disk_limit(&cluster.brokers[positions.of(id)]).filter(|_| sizes.is_some())
-            {
+            match limits[positions.of(id)].filter(|_| sizes.is_some()) {
                 None => unchecked.push(id),
                 Some(limit) if bytes > limit => self.full_disks.push(format!(
                     "Broker {id} would go {} over the {fill_limit} disk fill limit in batch {}.",
@@ -194,7 +209,45 @@ impl Staleness {
     }
 }
 
-pub fn other_cluster(position: &Position) -> Option<String> {
-    let (then, now) = (position.plan.record.cluster_id.as_ref()?, position.cluster.id.as_ref()?);
+/// Today's disks, with each step under way counted as it was before it started.
+fn disks_now<'a>(
+    progress: &Progress<'a>,
+    positions: &'a BrokerPositions,
+    sizes: Option<&'a [u64]>,
+) -> Disks<'a> {
+    let mut disks = Disks::new(progress.cluster, positions, sizes);
+    for step in progress.steps_at(Stage::Moving) {
+        let counted = progress.cluster.partitions[step.partition].target();
+        without(&counted, &step.from).for_each(|broker| disks.free(broker, step.partition));
+        without(&step.from, &counted).for_each(|broker| disks.take(broker, step.partition));
+    }
+    disks
+}
+
+/// By broker position: the most bytes of replicas that it may hold, if its capacity is known.
+/// How full it began is worked out with today's sizes.
+fn disk_limits(progress: &Progress, now: &Disks, rule: &DiskRule) -> Vec<Option<u64>> {
+    let moving = progress.steps_at(Stage::Moving).into_iter().map(|step| (step.partition, step));
+    let (moving, mut start): (BTreeMap<_, _>, _) = (moving.collect(), now.clone());
+    for change in &progress.plan.changes {
+        let counted = match moving.get(&change.partition) {
+            Some(step) => step.from.clone(),
+            None => progress.cluster.partitions[change.partition].target(),
+        };
+        without(&counted, &change.from).for_each(|broker| start.free(broker, change.partition));
+        without(&change.from, &counted).for_each(|broker| start.take(broker, change.partition));
+    }
+    let request = Request { max_disk_fill: Some(rule.fill_limit), ..Request::default() };
+    let brokers = progress.cluster.brokers.iter().zip(start.used);
+    let limits = brokers.map(|(broker, start)| {
+        let then = rule.other_bytes_at_start.get(&broker.id);
+        let not_yet_freed = then.map_or(0, |&then| broker.other_bytes().saturating_sub(then));
+        Some(request.disk_limit(broker)?.max(start.saturating_sub(not_yet_freed)))
+    });
+    limits.collect()
+}
+
+pub fn other_cluster(progress: &Progress) -> Option<String> {
+    let (then, now) = (progress.plan.record.cluster_id.as_ref()?, progress.cluster.id.as_ref()?);
     (then != now).then(|| format!("This is cluster {now}, but the plan is for cluster {then}."))
 }

@@ -5,9 +5,9 @@ mod moves;
 mod sample;
 mod topics;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -16,60 +16,35 @@ use crate::{
         cluster::facts::{Cause, Facts},
         input::Origin,
     },
-    kafka::{Client, Configs, Listing},
-    model::cluster::{BrokerId, BrokerState},
+    kafka::{Client, Listing},
+    model::cluster::BrokerState,
 };
 
-pub fn read(
-    bootstrap: &str,
-    command_config: Option<&Path>,
-    sample: Option<Duration>,
-) -> anyhow::Result<Facts<'static>> {
-    let client = Client::connect(bootstrap, command_config)?;
+/// The brokers are as the client last listed them.
+pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'static>> {
     let listing = client.listing();
     let mut facts = Facts::default();
     record_listing(&listing, &mut facts).map_err(|cause| anyhow!(cause))?;
 
     let running = listing.running().collect_vec();
-    let mut answers = disks::ask(&client, &running);
+    let mut answers = disks::ask(client, &running);
     disks::require_a_reachable_broker(&running, &answers)?;
     let mut rates = FxHashMap::default();
     if let Some(length) = sample {
-        let partitions = topics::partitions(&client, &mut facts)?;
-        rates = sample::write_rates(&client, &running, &partitions, length, &mut facts)?;
-        answers = disks::ask(&client, &running);
+        let partitions = topics::partitions(client, &mut facts)?;
+        rates = sample::write_rates(client, &running, &partitions, length, &mut facts)?;
+        answers = disks::ask(client, &running);
     }
     disks::record(&running, answers, &mut facts)?;
-    let partitions = moves::settled_partitions(&client, &running, &mut facts)?;
+    let partitions = moves::settled_partitions(client, &running, &mut facts)?;
 
     let listed = partitions.iter().map(|p| p.topic).dedup().collect_vec();
-    topics::record_configs(&client, &listed, &mut facts)?;
+    topics::record_configs(client, &listed, &mut facts)?;
     for mut partition in partitions {
         partition.write_bytes_per_sec = rates.get(&(partition.topic, partition.number)).copied();
         facts.add_partition(partition, Origin::default()).map_err(|cause| anyhow!(cause))?;
     }
     Ok(facts)
-}
-
-/// The settings that were made on each of these very brokers, and then on each of these topics.
-pub fn own_configs(
-    bootstrap: &str,
-    command_config: Option<&Path>,
-    brokers: &[BrokerId],
-    topics: &[&str],
-) -> anyhow::Result<Vec<BTreeMap<String, Option<String>>>> {
-    let client = Client::connect(bootstrap, command_config)?;
-    let own = |all: Configs| all.into_iter().filter(|(_, c)| c.is_own).map(|(k, c)| (k, c.value));
-    let mut configs = Vec::new();
-    for &id in brokers {
-        let all = client.broker_configs(id, &[]);
-        let all = all.with_context(|| format!("cannot read the settings of broker {id}"))?;
-        configs.push(own(all).collect());
-    }
-    for all in client.topic_configs(topics, &[])? {
-        configs.push(own(all?).collect());
-    }
-    Ok(configs)
 }
 
 fn record_listing(listing: &Listing, facts: &mut Facts) -> Result<(), Cause> {

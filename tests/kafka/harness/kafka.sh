@@ -30,15 +30,13 @@ install() {
   if [[ ! -e $kafka_home/complete ]]; then
     echo "Fetching Kafka $version into $kafka_home" >&2
     rm -rf "$kafka_home"
-    mkdir -p "$kafka_home"/{bin,bin-plain}
+    mkdir -p "$kafka_home/bin"
     mvn -B -q -f "$here/pom.xml" -Dkafka.version="$version" -DincludeScope=runtime \
       -DexcludeArtifactIds=slf4j-reload4j -DoutputDirectory="$kafka_home/libs" \
       org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2
-    # Apache names its scripts with .sh; Confluent and Homebrew name them without.
     for tool in acls broker-api-versions cluster configs leader-election log-dirs \
       producer-perf-test reassign-partitions server-start storage topics; do
       cp "$here/launcher.sh" "$kafka_home/bin/kafka-$tool.sh"
-      cp "$here/launcher.sh" "$kafka_home/bin-plain/kafka-$tool"
     done
     (archive_classes "$@") >&2 9>&-
     touch "$kafka_home/complete"

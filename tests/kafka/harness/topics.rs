@@ -1,12 +1,18 @@
 //! Creating topics and reading where they are, with no JVM and none of rackplan's code.
 
-use std::{collections::BTreeMap, net::TcpStream, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::TcpStream,
+    time::Duration,
+};
 
 use futures_executor::block_on;
 use itertools::Itertools;
 use rdkafka::{
     ClientConfig,
-    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    admin::{
+        AdminClient, AdminOptions, ConfigSource, NewTopic, ResourceSpecifier, TopicReplication,
+    },
     client::DefaultClientContext,
 };
 
@@ -63,6 +69,34 @@ impl Kafka {
             agreed.is_some()
         });
         agreed.unwrap()
+    }
+
+    /// Every throttle setting on a running broker or a topic, as `topic orders key=value`.
+    pub fn throttle_settings(&self) -> BTreeSet<String> {
+        let names = self.partitions().into_keys();
+        let topics =
+            names.map(|name| name.rsplit_once('-').unwrap().0.to_owned()).unique().collect_vec();
+        let topics =
+            topics.iter().map(|name| (format!("topic {name}"), ResourceSpecifier::Topic(name)));
+        let brokers = self
+            .running()
+            .into_iter()
+            .map(|id| (format!("broker {id}"), ResourceSpecifier::Broker(id as i32)));
+        let (admin, mut settings) = (self.admin(1), BTreeSet::new());
+        for (entity, resource) in brokers.chain(topics) {
+            let described = block_on(admin.describe_configs([&resource], &patiently())).unwrap();
+            for entry in described.into_iter().flat_map(|resource| resource.unwrap().entries) {
+                let is_own = matches!(
+                    entry.source,
+                    ConfigSource::DynamicTopic | ConfigSource::DynamicBroker
+                );
+                if is_own && (entry.name.contains(".throttled.") || entry.name.contains(".io.max."))
+                {
+                    settings.insert(format!("{entity} {}={}", entry.name, entry.value.unwrap()));
+                }
+            }
+        }
+        settings
     }
 
     pub(super) fn view_from(&self, broker: u32) -> Option<View> {

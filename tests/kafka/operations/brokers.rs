@@ -1,104 +1,89 @@
-//! Brokers join, leave and die.
-
-use std::fs;
+//! Brokers join, leave, restart and die. Each scenario starts where the last one ended.
 
 use itertools::Itertools;
 
-use super::{MIN_ISR_2, assert_applied, plan, throttle_settings};
-use crate::harness::{Kafka, Run, Tools, wait_until};
+use super::{apply, assert_applied, await_throttles, events, plan, start};
+use crate::harness::{Kafka, Run, wait_until};
 
-/// Kafka allows this name, which a careless command line takes for an option.
-const DASHED: &str = "--delete";
-
-#[test]
-fn a_broker_is_added_then_one_is_drained_then_a_dead_one_is_replaced() {
-    let mut kafka = Kafka::start(&["a", "b", "c"]);
-    kafka.create_topic("orders", &[&[1, 2, 3][..]; 4], &MIN_ISR_2);
-    kafka.create_topic(DASHED, &[&[2, 3, 1][..]; 4], &MIN_ISR_2);
-    let mut records = kafka.fill("orders", 500);
-    records.extend(kafka.fill(DASHED, 200));
-    let writers = ["orders", DASHED].map(|topic| kafka.keep_writing(topic, 2000));
-
-    add_a_broker(&mut kafka);
-    drain_a_live_broker(&kafka);
-    replace_a_dead_broker(&mut kafka);
-
-    for writer in writers {
-        let written = writer.stop();
-        assert!(!written.is_empty());
-        records.extend(written);
-    }
-    kafka.assert_holds(&records);
-}
-
-fn add_a_broker(kafka: &mut Kafka) {
-    // Planned before the broker is there, which the script must notice.
+pub fn add_a_broker(kafka: &mut Kafka) {
+    // Planned before the broker is there, which the run must notice.
     plan(kafka, "grow", &["--add-broker", "4=b", "--batch-size", "2"]);
-    let early = kafka.apply("grow", Tools::WithSh).finish();
+    let early = apply(kafka, "grow").finish();
+    kafka.add_broker("b");
     assert!(
         early.code == Some(1) && early.stderr.contains("Broker 4 is down or has not joined"),
         "{early}"
     );
 
-    kafka.add_broker("b");
+    let before = kafka.assignment();
+    let dry_run = apply(kafka, "grow").arg("--dry-run").success();
+    assert!(
+        dry_run.contains("Would reassign orders-") && dry_run.contains("throttled.rate="),
+        "{dry_run}"
+    );
+    assert_eq!((kafka.assignment(), kafka.throttle_settings()), (before, [].into()));
     assert_eq!(kafka.status("grow")["state"], "not_started");
-    kafka.apply("grow", Tools::WithSh).arg("--stop-after-batch").success();
+
+    apply(kafka, "grow").arg("--stop-after-batch").success();
     kafka.await_lists_of("grow/batches/0001.json");
     let paused = kafka.status("grow");
     assert!(paused["state"] == "moving" && paused["batches_done"] == 1, "{paused}");
-    assert_eq!(throttle_settings(kafka), [].into());
+    await_throttles(kafka, &[].into());
 
-    kafka.apply("grow", Tools::WithSh).success();
+    let output = apply(kafka, "grow")
+        .args(["--max-partitions=1", "--throttle=auto", "--format=json"])
+        .success();
+    let moving =
+        events(&output, "progress").into_iter().map(|event| event["partitions_moving"].as_u64());
+    assert_eq!(moving.max(), Some(Some(1)), "{output}");
+    assert_eq!(events(&output, "ended")[0]["result"], "done");
     assert_applied(kafka, "grow");
-    let leaders = kafka.partitions().into_values().counts_by(|partition| partition.replicas[0]);
+    let leaders =
+        kafka.await_preferred_leaders().into_values().counts_by(|partition| partition.replicas[0]);
     assert_eq!(leaders, [(1, 2), (2, 2), (3, 2), (4, 2)].into());
-    assert_eq!(throttle_settings(kafka), [].into());
+    await_throttles(kafka, &[].into());
 }
 
-fn drain_a_live_broker(kafka: &Kafka) {
+pub fn drain_a_broker(kafka: &mut Kafka) {
     let is_safe = || kafka.status("drain")["drains"][0]["safe_to_stop"] == true;
     plan(kafka, "drain", &["--remove-broker", "2"]);
     assert!(!is_safe());
-    kafka.apply("drain", Tools::WithoutSh).arg("--accept-risk").success();
+    let printed = kafka.script("drain").arg("--accept-risk").success();
+    assert!(printed.starts_with("Done: "), "{printed}");
     assert_applied(kafka, "drain");
     wait_until("broker 2 is safe to stop", is_safe);
     let logs = kafka.tool("kafka-log-dirs").args(["--describe", "--broker-list", "2"]).success();
     assert!(logs.contains(r#""partitions":[]"#), "{logs}");
 }
 
-fn replace_a_dead_broker(kafka: &mut Kafka) {
-    kafka.kill(3);
-    kafka.await_partitions("broker 3 is out of every ISR", |all| {
-        all.values().all(|p| !p.isr.contains(&3))
+/// One run sees both through. Broker 1 is the controller, and the only bootstrap server too.
+pub fn restart_the_receiver_and_the_controller(kafka: &mut Kafka) {
+    plan(kafka, "swap", &["--replace-broker", "4=2"]);
+    let mut run = start(apply(kafka, "swap").args(["--throttle", "300kB/s"]));
+    // No copy can end while its receiver is down, so both restarts come in mid-move.
+    kafka.kill(2);
+    kafka.restart_controller();
+    assert!(run.try_finish().is_none(), "{}", run.printed());
+    assert!(kafka.partitions().values().any(|partition| partition.replicas.len() == 4));
+    kafka.restart(2);
+    let output = run.finish().success();
+    assert!(!events(&output, "waiting").is_empty(), "{output}");
+    assert_applied(kafka, "swap");
+    await_throttles(kafka, &[].into());
+}
+
+pub fn replace_a_dead_broker(kafka: &mut Kafka) {
+    kafka.kill(2);
+    kafka.await_partitions("broker 2 is out of every ISR", |all| {
+        all.values().all(|p| !p.isr.contains(&2))
     });
-    plan(kafka, "replace", &["--replace-broker", "3=2"]);
-
-    // Kafka's own --throttle waits for the dead broker until it times out.
-    let impatient = "default.api.timeout.ms=15000\nrequest.timeout.ms=15000\n";
-    fs::write(kafka.dir().join("impatient.properties"), impatient).unwrap();
-    let mut by_hand = kafka.tool("kafka-reassign-partitions");
-    by_hand.args([
-        "--command-config",
-        "impatient.properties",
-        "--execute",
-        "--throttle",
-        "5000000",
-    ]);
-    let by_hand = by_hand.args(["--reassignment-json-file", "replace/batches/0001.json"]).finish();
-    assert_eq!(by_hand.code, Some(1), "{by_hand}");
-    assert_eq!(kafka.status("replace")["state"], "not_started");
-    let left_behind = throttle_settings(kafka);
-
-    kafka.apply("replace", Tools::WithSh).args(["--accept-risk", "--throttle", "7MB/s"]).success();
+    plan(kafka, "replace", &["--replace-broker", "2=4"]);
+    apply(kafka, "replace").arg("--accept-risk").success();
     assert_applied(kafka, "replace");
-    assert!(kafka.partitions().values().all(|partition| partition.isr == [1, 2, 4]));
-    assert_eq!(throttle_settings(kafka), left_behind);
-    let log = fs::read_to_string(kafka.dir().join("replace/run/tools.log")).unwrap();
-    let (before_moving, _) = log.split_once("--execute").unwrap();
-    assert_eq!(
-        before_moving.matches("leader.replication.throttled.rate=[7000000]").count(),
-        3,
-        "{log}"
-    );
+    assert!(kafka.partitions().values().all(|partition| partition.isr == [1, 3, 4]));
     assert_eq!(kafka.status("replace")["drains"][0]["safe_to_stop"], false);
+    let back = apply(kafka, "replace").arg("--rollback").finish();
+    kafka.restart(2);
+    assert!(back.code == Some(4) && back.stderr.contains("Nothing could be rolled back"), "{back}");
+    await_throttles(kafka, &[].into());
 }

@@ -1,88 +1,62 @@
-//! Runs that are killed, aborted, rolled back or refused.
+//! Runs that are refused, stopped, aborted, killed and rolled back, beside someone else's throttles.
 
-use std::{collections::BTreeSet, fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command, thread, time::Duration};
 
 use nix::sys::signal::Signal;
 
-use super::{MIN_ISR_2, assert_applied, configure, plan, throttle_settings};
-use crate::harness::{Kafka, Leashed, Run, Setup, Tools, wait_until};
+use super::{CRAWL, MIN_ISR_2, assert_applied, await_throttles, configure, plan, start};
+use crate::harness::{Kafka, Leashed, Run, wait_until};
 
 /// Shell syntax in these names must stay text.
-const BUNDLE: &str = "the plan; $(exit 9)";
+const BUNDLE: &str = "-the plan; $(exit 9)";
 const CLIENT: &str = "my client's.properties";
-/// At this rate a batch lasts far longer than the test waits for anything.
-const CRAWL: [&str; 2] = ["--throttle", "2000"];
 
 fn apply(kafka: &Kafka, options: &[&str]) -> Command {
-    let mut apply = kafka.apply(BUNDLE, Tools::WithoutSh);
+    let mut apply = kafka.script(BUNDLE);
     apply.args(["--command-config", CLIENT]).args(options);
     apply
 }
 
-#[test]
-fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were() {
-    // A throttled follower still makes one fetch in each quota window, so fetches must be small.
-    let properties = vec!["replica.fetch.max.bytes=65536".into()];
-    let kafka = Kafka::start_with(Setup {
-        racks: vec!["a", "b", "a", "b"],
-        properties,
-        ..Setup::default()
-    });
-    kafka.create_topic("orders", &[&[1, 2][..]; 2], &MIN_ISR_2);
-    // Each of `orders` takes two steps. A cancel leaves each of `events` as [4, 1].
+pub fn stop_abort_kill_and_roll_back(kafka: &mut Kafka) {
+    // Each of `pairs` takes two steps. A cancel leaves each of `events` as [4, 1].
+    kafka.create_topic("pairs", &[&[1, 2][..]; 2], &MIN_ISR_2);
     kafka.create_topic("events", &[&[1, 4][..]; 2], &MIN_ISR_2);
-    let mut records = kafka.fill("orders", 6000);
-    records.extend(kafka.fill("events", 6000));
-    let writer = kafka.keep_writing("orders", 1000);
+    let mut records = kafka.fill("pairs", 3000);
+    records.extend(kafka.fill("events", 3000));
+    let writer = kafka.keep_writing("pairs", 1000);
     fs::write(kafka.dir().join(CLIENT), "client.id=operator\n").unwrap();
+    let throttles = set_someone_elses_throttles(kafka);
+    let assignment = kafka.assignment();
+    let bundle = format!("./{BUNDLE}");
+    plan(kafka, &bundle, &["--topics", "pairs|events", "--replace-broker", "1=3,2=4"]);
+    refuse_a_stale_plan(kafka, &bundle);
 
-    let rates = "leader.replication.throttled.rate=77000000,replica.alter.log.dirs.io.max.bytes.per.second=5000000";
-    configure(&kafka, "brokers", "2", ["--add-config", rates]);
-    let lists =
-        "leader.replication.throttled.replicas=[0:1,1:4],follower.replication.throttled.replicas=*";
-    configure(&kafka, "topics", "events", ["--add-config", lists]);
-    // Kafka's own tool leaves such empty lists.
-    configure(
-        &kafka,
-        "topics",
-        "orders",
-        ["--add-config", "follower.replication.throttled.replicas=[]"],
-    );
-    let mut throttles = BTreeSet::new();
-    wait_until("the settings show", || {
-        throttles = throttle_settings(&kafka);
-        throttles.len() == 5
-    });
-
-    let start = kafka.assignment();
-    plan(&kafka, BUNDLE, &["--replace-broker", "1=3,2=4"]);
-    refuse_a_stale_plan(&kafka);
-    assert_eq!(throttle_settings(&kafka), throttles);
-
-    let run = start_crawling(&kafka);
-    let second = apply(&kafka, &[]).finish();
-    assert!(second.code == Some(1) && second.stderr.contains("another apply.sh"), "{second}");
-    restore_a_deleted_throttle(&kafka);
+    let run = start(&mut apply(kafka, &CRAWL));
+    let status = kafka.status(&bundle);
+    assert!(status["state"] == "moving" && status["partitions_moving"] == 4, "{status}");
+    assert!(status["seconds_left"].as_u64().unwrap() > 1000, "{status}");
+    let second = apply(kafka, &[]).finish();
+    assert!(second.code == Some(1) && second.stderr.contains("is running this plan"), "{second}");
+    restore_a_deleted_list(kafka);
     run.signal(Signal::SIGTERM);
     let stopped = run.finish();
-    assert!(stopped.stderr.contains("Throttles may still be set"), "{stopped}");
-    await_lock(&kafka);
-    assert_ne!(kafka.assignment(), start);
-    apply(&kafka, &["--abort"]).success();
-    assert_eq!(kafka.assignment(), start, "order included");
-    assert_eq!(throttle_settings(&kafka), throttles);
+    assert!(
+        stopped.code.is_none() && stopped.stdout.contains("Throttles may still be set"),
+        "{stopped}"
+    );
+    assert_ne!(kafka.assignment(), assignment);
+    apply(kafka, &["--abort"]).success();
+    assert_eq!(kafka.assignment(), assignment, "order included");
+    await_throttles(kafka, &throttles);
 
-    // Dropping a run sends SIGKILL to the script and to whichever tool it is running.
-    drop(start_crawling(&kafka));
-    await_lock(&kafka);
-    apply(&kafka, &["--accept-risk"]).success();
-    assert_applied(&kafka, BUNDLE);
-    assert_eq!(throttle_settings(&kafka), throttles);
+    kill_until_it_finishes(kafka, "--accept-risk");
+    assert_applied(kafka, &bundle);
+    await_throttles(kafka, &throttles);
 
-    apply(&kafka, &["--rollback"]).success();
-    assert_eq!(kafka.assignment(), start);
-    kafka.await_preferred_leaders();
-    assert_eq!(throttle_settings(&kafka), throttles);
+    kill_until_it_finishes(kafka, "--rollback");
+    assert_eq!(kafka.assignment(), assignment);
+    kafka.await_partitions("broker 1 leads again", |all| all["pairs-0"].leader == Some(1));
+    await_throttles(kafka, &throttles);
 
     let written = writer.stop();
     assert!(!written.is_empty());
@@ -90,48 +64,72 @@ fn a_run_can_be_killed_aborted_and_rolled_back_and_leaves_throttles_as_they_were
     kafka.assert_holds(&records);
 }
 
-fn refuse_a_stale_plan(kafka: &Kafka) {
+fn set_someone_elses_throttles(kafka: &Kafka) -> BTreeSet<String> {
+    let before = kafka.throttle_settings().len();
+    let rates = "leader.replication.throttled.rate=77000000,replica.alter.log.dirs.io.max.bytes.per.second=5000000";
+    configure(kafka, "brokers", "2", ["--add-config", rates]);
+    let lists =
+        "leader.replication.throttled.replicas=[0:1,1:4],follower.replication.throttled.replicas=*";
+    configure(kafka, "topics", "events", ["--add-config", lists]);
+    // Kafka's own tool leaves such empty lists.
+    configure(
+        kafka,
+        "topics",
+        "pairs",
+        ["--add-config", "follower.replication.throttled.replicas=[]"],
+    );
+    wait_until("the settings show", || kafka.throttle_settings().len() == before + 5);
+    kafka.throttle_settings()
+}
+
+fn refuse_a_stale_plan(kafka: &Kafka, bundle: &str) {
     let reorder = |list: &str| {
         let json =
-            format!(r#"{{"partitions":[{{"topic":"orders","partition":1,"replicas":{list}}}]}}"#);
+            format!(r#"{{"partitions":[{{"topic":"pairs","partition":1,"replicas":{list}}}]}}"#);
         fs::write(kafka.dir().join("by-hand.json"), json).unwrap();
         let file = ["--reassignment-json-file", "by-hand.json"];
         kafka.tool("kafka-reassign-partitions").arg("--execute").args(file).success();
-        kafka.await_lists_of("by-hand.json")
+        kafka.await_lists_of("by-hand.json");
     };
-    let changed = reorder("[1,2,4]");
-    assert_eq!(kafka.status(BUNDLE)["state"], "stale");
+    reorder("[1,2,4]");
+    kafka.await_partitions("broker 4 is in sync", |all| all["pairs-1"].isr.len() == 3);
+    let before = (kafka.assignment(), kafka.throttle_settings());
+    assert_eq!(kafka.status(bundle)["state"], "stale");
     let refused = apply(kafka, &["--accept-risk"]).finish();
-    assert!(refused.code == Some(1) && refused.stderr.contains("orders-1"), "{refused}");
-    assert!(kafka.assignment().values().eq(changed.values().map(|partition| &partition.replicas)));
-    kafka.await_partitions("broker 4 is in sync", |all| all["orders-1"].isr.len() == 3);
+    assert!(refused.code == Some(1) && refused.stderr.contains("pairs-1"), "{refused}");
+    assert_eq!((kafka.assignment(), kafka.throttle_settings()), before);
     reorder("[1,2]");
-    assert_eq!(kafka.status(BUNDLE)["state"], "not_started");
+    assert_eq!(kafka.status(bundle)["state"], "not_started");
 }
 
-/// Returns once the script is watching its first batch.
-fn start_crawling(kafka: &Kafka) -> Leashed {
-    let mut run = Leashed::spawn(apply(kafka, &CRAWL).arg("--accept-risk"));
-    wait_until("the first batch is moving", || {
+/// Strimzi's Topic Operator deletes the lists like this every two minutes.
+fn restore_a_deleted_list(kafka: &Kafka) {
+    let during = kafka.throttle_settings();
+    assert!(during.contains("broker 3 follower.replication.throttled.rate=2000"), "{during:?}");
+    configure(
+        kafka,
+        "topics",
+        "pairs",
+        ["--delete-config", "leader.replication.throttled.replicas"],
+    );
+    let log = kafka.dir().join(BUNDLE).join("run/events.log");
+    wait_until("the run has noticed", || fs::read_to_string(&log).unwrap().contains("Strimzi"));
+    await_throttles(kafka, &during);
+}
+
+/// Sends SIGKILL at random moments, each run getting longer on average, until one ends by itself.
+fn kill_until_it_finishes(kafka: &Kafka, option: &str) {
+    let lock = kafka.dir().join(BUNDLE).join("run/lock");
+    for kills in 0.. {
+        let mut run = Leashed::spawn(&apply(kafka, &[option, "--throttle", "700kB/s"]));
+        let lifetime = Duration::from_millis(fastrand::u64(..200 + 150 * kills));
+        thread::sleep(lifetime);
         if let Some(ended) = run.try_finish() {
-            panic!("apply.sh ended: {ended}");
+            assert!(ended.code == Some(0) && kills >= 3, "after {kills} kills: {ended}");
+            return;
         }
-        run.printed().stderr.contains("4 partitions moving")
-    });
-    let status = kafka.status(BUNDLE);
-    assert!(status["state"] == "moving" && status["partitions_moving"] == 4, "{status}");
-    assert!(status["seconds_left"].as_u64().unwrap() > 1000, "{status}");
-    run
-}
-
-fn restore_a_deleted_throttle(kafka: &Kafka) {
-    configure(kafka, "brokers", "3", ["--delete-config", "follower.replication.throttled.rate"]);
-    wait_until("the script has set the rate again", || {
-        throttle_settings(kafka).contains("broker 3 follower.replication.throttled.rate=2000")
-    });
-}
-
-fn await_lock(kafka: &Kafka) {
-    let lock = fs::File::open(kafka.dir().join(BUNDLE).join("run/lock")).unwrap();
-    wait_until("the killed run's lock is free", || lock.try_lock().is_ok());
+        println!("killing {option} after {lifetime:?}");
+        drop(run);
+        wait_until("the lock is free", || fs::File::open(&lock).unwrap().try_lock().is_ok());
+    }
 }

@@ -2,11 +2,23 @@
 
 use std::fs;
 
-use super::{assert_applied, plan, throttle_settings};
-use crate::harness::{Kafka, Run, Setup, Tools, wait_until};
+use super::{assert_applied, await_throttles, configure, plan};
+use crate::harness::{Kafka, Run, Setup, rackplan, wait_until};
 
 const PASSWORD: &str = "operator-s3cr3t";
 const LOGIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule required";
+const USERS: &str = "listener.name.login.plain.sasl.jaas.config";
+
+/// Adds an authorizer, and a listener on which `operator` logs in.
+pub fn setup(setup: Setup) -> Setup {
+    let properties = vec![
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer".into(),
+        "super.users=User:ANONYMOUS".into(),
+        "sasl.enabled.mechanisms=PLAIN".into(),
+        format!(r#"{USERS}={LOGIN} user_operator="{PASSWORD}";"#),
+    ];
+    Setup { properties, listeners: vec![("LOGIN", "SASL_PLAINTEXT")], ..setup }
+}
 
 fn allow(kafka: &Kafka, resource: &str, operations: &[&str]) {
     let mut acls = kafka.tool("kafka-acls");
@@ -14,55 +26,55 @@ fn allow(kafka: &Kafka, resource: &str, operations: &[&str]) {
     acls.args(operations.iter().map(|operation| format!("--operation={operation}"))).success();
 }
 
-#[test]
-fn the_listed_rights_raise_a_replication_factor_and_roll_it_back() {
-    let kafka = Kafka::start_with(Setup {
-        racks: vec!["a", "b"],
-        properties: vec![
-            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer".into(),
-            "super.users=User:ANONYMOUS".into(),
-            "sasl.enabled.mechanisms=PLAIN".into(),
-            format!(
-                r#"listener.name.login.plain.sasl.jaas.config={LOGIN} user_operator="{PASSWORD}";"#
-            ),
-        ],
-        listeners: vec![("LOGIN", "SASL_PLAINTEXT")],
-        ..Setup::default()
-    });
-    kafka.create_topic("orders", &[&[1], &[1]], &[]);
-    let records = kafka.fill("orders", 100);
-    let start = kafka.assignment();
-    plan(&kafka, "plan", &["--replication-factor=2", "--rebalance"]);
+pub fn change_a_replication_factor_with_the_listed_rights(kafka: &mut Kafka) {
+    // Up to 3.9, kafka-configs cannot change a broker that has a secret among its own settings.
+    let secret = format!(r#"{USERS}=[{LOGIN} user_operator="{PASSWORD}";]"#);
+    configure(kafka, "brokers", "1", ["--add-config", &secret]);
+    kafka.create_topic("single", &[&[1], &[1]], &[]);
+    let records = kafka.fill("single", 100);
+    let before = (kafka.assignment(), kafka.throttle_settings());
+    plan(kafka, "rf", &["--topics=single", "--replication-factor=2"]);
     let client = format!(
         "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\
          sasl.jaas.config={LOGIN} username=\"operator\" password=\"{PASSWORD}\";\n"
     );
     fs::write(kafka.dir().join("client.properties"), client).unwrap();
     let apply = |option| {
-        let mut apply = kafka.apply_through("LOGIN", "plan", Tools::WithSh);
-        let ran = apply.args(["--command-config=client.properties", option]).finish();
+        let mut apply = rackplan();
+        apply.current_dir(kafka.dir()).args([
+            "apply",
+            "--bootstrap-server",
+            &kafka.address(1, "LOGIN"),
+        ]);
+        let ran = apply
+            .args(["--plan=rf", "--command-config=client.properties", "--accept-risk", option])
+            .finish();
         assert!(!ran.to_string().contains(PASSWORD));
         ran
     };
+    let assert_lacks = |right: &str| {
+        wait_until(&format!("a run lacks the {right}"), || {
+            let denied = apply("-vv");
+            assert_eq!(denied.code, Some(1), "{denied}");
+            denied.stderr.contains(&format!("lacks the {right}"))
+        });
+        assert_eq!((kafka.assignment(), kafka.throttle_settings()), before);
+    };
 
-    allow(&kafka, "--topic=*", &["Describe", "DescribeConfigs", "AlterConfigs"]);
-    allow(&kafka, "--cluster", &["Describe", "DescribeConfigs", "AlterConfigs"]);
-    // Without Alter, the tool sets its throttles and then fails to move anything.
-    wait_until("the rights are in force and the run gives up", || {
-        let denied = apply("--accept-risk");
-        assert_eq!(denied.code, Some(1), "{denied}");
-        denied.stderr.contains("no effect")
-    });
-    assert_eq!((kafka.assignment(), throttle_settings(&kafka)), (start.clone(), [].into()));
+    allow(kafka, "--topic=*", &["Describe", "DescribeConfigs"]);
+    allow(kafka, "--cluster", &["Describe", "DescribeConfigs", "AlterConfigs"]);
+    assert_lacks("Alter right on the cluster");
+    allow(kafka, "--cluster", &["Alter"]);
+    assert_lacks("AlterConfigs right on single");
+    allow(kafka, "--topic=*", &["AlterConfigs"]);
+    wait_until("the rights are in force", || apply("--dry-run").code == Some(0));
 
-    allow(&kafka, "--cluster", &["Alter"]);
-    let ran = apply("--accept-risk");
-    assert!(ran.code == Some(0) && ran.stderr.contains("Electing"), "{ran}");
-    assert_applied(&kafka, "plan");
+    apply("-vv").success();
+    assert_applied(kafka, "rf");
+    assert_eq!(kafka.assignment()["single-0"].len(), 2);
     apply("--rollback").success();
-    assert_eq!((kafka.assignment(), throttle_settings(&kafka)), (start, [].into()));
+    assert_eq!(kafka.assignment(), before.0);
+    await_throttles(kafka, &before.1);
     kafka.assert_holds(&records);
-    assert!(
-        !fs::read_to_string(kafka.dir().join("plan/run/tools.log")).unwrap().contains(PASSWORD)
-    );
+    assert!(!fs::read_to_string(kafka.dir().join("rf/run/events.log")).unwrap().contains(PASSWORD));
 }

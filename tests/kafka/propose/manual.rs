@@ -4,21 +4,19 @@ use std::{fs, path::Path, process::Command};
 
 use itertools::Itertools;
 
-use crate::harness::{Kafka, Run, Tools};
+use crate::harness::{Kafka, Run};
 
-/// Runs the page's blocks as they are written, except that `apply.sh` polls more often and that
-/// the test's own disk may be any amount full.
+/// Runs the page's blocks as they are written, except that the test's own disk may be any amount full.
 fn follow(kafka: &Kafka, page: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("docs/{page}.md"));
     let text = fs::read_to_string(path).unwrap();
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let script = blocks
         .collect::<String>()
-        .replace("/apply.sh ", "/apply.sh --poll 1 ")
         .replace("rackplan plan ", "rackplan plan --max-disk-fill 100% ")
         .replace(r#""proposals"'"#, "\"proposals\"\nrequest.max-disk-fill = \"100%\"'");
     assert!(script.contains("rackplan"), "{page} has no commands");
-    let with_tools = kafka.apply("", Tools::WithSh);
+    let with_tools = kafka.script_with_tools("");
     let mut bash = Command::new("bash");
     bash.args(["-eu", "-c", &script]).current_dir(kafka.dir()).env("BOOTSTRAP", kafka.bootstrap());
     bash.envs(with_tools.get_envs().map(|(key, value)| (key, value.unwrap()))).success()

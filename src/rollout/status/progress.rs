@@ -6,7 +6,7 @@
 use crate::{
     model::cluster::{BrokerId, Cluster, Partition},
     rollout::{
-        load::{self, Load, Meter},
+        load::{self, Load, LoadEstimator},
         saved::SavedPlan,
         steps::{Step, without},
     },
@@ -29,8 +29,8 @@ pub enum Stage {
     Moving,
 }
 
-pub struct Position<'a> {
-    pub plan: &'a SavedPlan,
+pub struct Progress<'a> {
+    pub plan: &'a SavedPlan<'a>,
     pub cluster: &'a Cluster,
     /// By change.
     places: Vec<Place>,
@@ -38,8 +38,8 @@ pub struct Position<'a> {
     pub left: Vec<Vec<(&'a Step, Stage)>>,
 }
 
-impl<'a> Position<'a> {
-    pub fn new(plan: &'a SavedPlan, cluster: &'a Cluster) -> Self {
+impl<'a> Progress<'a> {
+    pub fn new(plan: &'a SavedPlan<'a>, cluster: &'a Cluster) -> Self {
         let at_end = |change: &Step| {
             let partition = &cluster.partitions[change.partition];
             partition.moving.is_none() && partition.replicas == change.to
@@ -141,19 +141,24 @@ impl<'a> Position<'a> {
         size.saturating_sub(copied.map_or(0, |&(_, bytes)| bytes))
     }
 
+    /// By partition: today's write rates, or else the plan's total shared out by size.
+    pub fn write_rates(&self, sizes: Option<&[u64]>) -> Option<Vec<u64>> {
+        let total =
+            self.plan.record.write_bytes_per_sec.filter(|_| !self.cluster.has_write_rates());
+        load::write_rates(self.cluster, sizes, total)
+    }
+
     /// The loads of each unfinished batch, from today's sizes. `None` without sizes.
     pub fn loads(&self) -> Option<Vec<Vec<Load>>> {
         let sizes = self.cluster.sizes()?;
-        let total =
-            self.plan.record.write_bytes_per_sec.filter(|_| !self.cluster.has_write_rates());
-        let writes = load::write_rates(self.cluster, Some(&sizes), total);
+        let writes = self.write_rates(Some(&sizes));
         let positions = self.cluster.broker_positions();
-        let mut meter = Meter::new(self.cluster, &positions, writes.as_deref());
+        let mut estimator = LoadEstimator::new(self.cluster, &positions, writes.as_deref(), None);
         let to_copy = |step: &Step, receiver| self.to_copy(step, receiver, sizes[step.partition]);
         let batches = self.left.iter().filter(|steps| !steps.is_empty());
         Some(
             batches
-                .map(|steps| meter.loads(steps.iter().map(|&(step, _)| step), to_copy))
+                .map(|steps| estimator.loads(steps.iter().map(|&(step, _)| step), to_copy))
                 .collect(),
         )
     }

@@ -1,10 +1,14 @@
-//! `rollout.json`: what a plan assumed, for `status` to hold against the cluster later.
+//! `rollout.json`: what a plan assumed, for `status` and `apply` to compare with the cluster later.
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{
-    cluster::{BrokerId, Cluster, Replicas},
-    units::{BytesPerSec, Fraction},
+use crate::{
+    formats::reassignment::Entry,
+    model::{
+        cluster::BrokerId,
+        units::{BytesPerSec, Fraction},
+    },
 };
 
 pub const VERSION: u32 = 1;
@@ -23,6 +27,12 @@ pub struct Record {
     pub batch_size: u32,
     pub elections: usize,
     pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// At or below this throttle some copy never ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor_bytes_per_sec: Option<BytesPerSec>,
+    /// The highest throttle that counts as safe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ceiling_bytes_per_sec: Option<BytesPerSec>,
     /// To the whole cluster.
     pub write_bytes_per_sec: Option<BytesPerSec>,
     /// Accepted with `--accept-risk`.
@@ -44,25 +54,20 @@ pub struct RecordedBroker {
     pub capacity_bytes: Option<u64>,
 }
 
-/// One partition in Kafka's JSON. An election file has no lists.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    pub topic: String,
-    pub partition: u32,
-    #[serde(default)]
-    pub replicas: Replicas,
-}
-
-impl Entry {
-    pub fn new(cluster: &Cluster, index: usize, replicas: &[BrokerId]) -> Self {
-        let partition = &cluster.partitions[index];
-        let topic = cluster.topic_of(partition).name.clone();
-        Self { topic, partition: partition.number, replicas: replicas.into() }
-    }
-}
-
 impl Record {
     pub fn broker(&self, id: BrokerId) -> Option<&RecordedBroker> {
         self.brokers.binary_search_by_key(&id, |b| b.id).ok().map(|index| &self.brokers[index])
+    }
+
+    /// Rejects values that `plan` never writes.
+    pub(super) fn validate(&self) -> Result<()> {
+        let throttle = self.throttle_bytes_per_sec.map_or(1, |rate| rate.0);
+        ensure!(
+            (1..=i64::MAX as u64).contains(&throttle),
+            "throttle_bytes_per_sec is {throttle}, at which nothing would move"
+        );
+        ensure!(self.batch_size > 0, "batch_size is 0");
+        ensure!((0.0..=1.0).contains(&self.max_disk_fill.0), "max_disk_fill is not from 0 to 1");
+        Ok(())
     }
 }

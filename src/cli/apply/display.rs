@@ -1,0 +1,93 @@
+//! Shows a run's events: a progress bar in a terminal, plain lines elsewhere, or JSON.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::{Timestamp, ZonedDateTime};
+use serde::Serialize;
+
+use crate::{execute::Event, text::printable};
+
+/// Without a terminal, progress is a line in a log.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+const BAR_STEPS: u64 = 1000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub struct Display {
+    format: Format,
+    log: Option<File>,
+    bar: Option<ProgressBar>,
+    progress_shown_at: Option<Instant>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: String,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Display {
+    pub fn new(format: Format, log: Option<File>) -> Self {
+        Self { format, log, bar: None, progress_shown_at: None }
+    }
+
+    /// A failure to write is ignored: a closed pipe or a full disk must not leave moves unattended.
+    pub fn show(&mut self, event: &Event) {
+        let line = Line { time: format!("{:.3}", Timestamp::now()), event };
+        let json = serde_json::to_string(&line).expect("an event is plain data") + "\n";
+        if let Some(log) = self.log.as_mut().filter(|_| !matches!(event, Event::Progress(_))) {
+            let _ = log.write_all(json.as_bytes());
+        }
+        let _ = match self.format {
+            Format::Json => io::stdout().write_all(json.as_bytes()),
+            Format::Text => self.show_text(event),
+        };
+    }
+
+    fn show_text(&mut self, event: &Event) -> io::Result<()> {
+        let text = printable(&event.to_string()).into_owned();
+        match event {
+            // The log has each of these, and the progress line sums them up.
+            Event::MoveStarted(_) | Event::MoveFinished(_) | Event::Elected(_) => return Ok(()),
+            Event::WouldConfigure { .. }
+            | Event::WouldReassign(_)
+            | Event::WouldCancel(_)
+            | Event::WouldElect(_) => {
+                return writeln!(io::stdout(), "{text}");
+            }
+            Event::Progress(totals) if io::stderr().is_terminal() => {
+                let bar = self.bar.get_or_insert_with(|| {
+                    let style = ProgressStyle::with_template("{percent:>3}% {wide_bar}\n{msg}");
+                    ProgressBar::new(BAR_STEPS).with_style(style.expect("the template is valid"))
+                });
+                bar.set_position((totals.share_done() * BAR_STEPS as f64) as u64);
+                let waiting =
+                    totals.waiting_for.as_deref().map(|reason| format!("\n{}", printable(reason)));
+                bar.set_message(text + &waiting.unwrap_or_default());
+                return Ok(());
+            }
+            Event::Progress(_)
+                if self.progress_shown_at.is_some_and(|at| at.elapsed() < PROGRESS_INTERVAL) =>
+            {
+                return Ok(());
+            }
+            Event::Progress(_) => self.progress_shown_at = Some(Instant::now()),
+            Event::Ended(_) => self.bar.take().iter().for_each(ProgressBar::finish_and_clear),
+            _ => {}
+        }
+        let print =
+            || writeln!(io::stderr(), "{} {text}", ZonedDateTime::now().strftime("%H:%M:%S"));
+        self.bar.as_ref().map_or_else(print, |bar| bar.suspend(print))
+    }
+}

@@ -1,0 +1,184 @@
+//! Reads a bundle's plan back and checks that its files still belong together.
+//!
+//! No cluster is consulted, so damage to a file is never mistaken for a change in the cluster.
+
+use std::{fs, io, path::Path, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::{ELECTION, REASSIGNMENT, RECORD, ROLLBACK, Record, VERSION, batch_path};
+use crate::{
+    formats::reassignment::{Document, Entry, TopicPartition},
+    model::cluster::{BrokerId, Replicas},
+};
+
+pub struct PlanFiles {
+    pub record: Record,
+    /// Sorted by name.
+    pub partitions: Vec<PlannedPartition>,
+    /// For each batch: positions in `partitions`, each with its next replica list.
+    pub batches: Vec<Vec<(usize, Replicas)>>,
+    pub elections: Vec<TopicPartition>,
+}
+
+pub struct PlannedPartition {
+    pub name: TopicPartition,
+    pub from: Replicas,
+    pub to: Replicas,
+}
+
+/// Gives the content of a file by its path inside the bundle.
+type Open<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
+
+impl PlanFiles {
+    pub fn read(folder: &Path) -> Result<Self> {
+        ensure!(
+            folder.join(RECORD).exists(),
+            "{} has no {RECORD}. Give --plan the folder that `rackplan plan --out` wrote",
+            folder.display()
+        );
+        Self::parse(folder, &|name| fs::read(folder.join(name)))
+    }
+
+    /// Whether the plan changes this partition's replica list.
+    pub fn changes(&self, topic: &str, number: u32) -> bool {
+        position(&self.partitions, topic, number).is_some()
+    }
+
+    /// `folder` is only for messages.
+    pub fn parse(folder: &Path, open: Open) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        let damaged = || format!("the bundle in {} is damaged; plan again", folder.display());
+        let Versioned { version } = read_json(open, RECORD).with_context(damaged)?;
+        ensure!(
+            version == u64::from(VERSION),
+            "{} has version {version}, which this rackplan does not read. Use the one that wrote it",
+            folder.join(RECORD).display()
+        );
+        Self::parse_current_version(open).with_context(damaged)
+    }
+
+    fn parse_current_version(open: Open) -> Result<Self> {
+        let mut record: Record = read_json(open, RECORD)?;
+        record.validate().with_context(|| format!("{RECORD} was edited"))?;
+        record.brokers.sort_by_key(|broker| broker.id);
+        let partitions = read_partitions(open, &record)?;
+        let batches = read_batches(open, record.batches, &partitions)?;
+        let elections = read_entries(open, ELECTION, record.elections > 0)?;
+        ensure!(
+            elections.len() == record.elections,
+            "{ELECTION} does not have the {} elections that {RECORD} counts",
+            record.elections
+        );
+        let elections = named(elections).map(|(name, _)| name).collect();
+        Ok(Self { record, partitions, batches, elections })
+    }
+}
+
+fn read_partitions(open: Open, record: &Record) -> Result<Vec<PlannedPartition>> {
+    let targets = named(read_entries(open, REASSIGNMENT, record.batches > 0)?);
+    let mut partitions = targets
+        .map(|(name, to)| PlannedPartition { name, from: Replicas::new(), to })
+        .collect_vec();
+    partitions.sort_by(|a, b| a.name.cmp(&b.name));
+    for entry in read_entries(open, ROLLBACK, false)?.iter().chain(&record.unrestorable) {
+        let index = find(&partitions, entry, ROLLBACK)?;
+        partitions[index].from.clone_from(&entry.replicas);
+    }
+    for PlannedPartition { name, from, to } in &partitions {
+        ensure!(!from.is_empty(), "{ROLLBACK} lacks {name}");
+        for (file, list) in [(ROLLBACK, from), (REASSIGNMENT, to)] {
+            ensure!(
+                is_a_list(list) && list.iter().all(|&id| record.broker(id).is_some()),
+                "{file} was edited at {name}"
+            );
+        }
+    }
+    Ok(partitions)
+}
+
+fn read_batches(
+    open: Open,
+    count: usize,
+    partitions: &[PlannedPartition],
+) -> Result<Vec<Vec<(usize, Replicas)>>> {
+    let mut reached = partitions.iter().map(|partition| partition.from.clone()).collect_vec();
+    let mut batches = Vec::new();
+    for file in (0..count).map(|index| batch_path(index, count)) {
+        let mut steps = Vec::new();
+        for entry in read_entries(open, &file, true)? {
+            let index = find(partitions, &entry, &file)?;
+            let PlannedPartition { name, to: end, .. } = &partitions[index];
+            ensure!(
+                leads_towards(&reached[index], &entry.replicas, end),
+                "{file} was edited at {name}"
+            );
+            reached[index].clone_from(&entry.replicas);
+            steps.push((index, entry.replicas));
+        }
+        batches.push(steps);
+    }
+    if let Some((partition, _)) = partitions.iter().zip(&reached).find(|(p, list)| p.to != **list) {
+        bail!("the batches do not add up to {REASSIGNMENT} for {}", partition.name);
+    }
+    Ok(batches)
+}
+
+/// Whether going from `from` to `to` is a step that a plan ending on `end` could take.
+fn leads_towards(from: &[BrokerId], to: &[BrokerId], end: &[BrokerId]) -> bool {
+    let mut added = to.iter().filter(|id| !from.contains(id));
+    let mut dropped = from.iter().filter(|id| !to.contains(id));
+    let copies = added.clone().next().is_some();
+    is_a_list(to)
+        && from != to
+        && added.all(|id| end.contains(id))
+        && dropped.all(|id| !end.contains(id))
+        && to.len() >= from.len().min(end.len())
+        && (copies || end.iter().all(|id| to.contains(id)))
+}
+
+fn is_a_list(list: &[BrokerId]) -> bool {
+    !list.is_empty() && (1..list.len()).all(|place| !list[..place].contains(&list[place]))
+}
+
+fn position(partitions: &[PlannedPartition], topic: &str, number: u32) -> Option<usize> {
+    partitions.binary_search_by_key(&(topic, number), |p| (&*p.name.topic, p.name.number)).ok()
+}
+
+fn find(partitions: &[PlannedPartition], entry: &Entry, file: &str) -> Result<usize> {
+    position(partitions, &entry.topic, entry.partition).with_context(|| {
+        format!("{file} has {}-{}, which {REASSIGNMENT} lacks", entry.topic, entry.partition)
+    })
+}
+
+/// Neighbouring entries of one topic share one copy of its name.
+fn named(entries: Vec<Entry>) -> impl Iterator<Item = (TopicPartition, Replicas)> {
+    let mut topic = Arc::<str>::default();
+    entries.into_iter().map(move |entry| {
+        if *topic != *entry.topic {
+            topic = entry.topic.into();
+        }
+        (TopicPartition { topic: Arc::clone(&topic), number: entry.partition }, entry.replicas)
+    })
+}
+
+/// Kafka rejects an empty list of partitions, so a file that would hold one is left out.
+fn read_entries(open: Open, name: &str, required: bool) -> Result<Vec<Entry>> {
+    let is_absent = |error: &anyhow::Error| {
+        error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::NotFound)
+    };
+    match read_json::<Document>(open, name) {
+        Err(error) if !required && is_absent(&error) => Ok(Vec::new()),
+        document => Ok(document?.partitions),
+    }
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(open: Open, name: &str) -> Result<T> {
+    let context = || format!("cannot read {name}");
+    serde_json::from_slice(&open(name).with_context(context)?).with_context(context)
+}

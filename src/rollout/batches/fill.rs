@@ -1,0 +1,248 @@
+//! Chooses the steps of one batch.
+
+use std::{cmp::Reverse, ops::Bound};
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{
+    Key, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting, largest_first,
+};
+use crate::rollout::{load, steps::Urgency};
+
+/// How far past copies that do not fit a queue is searched, as long as the batch gets something.
+const LOOKAHEAD: usize = 32;
+
+/// Which copies a batch may take.
+#[derive(Clone, Copy)]
+struct Filter {
+    least_urgent: Urgency,
+    roomy_only: bool,
+    lookahead: usize,
+    partitions: usize,
+}
+
+/// One link's share of a batch.
+#[derive(Clone, Copy, Default)]
+struct LinkLoad {
+    copies: u32,
+    bytes: u64,
+    writes_per_sec: u64,
+}
+
+/// The batch being filled.
+struct Draft {
+    filter: Filter,
+    /// The most bytes that a link may carry.
+    length: u64,
+    taken: Vec<Waiting>,
+    links: Vec<LinkLoad>,
+    /// By topic.
+    list_bytes: FxHashMap<u32, usize>,
+}
+
+impl Packer<'_> {
+    /// The steps of the next batch: none if no waiting copy fits.
+    pub(super) fn next_batch(&mut self) -> Vec<Waiting> {
+        let any = Filter {
+            least_urgent: Urgency::Balance,
+            roomy_only: false,
+            lookahead: LOOKAHEAD,
+            partitions: MAX_PARTITIONS,
+        };
+        let thorough = Filter { lookahead: usize::MAX, ..any };
+        let harmless = Filter { roomy_only: true, ..any };
+        let filters: &[Filter] = match self.strategy {
+            Strategy::Cautious => &[harmless, any, thorough],
+            Strategy::Shuffled(_) => &[harmless, Filter { partitions: 1, ..thorough }],
+            // Other copies would compete with these for the leaders' throttle.
+            _ if self.dead_replicas_waiting > 0 => {
+                &[Filter { least_urgent: Urgency::DeadReplica, ..any }, any, thorough]
+            }
+            _ => &[any, thorough],
+        };
+        let mut attempts = filters.iter().map(|&filter| self.fill(filter));
+        attempts.find(|taken| !taken.is_empty()).unwrap_or_default()
+    }
+
+    fn fill(&mut self, filter: Filter) -> Vec<Waiting> {
+        let receivers = self.receivers().filter(|&b| !filter.roomy_only || self.is_roomy(b));
+        let mut receivers = receivers.map(load::receiving).collect_vec();
+        let mut draft = Draft {
+            filter,
+            length: u64::MAX,
+            taken: Vec::new(),
+            links: vec![LinkLoad::default(); self.queues.len()],
+            list_bytes: FxHashMap::default(),
+        };
+        if self.strategy == Strategy::Fastest && self.problem.sizes.is_some() {
+            self.fill_evenly(&receivers, &mut draft);
+        } else {
+            if let Strategy::Shuffled(_) = self.strategy {
+                self.random.shuffle(&mut receivers);
+            }
+            receivers.into_iter().for_each(|link| self.fill_link(link, u64::MAX, &mut draft));
+        }
+        draft.taken
+    }
+
+    /// Fills the batch so that the busiest link is also its slowest.
+    fn fill_evenly(&mut self, receivers: &[usize], draft: &mut Draft) {
+        let most_left = self.bytes_left.iter().copied().max().unwrap_or(0);
+        // How long a link may stand idle before it delays the end of the plan.
+        let slack = self.bytes_left.iter().map(|left| most_left - left).collect_vec();
+        // Sharing its work evenly among the batches leaves the busiest link some for the last one.
+        let longest_queue = receivers.iter().map(|&link| self.queues[link].sorted().len()).max();
+        let batches_left = longest_queue.unwrap_or(1).div_ceil(self.problem.copies_per_broker as usize);
+        let mut length = most_left.div_ceil(batches_left as u64);
+        // A batch must not be longer than a pressed receiver can fill with its few copies.
+        for &link in receivers {
+            if slack[link] < length {
+                length = length.min(self.most_in_one_batch(link).saturating_add(slack[link]));
+            }
+        }
+        // The largest copy sets some batch's length. It costs least while others can fill that.
+        let heads =
+            receivers.iter().filter_map(|&link| self.queues[link].sorted().first().copied());
+        let largest = heads.min().filter(|&key| self.admit(key, draft));
+        let least_length = largest.map_or(0, |_| draft.longest_link());
+        draft.length = length.max(least_length);
+
+        let senders = (0..self.ceiling.len()).map(load::sending);
+        let pressed =
+            senders.filter(|&link| slack[link] < draft.length && self.bytes_left[link] > 0);
+        let links = pressed.chain(receivers.iter().copied());
+        for (turn, link) in links.sorted_by_key(|&link| Reverse(self.bytes_left[link])).enumerate()
+        {
+            let enough = match load::is_receiving(link) {
+                true => u64::MAX,
+                false => draft.length.saturating_sub(slack[link]),
+            };
+            self.fill_link(link, enough, draft);
+            if turn == 0 && draft.links[link].bytes > 0 {
+                draft.length = draft.length.min(draft.longest_link().saturating_add(slack[link]));
+            }
+        }
+    }
+
+    /// The bytes of the copies at the head of a receiver's queue, as many as a batch may give it.
+    fn most_in_one_batch(&mut self, link: usize) -> u64 {
+        let keys = self.queues[link].sorted().iter().take(self.problem.copies_per_broker as usize);
+        keys.map(|key| largest_first(key.order)).fold(0, u64::saturating_add)
+    }
+
+    /// Takes copies from a link's queue until it carries `enough` bytes or no more fit.
+    fn fill_link(&mut self, link: usize, enough: u64, draft: &mut Draft) {
+        let max_copies =
+            if load::is_receiving(link) { self.problem.copies_per_broker } else { u32::MAX };
+        let (mut from, mut lookahead) = (Bound::Unbounded, draft.filter.lookahead);
+        while lookahead > 0
+            && draft.taken.len() < draft.filter.partitions
+            && draft.links[link].copies < max_copies
+            && draft.links[link].bytes < enough
+            && let Some(key) = self.queues[link].first_from(from)
+            && key.urgency <= draft.filter.least_urgent
+        {
+            from = Bound::Excluded(key);
+            let waits_here = |waiting: &&Waiting| {
+                waiting.key == key
+                    && (load::is_receiving(link) || load::sending(waiting.sender) == link)
+            };
+            let Some(waiting) = self.waiting[key.change as usize].as_ref().filter(waits_here)
+            else {
+                self.queues[link].sorted().remove(&key);
+                continue;
+            };
+            let room = self.room(link, draft);
+            if self.strategy == Strategy::Fastest && waiting.size > room {
+                from = Bound::Included(Key { order: largest_first(room), change: 0, ..key });
+            } else if !self.admit(key, draft) {
+                lookahead -= 1;
+            }
+        }
+    }
+
+    /// No larger copy fits on the link.
+    fn room(&self, link: usize, draft: &Draft) -> u64 {
+        if draft.taken.is_empty() {
+            return u64::MAX;
+        }
+        let load = draft.links[link];
+        let time_limit = self.problem.time_limit.filter(|_| load.copies > 0);
+        let in_time = time_limit.map_or(u64::MAX, |limit| limit.bytes(link, load.writes_per_sec));
+        draft.length.min(in_time).saturating_sub(load.bytes)
+    }
+
+    /// Puts a step into the batch if every limit allows it.
+    fn admit(&mut self, key: Key, draft: &mut Draft) -> bool {
+        let problem = self.problem;
+        let slot = key.change as usize;
+        let waiting = self.waiting[slot].as_ref().expect("the caller has seen it waiting");
+        let Waiting { ref step, size, .. } = *waiting;
+        let receivers: SmallVec<[usize; 2]> =
+            step.added().map(|b| problem.positions.of(b)).collect();
+        let has_room = |&broker: &usize| {
+            draft.links[load::receiving(broker)].copies < problem.copies_per_broker
+                && self.shortfall(broker, size) == 0
+        };
+        if key.urgency > draft.filter.least_urgent || !receivers.iter().all(has_room) {
+            return false;
+        }
+
+        let writes = problem.time_limit.and_then(|limit| Some(limit.writes?[step.partition]));
+        let one_copy = LinkLoad { copies: 1, bytes: size, writes_per_sec: writes.unwrap_or(0) };
+        let sent = LinkLoad {
+            copies: receivers.len() as u32,
+            bytes: size.saturating_mul(receivers.len() as u64),
+            writes_per_sec: one_copy.writes_per_sec.saturating_mul(step.streams_from_leader()),
+        };
+        let received = receivers.iter().map(|&broker| (load::receiving(broker), one_copy));
+        let loads = received.chain([(load::sending(waiting.sender), sent)]);
+        let fits = |(link, more): (usize, LinkLoad)| {
+            let sum = draft.links[link].plus(more);
+            let in_time = |limit: TimeLimit| sum.bytes <= limit.bytes(link, sum.writes_per_sec);
+            (sum.bytes <= draft.length || draft.taken.is_empty())
+                && (draft.links[link].copies == 0 || problem.time_limit.is_none_or(in_time))
+        };
+        if !loads.clone().all(fits) {
+            return false;
+        }
+        let listed = draft.list_bytes.entry(waiting.topic).or_default();
+        if *listed + waiting.list_bytes as usize > MAX_LIST_BYTES {
+            return false;
+        }
+
+        *listed += waiting.list_bytes as usize;
+        loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
+        self.disks.start(step);
+        self.queues[load::receiving(receivers[0])].sorted().remove(&key);
+        self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
+        draft.taken.extend(self.waiting[slot].take());
+        true
+    }
+}
+
+impl Draft {
+    fn longest_link(&self) -> u64 {
+        self.links.iter().map(|link| link.bytes).max().unwrap_or(0)
+    }
+}
+
+impl LinkLoad {
+    fn plus(self, more: Self) -> Self {
+        Self {
+            copies: self.copies + more.copies,
+            bytes: self.bytes.saturating_add(more.bytes),
+            writes_per_sec: self.writes_per_sec.saturating_add(more.writes_per_sec),
+        }
+    }
+}
+
+impl TimeLimit<'_> {
+    /// What the link can copy in the time, beside these live writes.
+    fn bytes(&self, link: usize, writes_per_sec: u64) -> u64 {
+        let rate = self.throttle.saturating_sub(writes_per_sec).min(self.spare[link]);
+        rate.saturating_mul(self.seconds)
+    }
+}

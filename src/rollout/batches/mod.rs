@@ -1,0 +1,295 @@
+//! Packs steps into batches that overfill no disk and keep the busiest broker copying.
+//!
+//! **Goal.** A batch lasts as long as its slowest *link*: one broker sending, or one receiving. The
+//! whole plan cannot take less than its busiest link needs, and takes just that if the same link is
+//! the slowest in every batch.
+//!
+//! **Method.** A batch's length is the busiest link's bytes over the number of batches still needed,
+//! or the most urgent, largest copy if that is more. The links, busiest first, then take the largest
+//! copies that fit within it. Steps that only drop replicas come before everything, since they free
+//! space; steps that only reorder come last, next to their elections.
+//!
+//! **Example.** New brokers in racks a, b and c are to receive 6 + 4 + 1 + 1, 5 + 5 and 3 + 3 + 3 GB,
+//! two copies at a time. That needs two batches, so the length is 12 / 2 = 6. The first has 6, 5 and
+//! 3 + 3 GB and the second 4 + 1, 5 and 3; the last 1 GB follows. They take 6 + 5 + 1 GB of time,
+//! which is what the broker in rack a needs anyway.
+//!
+//! **Weak spots.** Full disks can lead this order into a dead end: a broker spends its last space
+//! on one copy when another would have freed a neighbour. Finding a way out is NP-hard, so other
+//! [`Strategy`]s are tried, for a fixed amount of work. If all fail, an order may still exist.
+
+mod fill;
+mod queue;
+
+use itertools::Itertools;
+
+use self::queue::{Key, Queue};
+use super::{
+    NoSafeOrder,
+    disks::Disks,
+    load,
+    steps::{Step, Stepper, Urgency, without},
+};
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+    request::Request,
+    units::Bytes,
+};
+
+/// Kafka's controller takes no more changes in one request.
+pub const MAX_PARTITIONS: usize = 10_000;
+/// A topic's list of throttled replicas is one config value, and Kafka's protocol caps those.
+pub const MAX_LIST_BYTES: usize = 32_767;
+/// The shuffled attempts together place at most this many copies and number at most 500.
+const SHUFFLE_WORK: usize = 50_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy {
+    /// By urgency, then large partitions first, with batches of even length on every link.
+    Fastest,
+    /// By urgency, then small partitions first, which fit where large ones do not.
+    SmallestFirst,
+    /// First what cannot do harm, then the large copies that free a crowded broker.
+    Cautious,
+    /// First what cannot do harm, then one copy at random.
+    Shuffled(u64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub cluster: &'a Cluster,
+    pub positions: &'a BrokerPositions,
+    pub request: &'a Request,
+    /// By partition: the size of a new replica.
+    pub sizes: Option<&'a [u64]>,
+    /// Each changed partition, from start to end.
+    pub changes: &'a [Step],
+    pub copies_per_broker: u32,
+    pub time_limit: Option<TimeLimit<'a>>,
+}
+
+/// No link of a batch may take longer than this, except for a single copy.
+#[derive(Clone, Copy)]
+pub struct TimeLimit<'a> {
+    pub seconds: u64,
+    pub throttle: u64,
+    /// By partition.
+    pub writes: Option<&'a [u64]>,
+    /// By link: what its network leaves for copying, in bytes a second.
+    pub spare: &'a [u64],
+}
+
+pub struct Schedule {
+    /// Each batch is sorted by partition.
+    pub batches: Vec<Vec<Step>>,
+    pub peak_bytes: Vec<u64>,
+}
+
+pub fn schedule(problem: &Problem) -> Result<Schedule, NoSafeOrder> {
+    let attempt = |strategy| Packer::new(problem, strategy).run();
+    let sorted = attempt(Strategy::Fastest)
+        .or_else(|_| attempt(Strategy::SmallestFirst))
+        .or_else(|_| attempt(Strategy::Cautious));
+    sorted.or_else(|blocked| {
+        let copies: usize = problem.changes.iter().map(|change| change.added().count()).sum();
+        let mut seeds = 0..(SHUFFLE_WORK / copies).min(500) as u64;
+        seeds.find_map(|seed| attempt(Strategy::Shuffled(seed)).ok()).ok_or(blocked)
+    })
+}
+
+/// The step that a partition waits to take.
+struct Waiting {
+    step: Step,
+    key: Key,
+    size: u64,
+    /// The position of the leader, which sends the copy.
+    sender: usize,
+    /// How many copies the partition still needs, this step's included.
+    copies_left: u64,
+    topic: u32,
+    /// What the step adds to its topic's throttle lists.
+    list_bytes: u32,
+}
+
+struct Packer<'a> {
+    problem: &'a Problem<'a>,
+    stepper: Stepper<'a>,
+    strategy: Strategy,
+    random: fastrand::Rng,
+    disks: Disks<'a>,
+    /// By broker position: the fill limit, or its use at the start or the end if that is higher.
+    ceiling: Vec<u64>,
+    /// By link; see [`load::sending`] and [`load::receiving`].
+    bytes_left: Vec<u64>,
+    /// By link. A sender's may still hold keys of steps that have been taken.
+    queues: Vec<Queue>,
+    /// By change.
+    waiting: Vec<Option<Waiting>>,
+    dead_replicas_waiting: usize,
+}
+
+impl<'a> Packer<'a> {
+    fn new(problem: &'a Problem<'a>, strategy: Strategy) -> Self {
+        let Problem { cluster, positions, request, .. } = *problem;
+        let disks = Disks::new(cluster, positions, problem.sizes);
+        let mut end = disks.clone();
+        problem.changes.iter().for_each(|change| end.start(change));
+        let mut bytes_left = vec![0; 2 * cluster.brokers.len()];
+        for (broker, (all, now)) in end.used.iter().zip(&disks.used).enumerate() {
+            bytes_left[load::receiving(broker)] = all - now;
+        }
+        problem.changes.iter().for_each(|change| end.finish(change));
+        let ceiling = cluster.brokers.iter().enumerate().map(|(position, broker)| {
+            let limit = request.disk_limit(broker).unwrap_or(u64::MAX);
+            limit.max(disks.used[position]).max(end.used[position])
+        });
+        let seed = if let Strategy::Shuffled(seed) = strategy { seed } else { 0 };
+        Self {
+            problem,
+            stepper: Stepper::new(cluster, positions, request),
+            strategy,
+            random: fastrand::Rng::with_seed(seed),
+            ceiling: ceiling.collect(),
+            disks,
+            queues: vec![Queue::default(); bytes_left.len()],
+            bytes_left,
+            waiting: problem.changes.iter().map(|_| None).collect(),
+            dead_replicas_waiting: 0,
+        }
+    }
+
+    fn run(mut self) -> Result<Schedule, NoSafeOrder> {
+        let Problem { cluster, positions, changes, .. } = *self.problem;
+        let (mut drops, mut reorders) = (Vec::new(), Vec::new());
+        for (index, change) in changes.iter().enumerate() {
+            if change.copies() {
+                let leader =
+                    load::leader(cluster, positions, &cluster.partitions[change.partition]);
+                let sender = positions.of(leader.unwrap_or(change.from[0]));
+                self.enqueue(index as u32, Replicas::from_slice(&change.from), sender);
+            } else if change.to.len() < change.from.len() {
+                self.disks.finish(change);
+                drops.push(change.clone());
+            } else {
+                reorders.push(change.clone());
+            }
+        }
+        let mut batches = drops.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec).collect_vec();
+        while self.receivers().next().is_some() {
+            let taken = self.next_batch();
+            if taken.is_empty() {
+                return Err(self.blocked());
+            }
+            batches.push(self.complete(taken));
+        }
+        batches.extend(reorders.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec));
+        Ok(Schedule { batches, peak_bytes: self.disks.peak })
+    }
+
+    /// The positions of the brokers that have copies waiting to be received.
+    fn receivers(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.ceiling.len()).filter(|&broker| !self.queues[load::receiving(broker)].is_empty())
+    }
+
+    /// Whether everything that the broker is yet to receive fits before it sheds anything.
+    fn is_roomy(&self, position: usize) -> bool {
+        let to_come = self.bytes_left[load::receiving(position)];
+        self.disks.used[position].saturating_add(to_come) <= self.ceiling[position]
+    }
+
+    /// How many bytes the broker lacks for a copy of this size.
+    fn shortfall(&self, position: usize, size: u64) -> u64 {
+        self.disks.used[position].saturating_add(size).saturating_sub(self.ceiling[position])
+    }
+
+    fn enqueue(&mut self, index: u32, from: Replicas, sender: usize) {
+        let Problem { cluster, positions, changes, .. } = *self.problem;
+        let change = &changes[index as usize];
+        let mut random = self.random.fork();
+        let roomy = |broker| self.is_roomy(positions.of(broker));
+        let to = self.stepper.next(change, &from, |added, dropped| match self.strategy {
+            Strategy::Fastest | Strategy::SmallestFirst => 0,
+            Strategy::Cautious => 2 * u32::from(!roomy(added)) + u32::from(roomy(dropped)),
+            Strategy::Shuffled(_) => random.u32(..),
+        });
+        let size = self.disks.copy_size(change.partition);
+        let (urgency, order) = match self.strategy {
+            Strategy::Fastest => (self.stepper.urgency(change, &from), largest_first(size)),
+            Strategy::SmallestFirst => (self.stepper.urgency(change, &from), size),
+            Strategy::Cautious if without(&from, &to).all(roomy) => (Urgency::Balance, u64::MAX),
+            Strategy::Cautious => (Urgency::Balance, largest_first(size.saturating_add(1))),
+            Strategy::Shuffled(_) => (Urgency::Balance, random.u64(..)),
+        };
+        let key = Key { urgency, order, change: index };
+        let copies_left = without(&change.to, &from).count() as u64;
+        let step = Step { partition: change.partition, from, to };
+        let partition = &cluster.partitions[change.partition];
+
+        let receiver = step.added().next().expect("each queued step copies something");
+        self.queues[load::receiving(positions.of(receiver))].push(key);
+        self.queues[load::sending(sender)].push(key);
+        let to_send = &mut self.bytes_left[load::sending(sender)];
+        *to_send = to_send.saturating_add(size.saturating_mul(copies_left));
+        self.dead_replicas_waiting += usize::from(urgency == Urgency::DeadReplica);
+        let (topic, list_bytes) = (partition.topic, list_bytes(partition.number, &step) as u32);
+        self.waiting[index as usize] =
+            Some(Waiting { step, key, size, sender, copies_left, topic, list_bytes });
+    }
+
+    /// Ends a batch: frees what it dropped and queues each partition's next step.
+    fn complete(&mut self, mut taken: Vec<Waiting>) -> Vec<Step> {
+        let Problem { cluster, positions, changes, .. } = *self.problem;
+        taken.sort_unstable_by_key(|waiting| waiting.key.change);
+        for Waiting { step, size, sender, copies_left, .. } in &taken {
+            self.disks.finish(step);
+            let to_send = &mut self.bytes_left[load::sending(*sender)];
+            *to_send = to_send.saturating_sub(size.saturating_mul(*copies_left));
+            for receiver in step.added() {
+                let to_come = &mut self.bytes_left[load::receiving(positions.of(receiver))];
+                *to_come = to_come.saturating_sub(*size);
+            }
+        }
+        for Waiting { step, key, sender, .. } in &taken {
+            if step.to != changes[key.change as usize].to {
+                let leader = step.leader_after(cluster.brokers[*sender].id);
+                self.enqueue(key.change, step.to.clone(), positions.of(leader));
+            }
+        }
+        taken.into_iter().map(|waiting| waiting.step).collect()
+    }
+
+    /// Names the broker that is nearest to having room.
+    fn blocked(&self) -> NoSafeOrder {
+        let Problem { cluster, positions, request, .. } = *self.problem;
+        let needs = self.waiting.iter().flatten().flat_map(|Waiting { step, size, .. }| {
+            step.added().map(|b| (self.shortfall(positions.of(b), *size), b, step.partition))
+        });
+        let (short, broker, partition) =
+            needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");
+        NoSafeOrder(format!(
+            "found no safe order for the moves: broker {broker} blocks them. It lacks {} to take \
+             {} ({}) within the {} fill limit, and no other copy fits either, since Kafka keeps \
+             an old replica until the new one is complete. Raise --max-disk-fill, free space on \
+             broker {broker}, or add a broker",
+            Bytes(short),
+            cluster.partition_name(partition),
+            Bytes(self.disks.copy_size(partition)),
+            request.fill_limit(),
+        ))
+    }
+}
+
+/// The [`Key::order`] that puts larger copies first.
+fn largest_first(size: u64) -> u64 {
+    u64::MAX - size
+}
+
+/// What a step adds to the longer of its topic's two throttle lists: `partition:broker,` each time.
+pub fn list_bytes(partition: u32, step: &Step) -> usize {
+    let digits = |number: u32| number.checked_ilog10().unwrap_or(0) as usize + 1;
+    let item = |broker: BrokerId| digits(partition) + digits(broker.0) + 2;
+    usize::max(step.from.iter().copied().map(item).sum(), step.added().map(item).sum())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+//! What each broker's network carries in ordinary work, and so what it can spare for copies.
+
+use itertools::Itertools;
+
+use super::{
+    load::{receiving, sending},
+    steps::Step,
+};
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, Cluster, Partition, Replicas},
+    request::Request,
+    resource::{Load, Resource},
+    units::BytesPerSec,
+};
+
+/// The share of a broker's bandwidth that may be in use.
+const USABLE_SHARE: f64 = 0.8;
+/// Copies compete with clients for a saturated link, and are taken to win this share of it.
+const MIN_COPY_SHARE: f64 = 0.05;
+
+pub struct Network {
+    /// By link: the bytes a second that are left for copying. `u64::MAX` if its capacity is unknown.
+    pub spare: Vec<u64>,
+    /// Of the brokers that take part in a copy and have a known capacity, the one that can spare least.
+    pub tightest: Option<Headroom>,
+    /// Whether consumers' reads were given, and not assumed.
+    pub has_reads: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Headroom {
+    pub broker: BrokerId,
+    pub capacity: u64,
+    /// Its ordinary traffic in the busier direction. `None` without write rates.
+    pub traffic: Option<u64>,
+    /// The highest throttle that is safe for it.
+    pub ceiling: u64,
+}
+
+pub struct NetworkInput<'a> {
+    pub cluster: &'a Cluster,
+    pub positions: &'a BrokerPositions,
+    pub request: &'a Request,
+    pub after: &'a [Replicas],
+    pub changes: &'a [Step],
+    /// By partition, scaled to `--write-rate` if that was given.
+    pub writes: Option<&'a [u64]>,
+    /// For brokers whose own capacity is unknown.
+    pub bandwidth: Option<BytesPerSec>,
+}
+
+impl NetworkInput<'_> {
+    pub fn measure(&self) -> Network {
+        let Self { cluster, positions, request, .. } = *self;
+        let fallback = self.bandwidth.map(|bandwidth| bandwidth.0);
+        let capacities =
+            cluster.brokers.iter().map(|b| b.network_bytes_per_sec.or(fallback)).collect_vec();
+        let mut network = Network {
+            spare: vec![u64::MAX; 2 * capacities.len()],
+            tightest: None,
+            has_reads: false,
+        };
+        if capacities.iter().all(Option::is_none) {
+            return network;
+        }
+        network.has_reads = request.fan_out.is_some()
+            || cluster.partitions.iter().any(|p| p.read_bytes_per_sec.is_some());
+        // Traffic shifts as the plan runs, so each link counts at its busier end.
+        let traffic = self.writes.map(|writes| {
+            let [start, end] = [&cluster.assignment(), self.after].map(|l| self.traffic(l, writes));
+            start.into_iter().zip(end).map(|(start, end)| start.max(end)).collect_vec()
+        });
+        let mut takes_part = vec![false; capacities.len()];
+        for change in self.changes.iter().filter(|change| change.copies()) {
+            change
+                .from
+                .iter()
+                .chain(&change.to)
+                .for_each(|&id| takes_part[positions.of(id)] = true);
+        }
+
+        let mut headrooms = Vec::new();
+        for (position, (broker, capacity)) in cluster.brokers.iter().zip(capacities).enumerate() {
+            let Some(capacity) = capacity else { continue };
+            let links = [sending(position), receiving(position)];
+            let used = traffic.as_ref().map(|traffic| links.map(|link| traffic[link]));
+            for (link, used) in links.into_iter().zip(used.unwrap_or_default()) {
+                let least = (capacity as f64 * MIN_COPY_SHARE) as u64;
+                network.spare[link] = capacity.saturating_sub(used).max(least);
+            }
+            if takes_part[position] && broker.state.is_up() {
+                let traffic = used.map(|[sent, received]| sent.max(received));
+                let usable = (capacity as f64 * USABLE_SHARE) as u64;
+                let ceiling = usable.saturating_sub(traffic.unwrap_or(usable / 2));
+                headrooms.push(Headroom { broker: broker.id, capacity, traffic, ceiling });
+            }
+        }
+        network.tightest = headrooms.into_iter().min_by_key(|headroom| headroom.ceiling);
+        network
+    }
+
+    /// By link: producers, followers and consumers together, with each first replica leading.
+    fn traffic(&self, lists: &[Replicas], writes: &[u64]) -> Vec<u64> {
+        let mut traffic = vec![0u64; 2 * self.cluster.brokers.len()];
+        for ((list, &writes), egress) in lists.iter().zip(writes).zip(self.egress(lists, writes)) {
+            for (place, &broker) in list.iter().enumerate() {
+                let position = self.positions.of(broker);
+                let loads =
+                    [(receiving(position), writes), (sending(position), egress.on(place == 0))];
+                for (link, load) in loads {
+                    traffic[link] = traffic[link].saturating_add(load);
+                }
+            }
+        }
+        traffic
+    }
+
+    fn egress(&self, lists: &[Replicas], writes: &[u64]) -> Vec<Load> {
+        let Self { cluster, request, .. } = *self;
+        let factors = lists.iter().map(|list| list.len() as u8).collect_vec();
+        let total = |rates: &[u64]| rates.iter().map(|&rate| rate as f64).sum::<f64>();
+        let measured = cluster.write_rates().as_deref().map_or(0.0, total);
+        match Resource::EGRESS.loads(cluster, request, &factors) {
+            // Reads rise with the writes when those are scaled to a peak.
+            Some(loads) => {
+                let scale = if measured > 0.0 { total(writes) / measured } else { 1.0 };
+                let scaled = |load: u64| (load as f64 * scale) as u64;
+                let each = |load: Load| Load {
+                    leader: scaled(load.leader),
+                    follower: scaled(load.follower),
+                };
+                loads.into_iter().map(each).collect()
+            }
+            None => {
+                let each = |((partition, &writes), factor): ((&Partition, &u64), u8)| {
+                    let assumed = (writes as f64 * request.fan_out.unwrap_or(1.0)) as u64;
+                    let reads = partition.read_bytes_per_sec.unwrap_or(assumed);
+                    let to_followers = writes.saturating_mul(u64::from(factor) - 1);
+                    Load { leader: reads.saturating_add(to_followers), follower: 0 }
+                };
+                cluster.partitions.iter().zip(writes).zip(factors).map(each).collect()
+            }
+        }
+    }
+}
