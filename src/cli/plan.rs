@@ -24,7 +24,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   rackplan plan --bootstrap-server localhost:9092                   Show the best rebalance
-  rackplan plan --bootstrap-server localhost:9092 --out rebalance   Write it, with apply.sh
+  rackplan plan --bootstrap-server localhost:9092 --out rebalance   Write it, ready to apply
   rackplan plan topics.txt brokers.txt --remove-broker 3            Drain one broker
   rackplan plan cluster.json --leaders-only                         Copy nothing
   rackplan plan cluster.json --frontier                             See what smaller budgets buy";

@@ -222,7 +222,7 @@ impl Folder {
     }
 
     /// Deletes closed proposals beyond the newest `keep`. One that holds anything of anyone else's,
-    /// such as a note, an edit or the log of `apply.sh`, stays whole.
+    /// such as a note, an edit or the log of `apply`, stays whole.
     pub fn prune(&mut self, keep: usize) -> Result<()> {
         let expired = self.newest_first().skip(keep).filter(|old| {
             !old.is_open && bundle::is_as_written(&old.path, &[RECORD, DIFF, APPLIED, OUTDATED])

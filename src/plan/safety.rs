@@ -206,7 +206,7 @@ pub fn notices(cluster: &Cluster, request: &Request) -> Vec<String> {
     notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
         format!(
             "These are being reassigned, so they stay put and count at their targets: {names}. Run the plan only \
-             once those moves have ended, as apply.sh does: until then their old replicas still take disk space."
+             once those moves have ended, as `rackplan apply` does: until then their old replicas still take disk space."
         )
     }));
     let lags = |partition: &Partition| {

@@ -146,7 +146,7 @@ fn has_run(status: &Status) -> bool {
 fn under_way(folder: &Folder, open: Option<(&Proposal, &Status)>) -> Option<String> {
     if let Some(running) = folder.newest_first().find(|old| run_folder::is_unfinished(&old.path)) {
         return Some(format!(
-            "apply.sh has begun proposal {} and not finished. If it is not running, run it again, \
+            "`rackplan apply` has begun proposal {} and not finished. If it is not running, run it again, \
              or with --abort.",
             running.record.id
         ));

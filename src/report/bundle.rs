@@ -24,7 +24,7 @@ fn ensure_finished(folder: &Path) -> Result<()> {
     ensure!(
         !run_folder::is_unfinished(folder),
         "the plan in {} has been started and not finished, and its files are needed to put the \
-         throttles back. Finish it with apply.sh, or end it with apply.sh --abort",
+         throttles back. Finish it with `rackplan apply`, or end it with --abort",
         folder.display()
     );
     Ok(())

@@ -76,7 +76,7 @@ pub struct PlanReport {
     pub goals: Vec<GoalProof>,
     /// The parts of the request that cannot be met.
     pub unmet: Vec<Unmet>,
-    /// Outcomes that the operator may not have meant. With any, `apply.sh` needs `--accept-risk`.
+    /// Outcomes that the operator may not have meant. With any, `apply` needs `--accept-risk`.
     pub risks: Vec<Finding>,
     pub warnings: Vec<String>,
     /// What no plan can fix, and what would.

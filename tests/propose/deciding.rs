@@ -236,7 +236,7 @@ fn it_holds_back_until_apply_has_put_the_throttles_back() {
     site.apply_latest();
     fs::create_dir(site.path("proposals/latest/run")).unwrap();
     site.write("proposals/latest/run/throttles-before.json", "{}");
-    assert_has(&site.expect("held_back")["reasons"].to_string(), "apply.sh has begun");
+    assert_has(&site.expect("held_back")["reasons"].to_string(), "`rackplan apply` has begun");
 }
 
 #[test]

@@ -94,7 +94,8 @@ impl Packer<'_> {
         let slack = self.bytes_left.iter().map(|left| most_left - left).collect_vec();
         // Sharing its work evenly among the batches leaves the busiest link some for the last one.
         let longest_queue = receivers.iter().map(|&link| self.queues[link].sorted().len()).max();
-        let batches_left = longest_queue.unwrap_or(1).div_ceil(self.problem.copies_per_broker as usize);
+        let batches_left =
+            longest_queue.unwrap_or(1).div_ceil(self.problem.copies_per_broker as usize);
         let mut length = most_left.div_ceil(batches_left as u64);
         // A batch must not be longer than a pressed receiver can fill with its few copies.
         for &link in receivers {
