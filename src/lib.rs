@@ -3,6 +3,7 @@
 mod cli;
 mod execute;
 mod formats;
+mod http;
 mod kafka;
 mod library;
 mod model;

@@ -22,3 +22,5 @@ pub const MAX_RATE: u64 = 10_000_000_000_000;
 pub const MAX_NETWORK_BYTES_PER_SEC: u64 = 1_000_000_000_000_000_000;
 /// For the client properties, and for each key store or certificate file that they name.
 pub const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+/// For one answer from Prometheus.
+pub const MAX_ANSWER_BYTES: u64 = 256 << 20;

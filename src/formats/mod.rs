@@ -10,6 +10,7 @@ pub mod jaas;
 mod json_rows;
 pub mod limits;
 pub mod plan_file;
+pub mod prometheus;
 pub mod properties;
 pub mod proposals;
 pub mod reassignment;

@@ -1,9 +1,10 @@
 //! Where a cluster comes from: saved tool output or a live cluster.
 //!
-//! Both give one set of facts, which [`assemble`] checks and merges.
+//! Both give one set of facts, which [`assemble`] checks and merges. [`prometheus`] can then add rates.
 
 mod assemble;
 mod live;
+pub mod prometheus;
 
 use std::{
     collections::BTreeMap,
@@ -13,6 +14,7 @@ use std::{
 
 use anyhow::Result;
 
+use self::prometheus::Prometheus;
 use crate::{
     formats::{
         self,
@@ -28,6 +30,7 @@ pub struct Source {
     pub location: Location,
     /// The operator's own, which override what the cluster says.
     pub racks: BTreeMap<BrokerId, String>,
+    pub prometheus: Option<Prometheus>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,10 +50,13 @@ pub struct LiveCluster {
 
 impl Source {
     pub fn load(&self) -> Result<Cluster> {
-        let cluster = match &self.location {
+        let mut cluster = match &self.location {
             Location::Files(paths) => self.read_files(paths)?,
             Location::Live(live) => self.read_live(live)?,
         };
+        if let Some(prometheus) = &self.prometheus {
+            prometheus.add_rates(&mut cluster)?;
+        }
         assemble::finish(cluster)
     }
 
@@ -67,7 +73,8 @@ impl Source {
             Location::Files(paths) => paths.as_slice(),
             Location::Live(live) => live.command_config.as_slice(),
         };
-        paths.iter().map(PathBuf::as_path)
+        let secret = self.prometheus.iter().flat_map(|p| &p.server.secret_file);
+        paths.iter().chain(secret).map(PathBuf::as_path)
     }
 
     /// Reads a live cluster again, through a client that is already connected to it.
@@ -111,6 +118,12 @@ pub fn read_bytes(name: &str, bytes: &[u8]) -> Result<Cluster> {
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing {
     pub use crate::kafka::check_client_properties;
+
+    /// The values in an answer from Prometheus, if it is a whole one.
+    pub fn read_prometheus(bytes: &[u8]) -> Option<Vec<f64>> {
+        let series = crate::formats::prometheus::read(bytes).ok()?;
+        Some(series.iter().map(|series| series.value).collect())
+    }
 
     pub fn read_plan(bytes: &[u8]) -> anyhow::Result<usize> {
         crate::formats::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())

@@ -5,5 +5,6 @@ mod harness;
 mod live;
 mod operations;
 mod propose;
+mod rates;
 mod review;
 mod secured;

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Durat
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::prometheus::PrometheusFlags;
 use crate::{
     formats::cluster::validity::check_rack,
     model::{cluster::BrokerId, request::ForBroker},
@@ -30,6 +31,8 @@ pub struct SourceFlags {
     /// Estimate write rates by watching the live cluster this long, as in 60s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
     sample: Option<Duration>,
+    #[command(flatten)]
+    prometheus: PrometheusFlags,
 }
 
 impl SourceFlags {
@@ -43,7 +46,8 @@ impl SourceFlags {
     }
 
     pub fn check(&self) -> Result<Source> {
-        Ok(Source { racks: self.racks()?, location: self.location()? })
+        let (racks, location) = (self.racks()?, self.location()?);
+        Ok(Source { location, racks, prometheus: self.prometheus.check()? })
     }
 
     fn location(&self) -> Result<Location> {

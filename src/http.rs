@@ -1,0 +1,39 @@
+//! The HTTP client, set up so that neither a URL nor a login can leak.
+
+use std::time::Duration;
+
+use tracing::subscriber::{NoSubscriber, with_default};
+use ureq::{
+    Agent, Error,
+    tls::{RootCerts, TlsConfig, TlsProvider},
+};
+
+/// Lends `exchange` a client that trusts the system's certificates, follows no redirect, and takes
+/// any status as an answer.
+pub fn with_client<T>(timeout: Duration, exchange: impl FnOnce(&Agent) -> T) -> T {
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(RootCerts::PlatformVerifier);
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(timeout))
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent(concat!("rackplan/", env!("CARGO_PKG_VERSION")));
+    // At trace level the client logs all that it sends.
+    with_default(NoSubscriber::default(), || exchange(&config.build().new_agent()))
+}
+
+/// In our own words, since some of the client's errors quote the URL.
+pub fn describe(error: &Error) -> String {
+    match error {
+        Error::Timeout(_) => "it did not answer in time".into(),
+        Error::HostNotFound => "its host was not found".into(),
+        Error::Io(error) => format!("it could not be reached ({})", error.kind()),
+        Error::NativeTls(_) | Error::Tls(_) => {
+            "TLS failed; check that this machine trusts its certificate".into()
+        }
+        Error::ConnectProxyFailed(_) => "the proxy refused to connect".into(),
+        _ => "there was no valid HTTP answer".into(),
+    }
+}

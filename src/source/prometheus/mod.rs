@@ -1,0 +1,301 @@
+//! Reads write, read and message rates from Prometheus. `docs/load.md` describes it for operators.
+//!
+//! A topic's rate is a percentile, over a window, of the sum over all brokers. [`targets`] checks
+//! that the sum is over the right brokers, and [`sharing`] divides it among the partitions.
+
+mod client;
+mod queries;
+mod sharing;
+mod targets;
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::client::Server;
+use self::{
+    client::Client,
+    queries::{EXPORTERS, Exporter, Queries},
+    sharing::Evidence,
+    targets::Matching,
+};
+use crate::{
+    formats::prometheus::Series,
+    model::{
+        cluster::{BrokerId, Cluster, Partition, RateSource},
+        units::Fraction,
+    },
+    text::list,
+};
+
+/// The topics' series must add up to this much of the brokers' totals to show that a topic without
+/// a series is idle. The rest allows for what a new series counts before its first scrape.
+const MIN_ACCOUNTED_SHARE: f64 = 0.99;
+/// With less of the window than this, the operator is told how much there was.
+const MIN_HISTORY_SHARE: f64 = 0.75;
+
+#[derive(Clone, Debug)]
+pub struct Prometheus {
+    pub server: Server,
+    pub window: Duration,
+    /// From 1 to 100.
+    pub percentile: f64,
+    /// Label matchers that pick this cluster's series, without braces. May be empty.
+    pub filter: String,
+    /// The label that names a broker, if it is none of the usual ones.
+    pub broker_label: Option<String>,
+    /// The ids of brokers whose names do not end in them.
+    pub brokers: BTreeMap<String, BrokerId>,
+    /// The operator's own PromQL. If there is any, no other series is read.
+    pub queries: BTreeMap<Rate, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rate {
+    Writes,
+    Reads,
+    Messages,
+}
+
+impl Rate {
+    pub const ALL: [Self; 3] = [Self::Writes, Self::Reads, Self::Messages];
+
+    fn of(self, partition: &mut Partition) -> &mut Option<u64> {
+        match self {
+            Self::Writes => &mut partition.write_bytes_per_sec,
+            Self::Reads => &mut partition.read_bytes_per_sec,
+            Self::Messages => &mut partition.messages_per_sec,
+        }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Writes => "writes",
+            Self::Reads => "reads",
+            Self::Messages => "messages",
+        })
+    }
+}
+
+impl Prometheus {
+    /// Replaces all the cluster's rates, so that they have one source.
+    pub fn add_rates(&self, cluster: &mut Cluster) -> Result<()> {
+        for partition in &mut cluster.partitions {
+            Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
+        }
+        let url = self.server.url.clone();
+        let queries = Queries::new(&self.filter, self.window, self.percentile);
+        Client::new(&self.server)
+            .and_then(|client| Reader { settings: self, client, queries, cluster }.read())
+            .with_context(|| format!("cannot read rates from Prometheus at {url}"))?;
+        let (window_seconds, percentile) = (self.window.as_secs(), self.percentile);
+        cluster.rate_source = Some(RateSource::Prometheus { url, window_seconds, percentile });
+        Ok(())
+    }
+}
+
+struct Reader<'a> {
+    settings: &'a Prometheus,
+    client: Client<'a>,
+    queries: Queries<'a>,
+    cluster: &'a mut Cluster,
+}
+
+impl Reader<'_> {
+    fn read(mut self) -> Result<()> {
+        if !self.settings.queries.is_empty() {
+            return self.read_own_queries();
+        }
+        let mut found = Vec::new();
+        for exporter in &EXPORTERS {
+            let targets = self.client.query(&self.queries.targets(exporter))?;
+            found.extend((!targets.is_empty()).then_some((exporter, targets)));
+        }
+        ensure!(
+            found.len() <= 1,
+            "it has series from {}. Pick this cluster's, as in --prometheus-filter 'job=\"kafka\"'",
+            found.iter().map(|(exporter, _)| exporter.name).join(" and from ")
+        );
+        match found.pop() {
+            Some((exporter, targets)) => self.read_exporter(exporter, targets),
+            None => self.read_offsets_alone(),
+        }
+    }
+
+    fn read_own_queries(&mut self) -> Result<()> {
+        let shares = Evidence::default().shares(self.cluster);
+        for (&rate, query) in &self.settings.queries {
+            self.check_history(query).with_context(|| format!("the query for {rate}"))?;
+            let series = self.client.query(&self.queries.percentile(query))?;
+            ensure!(
+                self.record(rate, &series, &shares, |_| false),
+                "the query for {rate} gives no rate for any of this cluster's topics. Its series \
+                 need a topic label, and values of 0 or more"
+            );
+        }
+        Ok(())
+    }
+
+    fn read_offsets_alone(&mut self) -> Result<()> {
+        let query = self.queries.kafka_exporter_messages();
+        let series = self.client.query(&self.queries.percentile(&query))?;
+        if !self.record(Rate::Messages, &series, &[], |_| false) {
+            bail!(
+                "it has none of the series {}{}. Check that it scrapes the brokers, or give \
+                 --prometheus-query",
+                list(EXPORTERS.iter().map(|exporter| exporter.counter(Rate::Writes).0)),
+                if self.settings.filter.is_empty() {
+                    ""
+                } else {
+                    " that match --prometheus-filter"
+                }
+            );
+        }
+        self.warn(
+            "Prometheus has kafka_exporter's offsets alone, so writes and reads are unknown.",
+        );
+        self.check_history(&query)
+    }
+
+    fn read_exporter(&mut self, exporter: &Exporter, targets: Vec<Series>) -> Result<()> {
+        let (client, queries) = (&self.client, &self.queries);
+        let answers = targets::Answers {
+            targets,
+            targets_with_topics: client.query(&queries.targets_with_topics(exporter))?,
+            scrapes: client.query(&queries.scrapes(exporter))?,
+            resets: client.query(&queries.resets(exporter))?,
+        };
+        ensure!(
+            !answers.targets_with_topics.is_empty(),
+            "it has the brokers' totals, but no series for any topic. Either nothing was written \
+             since the brokers started, or the exporter's rules leave topics out"
+        );
+        let matching = Matching::new(self.settings, &answers, self.cluster)?;
+        let writes = queries.rate(exporter.counter(Rate::Writes));
+        let trends = client.query(&queries.offset_trends(exporter))?;
+        let recent_writes = client.query(&writes)?;
+        let evidence = Evidence::new(&trends, &recent_writes, &matching);
+        let shares = evidence.shares(self.cluster);
+        self.cluster.warnings.extend(matching.warnings);
+        self.check_history(&writes)?;
+
+        let mut left_out = FxHashSet::default();
+        for rate in Rate::ALL {
+            let counter = exporter.counter(rate);
+            let series =
+                self.client.query(&self.queries.percentile(&self.queries.rate(counter)))?;
+            let increases = self.client.query(&self.queries.increase(counter))?;
+            let increases: FxHashMap<_, _> =
+                increases.iter().map(|series| (series.label("topic"), series.value)).collect();
+            if rate == Rate::Writes {
+                // These are written to, so it is the exporter that hides them.
+                left_out.extend(evidence.growing_topics().filter(|t| !increases.contains_key(t)));
+            }
+            // Kafka makes a topic's counter at its first use, so an idle topic has no series.
+            let is_complete = self.accounts_for_all(rate, &increases)?;
+            let is_idle = |topic: &str| {
+                is_complete && !increases.contains_key(topic) && !left_out.contains(topic)
+            };
+            if !self.record(rate, &series, &shares, is_idle) {
+                let name = counter.0;
+                self.warn(format!(
+                    "Prometheus has no {name} for these topics, so {rate} are unknown."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the series of topics explain the brokers' totals, which are under the empty name.
+    fn accounts_for_all(&mut self, rate: Rate, increases: &FxHashMap<&str, f64>) -> Result<bool> {
+        let topics = || increases.iter().filter(|(topic, _)| !topic.is_empty());
+        let all: f64 = topics().map(|(_, increase)| increase).sum();
+        let is_own = |name: &str| {
+            self.cluster.topics.binary_search_by(|t| t.name.as_str().cmp(name)).is_ok()
+        };
+        let own: f64 =
+            topics().filter(|(name, _)| is_own(name)).map(|(_, increase)| increase).sum();
+        let is_mostly_foreign = 2.0 * own < all;
+        if is_mostly_foreign && rate == Rate::Writes {
+            let foreign =
+                list(topics().map(|(name, _)| name).filter(|name| !is_own(name)).sorted());
+            ensure!(
+                own > 0.0,
+                "all its writes are to topics that this cluster lacks ({foreign}). Is it watching \
+                 another cluster?"
+            );
+            self.warn(format!(
+                "Most writes in Prometheus are to topics that the input lacks ({foreign}). Check \
+                 that both are of one cluster."
+            ));
+        }
+        let Some(&total) = increases.get("") else { return Ok(false) };
+        let is_explained = all >= MIN_ACCOUNTED_SHARE * total;
+        if !is_explained {
+            self.warn(format!(
+                "The topics in Prometheus account for only {} of the brokers' {rate}. Check that \
+                 the exporter's rules leave none out.",
+                Fraction(all / total)
+            ));
+        }
+        Ok(is_explained && !is_mostly_foreign)
+    }
+
+    fn check_history(&mut self, rate: &str) -> Result<()> {
+        let answer = self.client.query(&self.queries.intervals_with_data(rate))?;
+        let (window, interval) = (self.settings.window, self.queries.interval());
+        let history =
+            interval.saturating_mul(answer.first().map_or(0, |series| series.value as u32));
+        let [window_text, interval_text, history_text] =
+            [window, interval, history].map(humantime::format_duration);
+        ensure!(
+            !history.is_zero(),
+            "it gives no rate in the last {window_text}. A rate needs two scrapes within \
+             {interval_text}, so check the series and --window"
+        );
+        if history < window.mul_f64(MIN_HISTORY_SHARE) {
+            self.warn(format!(
+                "Prometheus has rates for only {history_text} of the last {window_text}, so they \
+                 may miss a peak."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Gives each partition its own series, or else its share of its topic's. Says whether any
+    /// partition got a rate.
+    fn record(
+        &mut self,
+        rate: Rate,
+        series: &[Series],
+        shares: &[Option<f64>],
+        is_idle: impl Fn(&str) -> bool,
+    ) -> bool {
+        let usable = series.iter().filter(|series| series.value >= 0.0);
+        let values: FxHashMap<(&str, Option<u32>), f64> = usable
+            .map(|s| ((s.label("topic"), s.label("partition").parse().ok()), s.value))
+            .collect();
+        let Cluster { topics, partitions, .. } = &mut *self.cluster;
+        let mut any = false;
+        for (index, partition) in partitions.iter_mut().enumerate() {
+            let topic = topics[partition.topic as usize].name.as_str();
+            let shared = || {
+                let whole =
+                    values.get(&(topic, None)).copied().or_else(|| is_idle(topic).then_some(0.0));
+                Some(whole? * (*shares.get(index)?)?)
+            };
+            let value = values.get(&(topic, Some(partition.number))).copied().or_else(shared);
+            *rate.of(partition) = value.map(|value| value.round() as u64);
+            any |= value.is_some();
+        }
+        any
+    }
+
+    fn warn(&mut self, warning: impl Into<String>) {
+        self.cluster.warnings.push(warning.into());
+    }
+}
