@@ -13,7 +13,9 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-const RF: usize = 3;
+use crate::load::{Load, TopicLoad};
+
+pub const RF: usize = 3;
 
 #[derive(Clone)]
 pub struct Shape {
@@ -22,12 +24,24 @@ pub struct Shape {
     /// 0 for none.
     pub racks: usize,
     pub topic_sizes: RangeInclusive<usize>,
-    pub has_sizes: bool,
+    pub known: Known,
+}
+
+/// What the snapshot says of each partition, beside its replicas.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Known {
+    Nothing,
+    Sizes,
+    SizesAndRates,
 }
 
 impl Shape {
     pub fn usual(partitions: usize, brokers: usize) -> Self {
-        Self { partitions, brokers, racks: 3, topic_sizes: 1..=100, has_sizes: false }
+        Self { partitions, brokers, racks: 3, topic_sizes: 1..=100, known: Known::Nothing }
+    }
+
+    pub fn loaded(self) -> Self {
+        Self { known: Known::SizesAndRates, ..self }
     }
 }
 
@@ -52,8 +66,8 @@ struct Partition {
     topic: String,
     partition: usize,
     replicas: [usize; RF],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    size_bytes: Option<u64>,
+    #[serde(flatten)]
+    load: Load,
 }
 
 /// Counted here, by code that shares nothing with rackplan.
@@ -63,6 +77,9 @@ pub struct Figures {
     pub leaders: (usize, usize),
     pub replicas: (usize, usize),
     pub rack_violations: usize,
+    pub copied_bytes: u64,
+    /// The busiest broker over the mean: disk, writes led, bytes in, bytes out and messages.
+    pub peaks: [f64; 5],
 }
 
 impl Cluster {
@@ -70,6 +87,8 @@ impl Cluster {
     /// start, each follower in another rack, except that one partition in 20 ignores racks.
     pub fn generate(shape: &Shape, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
+        // Apart, so that a cluster has the same placement whatever is known of its load.
+        let mut load_random = random.fork();
         let broker = |id| Broker {
             id,
             rack: (shape.racks > 0).then(|| format!("rack-{}", id % shape.racks)),
@@ -83,8 +102,8 @@ impl Cluster {
             if length == 0 {
                 break;
             }
-            // From 10 MB to 100 GB, with each power of ten as likely as the next.
-            let (start, size) = (random.usize(..old), 10f64.powf(7.0 + 4.0 * random.f64()));
+            let start = random.usize(..old);
+            let topic_load = TopicLoad::draw(&mut load_random);
             for partition in 0..length {
                 let heeds_racks = shape.racks > 0 && random.u8(..20) > 0;
                 let clash = |a: usize, b: usize| {
@@ -96,9 +115,9 @@ impl Cluster {
                         replicas[place] = random.usize(..old);
                     }
                 }
-                let size_bytes = shape.has_sizes.then(|| (size * (0.5 + random.f64())) as u64);
+                let load = topic_load.partition(&mut load_random, shape);
                 let topic = format!("topic-{topic}");
-                partitions.push(Partition { topic, partition, replicas, size_bytes });
+                partitions.push(Partition { topic, partition, replicas, load });
             }
         }
         Self { version: 1, brokers, partitions }
@@ -156,12 +175,33 @@ impl Cluster {
         let shares_a_rack = |list: &[usize; RF]| {
             !list.iter().filter_map(|&id| self.brokers[id].rack.as_ref()).all_unique()
         };
+        let new_replicas = |(is, was): ([usize; RF], [usize; RF])| {
+            is.iter().filter(|id| !was.contains(id)).count()
+        };
         Figures {
-            moves: pairs().map(|(is, was)| is.iter().filter(|id| !was.contains(id)).count()).sum(),
+            moves: pairs().map(new_replicas).sum(),
             leader_changes: pairs().filter(|(is, was)| is[0] != was[0]).count(),
             leaders: spread(lists().map(|list| list[0]).counts()),
             replicas: spread(lists().flatten().counts()),
             rack_violations: lists().filter(shares_a_rack).count(),
+            copied_bytes: (pairs().zip(&self.partitions))
+                .map(|(pair, p)| new_replicas(pair) as u64 * p.load.size_bytes.unwrap_or(0))
+                .sum(),
+            peaks: self.peaks(),
         }
+    }
+
+    fn peaks(&self) -> [f64; 5] {
+        let mut by_broker = vec![[0; 5]; self.brokers.len()];
+        for partition in &self.partitions {
+            for (place, &broker) in partition.replicas.iter().enumerate() {
+                let load = partition.load.on_replica(place == 0);
+                by_broker[broker].iter_mut().zip(load).for_each(|(sum, load)| *sum += load);
+            }
+        }
+        std::array::from_fn(|resource| {
+            let loads = || by_broker.iter().map(|loads| loads[resource] as f64);
+            loads().fold(0.0, f64::max) * by_broker.len() as f64 / loads().sum::<f64>()
+        })
     }
 }

@@ -1,7 +1,8 @@
-//! Times rackplan beside Kafka's `--generate` logic, and prints Markdown tables.
+//! Times rackplan on loaded clusters and beside Kafka's `--generate`, and prints Markdown tables.
 //! `docs/benchmarks.md` has the method. `RACKPLAN` names another binary to measure.
 
 mod cluster;
+mod load;
 mod measure;
 
 use std::{
@@ -18,7 +19,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use cluster::{Cluster, Shape};
+use cluster::{Cluster, Known, Shape};
 use measure::Measured;
 
 /// Partitions and brokers.
@@ -32,13 +33,13 @@ const PYTHON: &str = "import gc, json, time; gc.disable(); text = open('cluster.
 
 #[derive(Parser)]
 struct Args {
-    /// The tables to print [default: both]
+    /// The tables to print [default: all]
     tables: Vec<Table>,
     /// The most partitions in any cluster [default: 1000000; 5000 under `cargo test`]
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
     largest: Option<u32>,
     /// How many times to run each command; the median counts
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Picks the clusters
     #[arg(long, default_value_t = 1)]
@@ -50,6 +51,7 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
+    Loaded,
     Planners,
     Shapes,
 }
@@ -79,6 +81,9 @@ fn main() -> Result<()> {
     let rackplan = fs::canonicalize(rackplan).context("RACKPLAN must be the path of a binary")?;
     let bench = Bench { rackplan, folder: tempfile::tempdir()?, runs, seed };
     let wanted = |table| tables.is_empty() || tables.contains(&table);
+    if wanted(Table::Loaded) {
+        bench.loaded(largest)?;
+    }
     if wanted(Table::Planners) {
         bench.planners(largest)?;
     }
@@ -89,6 +94,30 @@ fn main() -> Result<()> {
 }
 
 impl Bench {
+    fn loaded(&self, largest: usize) -> Result<()> {
+        print_header(
+            "Partitions|Assignment|Time|× Python's parse|Peak memory|Copied|Moves|Leader changes|\
+             Disk|Writes led|Bytes in|Bytes out|Messages|Rack violations|Goals proven",
+        );
+        for (partitions, brokers) in SIZES.into_iter().filter(|size| size.0 <= largest) {
+            let today = Cluster::generate(&Shape::usual(partitions, brokers).loaded(), self.seed);
+            today.write_json(&self.path("cluster.json"))?;
+            let python = self.python_seconds()?;
+            let size = number(partitions);
+            let (parse, start) = (seconds(python), load_figures(&today, &today));
+            println!("| {size} | (today; Python's parse) | {parse} | | | {start} | |");
+
+            let run = self.plan()?;
+            let (time, memory) = (seconds(run.seconds), megabytes(run.peak_bytes));
+            let cost = format!("{time} | {:.1} | {memory}", run.seconds / python);
+            let after = today.after(&self.path("bundle/reassignment.json"))?;
+            let result = load_figures(&after, &today);
+            println!("| {size} | rackplan | {cost} | {result} | {} |", self.proven()?);
+        }
+        println!();
+        Ok(())
+    }
+
     fn planners(&self, largest: usize) -> Result<()> {
         let class_path = build_java(self.folder.path())?;
         let java = ["java", "-cp", &class_path, "Generate", "cluster.json", "kafka.json"];
@@ -125,7 +154,7 @@ impl Bench {
     fn shapes(&self, sizes: [usize; 2]) -> Result<()> {
         type Reshape = fn(Shape) -> Shape;
         let usual: Reshape = |shape| shape;
-        let rows: [(&str, Job, Reshape); 11] = [
+        let rows: [(&str, Job, Reshape); 12] = [
             ("Usual", Job::Plan, usual),
             ("One topic", Job::Plan, |s| Shape { topic_sizes: s.partitions..=s.partitions, ..s }),
             ("Topics of one partition", Job::Plan, |s| Shape { topic_sizes: 1..=1, ..s }),
@@ -134,7 +163,8 @@ impl Bench {
             ("A rack for each broker", Job::Plan, |s| Shape { racks: s.brokers, ..s }),
             ("No racks", Job::Plan, |s| Shape { racks: 0, ..s }),
             ("Already optimal", Job::Replan, usual),
-            ("With sizes", Job::Plan, |s| Shape { has_sizes: true, ..s }),
+            ("With sizes", Job::Plan, |s| Shape { known: Known::Sizes, ..s }),
+            ("`check` with sizes and rates", Job::Check, Shape::loaded),
             ("`check`", Job::Check, usual),
             ("`check` of `--describe` text", Job::CheckText, usual),
         ];
@@ -210,7 +240,8 @@ impl Bench {
             let run = self.once(&["python3", "-c", PYTHON])?;
             Ok(Measured { seconds: run.printed.trim().parse()?, ..run })
         };
-        Ok(measure::median(self.runs, parse)?.seconds)
+        // Every ratio rests on it, and it is quick.
+        Ok(measure::median(self.runs.max(3), parse)?.seconds)
     }
 
     /// What the last plan's report claims, as in `7 of 7`.
@@ -237,7 +268,7 @@ fn print_header(titles: &str) {
 
 fn figures(after: &Cluster, before: &Cluster) -> String {
     let figures = after.figures(before);
-    let range = |(least, most)| format!("{}–{}", number(least), number(most));
+    let range = |(min, max)| format!("{}–{}", number(min), number(max));
     let cells = [
         number(figures.moves),
         number(figures.leader_changes),
@@ -246,6 +277,17 @@ fn figures(after: &Cluster, before: &Cluster) -> String {
         number(figures.rack_violations),
     ];
     cells.join(" | ")
+}
+
+fn load_figures(after: &Cluster, before: &Cluster) -> String {
+    let figures = after.figures(before);
+    let changes = [
+        format!("{:.1} TB", figures.copied_bytes as f64 / 1e12),
+        number(figures.moves),
+        number(figures.leader_changes),
+    ];
+    let peaks = figures.peaks.map(|peak| format!("{peak:.2}"));
+    changes.into_iter().chain(peaks).chain([number(figures.rack_violations)]).join(" | ")
 }
 
 fn number(n: usize) -> String {
