@@ -26,7 +26,7 @@ const CLUSTER: &str = r#"{"partitions": [
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
-const SCRAPE_SECONDS: usize = 240;
+const SCRAPE_SECONDS: usize = 120;
 
 /// Writes, reads, messages and end offsets, each up to its further labels.
 type Names = [&'static str; 4];
