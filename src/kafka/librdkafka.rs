@@ -173,6 +173,8 @@ fn client_config(config: &Config) -> anyhow::Result<ClientConfig> {
         .set("receive.message.max.bytes", "1000000000")
         .set("allow.auto.create.topics", "false")
         .set("enable.auto.commit", "false")
+        // An open transaction would hold back the offsets that a sample reads.
+        .set("isolation.level", "read_uncommitted")
         .set("enable.metrics.push", "false");
     if let Some(sasl) = &config.sasl {
         settings.set("sasl.mechanism", sasl.mechanism());

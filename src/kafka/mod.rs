@@ -11,6 +11,7 @@
 //! | `admin` | The reads: brokers, partitions, moves, log directories and settings |
 //! | `writes` | The changes that `apply` makes: moves, elections and throttles |
 //! | `librdkafka` | The same cluster and login through `rdkafka`, for its listing and routing |
+//! | `offsets` | End offsets and consumer groups' progress, through `librdkafka` |
 //!
 //! There are two protocol stacks because librdkafka lacks most of the admin requests that rackplan
 //! needs. Ours connects first, since it can tell why a login failed.
@@ -21,6 +22,7 @@ mod config;
 mod connection;
 mod error;
 mod librdkafka;
+mod offsets;
 mod sasl;
 mod socket;
 mod tls;
@@ -38,4 +40,5 @@ pub use self::{
     },
     client::Client,
     error::Error,
+    offsets::Position,
 };

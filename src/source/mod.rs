@@ -99,7 +99,11 @@ impl Source {
         let client = Client::connect(&live.bootstrap_server, live.command_config.as_deref())?;
         let facts = live::read(&client, live.sample)?;
         let mut cluster = assemble::assemble(facts, &self.racks)?;
-        cluster.rates_sampled = cluster.has_write_rates();
+        cluster.rates_sampled = live.sample.is_some()
+            && cluster
+                .partitions
+                .iter()
+                .any(|p| p.write_bytes_per_sec.or(p.messages_per_sec).is_some());
         let sample = live.sample.filter(|_| cluster.rates_sampled);
         cluster.rate_source =
             sample.map(|time| RateSource::Sample { window_seconds: time.as_secs() });

@@ -57,6 +57,8 @@ pub struct Setup {
     pub listeners: Vec<(&'static str, &'static str)>,
     /// More arguments for `kafka-storage format`, such as `--add-scram`.
     pub format_args: Vec<String>,
+    /// Options for each broker's JVM, in the order of `racks`.
+    pub java_options: Vec<String>,
 }
 
 /// A running cluster. Its processes end when it is dropped, or when the test process dies.
@@ -222,6 +224,8 @@ impl Kafka {
         let mut command = self.setup.release.script();
         command.arg("node").arg(&dir).args([&self.cluster_id, &broker.to_string(), node.rack]);
         command.args(ports.map(|port| port.to_string())).args(&self.setup.format_args);
+        let options = self.setup.java_options.get(broker as usize - 1);
+        command.envs(options.map(|options| ("JDK_JAVA_OPTIONS", options)));
         node.process = Some(Leashed::spawn(&command));
     }
 

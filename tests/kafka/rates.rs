@@ -1,7 +1,9 @@
 //! Where rates come from: a real Prometheus, and a sample of real brokers.
 
+mod brokers;
 mod history;
 mod prometheus;
+mod traffic;
 
 use serde_json::Value;
 

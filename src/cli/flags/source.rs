@@ -28,7 +28,7 @@ pub struct SourceFlags {
     /// Supply or override racks, as in 1=a,2=a,3=b
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
     racks: Vec<ForBroker<String>>,
-    /// Estimate write rates by watching the live cluster this long, as in 60s
+    /// Estimate rates by watching the live cluster this long, as in 60s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
     sample: Option<Duration>,
     #[command(flatten)]

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 use crate::{
     formats::{
@@ -29,10 +28,10 @@ pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'
     let running = listing.running().collect_vec();
     let mut answers = disks::ask(client, &running);
     disks::require_a_reachable_broker(&running, &answers)?;
-    let mut rates = FxHashMap::default();
+    let mut rates = sample::Rates::default();
     if let Some(length) = sample {
         let partitions = topics::partitions(client, &mut facts)?;
-        rates = sample::write_rates(client, &running, &partitions, length, &mut facts)?;
+        rates = sample::rates(client, &running, &partitions, length, &mut facts)?;
         answers = disks::ask(client, &running);
     }
     disks::record(&running, answers, &mut facts)?;
@@ -41,7 +40,7 @@ pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'
     let listed = partitions.iter().map(|p| p.topic).dedup().collect_vec();
     topics::record_configs(client, &listed, &mut facts)?;
     for mut partition in partitions {
-        partition.write_bytes_per_sec = rates.get(&(partition.topic, partition.number)).copied();
+        rates.give_to(&mut partition);
         facts.add_partition(partition, Origin::default()).map_err(|cause| anyhow!(cause))?;
     }
     Ok(facts)

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{MESSAGES, READS, WRITES, column, prometheus::Prometheus};
-use crate::harness::{Finished, Run, rackplan};
+use crate::harness::{Finished, Run, rackplan, scenarios};
 
 const CLUSTER: &str = r#"{"partitions": [
     {"topic": "idle", "partition": 0, "replicas": [1, 2], "size_bytes": 400},
@@ -195,12 +195,14 @@ fn assert_refused(finished: Finished, words: &str) {
 #[test]
 fn days_of_history_give_each_partition_its_rates_or_a_reason() {
     let history = History::load();
-    a_percentile_of_the_week_is_saved(&history);
-    every_exporter_gives_the_same_rates(&history);
-    brokers_are_matched_to_ids(&history);
-    what_is_missing_is_unknown(&history);
-    own_queries_replace_the_usual_ones(&history);
-    a_wrong_login_or_cluster_is_refused(&history);
+    scenarios!(&history;
+        a_percentile_of_the_week_is_saved,
+        every_exporter_gives_the_same_rates,
+        brokers_are_matched_to_ids,
+        what_is_missing_is_unknown,
+        own_queries_replace_the_usual_ones,
+        a_wrong_login_or_cluster_is_refused,
+    );
 }
 
 fn usual_writes() -> Value {

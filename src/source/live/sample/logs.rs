@@ -1,4 +1,4 @@
-//! Estimates write rates from how fast the leaders' logs grow.
+//! Measures how fast the leaders' logs grow.
 //!
 //! Retention and compaction shrink a log in single steps. So the sample is cut into intervals, and
 //! one in which a log shrank is left out for that log. Followers are ignored: one that is catching
@@ -12,26 +12,26 @@ use std::{
 use anyhow::anyhow;
 use rustc_hash::FxHashMap;
 
-use super::disks::{self, Answer};
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Node},
     model::cluster::Partition,
+    source::live::disks::{self, Answer},
 };
 
 const INTERVALS: u32 = 6;
 
-/// Bytes per second, by topic and partition number. A log that was not seen twice has none.
-pub fn write_rates(
+/// The growth of each partition's leading log, or `None` if no broker shows its logs.
+pub fn watch(
     client: &Client,
     brokers: &[&Node],
-    partitions: &[Partition],
+    partitions: &[&Partition],
     length: Duration,
     facts: &mut Facts,
-) -> anyhow::Result<FxHashMap<(u32, u32), u64>> {
-    tracing::info!("sampling write rates for {}", humantime::format_duration(length));
-    let led = partitions.iter().filter_map(|p| Some((p.leader??, p.topic, p.number)));
-    let mut logs: FxHashMap<_, _> = led.map(|key| (key, Growth::default())).collect();
+) -> anyhow::Result<Option<Vec<Growth>>> {
+    let keys = partitions.iter().map(|p| (p.leader.flatten(), p.topic, p.number));
+    let indexes: FxHashMap<_, usize> = keys.zip(0..).collect();
+    let mut logs = vec![Growth::default(); partitions.len()];
     let began = Instant::now();
     for interval in 0..=INTERVALS {
         thread::sleep((length * interval / INTERVALS).saturating_sub(began.elapsed()));
@@ -42,23 +42,21 @@ pub fn write_rates(
             for (name, entries) in dirs.iter().flat_map(|dir| &dir.topics) {
                 let topic = facts.topic(name).map_err(|cause| anyhow!(cause))?;
                 for entry in entries.iter().filter(|entry| !entry.future) {
-                    if let Some(growth) = logs.get_mut(&(broker.id, topic, entry.number)) {
-                        growth.observe(entry.bytes, when);
+                    if let Some(&index) = indexes.get(&(Some(broker.id), topic, entry.number)) {
+                        logs[index].observe(entry.bytes, when);
                     }
                 }
             }
         }
-        if !answered {
-            facts.warn("Write rates are unknown: --sample needs the brokers' log sizes.");
-            break;
+        if !answered && interval == 0 {
+            return Ok(None);
         }
     }
-    let rates = logs.into_iter().filter_map(|((_, topic, n), log)| Some(((topic, n), log.rate()?)));
-    Ok(rates.collect())
+    Ok(Some(logs))
 }
 
-#[derive(Default)]
-struct Growth {
+#[derive(Clone, Default)]
+pub struct Growth {
     last: Option<(u64, Instant)>,
     bytes: u64,
     time: Duration,
@@ -74,32 +72,37 @@ impl Growth {
         }
     }
 
-    fn rate(&self) -> Option<u64> {
-        (!self.time.is_zero()).then(|| (self.bytes as f64 / self.time.as_secs_f64()).ceil() as u64)
+    /// Bytes a second. A log that was not seen twice has none.
+    pub fn rate(&self) -> Option<f64> {
+        (!self.time.is_zero()).then(|| self.bytes as f64 / self.time.as_secs_f64())
+    }
+
+    pub fn size(&self) -> Option<u64> {
+        self.last.map(|(size, _)| size)
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn rate(sizes_each_second: &[u64]) -> Option<u64> {
+    pub fn growth(sizes_each_second: &[u64]) -> Growth {
         let (mut growth, start) = (Growth::default(), Instant::now());
         for (&size, second) in sizes_each_second.iter().zip(0..) {
             growth.observe(size, start + Duration::from_secs(second));
         }
-        growth.rate()
+        growth
     }
 
     #[test]
     fn retention_does_not_lower_the_rate() {
-        assert_eq!(rate(&[5000, 5100, 200, 300, 400]), Some(100));
+        assert_eq!(growth(&[5000, 5100, 200, 300, 400]).rate(), Some(100.0));
     }
 
     #[test]
     fn an_idle_log_has_rate_zero_and_an_unmeasured_one_has_none() {
-        assert_eq!(rate(&[70, 70]), Some(0));
-        assert_eq!(rate(&[70]), None);
-        assert_eq!(rate(&[70, 10]), None);
+        assert_eq!(growth(&[70, 70]).rate(), Some(0.0));
+        assert_eq!(growth(&[70]).rate(), None);
+        assert_eq!(growth(&[70, 10]).rate(), None);
     }
 }

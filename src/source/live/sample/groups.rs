@@ -1,0 +1,94 @@
+//! Measures how fast consumer groups move through each partition.
+
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+use super::advance;
+use crate::{
+    formats::input::quoted,
+    kafka::{Client, Position},
+    text::count,
+};
+
+/// librdkafka needs a client, and so a login, for each group.
+const MAX_GROUPS: usize = 1000;
+/// Groups times partitions: it cannot ask a group for all its offsets, only for those named.
+const MAX_LOOKUPS: usize = 20_000_000;
+const GROUPS_AT_ONCE: usize = 8;
+
+/// Each group's committed offsets at the start of a sample.
+pub struct Commits(Vec<Group>);
+
+struct Group {
+    name: String,
+    /// With each, the index of its partition among those sampled.
+    offsets: Vec<(usize, Position)>,
+}
+
+impl Commits {
+    /// One group that cannot be read is an error, since any partition's reads could lack it.
+    pub fn read(client: &Client, partitions: &[(&str, u32)]) -> Result<Self> {
+        let names = client.groups().context("Consumer groups cannot be listed")?;
+        ensure!(
+            names.len() <= MAX_GROUPS && names.len() * partitions.len() <= MAX_LOOKUPS,
+            "{} and {} are over the limit of --sample",
+            count(names.len(), "consumer group"),
+            count(partitions.len(), "partition")
+        );
+        let read = |name: &String| {
+            let offsets = committed(client, name, partitions)?.into_iter().enumerate();
+            let offsets = offsets.filter_map(|(index, offset)| Some((index, offset?))).collect();
+            Ok(Group { name: name.clone(), offsets })
+        };
+        let mut groups = in_parallel(&names, read)?;
+        groups.retain(|group| !group.offsets.is_empty());
+        Ok(Self(groups))
+    }
+
+    /// Each partition's records read a second, by all groups together.
+    pub fn rates_since(self, client: &Client, partitions: &[(&str, u32)]) -> Result<Vec<f64>> {
+        let latest = in_parallel(&self.0, |group| {
+            let own = group.offsets.iter().map(|&(index, _)| partitions[index]).collect_vec();
+            committed(client, &group.name, &own)
+        })?;
+        let mut rates = vec![0.0; partitions.len()];
+        for (group, latest) in self.0.iter().zip(latest) {
+            for (&(index, first), last) in group.offsets.iter().zip(latest) {
+                rates[index] += last.and_then(|last| advance(first, last)).unwrap_or(0.0);
+            }
+        }
+        // More likely than that nobody reads is that consumers keep their offsets elsewhere.
+        ensure!(
+            rates.iter().any(|&rate| rate > 0.0),
+            "No consumer group committed any progress during the sample"
+        );
+        Ok(rates)
+    }
+}
+
+fn committed(
+    client: &Client,
+    group: &str,
+    partitions: &[(&str, u32)],
+) -> Result<Vec<Option<Position>>> {
+    let offsets = client.committed_offsets(group, partitions);
+    offsets.with_context(|| format!("The offsets of group {} cannot be read", quoted(group)))
+}
+
+/// Stops at the first failure, so that a dead coordinator costs one timeout.
+fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let mut results = Vec::with_capacity(items.len());
+    for some in items.chunks(GROUPS_AT_ONCE) {
+        let done: Result<Vec<R>> = thread::scope(|scope| {
+            let threads = some.iter().map(|item| scope.spawn(|| work(item))).collect_vec();
+            threads.into_iter().map(|thread| thread.join().expect("asking never panics")).collect()
+        });
+        results.extend(done?);
+    }
+    Ok(results)
+}

@@ -1,0 +1,148 @@
+//! Real brokers under known traffic, read through the JMX exporter and Prometheus, and sampled.
+
+use std::{fs, path::Path, process::Command, thread, time::Duration};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    MESSAGES, READS, WRITES, column,
+    prometheus::Prometheus,
+    traffic::{Counts, Traffic},
+};
+use crate::harness::{Finished, Kafka, Port, Run, Setup, wait_until};
+
+const JMX_EXPORTER: &str = "io.prometheus.jmx:jmx_prometheus_javaagent:1.0.1";
+const WINDOW: &str = "20s";
+/// Kafka counts each record's framing too, and a short window has few scrapes.
+const TOLERANCE: f64 = 0.1;
+
+#[test]
+fn prometheus_and_a_sample_find_what_clients_sent_and_read() {
+    let dir = TempDir::new().unwrap();
+    let ports = [(); 3].map(|()| Port::reserve());
+    let targets = ports.iter().map(|port| format!("127.0.0.1:{}", port.number)).collect_vec();
+    let mut kafka = Kafka::start_with(Setup {
+        racks: vec!["a", "b", "c"],
+        properties: ["offsets.topic.replication.factor=2", "offsets.topic.num.partitions=3"]
+            .map(Into::into)
+            .into(),
+        java_options: jmx_exporters(dir.path(), &targets),
+        ..Setup::default()
+    });
+    kafka.create_topic("idle", &[&[1, 2]], &[]);
+    kafka.create_topic("orders", &[&[1, 2], &[1, 3], &[3, 2]], &[]);
+    kafka.create_topic("page.views", &[&[2, 1], &[3, 1]], &[]);
+    let pods = (1..).zip(&targets).map(
+        |(id, target)| json!({"targets": [target], "labels": {"pod": format!("main-kafka-{id}")}}),
+    );
+    let job =
+        json!({"job_name": "kafka", "scrape_interval": "2s", "static_configs": pods.collect_vec()});
+    let prometheus = Prometheus::start(dir.path(), &json!({"scrape_configs": [job]}));
+    let mut traffic = Traffic::produce(&kafka.bootstrap());
+
+    without_a_consumer_group_sampled_reads_are_unknown(&kafka);
+    traffic.consume("billing", "classic");
+    traffic.consume("audit", if kafka.release() >= (4, 0) { "consumer" } else { "classic" });
+    both_sources_agree_with_the_clients(&kafka, &prometheus, &traffic);
+    kafka.kill(3);
+    a_dead_broker_does_not_stop_a_sample(&kafka, &traffic);
+    kafka.restart(3);
+    wait_until("the restart is reported", || {
+        let finished = prometheus.feed(kafka.rackplan("check").args(["--window", "10m"]));
+        finished.to_string().contains("main-kafka-3") && finished.to_string().contains("reset")
+    });
+}
+
+/// The JVM option that makes each broker serve its metrics at its target.
+fn jmx_exporters(dir: &Path, targets: &[String]) -> Vec<String> {
+    let mut fetch = Command::new("mvn");
+    fetch.current_dir(dir).args(["-B", "-q", "-DoutputDirectory=.", "-Dmdep.stripVersion=true"]);
+    fetch.arg(format!("-Dartifact={JMX_EXPORTER}"));
+    fetch.arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy").success();
+    let counter = |tags: &str, labels: Value| {
+        let pattern = format!(r"kafka.server<type=(\w+), name=(\w+)PerSec{tags}><>Count");
+        json!({"pattern": pattern, "name": "kafka_server_$1_$2_total", "type": "COUNTER", "labels": labels})
+    };
+    let config = json!({
+        "lowercaseOutputName": true,
+        "includeObjectNames": ["kafka.server:type=BrokerTopicMetrics,*", "kafka.log:type=Log,*"],
+        "rules": [
+            counter(", topic=(.+)", json!({"topic": "$3"})),
+            counter("", json!({})),
+            {"pattern": r"kafka.log<type=Log, name=(\w+), topic=(.+), partition=(\d+)><>Value",
+             "name": "kafka_log_log_$1", "labels": {"topic": "$2", "partition": "$3"}},
+        ],
+    });
+    fs::write(dir.join("jmx.yml"), config.to_string()).unwrap();
+    let dir = dir.display();
+    let option =
+        |target| format!("-javaagent:{dir}/jmx_prometheus_javaagent.jar={target}:{dir}/jmx.yml");
+    targets.iter().map(option).collect()
+}
+
+/// The snapshot, without Kafka's own topics.
+fn snapshot(finished: &Finished) -> Option<Value> {
+    let mut snapshot: Value = serde_json::from_str(&finished.stdout).ok()?;
+    snapshot["partitions"].as_array_mut()?.retain(|row| row["topic"] != "__consumer_offsets");
+    Some(snapshot)
+}
+
+fn sample(kafka: &Kafka, time: &str) -> Finished {
+    let finished = kafka.rackplan("snapshot").args(["--sample", time]).finish();
+    assert_eq!(finished.code, Some(0), "{finished}");
+    finished
+}
+
+/// Whether every rate is known and near the clients' own count.
+fn agrees(source: &str, finished: &Finished, counted: &Counts) -> bool {
+    println!("{source}: {}", finished.stderr);
+    let Some(snapshot) = snapshot(finished) else { return false };
+    let mut is_near = true;
+    for (index, field) in [WRITES, READS, MESSAGES].into_iter().enumerate() {
+        let (found, counted) = (column(&snapshot, field), counted.map(|row| row[index].round()));
+        println!("{field}: found {found}, counted {counted:?}");
+        is_near &= counted.iter().enumerate().all(|(partition, counted)| {
+            found[partition]
+                .as_f64()
+                .is_some_and(|rate| (rate - counted).abs() <= TOLERANCE * counted)
+        });
+    }
+    is_near
+}
+
+fn without_a_consumer_group_sampled_reads_are_unknown(kafka: &Kafka) {
+    wait_until("a sample finds messages", || {
+        let finished = sample(kafka, "2s");
+        let snapshot = snapshot(&finished).unwrap();
+        assert_eq!(column(&snapshot, READS), json!([null, null, null, null, null, null]));
+        assert_eq!(snapshot["rates"]["source"], "sample");
+        column(&snapshot, MESSAGES)[1].as_u64() > Some(0)
+            && finished.stderr.contains("No consumer group")
+    });
+}
+
+/// A busy machine makes traffic uneven, so one good window is enough for each source.
+fn both_sources_agree_with_the_clients(kafka: &Kafka, prometheus: &Prometheus, traffic: &Traffic) {
+    wait_until("both groups read", || {
+        let ((), rates) = traffic.measure(|| thread::sleep(Duration::from_secs(2)));
+        rates[1..4].iter().all(|[written, read, _]| *read > 1.5 * written)
+    });
+    let (mut sampled, mut scraped) = (false, false);
+    wait_until("both sources agree with the clients", || {
+        let (finished, counted) = traffic.measure(|| sample(kafka, WINDOW));
+        sampled |= agrees("--sample", &finished, &counted);
+        let mut command = kafka.rackplan("snapshot");
+        let finished = prometheus.feed(command.args(["--window", WINDOW, "--percentile", "50"]));
+        scraped |= agrees("--prometheus", &finished, &counted);
+        sampled && scraped
+    });
+}
+
+fn a_dead_broker_does_not_stop_a_sample(kafka: &Kafka, traffic: &Traffic) {
+    wait_until("a sample agrees with the clients while a broker is down", || {
+        let (finished, counted) = traffic.measure(|| sample(kafka, "10s"));
+        agrees("--sample, with a broker down", &finished, &counted)
+    });
+}
