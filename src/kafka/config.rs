@@ -4,8 +4,6 @@
 //! implements `Debug`.
 
 use std::{
-    fs::File,
-    io::Read,
     path::Path,
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
@@ -14,7 +12,7 @@ use std::{
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::{sasl::Sasl, socket::Address, tls::Tls};
-use crate::formats::{limits::MAX_SETTINGS_BYTES, properties::Properties};
+use crate::formats::{input::read_file, limits::MAX_SETTINGS_BYTES, properties::Properties};
 
 /// For a broker to accept a connection, and for each step of TLS and SASL.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -125,9 +123,5 @@ pub fn unsupported(what: &str) -> anyhow::Error {
 
 /// Reads the properties, or a store or token that they name.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut bytes)?;
-    let mib = MAX_SETTINGS_BYTES >> 20;
-    ensure!(bytes.len() as u64 <= MAX_SETTINGS_BYTES, "it is over the limit of {mib} MiB");
-    Ok(bytes)
+    Ok(read_file(path, MAX_SETTINGS_BYTES)?)
 }

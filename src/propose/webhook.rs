@@ -3,15 +3,11 @@
 use std::{path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tracing::subscriber::{NoSubscriber, with_default};
-use ureq::{
-    Agent,
-    http::Uri,
-    tls::{RootCerts, TlsConfig, TlsProvider},
-};
+use ureq::{Agent, http::Uri};
 
 use crate::{
     formats::config::{WebhookTable, read_text},
+    http,
     text::printable,
 };
 
@@ -64,8 +60,7 @@ impl Webhook {
         let body = payload(text);
         let mut attempt = 0;
         loop {
-            // At trace level the HTTP client logs the URL.
-            let sent = with_default(NoSubscriber::default(), || self.post(&body));
+            let sent = http::with_client(self.timeout, |agent| self.post(agent, &body));
             let Err(failure) = sent else { return Ok(()) };
             if !failure.may_pass || attempt == self.retries {
                 bail!("the webhook failed: {}. The next run will try again", failure.cause);
@@ -77,21 +72,10 @@ impl Webhook {
         }
     }
 
-    fn post(&self, body: &str) -> Result<(), Failure> {
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier);
-        let agent = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(self.timeout))
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("rackplan/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .new_agent();
+    fn post(&self, agent: &Agent, body: &str) -> Result<(), Failure> {
         let request = agent.post(&self.url).content_type("application/json");
         let response = request.send(body).map_err(|error| Failure {
-            cause: describe(&error),
+            cause: http::describe(&error),
             may_pass: true,
             retry_after: None,
         })?;
@@ -105,20 +89,6 @@ impl Webhook {
             may_pass: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
             retry_after: retry_after.and_then(|seconds| seconds.to_str().ok()?.parse().ok()),
         })
-    }
-}
-
-/// In our own words, since some of the client's errors quote the URL.
-fn describe(error: &ureq::Error) -> String {
-    match error {
-        ureq::Error::Timeout(_) => "it did not answer in time".into(),
-        ureq::Error::HostNotFound => "its host was not found".into(),
-        ureq::Error::Io(error) => format!("it could not be reached ({})", error.kind()),
-        ureq::Error::NativeTls(_) | ureq::Error::Tls(_) => {
-            "TLS failed; check that this machine trusts its certificate".into()
-        }
-        ureq::Error::ConnectProxyFailed(_) => "the proxy refused to connect".into(),
-        _ => "there was no valid HTTP answer".into(),
     }
 }
 

@@ -9,7 +9,7 @@ use tracing::subscriber::{NoSubscriber, with_default};
 use ureq::{
     Agent, Error,
     http::{Request, Response},
-    tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider},
+    tls::{Certificate, ClientCert, PrivateKey, RootCerts},
 };
 
 use crate::{formats::properties::Properties, kafka::tls};
@@ -48,15 +48,7 @@ impl Http {
     }
 
     fn with_tls(roots: RootCerts, identity: Option<ClientCert>) -> Self {
-        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls);
-        let config = Agent::config_builder()
-            .tls_config(tls.root_certs(roots).client_cert(identity).build())
-            .timeout_global(Some(TIMEOUT))
-            // A redirect could carry the secret to another host.
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("rackplan/", env!("CARGO_PKG_VERSION")));
-        Self(config.build().new_agent())
+        Self(crate::http::agent(roots, identity, TIMEOUT))
     }
 
     /// An error is worded to follow the name of the service.
