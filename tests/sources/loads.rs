@@ -68,6 +68,9 @@ fn unknown_rates_are_named_and_coverage_is_by_stored_bytes() {
     let mut given = snapshot(&[known, json!({"size_bytes": 10})]);
     given["rates"] = json!({"source": "sample", "window_seconds": 60, "coverage": 1});
     let outcome = run("snapshot s", &[("s", &given.to_string())]);
-    assert_mentions(&outcome.stderr, &["No write or read rate is known for 1 partition (t-1)"]);
+    assert_mentions(
+        &outcome.stderr,
+        &["No write rate or read rate is known for 1 partition (t-1)"],
+    );
     assert_eq!(outcome.snapshot()["rates"]["coverage"], 0.75);
 }

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::validity::{check_partition, check_rack, check_topic_name};
@@ -92,6 +93,7 @@ pub struct Log {
 #[derive(Default)]
 pub struct TopicFacts {
     pub name: String,
+    pub has_partitions: bool,
     pub partition_count: Claim<u32>,
     pub min_isr: Claim<u32>,
     pub tiered: bool,
@@ -237,9 +239,31 @@ impl<'a> Facts<'a> {
             self.make_room();
         }
         self.has_assignment = true;
+        self.topics[partition.topic as usize].has_partitions = true;
         self.partitions.push(partition);
         self.origins.push(origin);
         Ok(())
+    }
+
+    /// Takes partitions that are known to be valid and within the limit. Their topic numbers are
+    /// positions in `topics`, each of which has a partition.
+    pub fn add_checked_partitions(
+        &mut self,
+        mut partitions: Vec<Partition>,
+        origins: Vec<Origin>,
+        topics: &[u32],
+    ) {
+        self.has_assignment = true;
+        topics.iter().for_each(|&topic| self.topics[topic as usize].has_partitions = true);
+        self.origins.extend(origins);
+        let renumber =
+            |partition: &mut Partition| partition.topic = topics[partition.topic as usize];
+        if self.partitions.is_empty() {
+            partitions.iter_mut().for_each(renumber);
+            self.partitions = partitions;
+        } else {
+            self.partitions.extend(partitions.into_iter().update(renumber));
+        }
     }
 
     /// Growing step by step would touch twice the memory. Room that stays unused is never touched.

@@ -282,34 +282,41 @@ impl<'a> PartitionRow<'a> {
         }
     }
 
-    pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
+    pub fn record(mut self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let topic = facts.topic(&self.topic)?;
-        if self.observers.is_some_and(|observers| !observers.is_empty()) {
-            facts.topics[topic as usize].constrained = true;
-        }
+        facts.topics[topic as usize].constrained |= self.has_observers();
+        facts.add_partition(self.take_partition(topic)?, origin)
+    }
+
+    pub fn has_observers(&self) -> bool {
+        self.observers.as_ref().is_some_and(|observers| !observers.is_empty())
+    }
+
+    /// By reference, since a row is large enough for moving it to show in a profile.
+    #[inline]
+    pub fn take_partition(&mut self, topic: u32) -> Result<Partition, Cause> {
         if let Some(leader @ ..-1) = self.leader {
             return Err(format!("expected a broker id or -1 as leader, found {leader}"));
         }
         let is_moving = self.adding_replicas.is_some() || self.removing_replicas.is_some();
         let moving = is_moving.then(|| Move {
-            adding: self.adding_replicas.unwrap_or_default(),
-            removing: self.removing_replicas.unwrap_or_default(),
+            adding: self.adding_replicas.take().unwrap_or_default(),
+            removing: self.removing_replicas.take().unwrap_or_default(),
             copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
         });
-        let partition = Partition {
+        Ok(Partition {
             topic,
             number: self.partition,
-            replicas: self.replicas,
+            replicas: std::mem::take(&mut self.replicas),
             leader: self.leader.map(|id| u32::try_from(id).ok().map(BrokerId)),
-            isr: self.isr,
+            isr: self.isr.take(),
             size_bytes: self.size_bytes,
-            replica_bytes: self.replica_bytes,
+            replica_bytes: self.replica_bytes.take(),
             write_bytes_per_sec: self.write_bytes_per_sec,
             read_bytes_per_sec: self.read_bytes_per_sec,
             messages_per_sec: self.messages_per_sec,
             moving: moving.map(Box::new),
-        };
-        facts.add_partition(partition, origin)
+        })
     }
 }
 

@@ -8,6 +8,12 @@ use crate::{
 };
 
 type Figure = fn(&Partition) -> Option<u64>;
+const FIGURES: [(&str, Figure); 4] = [
+    ("size", |p| p.size_bytes),
+    ("write rate", |p| p.write_bytes_per_sec),
+    ("read rate", |p| p.read_bytes_per_sec),
+    ("message rate", |p| p.messages_per_sec),
+];
 
 /// The warnings that follow from the model alone, whichever source it came from.
 pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
@@ -15,9 +21,9 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
         let all = cluster.partitions.iter().enumerate();
         let named: Vec<_> = all.filter(|(_, p)| is_named(p)).map(|(index, _)| index).collect();
         let names = named.iter().map(|&index| Name(cluster, index));
-        (!named.is_empty())
-            .then(|| format!("{} ({})", count(named.len(), "partition"), list(names)))
+        format!("{} ({})", count(named.len(), "partition"), list(names))
     };
+    let is_offline = |partition: &Partition| partition.leader == Some(None);
     let mut warnings = Vec::new();
     if cluster.partial {
         warnings.push(
@@ -25,33 +31,35 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
                 .into(),
         );
     }
-    let by_topic = cluster.partitions.chunk_by(|a, b| a.topic == b.topic);
-    let gapped = by_topic.filter(|topic| topic[topic.len() - 1].number as usize >= topic.len());
-    let gapped: Vec<_> = gapped.map(|topic| &cluster.topic_of(&topic[0]).name).collect();
+    // One pass finds what there is to say. Only then is another made to name the partitions.
+    let (mut gapped, mut any_offline, mut known) = (Vec::new(), false, [0; FIGURES.len()]);
+    for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
+        if topic[topic.len() - 1].number as usize >= topic.len() {
+            gapped.push(&cluster.topic_of(&topic[0]).name);
+        }
+        for partition in topic {
+            any_offline |= is_offline(partition);
+            for (known, (_, figure)) in known.iter_mut().zip(FIGURES) {
+                *known += usize::from(figure(partition).is_some());
+            }
+        }
+    }
     if !gapped.is_empty() {
         warnings.push(format!("Some partitions of {} are left out.", list(gapped)));
     }
-    if let Some(offline) = partitions(&|p| p.leader == Some(None)) {
-        warnings.push(format!("Offline, with no leader: {offline}."));
+    if any_offline {
+        warnings.push(format!("Offline, with no leader: {}.", partitions(&is_offline)));
     }
-    let estimate = "Each counts as its topic's mean, or else the cluster's.";
     // A figure that no partition has is not estimated.
-    let lacking = |figure: Figure| {
-        let is_known = cluster.partitions.iter().any(|p| figure(p).is_some());
-        is_known.then(|| partitions(&|p| figure(p).is_none()))?
-    };
-    if let Some(missing) = lacking(|p| p.size_bytes) {
-        warnings.push(format!("No size is known for {missing}. {estimate}"));
-    }
-    let rates: [(&str, Figure); 3] = [
-        ("write", |p| p.write_bytes_per_sec),
-        ("read", |p| p.read_bytes_per_sec),
-        ("message", |p| p.messages_per_sec),
-    ];
-    let gaps = rates.iter().filter_map(|&(kind, rate)| Some((kind, lacking(rate)?))).collect_vec();
-    for same in gaps.chunk_by(|a, b| a.1 == b.1) {
-        let kinds = same.iter().map(|(kind, _)| kind).join(" or ");
-        warnings.push(format!("No {kinds} rate is known for {}. {estimate}", same[0].1));
+    let partly_known =
+        FIGURES.iter().zip(known).filter(|&(_, n)| 0 < n && n < cluster.partitions.len());
+    let gaps = partly_known.map(|((name, figure), _)| (name, partitions(&|p| figure(p).is_none())));
+    for same in gaps.collect_vec().chunk_by(|a, b| a.1 == b.1) {
+        warnings.push(format!(
+            "No {} is known for {}. Each counts as its topic's mean, or else the cluster's.",
+            same.iter().map(|(name, _)| name).join(" or "),
+            same[0].1
+        ));
     }
     let dirs = cluster.brokers.iter().flat_map(|b| b.log_dirs.iter().flatten().map(|d| (b.id, d)));
     let strays: Vec<_> = dirs.flat_map(|(id, d)| d.strays.iter().map(move |s| (s, id))).collect();

@@ -51,10 +51,9 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
     fn total(figures: impl IntoIterator<Item = u64>) -> u64 {
         figures.into_iter().fold(0, u64::saturating_add)
     }
-    let [sizes, writes, reads, messages] = estimated_totals(cluster);
-    let copied = cluster.partitions.iter().flat_map(|p| &p.moving).flat_map(|m| &m.copied_bytes);
+    let Totals { estimated: [sizes, writes, reads, messages], copied } = Totals::of(cluster);
     ensure!(
-        sizes <= MAX_DATA_BYTES && total(copied.map(|&(_, bytes)| bytes)) <= MAX_DATA_BYTES,
+        sizes <= MAX_DATA_BYTES && copied <= MAX_DATA_BYTES,
         "the partition sizes add up to more than the limit of {}",
         Bytes(MAX_DATA_BYTES)
     );
@@ -86,39 +85,51 @@ fn check_totals(cluster: &Cluster) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The sums of sizes, writes, reads and messages, in one pass. An unknown figure counts as its
-/// topic's mean, or else the cluster's, as it will in a plan.
-fn estimated_totals(cluster: &Cluster) -> [u64; 4] {
-    #[derive(Clone, Copy, Default)]
-    struct Sum {
-        known: u128,
-        known_count: u128,
-        estimated: u128,
-        without_estimate: u128,
-    }
-    let mut sums = [Sum::default(); 4];
-    for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
-        let mut own = [(0u128, 0u128); 4];
-        for p in topic {
-            let figures =
-                [p.size_bytes, p.write_bytes_per_sec, p.read_bytes_per_sec, p.messages_per_sec];
-            for ((sum, count), figure) in own.iter_mut().zip(figures) {
-                *sum += u128::from(figure.unwrap_or(0));
-                *count += u128::from(figure.is_some());
+struct Totals {
+    /// Sizes, writes, reads and messages. An unknown figure counts as its topic's mean, or else the
+    /// cluster's, as it will in a plan.
+    estimated: [u64; 4],
+    /// By the moves under way.
+    copied: u64,
+}
+
+impl Totals {
+    fn of(cluster: &Cluster) -> Self {
+        #[derive(Clone, Copy, Default)]
+        struct Sum {
+            known: u128,
+            known_count: u128,
+            estimated: u128,
+            without_estimate: u128,
+        }
+        let (mut sums, mut copied) = ([Sum::default(); 4], 0u64);
+        for topic in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
+            let mut own = [(0u128, 0u128); 4];
+            for p in topic {
+                for &(_, bytes) in p.moving.iter().flat_map(|moving| &moving.copied_bytes) {
+                    copied = copied.saturating_add(bytes);
+                }
+                let figures =
+                    [p.size_bytes, p.write_bytes_per_sec, p.read_bytes_per_sec, p.messages_per_sec];
+                for ((sum, count), figure) in own.iter_mut().zip(figures) {
+                    *sum += u128::from(figure.unwrap_or(0));
+                    *count += u128::from(figure.is_some());
+                }
+            }
+            for (sum, (known, count)) in sums.iter_mut().zip(own) {
+                let unknown = topic.len() as u128 - count;
+                sum.known += known;
+                sum.known_count += count;
+                match known.checked_div(count) {
+                    Some(mean) => sum.estimated += mean * unknown,
+                    None => sum.without_estimate += unknown,
+                }
             }
         }
-        for (sum, (known, count)) in sums.iter_mut().zip(own) {
-            let unknown = topic.len() as u128 - count;
-            sum.known += known;
-            sum.known_count += count;
-            match known.checked_div(count) {
-                Some(mean) => sum.estimated += mean * unknown,
-                None => sum.without_estimate += unknown,
-            }
-        }
+        let estimated = sums.map(|sum| {
+            let mean = sum.known.checked_div(sum.known_count).unwrap_or(0);
+            (sum.known + sum.estimated + mean * sum.without_estimate).try_into().unwrap_or(u64::MAX)
+        });
+        Self { estimated, copied }
     }
-    sums.map(|sum| {
-        let mean = sum.known.checked_div(sum.known_count).unwrap_or(0);
-        (sum.known + sum.estimated + mean * sum.without_estimate).try_into().unwrap_or(u64::MAX)
-    })
 }

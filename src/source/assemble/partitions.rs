@@ -20,11 +20,8 @@ impl TopicPositions {
 pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPositions> {
     let (mut partitions, mut origins) =
         (mem::take(&mut facts.partitions), mem::take(&mut facts.origins));
-    let mut has_partitions = vec![false; facts.topics.len()];
-    for partition in &partitions {
-        has_partitions[partition.topic as usize] = true;
-    }
-    let mut by_name: Vec<usize> = (0..facts.topics.len()).filter(|&t| has_partitions[t]).collect();
+    let mut by_name: Vec<usize> =
+        (0..facts.topics.len()).filter(|&topic| facts.topics[topic].has_partitions).collect();
     by_name.sort_unstable_by_key(|&topic| &facts.topics[topic].name);
     let mut positions = TopicPositions(vec![None; facts.topics.len()]);
     for (&topic, position) in by_name.iter().zip(0..) {
@@ -39,10 +36,13 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
             deleting: topic.deleting,
         });
     }
+    // Each pass over a million partitions reads 160 MB, so this one does two jobs.
+    let (mut is_sorted, mut previous) = (true, None);
     for partition in &mut partitions {
         partition.topic = positions.of(partition.topic).expect("it has a partition");
+        is_sorted &= previous.replace(key(partition)) < Some(key(partition));
     }
-    if !partitions.is_sorted_by(|a, b| key(a) < key(b)) {
+    if !is_sorted {
         (partitions, origins) = sort_and_merge(partitions, &origins, facts, cluster)?;
     }
     cluster.partitions = partitions;
@@ -174,8 +174,8 @@ fn check_complete(
 
 /// An unmarked move shows as a list that is longer than its topic's others and not all in sync.
 fn warn_of_hidden_moves(facts: &mut Facts, cluster: &Cluster) {
-    let marks_moves = facts.lists_moves || cluster.partitions.iter().any(|p| p.moving.is_some());
-    if marks_moves || !facts.from_describe {
+    let marks_moves = || facts.lists_moves || cluster.partitions.iter().any(|p| p.moving.is_some());
+    if !facts.from_describe || marks_moves() {
         return;
     }
     let may_be_moving = |topic: &&[Partition]| {

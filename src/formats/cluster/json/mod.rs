@@ -3,6 +3,7 @@
 mod assignment;
 mod kcat;
 mod log_dirs;
+mod parallel;
 
 use std::{marker::PhantomData, sync::LazyLock};
 
