@@ -69,7 +69,7 @@ pub fn rates(
             start.zip(last).and_then(|(start, last)| last.offset.checked_sub(start.offset));
         let records = records_read.as_ref().ok().filter(|_| offsets.is_ok()).map(|all| all[index]);
         let reads = records.and_then(|records| read_bytes(records, log, messages, stored));
-        let rates = [log.rate(), reads, messages].map(|rate| rate.map(|rate| rate.ceil() as u64));
+        let rates = [log.rate(), reads, messages].map(|rate| rate.map(|rate| rate.round() as u64));
         ((partition.topic, partition.number), rates)
     });
     Ok(Rates(rates.collect()))
