@@ -11,7 +11,7 @@ use super::{
         report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
     },
     output,
-    search::Search,
+    search::SearchFlags,
 };
 use crate::{
     formats::plan_file::read_plan,
@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
-    search: Search,
+    search: SearchFlags,
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use super::{
         report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
     },
     output,
-    search::Search,
+    search::SearchFlags,
 };
 use crate::{
     report::{
@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
-    search: Search,
+    search: SearchFlags,
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]

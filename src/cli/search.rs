@@ -18,13 +18,13 @@ use crate::plan::Control;
 const STEPS: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-pub struct Search {
+pub struct SearchFlags {
     /// Stop searching after this long, such as 30s, and take the best plan so far
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub time_limit: Option<Duration>,
 }
 
-impl Search {
+impl SearchFlags {
     /// Runs `search`. During it, one Ctrl-C cuts it short and a second ends the process.
     pub fn watch<T>(self, search: impl FnOnce(&Control) -> Result<T>) -> Result<T> {
         let interrupted = Arc::new(AtomicBool::new(false));

@@ -26,14 +26,14 @@ pub struct BytesPerSec(pub u64);
 pub struct Fraction(pub f64);
 
 /// One exabyte. Keeps sums over a whole cluster inside 64 bits.
-const LARGEST: u64 = 1_000_000_000_000_000_000;
+const MAX_BYTES: u64 = 1_000_000_000_000_000_000;
 
 impl FromStr for Bytes {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().parse::<ByteSize>() {
-            Ok(size) if size.0 <= LARGEST => Ok(Self(size.0)),
+            Ok(size) if size.0 <= MAX_BYTES => Ok(Self(size.0)),
             _ => Err("expected a size such as 500GB or 1.5TiB, at most 1000PB".into()),
         }
     }

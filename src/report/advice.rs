@@ -89,7 +89,7 @@ impl Durability {
         if homeless == 0 || rf > sizes.iter().sum() {
             return None;
         }
-        let together = best_spread(rf, sizes).iter().map(|&(_, most)| most).max()?;
+        let together = best_spread(rf, sizes).iter().map(|&(_, max)| max).max()?;
         let cure = match (homeless.div_ceil(spare), sizes.len()) {
             (_, racks) if rf <= racks * spare => {
                 format!("{} in the smallest {place}s", more(homeless, "broker"))

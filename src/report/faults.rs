@@ -207,10 +207,10 @@ fn skew(Subject { cluster, request, .. }: Subject, balance: &Balance) -> Vec<Fin
         // The broker with too much is the one that an operator looks for.
         let is_above = load.value as f64 > load.fair_share;
         let busiest = balance.brokers.iter().find(|broker| {
-            !is_above && broker.load(goal).is_some_and(|load| load.value == spread.most)
+            !is_above && broker.load(goal).is_some_and(|load| load.value == spread.max)
         });
         let busiest = busiest.map_or(String::new(), |broker| {
-            format!(" Broker {} has the most, {}.", broker.id, amount(goal, spread.most))
+            format!(" Broker {} has the most, {}.", broker.id, amount(goal, spread.max))
         });
         Some(kind.with_message(format!(
             "Uneven {what}: broker {} has {}, which is {} {} its fair share of {fair}.{busiest}",

@@ -116,11 +116,11 @@ impl Table {
     pub fn fill(
         &mut self,
         rows: impl Iterator<Item = Vec<String>>,
-        most: usize,
+        max: usize,
         (all, noun): (u64, &str),
     ) {
         let before = self.rows.len();
-        self.rows.extend(rows.take(most));
+        self.rows.extend(rows.take(max));
         let left_out = all - (self.rows.len() - before) as u64;
         if left_out > 0 {
             self.rest = Some(format!("… and {}.", count(left_out, &format!("more {noun}"))));

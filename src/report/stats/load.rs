@@ -35,8 +35,10 @@ pub struct Balance {
 /// One kind of load over the brokers that have some, or should have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Spread {
-    pub least: u64,
-    pub most: u64,
+    #[serde(rename = "least")]
+    pub min: u64,
+    #[serde(rename = "most")]
+    pub max: u64,
     /// The largest gap to a fair share, as a part of that share. 0 if all gaps are tolerated.
     pub skew: Fraction,
     /// The broker with that gap. Null if all gaps are tolerated.
@@ -228,7 +230,7 @@ fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
             Band { low: (fair + ROUNDING).floor() as i64, high: (fair - ROUNDING).ceil() as i64 };
         let band = if shares.bands[at] == Band::default() { rounded } else { shares.bands[at] };
         min = Some(min.unwrap_or(load).min(load));
-        spread.most = spread.most.max(load);
+        spread.max = spread.max.max(load);
         over += load.saturating_sub(band.high as u64);
         under += (band.low as u64).saturating_sub(load);
         let gap = (load as f64 - fair).abs() / fair;
@@ -236,5 +238,5 @@ fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
             (spread.skew, spread.furthest) = (Fraction((gap * 1e6).round() / 1e6), Some(broker.id));
         }
     }
-    Spread { least: min.unwrap_or(0), excess: over.max(under), ..spread }
+    Spread { min: min.unwrap_or(0), excess: over.max(under), ..spread }
 }

@@ -120,8 +120,8 @@ fn by_rack(goals: &[Goal], sides: &[Side], racks: &[&[usize]], medium: Medium) -
             across(sides, |side| {
                 let loads =
                     members.iter().filter_map(|&at| side.audit.balance.brokers[at].load(goal));
-                let (least, most) = loads.map(|load| load.value).minmax().into_option()?;
-                Some(figures::range(goal, Spread { least, most, ..Spread::default() }))
+                let (min, max) = loads.map(|load| load.value).minmax().into_option()?;
+                Some(figures::range(goal, Spread { min, max, ..Spread::default() }))
             })
         });
         [rack_name(sides, members), number(members.len() as u64)]

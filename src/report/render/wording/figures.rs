@@ -48,13 +48,13 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
     })
 }
 
-pub fn range(goal: Goal, Spread { least, most, .. }: Spread) -> String {
-    let (least, most) = (amount(goal, least), amount(goal, most));
-    if least == most {
-        return most;
+pub fn range(goal: Goal, Spread { min, max, .. }: Spread) -> String {
+    let (min, max) = (amount(goal, min), amount(goal, max));
+    if min == max {
+        return max;
     }
-    let unit = most.find(' ').map_or("", |space| &most[space..]);
-    format!("{}–{most}", least.strip_suffix(unit).unwrap_or(&least))
+    let unit = max.find(' ').map_or("", |space| &max[space..]);
+    format!("{}–{max}", min.strip_suffix(unit).unwrap_or(&min))
 }
 
 pub fn with_bytes(text: String, bytes: Option<Bytes>) -> String {

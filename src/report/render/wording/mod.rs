@@ -75,14 +75,14 @@ fn diff_section(
     heading: String,
     cluster: &ClusterFacts,
     changes: &Changes,
-    most_rows: usize,
+    max_rows: usize,
 ) -> Option<Section> {
     changes.listed.first()?;
     let tags = RackTags::new(cluster);
     let mut table =
         Table { style: TableStyle::Diff, ..Table::new(diff::HEADER.len(), diff::HEADER) };
     let rows = changes.listed.iter().map(|change| tags.row(change));
-    table.fill(rows, most_rows, (changes.total.partitions, "change"));
+    table.fill(rows, max_rows, (changes.total.partitions, "change"));
     table.rest = table.rest.map(|rest| format!("{rest} --format diff prints them all."));
     let table = Block::Table(table.without_empty_columns());
     let legend = tags.legend().map(|legend| Block::Note(format!("Racks: {legend}.")));

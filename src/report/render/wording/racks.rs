@@ -32,8 +32,8 @@ pub fn loss_section(cluster: &ClusterFacts, sides: &[Side], medium: Medium) -> O
     };
     let mut places = of_places("zone", |l| &l.zones);
     places.extend(of_places("rack", |l| &l.racks));
-    let most = medium.rows().min(40);
-    if places.len() > most {
+    let max = medium.rows().min(40);
+    if places.len() > max {
         places.sort_by_key(|case| Reverse(case.leaves.iter().map(|leaves| leaves.harm()).max()));
     }
     let today =
@@ -54,7 +54,7 @@ pub fn loss_section(cluster: &ClusterFacts, sides: &[Side], medium: Medium) -> O
         (Table::new(1, ["Lost", "Offline", "Below min ISR", "Writable", "On one copy"]), by_state)
     };
     table.rows.extend(today.iter().map(row));
-    table.fill(places.iter().map(row), most, (places.len() as u64, "rack"));
+    table.fill(places.iter().map(row), max, (places.len() as u64, "rack"));
     table.rest = table.rest.map(|rest| format!("{rest} These are the worst."));
     table.rows.extend(worst.iter().map(row));
     let heading =

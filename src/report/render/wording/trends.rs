@@ -80,7 +80,7 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
     let (was, is) = (measure(before)?, measure(after)?);
     let way = is.cmp(&was);
     let label = figures::label(goal, cluster);
-    let width = |side: Side| side.audit.balance.spread(goal).map(|s| s.most - s.least);
+    let width = |side: Side| side.audit.balance.spread(goal).map(|s| s.max - s.min);
     // A range can stay as wide, or widen, while most brokers come nearer to their share.
     let (what, was, is) = if width(before).is_some() && width(after).cmp(&width(before)) != way {
         let what = label.replace("per broker", "beyond a fair share");
@@ -96,7 +96,7 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
 
 /// A drain raises the fair shares, so the busiest broker can gain load with no goal getting worse.
 fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
-    let peak = |side: Side| side.audit.balance.spread(goal).map(|spread| spread.most);
+    let peak = |side: Side| side.audit.balance.spread(goal).map(|spread| spread.max);
     let (was, is) = (peak(before)?, peak(after)?);
     let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
     let (from, to) = (format::amount(goal, was), format::amount(goal, is));

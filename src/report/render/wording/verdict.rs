@@ -82,9 +82,8 @@ pub fn how_good(goals: &[GoalProof]) -> String {
 /// What reordering alone would gain, if anything.
 fn for_free(report: &PlanReport) -> Option<Point> {
     let (free, today) = (report.leaders_only?, &report.before);
-    let leaders =
-        Spread { least: free.least_leaders, most: free.most_leaders, ..Spread::default() };
-    let width = |spread: Spread| spread.most - spread.least;
+    let leaders = Spread { min: free.least_leaders, max: free.most_leaders, ..Spread::default() };
+    let width = |spread: Spread| spread.max - spread.min;
     let evener = width(leaders) < width(today.balance.leaders);
     let links = free.crossing_links.zip(today.links.as_ref());
     let fewer_links = links.is_some_and(|(free, today)| free < today.crossing);
