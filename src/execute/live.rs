@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use kafka_protocol::ResponseError;
 
 use super::admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused};
 use crate::{
@@ -173,7 +172,7 @@ fn classified<T>(result: Result<T, impl Into<anyhow::Error>>) -> Result<T> {
 
 fn unless_deleted<T>(result: Result<T, kafka::Error>) -> Result<Option<T>> {
     match result {
-        Err(kafka::Error::Refused(ResponseError::UnknownTopicOrPartition)) => Ok(None),
+        Err(kafka::Error::Refused(kafka::ResponseError::UnknownTopicOrPartition)) => Ok(None),
         result => classified(result).map(Some),
     }
 }

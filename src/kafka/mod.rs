@@ -30,6 +30,8 @@ mod writes;
 
 #[cfg(feature = "fuzzing")]
 pub use self::config::check_client_properties;
+pub use kafka_protocol::ResponseError;
+
 pub use self::{
     admin::{
         Scope,

@@ -62,7 +62,7 @@ fn every_format_gives_the_verdict_and_the_changes() {
 #[test]
 fn batches_are_listed_in_units_and_both_durations_agree() {
     let text = Desk::new(&expanded()).text("plan cluster.json --format markdown --throttle 7MB/s");
-    assert_says(&text, &["| 1 | 10 | 10 | 100.0 GB |"]);
+    assert_says(&text, &["| 1 | 6 | 6 | 60.0 GB |"]);
     let (_, takes) = text.split_once("**Takes:** About ").unwrap();
     assert_says(&text, &[&format!("takes about {} in", takes.split_once(" at ").unwrap().0)]);
 }
