@@ -164,7 +164,7 @@ impl fmt::Display for Totals {
                 .iter()
                 .try_for_each(|&seconds| write!(f, ", about {}", text::duration(seconds)))?;
         }
-        f.write_str(".")
+        f.write_str(if self.waiting_for.is_some() { "; waiting." } else { "." })
     }
 }
 

@@ -174,7 +174,7 @@ impl Session<'_> {
         rollback: Option<PlanFiles>,
         mut cluster: Cluster,
     ) -> Result<Outcome> {
-        preflight::check_rights(self.admin, plan, &cluster)?;
+        preflight::check_rights(self.admin, plan, &cluster, self.options.action)?;
         if self.options.dry_run {
             return preflight::dry_run(self, plan, rollback.as_ref(), &mut cluster);
         }

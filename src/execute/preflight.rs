@@ -1,5 +1,7 @@
 //! What refuses a run before its first change, and what `--dry-run` shows.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
@@ -76,8 +78,17 @@ pub fn check_plan(
 }
 
 /// Sends each kind of request that a run needs, in a form that changes nothing.
-pub fn check_rights(admin: &mut dyn Admin, plan: &PlanFiles, cluster: &Cluster) -> Result<()> {
+pub fn check_rights(
+    admin: &mut dyn Admin,
+    plan: &PlanFiles,
+    cluster: &Cluster,
+    action: Action,
+) -> Result<()> {
     admin.reassign(&[]).context("cannot move partitions")?;
+    if action == Action::Abort {
+        // One broker that does not answer must not keep moves from being cancelled.
+        return Ok(());
+    }
 
     // Only copies are throttled, and a rollback copies what the plan drops.
     let copied = plan.partitions.iter().filter(|p| {
@@ -154,7 +165,7 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: &mut Cluster) 
         }
     }
     let later = progress.left.iter().skip(limits.batches).flatten().map(|(step, _)| step.partition);
-    let later: std::collections::BTreeSet<_> = later.collect();
+    let later: BTreeSet<_> = later.collect();
     for partition in progress.elections_left() {
         let change = located.change_index(partition).map(|index| &located.changes[index]);
         if change.map_or(later.is_empty(), |_| !later.contains(&partition)) {

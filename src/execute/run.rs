@@ -55,7 +55,8 @@ pub struct Run<'a> {
     /// The rates at which the busiest broker, and all together, were last seen to copy.
     pub busiest_rate: BytesPerSec,
     pub total_rate: Option<BytesPerSec>,
-    stale_since: Option<Duration>,
+    /// How long the present kind of staleness is waited out, and since when it has lasted.
+    stale_since: Option<(Duration, Duration)>,
     /// The least work that was seen to be left, and when.
     least_left: Option<(u64, Duration)>,
     /// What the run last said that it waits for.
@@ -182,7 +183,10 @@ impl<'a> Run<'a> {
         let now = session.admin.now();
         let staleness = self.assess(session, &progress)?;
         let went_back = progress.not_begun() > self.not_begun;
-        self.not_begun = self.not_begun.min(progress.not_begun());
+        // A partition that is missing or off its path has no steps to count, and may come back.
+        if staleness.changes.is_empty() {
+            self.not_begun = self.not_begun.min(progress.not_begun());
+        }
         let stale = self.stale_hold(&progress, &staleness, went_back, now);
         self.is_first_round = false;
 
@@ -236,7 +240,9 @@ impl<'a> Run<'a> {
                 self.wait_for(session, hold.or(Some(fallback.into())));
                 // A list left in place would throttle the very replicas that the run waits for.
                 session.restore_throttles()?;
-                session.admin.sleep(session.options.poll().max(reading_time * 2))?;
+                session
+                    .admin
+                    .sleep(session.options.poll().max(reading_time * ROUND_READINGS[1]))?;
             }
         }
         Ok(None)
@@ -309,7 +315,8 @@ impl<'a> Run<'a> {
         {
             self.stale_since = None;
         }
-        let is_final = now - *self.stale_since.get_or_insert(now) >= patience;
+        self.stale_since.take_if(|(earlier_kind, _)| *earlier_kind != patience);
+        let is_final = now - self.stale_since.get_or_insert((patience, now)).1 >= patience;
         Some(Hold { reason, is_final })
     }
 

@@ -3,7 +3,7 @@
 //! Each write is the difference between what is set and what should be, so repeating one does no
 //! harm. An entity's earlier settings reach the disk before anything is sent that touches it.
 //! Other people's items in a topic's lists stay there throughout. A broker has only one rate in
-//! each direction, so the run's replaces any other for as long as something is moving.
+//! each direction, so the run's replaces any other for as long as it takes part in a copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -93,13 +93,6 @@ impl<'a> Throttles<'a> {
         running: &[BrokerId],
         recheck: bool,
     ) -> Result<Vec<Entity>> {
-        // Brokers keep the rate between their copies, which saves two writes for each copy.
-        if let Some((Entity::Broker(_), rates)) = needed.first_key_value() {
-            let rates = rates.clone();
-            for broker in self.before.keys().take_while(|entity| entity.broker().is_some()) {
-                needed.entry(broker.clone()).or_insert_with(|| rates.clone());
-            }
-        }
         let is_reachable =
             |entity: &&Entity| entity.broker().is_none_or(|id| running.contains(&id));
         let is_settled = |entity: &Entity| {
@@ -109,7 +102,7 @@ impl<'a> Throttles<'a> {
         let entities =
             entities.filter(|entity| recheck || !is_settled(entity)).cloned().collect_vec();
         if entities.is_empty() {
-            return Ok(Vec::new());
+            return self.save_if(needed.is_empty()).map(|()| Vec::new());
         }
         let settled = entities.iter().map(is_settled).collect_vec();
         let current = admin.read_configs(&entities, &KEYS)?;
@@ -138,11 +131,16 @@ impl<'a> Throttles<'a> {
                 None => _ = (self.in_force.remove(&entity), self.before.remove(&entity)),
             }
         }
-        // Until then the file may list entities that are restored already, which does no harm.
-        if is_idle {
-            self.run.save_throttles(self.cluster_id.as_deref(), &self.before)?;
-        }
+        self.save_if(is_idle)?;
         Ok(drifted)
+    }
+
+    /// While moves run, the file may list entities that are restored already, which does no harm.
+    fn save_if(&self, is_idle: bool) -> Result<()> {
+        match is_idle {
+            true => self.run.save_throttles(self.cluster_id.as_deref(), &self.before),
+            false => Ok(()),
+        }
     }
 
     fn save_first_readings(

@@ -24,9 +24,7 @@ use super::{
 };
 use crate::{formats::reassignment::TopicPartition, model::cluster::BrokerId};
 
-/// KRaft fails a whole request that changes more settings than this.
-const MAX_CONFIG_RECORDS: usize = 10_000;
-/// With ZooKeeper each topic is a write of its own, so a request is kept far smaller than that.
+/// KRaft fails a whole request that changes over 10,000 settings, and a topic has two throttle lists.
 const TOPICS_PER_REQUEST: usize = 1000;
 
 /// The numbers that the protocol gives to resource types, operations and election types.
@@ -132,8 +130,7 @@ impl Client {
         topics: &[(&str, Settings)],
         validate_only: bool,
     ) -> Result<()> {
-        let most_keys = topics.iter().map(|(_, settings)| settings.len()).max().unwrap_or(0);
-        for some in topics.chunks(TOPICS_PER_REQUEST.min(MAX_CONFIG_RECORDS / most_keys.max(1))) {
+        for some in topics.chunks(TOPICS_PER_REQUEST) {
             let resources = some.iter().map(|(name, settings)| resource(TOPIC, name, settings));
             self.alter_configs(To::Any, resources.collect(), validate_only)
                 .context("cannot change the settings of topics")?;

@@ -168,6 +168,24 @@ fn a_move_that_someone_cancels_is_not_started_again() {
 }
 
 #[test]
+fn a_topic_that_a_restarting_broker_briefly_omits_does_not_end_the_run() {
+    let mut site = Site::mixed();
+    let mut omitted = None;
+    site.kafka.meanwhile = Some(Box::new(move |kafka| {
+        let is_hidden = (seconds(1)..seconds(4)).contains(&kafka.now);
+        match omitted.take() {
+            Some(partition) if !is_hidden => kafka.cluster.partitions.push(partition),
+            None if is_hidden => omitted = kafka.cluster.partitions.pop(),
+            unchanged => omitted = unchanged,
+        }
+        // A broker that comes and goes calls for a reading of the whole cluster.
+        if is_hidden { kafka.stop_broker(5) } else { kafka.start_broker(5) }
+    }));
+    site.assert_ends_on(&Options { max_partitions: Some(1), ..run() }, END);
+    assert!(site.said().contains("not in this input: u-0"), "{}", site.said());
+}
+
+#[test]
 fn a_move_without_progress_is_called_stalled_after_five_minutes() {
     let mut site = Site::mixed();
     site.kafka.faults.copies_stall = true;

@@ -10,7 +10,10 @@ use serde::Deserialize;
 
 use super::{ELECTION, REASSIGNMENT, RECORD, ROLLBACK, Record, VERSION, batch_path};
 use crate::{
-    formats::reassignment::{Document, Entry, TopicPartition},
+    formats::{
+        input::Input,
+        reassignment::{Document, Entry, TopicPartition},
+    },
     model::cluster::{BrokerId, Replicas},
 };
 
@@ -180,5 +183,6 @@ fn read_entries(open: Open, name: &str, required: bool) -> Result<Vec<Entry>> {
 
 fn read_json<T: serde::de::DeserializeOwned>(open: Open, name: &str) -> Result<T> {
     let context = || format!("cannot read {name}");
-    serde_json::from_slice(&open(name).with_context(context)?).with_context(context)
+    let bytes = open(name).with_context(context)?;
+    serde_json::from_str(&Input::decode(name, &bytes).text).with_context(context)
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{
-        cluster::{BrokerId, BrokerState, Cluster, Replicas},
+        cluster::{BrokerId, BrokerState, Cluster, Move, Replicas},
         request::Request,
         units::{BytesPerSec, Fraction},
     },
@@ -196,6 +196,17 @@ fn assert_safe(
     assert_eq!(rollout.peak_bytes, Some(peak), "seed {seed}");
 }
 
+/// `None` if the disks leave no safe order. Any other failure is the checker's.
+fn unless_blocked(
+    cluster: &Cluster,
+    after: &[Replicas],
+    settings: &Settings,
+    seed: u64,
+) -> Option<Rollout> {
+    let rollout = Rollout::new(cluster, &to_the_brim(), after, settings);
+    rollout.inspect_err(|error| assert!(error.is::<NoSafeOrder>(), "seed {seed}: {error}")).ok()
+}
+
 #[test]
 fn batches_of_random_plans_keep_every_rule() {
     let mut ordered = 0;
@@ -220,12 +231,41 @@ fn batches_of_random_plans_keep_every_rule() {
         tighten(&mut cluster, &after, random, 200);
         let batch_size = random.u32(1..4);
         let settings = Settings { batch_size: Some(batch_size), ..Settings::default() };
-        if let Ok(rollout) = Rollout::new(&cluster, &to_the_brim(), &after, &settings) {
+        if let Some(rollout) = unless_blocked(&cluster, &after, &settings, seed) {
             assert_safe(&cluster, &after, &rollout, batch_size as usize, seed);
             ordered += 1;
         }
+
+        // With the rarer kinds of input, the built-in checker is the judge.
+        for broker in &mut cluster.brokers {
+            broker.zone =
+                broker.rack.as_deref().map(|rack| if rack < "c" { "x" } else { "y" }.into());
+            if random.u8(..) < 20 {
+                (broker.rack, broker.zone) = (None, None);
+            }
+            if !broker.state.is_up() && random.bool() {
+                broker.state = BrokerState::Cordoned;
+            }
+        }
+        for partition in &mut cluster.partitions {
+            let most = partition.size_bytes.unwrap();
+            partition.replica_bytes =
+                Some(partition.replicas.iter().map(|_| random.u64(..=most)).collect());
+            if partition.replicas.len() > 2 && random.u8(..) < 30 {
+                let (adding, removing) = (&partition.replicas[..1], &partition.replicas[2..]);
+                let moving =
+                    Move { adding: adding.into(), removing: removing.into(), ..Move::default() };
+                partition.moving = Some(Box::new(moving));
+            }
+        }
+        let timed = Settings {
+            throttle: Some(BytesPerSec(1)),
+            batch_time: Some(random.u64(1..300)),
+            ..settings
+        };
+        ordered += usize::from(unless_blocked(&cluster, &after, &timed, seed).is_some());
     }
-    assert!(ordered > 1900, "only {ordered} plans found an order");
+    assert!(ordered > 3800, "only {ordered} plans found an order");
 }
 
 /// Tries every order of moves of single replicas.
@@ -261,9 +301,9 @@ fn on_tiny_full_clusters_an_order_is_found_exactly_when_there_is_one() {
             sized(cluster("aaa", &starts.iter().map(|list| &list[..]).collect_vec()), &sizes);
         let after = starts.iter().map(|_| ids(&[random.u32(1..=3)])).collect_vec();
         tighten(&mut cluster, &after, random, 30);
-        let found = Rollout::new(&cluster, &to_the_brim(), &after, &Settings::default());
-        assert_eq!(found.is_ok(), an_order_exists(&cluster, &after), "seed {seed}");
-        outcomes.insert(found.is_ok());
+        let found = unless_blocked(&cluster, &after, &Settings::default(), seed);
+        assert_eq!(found.is_some(), an_order_exists(&cluster, &after), "seed {seed}");
+        outcomes.insert(found.is_some());
     }
     assert_eq!(outcomes.len(), 2);
 }

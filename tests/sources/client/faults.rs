@@ -75,6 +75,19 @@ fn redpanda_is_recognised_and_its_moves_and_sizes_are_read_rightly() {
 }
 
 #[test]
+fn a_plan_is_not_run_on_redpanda() {
+    let redpanda = MockCluster::start(State { cluster_id: "redpanda.test", ..State::default() });
+    let record = json!({
+        "version": 1, "brokers": [], "ignore_racks": false, "max_disk_fill": 0.85,
+        "other_partitions": "", "batches": 0, "batch_size": 1, "elections": 0,
+        "risks": [], "throttle_risks": [], "unrestorable": [],
+    });
+    let arguments = format!("apply --bootstrap-server {} --plan .", redpanda.address());
+    crate::run(&arguments, &[("rollout.json", &record.to_string())])
+        .assert_error(&["this is Redpanda"]);
+}
+
+#[test]
 fn redpanda_s_silent_refusal_is_not_read_as_empty_disks() {
     let dirs = vec![("/data", None), ("remote://", None)];
     let outcome = read(State { cluster_id: "redpanda.test", dirs, ..State::default() });

@@ -17,6 +17,8 @@
 //! **Weak spots.** Kafka shares a throttle equally among a broker's copies and none can be paused,
 //! so a plan of a few large partitions can leave the busiest broker waiting on a shared neighbour.
 
+mod tasks;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -24,18 +26,15 @@ use std::{
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
+use self::tasks::Task;
 use crate::{
-    model::{
-        cluster::{BrokerId, Cluster},
-        request::Request,
-    },
+    model::cluster::Cluster,
     rollout::{
         batches::{MAX_LIST_BYTES, list_bytes},
-        load::{self, receiving, sending},
+        load::{receiving, sending},
         status::progress::{Progress, Stage},
-        steps::{Step, Stepper, Urgency},
+        steps::{Step, Urgency},
     },
 };
 
@@ -58,25 +57,6 @@ pub struct Limits<'a> {
 pub struct Window {
     pub seconds: u64,
     pub throttle: u64,
-}
-
-/// One unfinished step.
-pub struct Task<'a> {
-    pub step: &'a Step,
-    /// The replica list that the partition should have when the step starts.
-    pub expected: &'a [BrokerId],
-    /// The same partition's next task.
-    next: Option<u32>,
-    batch: usize,
-    urgency: Urgency,
-    /// Broker positions.
-    sender: usize,
-    receivers: SmallVec<[usize; 2]>,
-    /// Of one new replica. At least 1, so that without sizes copies are counted.
-    size: u64,
-    /// What each new replica still lacks.
-    lacking: u64,
-    writes: u64,
 }
 
 /// One broker in one direction.
@@ -127,10 +107,15 @@ impl<'a> Scheduler<'a> {
     ) -> Self {
         let Progress { cluster, plan, .. } = *progress;
         let brokers = cluster.brokers.len();
+        let (tasks, firsts) = tasks::unfinished(progress, limits.batches);
+        let mut links = vec![Link::default(); 2 * brokers];
+        for (link, bytes, _) in tasks.iter().flat_map(|task| task.loads(task.lacking)) {
+            links[link].bytes_left = links[link].bytes_left.saturating_add(bytes);
+        }
         let mut scheduler = Self {
             cluster,
-            tasks: Vec::new(),
-            links: vec![Link::default(); 2 * brokers],
+            tasks,
+            links,
             queues: vec![BTreeMap::new(); brokers],
             drops: VecDeque::new(),
             reorders: VecDeque::new(),
@@ -143,7 +128,6 @@ impl<'a> Scheduler<'a> {
             ran_out_of_time: false,
             has_more_to_start: true,
         };
-        let firsts = scheduler.add_tasks(progress, limits.batches);
         for &(id, _) in firsts.iter().filter(|(_, stage)| *stage == Stage::Moving) {
             scheduler.count_as_moving(id);
         }
@@ -154,59 +138,6 @@ impl<'a> Scheduler<'a> {
             }
         }
         scheduler
-    }
-
-    /// Returns each partition's first task, with its stage.
-    fn add_tasks(&mut self, progress: &Progress<'a>, batches: usize) -> Vec<(u32, Stage)> {
-        let Progress { cluster, plan, .. } = *progress;
-        let (positions, sizes) = (cluster.broker_positions(), cluster.sizes());
-        let writes = progress.write_rates(sizes.as_deref());
-        let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
-        let request = Request {
-            remove_broker: leaving.map(|broker| broker.id).collect(),
-            ignore_racks: plan.record.ignore_racks,
-            ..Request::default()
-        };
-        let stepper = Stepper::new(cluster, &positions, &request);
-        let (mut firsts, mut latest) = (Vec::new(), FxHashMap::<usize, u32>::default());
-        for (batch, steps) in progress.left.iter().enumerate() {
-            for &(step, stage) in steps.iter().filter(|s| batch < batches || s.1 == Stage::Moving) {
-                let (id, partition) =
-                    (self.tasks.len() as u32, &cluster.partitions[step.partition]);
-                let (leader, expected) = match latest.insert(step.partition, id) {
-                    Some(earlier) => {
-                        let earlier = &mut self.tasks[earlier as usize];
-                        earlier.next = Some(id);
-                        (earlier.step.leader_after(cluster.brokers[earlier.sender].id), &step.from)
-                    }
-                    None => {
-                        firsts.push((id, stage));
-                        let leader = load::leader(cluster, &positions, partition);
-                        (leader.unwrap_or(step.from[0]), &partition.replicas)
-                    }
-                };
-                let (change, _) = progress.unfinished(step.partition).expect("it has a step left");
-                let size = sizes.as_ref().map_or(0, |sizes| sizes[step.partition]);
-                let lacking = step.added().map(|broker| progress.to_copy(step, broker, size)).max();
-                let task = Task {
-                    step,
-                    expected,
-                    next: None,
-                    batch,
-                    urgency: stepper.urgency(change, &step.from),
-                    sender: positions.of(leader),
-                    receivers: step.added().map(|broker| positions.of(broker)).collect(),
-                    size: size.max(1),
-                    lacking: lacking.unwrap_or(0).max(1),
-                    writes: writes.as_ref().map_or(0, |writes| writes[step.partition]),
-                };
-                for (link, bytes, _) in task.loads(task.lacking) {
-                    self.links[link].bytes_left = self.links[link].bytes_left.saturating_add(bytes);
-                }
-                self.tasks.push(task);
-            }
-        }
-        firsts
     }
 
     fn find_tight_brokers(&mut self) {
@@ -435,20 +366,5 @@ impl<'a> Scheduler<'a> {
     /// The most that any link has carried since the scheduler was made.
     pub fn most_copied(&self) -> u64 {
         self.links.iter().map(|link| link.bytes_copied).max().unwrap_or(0)
-    }
-}
-
-impl Task<'_> {
-    /// Each link that it uses, with the bytes and the live writes there if each copy is `bytes`.
-    fn loads(&self, bytes: u64) -> impl Iterator<Item = (usize, u64, u64)> + '_ {
-        let copies = self.receivers.len() as u64;
-        let sent = (copies > 0).then(|| {
-            let writes = self.writes.saturating_mul(self.step.streams_from_leader());
-            (sending(self.sender), bytes.saturating_mul(copies), writes)
-        });
-        self.receivers
-            .iter()
-            .map(move |&broker| (receiving(broker), bytes, self.writes))
-            .chain(sent)
     }
 }
