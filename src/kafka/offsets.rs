@@ -1,12 +1,15 @@
 //! Partitions' offsets and consumer groups' progress, through librdkafka. No group is joined.
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
-    error::KafkaResult,
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
 };
 use rustc_hash::FxHashMap;
 
@@ -14,6 +17,9 @@ use super::{client::Client, librdkafka::Context};
 
 /// librdkafka matches an answer to its request in quadratic time.
 const PARTITIONS_PER_REQUEST: usize = 2000;
+/// One partition whose leader has just moved fails the whole request.
+const ATTEMPTS: u32 = 4;
+const PAUSE: Duration = Duration::from_millis(500);
 
 /// An offset, and when the cluster gave it.
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +53,8 @@ impl Client {
 
     /// Sorted. Without the Describe right on the cluster, only those that the user may describe.
     pub fn groups(&self) -> Result<Vec<String>> {
-        let list = self.librdkafka(None)?.call(|c, timeout| c.fetch_group_list(None, timeout))?;
+        let handle = self.librdkafka(None)?;
+        let list = retrying(|| handle.call(|c, timeout| c.fetch_group_list(None, timeout)))?;
         let mut names: Vec<_> = list.groups().iter().map(|group| group.name().to_owned()).collect();
         names.sort_unstable();
         names.dedup();
@@ -72,7 +79,8 @@ impl Client {
             for &(topic, number) in some {
                 list.add_partition(topic, number as i32).set_offset(wanted)?;
             }
-            let answer = handle.call(|consumer, timeout| ask(consumer, list, timeout))?;
+            let answer =
+                retrying(|| handle.call(|consumer, timeout| ask(consumer, list.clone(), timeout)))?;
             let (when, entries) = (Instant::now(), answer.elements());
             let mut offsets = FxHashMap::default();
             for entry in &entries {
@@ -86,5 +94,29 @@ impl Client {
             );
         }
         Ok(positions)
+    }
+}
+
+fn retrying<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    use RDKafkaErrorCode::*;
+    let mut attempt = 1;
+    loop {
+        let error = match call() {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        match error.downcast_ref().and_then(KafkaError::rdkafka_error_code) {
+            Some(
+                NotLeaderForPartition
+                | LeaderNotAvailable
+                | OffsetNotAvailable
+                | NotCoordinator
+                | CoordinatorLoadInProgress,
+            ) if attempt < ATTEMPTS => thread::sleep(PAUSE * attempt),
+            // Its own text calls every request a metadata fetch, and gives the code twice.
+            Some(code) => return Err(anyhow!("{code}")),
+            None => return Err(error),
+        }
+        attempt += 1;
     }
 }

@@ -10,9 +10,10 @@ use regex::Regex;
 use crate::{checkout, read};
 
 /// Lowest first.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "text",
     "parallel",
+    "http",
     "model",
     "formats",
     "kafka",

@@ -87,6 +87,7 @@ impl Prometheus {
         for partition in &mut cluster.partitions {
             Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
         }
+        cluster.warnings.retain(|warning| !warning.starts_with(RateSource::WARNING));
         let url = self.server.url.clone();
         let queries = Queries::new(&self.filter, self.window, self.percentile);
         Client::new(&self.server)
@@ -180,7 +181,7 @@ impl Reader<'_> {
         let recent_writes = client.query(&writes)?;
         let evidence = Evidence::new(&trends, &recent_writes, &matching);
         let shares = evidence.shares(self.cluster);
-        self.cluster.warnings.extend(matching.warnings);
+        matching.warnings.iter().for_each(|warning| self.warn(warning));
         self.check_history(&writes)?;
 
         let mut left_out = FxHashSet::default();
@@ -295,7 +296,7 @@ impl Reader<'_> {
         any
     }
 
-    fn warn(&mut self, warning: impl Into<String>) {
-        self.cluster.warnings.push(warning.into());
+    fn warn(&mut self, warning: impl fmt::Display) {
+        self.cluster.warnings.push(format!("{}{warning}", RateSource::WARNING));
     }
 }

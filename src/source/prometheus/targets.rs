@@ -82,8 +82,8 @@ impl Matching {
             );
             matching.ids.clear();
             matching.warnings.push(format!(
-                "Prometheus scrapes {strangers}, which cannot be matched to a broker id. They are \
-                 taken to be broker {}, in some order. {HOW_TO_MATCH}.",
+                "Prometheus scrapes {strangers}, which cannot be matched to a broker id. The \
+                 numbers agree, so that traffic counts as that of broker {}. {HOW_TO_MATCH}.",
                 list(missing)
             ));
         } else {

@@ -259,6 +259,12 @@ fn what_is_missing_is_unknown(history: &History) {
     assert_eq!(column(&unscraped, WRITES), json!([0, 4000, 1000, null, 300, 300, 100]));
     assert_eq!(unscraped["rates"]["coverage"], 0.9);
 
+    // Fresh rates replace the saved ones, and what was said of them.
+    fs::write(history.dir.path().join("unscraped.json"), unscraped.to_string()).unwrap();
+    let again = r#"snapshot unscraped.json --window 1d --prometheus-filter cluster="plain""#;
+    let finished = history.prometheus.feed(&mut history.rackplan(again));
+    assert_eq!((finished.code, finished.stderr.as_str()), (Some(0), ""));
+
     // With a topic hidden, nothing shows that another is idle.
     let warnings = ["only 89.6% of the brokers' writes", "reads", "messages", "for 4 partitions"];
     let hidden = history.day("hidden", "", &warnings);

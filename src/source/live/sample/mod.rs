@@ -17,7 +17,7 @@ use self::{groups::Commits, logs::Growth};
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Node, Position},
-    model::cluster::Partition,
+    model::cluster::{Partition, RateSource},
 };
 
 /// Writes, reads and messages a second, by topic and partition number.
@@ -48,7 +48,7 @@ pub fn rates(
     let commits = Commits::read(client, &names);
     let first_ends = client.end_offsets(&names);
     let Some(logs) = logs::watch(client, brokers, &led, length, facts)? else {
-        facts.warn("Rates are unknown: --sample needs the brokers' log sizes.");
+        warn(facts, "Write rates are unknown, as are the others: --sample needs log sizes.");
         return Ok(Rates::default());
     };
     let offsets = first_ends.and_then(|first| Ok((first, client.end_offsets(&names)?)));
@@ -56,11 +56,16 @@ pub fn rates(
     let offsets =
         offsets.and_then(|(first, last)| Ok([client.start_offsets(&names)?, first, last]));
 
-    let offsets = offsets.inspect_err(|error| {
-        facts.warn(format!("Messages and reads are unknown: cannot read end offsets: {error:#}."));
-    });
-    let records_read = records_read
-        .inspect_err(|error| facts.warn(format!("Reads are unknown. {error:#}. Give --fan-out.")));
+    match (&offsets, &records_read) {
+        (Err(error), _) => warn(
+            facts,
+            &format!("End offsets cannot be read, so messages and reads are unknown: {error:#}."),
+        ),
+        (_, Err(error)) => {
+            warn(facts, &format!("{error:#}. So reads are unknown; --fan-out can stand in."));
+        }
+        _ => {}
+    }
     let rates = led.iter().zip(&logs).enumerate().map(|(index, (partition, log))| {
         let [start, first, last] =
             offsets.as_ref().map_or([None; 3], |all| all.each_ref().map(|o| o[index]));
@@ -73,6 +78,10 @@ pub fn rates(
         ((partition.topic, partition.number), rates)
     });
     Ok(Rates(rates.collect()))
+}
+
+fn warn(facts: &mut Facts, warning: &str) {
+    facts.warn(format!("{}{warning}", RateSource::WARNING));
 }
 
 /// Offsets a second. `None` if the offset fell, as when a topic is made anew or a group rewinds.
