@@ -25,10 +25,14 @@ impl<'a> Disks<'a> {
     ) -> Self {
         let empty = vec![0; cluster.brokers.len()];
         let mut disks = Self { cluster, positions, sizes, used: empty.clone(), peak: empty };
-        if sizes.is_some() {
-            for (index, partition) in cluster.partitions.iter().enumerate() {
-                partition.target().into_iter().for_each(|broker| disks.take(broker, index));
-            }
+        for (index, partition) in cluster.partitions.iter().enumerate().filter(|_| sizes.is_some())
+        {
+            let target = partition.moving.as_ref().map(|_| partition.target());
+            target
+                .as_ref()
+                .unwrap_or(&partition.replicas)
+                .iter()
+                .for_each(|&id| disks.take(id, index));
         }
         disks
     }
@@ -38,22 +42,33 @@ impl<'a> Disks<'a> {
         self.sizes.map_or(0, |sizes| sizes[partition])
     }
 
-    fn replica_size(&self, broker: BrokerId, partition: usize) -> u64 {
-        let own = self.cluster.partitions[partition].size_on(broker);
-        own.unwrap_or_else(|| self.copy_size(partition))
+    #[inline]
+    fn replica_size(&self, broker: BrokerId, index: usize) -> u64 {
+        let partition = &self.cluster.partitions[index];
+        let own = partition.replica_bytes.as_ref().and_then(|_| partition.size_on(broker));
+        own.unwrap_or_else(|| self.copy_size(index))
+    }
+
+    /// The brokers that a step drops, by position, with the bytes that each then frees.
+    pub fn freed_by(&self, step: &Step) -> impl Iterator<Item = (usize, u64)> {
+        step.dropped().map(|id| (self.positions.of(id), self.replica_size(id, step.partition)))
+    }
+
+    pub fn take_bytes(&mut self, position: usize, bytes: u64) {
+        self.used[position] = self.used[position].saturating_add(bytes);
+        self.peak[position] = self.peak[position].max(self.used[position]);
+    }
+
+    pub fn free_bytes(&mut self, position: usize, bytes: u64) {
+        self.used[position] = self.used[position].saturating_sub(bytes);
     }
 
     pub fn take(&mut self, broker: BrokerId, partition: usize) {
-        let position = self.positions.of(broker);
-        let used = self.used[position].saturating_add(self.replica_size(broker, partition));
-        self.used[position] = used;
-        self.peak[position] = self.peak[position].max(used);
+        self.take_bytes(self.positions.of(broker), self.replica_size(broker, partition));
     }
 
     pub fn free(&mut self, broker: BrokerId, partition: usize) {
-        let position = self.positions.of(broker);
-        self.used[position] =
-            self.used[position].saturating_sub(self.replica_size(broker, partition));
+        self.free_bytes(self.positions.of(broker), self.replica_size(broker, partition));
     }
 
     pub fn start(&mut self, step: &Step) {

@@ -89,13 +89,18 @@ impl<'a> Stepper<'a> {
         let mut dropped = without(list, &change.to);
         if dropped.clone().any(|b| !self.state(b).is_up()) {
             Urgency::DeadReplica
-        } else if change.to.len() > list.len() || self.coverage(&change.to) > self.coverage(list) {
+        } else if change.to.len() > list.len() || self.gains_coverage(list, &change.to) {
             Urgency::Repair
         } else if dropped.any(|b| self.leaving[self.positions.of(b)]) {
             Urgency::Drain
         } else {
             Urgency::Balance
         }
+    }
+
+    fn gains_coverage(&self, list: &[BrokerId], end: &[BrokerId]) -> bool {
+        let coverage = self.coverage(list);
+        coverage.0 < end.len() && self.coverage(end) > coverage
     }
 
     /// The list that follows `list` on the way to the end of `change`. Among safe swaps it takes

@@ -60,52 +60,49 @@ pub fn check(
     after: &[Replicas],
     batches: &[Batch],
 ) -> Result<(), UnsafeBatches> {
+    let fault =
+        |batch: usize, subject, rule| Err(UnsafeBatches { batch: batch + 1, subject, rule });
+    if let Some(batch) = batches.iter().position(|b| !(1..=KAFKA_REQUEST_LIMIT).contains(&b.len()))
+    {
+        return fault(batch, "the batch".into(), Rule::BatchSize);
+    }
+    // Going partition by partition reads the cluster in order, which is several times faster.
+    let numbered = batches.iter().zip(0u32..);
+    let steps = numbered
+        .flat_map(|(steps, batch)| steps.iter().map(move |&(p, list)| (p as u32, batch, list)));
+    let mut steps = steps.collect_vec();
+    steps.sort_unstable_by_key(|&(partition, batch, _)| {
+        u64::from(partition) << 32 | u64::from(batch)
+    });
+    let mut steps = steps.into_iter().peekable();
+
     let rules = ListRules::new(cluster, request);
-    let mut disks = DiskUse::new(cluster, &rules.positions, request, after);
-    // By partition: the last batch that changed it, and the list that it gave.
-    let mut changed: Vec<Option<(usize, &[BrokerId])>> = vec![None; after.len()];
-    let mut freed = Vec::new();
-    for (number, batch) in (1..).zip(batches) {
-        let fault = |subject, rule| Err(UnsafeBatches { batch: number, subject, rule });
-        if !(1..=KAFKA_REQUEST_LIMIT).contains(&batch.len()) {
-            return fault("the batch".into(), Rule::BatchSize);
-        }
-        for &(index, next) in batch {
-            let (partition, last) = (&cluster.partitions[index], changed[index]);
-            let start = partition.target();
-            let now = last.map_or(start.as_slice(), |(_, list)| list);
-            let broken = match last {
-                Some((batch, _)) if batch == number => Some(Rule::ListedTwice),
-                _ => rules.broken(partition, &start, now, next, &after[index]),
+    let mut disks = DiskUse::new(cluster, &rules.positions);
+    for (index, (partition, end)) in cluster.partitions.iter().zip(after).enumerate() {
+        let target = partition.moving.as_ref().map(|_| partition.target());
+        let start = target.as_ref().unwrap_or(&partition.replicas).as_slice();
+        disks.iter_mut().for_each(|disks| disks.count_at_start(index, start));
+        let (mut now, mut last_batch) = (start, None);
+        while let Some((_, batch, next)) = steps.next_if(|step| step.0 as usize == index) {
+            let broken = match last_batch.replace(batch) == Some(batch) {
+                true => Some(Rule::ListedTwice),
+                false => rules.broken(partition, start, now, next, end),
             };
             if let Some(rule) = broken {
-                return fault(cluster.partition_name(index), rule);
+                return fault(batch as usize, cluster.partition_name(index), rule);
             }
-            if let Some(disks) = &mut disks {
-                for &broker in next.iter().filter(|broker| !now.contains(broker)) {
-                    if !disks.add(index, broker) {
-                        return fault(format!("broker {broker}"), Rule::DiskOverfilled);
-                    }
-                }
-                freed.extend(now.iter().filter(|b| !next.contains(b)).map(|&b| (index, b)));
-            }
-            changed[index] = Some((number, next));
+            disks.iter_mut().for_each(|disks| disks.count_step(index, batch, now, next));
+            now = next;
         }
-        // Kafka deletes an old replica only once its move has ended.
-        if let Some(disks) = &mut disks {
-            freed.drain(..).for_each(|(index, broker)| disks.remove(index, broker));
+        if now != end.as_slice() {
+            return fault(batches.len().max(1) - 1, cluster.partition_name(index), Rule::WrongEnd);
         }
     }
-    let is_as_planned = |&index: &usize| match changed[index] {
-        Some((_, list)) => list == after[index].as_slice(),
-        None => cluster.partitions[index].target() == after[index],
-    };
-    match (0..after.len()).find(|index| !is_as_planned(index)) {
-        None => Ok(()),
-        Some(index) => {
-            let subject = cluster.partition_name(index);
-            Err(UnsafeBatches { batch: batches.len(), subject, rule: Rule::WrongEnd })
+    match disks.and_then(|disks| disks.first_overfilled(request)) {
+        Some((batch, broker)) => {
+            fault(batch as usize, format!("broker {broker}"), Rule::DiskOverfilled)
         }
+        None => Ok(()),
     }
 }
 
@@ -203,50 +200,54 @@ struct DiskUse<'a> {
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
     sizes: Vec<u64>,
-    used: Vec<u128>,
-    allowed: Vec<u128>,
+    start: Vec<u128>,
+    /// Each replica that comes or goes: its batch, whether it goes, and its bytes.
+    changes: Vec<Vec<(u32, bool, u64)>>,
 }
 
 impl<'a> DiskUse<'a> {
     /// `None` without sizes, or if no disk's capacity is known.
-    fn new(
-        cluster: &'a Cluster,
-        positions: &'a BrokerPositions,
-        request: &Request,
-        after: &[Replicas],
-    ) -> Option<Self> {
+    fn new(cluster: &'a Cluster, positions: &'a BrokerPositions) -> Option<Self> {
         cluster.brokers.iter().find_map(|broker| broker.capacity_bytes)?;
-        let zeros = vec![0; cluster.brokers.len()];
-        let (mut start, mut end) = (zeros.clone(), zeros);
-        let sizes = cluster.sizes()?;
-        let mut disks = Self { cluster, positions, sizes, used: Vec::new(), allowed: Vec::new() };
-        for (index, partition) in cluster.partitions.iter().enumerate() {
-            for (totals, list) in [(&mut start, &partition.target()), (&mut end, &after[index])] {
-                list.iter().for_each(|&id| totals[positions.of(id)] += disks.bytes(index, id));
+        let (start, changes) =
+            (vec![0; cluster.brokers.len()], vec![Vec::new(); cluster.brokers.len()]);
+        Some(Self { cluster, positions, sizes: cluster.sizes()?, start, changes })
+    }
+
+    fn bytes(&self, index: usize, broker: BrokerId) -> u64 {
+        self.cluster.partitions[index].size_on(broker).unwrap_or(self.sizes[index])
+    }
+
+    fn count_at_start(&mut self, index: usize, list: &[BrokerId]) {
+        for &broker in list {
+            let bytes = self.bytes(index, broker);
+            self.start[self.positions.of(broker)] += u128::from(bytes);
+        }
+    }
+
+    fn count_step(&mut self, index: usize, batch: u32, now: &[BrokerId], next: &[BrokerId]) {
+        for (goes, list, other) in [(false, next, now), (true, now, next)] {
+            for &broker in list.iter().filter(|broker| !other.contains(broker)) {
+                let bytes = self.bytes(index, broker);
+                self.changes[self.positions.of(broker)].push((batch, goes, bytes));
             }
         }
-        let limits =
-            cluster.brokers.iter().map(|b| request.disk_limit(b).map_or(u128::MAX, u128::from));
-        disks.allowed =
-            limits.enumerate().map(|(b, limit)| limit.max(start[b]).max(end[b])).collect();
-        disks.used = start;
-        Some(disks)
     }
 
-    fn bytes(&self, index: usize, broker: BrokerId) -> u128 {
-        self.cluster.partitions[index].size_on(broker).unwrap_or(self.sizes[index]).into()
-    }
-
-    /// Whether the copy fits.
-    fn add(&mut self, index: usize, broker: BrokerId) -> bool {
-        let position = self.positions.of(broker);
-        self.used[position] += self.bytes(index, broker);
-        self.used[position] <= self.allowed[position]
-    }
-
-    fn remove(&mut self, index: usize, broker: BrokerId) {
-        let bytes = self.bytes(index, broker);
-        self.used[self.positions.of(broker)] -= bytes;
+    /// A batch, and a broker that it takes above its fill limit, its start and its end.
+    fn first_overfilled(self, request: &Request) -> Option<(u32, BrokerId)> {
+        let mut brokers = self.cluster.brokers.iter().zip(self.start).zip(self.changes);
+        brokers.find_map(|((broker, start), mut changes)| {
+            let limit = request.disk_limit(broker)?;
+            // Kafka deletes an old replica only once its move has ended, so those go last in a batch.
+            changes.sort_unstable_by_key(|&(batch, goes, _)| (batch, goes));
+            let (mut used, mut peak) = (start, (start, 0));
+            for (batch, goes, bytes) in changes {
+                used = if goes { used - u128::from(bytes) } else { used + u128::from(bytes) };
+                peak = if used > peak.0 { (used, batch) } else { peak };
+            }
+            (peak.0 > start.max(used).max(limit.into())).then_some((peak.1, broker.id))
+        })
     }
 }
 

@@ -27,7 +27,7 @@ use std::{
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use self::tasks::Task;
+use self::tasks::{SLOT, Task};
 use crate::{
     model::cluster::Cluster,
     rollout::{
@@ -66,7 +66,7 @@ struct Link {
     /// Since the scheduler was made.
     bytes_copied: u64,
     /// Of the copies under way.
-    copies: u32,
+    slots_used: u32,
     bytes_moving: u64,
     writes_moving: u64,
     dead_replicas_waiting: u32,
@@ -85,6 +85,7 @@ pub struct Scheduler<'a> {
     reorders: VecDeque<u32>,
     /// By partition.
     moving: BTreeMap<usize, u32>,
+    /// For each link, in the units of [`SLOT`].
     slots: u32,
     max_moving: usize,
     disk_room: Vec<u64>,
@@ -120,7 +121,7 @@ impl<'a> Scheduler<'a> {
             drops: VecDeque::new(),
             reorders: VecDeque::new(),
             moving: BTreeMap::new(),
-            slots: plan.record.batch_size,
+            slots: plan.record.batch_size.saturating_mul(SLOT),
             max_moving: limits.max_moving,
             disk_room: limits.disk_room.to_vec(),
             tight: FxHashMap::default(),
@@ -205,7 +206,7 @@ impl<'a> Scheduler<'a> {
         let receivers = (0..self.queues.len()).filter(|&broker| !self.queues[broker].is_empty());
         for receiver in receivers.sorted_by_key(|&b| Reverse(self.links[receiving(b)].bytes_left)) {
             while started.len() < most
-                && self.links[receiving(receiver)].copies < self.slots
+                && self.links[receiving(receiver)].slots_used < self.slots
                 && let Some(key) = self.best_copy(receiver, window, thorough)
             {
                 self.dequeue(receiver, key);
@@ -224,9 +225,9 @@ impl<'a> Scheduler<'a> {
         let (mut best, mut out_of_time) = (None, false);
         for (&sender, queue) in &self.queues[receiver] {
             let link = &self.links[sending(sender)];
-            let share = Reverse(link.bytes_left / u64::from(link.copies + 1));
+            let share = Reverse(link.bytes_left / u64::from(link.slots_used + SLOT));
             let could_win = |key: &Key| best.is_none_or(|(rank, _)| (key.0, share) < rank);
-            if link.copies >= self.slots || !queue.first().is_some_and(could_win) {
+            if link.slots_used >= self.slots || !queue.first().is_some_and(could_win) {
                 continue;
             }
             let found =
@@ -248,7 +249,7 @@ impl<'a> Scheduler<'a> {
 
     fn has_room(&self, task: &Task) -> bool {
         let has_room_on = |&broker: &usize| {
-            self.links[receiving(broker)].copies < self.slots
+            self.links[receiving(broker)].slots_used < self.slots
                 && self.tight.get(&broker).is_none_or(|batches| {
                     batches.keys().next() == Some(&task.batch)
                         && (task.size <= self.disk_room[broker] || task.size == 1)
@@ -303,7 +304,7 @@ impl<'a> Scheduler<'a> {
         let task = &self.tasks[id as usize];
         for (link, bytes, writes) in task.loads(task.lacking) {
             let link = &mut self.links[link];
-            link.copies += 1;
+            link.slots_used += task.slot_share;
             link.bytes_moving = link.bytes_moving.saturating_add(bytes);
             link.writes_moving = link.writes_moving.saturating_add(writes);
         }
@@ -331,7 +332,7 @@ impl<'a> Scheduler<'a> {
         let task = &self.tasks[self.moving.remove(&partition).expect("it was moving") as usize];
         for (link, _, writes) in task.loads(0) {
             let link = &mut self.links[link];
-            link.copies -= 1;
+            link.slots_used -= task.slot_share;
             link.writes_moving = link.writes_moving.saturating_sub(writes);
         }
         let (topic, bytes) = self.listing(task);

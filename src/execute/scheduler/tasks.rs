@@ -6,11 +6,17 @@ use smallvec::SmallVec;
 use crate::{
     model::{cluster::BrokerId, request::Request},
     rollout::{
+        Settings,
         load::{self, receiving, sending},
         status::progress::{Progress, Stage},
         steps::{Step, Stepper, Urgency},
     },
 };
+
+/// A copy takes this many units of its brokers' slots, and a tiny one takes one.
+pub const SLOT: u32 = 10;
+/// Kafka copies this much in one fetch, so such a move takes no bandwidth to speak of, only latency.
+const TINY_BYTES: u64 = 1 << 20;
 
 /// One unfinished step.
 pub struct Task<'a> {
@@ -29,6 +35,7 @@ pub struct Task<'a> {
     /// What each new replica still lacks.
     pub(super) lacking: u64,
     pub(super) writes: u64,
+    pub(super) slot_share: u32,
 }
 
 impl Task<'_> {
@@ -62,6 +69,9 @@ pub fn unfinished<'a>(
         ..Request::default()
     };
     let stepper = Stepper::new(cluster, &positions, &request);
+    // A batch size below the default is a wish to go gently.
+    let may_crowd =
+        sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
     let mut tasks = Vec::<Task>::new();
     let (mut firsts, mut latest) = (Vec::new(), FxHashMap::<usize, u32>::default());
     for (batch, steps) in progress.left.iter().enumerate() {
@@ -90,6 +100,7 @@ pub fn unfinished<'a>(
                 urgency: stepper.urgency(change, &step.from),
                 sender: positions.of(leader),
                 receivers: step.added().map(|broker| positions.of(broker)).collect(),
+                slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
                 size: size.max(1),
                 lacking: lacking.unwrap_or(0).max(1),
                 writes: writes.as_ref().map_or(0, |writes| writes[step.partition]),

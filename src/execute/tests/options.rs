@@ -86,6 +86,18 @@ fn max_partitions_caps_the_moves_and_every_request() {
 }
 
 #[test]
+fn a_broker_takes_its_batch_size_at_once_and_more_if_the_partitions_are_tiny() {
+    for (batch_size, size, most_moving) in [(None, GB, 10), (None, 0, 60), (Some(2), 0, 2)] {
+        let cluster = sized(cluster("aaa", &[&[1, 2][..]; 60]), &[size]);
+        let (after, settings) =
+            (vec![ids(&[1, 3]); 60], Settings { batch_size, ..Settings::default() });
+        let mut site = Site::plan(cluster, &Request::default(), &after, &settings, &[]).unwrap();
+        site.assert_ends(&run(), Ending::Done, "");
+        assert_eq!(site.kafka.seen.most_moving, most_moving);
+    }
+}
+
+#[test]
 fn a_leader_is_elected_as_soon_as_its_partition_is_in_place() {
     let cluster = sized(cluster("aaaaaa", &[&[1, 2], &[4, 5]]), &[GB, 100 * GB]);
     let mut site = Site::new(cluster, &Request::default(), &[&[3, 1], &[4, 6]]);

@@ -13,6 +13,10 @@ use crate::rollout::{load, steps::Urgency};
 
 /// How far past copies that do not fit a queue is searched, as long as the batch gets something.
 const LOOKAHEAD: usize = 32;
+/// The busiest link's bytes are spread over at least this many batches, if that many are needed
+/// anyway. With heavy-tailed sizes, one full batch would take most of them and leave it idle after:
+/// plans of 1,000 partitions then took up to 1.6 times that link's time, against 1.1 with this.
+const MIN_SHARES: usize = 8;
 
 /// Which copies a batch may take.
 #[derive(Clone, Copy)]
@@ -92,17 +96,7 @@ impl Packer<'_> {
         let most_left = self.bytes_left.iter().copied().max().unwrap_or(0);
         // How long a link may stand idle before it delays the end of the plan.
         let slack = self.bytes_left.iter().map(|left| most_left - left).collect_vec();
-        // Sharing its work evenly among the batches leaves the busiest link some for the last one.
-        let longest_queue = receivers.iter().map(|&link| self.queues[link].sorted().len()).max();
-        let batches_left =
-            longest_queue.unwrap_or(1).div_ceil(self.problem.copies_per_broker as usize);
-        let mut length = most_left.div_ceil(batches_left as u64);
-        // A batch must not be longer than a pressed receiver can fill with its few copies.
-        for &link in receivers {
-            if slack[link] < length {
-                length = length.min(self.most_in_one_batch(link).saturating_add(slack[link]));
-            }
-        }
+        let length = self.batch_length(receivers, most_left, &slack);
         // The largest copy sets some batch's length. It costs least while others can fill that.
         let heads =
             receivers.iter().filter_map(|&link| self.queues[link].sorted().first().copied());
@@ -127,6 +121,24 @@ impl Packer<'_> {
         }
     }
 
+    /// The most bytes that the busiest link can carry while the others keep pace with it.
+    fn batch_length(&mut self, receivers: &[usize], most_left: u64, slack: &[u64]) -> u64 {
+        let (mut length, mut in_full_batch, mut all_left, mut longest_queue) =
+            (u64::MAX, 0.0, 0.0, 1);
+        for &link in receivers {
+            // A receiver gets only so many copies, and falls behind in a batch longer than those.
+            let most = self.most_in_one_batch(link);
+            length = length.min(most.saturating_add(slack[link]));
+            in_full_batch += most as f64;
+            all_left += self.bytes_left[link] as f64;
+            longest_queue = longest_queue.max(self.queues[link].sorted().len());
+        }
+        // A busy sender that took more than its share would use up the others' places.
+        let batches_left = longest_queue.div_ceil(self.problem.copies_per_broker as usize);
+        let share = f64::min(in_full_batch / all_left, 1.0 / batches_left.min(MIN_SHARES) as f64);
+        length.min((most_left as f64 * share).ceil() as u64)
+    }
+
     /// The bytes of the copies at the head of a receiver's queue, as many as a batch may give it.
     fn most_in_one_batch(&mut self, link: usize) -> u64 {
         let keys = self.queues[link].sorted().iter().take(self.problem.copies_per_broker as usize);
@@ -146,22 +158,21 @@ impl Packer<'_> {
             && key.urgency <= draft.filter.least_urgent
         {
             from = Bound::Excluded(key);
-            let waits_here = |waiting: &&Waiting| {
-                waiting.key == key
-                    && (load::is_receiving(link) || load::sending(waiting.sender) == link)
-            };
-            let Some(waiting) = self.waiting[key.change as usize].as_ref().filter(waits_here)
-            else {
-                self.queues[link].sorted().remove(&key);
-                continue;
-            };
             let room = self.room(link, draft);
-            if self.strategy == Strategy::Fastest && waiting.size > room {
+            if self.strategy == Strategy::Fastest && largest_first(key.order) > room {
                 from = Bound::Included(Key { order: largest_first(room), change: 0, ..key });
+            } else if !load::is_receiving(link) && !self.is_sent_over(key, link) {
+                self.queues[link].sorted().remove(&key);
             } else if !self.admit(key, draft) {
                 lookahead -= 1;
             }
         }
+    }
+
+    /// Whether the step still waits, and with this sender.
+    fn is_sent_over(&self, key: Key, link: usize) -> bool {
+        let waiting = self.waiting[key.change as usize].as_ref();
+        waiting.is_some_and(|waiting| waiting.key == key && load::sending(waiting.sender) == link)
     }
 
     /// No larger copy fits on the link.
@@ -216,7 +227,7 @@ impl Packer<'_> {
 
         *listed += waiting.list_bytes as usize;
         loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
-        self.disks.start(step);
+        receivers.iter().for_each(|&broker| self.disks.take_bytes(broker, size));
         self.queues[load::receiving(receivers[0])].sorted().remove(&key);
         self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
         draft.taken.extend(self.waiting[slot].take());

@@ -4,10 +4,10 @@
 //! whole plan cannot take less than its busiest link needs, and takes just that if the same link is
 //! the slowest in every batch.
 //!
-//! **Method.** A batch's length is the busiest link's bytes over the number of batches still needed,
-//! or the most urgent, largest copy if that is more. The links, busiest first, then take the largest
-//! copies that fit within it. Steps that only drop replicas come before everything, since they free
-//! space; steps that only reorder come last, next to their elections.
+//! **Method.** A batch's length is a share of the busiest link's bytes that the other links can keep
+//! pace with, or the most urgent, largest copy if that is more. The links, busiest first, then take
+//! the largest copies that fit within it. Steps that only drop replicas come before everything, since
+//! they free space; steps that only reorder come last, next to their elections.
 //!
 //! **Example.** New brokers in racks a, b and c are to receive 6 + 4 + 1 + 1, 5 + 5 and 3 + 3 + 3 GB,
 //! two copies at a time. That needs two batches, so the length is 12 / 2 = 6. The first has 6, 5 and
@@ -22,6 +22,7 @@ mod fill;
 mod queue;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use self::queue::{Key, Queue};
 use super::{
@@ -97,15 +98,19 @@ pub fn schedule(problem: &Problem) -> Result<Schedule, NoSafeOrder> {
     })
 }
 
-/// The step that a partition waits to take.
+/// The step that a partition waits to take. Copies are taken in order of size, at random in memory,
+/// so it holds all that taking it needs: looking that up in the cluster doubles the packing time.
 struct Waiting {
     step: Step,
     key: Key,
     size: u64,
     /// The position of the leader, which sends the copy.
     sender: usize,
+    /// The positions of the brokers that it drops, with the bytes that each frees.
+    freed: SmallVec<[(usize, u64); 1]>,
     /// How many copies the partition still needs, this step's included.
-    copies_left: u64,
+    copies_left: u32,
+    is_last: bool,
     topic: u32,
     /// What the step adds to its topic's throttle lists.
     list_bytes: u32,
@@ -132,13 +137,16 @@ impl<'a> Packer<'a> {
     fn new(problem: &'a Problem<'a>, strategy: Strategy) -> Self {
         let Problem { cluster, positions, request, .. } = *problem;
         let disks = Disks::new(cluster, positions, problem.sizes);
-        let mut end = disks.clone();
-        problem.changes.iter().for_each(|change| end.start(change));
-        let mut bytes_left = vec![0; 2 * cluster.brokers.len()];
-        for (broker, (all, now)) in end.used.iter().zip(&disks.used).enumerate() {
-            bytes_left[load::receiving(broker)] = all - now;
+        let (mut bytes_left, mut end) = (vec![0u64; 2 * cluster.brokers.len()], disks.clone());
+        for change in problem.changes.iter().filter(|_| problem.sizes.is_some()) {
+            let size = disks.copy_size(change.partition);
+            for broker in change.added().map(|broker| positions.of(broker)) {
+                let to_come = &mut bytes_left[load::receiving(broker)];
+                *to_come = to_come.saturating_add(size);
+                end.take_bytes(broker, size);
+            }
+            end.finish(change);
         }
-        problem.changes.iter().for_each(|change| end.finish(change));
         let ceiling = cluster.brokers.iter().enumerate().map(|(position, broker)| {
             let limit = request.disk_limit(broker).unwrap_or(u64::MAX);
             limit.max(disks.used[position]).max(end.used[position])
@@ -221,7 +229,7 @@ impl<'a> Packer<'a> {
             Strategy::Shuffled(_) => (Urgency::Balance, random.u64(..)),
         };
         let key = Key { urgency, order, change: index };
-        let copies_left = without(&change.to, &from).count() as u64;
+        let copies_left = without(&change.to, &from).count() as u32;
         let step = Step { partition: change.partition, from, to };
         let partition = &cluster.partitions[change.partition];
 
@@ -229,33 +237,43 @@ impl<'a> Packer<'a> {
         self.queues[load::receiving(positions.of(receiver))].push(key);
         self.queues[load::sending(sender)].push(key);
         let to_send = &mut self.bytes_left[load::sending(sender)];
-        *to_send = to_send.saturating_add(size.saturating_mul(copies_left));
+        *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
         self.dead_replicas_waiting += usize::from(urgency == Urgency::DeadReplica);
         let (topic, list_bytes) = (partition.topic, list_bytes(partition.number, &step) as u32);
-        self.waiting[index as usize] =
-            Some(Waiting { step, key, size, sender, copies_left, topic, list_bytes });
+        let (freed, is_last) = (self.disks.freed_by(&step).collect(), step.to == change.to);
+        self.waiting[index as usize] = Some(Waiting {
+            step,
+            key,
+            size,
+            sender,
+            freed,
+            copies_left,
+            is_last,
+            topic,
+            list_bytes,
+        });
     }
 
     /// Ends a batch: frees what it dropped and queues each partition's next step.
-    fn complete(&mut self, mut taken: Vec<Waiting>) -> Vec<Step> {
-        let Problem { cluster, positions, changes, .. } = *self.problem;
-        taken.sort_unstable_by_key(|waiting| waiting.key.change);
-        for Waiting { step, size, sender, copies_left, .. } in &taken {
-            self.disks.finish(step);
+    fn complete(&mut self, taken: Vec<Waiting>) -> Vec<Step> {
+        let Problem { cluster, positions, .. } = *self.problem;
+        for Waiting { step, size, sender, freed, copies_left, .. } in &taken {
+            freed.iter().for_each(|&(broker, bytes)| self.disks.free_bytes(broker, bytes));
             let to_send = &mut self.bytes_left[load::sending(*sender)];
-            *to_send = to_send.saturating_sub(size.saturating_mul(*copies_left));
+            *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
             for receiver in step.added() {
                 let to_come = &mut self.bytes_left[load::receiving(positions.of(receiver))];
                 *to_come = to_come.saturating_sub(*size);
             }
         }
-        for Waiting { step, key, sender, .. } in &taken {
-            if step.to != changes[key.change as usize].to {
-                let leader = step.leader_after(cluster.brokers[*sender].id);
-                self.enqueue(key.change, step.to.clone(), positions.of(leader));
-            }
+        for Waiting { step, key, sender, .. } in taken.iter().filter(|waiting| !waiting.is_last) {
+            let leader = step.leader_after(cluster.brokers[*sender].id);
+            self.enqueue(key.change, step.to.clone(), positions.of(leader));
         }
-        taken.into_iter().map(|waiting| waiting.step).collect()
+        let mut steps = taken.into_iter().map(|waiting| waiting.step).collect_vec();
+        steps.sort_by_cached_key(|step| step.partition as u32);
+        steps.shrink_to_fit();
+        steps
     }
 
     /// Names the broker that is nearest to having room.
