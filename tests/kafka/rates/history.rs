@@ -197,6 +197,7 @@ fn days_of_history_give_each_partition_its_rates_or_a_reason() {
     let history = History::load();
     scenarios!(&history;
         a_percentile_of_the_week_is_saved,
+        check_and_propose_see_the_same_load,
         every_exporter_gives_the_same_rates,
         brokers_are_matched_to_ids,
         what_is_missing_is_unknown,
@@ -223,6 +224,25 @@ fn a_percentile_of_the_week_is_saved(history: &History) {
     let median = history.read(&format!("{week} --percentile 50"), &[]);
     assert_eq!(column(&median, WRITES), usual_writes());
     history.read(r#"--prometheus-filter cluster="plain""#, &["rates for only 1day"]);
+}
+
+fn check_and_propose_see_the_same_load(history: &History) {
+    let run = |command: &str| {
+        let line = format!(
+            r#"{command} cluster.json --racks 1=a,2=b,3=c --prometheus-filter cluster="week""#
+        );
+        history.prometheus.feed(&mut history.rackplan(&line)).success()
+    };
+    let report: Value = serde_json::from_str(&run("check --format json")).unwrap();
+    assert_eq!(report["cluster"]["rates"]["origin"]["url"], history.prometheus.url);
+    let skew = report["now"]["egress"]["skew"].as_f64().unwrap();
+    assert!(skew > 0.1);
+
+    let config = "folder = 'proposals'\nmetrics-file = 'rackplan.prom'";
+    fs::write(history.dir.path().join("rackplan.toml"), config).unwrap();
+    run("propose --config rackplan.toml");
+    let metrics = fs::read_to_string(history.dir.path().join("rackplan.prom")).unwrap();
+    assert!(metrics.contains(&format!("{{load=\"egress\"}} {skew:?}\n")), "{metrics}");
 }
 
 fn every_exporter_gives_the_same_rates(history: &History) {
