@@ -38,9 +38,13 @@ kafka-down:
 bench *args:
     cargo bench --bench bench -- {{args}}
 
-# Compare a throttled move's predicted duration with the measured one
+# Time `apply` on real brokers, against the throttle and the prediction
 bench-throttle:
-    tests/run --test kafka -- --ignored --nocapture
+    tests/run --test kafka -- operations::benchmark --ignored --nocapture
+
+# Run a plan for 1,000,000 partitions against a simulated cluster
+bench-apply:
+    cargo test --release --lib a_million_partitions -- --ignored --nocapture
 
 # Install from the packaged crate and from git, outside the checkout
 test-install:

@@ -58,6 +58,8 @@ use crate::{
 const PARTITIONS_PER_REQUEST: usize = 500;
 /// A request that Kafka refuses, or that has no effect, is tried this often in a row.
 const MAX_REFUSALS: u32 = 4;
+/// A change of controller can look like a refusal for a few seconds.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 /// How long a cluster may fail to answer. A restart should not end a run of many hours.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 
@@ -263,7 +265,8 @@ impl Session<'_> {
                 .context(format!("gave up after {}", text::duration(OUTAGE_PATIENCE.as_secs()))));
         }
         // Quick retries would lock the account of a login that has stopped working.
-        let pause = ((now - failures.since) / 4).max(self.options.poll());
+        let least = if error.is::<Refused>() { PAUSE_AFTER_REFUSAL } else { Duration::ZERO };
+        let pause = ((now - failures.since) / 4).max(least).max(self.options.poll());
         if std::mem::replace(&mut failures.last, message.clone()) != message {
             self.emit(Event::Warning { message: format!("{message} Reading the cluster again.") });
         }

@@ -201,7 +201,7 @@ impl<'a> Run<'a> {
             return Ok(None);
         }
         if let Some(auto) = self.auto.as_mut() {
-            auto.adjust(cluster, self.busiest_rate, now);
+            auto.adjust(cluster, std::mem::take(&mut self.busiest_rate), now);
         }
         let hold = stale.map(Hold::wording).or_else(|| {
             let obstacles = health::obstacles(&progress).join(" ");

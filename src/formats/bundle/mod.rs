@@ -17,9 +17,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use self::manifest::Manifest;
-use super::disk::{self, Lock, StagedFolder};
-
-const SCRIPT: &str = "apply.sh";
+use super::{
+    disk::{self, Lock, StagedFolder},
+    rollout::SCRIPT,
+};
 
 /// What a bundle holds only sometimes. Left beside a newer bundle, it would pass for part of it.
 const OPTIONAL: [&str; 5] =

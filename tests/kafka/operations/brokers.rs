@@ -63,11 +63,15 @@ pub fn restart_the_receiver_and_the_controller(kafka: &mut Kafka) {
     // No copy can end while its receiver is down, so both restarts come in mid-move.
     kafka.kill(2);
     kafka.restart_controller();
-    assert!(run.try_finish().is_none(), "{}", run.printed());
+    wait_until("the run waits for broker 2", || {
+        assert!(run.try_finish().is_none(), "{}", run.printed());
+        events(&run.printed().stdout, "waiting")
+            .iter()
+            .any(|event| event.to_string().contains("Broker 2"))
+    });
     assert!(kafka.partitions().values().any(|partition| partition.replicas.len() == 4));
     kafka.restart(2);
-    let output = run.finish().success();
-    assert!(!events(&output, "waiting").is_empty(), "{output}");
+    run.finish().success();
     assert_applied(kafka, "swap");
     await_throttles(kafka, &[].into());
 }
