@@ -11,6 +11,8 @@ mod objective;
 mod optimise;
 mod parallel;
 mod plan;
+mod planner;
+mod problem;
 mod propose;
 mod report;
 mod rollout;

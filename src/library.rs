@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use crate::{
     model::{cluster::Cluster, request::Request},
-    plan, source,
+    plan, planner, source,
 };
 
 /// What went wrong, worded for an operator.
@@ -57,7 +57,8 @@ impl Snapshot {
         let request = Request::from_flags(flags).map_err(Error)?;
         let mut cluster = self.0.clone();
         request.prepare(&mut cluster).map_err(Error)?;
-        let plan = plan::make(&cluster, &request, &plan::Control::default()).map_err(Error)?;
+        let plan =
+            planner::make(&cluster, &request, &planner::Control::default()).map_err(Error)?;
         Ok(Plan { cluster, plan })
     }
 }

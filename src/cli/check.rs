@@ -13,7 +13,7 @@ use crate::{
         request::{ForBroker, Pattern, Request, parse_fan_out},
         units::{Bytes, BytesPerSec, Fraction},
     },
-    plan,
+    planner,
     report::{CheckReport, Subject, render::Format},
     rollout,
 };
@@ -109,7 +109,7 @@ pub fn run(args: Args) -> Result<Exit> {
     request.prepare(&mut cluster)?;
     // Racks missing on only some brokers are a finding here, and no reason to refuse.
     if !cluster.brokers_described && !args.ignore_racks {
-        plan::refuse_unknown_racks(&cluster, &request)?;
+        planner::refuse_unknown_racks(&cluster, &request)?;
     }
     let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
     let subject =

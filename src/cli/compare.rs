@@ -16,7 +16,7 @@ use super::{
 use crate::{
     formats::plan_file::read_plan,
     model::cluster::{Assignment, Cluster},
-    plan,
+    planner,
     report::{
         self, Change, CompareReport, Planned, Subject,
         render::{self, Format},
@@ -96,7 +96,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
     // A gate must not pass a plan whose rack coverage it could not see, unless told to.
-    plan::refuse_unknown_racks(&cluster, request)?;
+    planner::refuse_unknown_racks(&cluster, request)?;
     let (plans, rejections): (Vec<_>, Vec<_>) =
         args.plan.iter().map(|path| read(&cluster, path)).partition_result();
     if !rejections.is_empty() {

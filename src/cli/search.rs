@@ -13,7 +13,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::{consts::SIGINT, flag};
 
-use crate::plan::Control;
+use crate::planner::Control;
 
 const STEPS: u64 = 1000;
 

@@ -10,8 +10,9 @@ use crate::model::{
 };
 
 /// The rules that some topics share. Every list is by broker position, unless it says otherwise.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Class {
+    pub in_pool: Vec<bool>,
     /// Up, staying and in the topics' pool.
     pub holds: Vec<bool>,
     /// Not demoted, and among the pool's leaders.
@@ -22,36 +23,37 @@ pub struct Class {
     pub topic_parts: [Vec<f64>; 2],
 }
 
-/// The cluster's classes, and each topic's position among them.
-pub(super) fn classes(
-    cluster: &Cluster,
-    request: &Request,
-    topology: &Topology,
-    staying: &[bool],
-    max_rf: usize,
-) -> (Vec<Class>, Vec<u16>) {
-    let pools = cluster.topics.iter().map(|topic| topic.pool.as_deref());
-    let distinct = pools.clone().dedup().unique().collect_vec();
-    let class = |pool: &Option<&Pool>| {
-        let (mut holds, mut leads) = (Vec::new(), Vec::new());
-        let mut rack_sizes = vec![0; topology.rack_sizes.len()];
-        for (at, broker) in cluster.brokers.iter().enumerate() {
-            holds.push(staying[at] && pool.is_none_or(|pool| pool.holders.contains(&broker.id)));
-            leads.push(
-                !request.demotes(broker)
-                    && pool.is_none_or(|pool| pool.leaders.contains(&broker.id)),
-            );
-            rack_sizes[topology.rack_of[at]] += usize::from(holds[at]);
-        }
-        let min_violations =
-            (0..=max_rf).map(|rf| topology.min_violations_among(rf, &rack_sizes)).collect();
-        Class { holds, leads, min_violations, topic_parts: Default::default() }
-    };
-    let position = |pool| distinct.iter().position(|&other| other == pool).unwrap_or(0) as u16;
-    (distinct.iter().map(class).collect(), pools.map(position).collect())
-}
-
 impl Class {
+    /// The cluster's classes, and each topic's position among them. What depends on the racks and
+    /// the fair shares is left empty, for the objective to fill in.
+    pub fn all(cluster: &Cluster, request: &Request) -> (Vec<Self>, Vec<u16>) {
+        let pools = cluster.topics.iter().map(|topic| topic.pool.as_deref());
+        let distinct = pools.clone().dedup().unique().collect_vec();
+        let class = |pool: &Option<&Pool>| {
+            let mut class = Self::default();
+            for broker in &cluster.brokers {
+                let in_pool = pool.is_none_or(|pool| pool.holders.contains(&broker.id));
+                let may_lead = pool.is_none_or(|pool| pool.leaders.contains(&broker.id));
+                class.in_pool.push(in_pool);
+                class.holds.push(in_pool && broker.state.is_up() && !request.is_leaving(broker.id));
+                class.leads.push(may_lead && !request.demotes(broker));
+            }
+            class
+        };
+        let position = |pool| distinct.iter().position(|&other| other == pool).unwrap_or(0) as u16;
+        (distinct.iter().map(class).collect(), pools.map(position).collect())
+    }
+
+    /// By rack: how many of its brokers may hold the class.
+    pub fn rack_sizes(&self, topology: &Topology) -> Vec<usize> {
+        let mut sizes = vec![0; topology.rack_sizes.len()];
+        self.holds
+            .iter()
+            .zip(&topology.rack_of)
+            .for_each(|(&holds, &rack)| sizes[rack] += usize::from(holds));
+        sizes
+    }
+
     /// Load on every replica of partitions with this RF. `zones` has each broker's zone.
     pub(super) fn replica_demand(&self, load: f64, rf: usize, zones: &[usize]) -> Demand {
         let members = (0..zones.len()).filter(|&broker| self.holds[broker]);

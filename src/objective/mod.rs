@@ -94,8 +94,12 @@ impl Objective {
         let topology = Topology::new(cluster, request, &staying);
         let rfs = replication_factors.map(|rf| rf as u8).collect_vec();
         let max_rf = rfs.iter().max().map_or(0, |&rf| rf.into());
-        let (mut classes, class_of_topic) =
-            class::classes(cluster, request, &topology, &staying, max_rf);
+        let (mut classes, class_of_topic) = Class::all(cluster, request);
+        for class in &mut classes {
+            let sizes = class.rack_sizes(&topology);
+            class.min_violations =
+                (0..=max_rf).map(|rf| topology.min_violations_among(rf, &sizes)).collect();
+        }
 
         let groups = Groups::new(cluster, &classes, &class_of_topic, &rfs, &topology);
         let weights = brokers.iter().map(|broker| broker.weight).collect_vec();
@@ -156,10 +160,9 @@ impl Objective {
 
     fn has_data_for(&self, goal: Goal) -> bool {
         match goal {
-            Goal::Load(resource @ (Resource::DISK | Resource::TRAFFIC)) => {
-                self.resource(resource).is_some()
-            }
-            Goal::Fill | Goal::Load(_) | Goal::Piles | Goal::Copies => false,
+            Goal::Fill => self.fill_limits.iter().any(Option::is_some),
+            Goal::Load(resource) => self.resource(resource).is_some(),
+            Goal::Piles | Goal::Copies => self.sizes.is_some(),
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links => true,
             Goal::Moves | Goal::Topics | Goal::Elections => true,
         }
@@ -181,6 +184,14 @@ impl Objective {
         }
     }
 
+    /// The largest fair share of the resource that a goal is about, or 0 if it is about none.
+    pub fn largest_load_share(&self, goal: Goal) -> f64 {
+        let goal = if goal == Goal::Fill { Goal::DISK } else { goal };
+        let shares = self.shares(goal).filter(|_| matches!(goal, Goal::Load(_)));
+        shares.iter().flat_map(|shares| &shares.fair).copied().fold(0.0, f64::max)
+    }
+
+    #[inline]
     pub fn class_of(&self, topic: usize) -> &Class {
         &self.classes[usize::from(self.class_of_topic[topic])]
     }
@@ -218,7 +229,8 @@ impl Objective {
     #[inline]
     pub fn pile_limit(&self, topic: usize, total: i64, broker: usize, now: i64) -> i64 {
         let share = total as f64 * self.class_of(topic).topic_parts[Role::Replica as usize][broker];
-        now.max(Band::around_count(share, 0.0).high + 1)
+        let rounded_up = (share + 1.0 - shares::ROUNDING) as i64;
+        now.max(rounded_up + 1)
     }
 }
 

@@ -1,16 +1,31 @@
 //! Each broker's fair share of one kind of load, and the band round it that counts as even.
 
 /// Fair shares come from bisection, so 40 may arrive as 39.999999999.
-const ROUNDING: f64 = 1e-6;
+pub(super) const ROUNDING: f64 = 1e-6;
 
 /// An inclusive range of loads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Band {
     pub low: i64,
     pub high: i64,
 }
 
 impl Band {
+    #[inline]
+    pub fn new(low: i64, high: i64) -> Self {
+        Self { low, high }
+    }
+
+    #[inline]
+    pub fn contains(self, load: i64) -> bool {
+        (self.low..=self.high).contains(&load)
+    }
+
+    #[inline]
+    pub fn clamp(self, load: i64) -> i64 {
+        load.clamp(self.low, self.high)
+    }
+
     /// The whole numbers within `gap` of `share`, and always the two next to it.
     pub fn around_count(share: f64, gap: f64) -> Self {
         let (down, up) = (|v: f64| (v + ROUNDING).floor(), |v: f64| (v - ROUNDING).ceil());
@@ -24,6 +39,13 @@ impl Band {
     #[inline]
     pub fn distance(self, load: i64) -> i64 {
         (load - self.high).max(self.low - load).max(0)
+    }
+}
+
+impl std::ops::AddAssign for Band {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = Self::new(self.low + other.low, self.high + other.high);
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
         run_folder,
     },
     model::{cluster::Cluster, goal::Goal, request::Request},
-    plan::Control,
+    planner::Control,
     report::{self, Change, Planned, Subject, Unmet, format, render},
     rollout::{State, Status},
 };

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{config::Config, triggers::Reading};
 use crate::{
     model::cluster::{Broker, BrokerId, Cluster, Replicas},
-    plan,
+    planner,
     report::{format, stats::Audit},
     rollout::{Overrides, Status},
     source::Source,
@@ -74,7 +74,7 @@ impl Survey {
             cluster.warnings.push(notice);
         }
         // Otherwise missing racks would look like no violations, and the run would stay quiet.
-        plan::refuse_unknown_racks(&cluster, request)?;
+        planner::refuse_unknown_racks(&cluster, request)?;
 
         let (audit, readings) = measure(&cluster, config, &cluster.assignment());
         warnings.extend(config.triggers.blind_spots(&audit));

@@ -178,6 +178,7 @@ fn name(reason: Reason) -> String {
         Reason::Replace => "replace".into(),
         Reason::ReplicationFactor => "replication_factor".into(),
         Reason::Demote => "demote".into(),
+        Reason::Pool => "pool".into(),
         Reason::Goal(goal) => goal.to_string(),
     }
 }

@@ -15,7 +15,9 @@ use crate::{
     formats::fingerprint::fingerprint,
     model::request::Request,
     parallel::both,
-    plan::{self, Control, FrontierPoint, Plan, ReorderOnly},
+    plan::{self, FrontierPoint, Plan, ReorderOnly},
+    planner,
+    planner::Control,
     report::stats::Audit,
     rollout::{self, Advice, Batch, Rollout},
 };
@@ -32,7 +34,7 @@ pub struct Planned {
 impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
-        let plan = plan::make(cluster, request, control)?;
+        let plan = planner::make(cluster, request, control)?;
         let order = || Rollout::new(cluster, request, &plan.after, subject.rollout);
         let (rollout, measured) = both(order, || Measured::new(subject, &plan));
         let rollout = rollout?;
@@ -50,7 +52,7 @@ impl Planned {
                 after: Audit::new(cluster, request, &after, settings.assume_min_isr),
             }),
         };
-        let points = plan::frontier(cluster, request, &self.plan, control)?;
+        let points = planner::frontier(cluster, request, &self.plan, control)?;
         self.report.frontier = points.into_iter().map(budget).collect();
         let late = control.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         if late || control.interrupted.load(Ordering::Relaxed) {

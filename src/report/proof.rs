@@ -69,13 +69,14 @@ fn gap(goal: Goal, gap: u64, objective: &Objective, request: &Request) -> String
 mod tests {
     use super::*;
     use crate::model::cluster::{Broker, BrokerId, Cluster};
+    use crate::problem::{Bound, Method};
 
     fn standing(name: Goal, value: i64, bound: i64, sized: bool) -> String {
         let cluster = Cluster { brokers: vec![Broker::new(BrokerId(1))], ..Cluster::default() };
         let request = Request::default();
         let mut objective = Objective::new(&cluster, &request, std::iter::empty());
         objective.sizes = sized.then(Vec::new);
-        let outcome = GoalOutcome { name, before: 0, value, bound, proven: value == bound };
+        let outcome = GoalOutcome::new(name, 0, value, &Bound::new(bound, Method::Counting));
         GoalProof::new(outcome, &objective, &request).standing
     }
 

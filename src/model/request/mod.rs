@@ -124,6 +124,16 @@ impl Request {
         self.remove_broker.iter().copied().chain(replaced)
     }
 
+    /// For a rebalance that replaces brokers: the same, with those brokers simply removed.
+    pub fn with_replacing_relaxed(&self) -> Option<Self> {
+        let removed = || Self {
+            remove_broker: self.leaving().collect(),
+            replace_broker: Vec::new(),
+            ..self.clone()
+        };
+        (self.rebalance && !self.replace_broker.is_empty()).then(removed)
+    }
+
     pub fn is_leaving(&self, broker: BrokerId) -> bool {
         self.leaving().any(|id| id == broker)
     }

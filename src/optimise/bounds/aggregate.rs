@@ -1,30 +1,34 @@
 //! A small integer model that counts partitions by shape and by their leader's zone.
 //!
-//! Leaders, replicas and links pull against each other only through each zone's totals: a zone
+//! `leaders`, `replicas` and `links` pull against each other only through each zone's totals: a zone
 //! that leads more partitions needs more replicas, or else more links. This model keeps those
 //! totals and forgets the single partitions, so its size does not grow with the cluster, and its
 //! optimum is a lower bound. All figures are changes from a known plan, which keeps them small.
+//!
+//! With RF 3 on racks of 4 and 2 brokers, a partition has one link if its leader's rack has two of
+//! its replicas. Even counts give the small rack one replica of each, so the third of the partitions
+//! that it leads have two links, and the model finds that no plan has fewer.
 
 use std::collections::BTreeMap;
 
 use good_lp::{Expression, Variable, variable};
 
-use super::{Cap, counts::leader_limits, zones::Shapes};
+use super::Cap;
 use crate::{
     model::goal::Goal,
+    objective::{Band, Role},
     optimise::{
-        Candidate, Watch,
-        curve::{Curve, Span},
-        exact::milp::{Milp, leeway},
-        placement::limits,
-        problem::Problem,
-        standing::Load,
+        Cancellation,
+        candidate::Candidate,
+        curve::Curve,
+        highs::{Milp, row_tolerance},
+        limits::{leader_limits, replica_limits},
+        score::Totals,
+        shapes::Shapes,
+        tuning::bounds::{AGGREGATE_MAX_SIZE, AGGREGATE_NODES},
     },
+    problem::Problem,
 };
-
-/// Past this many shapes times zones, the model is no longer small.
-const LARGEST: usize = 600;
-const NODES: i32 = 200;
 
 /// What the model minimises.
 #[derive(Clone, Copy)]
@@ -35,7 +39,7 @@ pub enum Minimise<'a> {
     Copies(&'a [i64]),
 }
 
-pub struct Least {
+pub struct Optimum {
     /// A lower bound on the objective's change from the known plan.
     pub change: i64,
     /// Each zone's replicas in a solution.
@@ -49,10 +53,10 @@ pub fn solve(
     known: &Candidate,
     caps: &[Cap],
     objective: Minimise,
-    watch: &Watch,
-) -> Option<Least> {
-    let has_links = problem.objective.write_rates.is_none();
-    if (shapes.shapes.len() + 1) * shapes.zones > LARGEST || shapes.zones < 2 {
+    cancel: &Cancellation,
+) -> Option<Optimum> {
+    let counts_links = problem.objective.write_rates.is_none();
+    if (shapes.shapes.len() + 1) * shapes.zones > AGGREGATE_MAX_SIZE || shapes.zones < 2 {
         return None;
     }
     let mut model = Milp::default();
@@ -61,9 +65,9 @@ pub fn solve(
     let mut links = Expression::default();
 
     // A partition with one possible set is a shape of its own: only its leader is open.
-    let mut classes: BTreeMap<(i64, Vec<Span>), i64> = BTreeMap::new();
+    let mut kinds: BTreeMap<(i64, Vec<(i64, i64)>), i64> = BTreeMap::new();
     let mut members = vec![0; shapes.shapes.len()];
-    let mut rigid: BTreeMap<Vec<usize>, i64> = BTreeMap::new();
+    let mut fixed: BTreeMap<Vec<usize>, i64> = BTreeMap::new();
     let (mut now_led, mut now_held, mut now_links) =
         (vec![0; shapes.zones], vec![0; shapes.zones], 0);
     for (partition, list) in known.lists.iter().enumerate() {
@@ -71,7 +75,7 @@ pub fn solve(
             Some(shape) => members[shape as usize] += 1,
             None if problem.partitions[partition].leader_fixed => continue,
             None => {
-                *rigid
+                *fixed
                     .entry(itertools::sorted(list.iter().map(|&b| problem.zone(b))).collect())
                     .or_default() += 1
             }
@@ -81,28 +85,30 @@ pub fn solve(
         now_links += problem.links(list, list[0]);
     }
     for (shape, count) in shapes.shapes.iter().zip(members) {
-        *classes.entry((shape.rf, shape.spans.clone())).or_default() += count;
+        *kinds
+            .entry((shape.rf, shape.ranges.iter().map(|r| (r.low, r.high)).collect()))
+            .or_default() += count;
     }
-    for (zones, count) in rigid {
-        let spans = (0..shapes.zones)
+    for (zones, count) in fixed {
+        let ranges = (0..shapes.zones)
             .map(|zone| zones.iter().filter(|&&z| z == zone).count() as i64)
             .map(|n| (n, n));
-        *classes.entry((zones.len() as i64, spans.collect())).or_default() += count;
+        *kinds.entry((zones.len() as i64, ranges.collect())).or_default() += count;
     }
-    if classes.len() * shapes.zones > LARGEST {
+    if kinds.len() * shapes.zones > AGGREGATE_MAX_SIZE {
         return None;
     }
 
-    for ((rf, spans), count) in classes {
+    for ((rf, ranges), count) in kinds {
         let (rf, count) = (rf as f64, count as f64);
         let (mut all_led, mut all_held) = (Expression::default(), Expression::default());
-        for (zone, (least, most)) in spans.into_iter().enumerate().filter(|(_, span)| span.1 > 0) {
+        for (zone, (min, max)) in ranges.into_iter().enumerate().filter(|(_, range)| range.1 > 0) {
             let [leading, beside_leader, elsewhere] =
                 [(); 3].map(|()| model.add(variable().integer().min(0)));
-            model.require((least.max(1) as f64 * leading).leq(beside_leader));
-            model.require((most as f64 * leading).geq(beside_leader));
-            model.require((least as f64 * (count - leading)).leq(elsewhere));
-            model.require((most as f64 * (count - leading)).geq(elsewhere));
+            model.require((min.max(1) as f64 * leading).leq(beside_leader));
+            model.require((max as f64 * leading).geq(beside_leader));
+            model.require((min as f64 * (count - leading)).leq(elsewhere));
+            model.require((max as f64 * (count - leading)).geq(elsewhere));
             all_led += leading;
             all_held += beside_leader + elsewhere;
             led[zone] += leading;
@@ -115,57 +121,60 @@ pub fn solve(
 
     let no_prices = vec![0; problem.brokers()];
     let prices = if let Minimise::Copies(prices) = objective { prices } else { &no_prices };
-    let leaders = Totals {
-        curves: problem.leader_curves(),
+    let leaders = Counts {
+        curves: Curve::all(problem, Role::Leader),
         limits: leader_limits(problem, problem.all()),
         count: |load| load.leaders,
     };
-    let replicas = Totals {
-        curves: problem.replica_curves(),
-        limits: limits(problem, problem.all()),
+    let replicas = Counts {
+        curves: Curve::all(problem, Role::Replica),
+        limits: replica_limits(problem, problem.all()),
         count: |load| load.replicas,
     };
-    let mut changes = |totals: Vec<Expression>, now: Vec<i64>| {
+    let mut changes = |sums: Vec<Expression>, now: Vec<i64>| {
         let change = |(total, now): (Expression, i64)| {
             let change = model.add(variable());
             model.require((total - now as f64).eq(change));
             change
         };
-        totals.into_iter().zip(now).map(change).collect::<Vec<_>>()
+        sums.into_iter().zip(now).map(change).collect::<Vec<_>>()
     };
     let (led, held) = (changes(led, now_led), changes(held, now_held));
-    let (leaders, _) = leaders.cost_change(&mut model, problem, &known.loads, &led, &no_prices);
-    let (replicas, copies) = replicas.cost_change(&mut model, problem, &known.loads, &held, prices);
+    let (leaders, _) = leaders.cost_change(&mut model, problem, &known.totals, &led, &no_prices);
+    let (replicas, copies) =
+        replicas.cost_change(&mut model, problem, &known.totals, &held, prices);
     let change = |goal: Goal| match goal {
         Goal::Leaders => Some(leaders.clone()),
         Goal::Replicas => Some(replicas.clone()),
-        Goal::Links if has_links => Some(links.clone() - now_links as f64),
-        _ => None,
+        Goal::Links => counts_links.then(|| links.clone() - now_links as f64),
+        Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
+        Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => None,
     };
     for &(capped, cap) in caps {
         if let Some(change) = change(capped) {
-            model.require(change.leq((cap - known.standing.scores[capped]) as f64 + leeway(1.0)));
+            model
+                .require(change.leq((cap - known.score.goals[capped]) as f64 + row_tolerance(1.0)));
         }
     }
     let objective = if let Minimise::Goal(goal) = objective { change(goal)? } else { copies };
-    let solved = model.minimise(objective, 1.0, NODES, watch);
+    let solved = model.minimise(objective, 1.0, AGGREGATE_NODES, cancel);
     let mut zone_totals: Option<Vec<i64>> =
         held.iter().map(|&change| Some(solved.value(change)?.round() as i64)).collect();
-    for (broker, load) in known.loads.iter().enumerate() {
+    for (broker, load) in known.totals.iter().enumerate() {
         zone_totals
             .iter_mut()
             .for_each(|totals| totals[problem.zone(broker as u16)] += load.replicas);
     }
-    Some(Least { change: solved.bound?, zone_totals })
+    Some(Optimum { change: solved.bound?, zone_totals })
 }
 
-struct Totals {
+struct Counts {
     curves: Vec<Curve>,
-    limits: Vec<Span>,
-    count: fn(&Load) -> i64,
+    limits: Vec<Band>,
+    count: fn(&Totals) -> i64,
 }
 
-impl Totals {
+impl Counts {
     /// An underestimate of what changing each zone's total costs: exact for a broker's first few
     /// units either way, then in ever longer pieces priced at their nearer end. Also gives what
     /// the change costs at `prices`.
@@ -173,14 +182,14 @@ impl Totals {
         &self,
         model: &mut Milp,
         problem: &Problem,
-        loads: &[Load],
+        totals: &[Totals],
         changes: &[Variable],
         prices: &[i64],
     ) -> (Expression, Expression) {
         let mut pieces: BTreeMap<(usize, i64, i64, i64), i64> = BTreeMap::new();
-        for (broker, load) in loads.iter().enumerate() {
-            let (now, (least, most)) = ((self.count)(load), self.limits[broker]);
-            for (sign, room) in [(1, most - now), (-1, now - least)] {
+        for (broker, load) in totals.iter().enumerate() {
+            let (now, Band { low: min, high: max }) = ((self.count)(load), self.limits[broker]);
+            for (sign, room) in [(1, max - now), (-1, now - min)] {
                 let mut done = 0;
                 while done < room {
                     let length = (done / 2).clamp(1, room - done);

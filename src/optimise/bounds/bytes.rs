@@ -1,122 +1,202 @@
-//! A bound on the bytes copied, from prices on the brokers' limits (Lagrangian relaxation).
+//! Bounds on the bytes copied: by counting, and by Lagrangian relaxation.
 //!
-//! Let every partition go wherever it pays least in bytes copied plus prices, and hand back the
-//! most that a plan inside the limits could have paid in prices. What remains is at most any such
-//! plan's bytes, whatever the prices were. Good prices only make it tighter.
+//! For the second, put a price on each broker's limits. Let every partition go wherever it pays
+//! least in bytes copied plus prices, and hand back the most that a plan inside the limits could have
+//! paid in prices. What remains is at most any such plan's bytes, whatever the prices were. Good
+//! prices only make it tighter, and subgradient steps look for them.
+//!
+//! Weak spot: limits on leaders are left out, and one partition is split as if it were many. So the
+//! bound is loose where a few large partitions decide the plan.
 
-use crate::optimise::{
-    Watch,
-    curve::Span,
-    placement::{Placement, weigh::Prices},
-    problem::Problem,
+use itertools::Itertools;
+
+use super::{Cap, cap_on};
+use crate::{
+    model::{goal::Goal, resource::Resource},
+    objective::{Band, ResourceLoads},
+    optimise::{Cancellation, flow::replicas::ReplicaFlow, tuning::bounds::*},
+    problem::{Broker, Problem},
 };
 
-/// How many partition and broker pairs may be priced in all, past the first few tries.
-const WORK: usize = 3_000_000;
-
-/// The limits that every plan worth considering keeps. `None` where nothing is known.
-pub struct Limits {
-    pub counts: Option<Vec<Span>>,
-    /// The disk bands, and how many bytes may be outside them in all.
-    pub bytes: Option<(Vec<Span>, i64)>,
+/// One limit on every broker, which all plans within the caps keep.
+pub struct Row<'a> {
+    /// What a replica adds. `None` counts replicas.
+    loads: Option<&'a ResourceLoads>,
+    /// By broker.
+    bands: Vec<Band>,
+    /// How much may be outside the bands in all.
+    outside: i64,
 }
 
-/// `placement` holds the hard goals. `reached` is a known plan's bytes, which sizes the steps.
-pub fn bound(
-    problem: &Problem,
-    mut placement: Placement,
-    limits: &Limits,
-    found: &Prices,
-    reached: i64,
-    watch: &Watch,
-) -> i64 {
-    let scaled = |replica: f64, byte: &dyn Fn(f64) -> f64| Prices {
-        replica: found
-            .replica
-            .iter()
-            .map(|price| if limits.counts.is_some() { price * replica } else { 0.0 })
-            .collect(),
-        byte: found
-            .byte
-            .iter()
-            .map(|&price| if limits.bytes.is_some() { byte(price) } else { 0.0 })
-            .collect(),
-    };
-    // Without the counts, bytes split like a flow, whose best prices are whole numbers.
-    let tries =
-        [scaled(0.0, &f64::round), scaled(0.9, &|price| price * 0.97), scaled(1.0, &|price| price)];
-    let mut best: Option<(f64, Prices)> = None;
-    for prices in tries {
-        let value = evaluate(problem, &mut placement, limits, &prices).0;
-        best = best.filter(|best| best.0 >= value).or(Some((value, prices)));
-        if watch.should_stop() || best.as_ref().is_some_and(|best| best.0 >= 0.99 * reached as f64)
-        {
-            break;
+impl Row<'_> {
+    #[inline]
+    fn load(&self, partition: usize, broker: Broker) -> i64 {
+        self.loads.map_or(1, |known| known.on(partition, broker.into(), false) as i64)
+    }
+}
+
+/// The capped limits that do not depend on leaders. `counts` has each broker's range of replicas.
+pub fn rows<'a>(problem: &'a Problem, caps: &[Cap], counts: Option<&[Band]>) -> Vec<Row<'a>> {
+    let objective = problem.objective;
+    let mut rows =
+        Vec::from_iter(counts.map(|bands| Row { loads: None, bands: bands.into(), outside: 0 }));
+    for known in objective.resources.iter().filter(|known| !known.resource.row().depends_on_leader)
+    {
+        let own = known.measured.iter().flatten().map(|own| own.1);
+        let everything = known.loads.iter().map(|load| load.leader).chain(own).sum::<u64>() as i64;
+        let mut add = |goal: Goal, band: &dyn Fn(usize) -> Option<Band>| {
+            let bands = (0..problem.brokers()).map(|b| band(b).unwrap_or(Band::new(0, everything)));
+            let row = |outside| Row { loads: Some(known), bands: bands.collect(), outside };
+            rows.extend(cap_on(caps, goal).map(row));
+        };
+        add(Goal::Load(known.resource), &|b| objective.staying[b].then(|| known.shares.bands[b]));
+        if known.resource == Resource::DISK {
+            add(Goal::Fill, &|b| objective.fill_limits[b].map(|limit| Band::new(0, limit)));
         }
     }
-    let (mut most, mut prices) = best.expect("there was a first try");
-    let mean_size =
-        (0..problem.partitions.len()).map(|p| problem.objective.copy_cost(p) as f64).sum::<f64>()
-            / problem.partitions.len() as f64;
-    let steps = (WORK / (problem.partitions.len() * problem.brokers())).min(300);
-    for step in (0..steps).take_while(|_| !watch.should_stop()) {
-        let (value, [counts, bytes]) = evaluate(problem, &mut placement, limits, &prices);
-        most = most.max(value);
-        let norm: f64 =
-            counts.iter().map(|c| (c * mean_size).powi(2)).chain(bytes.iter().map(|b| b * b)).sum();
-        if norm == 0.0 {
+    rows
+}
+
+/// Every byte that a broker lacks of its band is copied to it. Every byte that it has too many is
+/// copied from it, on top of the copies that the request forces, unless replicas may be dropped.
+pub fn by_counting(problem: &Problem, caps: &[Cap]) -> i64 {
+    let is_disk = |row: &Row| row.loads.is_some_and(|known| known.resource == Resource::DISK);
+    let rows = rows(problem, caps, None).into_iter().filter(is_disk).collect_vec();
+    let Some(disk) = rows.first() else { return 0 };
+    // By broker: what it holds, and that again with no replica counted above the cost of its copy.
+    let mut held = vec![(0, 0); problem.brokers()];
+    let (mut forced, mut may_drop) = (0, false);
+    for (partition, constraints) in problem.partitions.iter().enumerate() {
+        let copy = problem.objective.copy_cost(partition);
+        forced += constraints.forced_copies() * copy;
+        may_drop |= constraints.current.len() > usize::from(constraints.rf);
+        for &broker in &constraints.current {
+            let (held, own) = (&mut held[usize::from(broker)], disk.load(partition, broker));
+            *held = (held.0 + own, held.1 + own.min(copy));
+        }
+    }
+    let bound = |row: &Row| {
+        let brokers = || row.bands.iter().zip(&held);
+        let lacking: i64 = brokers().map(|(band, held)| (band.low - held.0).max(0)).sum();
+        let surplus: i64 = brokers().map(|(band, held)| (held.1 - band.high).max(0)).sum();
+        (lacking - row.outside).max(if may_drop { 0 } else { forced + surplus - row.outside })
+    };
+    problem.dictated_moves + rows.iter().map(bound).max().unwrap_or(0)
+}
+
+/// How many subgradient steps the cluster's size allows, if enough to be of use.
+pub fn steps(problem: &Problem) -> Option<usize> {
+    let pairs = (problem.partitions.len() * problem.brokers()).max(1);
+    Some((LAGRANGIAN_WORK / pairs).min(LAGRANGIAN_STEPS.1)).filter(|&n| n >= LAGRANGIAN_STEPS.0)
+}
+
+/// `flow` holds the goals that each partition keeps. `reached` is a known plan's bytes, which sizes
+/// the steps.
+pub fn lagrangian(
+    problem: &Problem,
+    mut flow: ReplicaFlow,
+    rows: &[Row],
+    reached: i64,
+    steps: usize,
+    cancel: &Cancellation,
+) -> i64 {
+    // Measuring each row by its typical entry keeps the large ones from taking every step.
+    let mean_square = |row: &Row| {
+        let squares = problem.all().map(|p| (row.load(p, Broker::MAX) as f64).powi(2));
+        (squares.sum::<f64>() / problem.partitions.len() as f64).max(1.0)
+    };
+    let scales = rows.iter().map(mean_square).collect_vec();
+    let mut prices = vec![vec![0.0; problem.brokers()]; rows.len()];
+    let mut direction = prices.clone();
+    let mut best = 0.0_f64;
+    for step in (0..steps).take_while(|_| !cancel.should_stop()) {
+        let (value, slopes) = evaluate(problem, &mut flow, rows, &prices);
+        best = best.max(value);
+        let mut norm = 0.0;
+        for ((direction, slopes), scale) in direction.iter_mut().zip(slopes).zip(&scales) {
+            for (direction, slope) in direction.iter_mut().zip(slopes) {
+                *direction = slope + MOMENTUM * *direction;
+                norm += direction.powi(2) / scale;
+            }
+        }
+        if norm == 0.0 || best >= CLOSE_ENOUGH * reached as f64 {
             break;
         }
         // Polyak's step, shrinking because `reached` is above the best bound.
         let length = (reached as f64 - value) / norm * (1.0 - step as f64 / steps as f64).powi(2);
-        prices
-            .replica
-            .iter_mut()
-            .zip(counts)
-            .for_each(|(price, slope)| *price += length * slope * mean_size * mean_size);
-        prices.byte.iter_mut().zip(bytes).for_each(|(price, slope)| *price += length * slope);
+        for ((prices, direction), scale) in prices.iter_mut().zip(&direction).zip(&scales) {
+            prices.iter_mut().zip(direction).for_each(|(price, by)| *price += length * by / scale);
+        }
     }
-    most.max(0.0) as i64
+    best as i64
 }
 
-/// The bound at these prices, and how it changes with each replica price and each byte price.
+/// The bound at these prices, and how it changes with each of them. Both are by row, then broker.
 fn evaluate(
     problem: &Problem,
-    placement: &mut Placement,
-    limits: &Limits,
-    prices: &Prices,
-) -> (f64, [Vec<f64>; 2]) {
-    let mut value = placement.least_bytes(prices);
-    let mut slopes = [vec![0.0; problem.brokers()], vec![0.0; problem.brokers()]];
-    for (partition, list) in placement.lists.iter().enumerate() {
-        for &broker in list {
-            slopes[0][usize::from(broker)] += 1.0;
-            slopes[1][usize::from(broker)] += problem.size(partition) as f64;
+    flow: &mut ReplicaFlow,
+    rows: &[Row],
+    prices: &[Vec<f64>],
+) -> (f64, Vec<Vec<f64>>) {
+    let mut slopes = vec![vec![0.0; problem.brokers()]; rows.len()];
+    let (mut value, mut magnitude) = (0.0, 0.0);
+    let mut costs = vec![0.0; problem.brokers()];
+    for (partition, constraints) in problem.partitions.iter().enumerate() {
+        costs.fill(problem.objective.copy_cost(partition) as f64);
+        constraints.current.iter().for_each(|&broker| costs[usize::from(broker)] = 0.0);
+        for (row, prices) in rows.iter().zip(prices) {
+            let usual = row.load(partition, Broker::MAX) as f64;
+            costs.iter_mut().zip(prices).for_each(|(cost, price)| *cost += price * usual);
+            for &broker in &constraints.current {
+                let own = row.load(partition, broker) as f64;
+                costs[usize::from(broker)] += prices[usize::from(broker)] * (own - usual);
+            }
+        }
+        take_cheapest_list(flow, partition, &costs);
+        for &broker in &flow.lists[partition] {
+            value += costs[usize::from(broker)];
+            magnitude += costs[usize::from(broker)].abs();
+            for (row, slopes) in rows.iter().zip(&mut slopes) {
+                slopes[usize::from(broker)] += row.load(partition, broker) as f64;
+            }
         }
     }
-    let mut magnitude = value.abs();
-    let spans = [limits.counts.as_ref(), limits.bytes.as_ref().map(|bytes| &bytes.0)];
-    for ((slopes, prices), spans) in
-        slopes.iter_mut().zip([&prices.replica, &prices.byte]).zip(spans)
-    {
-        for (broker, (slope, &price)) in slopes.iter_mut().zip(prices).enumerate() {
-            let (least, most) = spans
-                .map_or((*slope, *slope), |spans| (spans[broker].0 as f64, spans[broker].1 as f64));
-            let load = if price > 0.0 {
-                most
-            } else if price < 0.0 {
-                least
+    for ((row, slopes), prices) in rows.iter().zip(&mut slopes).zip(prices) {
+        for ((slope, &price), band) in slopes.iter_mut().zip(prices).zip(&row.bands) {
+            let (low, high) = (band.low as f64, band.high as f64);
+            let edge = if price == 0.0 {
+                slope.clamp(low, high)
+            } else if price > 0.0 {
+                high
             } else {
-                slope.clamp(least, most)
+                low
             };
-            value -= price * load;
-            magnitude += price.abs() * (load + *slope);
-            *slope -= load;
+            value -= price * edge;
+            magnitude += price.abs() * (edge + *slope);
+            *slope -= edge;
         }
+        value -=
+            row.outside as f64 * prices.iter().fold(0.0, |max: f64, price| max.max(price.abs()));
     }
-    let outside = limits.bytes.as_ref().map_or(0, |bytes| bytes.1);
-    value -=
-        outside as f64 * prices.byte.iter().fold(0.0, |most: f64, price| most.max(price.abs()));
     // Far more than rounding can have added over a few million terms.
     (value - 1e-8 * magnitude, slopes)
+}
+
+/// Leaves the partition on the brokers that cost least in all, among the lists that keep the flow's
+/// goals. Those lists are the bases of a matroid, so a list that no one step improves is the best.
+fn take_cheapest_list(flow: &mut ReplicaFlow, partition: usize, costs: &[f64]) {
+    let cheaper = |flow: &ReplicaFlow, from: Broker| {
+        let replica = flow.movable(partition, from)?;
+        let (mut best, mut to_beat) = (None, costs[usize::from(from)]);
+        for (to, &cost) in (0..).zip(costs) {
+            if cost < to_beat && replica.reduced_cost_anywhere(to).is_some() {
+                (best, to_beat) = (Some((from, to)), cost);
+            }
+        }
+        best
+    };
+    while let Some((from, to)) = flow.lists[partition].iter().find_map(|&from| cheaper(flow, from))
+    {
+        flow.step(partition, from, to);
+    }
 }

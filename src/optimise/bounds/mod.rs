@@ -1,397 +1,222 @@
 //! Lower bounds on each goal. `docs/proofs.md` has the arguments.
 //!
-//! Every bound here is a statement about the best plan of all: its value for this goal is at least
-//! so much. A bound may lean on a *cap*, a value that the best plan is known not to exceed on a
-//! higher goal. A known plan gives caps down to and including its first goal that is not proven,
-//! and no further: the best plan may beat it there and be worse on the rest.
+//! Every bound is a statement about the best plan of all: its value for this goal is at least so
+//! much. A bound may use a *cap*, a value that the best plan is known not to exceed on a higher
+//! goal. A known plan gives caps down to and including its first goal that is not proven, and no
+//! further: the best plan may beat it there and be worse on the rest.
 
 mod aggregate;
-pub mod bytes;
+mod budget;
+mod bytes;
 mod counts;
+mod flows;
+mod loads;
 mod topics;
-pub mod zones;
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
 
 use itertools::Itertools;
 
-use super::{
-    Candidate, Watch,
-    curve::{Span, water_level},
-    leaders,
-    placement::{Placement, weigh::Prices},
-    problem::{Broker, Problem},
-    standing::Standing,
+pub use flows::FlowOptimum;
+
+use super::{Cancellation, candidate::Candidate, flow::replicas::ReplicaFlow, shapes::Shapes};
+use crate::{
+    model::goal::{ByGoal, Goal},
+    problem::{Bound, Method, Problem},
 };
-use crate::model::goal::{Goal, Scores};
-use aggregate::{Least, Minimise};
-use zones::Shapes;
+use aggregate::Minimise;
 
 /// A goal, and a value that the best plan does not exceed on it.
 pub type Cap = (Goal, i64);
 
-/// The best values of some goals when the others are left out, which no plan can beat in rank order.
-#[derive(Clone)]
-pub struct Relaxed {
-    scores: Scores,
-    spans: Vec<Span>,
-    counts: Vec<i64>,
-    copy_prices: Option<Vec<i64>>,
-}
-
-impl Relaxed {
-    /// The result of an unanchored placement for `goals`, if its proof checks out.
-    pub fn certify(problem: &Problem, goals: &[Goal], placement: &Placement) -> Option<Self> {
-        placement.is_optimal().then(|| {
-            let mut scores = Standing::of_plan(problem, &placement.lists).0.scores;
-            // With sizes the flow still counts copies, so it bounds bytes only if nothing is balanced.
-            if problem.objective.sizes.is_some() && goals.contains(&Goal::Replicas) {
-                scores[Goal::Moves] = problem.dictated_moves;
-            }
-            Self {
-                scores,
-                spans: placement.spans.clone(),
-                counts: placement.counts.clone(),
-                copy_prices: placement.copy_prices(),
-            }
-        })
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// Arguments that take one pass over the partitions, or one replica flow.
+    Quick,
+    /// Those that take a solver or several passes as well.
+    Thorough,
 }
 
 pub struct Bounds<'a> {
     problem: &'a Problem<'a>,
-    watch: &'a Watch,
-    pub floor: Scores,
-    /// Prices from placing by size, for the bound on bytes.
-    pub prices: Option<Prices>,
-    placed: BTreeMap<Vec<Goal>, Option<Relaxed>>,
+    cancel: &'a Cancellation,
+    pub best: ByGoal<Bound>,
+    /// By the goals that the flow minimised. `None` if it was cut short.
+    flows: BTreeMap<Vec<Goal>, Option<Rc<FlowOptimum>>>,
     /// Without and with the best spread.
     shapes: [OnceCell<Shapes>; 2],
-    /// The goals and caps that have had their turn.
-    tried: Vec<(Goal, Vec<Cap>, bool)>,
+    /// The arguments made so far, which need not be made again.
+    tried: Vec<(Goal, Vec<Cap>, Effort)>,
 }
 
 impl<'a> Bounds<'a> {
-    pub fn new(problem: &'a Problem, watch: &'a Watch) -> Self {
-        let mut floor = Scores::default();
-        floor[Goal::Moves] = problem.dictated_moves;
-        Self {
-            problem,
-            watch,
-            floor,
-            prices: None,
-            placed: BTreeMap::new(),
-            shapes: Default::default(),
-            tried: Vec::new(),
+    pub fn new(problem: &'a Problem, cancel: &'a Cancellation) -> Self {
+        let (flows, shapes, tried) = Default::default();
+        let mut bounds = Self { problem, cancel, best: ByGoal::default(), flows, shapes, tried };
+        bounds.raise(Goal::Moves, Bound::new(problem.dictated_moves, Method::Counting));
+        bounds
+    }
+
+    pub fn of(&self, goal: Goal) -> i64 {
+        self.best[goal].value
+    }
+
+    pub fn raise(&mut self, goal: Goal, bound: Bound) {
+        if bound.value > self.of(goal) {
+            self.best[goal] = bound;
         }
     }
 
-    pub fn raise(&mut self, goal: Goal, bound: i64) {
-        self.floor[goal] = self.floor[goal].max(bound);
+    pub fn is_met(&self, known: &Candidate, goal: Goal) -> bool {
+        known.best_value(goal) <= self.of(goal)
     }
 
     /// The caps that `known` gives on the goals above `goal`.
     pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<Cap> {
         // A plan that breaks a limit says nothing about the best plan that does not.
         let above =
-            if known.standing.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
-        let proven =
-            above.iter().take_while(|&&goal| known.best_value(goal) <= self.floor[goal]).count();
-        let capped = above.iter().take(proven + 1);
-        capped
-            .map(|&goal| (goal, self.problem.objective.tie(goal, known.best_value(goal))))
-            .collect()
+            if known.score.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
+        let proven = above.iter().take_while(|&&goal| self.is_met(known, goal)).count();
+        let cap = |&goal: &Goal| (goal, self.problem.objective.tie(goal, known.best_value(goal)));
+        above.iter().take(proven + 1).map(cap).collect()
     }
 
-    /// Works out the bounds for `goals` that `known` does not meet yet. Slower arguments are tried
-    /// only if `thorough`.
-    pub fn assess(&mut self, known: &Candidate, goals: &[Goal], thorough: bool) {
-        for &goal in goals {
+    /// Works out bounds for those of `goals` that `known` does not meet yet.
+    pub fn compute(&mut self, known: &Candidate, goals: &[Goal], max_effort: Effort) {
+        let efforts = [Effort::Quick, Effort::Thorough].into_iter().filter(|&e| e <= max_effort);
+        for (&goal, effort) in goals.iter().cartesian_product(efforts) {
             let caps = self.caps(known, goal);
-            for slow in [false, true].into_iter().take(1 + usize::from(thorough)) {
-                let turn = (goal, caps.clone(), slow);
-                if known.best_value(goal) > self.floor[goal] && !self.tried.contains(&turn) {
-                    let bound = if slow {
-                        self.slow(known, &caps, goal)
-                    } else {
-                        self.quick(known, &caps, goal)
-                    };
-                    tracing::debug!(%goal, slow, ?bound, value = known.best_value(goal));
-                    self.raise(goal, bound.unwrap_or(0));
-                    self.tried.push(turn);
-                }
+            let argument = (goal, caps.clone(), effort);
+            if self.is_met(known, goal) || self.tried.contains(&argument) {
+                continue;
             }
-        }
-    }
-
-    /// Keeps a placement's result, so that no bound need solve it again.
-    pub fn learn(&mut self, goals: &[Goal], relaxed: Option<Relaxed>) {
-        let goals = goals
-            .iter()
-            .copied()
-            .filter(|goal| matches!(goal, Goal::Racks | Goal::Replicas | Goal::Moves))
-            .collect_vec();
-        for end in 1..=goals.len() {
-            self.placed.entry(goals[..end].to_vec()).or_insert_with(|| relaxed.clone());
-        }
-    }
-
-    fn placed(&mut self, goals: &[Goal]) -> Option<Relaxed> {
-        if !self.placed.contains_key(goals) {
-            let placement =
-                Placement::solve(self.problem, goals, self.problem.holders(), false, self.watch);
-            self.learn(goals, Relaxed::certify(self.problem, goals, &placement));
-        }
-        self.placed[goals].clone()
-    }
-
-    /// The placement goals on which the caps force the best plan to equal the relaxation.
-    fn pinned(&mut self, caps: &[Cap]) -> Vec<Goal> {
-        let mut pinned = Vec::new();
-        for &(goal, cap) in
-            caps.iter().filter(|cap| matches!(cap.0, Goal::Racks | Goal::Replicas | Goal::Moves))
-        {
-            pinned.push(goal);
-            if self.placed(&pinned).is_none_or(|relaxed| relaxed.scores[goal] < cap) {
-                pinned.pop();
+            match effort {
+                Effort::Quick => self.quick(known, &caps, goal),
+                Effort::Thorough if self.cancel.should_stop() => {}
+                Effort::Thorough => self.thorough(known, &caps, goal),
             }
+            tracing::debug!(%goal, ?effort, bound = self.of(goal), value = known.best_value(goal));
+            self.tried.push(argument);
         }
-        pinned
     }
 
-    /// The pinned goals that each partition meets on its own.
-    fn hard(&mut self, caps: &[Cap]) -> Vec<Goal> {
-        self.pinned(caps).into_iter().take_while(|&goal| goal != Goal::Replicas).collect()
-    }
-
+    /// The ranges that hold in every plan within the caps.
     pub fn shapes(&mut self, caps: &[Cap]) -> &Shapes {
-        let best_spread = self.hard(caps).first() == Some(&Goal::Racks);
+        let best_spread = self.kept_by_each_partition(caps).first() == Some(&Goal::Racks);
         self.shapes[usize::from(best_spread)].get_or_init(|| Shapes::new(self.problem, best_spread))
     }
 
-    fn quick(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
+    fn quick(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) {
         let problem = self.problem;
-        let partitions = problem.partitions.len() as i64;
-        match goal {
-            Goal::Racks | Goal::Replicas | Goal::Moves => {
-                let mut goals = self.pinned(caps);
-                if goal == Goal::Moves && problem.objective.sizes.is_some() {
-                    goals = self.hard(caps);
-                }
-                goals.push(goal);
-                Some(self.placed(&goals)?.scores[goal].max(self.within_budget(goal)))
-            }
-            Goal::Leaders => Some(
-                counts::even_split(
-                    &problem.leader_curves(),
-                    &counts::leader_limits(problem, problem.all()),
-                    partitions,
-                )
-                .max(self.within_budget(goal)),
-            ),
-            Goal::DISK => Some(counts::disk(problem, self.shapes(caps))),
-            Goal::Fill | Goal::Piles | Goal::Copies => None,
-            Goal::TRAFFIC => Some(counts::traffic(problem)),
-            Goal::Load(_) => None,
-            Goal::Links => Some(counts::links(problem, self.shapes(caps), &known.lists)),
-            Goal::Topics => Some(topics::bound(problem, self.shapes(caps), &known.lists)),
-            Goal::Elections => {
-                let (curves, limits) =
-                    (problem.leader_curves(), counts::leader_limits(problem, problem.all()));
-                let is_even = caps
-                    .contains(&(Goal::Leaders, counts::even_split(&curves, &limits, partitions)));
-                let level =
-                    water_level(curves.iter().copied().zip(limits.iter().copied()), partitions);
-                Some(counts::elections(problem, |b| {
-                    if is_even { curves[b].wanted(level, limits[b]).1 } else { partitions }
-                }))
-            }
+        if goal.properties().in_replica_flow {
+            self.by_replica_flow(caps, goal);
         }
+        let counted = match goal {
+            Goal::Racks => budget::racks(problem, self.cancel),
+            Goal::Fill => loads::fill(problem, self.shapes(caps)),
+            Goal::Leaders => counts::leaders(problem).max(budget::leaders(problem)),
+            Goal::Load(resource) => loads::resource(problem, resource, self.shapes(caps)),
+            Goal::Replicas => budget::replicas(problem),
+            Goal::Links => counts::links(problem, self.shapes(caps), &known.lists),
+            Goal::Piles => topics::piles(problem, self.shapes(caps), &known.lists),
+            Goal::Moves => bytes::by_counting(problem, caps),
+            Goal::Copies => problem.forced_copies(),
+            Goal::Topics => topics::bound(problem, self.shapes(caps), &known.lists),
+            Goal::Elections => counts::elections(problem, caps),
+        };
+        self.raise(goal, Bound::new(counted, Method::Counting));
     }
 
-    fn within_budget(&self, goal: Goal) -> i64 {
-        let problem = self.problem;
-        if !problem.has_budget() {
-            return 0;
+    fn thorough(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) {
+        let (problem, cancel) = (self.problem, self.cancel);
+        if let Some(bound) = self.with_fixed_sets(known, caps, goal) {
+            return self.raise(goal, bound);
         }
-        let solve = |goals: &[Goal]| {
-            Placement::solve(problem, goals, problem.holders(), false, self.watch).lists
-        };
-        let mut holding = vec![0; problem.brokers()];
-        problem
-            .partitions
-            .iter()
-            .flat_map(|freedom| &freedom.holders)
-            .for_each(|&broker| holding[usize::from(broker)] += 1);
-        let replicas: i64 = problem.partitions.iter().map(|freedom| i64::from(freedom.rf)).sum();
-        let copies = counts::most_copies(problem).min(replicas);
-        match goal {
-            Goal::Racks => {
-                let start = solve(&[Goal::Moves, Goal::Racks]);
-                Standing::of_plan(problem, &start).0.scores[goal]
-                    - counts::rack_gain_within_budget(problem, &start, &solve(&[Goal::Racks]))
+        let bound = match goal {
+            Goal::Leaders => {
+                self.with_any_leader(known, caps);
+                // With one cap at most, the zones' totals have nothing to pull against.
+                let may_gain = !self.is_met(known, goal) && caps.len() > 1;
+                may_gain.then(|| self.by_aggregate_model(known, caps, goal)).flatten()
             }
-            Goal::Replicas => {
-                counts::within_copies(&problem.replica_curves(), &holding, replicas, copies)
-            }
-            // A broker leads at most what it holds, and each copy lets it lead one more.
-            Goal::Leaders => counts::within_copies(
-                &problem.leader_curves(),
-                &holding,
-                problem.partitions.len() as i64,
-                copies,
-            ),
-            _ => 0,
-        }
-    }
-
-    fn slow(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
-        let (problem, watch) = (self.problem, self.watch);
-        if watch.should_stop() {
-            return None;
-        }
-        if let Some(exact) = self.with_fixed_sets(known, caps, goal) {
-            return Some(exact);
-        }
-        let aggregate = |bounds: &mut Self| {
-            let least = aggregate::solve(
-                problem,
-                bounds.shapes(caps),
-                known,
-                caps,
-                Minimise::Goal(goal),
-                watch,
-            )?;
-            Some(known.standing.scores[goal] + least.change)
-        };
-        match goal {
-            Goal::Leaders => self
-                .with_any_leader(known, caps)
-                .filter(|&bound| bound == known.standing.scores[goal] || caps.len() < 2)
-                .or_else(|| aggregate(self)),
-            Goal::Replicas | Goal::Links => aggregate(self),
+            Goal::Replicas | Goal::Links => self.by_aggregate_model(known, caps, goal),
             Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, caps),
-            Goal::Moves => self
-                .fewest_copies(known, caps)
-                .map(|least| known.standing.scores[goal] + least.change),
-            Goal::Elections => topics::elections(
-                problem,
-                caps.iter().find(|cap| cap.0 == Goal::Topics)?.1,
-                self.shapes(caps),
-                &known.lists,
-            ),
-            _ => None,
-        }
+            Goal::Moves => self.fewest_copies(known, caps).map(|optimum| {
+                Bound::new(known.score.goals[goal] + optimum.change, Method::AggregateModel)
+            }),
+            Goal::Elections => (cap_on(caps, Goal::Topics).filter(|_| !cancel.should_stop()))
+                .and_then(|cap| topics::elections(problem, cap, self.shapes(caps), &known.lists))
+                .map(|value| Bound::new(value, Method::Counting)),
+            Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
+            Goal::Copies | Goal::Topics => None,
+        };
+        bound.into_iter().for_each(|bound| self.raise(goal, bound));
     }
 
-    /// The placement's fewest copies, plus what its prices charge for the zone totals that leaders
-    /// and links need.
-    fn fewest_copies(&mut self, known: &Candidate, caps: &[Cap]) -> Option<Least> {
-        let (problem, watch) = (self.problem, self.watch);
-        let goals = self.pinned(caps).into_iter().chain([Goal::Moves]).collect_vec();
-        let relaxed = self.placed(&goals)?;
-        let prices = relaxed.copy_prices?;
-        let least = aggregate::solve(
+    fn by_aggregate_model(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<Bound> {
+        let (problem, cancel) = (self.problem, self.cancel);
+        let optimum = aggregate::solve(
             problem,
             self.shapes(caps),
             known,
             caps,
-            Minimise::Copies(&prices),
-            watch,
+            Minimise::Goal(goal),
+            cancel,
         )?;
-        let to_known: i64 = (0..prices.len())
-            .map(|b| prices[b] * (relaxed.counts[b] - known.loads[b].replicas))
+        Some(Bound::new(known.score.goals[goal] + optimum.change, Method::AggregateModel))
+    }
+
+    /// The replica flow's fewest copies, plus what its potentials charge for the zone totals that
+    /// `leaders` and `links` need.
+    fn fewest_copies(&mut self, known: &Candidate, caps: &[Cap]) -> Option<aggregate::Optimum> {
+        let (problem, cancel) = (self.problem, self.cancel);
+        let goals = self.kept_by_flow(caps).into_iter().chain([Goal::Moves]).collect_vec();
+        let flow = self.flow_optimum(&goals)?;
+        let potentials = flow.copy_potentials.as_ref()?;
+        let objective = Minimise::Copies(potentials);
+        let optimum = aggregate::solve(problem, self.shapes(caps), known, caps, objective, cancel)?;
+        let to_known: i64 = (0..potentials.len())
+            .map(|b| potentials[b] * (flow.counts[b] - known.totals[b].replicas))
             .sum();
-        let change = least.change + to_known + relaxed.scores[Goal::Moves]
-            - known.standing.scores[Goal::Moves];
-        Some(Least { change, ..least })
+        let change =
+            optimum.change + to_known + flow.scores[Goal::Moves] - known.score.goals[Goal::Moves];
+        Some(aggregate::Optimum { change, ..optimum })
     }
 
-    /// Each zone's replicas in the plan with the fewest copies, if all goals above met their bounds.
+    /// The caps that a plan would give if it met the bounds on all goals above `moves`.
+    fn ideal_caps(&self) -> Vec<Cap> {
+        self.problem.above(Goal::Moves).iter().map(|&goal| (goal, self.of(goal))).collect()
+    }
+
+    /// Each zone's replicas in such a plan with the fewest copies.
     pub fn ideal_zone_totals(&mut self, known: &Candidate) -> Option<Vec<i64>> {
-        let caps = self
-            .problem
-            .above(Goal::Moves)
-            .iter()
-            .map(|&goal| (goal, self.floor[goal]))
-            .collect_vec();
-        self.fewest_copies(known, &caps)?.zone_totals
+        self.fewest_copies(known, &self.ideal_caps())?.zone_totals
     }
 
-    /// When no plan within the caps can differ from `known` in its sets, the leader flow is exact.
-    fn with_fixed_sets(&self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<i64> {
+    /// What such a plan would copy at least.
+    pub fn ideal_moves(&mut self) -> i64 {
+        let caps = self.ideal_caps();
+        let racks = cap_on(&caps, Goal::Racks).map(|_| Goal::Racks);
+        let flow = self.flow_optimum(&racks.into_iter().chain([Goal::Moves]).collect_vec());
+        bytes::by_counting(self.problem, &caps).max(flow.map_or(0, |flow| flow.scores[Goal::Moves]))
+    }
+
+    /// The Lagrangian bound on bytes copied, if it is worth its time.
+    fn bytes(&mut self, known: &Candidate, caps: &[Cap]) -> Option<Bound> {
         let problem = self.problem;
-        let no_copies =
-            caps.contains(&(Goal::Moves, problem.dictated_moves)) || problem.budget.replicas == 0;
-        let is_fixed = |freedom: &super::problem::Freedom| {
-            freedom.is_rigid() || (no_copies && freedom.holders.len() == usize::from(freedom.rf))
-        };
-        if !problem.partitions.iter().all(is_fixed) {
-            return None;
-        }
-        let chooses = |goal: Goal| {
-            matches!(goal, Goal::Leaders | Goal::Links | Goal::Topics | Goal::Elections)
-        };
-        if !chooses(goal) {
-            return (goal != Goal::TRAFFIC).then_some(known.standing.scores[goal]);
-        }
-        let mut goals =
-            caps.iter().map(|cap| cap.0).filter(|&goal| chooses(goal)).chain([goal]).collect_vec();
-        if known.has_best_leaders
-            && problem.above(goal).iter().all(|above| !chooses(*above) || goals.contains(above))
-        {
-            return Some(known.standing.scores[goal]);
-        }
-        loop {
-            let mut lists = known.lists.clone();
-            leaders::choose(problem, &goals, &mut lists, self.watch);
-            let scores = Standing::of_plan(problem, &lists).0.scores;
-            // A goal that the flow takes below its cap may have cost the later ones something.
-            match caps
-                .iter()
-                .find(|&&(capped, cap)| goals.contains(&capped) && scores[capped] < cap)
-            {
-                Some(&(loose, _)) => goals.retain(|&goal| goal != loose),
-                None => return (!self.watch.has_stopped()).then_some(scores[goal]),
-            }
-        }
+        let steps = bytes::steps(problem)?;
+        let kept = self.kept_by_flow(caps);
+        let through_replicas = kept.iter().position(|&goal| goal == Goal::Replicas);
+        let counts = through_replicas.and_then(|at| self.flow_optimum(&kept[..=at]));
+        let rows = bytes::rows(problem, caps, counts.as_ref().map(|flow| flow.ranges.as_slice()));
+        let hard = self.kept_by_each_partition(caps);
+        let flow = ReplicaFlow::solve(problem, &hard, known.lists.clone(), false, self.cancel);
+        let reached = known.min_moves - problem.dictated_moves;
+        let bytes = bytes::lagrangian(problem, flow, &rows, reached, steps, self.cancel);
+        Some(Bound::new(problem.dictated_moves + bytes, Method::Lagrangian))
     }
+}
 
-    fn with_any_leader(&mut self, known: &Candidate, caps: &[Cap]) -> Option<i64> {
-        let (problem, watch) = (self.problem, self.watch);
-        let placement =
-            Placement::solve(problem, &self.hard(caps), known.lists.clone(), false, watch);
-        let (mut tree, is_complete) =
-            leaders::wider::tree(problem, &placement, &known.neediest_leaders(problem));
-        is_complete.then(|| tree.optimise(Goal::Leaders, &placement.lists, watch))?;
-        let counts = tree.leaders().into_iter().counts();
-        let led = |broker: usize| counts.get(&(broker as Broker)).map_or(0, |&count| count as i64);
-        (!watch.has_stopped()).then(|| {
-            problem.leader_curves().iter().enumerate().map(|(b, curve)| curve.cost(led(b))).sum()
-        })
-    }
-
-    fn bytes(&mut self, known: &Candidate, caps: &[Cap]) -> Option<i64> {
-        let problem = self.problem;
-        let prices = self.prices.clone()?;
-        let pinned = self.pinned(caps);
-        let through_replicas =
-            pinned.iter().position(|&goal| goal == Goal::Replicas).map(|at| &pinned[..=at]);
-        let limits = bytes::Limits {
-            counts: through_replicas
-                .and_then(|goals| self.placed(goals))
-                .map(|relaxed| relaxed.spans),
-            bytes: caps
-                .iter()
-                .find(|cap| cap.0 == Goal::DISK)
-                .map(|cap| (problem.disk_bands(), cap.1)),
-        };
-        let placement =
-            Placement::solve(problem, &self.hard(caps), known.lists.clone(), false, self.watch);
-        let reached = known.least_moves - problem.dictated_moves;
-        Some(
-            problem.dictated_moves
-                + bytes::bound(problem, placement, &limits, &prices, reached, self.watch),
-        )
-    }
+fn cap_on(caps: &[Cap], goal: Goal) -> Option<i64> {
+    caps.iter().find(|cap| cap.0 == goal).map(|cap| cap.1)
 }

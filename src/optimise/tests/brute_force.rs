@@ -1,95 +1,196 @@
-//! Tries every plan. The rules are restated here, so a slip in the planner's own shows as a difference.
+//! Tries every plan. The rules are restated from the manual, so a slip in the planner's own shows as
+//! a difference.
 
 use itertools::Itertools;
 
 use super::cases::Case;
 use crate::{
     model::{
-        cluster::{Assignment, BrokerId, Replicas},
-        goal::Scores,
+        cluster::{Assignment, Broker, BrokerId, BrokerState, Partition, Replicas},
+        goal::{Goal, Scores},
     },
     objective::Objective,
 };
 
 /// The best value of each goal in rank order, or `None` if the request allows no plan.
 pub fn optimum(case: &Case) -> Option<Scores> {
+    let best = optimum_as_asked(case)?;
+    let relaxed = case.request.with_replacing_relaxed().map(|request| case.with_request(request));
+    let goals = Objective::new(
+        &case.cluster,
+        &case.request,
+        case.cluster.partitions.iter().map(|p| p.replicas.len()),
+    )
+    .goals;
+    let above_moves = |scores: &Scores| {
+        goals
+            .iter()
+            .take_while(|&&goal| goal != Goal::Moves)
+            .map(|&goal| scores[goal])
+            .collect_vec()
+    };
+    [best].into_iter().chain(relaxed.as_ref().and_then(optimum_as_asked)).min_by_key(above_moves)
+}
+
+/// The same, with every replacement like for like.
+pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
     let Case { cluster, request, .. } = case;
-    let staying =
-        cluster.brokers.iter().filter(|broker| !request.is_leaving(broker.id)).collect_vec();
+    let staying = cluster
+        .brokers
+        .iter()
+        .filter(|b| b.state.is_up() && !request.is_leaving(b.id))
+        .collect_vec();
     if staying.len() < request.replication_factor.map_or(1, usize::from)
         || staying.iter().all(|broker| request.demotes(broker))
+        || request
+            .replace_broker
+            .iter()
+            .any(|pair| !receives(case, cluster.broker(pair.value).unwrap()))
     {
         return None;
     }
-    let options = (0..cluster.partitions.len()).map(|index| lists(case, index)).collect_vec();
+    let mut options =
+        cluster.partitions.iter().map(|partition| lists(case, partition)).collect_vec();
     let objective = Objective::new(cluster, request, options.iter().map(|lists| lists[0].len()));
+    if !objective.goals.contains(&Goal::Racks) {
+        for (lists, partition) in options.iter_mut().zip(&cluster.partitions) {
+            let cost = |list: &Replicas| (copies(partition, list), shared_racks(case, list));
+            let max = lists.iter().map(cost).min()?.1;
+            lists.retain(|list| shared_racks(case, list) <= max);
+        }
+    }
     let plans =
         options.into_iter().multi_cartesian_product().filter(|plan| is_within_limits(case, plan));
     let mut scores = plans.map(|plan| objective.score(cluster, &plan)).collect_vec();
     let mut best = Scores::default();
     for &goal in &objective.goals {
-        best[goal] = scores.iter().map(|scores| scores[goal]).min()?;
-        scores.retain(|scores| scores[goal] <= objective.tie(goal, best[goal]));
+        for goal in [goal].into_iter().chain((goal == Goal::Moves).then_some(Goal::Copies)) {
+            best[goal] = scores.iter().map(|scores| scores[goal]).min()?;
+            scores.retain(|scores| scores[goal] <= objective.tie(goal, best[goal]));
+        }
     }
     Some(best)
+}
+
+fn copies(partition: &Partition, list: &[BrokerId]) -> usize {
+    list.iter().filter(|id| !partition.replicas.contains(id)).count()
+}
+
+/// Pairs in one zone, then pairs in one rack.
+fn shared_racks(case: &Case, list: &[BrokerId]) -> i64 {
+    let has_zones = case.cluster.brokers.iter().any(|broker| broker.zone.is_some());
+    let brokers = list.iter().map(|&id| case.cluster.broker(id).unwrap());
+    let cost = |[a, b]: [&Broker; 2]| {
+        i64::from(a.rack == b.rack) + 1000 * i64::from(has_zones && a.zone == b.zone)
+    };
+    brokers.array_combinations().map(cost).sum()
 }
 
 fn bytes_on(case: &Case, assignment: &Assignment, broker: BrokerId) -> u64 {
     let held =
         case.cluster.partitions.iter().zip(assignment).filter(|(_, list)| list.contains(&broker));
-    held.map(|(partition, _)| partition.size_bytes.unwrap_or(0)).sum()
+    held.map(|(partition, _)| partition.size_on(broker).unwrap_or(0)).sum()
+}
+
+fn receives(case: &Case, broker: &Broker) -> bool {
+    let Case { cluster, request, .. } = case;
+    let is_full = request
+        .disk_limit(broker)
+        .is_some_and(|limit| bytes_on(case, &cluster.assignment(), broker.id) > limit);
+    broker.state == BrokerState::Live
+        && !(request.is_leaving(broker.id) || request.exclude_broker.contains(&broker.id))
+        && (request.only_to.is_empty() || request.only_to.contains(&broker.id))
+        && !(is_full && request.is_targeted())
 }
 
 /// Every list that one partition may end with.
-fn lists(case: &Case, index: usize) -> Vec<Replicas> {
+fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
     let Case { cluster, request, .. } = case;
-    let partition = &cluster.partitions[index];
-    let before = &partition.replicas;
+    let (before, topic) = (partition.target(), cluster.topic_of(partition));
+    let broker = |id: &BrokerId| cluster.broker(*id).unwrap();
+    let may_hold = |id: &BrokerId| {
+        !request.is_leaving(*id) && topic.pool.iter().all(|p| p.holders.contains(id))
+    };
+    let may_lead = |id: &BrokerId| {
+        !request.demotes(broker(id)) && topic.pool.iter().all(|p| p.leaders.contains(id))
+    };
+    let lags = |id: &BrokerId| before.contains(id) && partition.is_lagging(*id);
     let rf = request.replication_factor.map_or(before.len(), usize::from);
-    let is_demoted = |id: &BrokerId| request.demote_broker.contains(id);
-    let survivors = before.iter().filter(|&&id| !request.is_leaving(id)).count();
-    let must_change = survivors < before.len() || rf != before.len() || is_demoted(&before[0]);
-    if !request.selects(&cluster.topic_of(partition).name)
+    let must_change = !before.iter().all(may_hold) || rf != before.len() || !may_lead(&before[0]);
+
+    let successor = |id: &BrokerId| {
+        let pair = request.replace_broker.iter().find(|pair| pair.broker == *id);
+        pair.map(|pair| pair.value).filter(|new| !before.contains(new) && may_hold(new))
+    };
+    let start = before.iter().map(|id| successor(id).unwrap_or(*id)).collect_vec();
+    let survivors = start.iter().copied().filter(may_hold).collect_vec();
+    let in_sync = survivors.iter().copied().filter(|id| !lags(id)).collect_vec();
+    let has_laggard = in_sync.len() < survivors.len();
+    if !request.selects(&topic.name)
         || (request.is_targeted() && !must_change)
+        || partition.moving.is_some()
+        || !before.iter().any(|id| broker(id).state.is_up())
+        || before.iter().any(|id| broker(id).state != BrokerState::Live && !request.is_leaving(*id))
+        || (has_laggard && in_sync.len() < rf && before.iter().any(|id| !may_hold(id) && !lags(id)))
     {
-        return vec![before.clone()];
+        return vec![before];
     }
-    let usable = cluster.brokers.iter().filter(|broker| {
-        let is_full = request
-            .disk_limit(broker)
-            .is_some_and(|limit| bytes_on(case, &cluster.assignment(), broker.id) > limit);
-        let receives =
-            !(request.leaders_only || is_full || request.exclude_broker.contains(&broker.id));
-        !request.is_leaving(broker.id) && (receives || before.contains(&broker.id))
-    });
-    let copies = |set: &Vec<BrokerId>| set.iter().filter(|id| !before.contains(id)).count();
-    let sets = usable
-        .map(|broker| broker.id)
+
+    let is_usable =
+        |id: &BrokerId| survivors.contains(id) || (may_hold(id) && receives(case, broker(id)));
+    let added = |set: &[BrokerId]| set.iter().filter(|id| !survivors.contains(id)).count();
+    let is_allowed = |set: &Vec<BrokerId>| {
+        let keeps_in_sync = match in_sync.len() >= rf {
+            true => set.iter().all(|id| in_sync.contains(id)),
+            false => in_sync.iter().all(|id| set.contains(id)),
+        };
+        before.iter().filter_map(successor).all(|new| set.contains(&new))
+            && (keeps_in_sync || !has_laggard)
+            && (added(set) == 0 || !request.leaders_only)
+            && (added(set) == rf.saturating_sub(survivors.len()) || !request.is_targeted())
+    };
+    let sets = cluster
+        .brokers
+        .iter()
+        .map(|b| b.id)
+        .filter(is_usable)
         .combinations(rf)
-        .filter(|set| !request.is_targeted() || copies(set) == rf.saturating_sub(survivors));
-    let led = sets.flat_map(|set| {
-        (0..rf).map(move |first| {
-            set.iter().copied().cycle().skip(first).take(rf).collect::<Replicas>()
-        })
+        .filter(is_allowed)
+        .collect_vec();
+    let rotations = |set: &Vec<BrokerId>| {
+        (0..rf)
+            .map(|first| set.iter().copied().cycle().skip(first).take(rf).collect::<Replicas>())
+            .collect_vec()
+    };
+    let mut lists = sets
+        .iter()
+        .flat_map(rotations)
+        .filter(|list| list[0] == start[0] || !lags(&list[0]))
+        .collect_vec();
+    let has_leader = lists.iter().any(|list| may_lead(&list[0]));
+    let is_fixed = sets.len() == 1 && added(&sets[0]) == 0 && sets[0].contains(&start[0]);
+    let is_like_for_like = request.is_targeted()
+        && start != before.to_vec()
+        && survivors.len() == rf
+        && start.len() == rf;
+    let keeps_leader = if has_leader { is_like_for_like && may_lead(&start[0]) } else { is_fixed };
+    lists.retain(|list| {
+        if keeps_leader { list[0] == start[0] } else { may_lead(&list[0]) || !has_leader }
     });
-    let allowed = led.filter(|list| !is_demoted(&list[0])).collect_vec();
-    if allowed.is_empty() { vec![before.clone()] } else { allowed }
+    if lists.is_empty() { vec![before] } else { lists }
 }
 
 fn is_within_limits(case: &Case, plan: &Assignment) -> bool {
     let Case { cluster, request, .. } = case;
-    let added = cluster.partitions.iter().zip(plan).flat_map(|(partition, list)| {
-        list.iter()
-            .filter(|id| !partition.replicas.contains(id))
-            .map(|_| partition.size_bytes.unwrap_or(0))
-    });
-    request.max_moves.is_none_or(|most| added.clone().count() as u64 <= most)
-        && request.max_bytes.is_none_or(|most| added.sum::<u64>() <= most.0)
-        && cluster.brokers.iter().all(|broker| {
-            let limit = request.disk_limit(broker);
-            limit.is_none_or(|limit| {
-                bytes_on(case, plan, broker.id)
-                    <= limit.max(bytes_on(case, &cluster.assignment(), broker.id))
-            })
+    let added = || cluster.partitions.iter().zip(plan).map(|(p, list)| (p, copies(p, list) as u64));
+    let bytes = || added().map(|(p, copies)| copies * p.copy_bytes().unwrap_or(0)).sum::<u64>();
+    let fits = |broker: &Broker| {
+        let held = |assignment| bytes_on(case, assignment, broker.id);
+        request.disk_limit(broker).is_none_or(|limit| {
+            held(plan) <= limit.max(bytes_on(case, &cluster.assignment(), broker.id))
         })
+    };
+    request.max_moves.is_none_or(|max| added().map(|added| added.1).sum::<u64>() <= max)
+        && request.max_bytes.is_none_or(|max| bytes() <= max.0)
+        && cluster.brokers.iter().all(fits)
 }

@@ -1,13 +1,13 @@
-//! Random clusters and requests: uneven racks, mixed RF, RF above the rack count, and every flag.
+//! Random clusters and requests: uneven racks, mixed RF, pools, unhealthy replicas and every flag.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::{
     model::{
-        cluster::{Broker, BrokerId, Cluster, Partition, Topic},
+        cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Pool, Topic},
         goal::Goal,
         request::Request,
     },
@@ -18,9 +18,9 @@ use crate::{
 pub enum Size {
     /// Small enough to try every plan.
     Tiny,
-    /// Small enough for the exact model to prove quickly.
+    /// Small enough for the joint model to prove quickly.
     Small,
-    /// Too large for the exact model.
+    /// Too large for the joint model.
     Medium,
 }
 
@@ -31,41 +31,58 @@ pub struct Case {
     pub request: Request,
 }
 
+fn chance(random: &mut Rng, percent: u8) -> bool {
+    random.u8(..100) < percent
+}
+
 impl Case {
-    pub fn random(seed: u64, size: Size, weighted: bool) -> Self {
+    /// With `has_loads`, the cluster may have sizes, capacities and rates.
+    pub fn random(seed: u64, size: Size, has_loads: bool) -> Self {
         let random = &mut Rng::with_seed(seed);
         let (brokers, partitions) = match size {
             Size::Tiny => [(2, 5), (3, 4), (4, 3), (4, 3), (5, 2)][random.usize(..5)],
             Size::Small => (random.u32(3..8), random.u32(4..11)),
             Size::Medium => (random.u32(8..20), random.u32(200..600)),
         };
-        let mut cluster = cluster(random, brokers, partitions, weighted);
-        let flags = flags(random, &cluster, weighted);
+        let mut cluster = cluster(random, brokers, partitions);
+        if has_loads {
+            add_loads(random, &mut cluster);
+        }
+        if chance(random, 25) {
+            add_pools(random, &mut cluster);
+        }
+        if chance(random, 30) {
+            add_faults(random, &mut cluster);
+        }
+        let flags = flags(random, &cluster);
         let request = Request::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
         request.prepare(&mut cluster).unwrap();
         Self { seed, flags, cluster, request }
     }
 
+    pub fn with_request(&self, request: Request) -> Self {
+        Self { seed: self.seed, flags: self.flags.clone(), cluster: self.cluster.clone(), request }
+    }
+
+    /// Leaves the cluster as the plan would, with every new replica in sync.
     pub fn apply(&mut self, plan: &Plan) {
-        self.cluster
-            .partitions
-            .iter_mut()
-            .zip(&plan.after)
-            .for_each(|(partition, list)| partition.replicas.clone_from(list));
+        for change in &plan.changes {
+            let (partition, list) =
+                (&mut self.cluster.partitions[change.partition], &plan.after[change.partition]);
+            let in_sync =
+                |id: &BrokerId| !partition.replicas.contains(id) || !partition.is_lagging(*id);
+            let isr = list.iter().copied().filter(in_sync).sorted().collect();
+            (partition.isr, partition.replica_bytes) = (Some(isr), None);
+            partition.replicas.clone_from(list);
+        }
     }
 }
 
-fn cluster(random: &mut Rng, brokers: u32, partitions: u32, weighted: bool) -> Cluster {
+fn cluster(random: &mut Rng, brokers: u32, partitions: u32) -> Cluster {
     let racks = random.u32(1..=4);
     let broker = |id| {
         let rack = random.u32(..racks);
-        let capacity_bytes = (weighted && random.u8(..3) == 0)
-            .then(|| (u64::from(partitions) * random.u64(4..16)) << 30);
-        Broker {
-            rack: Some(format!("z{}-r{rack}", rack / 2)),
-            capacity_bytes,
-            ..Broker::new(BrokerId(id))
-        }
+        Broker { rack: Some(format!("z{}-r{rack}", rack / 2)), ..Broker::new(BrokerId(id)) }
     };
     let mut cluster = Cluster {
         brokers: (1..=brokers).map(broker).collect(),
@@ -74,63 +91,125 @@ fn cluster(random: &mut Rng, brokers: u32, partitions: u32, weighted: bool) -> C
     };
     let filled = random.u32(brokers.div_ceil(2)..=brokers);
     let factors = [&[3][..], &[2], &[1, 3], &[1, 2, 3, 4]][random.usize(..4)];
-    let (has_sizes, has_rates) = (weighted && random.u8(..4) > 0, weighted && random.u8(..3) == 0);
     while cluster.partitions.len() < partitions as usize {
         let (topic, rf) =
             (cluster.topics.len() as u32, factors[random.usize(..factors.len())].min(filled));
         cluster.topics.push(Topic { name: format!("t{topic:03}"), ..Topic::default() });
-        for number in 0..random
-            .u32(1..=(partitions / 3).max(3))
-            .min(partitions - cluster.partitions.len() as u32)
-        {
+        let left = partitions - cluster.partitions.len() as u32;
+        for number in 0..random.u32(1..=(partitions / 3).max(4)).min(left) {
             let skewed = std::iter::repeat_with(|| {
                 BrokerId(1 + (random.f64().powf(1.3) * f64::from(filled)) as u32)
             });
-            cluster.partitions.push(Partition {
-                topic,
-                number,
-                replicas: skewed.unique().take(rf as usize).collect(),
-                size_bytes: has_sizes.then(|| random.u64(..5).pow(2) << 30 | random.u64(..3) << 26),
-                write_bytes_per_sec: has_rates.then(|| random.u64(..6).pow(2) * 1000),
-                ..Partition::default()
-            });
+            let replicas = skewed.unique().take(rf as usize).collect();
+            cluster.partitions.push(Partition { topic, number, replicas, ..Partition::default() });
         }
     }
     cluster
 }
 
-fn flags(random: &mut Rng, cluster: &Cluster, weighted: bool) -> Vec<String> {
-    let mut ids = cluster.brokers.iter().map(|broker| broker.id).collect_vec();
-    random.shuffle(&mut ids);
-    let (first, last) = (ids[0], ids[ids.len() - 1]);
-    let mut goals = Goal::all().into_iter().filter(|_| random.u8(..6) > 0).collect_vec();
+fn add_loads(random: &mut Rng, cluster: &mut Cluster) {
+    let [sizes, own_sizes, writes, reads, messages] =
+        [75, 20, 45, 60, 30].map(|p| chance(random, p));
+    let size = |random: &mut Rng| random.u64(..5).pow(2) << 30 | random.u64(..3) << 26;
+    let rate = |random: &mut Rng| random.u64(..6).pow(2) * 1000;
+    for partition in &mut cluster.partitions {
+        partition.size_bytes = sizes.then(|| size(random));
+        if sizes && own_sizes {
+            let own: Box<[u64]> = partition.replicas.iter().map(|_| size(random)).collect();
+            (partition.size_bytes, partition.replica_bytes) =
+                (own.iter().copied().max(), Some(own));
+        }
+        partition.write_bytes_per_sec = writes.then(|| rate(random));
+        partition.read_bytes_per_sec = (writes && reads).then(|| rate(random));
+        partition.messages_per_sec = (writes && messages).then(|| rate(random));
+    }
+    let replicas: usize = cluster.partitions.iter().map(|partition| partition.replicas.len()).sum();
+    let (each, known) =
+        (replicas.div_ceil(cluster.brokers.len()) as u64, [0, 35, 100][random.usize(..3)]);
+    for broker in &mut cluster.brokers {
+        broker.capacity_bytes = chance(random, known).then(|| (each * random.u64(5..20)) << 30);
+        broker.network_bytes_per_sec = chance(random, known).then(|| random.u64(1..3) << 20);
+    }
+}
+
+fn add_pools(random: &mut Rng, cluster: &mut Cluster) {
+    let ids = cluster.brokers.iter().map(|broker| broker.id).collect_vec();
+    let mut pool = || {
+        let mut holders = ids.clone();
+        random.shuffle(&mut holders);
+        holders.truncate(random.usize(ids.len().div_ceil(2)..=ids.len()));
+        let leaders = holders[..random.usize(1..=2 * holders.len()).min(holders.len())].to_vec();
+        Some(Arc::new(Pool { holders, leaders }))
+    };
+    let pools = [None, pool(), pool()];
+    cluster.topics.iter_mut().for_each(|topic| topic.pool = pools[random.usize(..3)].clone());
+}
+
+/// A broker that is not live, replicas that lag, and moves under way.
+fn add_faults(random: &mut Rng, cluster: &mut Cluster) {
+    let states = [
+        BrokerState::Down,
+        BrokerState::Fenced,
+        BrokerState::Cordoned,
+        BrokerState::Live,
+        BrokerState::Live,
+    ];
+    let (at, state) = (random.usize(..cluster.brokers.len()), states[random.usize(..states.len())]);
+    cluster.brokers[at].state = state;
+    let is_up = |id: &BrokerId| *id != cluster.brokers[at].id || state.is_up();
+    for partition in &mut cluster.partitions {
+        let in_sync =
+            partition.replicas.iter().copied().filter(|id| is_up(id) && chance(random, 80));
+        partition.isr = Some(in_sync.sorted().collect());
+        if partition.replicas.len() > 2 && chance(random, 12) {
+            let [adding, removing] =
+                [1, 2].map(|at| [partition.replicas[at]].into_iter().collect());
+            partition.moving = Some(Box::new(Move { adding, removing, ..Move::default() }));
+        }
+    }
+}
+
+fn flags(random: &mut Rng, cluster: &Cluster) -> Vec<String> {
+    let mut brokers = cluster.brokers.iter().collect_vec();
+    random.shuffle(&mut brokers);
+    // The broker that a request names is usually the unhealthy one, if there is one.
+    if chance(random, 70) {
+        brokers.sort_by_key(|broker| broker.state == BrokerState::Live);
+    }
+    let (first, last) = (brokers[0].id, brokers[brokers.len() - 1].id);
+    let mut goals = Goal::all().into_iter().filter(|_| chance(random, 83)).collect_vec();
     random.shuffle(&mut goals);
     let count = cluster.partitions.len();
-    let target = match random.u8(..12) {
+    let target = match random.u8(..16) {
         0..=2 => format!("--remove-broker {first}"),
         3 => format!("--replication-factor {}", random.u8(1..=3)),
         4 => format!("--demote-broker {first}"),
-        5 => "--leaders-only".into(),
+        5 => format!("--demote-rack {}", brokers[0].rack.as_ref().unwrap()),
+        6 => format!("--replace-broker {first}={last}"),
+        7 => format!("--remove-broker {first} --demote-broker {last} --replication-factor 2"),
+        8 => "--leaders-only".into(),
         _ => String::new(),
     };
+    let half = brokers[brokers.len() / 2..].iter().map(|broker| broker.id).join(",");
     let optional = [
         (50, "--rebalance".to_owned()),
-        (if goals.is_empty() { 0 } else { 30 }, format!("--goals {}", goals.iter().join(","))),
+        (30, format!("--goals {}", goals.iter().join(","))),
         (20, "--exclude-topics t00[02]".to_owned()),
-        (15, format!("--exclude-broker {last}")),
+        (12, format!("--exclude-broker {last}")),
+        (8, format!("--only-to {half}")),
         (12, format!("--max-moves {}", random.usize(..=count))),
-        (10, "--tolerance 30%".to_owned()),
-        (10, format!("--broker-weight {last}={}", ["2", "0.5", "1.5"][random.usize(..3)])),
-        (12, "--zone-pattern (z.)-".to_owned()),
         (
-            if weighted && cluster.has_sizes() { 15 } else { 0 },
+            15 * u8::from(cluster.has_sizes()),
             format!("--max-bytes {}GiB", random.usize(..=6 * count)),
         ),
+        (10, "--tolerance 30%".to_owned()),
+        (10, "--topic-tolerance 1".to_owned()),
+        (25, "--follower-fetch".to_owned()),
+        (10, format!("--broker-weight {last}={}", ["2", "0.5", "1.5"][random.usize(..3)])),
+        (12, "--zone-pattern (z.)-".to_owned()),
     ];
-    let chosen = optional
-        .into_iter()
-        .filter(|(percent, _)| random.u8(..100) < *percent)
-        .map(|(_, flag)| flag);
+    let chosen =
+        optional.into_iter().filter(|(percent, _)| chance(random, *percent)).map(|(_, flag)| flag);
     chosen.chain([target]).join(" ").split_whitespace().map(String::from).collect()
 }
 
@@ -139,11 +218,16 @@ impl fmt::Display for Case {
         let mut snapshot = Vec::new();
         crate::formats::cluster::snapshot::write(&self.cluster, &mut snapshot).unwrap();
         snapshot.truncate(2000);
+        let pools = self
+            .cluster
+            .topics
+            .iter()
+            .filter_map(|topic| Some((&topic.name, topic.pool.as_ref()?)));
+        writeln!(f, "seed {}, flags: {}", self.seed, self.flags.join(" "))?;
         write!(
             f,
-            "seed {}, flags: {}\n{}",
-            self.seed,
-            self.flags.join(" "),
+            "pools: {:?}\n{}",
+            pools.take(5).collect_vec(),
             String::from_utf8_lossy(&snapshot)
         )
     }

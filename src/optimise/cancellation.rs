@@ -1,0 +1,58 @@
+//! How the caller watches and stops a search. Nothing else in the optimiser reads the clock.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+/// Told each stage's name and the share of the work done, from 0 to 1.
+pub type Progress = Arc<dyn Fn(&str, f64) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Control {
+    pub deadline: Option<Instant>,
+    pub interrupted: Arc<AtomicBool>,
+    pub progress: Option<Progress>,
+}
+
+/// Remembers whether any work was really dropped, since a limit that is never hit changes nothing.
+#[derive(Default)]
+pub struct Cancellation {
+    control: Control,
+    stopped: AtomicBool,
+}
+
+impl Cancellation {
+    pub fn new(control: &Control) -> Self {
+        Self { control: control.clone(), stopped: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub fn should_stop(&self) -> bool {
+        if self.control.interrupted.load(Ordering::Relaxed)
+            || self.time_left() == Some(Duration::ZERO)
+        {
+            self.stopped.store(true, Ordering::Relaxed);
+        }
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn time_left(&self) -> Option<Duration> {
+        self.control.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn stage(&self, name: &str, done: f64) {
+        tracing::info!("{name}");
+        if let Some(progress) = &self.control.progress {
+            progress(name, done);
+        }
+    }
+}

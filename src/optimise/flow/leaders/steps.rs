@@ -1,0 +1,87 @@
+//! The ways that one leadership can move through the network, and the reduced cost of each.
+
+use std::ops::Range;
+
+use super::network::{LeaderFlow, Node, ROOT, Subnetwork};
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Up,
+    /// Back down to a child.
+    Down,
+    /// A partition switches to the choice with this index.
+    Switch(u32),
+}
+
+impl LeaderFlow<'_> {
+    #[inline]
+    pub(super) fn parent(&self, part: &Subnetwork, node: usize) -> usize {
+        if part.is_topic { ROOT } else { self.nodes[node].parent as usize }
+    }
+
+    #[inline]
+    pub(super) fn paid(&self, choice: u32) -> i64 {
+        let choice = self.choices[choice as usize];
+        (choice.cost >> self.scaling_bits) + self.nodes[choice.leaf as usize].potential
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, from: usize, to: usize, step: Step) {
+        match step {
+            Step::Up => self.nodes[from].flow += 1,
+            Step::Down => self.nodes[to].flow -= 1,
+            Step::Switch(choice) => {
+                self.open[self.choices[choice as usize].owner as usize].chosen = choice
+            }
+        }
+        self.nodes[from].excess -= 1;
+        self.nodes[to].excess += 1;
+    }
+
+    /// The reduced cost of changing the flow from `child` to `parent` by 1 or -1, if its limits allow that.
+    #[inline]
+    pub(super) fn arc_reduced_cost(&self, child: usize, parent: usize, change: i32) -> Option<i64> {
+        let Node { flow, min, max, potential, .. } = self.nodes[child];
+        (min..=max).contains(&(flow + change)).then(|| {
+            let unit = flow.min(flow + change).into();
+            let cost =
+                self.curve(child).map_or(0, |curve| curve.marginal(unit) >> self.scaling_bits);
+            i64::from(change) * (cost + self.nodes[parent].potential - potential)
+        })
+    }
+
+    /// Whether the part has both topic nodes and brokers.
+    #[inline]
+    pub(super) fn spans_topics(&self, part: &Subnetwork) -> bool {
+        self.has_topic_nodes() && !part.is_topic
+    }
+
+    #[inline]
+    pub(super) fn is_leaf(&self, node: usize) -> bool {
+        node != ROOT && self.has_topic_nodes() == self.is_topic_node(node)
+    }
+
+    #[inline]
+    pub(super) fn children(&self, part: &Subnetwork, node: usize) -> Range<usize> {
+        match node {
+            ROOT if part.is_topic => part.nodes.clone(),
+            ROOT => 1..1 + self.problem.brokers(),
+            _ => 0..0,
+        }
+    }
+
+    /// The choices that name a leaf.
+    #[inline]
+    pub(super) fn choices_at(&self, leaf: usize) -> &[u32] {
+        &self.inbound[self.nodes[leaf].first as usize..self.nodes[leaf].end as usize]
+    }
+
+    /// Where a partition's leadership is now, and the reduced cost of bringing it to `choice`.
+    #[inline]
+    pub(super) fn switch_to(&self, choice: u32) -> Option<(usize, i64)> {
+        let chosen = self.open[self.choices[choice as usize].owner as usize].chosen;
+        (chosen != choice).then(|| {
+            (self.choices[chosen as usize].leaf as usize, self.paid(choice) - self.paid(chosen))
+        })
+    }
+}

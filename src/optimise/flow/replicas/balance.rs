@@ -1,0 +1,334 @@
+//! Brings every broker to its quota at the least cost.
+//!
+//! Each round labels the brokers by how many tight steps they are from one with an excess, then
+//! sends replicas along the labels to brokers with room (Dinic's method). If no room can be reached,
+//! the labelled brokers' potentials rise until a step out of them is tight. If no step leads out at
+//! any cost, they hold as few replicas as they ever can: they become a group of their own, and both
+//! groups get new quotas.
+
+use super::{Group, ReplicaFlow, receivers::Receivers};
+use crate::{
+    optimise::{
+        Cancellation,
+        tuning::replica_flow::{LABELLING_DEPTHS, MIN_TRIES},
+    },
+    problem::Broker,
+};
+
+const UNLABELLED: u32 = u32::MAX;
+
+/// A broker, or the group's remainder.
+type Node = usize;
+
+struct Labelling {
+    group: usize,
+    remainder: Node,
+    /// By broker: partitions that have, or had, a tight step off it, and where to go on reading them.
+    held: Vec<Vec<u32>>,
+    cursors: Vec<usize>,
+    /// By broker: how many more of them this round may read.
+    unread: Vec<usize>,
+    /// A broker drops out of the round after this many in a row without a tight step.
+    max_tries: usize,
+    labels: Vec<u32>,
+    /// By label: the receiving brokers that may still lead to room.
+    layers: Vec<Receivers>,
+}
+
+impl ReplicaFlow<'_> {
+    pub(super) fn balance(&mut self, cancel: &Cancellation) {
+        let brokers = self.counts.len();
+        if (0..brokers as Broker).all(|broker| self.excess(broker) == 0) {
+            return;
+        }
+        let mut state = Labelling {
+            group: 0,
+            remainder: brokers,
+            held: vec![Vec::new(); brokers],
+            cursors: vec![0; brokers],
+            unread: vec![0; brokers],
+            max_tries: 0,
+            labels: vec![UNLABELLED; brokers + 1],
+            layers: Vec::new(),
+        };
+        let mut is_indexed = false;
+        while state.group < self.groups.len() && !cancel.should_stop() {
+            let members = self.groups[state.group].brokers.iter().map(|&broker| Node::from(broker));
+            let nodes: Vec<Node> = members.chain([state.remainder]).collect();
+            let sources: Vec<Node> =
+                nodes.iter().copied().filter(|&n| self.node_excess(&state, n) > 0).collect();
+            if sources.is_empty() {
+                state.group += 1;
+                continue;
+            }
+            if !is_indexed {
+                self.index_tight_steps(&mut state);
+            }
+            is_indexed = true;
+            let depth = LABELLING_DEPTHS
+                .into_iter()
+                .find(|&depth| self.label(&mut state, &nodes, &sources, depth));
+            tracing::trace!(
+                group = state.group,
+                sources = sources.len(),
+                excess = sources.iter().map(|&n| self.node_excess(&state, n)).sum::<i64>(),
+                ?depth
+            );
+            if let Some(depth) = depth {
+                state.max_tries = depth.saturating_mul(2).max(MIN_TRIES);
+                self.send_all(&mut state, &sources);
+            } else if let Some(reduced_cost) = self.min_reduced_cost_out(&state, &nodes) {
+                self.raise_potentials(&state, &nodes, reduced_cost);
+                is_indexed = false;
+            } else {
+                self.split(&state);
+            }
+        }
+    }
+
+    /// Shuffled, so that every topic gives up its share; leaders last, to save elections.
+    fn index_tight_steps(&mut self, state: &mut Labelling) {
+        let receivers = self.receivers_by_group();
+        state.held.iter_mut().for_each(Vec::clear);
+        state.cursors.fill(0);
+        let mut leaders = state.held.clone();
+        for (partition, list) in self.lists.iter().enumerate() {
+            for &from in list {
+                let group = self.group_of[usize::from(from)];
+                if group >= state.group
+                    && self
+                        .movable(partition, from)
+                        .is_some_and(|replica| replica.has_step_under(1, &receivers[group]))
+                {
+                    let is_leader = from == self.problem.partitions[partition].old_leader;
+                    let kind = if is_leader { &mut leaders } else { &mut state.held };
+                    kind[usize::from(from)].push(partition as u32);
+                }
+            }
+        }
+        for (followers, leaders) in state.held.iter_mut().zip(&mut leaders) {
+            self.random.shuffle(followers);
+            self.random.shuffle(leaders);
+            followers.append(leaders);
+        }
+    }
+
+    fn node_excess(&self, state: &Labelling, node: Node) -> i64 {
+        if node == state.remainder {
+            self.groups[state.group].excess
+        } else {
+            self.excess(node as Broker)
+        }
+    }
+
+    /// The reduced cost of handing one place of quota from the remainder to `broker`, or back if `change` is -1.
+    fn quota_reduced_cost(&self, broker: Node, change: i64) -> Option<i64> {
+        let margin = self.groups[self.group_of[broker]].potential - self.potentials[broker];
+        self.ranges[broker].contains(self.quotas[broker] + change).then_some(margin * change)
+    }
+
+    /// Whether room can be reached, reading at most `depth` partitions of each broker.
+    fn label(&self, state: &mut Labelling, nodes: &[Node], sources: &[Node], depth: usize) -> bool {
+        nodes.iter().for_each(|&node| state.labels[node] = UNLABELLED);
+        sources.iter().for_each(|&node| state.labels[node] = 0);
+        let members = &self.groups[state.group].brokers;
+        let mut unlabelled = Receivers::new(
+            self,
+            members.iter().copied().filter(|&b| state.labels[Node::from(b)] != 0),
+        );
+        let (mut queue, mut next) = (sources.to_vec(), 0);
+        while next < queue.len() && queue.len() < nodes.len() {
+            let node = queue[next];
+            next += 1;
+            let label = state.labels[node] + 1;
+            let mut reach = |to: Node, reduced_cost: i64, unlabelled: &mut Receivers| {
+                if reduced_cost == 0 && state.labels[to] == UNLABELLED {
+                    state.labels[to] = label;
+                    queue.push(to);
+                    unlabelled.remove(to as Broker);
+                }
+            };
+            if node == state.remainder {
+                for to in members.iter().map(|&broker| Node::from(broker)) {
+                    self.quota_reduced_cost(to, -1)
+                        .into_iter()
+                        .for_each(|reduced_cost| reach(to, reduced_cost, &mut unlabelled));
+                }
+                continue;
+            }
+            if let Some(reduced_cost) = self.quota_reduced_cost(node, 1) {
+                reach(state.remainder, reduced_cost, &mut unlabelled);
+            }
+            let (read, unread) = state.held[node].split_at(state.cursors[node]);
+            for &partition in unread.iter().chain(read).take(depth) {
+                let Some(replica) = self.movable(partition as usize, node as Broker) else {
+                    continue;
+                };
+                replica.find_return(|to, reduced_cost| {
+                    reach(to.into(), reduced_cost, &mut unlabelled);
+                    false
+                });
+                while let Some(to) = unlabelled.find_tight(&replica, 0) {
+                    reach(to.into(), 0, &mut unlabelled);
+                }
+            }
+        }
+        queue.iter().any(|&node| self.node_excess(state, node) < 0)
+    }
+
+    /// The least reduced cost of a step out of the labelled nodes, if there is any such step.
+    fn min_reduced_cost_out(&self, state: &Labelling, nodes: &[Node]) -> Option<i64> {
+        let is_labelled = |node: Node| state.labels[node] != UNLABELLED;
+        let members = || nodes.iter().copied().filter(|&node| node != state.remainder);
+        let across =
+            members().filter(|&broker| is_labelled(broker) != is_labelled(state.remainder));
+        let quota_steps = across.filter_map(|broker| {
+            self.quota_reduced_cost(broker, if is_labelled(broker) { 1 } else { -1 })
+        });
+        let mut min = quota_steps.min().unwrap_or(i64::MAX);
+        let outside = Receivers::new(
+            self,
+            members().filter(|&broker| !is_labelled(broker)).map(|broker| broker as Broker),
+        );
+        for (partition, list) in self.lists.iter().enumerate() {
+            for &from in list.iter().filter(|&&from| {
+                self.group_of[Node::from(from)] == state.group && is_labelled(from.into())
+            }) {
+                let Some(replica) = self.movable(partition, from) else { continue };
+                replica.find_return(|to, reduced_cost| {
+                    min = if is_labelled(to.into()) { min } else { min.min(reduced_cost) };
+                    false
+                });
+                while let Some(reduced_cost) = outside.reduced_cost_under(&replica, min) {
+                    min = reduced_cost;
+                }
+            }
+            // Reduced costs are whole numbers, so nothing can beat 1.
+            if min == 1 {
+                break;
+            }
+        }
+        (min < i64::MAX).then_some(min)
+    }
+
+    fn send_all(&mut self, state: &mut Labelling, sources: &[Node]) {
+        let members = &self.groups[state.group].brokers;
+        let with_room = members.iter().filter(|&&broker| self.excess(broker) < 0);
+        let labels = with_room
+            .map(|&broker| state.labels[Node::from(broker)])
+            .filter(|&label| label != UNLABELLED);
+        let remainder =
+            (self.groups[state.group].excess < 0).then_some(state.labels[state.remainder]);
+        let deepest =
+            labels.chain(remainder.filter(|&label| label != UNLABELLED)).max().unwrap_or(0);
+        let mut layers = vec![Vec::new(); deepest as usize + 1];
+        for &broker in members {
+            let node = Node::from(broker);
+            state.unread[node] = state.held[node].len();
+            match layers.get_mut(state.labels[node] as usize) {
+                Some(layer) => layer.push(broker),
+                None => state.labels[node] = UNLABELLED,
+            }
+        }
+        state.layers =
+            layers.into_iter().map(|layer| Receivers::new(self, layer.into_iter())).collect();
+        // Sources take turns, so that each receiver's copies come from all of them.
+        let mut sources = sources.to_vec();
+        while !sources.is_empty() {
+            sources.retain(|&node| self.node_excess(state, node) > 0 && self.send(state, node));
+        }
+    }
+
+    /// Whether `node` has room or can make some. If not, it is out for this round.
+    fn takes_one(&mut self, state: &mut Labelling, node: Node) -> bool {
+        if self.node_excess(state, node) < 0 || self.send(state, node) {
+            return true;
+        }
+        if let Some(layer) = state.layers.get_mut(state.labels[node] as usize) {
+            layer.remove(node as Broker);
+        }
+        state.labels[node] = UNLABELLED;
+        false
+    }
+
+    /// Passes one replica, or one place of quota, from `node` down the labels.
+    fn send(&mut self, state: &mut Labelling, node: Node) -> bool {
+        let next = state.labels[node] + 1;
+        if next as usize >= state.layers.len() {
+            return false;
+        }
+        if node == state.remainder {
+            for index in 0..self.groups[state.group].brokers.len() {
+                let to = Node::from(self.groups[state.group].brokers[index]);
+                if state.labels[to] == next
+                    && self.quota_reduced_cost(to, -1) == Some(0)
+                    && self.takes_one(state, to)
+                {
+                    self.quotas[to] -= 1;
+                    self.groups[state.group].excess -= 1;
+                    return true;
+                }
+            }
+            return false;
+        }
+        if state.labels[state.remainder] == next
+            && self.quota_reduced_cost(node, 1) == Some(0)
+            && self.takes_one(state, state.remainder)
+        {
+            self.quotas[node] += 1;
+            self.groups[state.group].excess += 1;
+            return true;
+        }
+        let from = node as Broker;
+        let give_up_at = state.unread[node].saturating_sub(state.max_tries);
+        while state.unread[node] > give_up_at {
+            let partition = state.held[node][state.cursors[node]] as usize;
+            let tight = self.movable(partition, from).and_then(|replica| {
+                let back = replica.find_return(|to, reduced_cost| {
+                    reduced_cost == 0 && state.labels[Node::from(to)] == next
+                });
+                back.or_else(|| state.layers[next as usize].find_tight(&replica, partition))
+            });
+            let Some(to) = tight else {
+                state.unread[node] -= 1;
+                state.cursors[node] = (state.cursors[node] + 1) % state.held[node].len();
+                continue;
+            };
+            // Making room may itself have moved a replica of this partition.
+            if self.takes_one(state, to.into())
+                && self.movable(partition, from).and_then(|l| l.reduced_cost_on(to)) == Some(0)
+            {
+                self.step(partition, from, to);
+                // A sibling replica gains a tight step only if it had one, so it is indexed already.
+                state.held[Node::from(to)].push(partition as u32);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn raise_potentials(&mut self, state: &Labelling, nodes: &[Node], rise: i64) {
+        for &node in nodes.iter().filter(|&&node| state.labels[node] != UNLABELLED) {
+            *self.potentials.get_mut(node).unwrap_or(&mut self.groups[state.group].potential) +=
+                rise;
+        }
+    }
+
+    fn split(&mut self, state: &Labelling) {
+        let members = std::mem::take(&mut self.groups[state.group].brokers);
+        let (crowded, rest): (Vec<_>, _) =
+            members.iter().partition(|&&b| state.labels[Node::from(b)] != UNLABELLED);
+        crowded.iter().for_each(|&broker| self.group_of[usize::from(broker)] = self.groups.len());
+        let fullness = self.groups[state.group].fullness;
+        self.groups
+            .iter_mut()
+            .for_each(|group| group.fullness += usize::from(group.fullness > fullness));
+        self.groups[state.group] = Group { brokers: rest, fullness, ..Group::default() };
+        self.groups.push(Group { brokers: crowded, fullness: fullness + 1, ..Group::default() });
+        for group in [state.group, self.groups.len() - 1] {
+            let total =
+                self.groups[group].brokers.iter().map(|&b| self.counts[usize::from(b)]).sum();
+            self.set_quotas(group, total);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Where one replica could go, and the reduced cost of going there.
+
+use super::{Cost, ReplicaFlow, receivers::Receivers};
+use crate::problem::{Broker, has};
+
+/// One replica that may leave its broker.
+pub struct MoveCandidate<'a> {
+    pub(super) flow: &'a ReplicaFlow<'a>,
+    pub(super) partition: usize,
+    pub(super) list: &'a [Broker],
+    pub(super) current: &'a [Broker],
+    /// By broker: whether it may get a copy. `None` if no broker may.
+    pub(super) receivers: Option<&'a [bool]>,
+    pub(super) from: Broker,
+    /// What it costs where it is, with the potential in the soft part.
+    pub(super) paid: Cost,
+}
+
+impl MoveCandidate<'_> {
+    #[inline(always)]
+    pub(super) fn cost_in(&self, rack: usize, is_copy: bool) -> Cost {
+        self.flow.cost(self.list, Some(self.from), rack, is_copy)
+    }
+
+    /// The reduced cost of landing at this cost and potential, or `None` if a hard goal forbids it.
+    #[inline(always)]
+    pub(super) fn reduced_cost(&self, cost: Cost, potential: i64) -> Option<i64> {
+        (cost.hard <= self.paid.hard).then_some(cost.soft + potential - self.paid.soft)
+    }
+
+    #[inline(always)]
+    pub(super) fn may_copy_to(&self, broker: Broker) -> bool {
+        self.receivers.is_some_and(|receivers| receivers[usize::from(broker)])
+    }
+
+    /// The reduced cost of a step to any broker, or `None` if the step is not allowed.
+    #[inline(always)]
+    pub fn reduced_cost_anywhere(&self, to: Broker) -> Option<i64> {
+        let is_copy = !has(self.current, to);
+        if has(self.list, to) || (is_copy && !self.may_copy_to(to)) {
+            return None;
+        }
+        let cost = self.cost_in(self.flow.problem.rack(to), is_copy);
+        self.reduced_cost(cost, self.flow.potentials[usize::from(to)])
+    }
+
+    /// The same, for steps inside the replica's group.
+    #[inline(always)]
+    pub(super) fn reduced_cost_on(&self, to: Broker) -> Option<i64> {
+        let group = |broker: Broker| self.flow.group_of[usize::from(broker)];
+        if group(to) == group(self.from) { self.reduced_cost_anywhere(to) } else { None }
+    }
+
+    /// The first step back to a broker that already has the data for which `accept(broker, cost)`.
+    #[inline(always)]
+    pub(super) fn find_return(
+        &self,
+        mut accept: impl FnMut(Broker, i64) -> bool,
+    ) -> Option<Broker> {
+        let mut current = self.current.iter().copied();
+        current.find(|&to| self.reduced_cost_on(to).is_some_and(|cost| accept(to, cost)))
+    }
+
+    #[inline(always)]
+    pub(super) fn has_step_under(&self, limit: i64, receivers: &Receivers) -> bool {
+        self.find_return(|_, cost| cost < limit).is_some()
+            || receivers.reduced_cost_under(self, limit).is_some()
+    }
+
+    /// Whether the broker is neither in the list nor has the data.
+    #[inline(always)]
+    pub(super) fn needs_copy(&self, broker: Broker) -> bool {
+        !has(self.list, broker) && !has(self.current, broker)
+    }
+}

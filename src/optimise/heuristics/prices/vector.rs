@@ -1,0 +1,33 @@
+//! Arithmetic for the innermost loop, written so that the compiler can work on several rows at once.
+
+use super::costs::{ROWS, Vector};
+
+// `f32::min` and `f32::max` must handle NaN, which takes more than one instruction.
+#[inline(always)]
+pub fn min(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+pub fn max(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+/// Four running sums can be added side by side; one cannot.
+#[inline(always)]
+pub fn sum(vector: &Vector) -> f32 {
+    let mut sums = [0.0; 4];
+    for (row, value) in vector.iter().enumerate() {
+        sums[row % 4] += value;
+    }
+    (sums[0] + sums[2]) + (sums[1] + sums[3])
+}
+
+#[inline(always)]
+pub fn dot(one: &Vector, other: &Vector) -> f32 {
+    let mut products = [0.0; ROWS];
+    for (row, product) in products.iter_mut().enumerate() {
+        *product = one[row] * other[row];
+    }
+    sum(&products)
+}

@@ -1,0 +1,122 @@
+//! The state that the stages share: the best plan so far, and the bounds.
+
+use super::{
+    Cancellation, Impossible,
+    bounds::{Bounds, Effort},
+    candidate::Candidate,
+    flow::{leaders::electable, replicas::ReplicaFlow},
+    score::{LIMITS, Score},
+};
+use crate::{
+    model::goal::Goal,
+    problem::{Constraints, Copying, List, Problem, promote},
+};
+
+pub struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub cancel: &'a Cancellation,
+    pub bounds: Bounds<'a>,
+    pub best: Candidate,
+    /// The score of the least change that meets the request.
+    pub start: Score,
+    /// The best plan if there were no budget, where that is over the budget.
+    pub over_budget: Option<Candidate>,
+    /// Simplex iterations spent so far.
+    pub solver_work: i64,
+}
+
+/// The fewest copies that meet the request, then the best racks, with leaders kept where they may be.
+pub fn least_change(problem: &Problem, cancel: &Cancellation) -> Vec<List> {
+    let mut lists = problem.current_lists();
+    let is_whole =
+        |constraints: &Constraints| constraints.current.len() == usize::from(constraints.rf);
+    if !problem.partitions.iter().all(is_whole) {
+        lists =
+            ReplicaFlow::solve(problem, &[Goal::Moves, Goal::Racks], lists, false, cancel).lists;
+    }
+    for (partition, list) in lists.iter_mut().enumerate() {
+        let old = problem.partitions[partition].old_leader;
+        let leader = electable(problem, partition, list).min_by_key(|&broker| broker != old);
+        leader.into_iter().for_each(|leader| promote(list, leader));
+    }
+    lists
+}
+
+impl<'a> Search<'a> {
+    /// So there is a plan to return however early the search is stopped.
+    pub fn from_least_change(
+        problem: &'a Problem,
+        cancel: &'a Cancellation,
+    ) -> Result<Self, Impossible> {
+        let start = Candidate::new(problem, least_change(problem, cancel));
+        match start.score.is_over_budget(problem) {
+            true => Err(Impossible::OverBudget(start.score.copying())),
+            false => Ok(Self::from(problem, start, cancel)),
+        }
+    }
+
+    fn from(problem: &'a Problem, best: Candidate, cancel: &'a Cancellation) -> Self {
+        let bounds = Bounds::new(problem, cancel);
+        Self { problem, cancel, bounds, start: best.score, best, over_budget: None, solver_work: 0 }
+    }
+
+    /// Runs `stages` as if there were no budget. Their bounds would be wrong within one, so they
+    /// get a search of their own if there is one.
+    pub fn ignoring_budget(&mut self, stages: impl FnOnce(&mut Search)) {
+        if !self.problem.has_budget() {
+            return stages(self);
+        }
+        let unlimited = Problem { budget: Copying::UNLIMITED, ..self.problem.clone() };
+        let mut search = Search::from(&unlimited, self.best.clone(), self.cancel);
+        stages(&mut search);
+        // The fewest bytes seen there may belong to a plan with more copies than the budget allows.
+        let full = Candidate { min_moves: search.best.score.goals[Goal::Moves], ..search.best };
+        if full.score.is_over_budget(self.problem) {
+            self.over_budget = Some(full);
+        } else {
+            self.consider(full);
+        }
+    }
+
+    /// Whether the best plan keeps the limits, and meets the bounds on these goals.
+    pub fn meets(&mut self, goals: &[Goal], effort: Effort) -> bool {
+        self.best.score.is_allowed(self.problem)
+            && goals.iter().all(|&goal| {
+                self.bounds.compute(&self.best, &[goal], effort);
+                self.bounds.is_met(&self.best, goal)
+            })
+    }
+
+    pub fn offer(&mut self, lists: Vec<List>) -> bool {
+        self.consider(Candidate::new(self.problem, lists))
+    }
+
+    pub fn offer_with_leaders(&mut self, lists: Vec<List>) -> bool {
+        self.consider(Candidate::with_leaders(
+            self.problem,
+            self.problem.goals(),
+            lists,
+            self.cancel,
+        ))
+    }
+
+    /// Keeps the better of `candidate` and the best so far. Returns whether that is a gain.
+    pub fn consider(&mut self, mut candidate: Candidate) -> bool {
+        let problem = self.problem;
+        let rank = |plan: &Candidate, tie: i64| plan.score.rank(problem, problem.goals(), tie);
+        let above_moves = LIMITS + problem.above(Goal::Moves).len();
+        if rank(&candidate, 0)[..above_moves] == rank(&self.best, 0)[..above_moves] {
+            candidate.min_moves = candidate.min_moves.min(self.best.min_moves);
+            self.best.min_moves = candidate.min_moves;
+        }
+        let tie = problem.objective.tie(Goal::Moves, candidate.min_moves);
+        let order = rank(&candidate, tie).cmp(&rank(&self.best, tie));
+        tracing::debug!(?order, rank = ?&rank(&candidate, 0)[..LIMITS + problem.goals().len()]);
+        if order.is_lt()
+            || (order.is_eq() && candidate.has_best_leaders && !self.best.has_best_leaders)
+        {
+            self.best = candidate;
+        }
+        order.is_lt()
+    }
+}

@@ -1,0 +1,198 @@
+//! The stages for what flows cannot see: sizes, rates and bands.
+
+use itertools::Itertools;
+
+use crate::{
+    model::goal::Goal,
+    objective::{Band, Role},
+    optimise::{
+        bounds::Effort,
+        candidate::Candidate,
+        curve::{Curve, even_ranges},
+        heuristics::{
+            exchange::Exchange,
+            leaders::even_out_lightly,
+            prices::{self, Freedom, Targets},
+        },
+        incremental::IncrementalScore,
+        limits::leader_limits,
+        search::{Search, least_change},
+        tuning::{negligible, reorder::ALWAYS_UP_TO},
+    },
+};
+
+impl Search<'_> {
+    /// Whether some goal weighs partitions differently, which the flows cannot.
+    pub(super) fn has_loads(&self) -> bool {
+        self.problem.objective.sizes.is_some() || self.has_leader_loads()
+    }
+
+    /// Whether some goal depends on leaders in a way that the leader flow cannot see.
+    pub(super) fn has_leader_loads(&self) -> bool {
+        self.problem
+            .goals()
+            .iter()
+            .any(|goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate()))
+    }
+
+    /// Whether the best plan copies nothing, and no copy could gain anything.
+    pub(super) fn needs_no_copy(&mut self) -> bool {
+        self.best.score.goals[Goal::Copies] == 0
+            && self.problem.partitions.iter().all(|p| p.current.len() == usize::from(p.rf))
+            && (self.problem.partitions.iter().all(|p| p.has_fixed_set())
+                || self.meets(self.problem.above(Goal::Moves), Effort::Quick))
+    }
+
+    /// Tries to do without copies. What a reorder can mend is never mended by copying.
+    pub(in crate::optimise) fn reorder(&mut self) {
+        let problem = self.problem;
+        self.cancel.stage("Reordering leaders", 0.0);
+        let above = problem.above(Goal::Moves);
+        // In a large cluster it is not worth the time if copies are sure to follow.
+        let copies_follow = problem.partitions.len() > ALWAYS_UP_TO
+            && (self.start.goals[Goal::Copies] > 0
+                || above
+                    .iter()
+                    .any(|&goal| goal.properties().ignores_leaders && self.is_improvable(goal)));
+        if copies_follow {
+            return;
+        }
+        if !self.has_leader_loads() {
+            self.offer_with_leaders(self.best.lists.clone());
+        } else if !self.meets(above, Effort::Quick) {
+            self.search_with_prices(Freedom::Reorder);
+        }
+    }
+
+    /// Whether the goal is above its bound. For `replicas` a glance at the counts saves the flow.
+    fn is_improvable(&mut self, goal: Goal) -> bool {
+        let (problem, best) = (self.problem, &self.best);
+        let is_open = problem.partitions.iter().all(|p| p.may_add && p.required == 0);
+        let is_empty = |broker| best.totals[usize::from(broker)].replicas == 0;
+        if goal == Goal::Replicas && is_open && problem.all_receivers().any(is_empty) {
+            return true;
+        }
+        if best.score.goals[goal] > 0 {
+            self.bounds.compute(best, &[goal], Effort::Quick);
+        }
+        !self.bounds.is_met(best, goal)
+    }
+
+    /// Chooses replicas and leaders together against every band.
+    pub(in crate::optimise) fn balance_loads(&mut self) {
+        let problem = self.problem;
+        let flows_suffice = !self.has_loads()
+            && problem.objective.topic_tolerance == 0
+            && problem.max_violations.is_empty();
+        if flows_suffice || self.needs_no_copy() {
+            return;
+        }
+        self.cancel.stage("Balancing loads", 0.3);
+        self.search_with_prices(Freedom::KeepRacks);
+        if self.best.score.overfill > 0 {
+            self.search_with_prices(Freedom::Any);
+        }
+    }
+
+    fn search_with_prices(&mut self, freedom: Freedom) {
+        let (problem, cancel) = (self.problem, self.cancel);
+        let counts = [self.replica_ranges(freedom), self.leader_ranges()];
+        let fewest = if freedom == Freedom::Reorder {
+            self.start.goals[Goal::Moves]
+        } else {
+            self.bounds.ideal_moves()
+        };
+        let targets = Targets { counts, moves: problem.objective.tie(Goal::Moves, fewest) };
+        let start = least_change(problem, cancel);
+        let mut found = prices::search(problem, start, targets, freedom, cancel);
+        self.bounds.compute(&self.best, &[Goal::Leaders], Effort::Quick);
+        let rank = |plan: &Candidate| plan.score.rank(problem, problem.goals(), 0);
+        found.sort_by_cached_key(rank);
+        for (place, plan) in found.into_iter().enumerate() {
+            if place == 0
+                && problem.has_goal(Goal::Leaders)
+                && !self.bounds.is_met(&plan, Goal::Leaders)
+            {
+                self.offer(even_out_lightly(problem, plan.lists.clone(), cancel));
+            }
+            self.consider(plan);
+        }
+    }
+
+    /// By broker: the counts that are best for `replicas`, if that is a goal and may change.
+    fn replica_ranges(&mut self, freedom: Freedom) -> Option<Vec<Band>> {
+        let problem = self.problem;
+        if freedom == Freedom::Reorder || !problem.outranks(Goal::Replicas, Goal::Moves) {
+            return None;
+        }
+        let keeps_racks = problem.outranks(Goal::Racks, Goal::Replicas)
+            || (!problem.max_violations.is_empty() && self.start.goals[Goal::Racks] == 0);
+        let goals = keeps_racks.then_some(Goal::Racks).into_iter().chain([Goal::Replicas]);
+        Some(self.bounds.flow_optimum(&goals.collect_vec())?.ranges.clone())
+    }
+
+    fn leader_ranges(&self) -> Option<Vec<Band>> {
+        let problem = self.problem;
+        let (curves, total) = (Curve::all(problem, Role::Leader), problem.partitions.len() as i64);
+        problem
+            .has_goal(Goal::Leaders)
+            .then(|| even_ranges(&curves, &leader_limits(problem, problem.all()), total))
+    }
+
+    /// Local search on the exact ranks: repairs what is still open, then takes back what is needless.
+    pub(in crate::optimise) fn exchange(&mut self) {
+        let (problem, cancel) = (self.problem, self.cancel);
+        cancel.stage("Exchanging between brokers", 0.6);
+        let is_met = self.meets(problem.above(Goal::Moves), Effort::Thorough);
+        let mut exchange = None;
+        let new = |best: &Candidate| Exchange::new(IncrementalScore::new(problem, best));
+        if !is_met {
+            self.bounds.compute(&self.best, problem.above(Goal::Moves), Effort::Thorough);
+            exchange.get_or_insert_with(|| new(&self.best)).repair(&self.bounds, cancel);
+        }
+        let changes = self.best.score.goals[Goal::Copies] + self.best.score.goals[Goal::Elections];
+        if self.has_loads() && Exchange::can_undo(changes) {
+            exchange.get_or_insert_with(|| new(&self.best)).undo(cancel);
+        }
+        if let Some(exchange) = exchange {
+            self.consider(exchange.finish());
+        }
+        if !self.best.has_best_leaders
+            && (!self.has_leader_loads() || self.topics_outrank_elections())
+        {
+            self.offer_with_leaders(self.best.lists.clone());
+        }
+    }
+
+    fn topics_outrank_elections(&self) -> bool {
+        self.problem.outranks(Goal::Topics, Goal::Elections)
+    }
+
+    /// Where a band cannot be met, a heuristic can always find a few bytes more. That is not worth a
+    /// plan, and without this rule no second plan would ever be empty.
+    pub(in crate::optimise) fn drop_negligible_gains(&mut self) {
+        let (problem, start, best) = (self.problem, self.start, &self.best);
+        let objective = problem.objective;
+        let negligible = |goal: Goal| match goal {
+            Goal::Load(_) | Goal::Fill => {
+                let largest = objective.largest_load_share(goal);
+                largest * negligible::OF_FAIR_SHARE
+                    + start.goals[goal] as f64 * negligible::OF_EXCESS
+            }
+            Goal::Links if objective.write_rates.is_some() => {
+                start.goals[goal] as f64 * negligible::OF_LINKS
+            }
+            Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links | Goal::Piles => 0.0,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => 0.0,
+        };
+        let gain = |goal: Goal| start.goals[goal] - best.score.goals[goal];
+        let matters = |&&goal: &&Goal| {
+            gain(goal).abs() as f64 > negligible(goal)
+                || (gain(goal) > 0 && self.bounds.is_met(best, goal))
+        };
+        let is_worth_it = problem.goals().iter().find(matters).is_none_or(|&goal| gain(goal) > 0);
+        if !is_worth_it && start.is_allowed(problem) && start.goals[Goal::Copies] == 0 {
+            self.best = Candidate::new(problem, least_change(problem, self.cancel));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The stages that build plans. Each puts the flows and heuristics to work on the shared search.
+
+mod budget;
+mod counts;
+mod loads;

@@ -1,0 +1,106 @@
+//! A plan: what changes, why, and how good that is.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{cluster::Assignment, goal::Goal},
+    objective::Objective,
+    problem::{Basis, Bound, Method},
+};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Every partition's list once the plan has run.
+    pub after: Assignment,
+    /// The partitions whose list differs, in order.
+    pub changes: Vec<Change>,
+    /// In rank order.
+    pub goals: Vec<GoalOutcome>,
+    pub objective: Objective,
+    /// The parts of the request that cannot be met.
+    pub unmet: Vec<Unmet>,
+    pub warnings: Vec<String>,
+    /// Whether the time limit or Ctrl-C ended the search.
+    pub cut_short: bool,
+    /// What `--leaders-only` would reach. Worked out only for a plan that copies something.
+    pub reorder_only: Option<ReorderOnly>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// A position in the cluster's partitions.
+    pub partition: usize,
+    pub reason: Reason,
+}
+
+/// The request, or else the highest goal, that a change serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    Drain,
+    Replace,
+    ReplicationFactor,
+    Demote,
+    /// It was outside its topic's pool.
+    Pool,
+    Goal(Goal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GoalOutcome {
+    pub name: Goal,
+    /// The goal's value today. Lower is better.
+    pub before: i64,
+    /// The goal's value after the plan.
+    pub value: i64,
+    /// No plan that is best on the goals above has a lower value.
+    pub bound: i64,
+    /// Whether the value meets the bound.
+    pub proven: bool,
+    /// How the bound was got.
+    #[serde(default)]
+    pub method: Method,
+    /// What the bound rests on, beside the proofs of the goals above.
+    #[serde(default)]
+    pub rests_on: Basis,
+}
+
+impl GoalOutcome {
+    pub fn new(name: Goal, before: i64, value: i64, bound: &Bound) -> Self {
+        let Bound { value: bound, method, .. } = *bound;
+        Self {
+            name,
+            before,
+            value,
+            bound,
+            proven: value == bound,
+            method,
+            rests_on: method.basis(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmet {
+    /// Why, and the way out, as whole sentences.
+    pub cause: String,
+    /// The partitions concerned, by name.
+    pub partitions: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReorderOnly {
+    /// Preferred leaders, by broker position.
+    pub leaders: Vec<u64>,
+    /// How many links cross racks.
+    pub links: u64,
+}
+
+/// The best plan within one share of the full plan's copying.
+#[derive(Clone, Debug)]
+pub struct FrontierPoint {
+    /// 0.1, 0.25, 0.5 or 1.
+    pub share: f64,
+    /// `None` when the request alone needs more copying than this.
+    pub after: Option<Assignment>,
+}

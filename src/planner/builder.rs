@@ -1,0 +1,110 @@
+//! Turns a checked request into the optimiser's problem.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{safety, scope::Scope};
+use crate::{
+    model::{
+        cluster::{Cluster, Partition},
+        goal::Goal,
+        request::Request,
+    },
+    objective::Objective,
+    problem::{Broker, Copying, List, Problem},
+};
+
+/// Owns what a [`Problem`] borrows.
+pub struct ProblemBuilder<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    pub today: Vec<List>,
+    topics: Vec<Range<usize>>,
+    /// By broker: the bytes that it holds today. All 0 if sizes are unknown.
+    held: Vec<i64>,
+    pub scope: Scope,
+    pub objective: Objective,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> ProblemBuilder<'a> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request) -> Result<Self> {
+        safety::refuse_unknown_racks(cluster, request)?;
+        let mut warnings = Vec::new();
+        safety::check_request(cluster, request, &mut warnings)?;
+        let positions = cluster.broker_positions();
+        let list =
+            |p: &Partition| p.target().iter().map(|&id| positions.of(id) as Broker).collect();
+        let today: Vec<List> = cluster.partitions.iter().map(list).collect();
+        let mut held = vec![0; cluster.brokers.len()];
+        let sizes = cluster.sizes().unwrap_or_default();
+        for ((partition, list), estimate) in cluster.partitions.iter().zip(&today).zip(sizes) {
+            for broker in list.iter().map(|&broker| usize::from(broker)) {
+                held[broker] +=
+                    partition.size_on(cluster.brokers[broker].id).unwrap_or(estimate) as i64;
+            }
+        }
+        let receives = safety::receivers(cluster, request, &held, &mut warnings)?;
+        let mut scope = Scope::new(cluster, request, &today, &receives);
+        let objective =
+            Objective::new(cluster, request, scope.partitions.iter().map(|p| p.rf.into()));
+        let notices = safety::notices(cluster, request, &objective);
+        let warnings = [notices, warnings, std::mem::take(&mut scope.warnings)].concat();
+
+        let sizes = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).map(<[_]>::len);
+        let topics =
+            sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size)..*end)).collect();
+        Ok(Self { cluster, request, today, topics, held, scope, objective, warnings })
+    }
+
+    /// The copies that `--replace-broker` dictates, and what the `moves` goal pays for them.
+    pub fn dictated(&self) -> (Copying, i64) {
+        let (mut copying, mut moves) = (Copying::default(), 0);
+        for (&partition, list) in &self.scope.replaced {
+            let before = &self.cluster.partitions[partition].replicas;
+            let added = list.iter().filter(|broker| !before.contains(broker)).count() as i64;
+            copying.replicas += added;
+            copying.bytes +=
+                added * self.objective.sizes.as_ref().map_or(0, |s| s[partition] as i64);
+            moves += added * self.objective.copy_cost(partition);
+        }
+        (copying, moves)
+    }
+
+    pub fn problem(&self) -> Problem<'_> {
+        let Self { request, objective, scope, .. } = self;
+        let (dictated, dictated_moves) = self.dictated();
+        let left = |budget: Option<u64>, spent: i64| {
+            budget.and_then(|max| i64::try_from(max).ok()).map_or(i64::MAX, |max| max - spent)
+        };
+        let budget = Copying {
+            replicas: left(request.max_moves, dictated.replicas),
+            bytes: left(request.max_bytes.map(|bytes| bytes.0), dictated.bytes),
+        };
+        let mut ranks = objective.goals.clone();
+        if let Some(moves) =
+            ranks.iter().position(|&g| g == Goal::Moves).filter(|_| objective.sizes.is_some())
+        {
+            ranks.insert(moves + 1, Goal::Copies);
+        }
+        // A broker that starts above the fill limit may not end fuller than it began.
+        let limits = objective.fill_limits.iter().zip(&self.held);
+        Problem {
+            objective,
+            ranks,
+            today: &self.today,
+            partitions: &scope.partitions,
+            topics: &self.topics,
+            receivers: &scope.receivers,
+            disk_limits: limits
+                .map(|(limit, &held)| limit.map(|limit| limit.max(held)))
+                .collect_vec(),
+            max_violations: Vec::new(),
+            dictated_moves,
+            budget,
+            repeatable: !request.is_targeted() && budget == Copying::UNLIMITED,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! From a cluster and a request to a verified plan.
+
+pub mod builder;
+mod reasons;
+mod rules;
+mod safety;
+mod scope;
+mod shortfalls;
+
+use anyhow::Result;
+
+pub use crate::optimise::Control;
+use crate::{
+    model::{
+        cluster::{Assignment, Cluster, Replicas},
+        goal::Goal,
+        request::Request,
+        units::Bytes,
+    },
+    optimise::{self, Cancellation},
+    parallel::both,
+    plan::{Change, FrontierPoint, GoalOutcome, Plan, ReorderOnly, Unmet},
+    problem::Problem,
+    verify,
+};
+use builder::ProblemBuilder;
+use reasons::{ChangeReasons, ordered};
+pub use safety::refuse_unknown_racks;
+
+const NOT_CONVERGED: &str = "The search was still gaining when it reached its work limit, so planning \
+    again after this plan has run may find a little more.";
+
+const NOT_LIKE_FOR_LIKE: &str = "Putting each new broker wherever the old one is would leave the \
+    cluster less balanced, so the plan drains the old one instead. Leave out --rebalance to replace it like for like.";
+
+/// Finds and verifies the best plan. `cluster` has been through [`Request::prepare`].
+pub fn make(cluster: &Cluster, request: &Request, control: &Control) -> Result<Plan> {
+    attempt(cluster, request, control)?
+}
+
+/// What a tenth, a quarter, half and all of `plan`'s copying would buy.
+pub fn frontier(
+    cluster: &Cluster,
+    request: &Request,
+    plan: &Plan,
+    control: &Control,
+) -> Result<Vec<FrontierPoint>> {
+    let (mut replicas, mut bytes) = (0, 0);
+    for change in &plan.changes {
+        let before = cluster.partitions[change.partition].target();
+        let added =
+            plan.after[change.partition].iter().filter(|broker| !before.contains(broker)).count()
+                as u64;
+        replicas += added;
+        bytes += added * plan.objective.sizes.as_ref().map_or(0, |sizes| sizes[change.partition]);
+    }
+    let point = |share: f64| {
+        let part = |whole: u64| (whole as f64 * share) as u64;
+        let request = match cluster.has_sizes() {
+            true => Request { max_bytes: Some(Bytes(part(bytes))), ..request.clone() },
+            false => Request { max_moves: Some(part(replicas)), ..request.clone() },
+        };
+        Ok(FrontierPoint {
+            share,
+            after: attempt(cluster, &request, control)?.ok().map(|plan| plan.after),
+        })
+    };
+    let whole = FrontierPoint { share: 1.0, after: Some(plan.after.clone()) };
+    [0.1, 0.25, 0.5].into_iter().map(point).chain([Ok(whole)]).collect()
+}
+
+/// The inner error says that the limits allow no plan; the outer one is anything else.
+fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
+    let (plan, relaxed) =
+        match (solve(cluster, request, control)?, request.with_replacing_relaxed()) {
+            (Ok(plan), Some(relaxed)) => (plan, relaxed),
+            (outcome, _) => return Ok(outcome),
+        };
+    // A rebalance must not put a replica where the next one would take it away again.
+    let above_moves = |plan: &Plan| -> Vec<i64> {
+        plan.goals
+            .iter()
+            .take_while(|goal| goal.name != Goal::Moves)
+            .map(|goal| goal.value)
+            .collect()
+    };
+    match solve(cluster, &relaxed, control)? {
+        Ok(mut better) if above_moves(&better) < above_moves(&plan) => {
+            better.warnings.push(NOT_LIKE_FOR_LIKE.to_owned());
+            Ok(Ok(better))
+        }
+        _ => Ok(Ok(plan)),
+    }
+}
+
+fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
+    let builder = ProblemBuilder::new(cluster, request)?;
+    let problem = builder.problem();
+    let ProblemBuilder { today, scope, objective, .. } = &builder;
+
+    let cancel = Cancellation::new(control);
+    let could_reorder = problem.partitions.iter().all(|p| p.current.len() == usize::from(p.rf))
+        && scope.replaced.is_empty();
+    let measure_today = || {
+        let assignment = cluster.assignment();
+        let reordered = could_reorder.then(|| reorder_only(&problem, &Cancellation::new(control)));
+        (objective.score(cluster, &assignment), assignment, reordered.flatten())
+    };
+    let (optimised, (scores_before, assignment, reorder_only)) =
+        both(|| optimise::optimise(&problem, &cancel), measure_today);
+    let optimised = match optimised {
+        Ok(optimised) => optimised,
+        Err(impossible) => {
+            return Ok(Err(safety::explain(cluster, request, impossible, builder.dictated().0)));
+        }
+    };
+    let cut_short = cancel.has_stopped();
+
+    cancel.stage("Verifying the plan", 0.95);
+    let reasons = ChangeReasons::new(&problem, &optimised.lists, [scores_before, optimised.scores]);
+    let mut after: Assignment = assignment;
+    let mut changes = Vec::new();
+    for (partition, chosen) in
+        optimised.lists.iter().enumerate().filter(|(p, list)| **list != today[*p])
+    {
+        let ids: Replicas = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
+        let list = ordered(scope.replaced.get(&partition).unwrap_or(&after[partition]), &ids);
+        if list != after[partition] {
+            after[partition] = list;
+            let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
+            changes.push(Change { partition, reason });
+        }
+    }
+    let outcome = |&goal: &Goal| {
+        GoalOutcome::new(goal, scores_before[goal], optimised.scores[goal], &optimised.bounds[goal])
+    };
+    let goals: Vec<GoalOutcome> = objective.goals.iter().map(outcome).collect();
+    let broken_proofs = verify::proofs(&problem, &optimised.lists, &goals, &optimised.bounds);
+
+    let (mut unmet, mut warnings) = (scope.unmet.clone(), builder.warnings.clone());
+    unmet.extend(shortfalls::strays_left_behind(cluster, request));
+    unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
+    if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
+        match problem.has_goal(Goal::Fill) && !request.is_targeted() && !request.leaders_only {
+            true => unmet.push(Unmet { cause, partitions: Vec::new() }),
+            false => warnings.push(cause),
+        }
+    }
+    warnings.extend((!optimised.has_converged).then(|| NOT_CONVERGED.to_owned()));
+
+    let reorder_only = reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0);
+    let objective = builder.objective;
+    let plan = Plan { after, changes, goals, objective, unmet, warnings, cut_short, reorder_only };
+    verify::accept([verify::plan(cluster, request, &plan), broken_proofs].concat())?;
+    Ok(Ok(plan))
+}
+
+fn reorder_only(problem: &Problem, cancel: &Cancellation) -> Option<ReorderOnly> {
+    let mut figures = ReorderOnly { leaders: vec![0; problem.brokers()], links: 0 };
+    for list in optimise::reorder_only(problem, cancel) {
+        figures.leaders[usize::from(list[0])] += 1;
+        figures.links += problem.links(&list, list[0]) as u64;
+    }
+    (!cancel.has_stopped()).then_some(figures)
+}

@@ -1,0 +1,114 @@
+//! Writes the optimiser's choices as Kafka's ordered lists, and says why each changed.
+
+use crate::{
+    model::{
+        cluster::{BrokerId, Replicas},
+        goal::{Goal, Scores},
+    },
+    objective::Band,
+    optimise::Totals,
+    plan::Reason,
+    problem::{Broker, List, Problem},
+};
+
+/// `chosen`'s brokers with its leader first. Kept followers keep their order from `before`, and a
+/// new replica takes the place of one that goes.
+pub fn ordered(before: &[BrokerId], chosen: &[BrokerId]) -> Replicas {
+    let mut added = chosen.iter().copied().filter(|broker| !before.contains(broker));
+    let mut list: Replicas = before
+        .iter()
+        .filter_map(|broker| if chosen.contains(broker) { Some(*broker) } else { added.next() })
+        .collect();
+    list.extend(added);
+    if let Some(place) = list.iter().position(|&broker| broker == chosen[0]) {
+        list[..=place].rotate_right(1);
+    }
+    list
+}
+
+/// How the brokers' totals change over the whole plan, which is what a single change is judged by.
+pub struct ChangeReasons<'a> {
+    problem: &'a Problem<'a>,
+    /// The goals that the plan improves, in rank order.
+    improved: Vec<Goal>,
+    /// By broker: before and after.
+    totals: Vec<[Totals; 2]>,
+}
+
+impl<'a> ChangeReasons<'a> {
+    pub fn new(problem: &'a Problem, after: &[List], scores: [Scores; 2]) -> Self {
+        let mut totals = vec![[Totals::default(); 2]; problem.brokers()];
+        for (when, lists) in [problem.today, after].into_iter().enumerate() {
+            for (partition, list) in lists.iter().enumerate() {
+                for (place, &broker) in list.iter().enumerate() {
+                    let totals = &mut totals[usize::from(broker)][when];
+                    *totals = totals.plus(Totals::of(problem, partition, broker, place == 0), 1);
+                }
+            }
+        }
+        let is_improved = |goal: &Goal| scores[1][*goal] < scores[0][*goal];
+        Self {
+            problem,
+            improved: problem.goals().iter().copied().filter(is_improved).collect(),
+            totals,
+        }
+    }
+
+    /// The highest goal that the change helps directly. One that only makes way for others takes
+    /// the highest goal that the plan improves and that its kind of change can serve.
+    pub fn of(&self, partition: usize, after: &List) -> Reason {
+        let (problem, before) = (self.problem, &self.problem.today[partition]);
+        let is_copy = after.iter().any(|broker| !before.contains(broker));
+        let helps = |&&goal: &&Goal| match goal {
+            Goal::Racks => problem.violations(after) < problem.violations(before),
+            Goal::Leaders if is_copy && before.contains(&after[0]) => false,
+            Goal::Fill | Goal::Leaders | Goal::Load(_) | Goal::Replicas => {
+                before.iter().chain(after).any(|&broker| self.evens(goal, partition, after, broker))
+            }
+            Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
+            Goal::Topics => !is_copy || problem.outranks(Goal::Topics, Goal::Moves),
+            Goal::Piles | Goal::Moves | Goal::Copies | Goal::Elections => false,
+        };
+        let could_serve =
+            |&&goal: &&Goal| goal != Goal::Racks && goal.properties().ignores_leaders == is_copy;
+        let improved = || self.improved.iter();
+        let goal = improved().find(helps).or(improved().find(could_serve)).or(improved().next());
+        // With no goal improved, the plan exists only to fit what the request demands.
+        Reason::Goal(goal.copied().unwrap_or(if is_copy { Goal::Replicas } else { Goal::Leaders }))
+    }
+
+    /// Whether the broker is outside its band, and the change takes it the way that the plan does.
+    fn evens(&self, goal: Goal, partition: usize, after: &List, broker: Broker) -> bool {
+        let (problem, at) = (self.problem, usize::from(broker));
+        let load = |list: &List| {
+            let place = list.iter().position(|&other| other == broker);
+            place
+                .and_then(|place| Totals::of(problem, partition, broker, place == 0).for_goal(goal))
+        };
+        let shift = load(after).unwrap_or(0) - load(&problem.today[partition]).unwrap_or(0);
+        let [was, is] = self.totals[at].map(|totals| totals.for_goal(goal).unwrap_or(0));
+        let limit = problem.objective.fill_limits[at].map(|limit| Band::new(0, limit));
+        let band = problem.objective.shares(goal).map_or(limit, |shares| Some(shares.bands[at]));
+        shift != 0
+            && shift.signum() == (is - was).signum()
+            && band.is_some_and(|band| band.distance(was) > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(before: &[u32], chosen: &[u32]) -> Vec<u32> {
+        let ids = |list: &[u32]| list.iter().copied().map(BrokerId).collect::<Vec<_>>();
+        ordered(&ids(before), &ids(chosen)).iter().map(|id| id.0).collect()
+    }
+
+    #[test]
+    fn followers_keep_their_order_and_a_copy_takes_the_empty_place() {
+        assert_eq!(order(&[1, 2, 3], &[3, 2, 1]), [3, 1, 2]);
+        assert_eq!(order(&[1, 2, 3], &[1, 3, 7]), [1, 7, 3]);
+        assert_eq!(order(&[1, 2], &[7, 2, 1]), [7, 1, 2]);
+        assert_eq!(order(&[1, 2, 3], &[3, 1]), [3, 1]);
+    }
+}

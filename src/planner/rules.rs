@@ -1,0 +1,270 @@
+//! What the request lets happen to one partition. Every proof ranges over what these rules allow.
+
+use itertools::Itertools;
+
+use crate::{
+    model::{
+        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
+        request::Request,
+    },
+    objective::Class,
+    plan::Reason,
+    problem::{Broker, Constraints, List, promote},
+};
+
+/// Why a partition stays as it is, or keeps a leader that it should not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pin {
+    NoLiveCopy,
+    TooFewBrokers,
+    NoOtherLeader,
+    /// The only replicas that could take over as leader are out of sync.
+    LeaderLags,
+    /// Only a replica that is in sync could go, while one that lags stayed.
+    Lagging,
+    Filtered,
+    Moving,
+    Constrained,
+    Deleting,
+    /// Kafka would reject any new list that names this broker.
+    Unusable(BrokerId),
+}
+
+impl Pin {
+    pub fn cause(self, cluster: &Cluster) -> String {
+        match self {
+            Self::NoLiveCopy => "No live copy exists to copy from. Bring back a broker that holds one, or recreate the topic.".into(),
+            Self::TooFewBrokers => "Too few brokers are left to hold every replica. Add a broker, let more of them receive, or lower \
+                the RF with --replication-factor."
+                .into(),
+            Self::NoOtherLeader => "Only demoted brokers can hold them. To give them another leader, allow copies with \
+                --rebalance and let a broker that is not demoted receive."
+                .into(),
+            Self::LeaderLags => "The only replicas that could lead them are out of sync. Plan again once those have caught up.".into(),
+            Self::Lagging => "A replica is out of sync, and an in-sync one would be dropped while it stayed. Plan again \
+                once it has caught up, or remove its broker too."
+                .into(),
+            Self::Filtered => "--topics or --exclude-topics leaves them out.".into(),
+            Self::Moving => "They are being reassigned already, and count at their targets. Plan again when that has ended.".into(),
+            Self::Constrained => "Their topics have observers or placement constraints, which a plain replica list would break.".into(),
+            Self::Deleting => "Their topics are being deleted.".into(),
+            Self::Unusable(id) => {
+                let state = match cluster.broker(id).map(|broker| broker.state) {
+                    Some(BrokerState::Cordoned) => "cordoned",
+                    Some(BrokerState::Fenced) => "fenced",
+                    _ => "down",
+                };
+                format!(
+                    "Broker {id} is {state}, and Kafka's tools reject a list that names it. Bring it back, or pass \
+                     --remove-broker {id} or --replace-broker {id}=NEW."
+                )
+            }
+        }
+    }
+}
+
+/// The rules for the topics of one constraint class.
+pub struct Rules<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    positions: BrokerPositions,
+    is_targeted: bool,
+    class: u16,
+    /// By broker: whether its replicas must go, and whether it may lead or get new replicas.
+    loses_replicas: Vec<bool>,
+    leads: &'a [bool],
+    pub receives: Vec<bool>,
+    /// How many brokers may get new replicas, and how many of those may lead.
+    receivers: usize,
+    leading_receivers: usize,
+}
+
+impl<'a> Rules<'a> {
+    /// `receives` says, by broker, who may get new replicas of any topic.
+    pub fn new(
+        cluster: &'a Cluster,
+        request: &'a Request,
+        id: u16,
+        class: &'a Class,
+        receives: &[bool],
+    ) -> Self {
+        let receives = receives.iter().zip(&class.holds).map(|(&a, &b)| a && b).collect_vec();
+        let loses = |(at, broker): (usize, &crate::model::cluster::Broker)| {
+            request.is_leaving(broker.id) || !class.in_pool[at]
+        };
+        Self {
+            cluster,
+            request,
+            positions: cluster.broker_positions(),
+            is_targeted: request.is_targeted(),
+            class: id,
+            loses_replicas: cluster.brokers.iter().enumerate().map(loses).collect(),
+            leads: &class.leads,
+            receivers: receives.iter().filter(|&&receives| receives).count(),
+            leading_receivers: receives
+                .iter()
+                .zip(&class.leads)
+                .filter(|(a, b)| **a && **b)
+                .count(),
+            receives,
+        }
+    }
+
+    fn id(&self, broker: Broker) -> BrokerId {
+        self.cluster.brokers[usize::from(broker)].id
+    }
+
+    fn must_go(&self, broker: Broker) -> bool {
+        self.loses_replicas[usize::from(broker)]
+    }
+
+    fn leads(&self, broker: Broker) -> bool {
+        self.leads[usize::from(broker)]
+    }
+
+    /// What the request itself demands of a partition, if anything.
+    pub fn demand(&self, partition: &Partition, before: &List, rf: usize) -> Option<Reason> {
+        let request = self.request;
+        // A move can be cancelled, so a broker that it is leaving is not empty yet.
+        let mut removing = partition.moving.iter().flat_map(|moving| &moving.removing);
+        if let Some(id) = before.iter().find(|&&broker| self.must_go(broker)).map(|&b| self.id(b)) {
+            let is_removed = request.remove_broker.contains(&id);
+            Some(if is_removed {
+                Reason::Drain
+            } else if request.is_leaving(id) {
+                Reason::Replace
+            } else {
+                Reason::Pool
+            })
+        } else if rf != before.len() {
+            Some(Reason::ReplicationFactor)
+        } else if !self.leads(before[0]) {
+            let is_demoted = request.demotes(&self.cluster.brokers[usize::from(before[0])]);
+            Some(if is_demoted { Reason::Demote } else { Reason::Pool })
+        } else {
+            removing.any(|&id| request.is_leaving(id)).then_some(Reason::Drain)
+        }
+    }
+
+    /// The list with each replaced broker's successor in its place, if that changes it. Where the
+    /// successor is in the list already, or outside the pool, the replica is drained like any other.
+    pub fn replace(&self, before: &List) -> Option<List> {
+        let mut replaced = None;
+        for pair in &self.request.replace_broker {
+            let [old, new] = [pair.broker, pair.value].map(|id| self.positions.of(id) as Broker);
+            let list: &List = replaced.as_ref().unwrap_or(before);
+            if list.contains(&old) && !list.contains(&new) && !self.must_go(new) {
+                replaced = Some(list.iter().map(|&b| if b == old { new } else { b }).collect());
+            }
+        }
+        replaced
+    }
+
+    /// Why no new list at all may be sent for the partition, if that is so.
+    pub fn pin(&self, partition: &Partition, before: &List, is_selected: bool) -> Option<Pin> {
+        let topic = self.cluster.topic_of(partition);
+        let is_unusable = |&&broker: &&Broker| {
+            self.cluster.brokers[usize::from(broker)].state != BrokerState::Live
+                && !self.request.is_leaving(self.id(broker))
+        };
+        let pins = [
+            (!is_selected, Pin::Filtered),
+            (topic.deleting, Pin::Deleting),
+            (partition.moving.is_some(), Pin::Moving),
+            (topic.constrained, Pin::Constrained),
+            (!self.cluster.has_live_copy(partition), Pin::NoLiveCopy),
+        ];
+        let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
+        pin.or_else(|| {
+            before.iter().find(is_unusable).map(|&broker| Pin::Unusable(self.id(broker)))
+        })
+    }
+
+    /// What may happen to a partition that is not pinned, and why it cannot get a leader that the
+    /// request allows, if it cannot. `replaced` is its list after [`Self::replace`].
+    pub fn constraints(
+        &self,
+        partition: &Partition,
+        before: &List,
+        replaced: Option<&List>,
+        rf: usize,
+    ) -> Result<(Constraints, Option<Pin>), Pin> {
+        let start = replaced.unwrap_or(before);
+        let is_successor = |broker: &Broker| !before.contains(broker);
+        let lags =
+            |broker: &Broker| !is_successor(broker) && partition.is_lagging(self.id(*broker));
+        let mut current: List = start.iter().copied().filter(|&b| !self.must_go(b)).collect();
+        let is_like_for_like = replaced.is_some() && current.len() == rf && start.len() == rf;
+
+        // An in-sync replica is never given up while a lagging one is kept. If there are enough in
+        // sync, the RF is being lowered, and the lagging ones simply go.
+        let in_sync = current.iter().filter(|broker| !lags(broker)).count();
+        let drops_laggards = in_sync < current.len() && in_sync >= rf;
+        let may_keep_laggard = in_sync < current.len() && !drops_laggards;
+        if drops_laggards {
+            current.retain(|broker| !lags(broker));
+        } else if may_keep_laggard && before.iter().any(|b| self.must_go(*b) && !lags(b)) {
+            return Err(Pin::Lagging);
+        }
+
+        // Required replicas go first in `current`, and those that cannot be elected last.
+        let keeps_all = self.request.leaders_only || (self.is_targeted && current.len() <= rf);
+        let is_required =
+            |b: &Broker| keeps_all || is_successor(b) || (may_keep_laggard && !lags(b));
+        let is_unelectable = |broker: &Broker| lags(broker) && *broker != start[0];
+        let required = current.iter().filter(|broker| is_required(broker)).count();
+        if required > 0 || may_keep_laggard {
+            current.sort_by_key(|broker| (!is_required(broker), is_unelectable(broker)));
+        }
+
+        // A targeted request copies only to make up the RF.
+        let has_copy = || current.iter().copied().filter(|&b| self.receives[usize::from(b)]);
+        let new_brokers = self.receivers - has_copy().count();
+        let new_leaders = self.leading_receivers - has_copy().filter(|&b| self.leads(b)).count();
+        let may_add = required < rf
+            && new_brokers > 0
+            && !drops_laggards
+            && !self.request.leaders_only
+            && (!self.is_targeted || current.len() < rf);
+        if required > rf || current.len() + usize::from(may_add) * new_brokers < rf {
+            return Err(Pin::TooFewBrokers);
+        }
+        if required == rf {
+            current.truncate(rf);
+        }
+
+        let electable = || current.iter().copied().filter(|broker| !is_unelectable(broker));
+        if !may_add && electable().next().is_none() {
+            return Err(Pin::LeaderLags);
+        }
+        let has_leader =
+            electable().any(|broker| self.leads(broker)) || (may_add && new_leaders > 0);
+        let obstacle = (!has_leader).then(|| match current.iter().any(|&b| self.leads(b)) {
+            true => Pin::LeaderLags,
+            false => Pin::NoOtherLeader,
+        });
+        let mut constraints = Constraints {
+            required: required as u8,
+            lagging: (current.len() - electable().count()) as u8,
+            rf: rf as u8,
+            class: self.class,
+            may_add,
+            leader_fixed: self.is_targeted
+                && is_like_for_like
+                && current[0] == start[0]
+                && self.leads(start[0]),
+            leader_rule_waived: !has_leader,
+            old_leader: before[0],
+            current,
+        };
+        if constraints.has_fixed_set() {
+            constraints.required = constraints.rf;
+            // No leader will do, so the present one may as well stay.
+            if !has_leader && constraints.is_on(start[0]) {
+                promote(&mut constraints.current, start[0]);
+                constraints.leader_fixed = true;
+            }
+        }
+        Ok((constraints, obstacle))
+    }
+}

@@ -1,0 +1,287 @@
+//! Refuses starting points and requests that no plan should be made for, and warns of the rest.
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use crate::{
+    model::goal::Goal,
+    model::{
+        cluster::{Broker, BrokerState, Cluster, Partition},
+        request::Request,
+        units::Bytes,
+    },
+    objective::Objective,
+    optimise::Impossible,
+    problem::Copying,
+    text,
+};
+
+/// Refuses to guess racks: a wrong guess can put every copy of a partition in one.
+pub fn refuse_unknown_racks(cluster: &Cluster, request: &Request) -> Result<()> {
+    if request.ignore_racks {
+        return Ok(());
+    }
+    let staying = cluster
+        .brokers
+        .iter()
+        .filter(|broker| broker.state.is_up() && !request.is_leaving(broker.id));
+    let (labelled, bare): (Vec<&Broker>, Vec<&Broker>) =
+        staying.partition(|broker| broker.rack.is_some());
+    let example = bare
+        .iter()
+        .take(2)
+        .zip(["a", "b"])
+        .map(|(broker, rack)| format!("{}={rack}", broker.id))
+        .join(",");
+    let (names, way_out) = (
+        text::list(bare.iter().map(|broker| broker.id)),
+        format!("--racks {example}, or pass --ignore-racks to plan without them"),
+    );
+    ensure!(
+        cluster.brokers_described || bare.is_empty(),
+        "nothing in the input describes the brokers ({names}). Add the output of kafka-broker-api-versions, \
+         give their racks with {way_out}"
+    );
+    ensure!(
+        labelled.is_empty() || bare.is_empty(),
+        "some brokers have a rack, but these do not: {names}. Give their racks with {way_out}"
+    );
+    Ok(())
+}
+
+/// By broker: whether it may get new replicas. `held` is the bytes that each holds now.
+pub fn receivers(
+    cluster: &Cluster,
+    request: &Request,
+    held: &[i64],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<bool>> {
+    let mut receives = Vec::new();
+    for (index, broker) in cluster.brokers.iter().enumerate() {
+        let id = broker.id;
+        // A full broker can take small partitions only in exchange for large ones.
+        let is_full = request.is_targeted()
+            && request.disk_limit(broker).is_some_and(|limit| held[index] > limit as i64);
+        let unfit = match broker.state {
+            BrokerState::Down => Some("is down".into()),
+            BrokerState::Fenced => Some("is fenced".into()),
+            BrokerState::Cordoned => Some("is cordoned".into()),
+            BrokerState::Live if broker.has_failed_log_dir() => {
+                Some("has a failed log directory".into())
+            }
+            BrokerState::Live => is_full.then(|| {
+                format!("is already above the disk fill limit of {}", request.fill_limit())
+            }),
+        };
+        let barred = [
+            (request.is_leaving(id), "is being emptied"),
+            (request.exclude_broker.contains(&id), "is named by --exclude-broker"),
+            (
+                !request.only_to.is_empty() && !request.only_to.contains(&id),
+                "is not named by --only-to",
+            ),
+        ];
+        let barred = barred.into_iter().find_map(|(applies, why)| applies.then(|| why.to_owned()));
+        if let (Some(why), None) = (&unfit, &barred) {
+            warnings.push(format!("Broker {id} {why}, so it gets no new replicas."));
+        }
+        let obstacle = unfit.or(barred);
+        if let (Some(why), Some(pair)) =
+            (&obstacle, request.replace_broker.iter().find(|pair| pair.value == id))
+        {
+            bail!("broker {id} cannot replace broker {}: it {why}", pair.broker);
+        }
+        receives.push(obstacle.is_none());
+    }
+    Ok(receives)
+}
+
+/// Refuses what no plan could give.
+pub fn check_request(
+    cluster: &Cluster,
+    request: &Request,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let staying = cluster
+        .brokers
+        .iter()
+        .filter(|broker| broker.state.is_up() && !request.is_leaving(broker.id))
+        .collect_vec();
+    ensure!(
+        !staying.is_empty(),
+        "no live broker would be left. Keep one, or describe a new one with --add-broker"
+    );
+    ensure!(
+        !staying.iter().all(|broker| request.demotes(broker)),
+        "every broker would be demoted, so none could lead. Demote fewer"
+    );
+    if let Some(twice) = request
+        .replace_broker
+        .iter()
+        .map(|pair| pair.broker)
+        .chain(request.remove_broker.iter().copied().unique())
+        .duplicates()
+        .next()
+    {
+        bail!(
+            "broker {twice} is named twice by --replace-broker and --remove-broker. Say once what should become of it"
+        );
+    }
+    ensure!(
+        request.max_bytes.is_none() || cluster.has_sizes(),
+        "--max-bytes needs partition sizes. Add the output of kafka-log-dirs --describe, or use --max-moves"
+    );
+    let selected = cluster.topics.iter().filter(|topic| request.selects(&topic.name)).collect_vec();
+    if selected.is_empty() && !cluster.topics.is_empty() {
+        let names = text::list(cluster.topics.iter().map(|topic| &topic.name));
+        warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
+    }
+    let Some(rf) = request.replication_factor else { return Ok(()) };
+    ensure!(
+        usize::from(rf) <= staying.len(),
+        "--replication-factor {rf} needs {rf} brokers, but only {} would be left. Ask for fewer replicas, or \
+         describe new brokers with --add-broker",
+        staying.len()
+    );
+    let lowered = cluster
+        .partitions
+        .iter()
+        .filter(|p| p.target().len() > usize::from(rf))
+        .map(|p| cluster.topic_of(p));
+    let lowered = lowered
+        .dedup_by(|a, b| a.name == b.name)
+        .filter(|topic| request.selects(&topic.name))
+        .collect_vec();
+    let too_low = lowered
+        .iter()
+        .filter_map(|topic| {
+            Some(format!("{} ({})", topic.name, topic.min_isr.filter(|&min| min > rf.into())?))
+        })
+        .collect_vec();
+    ensure!(
+        too_low.is_empty(),
+        "--replication-factor {rf} is below min.insync.replicas for {}, so acks=all writes would fail or be \
+         less safe than the setting says. Lower that setting first, or leave these out with --exclude-topics",
+        text::list(too_low)
+    );
+    let unknown = lowered
+        .iter()
+        .filter(|topic| topic.min_isr.is_none())
+        .map(|topic| &topic.name)
+        .collect_vec();
+    if !unknown.is_empty() {
+        warnings.push(format!("min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.", text::list(unknown)));
+    }
+    Ok(())
+}
+
+/// What the operator should know about the plan's footing.
+pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> Vec<String> {
+    let mut notices = Vec::new();
+    if !request.ignore_racks && cluster.brokers.iter().all(|broker| broker.rack.is_none()) {
+        notices.push("No broker has a rack, so the plan treats them all as one.".to_owned());
+    }
+    for goal in request.goals.iter().filter(|goal| !objective.goals.contains(goal)) {
+        let needs = match goal {
+            Goal::Load(resource) => resource.row().needs,
+            Goal::Fill => "partition sizes and disk capacities",
+            Goal::Piles => "partition sizes",
+            Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links => continue,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => continue,
+        };
+        notices.push(format!(
+            "The {goal} goal needs {needs}, which the input lacks, so it is left out."
+        ));
+    }
+    let unseen = request
+        .leaving()
+        .filter(|&id| cluster.broker(id).is_some_and(|broker| broker.log_dirs.is_none()))
+        .collect_vec();
+    if !unseen.is_empty() {
+        notices.push(format!(
+            "This drain covers the {} in the input. Any other topic keeps its replicas on broker {}.",
+            text::count(cluster.topics.len(), "topic"),
+            text::list(unseen)
+        ));
+    }
+    let named = |test: &dyn Fn(&Partition) -> bool| {
+        let found = cluster.partitions.iter().positions(test).collect_vec();
+        (!found.is_empty())
+            .then(|| text::list(found.iter().map(|&index| cluster.partition_name(index))))
+    };
+    notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
+        format!(
+            "These are being reassigned, so they stay put and count at their targets: {names}. Run the plan only \
+             once those moves have ended, as `rackplan apply` does: until then their old replicas still take disk space."
+        )
+    }));
+    let lags = |partition: &Partition| {
+        let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+        partition.moving.is_none()
+            && partition.replicas.iter().any(|&id| partition.is_lagging(id) && is_up(id))
+    };
+    notices.extend(named(&lags).map(|names| {
+        format!(
+            "These have a replica out of sync, so the plan keeps their in-sync replicas, and its proofs hold \
+             within that limit: {names}. Planning again once they have caught up may do better."
+        )
+    }));
+    for new in &request.add_broker {
+        notices.push(format!(
+            "Broker {} is not in the cluster yet: it must have joined before the plan can run.",
+            new.broker
+        ));
+    }
+    notices
+}
+
+/// Words the reason that the optimiser found no plan.
+pub fn explain(
+    cluster: &Cluster,
+    request: &Request,
+    impossible: Impossible,
+    dictated: Copying,
+) -> anyhow::Error {
+    match impossible {
+        Impossible::OverBudget(needed) => {
+            let replicas =
+                text::count((needed.replicas + dictated.replicas) as usize, "new replica");
+            let bytes = cluster
+                .has_sizes()
+                .then(|| format!(" ({})", Bytes((needed.bytes + dictated.bytes) as u64)));
+            anyhow::anyhow!(
+                "the request alone needs {replicas}{}, which is over the budget. Raise --max-moves or --max-bytes, or \
+                 take some topics at a time with --topics",
+                bytes.unwrap_or_default()
+            )
+        }
+        Impossible::Overfull(brokers) => {
+            let over = brokers.iter().map(|&(broker, bytes)| {
+                format!(
+                    "broker {} by {}",
+                    cluster.brokers[usize::from(broker)].id,
+                    Bytes(bytes as u64)
+                )
+            });
+            anyhow::anyhow!(
+                "no plan was found that keeps every disk under {}; the closest overfills {}. Add a broker, free some \
+                 space, or raise --max-disk-fill",
+                request.fill_limit(),
+                text::list(over)
+            )
+        }
+        Impossible::LeadersStuck => anyhow::anyhow!(
+            "some partitions are only on brokers that may not lead them, and no plan was found that copies them \
+             elsewhere. {}, or leave out --rebalance to change the rest",
+            if request.max_moves.or(request.max_bytes.map(|b| b.0)).is_some() {
+                "Raise the budget"
+            } else {
+                "Free some disk space"
+            }
+        ),
+        Impossible::LosesCoverage => anyhow::anyhow!(
+            "no plan was found within the limits that keeps every partition on as many racks. Add racks to --goals \
+             to lose as little as possible, or pass --ignore-racks"
+        ),
+    }
+}

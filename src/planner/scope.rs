@@ -1,0 +1,99 @@
+//! Applies the rules to every partition, and gathers what cannot be done.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::rules::{Pin, Rules};
+use crate::{
+    model::{
+        cluster::{Cluster, Replicas},
+        request::Request,
+    },
+    objective::Class,
+    plan::{Reason, Unmet},
+    problem::{Constraints, List},
+    text,
+};
+
+#[derive(Default)]
+pub struct Scope {
+    pub partitions: Vec<Constraints>,
+    /// By partition: what the request itself demands of it.
+    pub demands: Vec<Option<Reason>>,
+    /// The partitions that `--replace-broker` changes, with their lists after it.
+    pub replaced: BTreeMap<usize, Replicas>,
+    /// By constraint class, then broker: whether it may get new replicas.
+    pub receivers: Vec<Vec<bool>>,
+    pub unmet: Vec<Unmet>,
+    pub warnings: Vec<String>,
+}
+
+impl Scope {
+    /// `today` has each partition's list. `receives` says, by broker, who may get new replicas.
+    pub fn new(cluster: &Cluster, request: &Request, today: &[List], receives: &[bool]) -> Self {
+        let (classes, class_of_topic) = Class::all(cluster, request);
+        let rules = (0..)
+            .zip(&classes)
+            .map(|(id, class)| Rules::new(cluster, request, id, class, receives));
+        let rules = rules.collect_vec();
+        let selected =
+            cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
+        let is_targeted = request.is_targeted();
+        let mut scope = Self::default();
+        scope.partitions.reserve(today.len());
+        // Keyed by whether the request goes unmet, and why.
+        let mut stuck = BTreeMap::<(bool, Pin), Vec<usize>>::new();
+        for (index, (partition, before)) in cluster.partitions.iter().zip(today).enumerate() {
+            let (class, is_selected) =
+                (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
+            let rules = &rules[usize::from(class)];
+            let rf = request
+                .replication_factor
+                .filter(|_| is_selected)
+                .map_or(before.len(), usize::from);
+            let demand = rules.demand(partition, before, rf);
+            scope.demands.push(demand);
+            let pinned = || Constraints::pinned(List::from_slice(before), class);
+            if demand.is_none() && (is_targeted || !is_selected) {
+                scope.partitions.push(pinned());
+                continue;
+            }
+            let replaced = rules.replace(before);
+            let allowed = match rules.pin(partition, before, is_selected) {
+                None => rules.constraints(partition, before, replaced.as_ref(), rf),
+                Some(pin) => Err(pin),
+            };
+            let (constraints, obstacle) = match allowed {
+                Ok(allowed) => {
+                    let ids = |list: List| {
+                        list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
+                    };
+                    scope.replaced.extend(replaced.map(|list| (index, ids(list))));
+                    allowed
+                }
+                Err(pin) => (pinned(), Some(pin)),
+            };
+            if let Some(pin) = obstacle {
+                stuck
+                    .entry((demand.is_some() || pin == Pin::NoLiveCopy, pin))
+                    .or_default()
+                    .push(index);
+            }
+            scope.partitions.push(constraints);
+        }
+        for ((is_unmet, pin), indices) in stuck {
+            let names = indices.iter().map(|&index| cluster.partition_name(index));
+            if is_unmet {
+                scope.unmet.push(Unmet { cause: pin.cause(cluster), partitions: names.collect() });
+            } else if pin != Pin::Moving {
+                let (count, names) = (text::count(indices.len(), "partition"), text::list(names));
+                scope
+                    .warnings
+                    .push(format!("{count} will stay put: {names}. {}", pin.cause(cluster)));
+            }
+        }
+        scope.receivers = rules.into_iter().map(|rules| rules.receives).collect();
+        scope
+    }
+}

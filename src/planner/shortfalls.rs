@@ -1,0 +1,77 @@
+//! What a finished plan leaves undone, beyond the partitions that could not change at all.
+
+use itertools::Itertools;
+
+use crate::{
+    model::{
+        cluster::{BrokerId, Cluster, Replicas},
+        goal::Goal,
+        request::Request,
+        units::Bytes,
+    },
+    objective::Objective,
+    optimise::Optimised,
+    plan::Unmet,
+    text,
+};
+
+/// Replicas that a broker being emptied has on disk but that the assignment does not show.
+pub fn strays_left_behind(cluster: &Cluster, request: &Request) -> Vec<Unmet> {
+    let leaving = cluster.brokers.iter().filter(|broker| request.is_leaving(broker.id));
+    let unmet = leaving.map(|broker| {
+        let strays = broker.log_dirs.iter().flatten().flat_map(|dir| dir.strays.iter().cloned());
+        let cause = format!(
+            "Broker {} has them in its log directories, but the assignment does not put them there, \
+             so the plan cannot move them. Read the whole cluster, with rights to describe every topic.",
+            broker.id
+        );
+        Unmet { cause, partitions: strays.sorted().dedup().collect() }
+    });
+    unmet.filter(|unmet| !unmet.partitions.is_empty()).collect()
+}
+
+/// Partitions that a demoted broker leads in place of a preferred leader that cannot be elected.
+pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) -> Option<Unmet> {
+    let demoted = cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect_vec();
+    let is_up = |id: BrokerId| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+    let stuck = cluster.partitions.iter().zip(after).positions(|(partition, list)| {
+        partition
+            .leader
+            .flatten()
+            .is_some_and(|id| demoted.contains(&id) && list[1..].contains(&id))
+            && partition.replicas.contains(&list[0])
+            && (partition.is_lagging(list[0]) || !is_up(list[0]))
+    });
+    let partitions = stuck.map(|index| cluster.partition_name(index)).collect_vec();
+    let cause = "A demoted broker leads them in place of a preferred leader that is down or out of sync, \
+        so no election can take them off it. Bring that replica back, or remove its broker too.";
+    (!partitions.is_empty()).then(|| Unmet { cause: cause.into(), partitions })
+}
+
+/// The disks that the plan leaves above the fill limit, as a sentence with the way out.
+pub fn full_disks(
+    cluster: &Cluster,
+    request: &Request,
+    objective: &Objective,
+    optimised: &Optimised,
+) -> Option<String> {
+    let over = cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
+        let over = optimised.totals[at].disk() - objective.fill_limits[at]?;
+        (over > 0).then(|| format!("broker {} by {}", broker.id, Bytes(over as u64)))
+    });
+    let over = text::list(over);
+    let way_out = if request.is_targeted() {
+        "Add --rebalance to relieve it"
+    } else if request.leaders_only {
+        "Leave out --leaders-only to relieve it"
+    } else if !objective.goals.contains(&Goal::Fill) {
+        "Add fill to --goals to relieve it"
+    } else if request.max_moves.is_some() || request.max_bytes.is_some() {
+        "Raise the budget, or plan again once this plan has run"
+    } else {
+        "Add a broker, free some space, or raise --max-disk-fill"
+    };
+    let limit = request.fill_limit();
+    (!over.is_empty())
+        .then(|| format!("A disk stays above the fill limit of {limit}: {over}. {way_out}."))
+}

@@ -1,0 +1,301 @@
+//! Checks a plan's lists and figures against the cluster and the request.
+//!
+//! It works from broker ids and whole numbers, restates each rule from what the operator was
+//! promised, and measures every goal again.
+
+use std::collections::BTreeSet;
+
+use super::{Rule, Violation};
+use crate::{
+    model::{
+        cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
+        goal::Goal,
+        request::Request,
+    },
+    parallel::both,
+    plan::Plan,
+};
+
+struct Verifier<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    positions: BrokerPositions,
+    is_targeted: bool,
+    /// By broker position.
+    leaving: Vec<bool>,
+    demoted: Vec<bool>,
+    barred: Vec<bool>,
+}
+
+pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation> {
+    let violation = |subject: String, rule| Violation { subject, rule };
+    let known: rustc_hash::FxHashSet<BrokerId> =
+        cluster.brokers.iter().map(|broker| broker.id).collect();
+    let is_sound = |list: &[BrokerId]| {
+        !list.is_empty()
+            && list.iter().enumerate().all(|(i, id)| known.contains(id) && !list[..i].contains(id))
+    };
+    if let Some(index) = (0..cluster.partitions.len())
+        .find(|&index| !plan.after.get(index).is_some_and(|list| is_sound(list)))
+    {
+        return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
+    }
+    let verifier = Verifier::new(cluster, request);
+    let measure = || (plan.objective.score(cluster, &plan.after), verifier.check_totals(plan));
+    let ((mut violations, is_forced), (scores, totals)) =
+        both(|| verifier.check_lists(plan), measure);
+    violations.extend(totals);
+    for goal in &plan.goals {
+        if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
+            violations.push(violation(goal.name.to_string(), Rule::WrongValue));
+        } else if goal.bound > goal.value {
+            violations.push(violation(goal.name.to_string(), Rule::BoundAboveValue));
+        }
+    }
+    if let Some(first) = plan
+        .goals
+        .iter()
+        .find(|goal| goal.value != goal.before)
+        .filter(|goal| goal.value > goal.before && !is_forced)
+    {
+        violations.push(violation(first.name.to_string(), Rule::WorseThanDoingNothing));
+    }
+    violations
+}
+
+impl<'a> Verifier<'a> {
+    fn new(cluster: &'a Cluster, request: &'a Request) -> Self {
+        let each = |test: &dyn Fn(&Broker) -> bool| cluster.brokers.iter().map(test).collect();
+        let is_left_out = |id| {
+            request.exclude_broker.contains(&id)
+                || !(request.only_to.is_empty() || request.only_to.contains(&id))
+        };
+        Self {
+            cluster,
+            request,
+            positions: cluster.broker_positions(),
+            is_targeted: request.is_targeted(),
+            leaving: each(&|broker| request.is_leaving(broker.id)),
+            demoted: each(&|broker| request.demotes(broker)),
+            barred: each(&|broker| is_left_out(broker.id) || broker.has_failed_log_dir()),
+        }
+    }
+
+    fn is_leaving(&self, id: BrokerId) -> bool {
+        self.leaving[self.positions.of(id)]
+    }
+
+    fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
+        let pool = self.cluster.topic_of(partition).pool.as_ref();
+        self.is_leaving(id) || pool.is_some_and(|pool| !pool.holders.contains(&id))
+    }
+
+    fn may_lead(&self, partition: &Partition, id: BrokerId) -> bool {
+        let pool = self.cluster.topic_of(partition).pool.as_ref();
+        !self.demoted[self.positions.of(id)] && pool.is_none_or(|pool| pool.leaders.contains(&id))
+    }
+
+    fn state(&self, id: BrokerId) -> BrokerState {
+        self.cluster.brokers[self.positions.of(id)].state
+    }
+
+    fn names_unusable(&self, list: &[BrokerId]) -> bool {
+        list.iter().any(|&id| self.state(id) != BrokerState::Live && !self.is_leaving(id))
+    }
+
+    fn meets_request(&self, partition: &Partition, list: &[BrokerId], rf: usize) -> bool {
+        list.len() == rf
+            && self.may_lead(partition, list[0])
+            && !list.iter().any(|&id| self.must_go(partition, id))
+    }
+
+    /// Whether no new list may be sent for it at all.
+    fn is_pinned(&self, partition: &Partition) -> bool {
+        let topic = self.cluster.topic_of(partition);
+        let has_source = partition.leader != Some(None)
+            && partition.replicas.iter().any(|&id| self.state(id).is_up());
+        partition.moving.is_some()
+            || topic.constrained
+            || topic.deleting
+            || !has_source
+            || self.names_unusable(&partition.replicas)
+    }
+
+    /// Whether something stands between the partition and what the request asks of it.
+    fn has_obstacle(&self, partition: &Partition, rf: usize) -> bool {
+        let (request, before) = (self.request, &partition.replicas);
+        let usable =
+            |id: &BrokerId| self.state(*id) == BrokerState::Live && !self.must_go(partition, *id);
+        let kept: Vec<BrokerId> = before.iter().copied().filter(usable).collect();
+        let is_successor = |id: BrokerId| {
+            request.replace_broker.iter().any(|p| p.value == id && before.contains(&p.broker))
+        };
+        let may_copy = !request.leaders_only && (!self.is_targeted || kept.len() < rf);
+        // Whether a broker has room is the optimiser's to find out, so one that may be full is not counted on.
+        let may_receive = |broker: &&Broker| {
+            may_copy
+                && usable(&broker.id)
+                && !before.contains(&broker.id)
+                && !self.barred[self.positions.of(broker.id)]
+                && !(self.is_targeted && broker.capacity_bytes.is_some())
+        };
+        let new = || self.cluster.brokers.iter().filter(may_receive).map(|broker| broker.id);
+        self.is_pinned(partition)
+            || before.iter().any(|&id| partition.is_lagging(id) && !self.must_go(partition, id))
+            || kept.len() + new().count() < rf
+            || new().any(is_successor)
+            || !kept.iter().copied().chain(new()).any(|id| self.may_lead(partition, id))
+    }
+
+    /// The pairs of `list` that share a rack, with a weight for those that share a zone.
+    fn violations(&self, plan: &Plan, list: &[BrokerId]) -> i64 {
+        let topology = &plan.objective.topology;
+        let rack = |id: &BrokerId| topology.rack_of[self.positions.of(*id)];
+        let cost = |[a, b]: [usize; 2]| {
+            i64::from(a == b)
+                + i64::from(topology.zone_of[a] == topology.zone_of[b]) * topology.zone_pair_cost
+        };
+        itertools::Itertools::array_combinations(list.iter().map(rack)).map(cost).sum()
+    }
+
+    /// What the lists break, and whether the request forces any of them to change.
+    fn check_lists(&self, plan: &Plan) -> (Vec<Violation>, bool) {
+        let (cluster, request) = (self.cluster, self.request);
+        let selected: Vec<bool> =
+            cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect();
+        let excused: BTreeSet<&String> =
+            plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect();
+        let mut listed = plan.changes.iter().map(|change| change.partition).peekable();
+        let mut violations = Vec::new();
+        let mut is_forced = false;
+        for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
+            let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
+            let rf = request
+                .replication_factor
+                .filter(|_| is_selected)
+                .map_or(before.len(), usize::from);
+            let must_change = !self.meets_request(partition, &before, rf);
+            is_forced |= must_change;
+            let is_unmet = !self.meets_request(partition, after, rf);
+            let broken = if listed.next_if_eq(&index).is_some() != (before != *after) {
+                Some(Rule::ChangeListIsWrong)
+            } else if is_unmet && !excused.contains(&cluster.partition_name(index)) {
+                Some(Rule::RequestSilentlyUnmet)
+            } else if is_unmet && is_selected && !self.has_obstacle(partition, rf) {
+                Some(Rule::UnmetWithoutCause)
+            } else if before == *after {
+                None
+            } else if !is_selected {
+                Some(Rule::PinnedPartitionChanged)
+            } else if self.is_targeted && !must_change {
+                Some(Rule::NeedlessChange)
+            } else {
+                let keeps_set =
+                    before.len() == rf && !before.iter().any(|&id| self.must_go(partition, id));
+                let is_worse = || self.violations(plan, after) > self.violations(plan, &before);
+                let loses_coverage =
+                    keeps_set && !plan.objective.goals.contains(&Goal::Racks) && is_worse();
+                self.check_change(partition, after, rf)
+                    .or(loses_coverage.then_some(Rule::LosesCoverage))
+            };
+            violations.extend(
+                broken.map(|rule| Violation { subject: cluster.partition_name(index), rule }),
+            );
+        }
+        (violations, is_forced)
+    }
+
+    /// The first rule that a changed list breaks.
+    fn check_change(&self, partition: &Partition, after: &[BrokerId], rf: usize) -> Option<Rule> {
+        let before = &partition.replicas;
+        let added = || after.iter().filter(|id| !before.contains(id));
+        let dropped_by_choice =
+            || before.iter().filter(|&&id| !after.contains(&id) && !self.must_go(partition, id));
+        let kept_followers = || after[1..].iter().filter(|id| before.contains(id));
+        let successors = || {
+            self.request.replace_broker.iter().filter(|pair| {
+                before.contains(&pair.broker) && !self.must_go(partition, pair.value)
+            })
+        };
+        let is_successor = |id: &BrokerId| successors().any(|pair| pair.value == *id);
+        let is_like_for_like = self.is_targeted
+            && rf == before.len()
+            && after.iter().chain(before).all(|&id| self.may_lead(partition, id))
+            && before.iter().filter(|&&id| self.must_go(partition, id)).count()
+                == added().filter(|id| is_successor(id)).count();
+        let keeps_places = || {
+            before.iter().zip(after).all(|(old, new)| {
+                old == new || successors().any(|pair| (pair.broker, pair.value) == (*old, *new))
+            })
+        };
+
+        if self.is_pinned(partition) {
+            Some(Rule::PinnedPartitionChanged)
+        } else if self.names_unusable(after) || after.iter().any(|&id| self.must_go(partition, id))
+        {
+            Some(Rule::NamesUnusableBroker)
+        } else if after.len() != rf {
+            Some(Rule::WrongReplicationFactor)
+        } else if added().any(|&id| self.request.leaders_only || self.barred[self.positions.of(id)])
+        {
+            Some(Rule::CopiesToBarredBroker)
+        } else if !kept_followers().eq(before.iter().filter(|id| after[1..].contains(id))) {
+            Some(Rule::FollowersReordered)
+        } else if before.iter().any(|id| !after.contains(id) && !partition.is_lagging(*id))
+            && after.iter().any(|&id| before.contains(&id) && partition.is_lagging(id))
+        {
+            Some(Rule::DropsInSyncKeepsLagging)
+        } else if after[0] != before[0]
+            && before.contains(&after[0])
+            && partition.is_lagging(after[0])
+        {
+            Some(Rule::LaggingLeader)
+        } else if self.is_targeted
+            && dropped_by_choice().next().is_some()
+            && added().any(|id| !is_successor(id))
+        {
+            Some(Rule::NeedlessCopy)
+        } else if successors()
+            .any(|pair| !before.contains(&pair.value) && !after.contains(&pair.value))
+            || (is_like_for_like && !keeps_places())
+        {
+            Some(Rule::ReplacementMisplaced)
+        } else {
+            None
+        }
+    }
+
+    fn check_totals(&self, plan: &Plan) -> Vec<Violation> {
+        let (cluster, request) = (self.cluster, self.request);
+        let sizes = cluster.sizes().unwrap_or_default();
+        // By broker: bytes held before, and after.
+        let mut disks = vec![[0; 2]; cluster.brokers.len()];
+        let (mut copies, mut copied) = (0, 0);
+        for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
+            let before = partition.target();
+            let added = after.iter().filter(|id| !before.contains(id)).count() as u64;
+            copies += added;
+            let Some(&size) = sizes.get(index) else { continue };
+            copied += added * size;
+            for (when, list) in [&before, after].into_iter().enumerate() {
+                for &id in list {
+                    disks[self.positions.of(id)][when] += partition.size_on(id).unwrap_or(size);
+                }
+            }
+        }
+        let is_over = request.max_moves.is_some_and(|most| copies > most)
+            || request.max_bytes.is_some_and(|most| copied > most.0);
+        let overfilled = cluster.brokers.iter().zip(disks).filter(|(broker, [before, after])| {
+            request.disk_limit(broker).is_some_and(|limit| *after > limit.max(*before))
+        });
+        let overfilled = overfilled.map(|(broker, _)| Violation {
+            subject: format!("broker {}", broker.id),
+            rule: Rule::OverfillsDisk,
+        });
+        overfilled
+            .chain(
+                is_over.then(|| Violation { subject: "the plan".into(), rule: Rule::OverBudget }),
+            )
+            .collect()
+    }
+}

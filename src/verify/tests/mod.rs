@@ -1,0 +1,14 @@
+//! Each rule is shown to fire, by spoiling a plan or a certificate that passes.
+
+mod lists;
+mod proofs;
+
+use crate::{
+    model::{cluster::Cluster, request::Request},
+    source,
+};
+
+fn read(json: &str, flags: &str) -> (Cluster, Request) {
+    let cluster = source::read_bytes("cluster", json.as_bytes()).unwrap();
+    (cluster, Request::from_flags(&flags.split_whitespace().collect::<Vec<_>>()).unwrap())
+}
