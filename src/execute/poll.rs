@@ -151,7 +151,7 @@ impl<'a, 'p> Poller<'a, 'p> {
             if is_check_due {
                 let left = self.scheduler.bytes_left();
                 if let Some((at, left_then)) = checked.replace((now, left)) {
-                    run.total_rate = Some(average(run.total_rate, left_then - left, now - at));
+                    run.total_rate.add(left_then - left, now - at);
                     run.busiest_rate = rate(self.scheduler.most_copied(), now - began);
                 }
             }
@@ -369,7 +369,7 @@ impl<'a, 'p> Poller<'a, 'p> {
             partitions_moving: self.scheduler.moving().len(),
             bytes: self.bytes,
             bytes_left: self.bytes.map(|bytes| bytes.min(self.scheduler.bytes_left())),
-            bytes_per_sec: run.total_rate.filter(|_| has_sizes),
+            bytes_per_sec: run.total_rate.get().filter(|_| has_sizes),
             seconds_left: self.scheduler.seconds_left(run.rate().0).filter(|_| has_sizes),
             waiting_for: self.hold.clone(),
         }
@@ -380,10 +380,21 @@ fn rate(bytes: u64, time: Duration) -> BytesPerSec {
     BytesPerSec((bytes as f64 / time.as_secs_f64()) as u64)
 }
 
-/// A moving average that `bytes` in `time` is the latest part of.
-fn average(so_far: Option<BytesPerSec>, bytes: u64, time: Duration) -> BytesPerSec {
-    let (latest, weight) = (rate(bytes, time), time.div_duration_f64(RATE_WINDOW).min(1.0));
-    so_far.map_or(latest, |old| {
-        BytesPerSec((old.0 as f64 * (1.0 - weight) + latest.0 as f64 * weight) as u64)
-    })
+/// A moving average of the copying, over the last [`RATE_WINDOW`] or as much as has been seen.
+#[derive(Clone, Copy, Default)]
+pub struct AverageRate {
+    bytes_per_sec: f64,
+    seen: Duration,
+}
+
+impl AverageRate {
+    fn add(&mut self, bytes: u64, time: Duration) {
+        self.seen = (self.seen + time).min(RATE_WINDOW);
+        let weight = time.div_duration_f64(self.seen).min(1.0);
+        self.bytes_per_sec += weight * (rate(bytes, time).0 as f64 - self.bytes_per_sec);
+    }
+
+    fn get(self) -> Option<BytesPerSec> {
+        (!self.seen.is_zero()).then_some(BytesPerSec(self.bytes_per_sec as u64))
+    }
 }

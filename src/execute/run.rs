@@ -13,7 +13,7 @@ use super::{
     admin::{Interrupted, PROPAGATION_TIME},
     auto_throttle::AutoThrottle,
     events::{Ending, Event, Outcome, local_time},
-    poll::{Polled, Poller, can_start},
+    poll::{AverageRate, Polled, Poller, can_start},
     scheduler::{Limits, Scheduler, Window},
 };
 use crate::{
@@ -54,7 +54,7 @@ pub struct Run<'a> {
     pub not_begun: usize,
     /// The rates at which the busiest broker, and all together, were last seen to copy.
     pub busiest_rate: BytesPerSec,
-    pub total_rate: Option<BytesPerSec>,
+    pub total_rate: AverageRate,
     /// How long the present kind of staleness is waited out, and since when it has lasted.
     stale_since: Option<(Duration, Duration)>,
     /// The least work that was seen to be left, and when.
@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
             last_batch: None,
             not_begun: usize::MAX,
             busiest_rate: BytesPerSec(0),
-            total_rate: None,
+            total_rate: AverageRate::default(),
             stale_since: None,
             least_left: None,
             waiting_for: None,

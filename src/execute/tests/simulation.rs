@@ -39,6 +39,9 @@ pub struct Kafka {
     /// Acts on the cluster whenever the run sleeps.
     pub meanwhile: Option<Box<Meddler>>,
     pub reading_time: Duration,
+    /// What each read takes, and each write twice. The time passes at the next sleep.
+    pub latency: Duration,
+    time_owed: Duration,
     pub seen: Seen,
     /// What a broker that is behind would answer.
     earlier_reading: Option<Cluster>,
@@ -91,6 +94,8 @@ impl Kafka {
             faults: Faults::default(),
             meanwhile: None,
             reading_time: Duration::from_millis(200),
+            latency: Duration::ZERO,
+            time_owed: Duration::ZERO,
             seen: Seen::default(),
             earlier_reading: None,
         }
@@ -149,6 +154,7 @@ impl Kafka {
     }
 
     fn call(&mut self) -> Result<()> {
+        self.time_owed += self.latency;
         if let Some(left) = &mut self.faults.calls_left {
             *left = left.checked_sub(1).ok_or(Interrupted)?;
         }
@@ -413,7 +419,8 @@ impl Admin for Kafka {
     fn sleep(&mut self, time: Duration) -> Result<()> {
         assert!(self.now < Duration::from_secs(1_000_000), "the run never ends");
         ensure!(self.faults.calls_left != Some(0), Interrupted);
-        self.pass(time);
+        let owed = std::mem::take(&mut self.time_owed);
+        self.pass(time + owed);
         if let Some(mut meanwhile) = self.meanwhile.take() {
             meanwhile(self);
             self.meanwhile = Some(meanwhile);

@@ -85,6 +85,7 @@ fn ideal_seconds(site: &Site) -> f64 {
 
 fn overhead(mut site: Site) -> f64 {
     let ideal = ideal_seconds(&site);
+    site.kafka.latency = Duration::from_millis(10);
     let plan = PlanFiles::read(site.bundle.path()).unwrap();
     let outcome = apply(site.bundle.path(), &plan, &run(), &mut site.kafka, &mut drop);
     assert_eq!(outcome.result, Ending::Done, "{outcome:?}");
@@ -106,7 +107,7 @@ fn the_busiest_broker_is_kept_busy() {
 }
 
 #[test]
-#[ignore = "a benchmark of a few minutes"]
+#[ignore = "a benchmark of about ten minutes"]
 fn a_million_partitions() {
     let mut site = site(Job::Grow, 300, 1_000_000, 5 * GB);
     site.kafka.reading_time = seconds(20);
