@@ -11,11 +11,13 @@ use regex::{Captures, Regex};
 
 use crate::{HINT, Shell, blessing, checkout, read};
 
-const PAGES: [&str; 8] = [
+const PAGES: [&str; 10] = [
     "install",
     "add-brokers",
     "drain-a-broker",
     "replace-a-dead-broker",
+    "relieve-a-full-disk",
+    "relieve-a-hot-broker",
     "repair-racks",
     "change-replication-factor",
     "review-a-plan",
