@@ -54,6 +54,28 @@ impl<'a> IncrementalScore<'a> {
         })
     }
 
+    /// Each copy on a broker that has too many of its topic, as its partition and that broker.
+    pub fn piled_copies(&mut self) -> Vec<(usize, Broker)> {
+        let (problem, mut piled) = (self.problem, Vec::new());
+        for (topic, partitions) in
+            problem.topics.iter().enumerate().filter(|_| self.score.goals[Goal::Piles] > 0)
+        {
+            let counts = self.scratch.read(problem, topic, &self.lists);
+            let is_piled = |b: usize| counts.size.costs(problem, b, counts.on[b]).1 > 0;
+            for partition in partitions.clone() {
+                let copies = self.lists[partition]
+                    .iter()
+                    .filter(|&&b| !problem.partitions[partition].is_on(b));
+                piled.extend(
+                    copies
+                        .filter(|&&broker| is_piled(broker.into()))
+                        .map(|&broker| (partition, broker)),
+                );
+            }
+        }
+        piled
+    }
+
     pub fn shifts(&self, partition: usize, new: &[Broker]) -> Shifts {
         let old = &self.lists[partition];
         let place = |list: &[Broker], broker| list.iter().position(|&other| other == broker);

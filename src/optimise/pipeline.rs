@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 
-use super::{Cancellation, Impossible, search::Search, tuning::convergence::*};
+use super::{Cancellation, Impossible, bounds::Effort, search::Search, tuning::convergence::*};
 use crate::{
     model::goal::Goal,
     problem::{Constraints, Copying, List, Problem},
@@ -72,12 +72,15 @@ pub fn converge(search: &mut Search) -> bool {
 }
 
 /// Whether a second plan is sure to be empty: no copy can gain anything, and no reorder can either.
-fn is_stable(search: &Search) -> bool {
-    let (problem, best) = (search.problem, &search.best);
-    let is_met = |goal: &Goal| search.bounds.is_met(best, *goal);
-    let is_final = |goal: &Goal| is_met(goal) || [Goal::Moves, Goal::Copies].contains(goal);
-    problem.above(Goal::Moves).iter().all(is_met)
-        && (best.has_best_leaders || problem.above(Goal::Elections).iter().all(is_final))
+fn is_stable(search: &mut Search) -> bool {
+    let problem = search.problem;
+    let reorders = problem
+        .above(Goal::Elections)
+        .iter()
+        .copied()
+        .filter(|goal| !goal.properties().ignores_leaders);
+    search.meets(problem.above(Goal::Moves), Effort::Thorough)
+        && (search.best.has_best_leaders || search.meets(&reorders.collect_vec(), Effort::Thorough))
 }
 
 /// The partition's constraints once it is on `list`.

@@ -1,6 +1,10 @@
 //! Requests and unsafe starting points, through the real binary.
 
+mod hard_cases;
 mod limits;
+mod loaded;
+mod loads;
+mod quality;
 mod requests;
 mod unsafe_starts;
 
@@ -26,8 +30,12 @@ struct Planned {
 }
 
 fn run(cluster: &Value, flags: &str, format: &str) -> Planned {
+    run_on(&cluster.to_string(), flags, format)
+}
+
+fn run_on(input: &str, flags: &str, format: &str) -> Planned {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, cluster.to_string()).unwrap();
+    fs::write(&file, input).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_rackplan"));
     command.arg("plan").arg(file.path()).args(flags.split_whitespace()).args(["--format", format]);
     let output = command.output().unwrap();

@@ -97,6 +97,7 @@ impl<'a> Exchange<'a> {
         let max_failures = (FAILURES_PER_BROKER * problem.brokers()).min(MAX_FAILURES);
         let mut failures = 0;
         self.looks = 0;
+        let piled = if self.may_copy { self.state.piled_copies() } else { Vec::new() };
         for attempt in 0..self.max_attempts() {
             let score = self.state.score;
             let is_open = |&goal: &Goal| {
@@ -115,8 +116,18 @@ impl<'a> Exchange<'a> {
                 return;
             }
             // Taking goals in turn keeps one that cannot be met from starving those below it.
-            let (first, second) = self.uneven_pair(open[attempt % open.len()]);
-            failures = if self.exchange(first, second, None) { 0 } else { failures + 1 };
+            let goal = open[attempt % open.len()];
+            let has_gained = match self.random.choice(&piled).filter(|_| goal == Goal::Piles) {
+                Some(&(partition, broker)) => {
+                    let partner = self.partner(broker);
+                    self.exchange(broker, partner, Some(partition))
+                }
+                None => {
+                    let (first, second) = self.uneven_pair(goal);
+                    self.exchange(first, second, None)
+                }
+            };
+            failures = if has_gained { 0 } else { failures + 1 };
         }
     }
 

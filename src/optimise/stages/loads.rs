@@ -9,6 +9,7 @@ use crate::{
         bounds::Effort,
         candidate::Candidate,
         curve::{Curve, even_ranges},
+        flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
             leaders::even_out_lightly,
@@ -17,7 +18,7 @@ use crate::{
         incremental::IncrementalScore,
         limits::leader_limits,
         search::{Search, least_change},
-        tuning::{negligible, reorder::ALWAYS_UP_TO},
+        tuning::reorder::ALWAYS_UP_TO,
     },
 };
 
@@ -103,12 +104,18 @@ impl Search<'_> {
             self.bounds.ideal_moves()
         };
         let targets = Targets { counts, moves: problem.objective.tie(Goal::Moves, fewest) };
-        let start = least_change(problem, cancel);
-        let mut found = prices::search(problem, start, targets, freedom, cancel);
+        let mut start = least_change(problem, cancel);
+        if freedom == Freedom::KeepRacks
+            && problem.goals()[0] == Goal::Racks
+            && self.start.goals[Goal::Racks] > 0
+        {
+            // The search only samples brokers, so it could miss the one rack that a partition lacks.
+            start = ReplicaFlow::solve(problem, &[Goal::Racks, Goal::Moves], start, false, cancel)
+                .lists;
+        }
+        let found = prices::search(problem, start, targets, freedom, cancel);
         self.bounds.compute(&self.best, &[Goal::Leaders], Effort::Quick);
-        let rank = |plan: &Candidate| plan.score.rank(problem, problem.goals(), 0);
-        found.sort_by_cached_key(rank);
-        for (place, plan) in found.into_iter().enumerate() {
+        for (place, plan) in self.without_negligible_gains(found).into_iter().enumerate() {
             if place == 0
                 && problem.has_goal(Goal::Leaders)
                 && !self.bounds.is_met(&plan, Goal::Leaders)
@@ -166,33 +173,5 @@ impl Search<'_> {
 
     fn topics_outrank_elections(&self) -> bool {
         self.problem.outranks(Goal::Topics, Goal::Elections)
-    }
-
-    /// Where a band cannot be met, a heuristic can always find a few bytes more. That is not worth a
-    /// plan, and without this rule no second plan would ever be empty.
-    pub(in crate::optimise) fn drop_negligible_gains(&mut self) {
-        let (problem, start, best) = (self.problem, self.start, &self.best);
-        let objective = problem.objective;
-        let negligible = |goal: Goal| match goal {
-            Goal::Load(_) | Goal::Fill => {
-                let largest = objective.largest_load_share(goal);
-                largest * negligible::OF_FAIR_SHARE
-                    + start.goals[goal] as f64 * negligible::OF_EXCESS
-            }
-            Goal::Links if objective.write_rates.is_some() => {
-                start.goals[goal] as f64 * negligible::OF_LINKS
-            }
-            Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links | Goal::Piles => 0.0,
-            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => 0.0,
-        };
-        let gain = |goal: Goal| start.goals[goal] - best.score.goals[goal];
-        let matters = |&&goal: &&Goal| {
-            gain(goal).abs() as f64 > negligible(goal)
-                || (gain(goal) > 0 && self.bounds.is_met(best, goal))
-        };
-        let is_worth_it = problem.goals().iter().find(matters).is_none_or(|&goal| gain(goal) > 0);
-        if !is_worth_it && start.is_allowed(problem) && start.goals[Goal::Copies] == 0 {
-            self.best = Candidate::new(problem, least_change(problem, self.cancel));
-        }
     }
 }

@@ -3,3 +3,4 @@
 mod budget;
 mod counts;
 mod loads;
+mod negligible;

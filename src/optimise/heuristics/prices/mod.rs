@@ -176,6 +176,8 @@ impl<'a> Run<'a> {
                 batches += 1;
                 step == FINISHING_STEPS || rows.are_met()
             });
+            // A small cluster has fewer batches in a sweep than a step has.
+            batches = batches.next_multiple_of(BATCHES_PER_STEP);
         }
     }
 

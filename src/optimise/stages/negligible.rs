@@ -1,0 +1,61 @@
+//! Gains too small to be worth a change.
+//!
+//! Where a band cannot be met, a heuristic can always find a few bytes more, at any cost in copies.
+//! Taking those would be right by the ranks and wrong for the operator, and no second plan would ever
+//! be empty. A gain that reaches the goal's bound always counts.
+
+use crate::{
+    model::goal::Goal,
+    optimise::{
+        candidate::Candidate,
+        score::LIMITS,
+        search::{Search, least_change},
+        tuning::negligible::*,
+    },
+};
+
+impl Search<'_> {
+    /// Whether `value` is worse than `better` by enough to matter.
+    fn matters(&self, goal: Goal, value: i64, better: i64) -> bool {
+        let objective = self.problem.objective;
+        let negligible = match goal {
+            _ if better <= self.bounds.of(goal) => 0.0,
+            Goal::Load(_) | Goal::Fill => {
+                objective.largest_load_share(goal) * OF_FAIR_SHARE + better as f64 * OF_EXCESS
+            }
+            Goal::Links if objective.write_rates.is_some() => better as f64 * OF_LINKS,
+            Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links | Goal::Piles => 0.0,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => 0.0,
+        };
+        (value - better) as f64 > negligible
+    }
+
+    /// The plans that are best above `moves` if negligible gains do not count. Of those, any that
+    /// copies more than ties with the least is dropped too.
+    pub(super) fn without_negligible_gains(&self, mut plans: Vec<Candidate>) -> Vec<Candidate> {
+        let problem = self.problem;
+        let limits = |plan: &Candidate| plan.score.rank(problem, &[], 0)[..LIMITS].to_vec();
+        let least_broken = plans.iter().map(limits).min();
+        plans.retain(|plan| Some(limits(plan)) == least_broken);
+        for &goal in problem.above(Goal::Moves).iter().chain([&Goal::Moves]) {
+            let best = plans.iter().map(|plan| plan.score.goals[goal]).min().unwrap_or(0);
+            plans.retain(|plan| {
+                !self.matters(goal, plan.score.goals[goal], problem.objective.tie(goal, best))
+            });
+        }
+        plans
+    }
+
+    /// Goes back to changing nothing, unless the first difference that matters is a gain.
+    pub(in crate::optimise) fn drop_negligible_gains(&mut self) {
+        let (problem, start, best) = (self.problem, self.start, self.best.score);
+        let difference = |&goal: &Goal| {
+            let (before, after) = (start.goals[goal], best.goals[goal]);
+            self.matters(goal, before.max(after), before.min(after)).then_some(after < before)
+        };
+        let is_worth_it = problem.goals().iter().find_map(difference).unwrap_or(true);
+        if !is_worth_it && start.is_allowed(problem) && start.goals[Goal::Copies] == 0 {
+            self.best = Candidate::new(problem, least_change(problem, self.cancel));
+        }
+    }
+}
