@@ -13,7 +13,9 @@ fn one_full_broker() -> Value {
 
 /// How many partitions the plan gives brokers 2 and 3.
 fn received(cluster: &Value, flags: &str) -> [usize; 2] {
-    let changes = plan(cluster, flags).ends(0, &[]).changes();
+    // With so little capacity, broker 1 stays above the fill limit.
+    let status = if flags.contains("--capacity") { 4 } else { 0 };
+    let changes = plan(cluster, flags).ends(status, &[]).changes();
     ["[2]", "[3]"].map(|list| changes.iter().filter(|change| change.ends_with(list)).count())
 }
 

@@ -86,7 +86,10 @@ pub fn by_counting(problem: &Problem, caps: &[Cap]) -> i64 {
 
 /// How many subgradient steps the cluster's size allows, if enough to be of use.
 pub fn steps(problem: &Problem) -> Option<usize> {
-    let pairs = (problem.partitions.len() * problem.brokers()).max(1);
+    // Each replica of a list is tried on every broker, beside the rest of the list.
+    let lists: usize =
+        problem.partitions.iter().map(|p| usize::from(p.rf).pow(2).div_ceil(9)).sum();
+    let pairs = (lists * problem.brokers()).max(1);
     Some((LAGRANGIAN_WORK / pairs).min(LAGRANGIAN_STEPS.1)).filter(|&n| n >= LAGRANGIAN_STEPS.0)
 }
 

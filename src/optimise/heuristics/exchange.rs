@@ -249,7 +249,16 @@ impl<'a> Exchange<'a> {
         }
         list[place] = to;
         let may_leave = !problem.partitions[partition].must_keep().contains(&from);
-        (self.may_copy && may_leave && problem.may_hold(partition, to)).then_some(list)
+        // Only a disk over its limit is worth coverage that the partition has today.
+        let keeps_coverage = || {
+            let worst = [&problem.today[partition], &self.state.lists[partition]]
+                .map(|list| problem.violations(list));
+            problem.goals()[0] != Goal::Racks
+                || self.state.score.overfill > 0
+                || problem.violations(&list) <= worst[0].max(worst[1])
+        };
+        (self.may_copy && may_leave && problem.may_hold(partition, to) && keeps_coverage())
+            .then_some(list)
     }
 
     fn offers(&mut self, from: Broker, to: Broker, only: Option<usize>) -> Vec<Offer> {

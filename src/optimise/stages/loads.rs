@@ -89,13 +89,19 @@ impl Search<'_> {
             return;
         }
         self.cancel.stage("Balancing loads", 0.3);
-        self.search_with_prices(Freedom::KeepRacks);
-        if self.best.score.overfill > 0 {
-            self.search_with_prices(Freedom::Any);
+        // Where disks are too full for the best racks, repairs are given up before any partition
+        // loses coverage that it has today.
+        for freedom in [Freedom::KeepRacks, Freedom::KeepCoverage, Freedom::Any] {
+            let fits = self.search_with_prices(freedom);
+            let is_last = freedom == Freedom::KeepCoverage && self.best.score.overfill == 0;
+            if fits || is_last {
+                break;
+            }
         }
     }
 
-    fn search_with_prices(&mut self, freedom: Freedom) {
+    /// Returns whether it found a plan that fits on the disks.
+    fn search_with_prices(&mut self, freedom: Freedom) -> bool {
         let (problem, cancel) = (self.problem, self.cancel);
         let counts = [self.replica_ranges(freedom), self.leader_ranges()];
         let fewest = if freedom == Freedom::Reorder {
@@ -114,6 +120,7 @@ impl Search<'_> {
                 .lists;
         }
         let found = prices::search(problem, start, targets, freedom, cancel);
+        let fits = found.iter().any(|plan| plan.score.overfill == 0);
         self.bounds.compute(&self.best, &[Goal::Leaders], Effort::Quick);
         for (place, plan) in self.without_negligible_gains(found).into_iter().enumerate() {
             if place == 0
@@ -124,6 +131,7 @@ impl Search<'_> {
             }
             self.consider(plan);
         }
+        fits
     }
 
     /// By broker: the counts that are best for `replicas`, if that is a goal and may change.

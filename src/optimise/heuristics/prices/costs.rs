@@ -93,7 +93,7 @@ impl<'a> Costs<'a> {
             }
         });
         let weights = weights.collect_vec();
-        let racks_first = problem.goals()[0] == Goal::Racks && freedom != Freedom::Any;
+        let racks_first = problem.goals()[0] == Goal::Racks && freedom <= Freedom::KeepRacks;
         let above_moves =
             |goal| problem.outranks(goal, Goal::Moves).then(|| ceiling(problem, goal));
         let replicas: usize =

@@ -41,12 +41,14 @@ use crate::{
 };
 
 /// What the search may do to a list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Freedom {
     /// Only change its leader.
     Reorder,
     /// Anything that does not worsen its rack spread, if `racks` ranks first.
     KeepRacks,
+    /// Anything that leaves its spread as good as today's, even if a repair is given up.
+    KeepCoverage,
     Any,
 }
 

@@ -33,7 +33,7 @@ pub struct Place {
     pub broker: Broker,
     pub rack: u16,
     zone: u16,
-    /// For a place in the list: how many of the others are in its zone, and so need no link.
+    /// How many other places of the list are in its zone, and so would need no link.
     neighbours: u16,
     pub follower: f32,
     /// What leading adds to that, links aside.
@@ -122,14 +122,17 @@ impl<'s, 'a> Visitor<'s, 'a> {
         for (at, &broker) in list.iter().enumerate() {
             self.add_place(partition, broker, Some(at == 0));
         }
-        self.count_neighbours(rf);
+        self.count_neighbours(rf, rf);
         let crosses_racks = self.add_destinations(partition, list);
         for _ in 0..rf.min(self.places.len() - rf).min(MAX_REPLACEMENTS) {
+            if crosses_racks {
+                self.count_neighbours(rf, self.places.len());
+            }
             let Some((out, into)) = self.best_replacement(partition, rf, crosses_racks) else {
                 break;
             };
             self.places.swap(out, into);
-            self.count_neighbours(rf);
+            self.count_neighbours(rf, rf);
         }
         let (leader, _) = cheapest_leaders(&self.places[..rf], link);
         self.places.swap(0, leader);
@@ -155,12 +158,13 @@ impl<'s, 'a> Visitor<'s, 'a> {
         }
     }
 
+    /// For the first `counted` places, of which `rf` are the list.
     #[inline(always)]
-    fn count_neighbours(&mut self, rf: usize) {
-        for at in 0..rf {
+    fn count_neighbours(&mut self, rf: usize, counted: usize) {
+        for at in 0..counted {
             let zone = self.places[at].zone;
-            self.places[at].neighbours =
-                self.places[..rf].iter().filter(|p| p.zone == zone).count() as u16 - 1;
+            let in_zone = self.places[..rf].iter().filter(|place| place.zone == zone).count();
+            self.places[at].neighbours = (in_zone - usize::from(at < rf)) as u16;
         }
     }
 
@@ -282,6 +286,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
             self.costs.problem.partitions[partition].must_keep(),
             self.costs.weights[partition].link,
         );
+        let has_zones = self.costs.problem.objective.topology.zone_pair_cost > 0;
         let (list, others) = self.places.split_at(rf);
         let (leader, leading) = cheapest_leaders(list, link);
         let (mut best, mut best_change) = (None, -MIN_GAIN * self.copy_cost);
@@ -289,20 +294,28 @@ impl<'s, 'a> Visitor<'s, 'a> {
             list.iter().enumerate().filter(|(_, place)| !must_keep.contains(&place.broker))
         {
             for (into, arriving) in others.iter().enumerate() {
+                let following = arriving.follower - leaving.follower;
                 let led = if arriving.rack == leaving.rack {
-                    min(
-                        leading[usize::from(out == leader)],
-                        arriving.premium - link * f32::from(leaving.neighbours),
-                    )
-                } else if let Some(cost) = crosses_racks
-                    .then(|| self.across_racks(partition, list, out, arriving))
-                    .flatten()
-                {
-                    cost
+                    let arriving = Place { neighbours: leaving.neighbours, ..*arriving };
+                    min(leading[usize::from(out == leader)], arriving.leading(link))
                 } else {
-                    continue;
+                    // Two quick tests rule out most moves to another rack.
+                    let neighbours = arriving.neighbours
+                        - u16::from(crosses_racks && arriving.zone == leaving.zone);
+                    let is_barred = !crosses_racks
+                        || (self.costs.keeps_racks && neighbours > leaving.neighbours);
+                    let cannot_gain = || {
+                        !has_zones
+                            && neighbours >= leaving.neighbours
+                            && following + min(-link, arriving.leading(link) - leading[0])
+                                >= best_change
+                    };
+                    let cost = (!is_barred && !cannot_gain())
+                        .then(|| self.across_racks(partition, list, out, arriving));
+                    let Some(cost) = cost.flatten() else { continue };
+                    cost
                 };
-                let change = arriving.follower - leaving.follower + (led - leading[0]);
+                let change = following + (led - leading[0]);
                 if change < best_change {
                     (best, best_change) = (Some((out, rf + into)), change);
                 }
@@ -332,13 +345,14 @@ impl<'s, 'a> Visitor<'s, 'a> {
             neighbours += u16::from(other.zone == arriving.zone);
             leading = min(leading, other.leading(weights.link) - weights.link * in_zone as f32);
         }
-        let is_over_limit = |&limit: &i64| {
-            problem.violations(&list.iter().map(|p| p.broker).collect::<List>()) + added > limit
+        let is_over_limit = || {
+            let today = (costs.freedom == Freedom::KeepCoverage)
+                .then(|| problem.violations(&problem.today[partition]));
+            let brokers: List = list.iter().map(|place| place.broker).collect();
+            let limit = problem.max_violations.get(partition).copied().or(today);
+            limit.is_some_and(|limit| problem.violations(&brokers) + added > limit)
         };
-        if added > 0
-            && (costs.keeps_racks
-                || problem.max_violations.get(partition).is_some_and(is_over_limit))
-        {
+        if added > 0 && (costs.keeps_racks || is_over_limit()) {
             return None;
         }
         let leading = min(leading, Place { neighbours, ..*arriving }.leading(weights.link));
