@@ -1,32 +1,29 @@
 //! TLS, SASL and ACLs, on one broker with a listener for each way in.
 
 mod certificates;
+mod cluster;
+mod iam;
+mod kerberos;
+#[path = "../mocks/broker.rs"]
+mod mock;
+mod oauth;
+mod renewal;
+mod web;
 
-use std::{
-    fs,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{fs, path::Path, process::Stdio};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
+use self::cluster::{SESSION_SECONDS, Secured, assert_sees_everything};
 use crate::{
-    harness::{Finished, Kafka, Run, Setup, rackplan, scenarios, wait_until},
+    harness::{Run, scenarios, wait_until},
     live::{Reading, column},
 };
 
-/// Every password has this in it, so that one search finds any of them.
-const SECRET: &str = "s3cr3t";
 const STORE_SECRET: &str = "store-s3cr3t";
 const KEY_SECRET: &str = "key-s3cr3t";
 const TRUST: &str = "ssl.truststore.location=trust.jks\nssl.truststore.password=store-s3cr3t";
-
-struct Secured {
-    kafka: Kafka,
-    /// Certificates and stores. Commands run here.
-    dir: TempDir,
-}
 
 #[test]
 fn a_secured_cluster_is_read_with_the_files_that_operators_have() {
@@ -37,6 +34,15 @@ fn a_secured_cluster_is_read_with_the_files_that_operators_have() {
         each_failure_has_its_own_message,
         missing_rights_are_named,
         no_secret_leaves_the_process,
+        a_password_is_read_as_java_reads_it,
+        oauth::client_credentials_log_in,
+        oauth::a_token_file_logs_in,
+        oauth::each_oauth_failure_names_its_cause,
+        oauth::every_connection_sends_the_extensions,
+        kerberos::a_keytab_logs_in,
+        kerberos::a_ticket_cache_logs_in,
+        kerberos::each_kerberos_failure_names_its_cause,
+        renewal::tokens_and_tickets_are_renewed,
     );
 }
 
@@ -103,6 +109,16 @@ fn plain_and_scram_log_in(cluster: &Secured) {
         .sees_everything("LOGIN_TLS", &format!("\u{feff}{}", from_notepad.replace("\\  ", "\\")));
 }
 
+/// Windows-1252 would turn the byte 0x80 into the euro sign.
+fn a_password_is_read_as_java_reads_it(cluster: &Secured) {
+    let text = over_tls("PLAIN", "latin", "s3cr3t\u{e9}\u{80}\u{a0}");
+    let mut command = cluster.command("snapshot", "LOGIN_TLS", "");
+    let file = command.get_args().nth(2).unwrap();
+    fs::write(file, encoding_rs::mem::encode_latin1_lossy(&text)).unwrap();
+    command.success();
+    cluster.fails("LOGIN_TLS", &text, "reads the file as ISO 8859-1");
+}
+
 fn each_failure_has_its_own_message(cluster: &Secured) {
     let tls = |more: &str| format!("security.protocol=SSL\n{TRUST}\n{more}");
     let login = over_tls("PLAIN", "reader", "reader-s3cr3t");
@@ -115,6 +131,8 @@ fn each_failure_has_its_own_message(cluster: &Secured) {
         ),
         ("LOGIN_TLS", over_tls("SCRAM-SHA-512", "reader", "bad-s3cr3t"), "user name or password"),
         ("LOGIN_TLS", login.replace("trust.jks", "other-root.pem"), "certificate is not trusted"),
+        // Its key's chain ends at the right root, but Java trusts only the key's own certificate.
+        ("LOGIN_TLS", login.replace("trust.jks", "client.jks"), "certificate is not trusted"),
         ("LOGIN_TLS", login.replace(TRUST, ""), "certificate is not trusted"),
         ("LOGIN", login.replace("SASL_SSL", "SASL_PLAINTEXT"), "It offers SCRAM-SHA-512"),
         (
@@ -145,11 +163,7 @@ fn each_failure_has_its_own_message(cluster: &Secured) {
         ),
     ];
     for (listener, properties, expected) in cases {
-        let failed =
-            cluster.command("snapshot", listener, &properties).env("RUST_LOG", "trace").finish();
-        assert_eq!(failed.code, Some(1), "{expected}: {failed}");
-        assert!(failed.stderr.contains(expected), "{expected}: {failed}");
-        cluster.assert_no_secret(&failed.to_string());
+        cluster.fails(listener, &properties, expected);
     }
 }
 
@@ -186,7 +200,7 @@ fn no_secret_leaves_the_process(cluster: &Secured) {
     let client = "ssl.keystore.location=client.pem\nssl.key.password=key-s3cr3t";
     let properties =
         format!("{}\n{client}\ndebug=all", over_tls("PLAIN", "reader", "reader-s3cr3t"));
-    let (temporary, log) = (TempDir::new().unwrap(), cluster.dir.path().join("log"));
+    let (temporary, log) = (TempDir::new().unwrap(), cluster.path("log"));
     let mut plan = cluster.command("plan", "LOGIN_TLS", &properties);
     plan.args(["--sample", "2s", "--out", "bundle", "-vvv"]).stdin(Stdio::null());
     plan.env("RUST_LOG", "trace").env("TMPDIR", temporary.path());
@@ -204,7 +218,7 @@ fn no_secret_leaves_the_process(cluster: &Secured) {
     let log = fs::read_to_string(log).unwrap();
     assert!(running.wait().unwrap().success() && log.contains("TRACE"), "{log}");
     cluster.assert_no_secret(&log);
-    let bundle = contents(&cluster.dir.path().join("bundle"));
+    let bundle = contents(&cluster.path("bundle"));
     assert!(bundle.contains("az-a"), "the bundle was not written");
     cluster.assert_no_secret(&bundle);
 }
@@ -222,98 +236,5 @@ fn contents(path: &Path) -> String {
     match fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| contents(&entry.unwrap().path())).collect(),
         Err(_) => fs::read_to_string(path).unwrap(),
-    }
-}
-
-impl Secured {
-    fn start() -> Self {
-        let dir = TempDir::new().unwrap();
-        certificates::write_all(dir.path());
-        let files = dir.path().display();
-        let module = "sasl.jaas.config=org.apache.kafka.common.security";
-        let scram = format!("{module}.scram.ScramLoginModule required;");
-        let users =
-            ["reader", "tenant", "auditor"].map(|u| format!("user_{u}=\"{u}-s3cr3t\"")).join(" ");
-        let properties = format!(
-            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-            super.users=User:ANONYMOUS;User:CN=client
-            ssl.keystore.type=PEM
-            ssl.keystore.location={files}/broker.pem
-            ssl.truststore.type=PEM
-            ssl.truststore.location={files}/root.pem
-            listener.name.mutual.ssl.client.auth=required
-            listener.name.misnamed.ssl.keystore.type=PEM
-            listener.name.misnamed.ssl.keystore.location={files}/misnamed.pem
-            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
-            listener.name.login.sasl.enabled.mechanisms=SCRAM-SHA-512
-            listener.name.login.scram-sha-512.{scram}
-            listener.name.login_tls.scram-sha-256.{scram}
-            listener.name.login_tls.scram-sha-512.{scram}
-            listener.name.login_tls.plain.{module}.plain.PlainLoginModule required {users};"
-        );
-        let add_scram = |bits| {
-            ["--add-scram".into(), format!("SCRAM-SHA-{bits}=[name=reader,password=reader-s3cr3t]")]
-        };
-        let kafka = Kafka::start_with(Setup {
-            racks: vec!["az-a"],
-            properties: properties.lines().map(|line| line.trim().into()).collect(),
-            listeners: vec![
-                ("MUTUAL", "SSL"),
-                ("MISNAMED", "SSL"),
-                ("LOGIN", "SASL_PLAINTEXT"),
-                ("LOGIN_TLS", "SASL_SSL"),
-            ],
-            format_args: [256, 512].map(add_scram).concat(),
-            ..Setup::default()
-        });
-        kafka.create_topic("orders", &[&[1]], &[]);
-        kafka.create_topic("payroll", &[&[1]], &[]);
-        for rule in [
-            "--allow-principal User:tenant --allow-principal User:auditor --topic orders",
-            "--allow-principal User:reader --allow-principal User:auditor --cluster",
-            "--allow-principal User:reader --operation DescribeConfigs --topic *",
-        ] {
-            let mut acls = kafka.tool("kafka-acls");
-            acls.args(["--add", "--operation", "Describe"]).args(rule.split(' ')).success();
-        }
-        let cluster = Self { kafka, dir };
-        let reader = over_tls("PLAIN", "reader", "reader-s3cr3t");
-        wait_until("the last rule is in force", || {
-            let Finished { stdout, .. } =
-                cluster.command("snapshot", "LOGIN_TLS", &reader).finish();
-            // A failed login would never pass, and the first step says why.
-            stdout.is_empty() || stdout.contains("payroll\",\"min_isr")
-        });
-        cluster
-    }
-
-    fn read(&self, file: &str) -> String {
-        fs::read_to_string(self.dir.path().join(file)).unwrap()
-    }
-
-    fn command(&self, name: &str, listener: &str, properties: &str) -> Command {
-        fs::write(self.dir.path().join("client.properties"), properties).unwrap();
-        let mut command = rackplan();
-        command.current_dir(self.dir.path()).args([name, "--command-config", "client.properties"]);
-        command.args(["--bootstrap-server", &self.kafka.address(1, listener)]);
-        command
-    }
-
-    #[track_caller]
-    fn sees_everything(&self, listener: &str, properties: &str) {
-        let finished = self.command("snapshot", listener, properties).finish();
-        assert_eq!(finished.stderr, "", "with {properties}");
-        let snapshot: Value = serde_json::from_str(&finished.success()).unwrap();
-        assert_eq!(column(&snapshot["topics"], "min_isr"), json!([1, 1]));
-        assert_eq!(column(&snapshot["partitions"], "size_bytes"), json!([0, 0]));
-        assert_eq!(column(&snapshot["brokers"], "rack"), json!(["az-a"]));
-    }
-
-    #[track_caller]
-    fn assert_no_secret(&self, text: &str) {
-        let key = self.read("client.key");
-        for secret in [SECRET, "PRIVATE KEY", key.lines().nth(5).unwrap()] {
-            assert!(!text.contains(secret), "{secret} is in {text}");
-        }
     }
 }

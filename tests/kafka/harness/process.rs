@@ -18,7 +18,9 @@ use super::PATIENCE;
 
 /// The binary under test.
 pub fn rackplan() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_rackplan"))
+    let mut rackplan = Command::new(env!("CARGO_BIN_EXE_rackplan"));
+    rackplan.env("AWS_EC2_METADATA_DISABLED", "true");
+    rackplan
 }
 
 pub trait Run {

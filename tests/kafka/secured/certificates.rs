@@ -95,10 +95,13 @@ impl Holder {
     }
 
     /// With the ciphers that keytool used up to Java 8.
-    fn old_pkcs12(&self) -> Vec<u8> {
+    fn old_pkcs12(&self, root: &Holder) -> Vec<u8> {
         let _legacy = Provider::try_load(None, "legacy", true).unwrap();
         let mut issuers = Stack::new().unwrap();
-        self.chain[1..].iter().for_each(|issuer| issuers.push(issuer.clone()).unwrap());
+        self.chain[1..]
+            .iter()
+            .chain(&root.chain)
+            .for_each(|issuer| issuers.push(issuer.clone()).unwrap());
         let mut store = Pkcs12::builder();
         store.name("client").pkey(&self.key).cert(&self.chain[0]).ca(issuers);
         store.key_algorithm(Nid::PBE_WITHSHA1AND3_KEY_TRIPLEDES_CBC);
@@ -133,7 +136,7 @@ pub fn write_all(dir: &Path) {
         ("client.crt", client.chain_pem()),
         ("client.key", client.key_pem()),
         ("client-locked.key", locked),
-        ("client-old.p12", client.old_pkcs12()),
+        ("client-old.p12", client.old_pkcs12(&root)),
     ];
     fs::create_dir(dir.join("authorities")).unwrap();
     for (name, content) in files {
