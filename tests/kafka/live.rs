@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Kafka, Release, Run, Setup, rackplan, scenarios, wait_until};
+use crate::harness::{Kafka, Leashed, Release, Run, Setup, rackplan, scenarios, wait_until};
 
 #[test]
 fn the_newest_kafka_is_read_through_moves_and_failures() {
@@ -168,7 +168,16 @@ fn a_cordoned_broker_is_marked(kafka: &Kafka) {
 }
 
 fn a_dead_broker_does_not_stop_the_reading(kafka: &mut Kafka) {
+    // This command's only bootstrap server dies under it.
+    let mut sample = rackplan();
+    sample.args(["snapshot", "-v", "--sample", "10s", "--bootstrap-server"]);
+    let sample = Leashed::spawn(sample.arg(kafka.address(3, "PLAINTEXT")));
+    wait_until("the sample has begun", || sample.printed().stderr.contains("sampling"));
     kafka.kill(3);
+    let finished = sample.finish();
+    assert!(finished.stderr.contains("Broker 3 is listed but cannot be reached"), "{finished}");
+    assert!(finished.success().contains("orders"));
+
     let dead_first = format!("{},{}", kafka.address(3, "PLAINTEXT"), kafka.bootstrap());
     let Reading { snapshot, warnings } =
         Reading::of(rackplan().args(["snapshot", "--bootstrap-server", &dead_first]));

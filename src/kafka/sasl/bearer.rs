@@ -125,3 +125,25 @@ fn extensions(properties: &Properties, jaas: &Properties) -> anyhow::Result<Vec<
     }
     Ok(extensions)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its token is due for renewal, from a source that fails.
+    fn holding(expires: SystemTime) -> Bearer {
+        let token = Token { value: "old".into(), expires: Some(expires) };
+        Bearer {
+            source: Source::OAuth(OAuth::File("".into())),
+            extensions: Vec::new(),
+            cached: Mutex::new(Some((token, SystemTime::UNIX_EPOCH))),
+        }
+    }
+
+    #[test]
+    fn a_token_that_cannot_be_renewed_serves_until_it_expires() {
+        let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
+        assert_eq!(holding(now + hour).token().unwrap(), "old");
+        assert!(holding(now - hour).token().is_err());
+    }
+}

@@ -16,6 +16,7 @@ use anyhow::{Context, anyhow, ensure};
 use libgssapi::{
     context::{ClientCtx, CtxFlags, SecurityContext},
     credential::{Cred, CredUsage},
+    error::MajorFlags,
     name::Name,
     oid::{GSS_MECH_KRB5, GSS_NT_HOSTBASED_SERVICE, GSS_NT_KRB5_PRINCIPAL, OidSet},
 };
@@ -27,6 +28,7 @@ use crate::formats::properties::Properties;
 const NO_SECURITY_LAYER: [u8; 4] = [1, 0, 0, 0];
 /// So that a ticket that cannot be renewed is not tried at every request as it runs out.
 const MIN_RENEWAL_PAUSE: Duration = Duration::from_secs(1);
+const EXPIRED: &str = "the ticket has expired";
 
 pub struct Kerberos {
     /// The first part of the brokers' principals.
@@ -156,7 +158,7 @@ impl Kerberos {
             Ok((cred.lifetime()?, cred))
         };
         let acquired = acquire().map_err(cause).and_then(|(life, credentials)| match life {
-            Duration::ZERO => Err("the ticket has expired".into()),
+            Duration::ZERO => Err(EXPIRED.into()),
             _ => Ok((credentials, life)),
         });
         acquired.map_err(|cause| match self.tickets {
@@ -194,9 +196,12 @@ fn finish(context: &mut ClientCtx, first: &[u8], exchange: &mut Exchange) -> any
 
 /// GSSAPI writes a general message, and then Kerberos's own in brackets.
 fn cause(error: libgssapi::error::Error) -> String {
+    if error.major.bits() == MajorFlags::GSS_S_CREDENTIALS_EXPIRED.bits() {
+        return EXPIRED.into();
+    }
     let text = error.to_string();
     let own = text.split_once(" (").and_then(|(_, own)| own.strip_suffix(')'));
-    own.filter(|_| error.minor != 0).unwrap_or(&text).into()
+    own.filter(|&own| error.minor != 0 && own != "Success").unwrap_or(&text).into()
 }
 
 /// Java takes a keytab's path with or without a scheme.

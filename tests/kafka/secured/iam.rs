@@ -174,7 +174,9 @@ fn keys_come_from_a_container_a_web_identity_or_an_assumed_role() {
     let aws = Web::start(None, move |request| {
         let action = ["AssumeRoleWithWebIdentity", "AssumeRole"].into_iter();
         let body = match action.into_iter().find(|action| request.contains(action)) {
-            _ if request.contains("forbidden") => return (403, "s3cr3t".into()),
+            _ if request.contains("forbidden") => {
+                return (403, "<Code>AccessDenied</Code>s3cr3t".into());
+            }
             Some(action) => format!(
                 "<{action}Response><{action}Result><Credentials>\
                  <AccessKeyId>{}</AccessKeyId><SecretAccessKey>s3cr3t</SecretAccessKey>\
@@ -200,7 +202,11 @@ fn keys_come_from_a_container_a_web_identity_or_an_assumed_role() {
     assert_eq!(machine.key_id(&role, &variables), "ASSUMEROLE000000");
     let request = aws.requests().pop().unwrap();
     assert!(request.contains("Credential=FROMENVIRONMENT/") && request.contains("planner"));
-    machine.fails(&role.replace("planner", "forbidden"), &variables, "answered 403");
+    machine.fails(
+        &role.replace("planner", "forbidden"),
+        &variables,
+        "403 Forbidden (AccessDenied)",
+    );
 }
 
 #[test]

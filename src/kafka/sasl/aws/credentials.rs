@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use bytes::Bytes;
 use futures_executor::block_on;
 use openssl::hash::MessageDigest;
@@ -89,11 +89,8 @@ impl Chain {
             .with_region(region.into())
             .with_regional_sts_endpoint();
         let sts = role.external_id.iter().cloned().fold(sts, |sts, id| sts.with_external_id(id));
-        match quietly(sts.provide_credential(&system.context())) {
-            Ok(Some(credential)) => Ok(credential),
-            Ok(None) => bail!("cannot assume awsRoleArn{}", system.failures()),
-            Err(error) => bail!("cannot assume awsRoleArn: {error}{}", system.failures()),
-        }
+        system
+            .outcome(quietly(sts.provide_credential(&system.context())), "cannot assume awsRoleArn")
     }
 
     fn own_credential(&self) -> anyhow::Result<Credential> {
@@ -111,11 +108,7 @@ impl Chain {
             ),
         };
         let system = System::new();
-        match quietly(chain.build().provide_credential(&system.context())) {
-            Ok(Some(credential)) => Ok(credential),
-            Ok(None) => Err(anyhow!("{none}{}", system.failures())),
-            Err(error) => bail!("cannot get AWS credentials: {error}{}", system.failures()),
-        }
+        system.outcome(quietly(chain.build().provide_credential(&system.context())), none)
     }
 }
 
@@ -150,10 +143,20 @@ impl System {
         self.failures.lock().unwrap_or_else(PoisonError::into_inner).push(failure);
     }
 
-    /// To end a message with.
-    fn failures(&self) -> String {
+    /// The credential, or an error that starts with `failed` and goes on to the causes.
+    fn outcome(
+        &self,
+        found: Result<Option<Credential>>,
+        failed: &str,
+    ) -> anyhow::Result<Credential> {
         let failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        failures.iter().map(|failure| format!("; {failure}")).collect()
+        match found {
+            Ok(Some(credential)) => Ok(credential),
+            // After a refusal, `reqsign`'s own message would quote the whole answer.
+            _ if !failures.is_empty() => bail!("{failed}: {}", failures.join("; ")),
+            Ok(None) => bail!("{failed}"),
+            Err(error) => bail!("{failed}: {error}"),
+        }
     }
 }
 
@@ -172,10 +175,17 @@ impl HttpSend for System {
             Error::unexpected("a request failed")
         })?;
         if !answer.status().is_success() {
-            self.note(format!("{host} answered {}", answer.status()));
+            let code = sts_error_code(answer.body()).map(|code| format!(" ({code})"));
+            self.note(format!("{host} answered {}{}", answer.status(), code.unwrap_or_default()));
         }
         Ok(answer.map(Bytes::from))
     }
+}
+
+/// Such as `AccessDenied` or `ExpiredToken`.
+fn sts_error_code(xml: &[u8]) -> Option<&str> {
+    let (code, _) = str::from_utf8(xml).ok()?.split_once("<Code>")?.1.split_once("</Code>")?;
+    code.bytes().all(|byte| byte.is_ascii_alphabetic()).then_some(code)
 }
 
 impl CommandExecute for System {
