@@ -15,8 +15,9 @@ use kafka_protocol::ResponseError;
 use openssl::x509::X509;
 use rdkafka::{
     ClientConfig, ClientContext,
+    config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
-    error::{KafkaError, KafkaResult, RDKafkaErrorCode},
+    error::{KafkaError, KafkaResult},
     metadata::MetadataTopic,
     types::RDKafkaRespErr,
 };
@@ -85,7 +86,7 @@ impl Handle<'_> {
             }
             match *self.consumer.context().cause.lock().unwrap_or_else(PoisonError::into_inner) {
                 Some(cause) => anyhow!("{cause}"),
-                None => error.into(),
+                None => anyhow!("{error}"),
             }
         })
     }
@@ -129,16 +130,16 @@ pub struct Context {
 impl ConsumerContext for Context {}
 
 impl ClientContext for Context {
-    fn log(&self, _: rdkafka::config::RDKafkaLogLevel, _: &str, _: &str) {}
+    fn error(&self, _: KafkaError, _: &str) {}
 
-    fn error(&self, error: KafkaError, reason: &str) {
-        let cause = match error.rdkafka_error_code() {
-            _ if reason.contains("No worthy mechs") => {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
+        let cause = match message {
+            _ if message.contains("missing a GSSAPI module") => {
                 "librdkafka cannot use Kerberos. Install Cyrus SASL's GSSAPI plugin: \
                  libsasl2-modules-gssapi-mit on Debian, or cyrus-sasl-gssapi on Red Hat"
             }
-            Some(RDKafkaErrorCode::Authentication) => "a broker refused librdkafka's login",
-            Some(RDKafkaErrorCode::SSL) => "librdkafka's TLS handshake with a broker failed",
+            _ if message.contains("SASL") => "librdkafka's login to a broker failed",
+            _ if message.contains("SSL") => "librdkafka's TLS session with a broker failed",
             _ => return,
         };
         self.cause.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(cause);
@@ -166,6 +167,7 @@ fn client_config(config: &Config) -> anyhow::Result<ClientConfig> {
     };
     let mut settings = ClientConfig::new();
     settings
+        .set_log_level(RDKafkaLogLevel::Error)
         .set("security.protocol", protocol)
         .set("client.id", &config.client_id)
         .set("socket.timeout.ms", config.request_timeout.as_millis().to_string())
