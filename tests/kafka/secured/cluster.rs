@@ -160,7 +160,9 @@ impl Secured {
 #[track_caller]
 pub fn assert_sees_everything(snapshot: &str) {
     let snapshot: Value = serde_json::from_str(snapshot).unwrap();
-    assert_eq!(snapshot["warnings"], Value::Null);
+    // Nobody reads from this cluster, which a sample remarks on.
+    let mut warnings = snapshot["warnings"].as_array().into_iter().flatten();
+    assert!(warnings.all(|w| w.as_str().unwrap().contains("No consumer group")), "{snapshot}");
     assert_eq!(column(&snapshot["topics"], "min_isr"), json!([1, 1]));
     assert_eq!(column(&snapshot["partitions"], "size_bytes"), json!([0, 0]));
     assert_eq!(column(&snapshot["brokers"], "rack"), json!(["az-a"]));

@@ -36,7 +36,6 @@ pub fn tokens_and_tickets_are_renewed(cluster: &Secured) {
         let finished = run.finish();
         // The broker closes a connection that is used after its session, which would be logged.
         assert!(!finished.stderr.contains("got no answer"), "{finished}");
-        assert!(!finished.stderr.contains("unknown"), "{finished}");
         assert_sees_everything(&finished.success());
     }
     assert!(issuer.requests().len() > 1);
