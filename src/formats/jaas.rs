@@ -7,7 +7,8 @@ use regex::{Captures, Regex};
 
 use super::properties::Properties;
 
-const EXPECTED: &str = r#"sasl.jaas.config must look like org.apache.kafka.common.security.scram.ScramLoginModule required username="NAME" password="SECRET";"#;
+const EXPECTED: &str =
+    r#"sasl.jaas.config must look like some.LoginModule required name="VALUE" other="VALUE";"#;
 
 /// The options of the login module. A message never repeats the setting, which holds secrets.
 pub fn options(config: &str) -> anyhow::Result<Properties> {

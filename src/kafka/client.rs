@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::{
     admin::brokers::{Listing, read_listing},
-    config::Config,
+    config::{Config, with_encoding_hint},
     connection::{Connection, Request, is_timeout},
     error::{Error, Result},
     socket::Address,
@@ -58,6 +58,11 @@ impl Client {
     /// Takes the values of `--bootstrap-server` and `--command-config`, and lists the brokers.
     pub fn connect(bootstrap: &str, command_config: Option<&Path>) -> anyhow::Result<Self> {
         let config = Arc::new(Config::load(bootstrap, command_config)?);
+        let looks_misread = config.looks_misread;
+        Self::start(config).map_err(|error| with_encoding_hint(error, looks_misread))
+    }
+
+    fn start(config: Arc<Config>) -> anyhow::Result<Self> {
         if let Some(sasl) = &config.sasl {
             sasl.set_environment();
         }

@@ -90,6 +90,7 @@ fn a_faulty_setting_is_named_and_never_shown() {
             "security.protocol=SSL\nssl.truststore.location=c".into(),
             "not in the JKS, PKCS12 or PEM",
         ),
+        ("security.protocol=SSL\nssl.ca.location=hunter2é".into(), "seem to be UTF-8"),
         ("security.protocol=SSL\nssl.key.pem=hunter2".into(), "both a certificate and a key"),
         ("security.protocol=SSL\nssl.crl.location=c".into(), "revocation list"),
     ];

@@ -32,12 +32,16 @@ pub struct Bearer {
 
 enum Source {
     OAuth(OAuth),
-    Iam(Iam),
+    Iam(Box<Iam>),
 }
 
 impl Bearer {
     pub fn for_iam(iam: Iam) -> Self {
-        Self { source: Source::Iam(iam), extensions: Vec::new(), cached: Mutex::default() }
+        Self {
+            source: Source::Iam(Box::new(iam)),
+            extensions: Vec::new(),
+            cached: Mutex::default(),
+        }
     }
 
     pub fn for_oauth(properties: &Properties, jaas: Properties) -> anyhow::Result<Self> {

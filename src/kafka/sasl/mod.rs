@@ -105,11 +105,7 @@ impl Sasl {
             }
         };
         explain_rejection(outcome, || {
-            let hint = match user.name.is_ascii() && user.password.is_ascii() {
-                true => "",
-                false => ". Like Java, rackplan reads the file as ISO 8859-1: write é as \\u00e9",
-            };
-            anyhow!("the broker refused the user name or password for {}{hint}", self.mechanism())
+            anyhow!("the broker refused the user name or password for {}", self.mechanism())
         })
     }
 }
