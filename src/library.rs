@@ -54,7 +54,7 @@ impl Snapshot {
     /// # Ok::<(), rackplan::Error>(())
     /// ```
     pub fn plan(&self, flags: &[&str]) -> Result<Plan, Error> {
-        let request = Request::from_flags(flags).map_err(Error)?;
+        let mut request = Request::from_flags(flags).map_err(Error)?;
         let mut cluster = self.0.clone();
         request.prepare(&mut cluster).map_err(Error)?;
         let plan =

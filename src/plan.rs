@@ -41,8 +41,9 @@ pub enum Reason {
     Replace,
     ReplicationFactor,
     Demote,
-    /// It was outside its topic's pool.
-    Pool,
+    Drop,
+    MoveTo,
+    Policy,
     Goal(Goal),
 }
 

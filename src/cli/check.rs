@@ -1,5 +1,7 @@
 //! `rackplan check`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::{
@@ -8,9 +10,10 @@ use super::{
     output,
 };
 use crate::{
+    formats,
     model::{
         goal::Goal,
-        request::{ForBroker, Pattern, Request, parse_fan_out},
+        request::{ForBroker, Pattern, Ranged, Request, parse_fan_out},
         units::{Bytes, BytesPerSec, Fraction},
     },
     planner,
@@ -39,6 +42,9 @@ pub struct Args {
     #[command(flatten)]
     source: SourceFlags,
 
+    /// Report each breach of the rules in this file, and let fair shares follow them
+    #[arg(long, value_name = "FILE", help_heading = FAIRNESS)]
+    policy: Option<PathBuf>,
     /// Leader and replica counts this close to the fair share count as even [default: 5%]
     #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
     tolerance: Option<Fraction>,
@@ -59,7 +65,7 @@ pub struct Args {
     bandwidth: Option<BytesPerSec>,
     /// Give a broker a larger or smaller share than the usual 1
     #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
-    broker_weight: Vec<ForBroker<f64>>,
+    broker_weight: Vec<Ranged<ForBroker<f64>>>,
     /// Judge zones, then racks; the first group picks the zone out of a rack label
     #[arg(long, value_name = "REGEX", value_parser = Pattern::capturing, help_heading = FAIRNESS)]
     zone_pattern: Option<Pattern>,
@@ -90,14 +96,15 @@ enum Print {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let request = Request {
+    let mut request = Request {
+        policy: args.policy.as_deref().map(formats::policy::read).transpose()?,
         tolerance: args.tolerance,
         disk_tolerance: args.disk_tolerance,
         load_tolerance: args.load_tolerance,
         follower_fetch: args.follower_fetch,
         fan_out: args.fan_out,
         bandwidth: args.bandwidth,
-        broker_weight: args.broker_weight,
+        broker_weight: Ranged::flatten(args.broker_weight),
         zone_pattern: args.zone_pattern,
         max_disk_fill: args.max_disk_fill,
         capacity: args.capacity,

@@ -85,7 +85,7 @@ impl Print {
 
 pub fn run(args: Args) -> Result<Exit> {
     let rollout: &rollout::Settings = &args.rollout.into();
-    let request = &args.request.checked(rollout.bandwidth)?;
+    let mut request = args.request.checked(rollout.bandwidth)?;
     let shown = args.format.report();
     ensure!(
         shown.is_some() || (args.plan.len() == 1 && !args.with_optimal),
@@ -95,6 +95,7 @@ pub fn run(args: Args) -> Result<Exit> {
     ensure!(from_stdin.count() <= 1, "standard input can be read only once, but - is given twice");
     let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
+    let request = &request;
     // A gate must not pass a plan whose rack coverage it could not see, unless told to.
     planner::refuse_unknown_racks(&cluster, request)?;
     let (plans, rejections): (Vec<_>, Vec<_>) =

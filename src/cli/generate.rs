@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
 use super::{Cli, Exit, output};
 use crate::{
-    formats::cluster::snapshot,
+    formats::{cluster::snapshot, policy},
     report::{CheckReport, CompareReport, PlanReport},
 };
 
@@ -32,13 +32,14 @@ enum What {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-    /// Print the JSON Schema of the snapshot or of a report
+    /// Print the JSON Schema of the snapshot, the policy or a report
     Schema { name: Document },
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Document {
     Snapshot,
+    Policy,
     Check,
     Plan,
     Compare,
@@ -55,6 +56,7 @@ pub fn run(args: Args) -> Result<Exit> {
         What::Schema { name } => {
             let schema = match name {
                 Document::Snapshot => snapshot::schema(),
+                Document::Policy => policy::schema(),
                 Document::Check => as_written::<CheckReport>(),
                 Document::Plan => as_written::<PlanReport>(),
                 Document::Compare => as_written::<CompareReport>(),

@@ -84,12 +84,13 @@ impl Print {
 
 pub fn run(args: Args) -> Result<Exit> {
     let rollout: &rollout::Settings = &args.rollout.into();
-    let request = &args.request.checked(rollout.bandwidth)?;
+    let mut request = args.request.checked(rollout.bandwidth)?;
     if let Some(folder) = &args.out {
         bundle::ensure_free(folder, args.force)?;
     }
     let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
+    let request = &request;
     let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let (planned, set_aside) = args.search.watch(|control| {
         let mut planned = Planned::new(subject, control)?;

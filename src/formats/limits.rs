@@ -1,6 +1,6 @@
 //! The most that rackplan reads. `docs/limits.md` lists the same figures.
 
-pub use crate::model::request::{MAX_REPLICAS, WEIGHTS};
+pub use crate::model::request::{MAX_BROKERS, MAX_REPLICAS, WEIGHTS};
 
 /// For all the files of one command together.
 pub const MAX_INPUT_BYTES: u64 = 1 << 30;
@@ -10,7 +10,8 @@ pub const MAX_LINE_BYTES: usize = 8 << 20;
 pub const MAX_FOREIGN_LINES: usize = 100_000;
 pub const MAX_PARTITIONS: usize = 10_000_000;
 pub const MAX_TOPICS: usize = 2_000_000;
-pub const MAX_BROKERS: usize = 10_000;
+/// For the rules of a policy, and for its pools.
+pub const MAX_POLICY_RULES: usize = 1000;
 pub const MAX_RACK_BYTES: usize = 255;
 /// For one copy of every partition: [`MAX_REPLICAS`] copies still fit an `i64`.
 pub const MAX_DATA_BYTES: u64 = 100_000_000_000_000_000;

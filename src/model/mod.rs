@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod goal;
+pub mod policy;
 pub mod request;
 pub mod resource;
 pub mod topology;

@@ -19,6 +19,10 @@ const CONVERGED: f64 = 1e-13;
 /// Enough halvings to reach the precision of an `f64`.
 const BISECTIONS: usize = 80;
 
+/// Each round takes a fixed part off what is above the cap, so few are needed.
+const CAP_ROUNDS: usize = 12;
+const CAP_PRECISION: f64 = 0.01;
+
 /// Load that follows one set of rules.
 pub struct Demand {
     /// The load of one copy of all its partitions, which is also the most that a broker can take.
@@ -54,6 +58,24 @@ pub fn fair_shares(demands: &[Demand], weights: &[f64]) -> Vec<f64> {
         }
     }
     totals
+}
+
+/// The same, with no share above `cap`. A broker that would be above it has its weight lowered until
+/// it is not, which hands the rest to the others. What the rules leave no room for is cut off.
+pub fn capped_shares(demands: &[Demand], weights: &[f64], cap: f64) -> Vec<f64> {
+    let mut weights = weights.to_vec();
+    let mut shares = fair_shares(demands, &weights);
+    for _ in 0..CAP_ROUNDS {
+        if shares.iter().all(|&share| share <= cap + CAP_PRECISION) {
+            break;
+        }
+        weights
+            .iter_mut()
+            .zip(&shares)
+            .for_each(|(weight, share)| *weight /= (share / cap).max(1.0));
+        shares = fair_shares(demands, &weights);
+    }
+    shares.into_iter().map(|share| share.min(cap)).collect()
 }
 
 impl Demand {

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 pub use class::Class;
+pub use fair_share::{Demand, Zone, fair_shares};
 pub use shares::{Band, Shares};
 
 use crate::model::{
@@ -104,11 +105,11 @@ impl Objective {
         let groups = Groups::new(cluster, &classes, &class_of_topic, &rfs, &topology);
         let weights = brokers.iter().map(|broker| broker.weight).collect_vec();
         let tolerance = request.tolerance.map_or(0.0, |tolerance| tolerance.0);
-        let counts = |follower| {
-            let fair = groups.fair_shares(|_| Load { leader: 1, follower }, &weights);
-            Shares::of_counts(fair, tolerance)
-        };
-        let (leaders, replicas) = (counts(0), counts(1));
+        let counts = |follower| groups.demands(|_| Load { leader: 1, follower });
+        let cap = request.replica_cap().map_or(f64::INFINITY, f64::from);
+        let leaders = Shares::of_counts(fair_shares(&counts(0), &weights), tolerance);
+        let replicas =
+            Shares::of_counts(fair_share::capped_shares(&counts(1), &weights, cap), tolerance);
 
         // A minute is not a day, so a short sample counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
@@ -271,7 +272,7 @@ impl ResourceLoads {
         let weights = (capacities.collect::<Option<Vec<f64>>>())
             .filter(|_| cluster.brokers.iter().all(|broker| broker.weight == 1.0))
             .unwrap_or_else(|| cluster.brokers.iter().map(|broker| broker.weight).collect());
-        let fair = groups.fair_shares(mean_load, &weights);
+        let fair = fair_shares(&groups.demands(mean_load), &weights);
         let shares = Shares::of_load(fair, resource.tolerance(request).0, row.min_tolerance as f64);
         Some(Self { resource, loads, measured, shares })
     }
@@ -309,7 +310,7 @@ impl<'a> Groups<'a> {
     }
 
     /// A leader's load is a follower's, under the rack rule, plus a rest that any leader may take.
-    fn fair_shares(&self, load: impl Fn(usize) -> Load, weights: &[f64]) -> Vec<f64> {
+    fn demands(&self, load: impl Fn(usize) -> Load) -> Vec<Demand> {
         let by_rf = |class: &Class| (vec![0u128; class.min_violations.len()], 0u128);
         let mut sums = self.classes.iter().map(by_rf).collect_vec();
         for (index, (&class, &rf)) in self.class_of.iter().zip(self.rfs).enumerate() {
@@ -324,7 +325,7 @@ impl<'a> Groups<'a> {
                 .extend(held.map(|(rf, load)| class.replica_demand(load as f64, rf, &self.zones)));
             demands.extend((led > 0).then(|| class.leader_demand(led as f64)));
         }
-        fair_share::fair_shares(&demands, weights)
+        demands
     }
 }
 

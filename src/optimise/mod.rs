@@ -52,6 +52,8 @@ pub enum Impossible {
     OverBudget(Copying),
     /// The best plan found leaves these brokers this many bytes over their limits.
     Overfull(Vec<(Broker, i64)>),
+    /// The best plan found leaves these brokers this many replicas above their caps.
+    OverCap(Vec<(Broker, i64)>),
     /// No plan found takes every leadership off the brokers that may not lead.
     LeadersStuck,
     /// No plan found keeps every partition's rack coverage, and `racks` is not there to weigh it.
@@ -72,6 +74,9 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         };
         let brokers = (0..).zip(best.totals.iter().zip(&problem.disk_limits));
         return Err(Impossible::Overfull(brokers.filter_map(over).collect()));
+    } else if best.score.over_cap > 0 {
+        let over = best.totals.iter().zip(&problem.replica_caps).map(|(t, cap)| t.replicas - cap);
+        return Err(Impossible::OverCap((0..).zip(over).filter(|over| over.1 > 0).collect()));
     } else if best.score.lost_coverage > 0 {
         return Err(Impossible::LosesCoverage);
     }

@@ -22,6 +22,7 @@ pub fn find_plan(search: &mut Search) {
         search.reorder();
         search.balance_counts();
         search.balance_loads();
+        search.fit_replica_cap();
         search.exchange();
         search.drop_negligible_gains();
     });

@@ -65,6 +65,8 @@ pub struct Score {
     pub leader_violations: i64,
     /// Bytes above the brokers' hard disk limits.
     pub overfill: i64,
+    /// Replicas above [`Problem::replica_caps`].
+    pub over_cap: i64,
     /// Rack violations beyond [`Problem::max_violations`].
     pub lost_coverage: i64,
     pub copied_bytes: i64,
@@ -73,7 +75,7 @@ pub struct Score {
 
 /// Broken limits, then the goals in rank order, then bytes copied again. Lower is better.
 pub type Rank = [i64; LIMITS + Goal::COUNT + 1];
-pub const LIMITS: usize = 4;
+pub const LIMITS: usize = 5;
 
 impl Score {
     /// The part that depends on one partition's list alone.
@@ -91,6 +93,7 @@ impl Score {
         Self {
             leader_violations: i64::from(!problem.may_lead(partition, list[0])),
             overfill: 0,
+            over_cap: 0,
             lost_coverage: max_violations.map_or(0, |max| (violations - max).max(0)),
             copied_bytes: added * problem.size(partition),
             goals,
@@ -112,7 +115,9 @@ impl Score {
         }
         let above = |limit: Option<i64>| limit.map_or(0, |limit| (totals.disk() - limit).max(0));
         goals[Goal::Fill] = above(objective.fill_limits[broker]);
-        Self { overfill: above(problem.disk_limits[broker]), goals, ..Self::default() }
+        let over_cap =
+            problem.replica_caps.get(broker).map_or(0, |cap| (totals.replicas - cap).max(0));
+        Self { overfill: above(problem.disk_limits[broker]), over_cap, goals, ..Self::default() }
     }
 
     /// The whole plan's figures, and each broker's totals.
@@ -145,6 +150,11 @@ impl Score {
             || self.copied_bytes > problem.budget.bytes
     }
 
+    /// Whether some broker has more bytes or replicas than it may.
+    pub fn overloads_a_broker(&self) -> bool {
+        self.overfill > 0 || self.over_cap > 0
+    }
+
     pub fn is_allowed(&self, problem: &Problem) -> bool {
         self.limits(problem) == [0; LIMITS]
     }
@@ -152,7 +162,7 @@ impl Score {
     #[inline]
     fn limits(&self, problem: &Problem) -> [i64; LIMITS] {
         let over_budget = self.is_over_budget(problem).into();
-        [over_budget, self.leader_violations, self.overfill, self.lost_coverage]
+        [over_budget, self.leader_violations, self.overfill, self.over_cap, self.lost_coverage]
     }
 
     /// Any value of `moves` up to `tie` counts as `tie`, which leaves the choice to later goals.
@@ -172,6 +182,7 @@ impl Score {
         Self {
             leader_violations: self.leader_violations + sign * other.leader_violations,
             overfill: self.overfill + sign * other.overfill,
+            over_cap: self.over_cap + sign * other.over_cap,
             lost_coverage: self.lost_coverage + sign * other.lost_coverage,
             copied_bytes: self.copied_bytes + sign * other.copied_bytes,
             goals,

@@ -60,6 +60,8 @@ pub mod leader_flow {
 
 /// Costs here are in mean copies, and loads in mean replicas' worth.
 pub mod prices {
+    /// Disks that outrank `replicas` seldom push a count further above its even share than this.
+    pub const NEAR_CAP: f64 = 0.9;
     /// Brokers looked at in all sweeps on one core, which is about half a second.
     pub const VISITS: usize = 5_000_000;
     /// A reorder is only a first try: the full search can find all that it can.

@@ -73,6 +73,18 @@ impl<'a> ProblemBuilder<'a> {
         (copying, moves)
     }
 
+    /// A broker may stay above the cap only where the request leaves no way to bring it under.
+    fn replica_caps(&self) -> Vec<i64> {
+        let Some(cap) = self.request.replica_cap() else { return Vec::new() };
+        let mut kept = vec![0; self.cluster.brokers.len()];
+        let may_shed = !self.request.is_targeted();
+        for (constraints, today) in self.scope.partitions.iter().zip(&self.today) {
+            let stays = |broker: &&Broker| !may_shed || constraints.must_keep().contains(broker);
+            today.iter().filter(stays).for_each(|&broker| kept[usize::from(broker)] += 1);
+        }
+        kept.into_iter().map(|kept: i64| kept.max(cap.into())).collect()
+    }
+
     pub fn problem(&self) -> Problem<'_> {
         let Self { request, objective, scope, .. } = self;
         let (dictated, dictated_moves) = self.dictated();
@@ -101,6 +113,7 @@ impl<'a> ProblemBuilder<'a> {
             disk_limits: limits
                 .map(|(limit, &held)| limit.map(|limit| limit.max(held)))
                 .collect_vec(),
+            replica_caps: self.replica_caps(),
             max_violations: Vec::new(),
             dictated_moves,
             budget,

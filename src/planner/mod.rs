@@ -1,7 +1,9 @@
 //! From a cluster and a request to a verified plan.
 
 pub mod builder;
+mod conflicts;
 mod reasons;
+mod replica_counts;
 mod rules;
 mod safety;
 mod scope;
@@ -140,6 +142,7 @@ fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Resu
     let (mut unmet, mut warnings) = (scope.unmet.clone(), builder.warnings.clone());
     unmet.extend(shortfalls::strays_left_behind(cluster, request));
     unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
+    unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
     if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
         match problem.has_goal(Goal::Fill) && !request.is_targeted() && !request.leaders_only {
             true => unmet.push(Unmet { cause, partitions: Vec::new() }),

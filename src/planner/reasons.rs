@@ -59,6 +59,13 @@ impl<'a> ChangeReasons<'a> {
     pub fn of(&self, partition: usize, after: &List) -> Reason {
         let (problem, before) = (self.problem, &self.problem.today[partition]);
         let is_copy = after.iter().any(|broker| !before.contains(broker));
+        let is_above_cap = |&broker: &Broker| {
+            let cap = problem.replica_caps.get(usize::from(broker));
+            cap.is_some_and(|&cap| self.totals[usize::from(broker)][0].replicas > cap)
+        };
+        if before.iter().any(|broker| !after.contains(broker) && is_above_cap(broker)) {
+            return Reason::Policy;
+        }
         let helps = |&&goal: &&Goal| match goal {
             Goal::Racks => problem.violations(after) < problem.violations(before),
             Goal::Leaders if is_copy && before.contains(&after[0]) => false,

@@ -17,6 +17,8 @@ use crate::{
 pub enum Pin {
     NoLiveCopy,
     TooFewBrokers,
+    /// The policy calls for other replicas, and the request allows only a new order.
+    MoreThanReorder,
     NoOtherLeader,
     /// The only replicas that could take over as leader are out of sync.
     LeaderLags,
@@ -37,8 +39,9 @@ impl Pin {
             Self::TooFewBrokers => "Too few brokers are left to hold every replica. Add a broker, let more of them receive, or lower \
                 the RF with --replication-factor."
                 .into(),
-            Self::NoOtherLeader => "Only demoted brokers can hold them. To give them another leader, allow copies with \
-                --rebalance and let a broker that is not demoted receive."
+            Self::MoreThanReorder => "Keeping to the policy takes more than a new order. Leave out --leaders-only.".into(),
+            Self::NoOtherLeader => "Their brokers are all demoted or outside the policy's leader racks. To give them another \
+                leader, allow copies with --rebalance and let a broker that may lead receive."
                 .into(),
             Self::LeaderLags => "The only replicas that could lead them are out of sync. Plan again once those have caught up.".into(),
             Self::Lagging => "A replica is out of sync, and an in-sync one would be dropped while it stayed. Plan again \
@@ -128,19 +131,24 @@ impl<'a> Rules<'a> {
         // A move can be cancelled, so a broker that it is leaving is not empty yet.
         let mut removing = partition.moving.iter().flat_map(|moving| &moving.removing);
         if let Some(id) = before.iter().find(|&&broker| self.must_go(broker)).map(|&b| self.id(b)) {
-            let is_removed = request.remove_broker.contains(&id);
-            Some(if is_removed {
+            let topic = &self.cluster.topic_of(partition).name;
+            Some(if request.remove_broker.contains(&id) {
                 Reason::Drain
+            } else if request.drop_broker.contains(&id) {
+                Reason::Drop
             } else if request.is_leaving(id) {
                 Reason::Replace
+            } else if !request.move_to.is_empty() && request.selects(topic) {
+                Reason::MoveTo
             } else {
-                Reason::Pool
+                Reason::Policy
             })
         } else if rf != before.len() {
-            Some(Reason::ReplicationFactor)
+            let is_asked = request.replication_factor.is_some_and(|asked| usize::from(asked) == rf);
+            Some(if is_asked { Reason::ReplicationFactor } else { Reason::Policy })
         } else if !self.leads(before[0]) {
             let is_demoted = request.demotes(&self.cluster.brokers[usize::from(before[0])]);
-            Some(if is_demoted { Reason::Demote } else { Reason::Pool })
+            Some(if is_demoted { Reason::Demote } else { Reason::Policy })
         } else {
             removing.any(|&id| request.is_leaving(id)).then_some(Reason::Drain)
         }
@@ -226,7 +234,9 @@ impl<'a> Rules<'a> {
             && !drops_laggards
             && !self.request.leaders_only
             && (!self.is_targeted || current.len() < rf);
-        if required > rf || current.len() + usize::from(may_add) * new_brokers < rf {
+        if self.request.leaders_only && (current.len() != rf || before.len() != rf) {
+            return Err(Pin::MoreThanReorder);
+        } else if required > rf || current.len() + usize::from(may_add) * new_brokers < rf {
             return Err(Pin::TooFewBrokers);
         }
         if required == rf {
@@ -243,6 +253,10 @@ impl<'a> Rules<'a> {
             true => Pin::LeaderLags,
             false => Pin::NoOtherLeader,
         });
+        // Striking a broker out leaves the others in their order, so the next in line leads.
+        let is_dropped = |&broker: &Broker| self.request.drop_broker.contains(&self.id(broker));
+        let is_struck_out = before.iter().any(is_dropped) && current.len() == rf;
+        let first = start.iter().copied().find(|broker| !is_dropped(broker));
         let mut constraints = Constraints {
             required: required as u8,
             lagging: (current.len() - electable().count()) as u8,
@@ -250,9 +264,8 @@ impl<'a> Rules<'a> {
             class: self.class,
             may_add,
             leader_fixed: self.is_targeted
-                && is_like_for_like
-                && current[0] == start[0]
-                && self.leads(start[0]),
+                && (is_like_for_like || is_struck_out)
+                && electable().next().is_some_and(|b| Some(b) == first && self.leads(b)),
             leader_rule_waived: !has_leader,
             old_leader: before[0],
             current,

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::{conflicts, replica_counts};
 use crate::{
     model::goal::Goal,
     model::{
@@ -120,11 +121,12 @@ pub fn check_request(
         .iter()
         .map(|pair| pair.broker)
         .chain(request.remove_broker.iter().copied().unique())
+        .chain(request.drop_broker.iter().copied().unique())
         .duplicates()
         .next()
     {
         bail!(
-            "broker {twice} is named twice by --replace-broker and --remove-broker. Say once what should become of it"
+            "broker {twice} is named twice by --replace-broker, --remove-broker and --drop-broker. Say once what should become of it"
         );
     }
     ensure!(
@@ -136,43 +138,16 @@ pub fn check_request(
         let names = text::list(cluster.topics.iter().map(|topic| &topic.name));
         warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
     }
-    let Some(rf) = request.replication_factor else { return Ok(()) };
-    ensure!(
-        usize::from(rf) <= staying.len(),
-        "--replication-factor {rf} needs {rf} brokers, but only {} would be left. Ask for fewer replicas, or \
-         describe new brokers with --add-broker",
-        staying.len()
-    );
-    let lowered = cluster
-        .partitions
-        .iter()
-        .filter(|p| p.target().len() > usize::from(rf))
-        .map(|p| cluster.topic_of(p));
-    let lowered = lowered
-        .dedup_by(|a, b| a.name == b.name)
-        .filter(|topic| request.selects(&topic.name))
-        .collect_vec();
-    let too_low = lowered
-        .iter()
-        .filter_map(|topic| {
-            Some(format!("{} ({})", topic.name, topic.min_isr.filter(|&min| min > rf.into())?))
-        })
-        .collect_vec();
-    ensure!(
-        too_low.is_empty(),
-        "--replication-factor {rf} is below min.insync.replicas for {}, so acks=all writes would fail or be \
-         less safe than the setting says. Lower that setting first, or leave these out with --exclude-topics",
-        text::list(too_low)
-    );
-    let unknown = lowered
-        .iter()
-        .filter(|topic| topic.min_isr.is_none())
-        .map(|topic| &topic.name)
-        .collect_vec();
-    if !unknown.is_empty() {
-        warnings.push(format!("min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.", text::list(unknown)));
+    if let Some(rf) = request.replication_factor {
+        ensure!(
+            usize::from(rf) <= staying.len(),
+            "--replication-factor {rf} needs {rf} brokers, but only {} would be left. Ask for fewer replicas, or \
+             describe new brokers with --add-broker",
+            staying.len()
+        );
     }
-    Ok(())
+    conflicts::refuse(cluster, request)?;
+    replica_counts::check(cluster, request, warnings)
 }
 
 /// What the operator should know about the plan's footing.
@@ -268,6 +243,23 @@ pub fn explain(
                  space, or raise --max-disk-fill",
                 request.fill_limit(),
                 text::list(over)
+            )
+        }
+        Impossible::OverCap(brokers) => {
+            let over = brokers.iter().map(|&(broker, replicas)| {
+                format!("broker {} by {replicas}", cluster.brokers[usize::from(broker)].id)
+            });
+            let has_budget = request.max_moves.is_some() || request.max_bytes.is_some();
+            anyhow::anyhow!(
+                "no plan was found within the request's limits that keeps to max_replicas_per_broker = {}; the \
+                 closest exceeds it on {}. {}, or raise the cap",
+                request.replica_cap().unwrap_or_default(),
+                text::list(over),
+                if has_budget {
+                    "Raise the budget"
+                } else {
+                    "Let more brokers receive or more topics move"
+                }
             )
         }
         Impossible::LeadersStuck => anyhow::anyhow!(

@@ -48,10 +48,7 @@ impl Scope {
             let (class, is_selected) =
                 (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
             let rules = &rules[usize::from(class)];
-            let rf = request
-                .replication_factor
-                .filter(|_| is_selected)
-                .map_or(before.len(), usize::from);
+            let rf = request.replicas_wanted(cluster.topic_of(partition), &partition.target());
             let demand = rules.demand(partition, before, rf);
             scope.demands.push(demand);
             let pinned = || Constraints::pinned(List::from_slice(before), class);

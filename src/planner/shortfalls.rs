@@ -48,6 +48,24 @@ pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) 
     (!partitions.is_empty()).then(|| Unmet { cause: cause.into(), partitions })
 }
 
+/// The brokers that a plan which may move only some replicas leaves above the policy's cap.
+pub fn above_cap(cluster: &Cluster, request: &Request, optimised: &Optimised) -> Option<Unmet> {
+    let cap = request.replica_cap()?;
+    let over = cluster.brokers.iter().zip(&optimised.totals);
+    let over = over.filter(|(_, totals)| totals.replicas > cap.into());
+    let over =
+        text::list(over.map(|(b, totals)| format!("broker {} has {}", b.id, totals.replicas)));
+    let way_out = if request.leaders_only {
+        "Leave out --leaders-only"
+    } else if request.is_targeted() {
+        "Add --rebalance"
+    } else {
+        "Let more of its partitions move"
+    };
+    let cause = format!("The policy allows {cap} replicas on a broker, but {over}. {way_out}.");
+    (!over.is_empty()).then_some(Unmet { cause, partitions: Vec::new() })
+}
+
 /// The disks that the plan leaves above the fill limit, as a sentence with the way out.
 pub fn full_disks(
     cluster: &Cluster,

@@ -48,6 +48,8 @@ pub struct Problem<'a> {
     pub receivers: &'a [Vec<bool>],
     /// By broker: the most bytes that it may end with.
     pub disk_limits: Vec<Option<i64>>,
+    /// By broker: the most replicas that it may end with. Empty if the policy has no cap.
+    pub replica_caps: Vec<i64>,
     /// By partition: the most rack violations that it may end with. Empty if `racks` is a goal.
     pub max_violations: Vec<i64>,
     /// What the `moves` goal pays for copies that the request itself dictates.

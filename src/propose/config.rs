@@ -12,8 +12,11 @@ use regex::Regex;
 
 use super::webhook::Webhook;
 use crate::{
-    formats::config::{ConfigFile, Keys, Triggers, read_request},
-    model::{cluster::BrokerId, request::Request, units::BytesPerSec},
+    formats::{
+        config::{ConfigFile, Keys, Triggers, read_request},
+        policy,
+    },
+    model::{cluster::BrokerId, policy::Policy, request::Request, units::BytesPerSec},
     report, rollout,
 };
 
@@ -39,13 +42,17 @@ pub struct Planning {
     pub rollout: rollout::Settings,
     pub report: report::Settings,
     pub time_limit: Option<Duration>,
-    /// A proposal keeps this, to show when the table has changed.
+    policy_file: Option<PathBuf>,
+    /// A proposal keeps this, to show when the table or the policy has changed.
     pub recorded: Vec<String>,
 }
 
 impl Planning {
-    fn read(mut keys: Keys) -> Result<Self> {
+    fn read(mut keys: Keys, beside: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
         let mut request = read_request(&mut keys)?;
+        let policy_file = keys.one("policy", str::parse)?.map(beside);
+        request.policy = policy_file.as_deref().map(policy::read).transpose()?;
+        let rules = request.policy.iter().flat_map(Policy::as_recorded);
         request.tolerance.get_or_insert(Request::ALERT_TOLERANCE);
         let planning = Self {
             rollout: rollout::Settings {
@@ -61,7 +68,8 @@ impl Planning {
                 assume_min_isr: keys.one("assume-min-isr", report::Settings::parse_min_isr)?,
             },
             time_limit: keys.one("time-limit", humantime::parse_duration)?,
-            recorded: keys.as_recorded()?,
+            recorded: keys.as_recorded()?.into_iter().chain(rules).collect(),
+            policy_file,
             request,
         };
         keys.finish()?;
@@ -89,15 +97,16 @@ impl Config {
             name: document.name,
             folder: beside(document.folder),
             keep: document.keep.map_or(KEEP, NonZeroUsize::get),
-            fill_brokers: document.fill_brokers,
+            fill_brokers: document.fill_brokers.0,
             diff_file: document.diff_file.map(beside),
             metrics_file: document.metrics_file.map(beside),
-            planning: Planning::read(Keys::new(&document.request)).context("[request]")?,
+            planning: Planning::read(Keys::new(&document.request), beside).context("[request]")?,
             triggers: document.triggers,
             webhook: webhook.transpose().context("[webhook]")?,
         };
         let secret = config.webhook.as_ref().and_then(|webhook| webhook.url_file.as_deref());
-        config.refuse_overwrites(inputs.iter().copied().chain([path.as_path()]).chain(secret))?;
+        let own = [Some(path.as_path()), secret, config.planning.policy_file.as_deref()];
+        config.refuse_overwrites(inputs.iter().copied().chain(own.into_iter().flatten()))?;
         Ok(config)
     }
 

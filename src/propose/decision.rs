@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::{
     config::Config,
     outcome::Pending,
-    survey::{Survey, measure},
+    survey::Survey,
     triggers::{self, Reading},
 };
 use crate::{
@@ -67,10 +67,10 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
         let pending = open.map(|(open, status)| Pending::from_status(open, status));
         return Ok(decision(Choice::Hold(pending), holds, ""));
     }
-    let request = &config.planning.request;
+    let request = &survey.request;
     // With no replica list worth changing, elections may still be worth a proposal.
     let elections_or_nothing = |mut reasons: Vec<String>, why: &str| {
-        let Some((reason, draft)) = Draft::of_elections(config, &survey.cluster)? else {
+        let Some((reason, draft)) = Draft::of_elections(config, survey)? else {
             reasons.push(why.into());
             return Ok(decision(Choice::Nothing, reasons, why));
         };
@@ -90,7 +90,7 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
 
     let attempt = |request: &Request| -> Result<_> {
         let draft = Draft::new(config, request, &survey.cluster)?;
-        let (_, fresh) = measure(&survey.cluster, config, &draft.planned.plan.after);
+        let fresh = survey.readings_after(config, &draft.planned.plan.after);
         Ok((draft, fresh))
     };
     let answers = |fresh: &[Reading]| {
@@ -131,7 +131,7 @@ fn ending(config: &Config, open: &Proposal, status: &Result<Status>) -> Option<(
             Some((Ending::Applied, "Every partition in it is as planned.".into()))
         }
         Ok(_) if open.record.request != config.planning.recorded => {
-            outdated("The request in the config has changed.".into())
+            outdated("The request in the config, or its policy, has changed.".into())
         }
         Ok(_) => None,
     }
@@ -175,7 +175,7 @@ fn still_serves(
     let entries = read_plan(old.path.join("reassignment.json")).ok()?;
     // This fails if it fills a broker that has since been drained.
     let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
-    let (_, waiting) = measure(&survey.cluster, config, &after);
+    let waiting = survey.readings_after(config, &after);
     triggers::is_good_enough(&survey.readings, &waiting, fresh)
         .then(|| Pending::from_status(old, &status))
 }
@@ -197,8 +197,8 @@ impl Draft {
     }
 
     /// A plan of elections alone, with the reason for it, if their trigger fires.
-    fn of_elections(config: &Config, cluster: &Cluster) -> Result<Option<(String, Self)>> {
-        let request = &config.planning.request;
+    fn of_elections(config: &Config, survey: &Survey) -> Result<Option<(String, Self)>> {
+        let Survey { cluster, request, .. } = survey;
         let Some(reason) = config.triggers.elections(cluster, request) else { return Ok(None) };
         let change_nothing = Request { goals: vec![Goal::Moves], ..request.clone() };
         let draft = Self::new(config, &change_nothing, cluster)?;

@@ -7,7 +7,10 @@ use itertools::Itertools;
 
 use super::{config::Config, triggers::Reading};
 use crate::{
-    model::cluster::{Broker, BrokerId, Cluster, Replicas},
+    model::{
+        cluster::{Broker, BrokerId, Cluster, Replicas},
+        request::Request,
+    },
     planner,
     report::{format, stats::Audit},
     rollout::{Overrides, Status},
@@ -19,6 +22,8 @@ pub struct Survey {
     /// What is planned and measured. It lacks the empty brokers that the config does not name: with
     /// a fair share of their own, they would make every other broker look overloaded.
     pub cluster: Cluster,
+    /// The config's request, prepared for that cluster.
+    pub request: Request,
     pub audit: Audit,
     pub readings: Vec<Reading>,
     /// Why nothing should be proposed just now, as whole sentences.
@@ -32,7 +37,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(source: &Source, config: &Config) -> Result<Self> {
-        let request = &config.planning.request;
+        let mut request = config.planning.request.clone();
         let mut cluster = source.load()?;
         request.prepare(&mut cluster)?;
         let mut warnings = Vec::new();
@@ -49,6 +54,8 @@ impl Survey {
         let is_named = |id| {
             config.fill_brokers.contains(&id)
                 || request.only_to.contains(&id)
+                || request.move_to.contains(&id)
+                || request.policy.as_ref().is_some_and(|policy| policy.names(id))
                 || request.is_leaving(id)
                 || request.replace_broker.iter().any(|pair| pair.value == id)
         };
@@ -74,12 +81,17 @@ impl Survey {
             cluster.warnings.push(notice);
         }
         // Otherwise missing racks would look like no violations, and the run would stay quiet.
-        planner::refuse_unknown_racks(&cluster, request)?;
+        planner::refuse_unknown_racks(&cluster, &request)?;
 
-        let (audit, readings) = measure(&cluster, config, &cluster.assignment());
+        let (audit, readings) = measure(&cluster, &request, config, &cluster.assignment());
         warnings.extend(config.triggers.blind_spots(&audit));
         let live = source.live().is_some();
-        Ok(Self { cluster, audit, readings, holds, warnings, idle, left_empty, live })
+        Ok(Self { cluster, request, audit, readings, holds, warnings, idle, left_empty, live })
+    }
+
+    /// What the triggers would read if the cluster were on these lists.
+    pub fn readings_after(&self, config: &Config, lists: &[Replicas]) -> Vec<Reading> {
+        measure(&self.cluster, &self.request, config, lists).1
     }
 
     /// What `rackplan status` would say of this bundle.
@@ -91,8 +103,12 @@ impl Survey {
     }
 }
 
-pub fn measure(cluster: &Cluster, config: &Config, lists: &[Replicas]) -> (Audit, Vec<Reading>) {
-    let request = &config.planning.request;
+fn measure(
+    cluster: &Cluster,
+    request: &Request,
+    config: &Config,
+    lists: &[Replicas],
+) -> (Audit, Vec<Reading>) {
     let audit = Audit::new(cluster, request, lists, config.planning.report.assume_min_isr);
     let readings = config.triggers.read(cluster, request, lists, &audit);
     (audit, readings)

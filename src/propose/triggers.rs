@@ -10,7 +10,7 @@ use crate::{
         units::Fraction,
     },
     report::{
-        format,
+        breaches, format,
         stats::{Audit, Leadership},
     },
 };
@@ -173,19 +173,19 @@ impl Reading {
     }
 }
 
-/// How many partitions a drain, a demotion or a change of RF has yet to reach.
+/// How many partitions have yet to change for the request or the policy.
 fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> u64 {
-    let rf_by_topic: Vec<_> = cluster
-        .topics
-        .iter()
-        .map(|topic| request.replication_factor.filter(|_| request.selects(&topic.name)))
-        .collect();
     let demoted: Vec<_> =
         cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect();
     let unmet = cluster.partitions.iter().zip(assignment).filter(|(partition, list)| {
-        rf_by_topic[partition.topic as usize].is_some_and(|rf| usize::from(rf) != list.len())
+        let topic = cluster.topic_of(partition);
+        topic.replication_factor.is_some_and(|rf| usize::from(rf) != list.len())
             || demoted.contains(&list[0])
             || request.leaving().any(|id| list.contains(&id))
+            || topic.pool.as_ref().is_some_and(|pool| {
+                !pool.leaders.contains(&list[0]) || list.iter().any(|id| !pool.holders.contains(id))
+            })
     });
-    unmet.count() as u64
+    let above_cap = breaches::above_cap(cluster, request, assignment);
+    unmet.count() as u64 + above_cap.iter().map(|over| over.1).sum::<u64>()
 }

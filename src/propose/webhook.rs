@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ureq::{Agent, http::Uri};
 
 use crate::{
-    formats::config::{WebhookTable, read_text},
+    formats::{config::WebhookTable, toml_file::read_text},
     http,
     text::printable,
 };

@@ -49,7 +49,7 @@ pub struct Work {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ForReason {
-    /// A goal's name, `drain`, `replace`, `replication_factor` or `demote`.
+    /// A goal's name, `drain`, `replace`, `replication_factor`, `demote`, `drop`, `move_to` or `policy`.
     pub reason: String,
     #[serde(flatten)]
     pub work: Work,
@@ -178,7 +178,9 @@ fn name(reason: Reason) -> String {
         Reason::Replace => "replace".into(),
         Reason::ReplicationFactor => "replication_factor".into(),
         Reason::Demote => "demote".into(),
-        Reason::Pool => "pool".into(),
+        Reason::Drop => "drop".into(),
+        Reason::MoveTo => "move_to".into(),
+        Reason::Policy => "policy".into(),
         Reason::Goal(goal) => goal.to_string(),
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
+    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, breaches, cost, disk, facts, faults,
 };
 use crate::{
     formats::fingerprint::fingerprint,
@@ -41,7 +41,8 @@ impl CheckReport {
         let now = Audit::new(cluster, request, &today, settings.assume_min_isr);
         let topology = LabelledTopology::today(cluster);
         let leadership = Leadership::of(cluster);
-        let findings = faults::find(subject, &topology, &now, leadership.as_ref());
+        let breaches = breaches::find(cluster, request, &today);
+        let findings = faults::find(subject, &topology, &now, leadership.as_ref(), breaches);
 
         Self {
             version: VERSION,
@@ -54,7 +55,7 @@ impl CheckReport {
             advice: faults::still_registered(cluster)
                 .chain(advice::find(subject, &today))
                 .collect(),
-            shapes: Shapes::new(&topology, &today),
+            shapes: Shapes::new(cluster, &topology, &today),
             disk: DiskCheck::new(subject, disk::held(&now).as_deref()),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, disk, facts,
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, breaches, disk,
+    facts,
     finding::Kind,
     format::{self, count, number},
     proof::GoalProof,
@@ -107,6 +108,7 @@ impl CompareReport {
         let peak = disk::peak_in_one_go(cluster, after);
 
         let mut findings = risks::find(subject, &self.now, &audit, &changes);
+        findings.extend(breaches::find(cluster, request, after));
         if changes.raised_rf.count > 0 {
             findings.push(Kind::ReplicationFactorChange.with_message(format!(
                 "The replication factor rises for {}: {}.",

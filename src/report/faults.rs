@@ -24,6 +24,7 @@ pub fn find(
     topology: &LabelledTopology,
     now: &Audit,
     leadership: Option<&Leadership>,
+    breaches: Vec<Finding>,
 ) -> Vec<Finding> {
     let Subject { cluster, request, .. } = subject;
     let overfull = disk::held(now).and_then(|bytes| disk::over_limit(subject, &bytes, None));
@@ -36,6 +37,7 @@ pub fn find(
     let findings = [
         health(cluster, now, min_isr),
         overfull.into_iter().collect(),
+        breaches,
         labels(cluster, topology),
         placement(now, min_isr),
         leadership.and_then(|actual| awaiting_election(request, actual)).into_iter().collect(),

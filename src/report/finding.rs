@@ -40,6 +40,7 @@ pub enum Kind {
     TooFewReplicas,
     UnevenRacks,
     StillRegistered,
+    PolicyBreach,
     #[serde(untagged)]
     Skew(ResourceSkew),
 }

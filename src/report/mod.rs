@@ -1,6 +1,7 @@
 //! What `check`, `plan` and `compare` have to say, as data. These types are the JSON formats.
 
 mod advice;
+pub mod breaches;
 pub mod bundle;
 mod changes;
 mod check;

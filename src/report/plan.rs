@@ -151,7 +151,8 @@ impl Measured {
     fn new(Subject { cluster, request, settings, .. }: Subject, plan: &Plan) -> Self {
         let (today, min_isr) = (cluster.assignment(), settings.assume_min_isr);
         // The plan's fair shares hold unless the RFs or the brokers that share the load differ.
-        let same_rfs = request.replication_factor.is_none();
+        let same_rfs = request.drop_broker.is_empty()
+            && cluster.topics.iter().all(|topic| topic.replication_factor.is_none());
         let same_brokers =
             !cluster.brokers.iter().any(|b| request.is_leaving(b.id) || request.demotes(b));
         Self {

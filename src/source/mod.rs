@@ -129,6 +129,11 @@ pub mod fuzzing {
         Some(series.iter().map(|series| series.value).collect())
     }
 
+    /// How many rules a policy has.
+    pub fn read_policy(text: &str) -> anyhow::Result<usize> {
+        crate::formats::policy::parse(text).map(|policy| policy.topics.len())
+    }
+
     pub fn read_plan(bytes: &[u8]) -> anyhow::Result<usize> {
         crate::formats::plan_file::read_plan_bytes("plan", bytes).map(|entries| entries.len())
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Rule, Violation};
+use super::{Rule, Violation, policy};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
@@ -45,6 +45,8 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
     let ((mut violations, is_forced), (scores, totals)) =
         both(|| verifier.check_lists(plan), measure);
     violations.extend(totals);
+    violations.extend(request.policy.iter().flat_map(|rules| policy::check(cluster, rules, plan)));
+    let is_forced = is_forced || verifier.starts_above_cap();
     for goal in &plan.goals {
         if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
             violations.push(violation(goal.name.to_string(), Rule::WrongValue));
@@ -79,6 +81,14 @@ impl<'a> Verifier<'a> {
             demoted: each(&|broker| request.demotes(broker)),
             barred: each(&|broker| is_left_out(broker.id) || broker.has_failed_log_dir()),
         }
+    }
+
+    fn starts_above_cap(&self) -> bool {
+        self.request.replica_cap().is_some_and(|cap| {
+            let counts =
+                itertools::Itertools::counts(self.cluster.assignment().into_iter().flatten());
+            counts.into_values().any(|count| count > cap as usize)
+        })
     }
 
     fn is_leaving(&self, id: BrokerId) -> bool {
@@ -141,6 +151,7 @@ impl<'a> Verifier<'a> {
         };
         let new = || self.cluster.brokers.iter().filter(may_receive).map(|broker| broker.id);
         self.is_pinned(partition)
+            || (request.leaders_only && before.len() != rf)
             || before.iter().any(|&id| partition.is_lagging(id) && !self.must_go(partition, id))
             || kept.len() + new().count() < rf
             || new().any(is_successor)
@@ -170,10 +181,10 @@ impl<'a> Verifier<'a> {
         let mut is_forced = false;
         for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
             let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
-            let rf = request
-                .replication_factor
-                .filter(|_| is_selected)
-                .map_or(before.len(), usize::from);
+            let asked = request.replication_factor.filter(|_| is_selected);
+            let kept = before.iter().filter(|id| !request.drop_broker.contains(id)).count();
+            let rf =
+                asked.or(cluster.topic_of(partition).replication_factor).map_or(kept, usize::from);
             let must_change = !self.meets_request(partition, &before, rf);
             is_forced |= must_change;
             let is_unmet = !self.meets_request(partition, after, rf);

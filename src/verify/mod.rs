@@ -6,6 +6,7 @@ pub mod batches;
 mod caps;
 mod leader_flow;
 mod lists;
+mod policy;
 mod proofs;
 mod replica_flow;
 #[cfg(test)]
@@ -55,6 +56,7 @@ pub enum Rule {
     ReplacementMisplaced,
     RequestSilentlyUnmet,
     UnmetWithoutCause,
+    BreaksPolicy,
     OverBudget,
     OverfillsDisk,
     WrongValue,

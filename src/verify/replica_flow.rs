@@ -126,6 +126,9 @@ pub fn duals(problem: &Problem, tiers: &[ReplicaTier]) -> Option<Vec<i128>> {
     for (class, count) in (0..).zip(open) {
         problem.receivers_of(class).for_each(|broker| ranges[usize::from(broker)].high += count);
     }
+    for (range, &cap) in ranges.iter_mut().zip(&problem.replica_caps) {
+        range.high = range.clamp(cap);
+    }
 
     let dual = |tier: &ReplicaTier| {
         let weight = |goal| i128::from(weight(tier, goal));

@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 
 use crate::{HINT, Shell, blessing, checkout, read};
 
-const PAGES: [&str; 10] = [
+const PAGES: &[&str] = &[
     "install",
     "add-brokers",
     "drain-a-broker",
@@ -20,6 +20,8 @@ const PAGES: [&str; 10] = [
     "relieve-a-hot-broker",
     "repair-racks",
     "change-replication-factor",
+    "give-a-tenant-brokers",
+    "keep-leaders-in-a-zone",
     "review-a-plan",
     "schedule-proposals",
 ];

@@ -4,6 +4,7 @@ mod hard_cases;
 mod limits;
 mod loaded;
 mod loads;
+mod policy;
 mod quality;
 mod requests;
 mod unsafe_starts;
@@ -36,8 +37,12 @@ fn run(cluster: &Value, flags: &str, format: &str) -> Planned {
 fn run_on(input: &str, flags: &str, format: &str) -> Planned {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, input).unwrap();
+    rackplan(&format!("plan {} {flags} --format {format}", file.path().display()))
+}
+
+fn rackplan(arguments: &str) -> Planned {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rackplan"));
-    command.arg("plan").arg(file.path()).args(flags.split_whitespace()).args(["--format", format]);
+    command.args(arguments.split_whitespace());
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Planned {

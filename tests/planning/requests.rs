@@ -10,7 +10,7 @@ fn six_brokers() -> Value {
 }
 
 /// Partitions placed with no regard for racks, favouring low broker ids.
-fn careless(racks: &[&str], partitions: usize, factors: &[usize], seed: u64) -> Value {
+pub fn careless(racks: &[&str], partitions: usize, factors: &[usize], seed: u64) -> Value {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut cluster = cluster(racks, &[]);
     let entry = |index: usize| {
@@ -131,4 +131,59 @@ fn leaders_are_even_when_most_partitions_have_one_replica() {
         goals(&careless(&racks, 3900, &[1, 1, 1, 3], 1), "")["leaders"],
         (13 * 300 * 300, true)
     );
+}
+
+fn tickets(min_isr: u32) -> Value {
+    let lists: &[&[u32]] = &[&[1, 2, 3], &[2, 3, 4], &[3, 4, 5], &[4, 5, 1], &[5, 1, 2]];
+    let mut cluster = cluster(&["a"; 5], &[("tickets", lists)]);
+    cluster["brokers"][2]["state"] = json!("down");
+    cluster["topics"] = json!([{"topic": "tickets", "min_isr": min_isr}]);
+    cluster
+}
+
+#[test]
+fn a_dropped_broker_is_struck_out_and_nothing_is_copied() {
+    assert_eq!(
+        plan(&tickets(2), "--drop-broker 3")
+            .ends(0, &["risk", "replication factor falls"])
+            .changes(),
+        ["tickets-0 [1,2]", "tickets-1 [2,4]", "tickets-2 [4,5]"]
+    );
+}
+
+#[test]
+fn a_drop_is_refused_below_the_min_isr_and_for_a_last_replica() {
+    plan(&tickets(3), "--drop-broker 3").ends(1, &["min.insync.replicas for tickets (3)"]);
+    let single = cluster(&["a", "a"], &[("t", &[&[1], &[2]])]);
+    plan(&single, "--drop-broker 1").ends(1, &["no replica at all", "--remove-broker"]);
+}
+
+#[test]
+fn removing_a_rack_removes_its_brokers() {
+    let by_rack = plan(&six_brokers(), "--remove-rack c");
+    assert_eq!(by_rack.changes().len(), 4);
+    assert_eq!(by_rack.changes(), plan(&six_brokers(), "--remove-broker 3,6").changes());
+    plan(&six_brokers(), "--remove-rack d").ends(1, &["--remove-rack", "a, b, c"]);
+}
+
+#[test]
+fn moved_topics_end_wholly_on_their_brokers_and_others_stay() {
+    let lists: &[&[u32]] = &[&[1, 2], &[2, 3], &[3, 4], &[4, 1]];
+    let cluster = cluster(&["a", "b", "a", "b", "a", "b"], &[("bills", lists), ("video", lists)]);
+    let changes = plan(&cluster, "--topics video --move-to 5-6").ends(0, &[]).changes();
+    let on = |list: &str| changes.iter().filter(|c| c.starts_with("video") && c.ends_with(list));
+    assert_eq!((changes.len(), on("[5,6]").count(), on("[6,5]").count()), (4, 2, 2));
+    plan(&cluster, "--topics video --move-to 5").ends(1, &["needs 2 brokers", "add 1 broker"]);
+}
+
+#[test]
+fn a_range_stands_for_each_of_its_brokers() {
+    let changes = |flags| plan(&six_brokers(), flags).ends(0, &[]).changes();
+    assert_eq!(
+        changes("--add-broker 7-8=a --racks 1-2=b --remove-broker 1-2 --only-to 4-8"),
+        changes("--add-broker 7=a,8=a --racks 1=b,2=b --remove-broker 1,2 --only-to 4,5,6,7,8")
+    );
+    plan(&six_brokers(), "--remove-broker 5-7").ends(1, &["broker 7"]);
+    plan(&six_brokers(), "--remove-broker 6-5").ends(2, &["5-6"]);
+    plan(&six_brokers(), "--remove-broker 1-2000000000").ends(2, &["at most 10000"]);
 }

@@ -293,3 +293,17 @@ fn a_proposal_that_would_fill_a_broker_since_drained_is_outdated() {
     let entries = site.entries("reassignment.json");
     assert!(entries.iter().all(|entry| !entry["replicas"].to_string().contains('4')));
 }
+
+#[test]
+fn a_breach_of_the_policy_is_proposed_and_a_changed_policy_replaces_the_proposal() {
+    let site = Site::balanced("[request]\npolicy = 'policy.toml'");
+    let lead_in = |racks: &str| format!("[[topics]]\nmatch = 'base'\nleader_racks = [{racks}]\n");
+    site.write("policy.toml", lead_in("'a', 'b'"));
+    site.expect("proposed");
+    site.write("policy.toml", format!("# Near the clients.\n{}", lead_in("'a', 'b'")));
+    site.expect("unchanged");
+    site.write("policy.toml", lead_in("'c'"));
+    assert_eq!(site.expect("proposed")["closed"][0]["state"], "outdated");
+    site.apply_latest();
+    site.expect("quiet");
+}

@@ -26,7 +26,7 @@ use crate::{
     formats::{rollout::PlanFiles, run_folder::RunFolder},
     kafka::Client,
     model::{
-        request::ForBroker,
+        request::{ForBroker, Ranged},
         units::{BytesPerSec, Fraction},
     },
     rollout::{Overrides, Status},
@@ -80,7 +80,7 @@ pub struct Args {
     rollback: bool,
     /// The racks that the plan was given, if it was
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',')]
-    racks: Vec<ForBroker<String>>,
+    racks: Vec<Ranged<ForBroker<String>>>,
     /// Use this fill limit in place of the plan's
     #[arg(long, value_name = "PERCENT")]
     max_disk_fill: Option<Fraction>,

@@ -1,13 +1,17 @@
 //! The flags that say what is asked for.
 
+use std::path::PathBuf;
+
+use anyhow::Result;
 use clap::Parser;
 use itertools::Itertools;
 
+use crate::formats;
 use crate::model::{
     cluster::BrokerId,
     goal::Goal,
     request::{
-        Conflict, ForBroker, NewBroker, Pattern, Request, parse_fan_out, parse_replication_factor,
+        ForBroker, NewBroker, Pattern, Ranged, Request, parse_fan_out, parse_replication_factor,
     },
     units::{Bytes, BytesPerSec, Fraction},
 };
@@ -18,15 +22,24 @@ const FAIRNESS: &str = "What counts as best";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RequestFlags {
-    /// Empty these brokers, live or dead
+    /// Empty these brokers, live or dead, as in 3,7-9
     #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
-    remove_broker: Vec<BrokerId>,
+    remove_broker: Vec<Ranged<BrokerId>>,
+    /// Empty every broker of this rack
+    #[arg(long, value_name = "RACK", help_heading = CHANGES)]
+    remove_rack: Vec<String>,
+    /// Strike these brokers from their lists and copy nothing, which lowers the RF
+    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
+    drop_broker: Vec<Ranged<BrokerId>>,
+    /// Put the selected topics wholly on these brokers
+    #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
+    move_to: Vec<Ranged<BrokerId>>,
     /// Put NEW wherever OLD is, in the same place in each list
     #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', help_heading = CHANGES)]
-    replace_broker: Vec<ForBroker<BrokerId>>,
+    replace_broker: Vec<Ranged<ForBroker<BrokerId>>>,
     /// Leave these brokers no preferred leaders
     #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = CHANGES)]
-    demote_broker: Vec<BrokerId>,
+    demote_broker: Vec<Ranged<BrokerId>>,
     /// Leave this rack no preferred leaders
     #[arg(long, value_name = "RACK", help_heading = CHANGES)]
     demote_rack: Vec<String>,
@@ -37,15 +50,18 @@ pub struct RequestFlags {
     #[arg(long, help_heading = CHANGES)]
     rebalance: bool,
 
+    /// Keep to the pools, leader racks, replication factors and replica cap in this file
+    #[arg(long, value_name = "FILE", help_heading = LIMITS)]
+    policy: Option<PathBuf>,
     /// Plan as if this broker had joined
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = LIMITS)]
-    add_broker: Vec<NewBroker>,
+    add_broker: Vec<Ranged<NewBroker>>,
     /// Give these brokers no new replicas
     #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = LIMITS)]
-    exclude_broker: Vec<BrokerId>,
+    exclude_broker: Vec<Ranged<BrokerId>>,
     /// Give new replicas to these brokers alone
     #[arg(long, value_name = "IDS", value_delimiter = ',', help_heading = LIMITS)]
-    only_to: Vec<BrokerId>,
+    only_to: Vec<Ranged<BrokerId>>,
     /// Change only topics whose whole name matches; the others still count as load
     #[arg(long, value_name = "REGEX", value_parser = Pattern::whole, help_heading = LIMITS)]
     topics: Option<Pattern>,
@@ -90,7 +106,7 @@ pub struct RequestFlags {
     fan_out: Option<f64>,
     /// Give a broker a larger or smaller share than the usual 1
     #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
-    broker_weight: Vec<ForBroker<f64>>,
+    broker_weight: Vec<Ranged<ForBroker<f64>>>,
     /// Spread over zones, then racks; the first group picks the zone out of a rack label
     #[arg(long, value_name = "REGEX", value_parser = Pattern::capturing, help_heading = FAIRNESS)]
     zone_pattern: Option<Pattern>,
@@ -106,17 +122,21 @@ fn goals_help() -> String {
 
 impl RequestFlags {
     /// `bandwidth` is `--bandwidth`, which the rollout shares.
-    pub fn checked(self, bandwidth: Option<BytesPerSec>) -> Result<Request, Conflict> {
+    pub fn checked(self, bandwidth: Option<BytesPerSec>) -> Result<Request> {
         let request = Request {
-            remove_broker: self.remove_broker,
-            replace_broker: self.replace_broker,
-            demote_broker: self.demote_broker,
+            remove_broker: Ranged::flatten(self.remove_broker),
+            remove_rack: self.remove_rack,
+            drop_broker: Ranged::flatten(self.drop_broker),
+            move_to: Ranged::flatten(self.move_to),
+            replace_broker: Ranged::flatten(self.replace_broker),
+            demote_broker: Ranged::flatten(self.demote_broker),
             demote_rack: self.demote_rack,
             replication_factor: self.replication_factor,
             rebalance: self.rebalance,
-            add_broker: self.add_broker,
-            exclude_broker: self.exclude_broker,
-            only_to: self.only_to,
+            policy: self.policy.as_deref().map(formats::policy::read).transpose()?,
+            add_broker: Ranged::flatten(self.add_broker),
+            exclude_broker: Ranged::flatten(self.exclude_broker),
+            only_to: Ranged::flatten(self.only_to),
             topics: self.topics,
             exclude_topics: self.exclude_topics,
             leaders_only: self.leaders_only,
@@ -132,17 +152,17 @@ impl RequestFlags {
             follower_fetch: self.follower_fetch,
             fan_out: self.fan_out,
             bandwidth,
-            broker_weight: self.broker_weight,
+            broker_weight: Ranged::flatten(self.broker_weight),
             zone_pattern: self.zone_pattern,
             ignore_racks: self.ignore_racks,
         };
-        request.checked()
+        Ok(request.checked()?)
     }
 }
 
 impl Request {
     /// Reads the request flags of `rackplan plan`, and `--bandwidth`.
-    pub(crate) fn from_flags(flags: &[&str]) -> anyhow::Result<Self> {
+    pub(crate) fn from_flags(flags: &[&str]) -> Result<Self> {
         #[derive(Parser)]
         #[command(no_binary_name = true)]
         struct Flags {
@@ -152,6 +172,6 @@ impl Request {
             bandwidth: Option<BytesPerSec>,
         }
         let Flags { request, bandwidth } = Flags::try_parse_from(flags)?;
-        Ok(request.checked(bandwidth)?)
+        request.checked(bandwidth)
     }
 }

@@ -7,7 +7,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::prometheus::PrometheusFlags;
 use crate::{
     formats::cluster::validity::check_rack,
-    model::{cluster::BrokerId, request::ForBroker},
+    model::{
+        cluster::BrokerId,
+        request::{ForBroker, Ranged},
+    },
     source::{LiveCluster, Location, Source},
 };
 
@@ -25,9 +28,9 @@ pub struct SourceFlags {
     /// The client properties that Kafka's own tools take
     #[arg(long, value_name = "FILE", requires = "bootstrap_server", help_heading = HEADING)]
     command_config: Option<PathBuf>,
-    /// Supply or override racks, as in 1=a,2=a,3=b
+    /// Supply or override racks, as in 1-2=a,3=b
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
-    racks: Vec<ForBroker<String>>,
+    racks: Vec<Ranged<ForBroker<String>>>,
     /// Estimate rates by watching the live cluster this long, as in 60s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
     sample: Option<Duration>,
@@ -40,7 +43,7 @@ impl SourceFlags {
     pub fn live(
         server: String,
         command_config: Option<PathBuf>,
-        racks: Vec<ForBroker<String>>,
+        racks: Vec<Ranged<ForBroker<String>>>,
     ) -> Self {
         Self { bootstrap_server: Some(server), command_config, racks, ..Self::default() }
     }
@@ -72,7 +75,7 @@ impl SourceFlags {
 
     fn racks(&self) -> Result<BTreeMap<BrokerId, String>> {
         let mut racks = BTreeMap::new();
-        for ForBroker { broker, value } in &self.racks {
+        for ForBroker { broker, value } in self.racks.iter().flat_map(|range| &range.0) {
             check_rack(value).map_err(|cause| anyhow!("--racks: {cause}"))?;
             if racks.insert(*broker, value.clone()).is_some_and(|earlier| earlier != *value) {
                 bail!("--racks gives broker {broker} two racks");

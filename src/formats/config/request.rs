@@ -8,17 +8,22 @@ use crate::model::{
     units::BytesPerSec,
 };
 
+/// The policy is left out: its path is relative to the config's own.
 pub fn read_request(keys: &mut Keys) -> Result<Request> {
     let request = Request {
-        remove_broker: keys.list("remove-broker")?,
-        replace_broker: keys.list("replace-broker")?,
-        demote_broker: keys.list("demote-broker")?,
+        remove_broker: keys.brokers("remove-broker")?,
+        remove_rack: keys.many("remove-rack", str::parse)?,
+        drop_broker: keys.brokers("drop-broker")?,
+        move_to: keys.brokers("move-to")?,
+        replace_broker: keys.brokers("replace-broker")?,
+        demote_broker: keys.brokers("demote-broker")?,
         demote_rack: keys.many("demote-rack", str::parse)?,
         replication_factor: keys.one("replication-factor", parse_replication_factor)?,
         rebalance: keys.switch("rebalance")?,
-        add_broker: keys.list("add-broker")?,
-        exclude_broker: keys.list("exclude-broker")?,
-        only_to: keys.list("only-to")?,
+        policy: None,
+        add_broker: keys.brokers("add-broker")?,
+        exclude_broker: keys.brokers("exclude-broker")?,
+        only_to: keys.brokers("only-to")?,
         topics: keys.one("topics", Pattern::whole)?,
         exclude_topics: keys.one("exclude-topics", Pattern::whole)?,
         leaders_only: keys.switch("leaders-only")?,
@@ -34,7 +39,7 @@ pub fn read_request(keys: &mut Keys) -> Result<Request> {
         follower_fetch: keys.switch("follower-fetch")?,
         fan_out: keys.one("fan-out", parse_fan_out)?,
         bandwidth: keys.one("bandwidth", BytesPerSec::parse_limit)?,
-        broker_weight: keys.list("broker-weight")?,
+        broker_weight: keys.brokers("broker-weight")?,
         zone_pattern: keys.one("zone-pattern", Pattern::capturing)?,
         ignore_racks: keys.switch("ignore-racks")?,
     };
@@ -47,5 +52,6 @@ pub fn read_request(keys: &mut Keys) -> Result<Request> {
         keys.get("only-to").is_none() || !request.only_to.is_empty(),
         "`only-to` is empty. Leave it out to allow every broker, or set `leaders-only`"
     );
+    ensure!(keys.get("move-to").is_none() || !request.move_to.is_empty(), "`move-to` is empty");
     Ok(request.checked()?)
 }

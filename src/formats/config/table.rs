@@ -6,6 +6,8 @@ use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
 use toml::{Table, Value};
 
+use crate::model::request::Ranged;
+
 pub struct Keys<'a> {
     table: &'a Table,
     asked_for: Vec<String>,
@@ -54,6 +56,11 @@ impl<'a> Keys<'a> {
         let lists =
             self.many(key, |text| text.split(',').map(str::parse).try_collect::<T, Vec<T>, _>())?;
         Ok(lists.into_iter().flatten().collect())
+    }
+
+    /// As [`Keys::list`], for values that start with a broker id or a range of them.
+    pub fn brokers<T: std::str::FromStr<Err = String>>(&mut self, key: &str) -> Result<Vec<T>> {
+        self.list(key).map(Ranged::flatten)
     }
 
     /// Refuses any key that was not asked for.

@@ -95,13 +95,13 @@ impl Sasl {
     }
 
     pub fn log_in(&self, host: &str, exchange: &mut Exchange) -> anyhow::Result<()> {
-        let (user, outcome) = match self {
+        let outcome = match self {
             Self::Bearer(bearer) => return bearer.log_in(exchange),
             Self::Kerberos(kerberos) => return kerberos.log_in(host, exchange),
-            Self::Scram(hash, user) => (user, scram::log_in(*hash, user, exchange)),
+            Self::Scram(hash, user) => scram::log_in(*hash, user, exchange),
             Self::Plain(user) => {
                 let message = format!("\0{}\0{}", user.name, user.password);
-                (user, exchange(message.as_bytes()).map(drop))
+                exchange(message.as_bytes()).map(drop)
             }
         };
         explain_rejection(outcome, || {

@@ -79,6 +79,11 @@ impl Broker {
         }
     }
 
+    /// Whether `name` is its rack or its zone.
+    pub fn is_in(&self, name: &str) -> bool {
+        [&self.rack, &self.zone].iter().any(|place| place.as_deref() == Some(name))
+    }
+
     pub fn has_failed_log_dir(&self) -> bool {
         self.log_dirs.iter().flatten().any(|dir| dir.failed)
     }

@@ -20,6 +20,10 @@ pub struct Topic {
     pub deleting: bool,
     /// Where the request confines it. `None` leaves it the whole cluster.
     pub pool: Option<Arc<Pool>>,
+    /// What the request asks for. `None` leaves each partition its own.
+    pub replication_factor: Option<u16>,
+    /// A position in the policy's rules.
+    pub rule: Option<u16>,
 }
 
 /// The brokers that a topic may use.

@@ -1,5 +1,6 @@
 //! What the operator asks for. Flags and the config of `propose` both become one [`Request`].
 
+mod confine;
 mod prepare;
 mod values;
 
@@ -7,11 +8,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use prepare::WEIGHTS;
-pub use values::{ForBroker, NewBroker, Pattern, parse_fan_out, parse_replication_factor};
+pub use values::{ForBroker, NewBroker, Pattern, Ranged, parse_fan_out, parse_replication_factor};
 
 use crate::model::{
-    cluster::{Broker, BrokerId},
+    cluster::{Broker, BrokerId, Topic},
     goal::Goal,
+    policy::{Policy, TopicRule},
     units::{Bytes, BytesPerSec, Fraction},
 };
 
@@ -19,6 +21,12 @@ use crate::model::{
 pub struct Request {
     /// Empty these brokers, live or dead.
     pub remove_broker: Vec<BrokerId>,
+    /// Empty every broker of these racks. They are listed in `remove_broker` too.
+    pub remove_rack: Vec<String>,
+    /// Strike these brokers from their lists, and copy nothing in their place.
+    pub drop_broker: Vec<BrokerId>,
+    /// Put the selected topics wholly on these brokers.
+    pub move_to: Vec<BrokerId>,
     /// Put the value wherever the broker is, in the same place in each list.
     pub replace_broker: Vec<ForBroker<BrokerId>>,
     /// Leave these brokers no preferred leaders.
@@ -30,6 +38,8 @@ pub struct Request {
     /// Optimise the whole cluster as well.
     pub rebalance: bool,
 
+    /// Standing rules, which every plan keeps.
+    pub policy: Option<Policy>,
     /// Plan as if these brokers had joined.
     pub add_broker: Vec<NewBroker>,
     /// Give these brokers no new replicas.
@@ -82,6 +92,7 @@ pub struct Conflict(&'static str, &'static str);
 
 /// The longest replica list that rackplan reads or plans.
 pub const MAX_REPLICAS: usize = 64;
+pub const MAX_BROKERS: usize = 10_000;
 
 impl Request {
     /// The tolerance on counts that `check` and `propose` assume, so that one new topic alerts nobody.
@@ -89,18 +100,16 @@ impl Request {
 
     /// Refuses what no cluster could satisfy. [`Request::prepare`] checks the rest.
     pub fn checked(self) -> Result<Self, Conflict> {
+        let (drops, changes_rf) = (!self.drop_broker.is_empty(), self.replication_factor.is_some());
+        let reordering = |is_given, flag| (self.leaders_only && is_given, "leaders-only", flag);
         let conflicts = [
-            (self.leaders_only && !self.remove_broker.is_empty(), "leaders-only", "remove-broker"),
-            (
-                self.leaders_only && !self.replace_broker.is_empty(),
-                "leaders-only",
-                "replace-broker",
-            ),
-            (
-                self.leaders_only && self.replication_factor.is_some(),
-                "leaders-only",
-                "replication-factor",
-            ),
+            reordering(!self.remove_broker.is_empty(), "remove-broker"),
+            reordering(!self.remove_rack.is_empty(), "remove-rack"),
+            reordering(!self.replace_broker.is_empty(), "replace-broker"),
+            reordering(!self.move_to.is_empty(), "move-to"),
+            reordering(drops, "drop-broker"),
+            reordering(changes_rf, "replication-factor"),
+            (drops && changes_rf, "drop-broker", "replication-factor"),
             (self.ignore_racks && self.zone_pattern.is_some(), "ignore-racks", "zone-pattern"),
         ];
         match conflicts.into_iter().find(|conflict| conflict.0) {
@@ -112,22 +121,23 @@ impl Request {
     /// Whether only the partitions that must change may change.
     pub fn is_targeted(&self) -> bool {
         let has_target = self.leaving().next().is_some()
+            || !self.move_to.is_empty()
             || !self.demote_broker.is_empty()
             || !self.demote_rack.is_empty()
             || self.replication_factor.is_some();
         has_target && !self.rebalance
     }
 
-    /// The brokers to be emptied: those removed and those replaced.
+    /// The brokers to be emptied: those removed, dropped and replaced.
     pub fn leaving(&self) -> impl Iterator<Item = BrokerId> + '_ {
         let replaced = self.replace_broker.iter().map(|pair| pair.broker);
-        self.remove_broker.iter().copied().chain(replaced)
+        self.remove_broker.iter().chain(&self.drop_broker).copied().chain(replaced)
     }
 
     /// For a rebalance that replaces brokers: the same, with those brokers simply removed.
     pub fn with_replacing_relaxed(&self) -> Option<Self> {
         let removed = || Self {
-            remove_broker: self.leaving().collect(),
+            remove_broker: self.leaving().filter(|id| !self.drop_broker.contains(id)).collect(),
             replace_broker: Vec::new(),
             ..self.clone()
         };
@@ -139,13 +149,28 @@ impl Request {
     }
 
     pub fn demotes(&self, broker: &Broker) -> bool {
-        let in_rack = |rack: &String| self.demote_rack.contains(rack);
-        self.demote_broker.contains(&broker.id) || broker.rack.as_ref().is_some_and(in_rack)
+        self.demote_broker.contains(&broker.id)
+            || self.demote_rack.iter().any(|name| broker.is_in(name))
     }
 
     pub fn selects(&self, topic: &str) -> bool {
         self.topics.as_ref().is_none_or(|p| p.matches(topic))
             && !self.exclude_topics.as_ref().is_some_and(|p| p.matches(topic))
+    }
+
+    /// How many replicas a partition of `topic` that is on `list` today is to end with.
+    pub fn replicas_wanted(&self, topic: &Topic, list: &[BrokerId]) -> usize {
+        let kept = || list.iter().filter(|id| !self.drop_broker.contains(id)).count();
+        topic.replication_factor.map_or_else(kept, usize::from)
+    }
+
+    pub fn rule_of(&self, topic: &Topic) -> Option<&TopicRule> {
+        self.policy.as_ref()?.topics.get(usize::from(topic.rule?))
+    }
+
+    /// The policy's limit on each broker's replicas.
+    pub fn replica_cap(&self) -> Option<u32> {
+        self.policy.as_ref()?.max_replicas_per_broker
     }
 
     pub fn fill_limit(&self) -> Fraction {

@@ -13,8 +13,9 @@ use crate::{
 pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
 
 impl Request {
-    /// Adds what-if brokers, weights, capacities and zones. Call it once, before anything is measured.
-    pub fn prepare(&self, cluster: &mut Cluster) -> Result<()> {
+    /// Adds what-if brokers, weights, capacities, zones and pools to the cluster, and the brokers of
+    /// removed racks to the request. Call it once, before anything is measured.
+    pub fn prepare(&mut self, cluster: &mut Cluster) -> Result<()> {
         self.add_brokers(cluster)?;
         self.check_names(cluster)?;
         for broker in &mut cluster.brokers {
@@ -40,8 +41,13 @@ impl Request {
                 };
                 broker.zone = Some(zone.to_owned());
             }
+            let is_in_removed_rack = self.remove_rack.iter().any(|name| broker.is_in(name));
+            if is_in_removed_rack && !self.is_leaving(broker.id) {
+                self.remove_broker.push(broker.id);
+            }
         }
-        Ok(())
+        self.check_racks(cluster)?;
+        self.confine_topics(cluster)
     }
 
     fn add_brokers(&self, cluster: &mut Cluster) -> Result<()> {
@@ -61,8 +67,10 @@ impl Request {
 
     fn check_names(&self, cluster: &Cluster) -> Result<()> {
         let replacing = self.replace_broker.iter();
-        let named: [(&str, Vec<BrokerId>); 6] = [
+        let named: Vec<(&str, Vec<BrokerId>)> = vec![
             ("--remove-broker", self.remove_broker.clone()),
+            ("--drop-broker", self.drop_broker.clone()),
+            ("--move-to", self.move_to.clone()),
             ("--replace-broker", replacing.flat_map(|r| [r.broker, r.value]).collect()),
             ("--demote-broker", self.demote_broker.clone()),
             ("--exclude-broker", self.exclude_broker.clone()),
@@ -78,15 +86,24 @@ impl Request {
                 );
             }
         }
-        let racks = || cluster.brokers.iter().filter_map(|b| b.rack.as_ref());
-        if let Some(unknown) = self.demote_rack.iter().find(|&r| !racks().contains(r)) {
-            bail!(
-                "--demote-rack names {unknown:?}, but no broker is in that rack. The racks are: {}",
-                text::list(racks().sorted().dedup())
-            );
-        }
         if let Some(twice) = self.goals.iter().duplicates().next() {
             bail!("--goals names {twice} twice");
+        }
+        Ok(())
+    }
+
+    fn check_racks(&self, cluster: &Cluster) -> Result<()> {
+        let racks = || cluster.brokers.iter().filter_map(|b| b.rack.as_ref());
+        for (flag, names) in
+            [("--remove-rack", &self.remove_rack), ("--demote-rack", &self.demote_rack)]
+        {
+            let is_known = |name: &str| cluster.brokers.iter().any(|broker| broker.is_in(name));
+            if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
+                bail!(
+                    "{flag} names {unknown:?}, but no broker is in that rack. The racks are: {}",
+                    text::list(racks().sorted().dedup())
+                );
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::MAX_REPLICAS;
+use super::{MAX_BROKERS, MAX_REPLICAS};
 use crate::model::cluster::BrokerId;
 
 /// More consumer groups than this on every topic is a slip, and would overflow the sums of rates.
@@ -20,6 +20,32 @@ pub fn parse_replication_factor(text: &str) -> Result<u16, String> {
 pub fn parse_fan_out(text: &str) -> Result<f64, String> {
     let times = text.trim().parse().ok().filter(|times| (0.0..=MAX_FAN_OUT).contains(times));
     times.ok_or_else(|| format!("expected a number from 0 to {MAX_FAN_OUT}, such as 3 or 1.5"))
+}
+
+/// A value that starts with a broker id, or one for each id of a range: `7`, `1-24`, `7-9=az-c`.
+#[derive(Clone, Debug)]
+pub struct Ranged<T>(pub Vec<T>);
+
+impl<T> Ranged<T> {
+    pub fn flatten(ranges: Vec<Self>) -> Vec<T> {
+        ranges.into_iter().flat_map(|range| range.0).collect()
+    }
+}
+
+impl<T: FromStr<Err = String>> FromStr for Ranged<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (ids, rest) = text.split_at(text.find('=').unwrap_or(text.len()));
+        let Some((first, last)) = ids.split_once('-') else { return Ok(Self(vec![text.parse()?])) };
+        let (BrokerId(first), BrokerId(last)) = (first.parse()?, last.parse()?);
+        if first > last {
+            return Err(format!("a range starts with its lower id, as in {last}-{first}"));
+        } else if (last - first) as usize >= MAX_BROKERS {
+            return Err(format!("a range has at most {MAX_BROKERS} brokers"));
+        }
+        (first..=last).map(|id| format!("{id}{rest}").parse()).collect::<Result<_, _>>().map(Self)
+    }
 }
 
 /// `BROKER=VALUE`, such as `7=az-c`.

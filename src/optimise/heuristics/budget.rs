@@ -118,14 +118,18 @@ fn value(
     let first_on_totals = goals.iter().position(|&goal| Totals::default().for_goal(goal).is_some());
     let (first, rest) = problem.goals().split_at(first_on_totals.unwrap_or(0));
     let loss = |&goal: &Goal| change.goals[goal] as f64;
-    let losses = ([change.leader_violations, change.overfill, change.lost_coverage]
-        .map(|v| v as f64))
-    .into_iter()
-    .chain(first.iter().map(loss))
-    .chain(
-        goals.iter().filter(|goal| matches!(goal, Goal::Fill | Goal::Load(_))).map(overload_change),
-    )
-    .chain(rest.iter().map(loss));
+    let losses =
+        ([change.leader_violations, change.overfill, change.over_cap, change.lost_coverage]
+            .map(|v| v as f64))
+        .into_iter()
+        .chain(first.iter().map(loss))
+        .chain(
+            goals
+                .iter()
+                .filter(|goal| matches!(goal, Goal::Fill | Goal::Load(_)))
+                .map(overload_change),
+        )
+        .chain(rest.iter().map(loss));
     let grade = |loss: f64| match loss == 0.0 {
         true => 0,
         false => {

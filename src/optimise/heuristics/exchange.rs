@@ -106,7 +106,7 @@ impl<'a> Exchange<'a> {
             };
             let mut open = problem.above(Goal::Moves).iter().copied().filter(is_open).collect_vec();
             if self.may_copy && !score.is_allowed(problem) {
-                open = vec![Goal::Fill];
+                open = vec![if score.over_cap > 0 { Goal::Replicas } else { Goal::Fill }];
             }
             if open.is_empty()
                 || failures == max_failures
@@ -249,12 +249,12 @@ impl<'a> Exchange<'a> {
         }
         list[place] = to;
         let may_leave = !problem.partitions[partition].must_keep().contains(&from);
-        // Only a disk over its limit is worth coverage that the partition has today.
+        // Only a broker over a limit is worth coverage that the partition has today.
         let keeps_coverage = || {
             let worst = [&problem.today[partition], &self.state.lists[partition]]
                 .map(|list| problem.violations(list));
             problem.goals()[0] != Goal::Racks
-                || self.state.score.overfill > 0
+                || self.state.score.overloads_a_broker()
                 || problem.violations(&list) <= worst[0].max(worst[1])
         };
         (self.may_copy && may_leave && problem.may_hold(partition, to) && keeps_coverage())

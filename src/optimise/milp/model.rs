@@ -110,6 +110,12 @@ impl<'a> Model<'a> {
                 self.milp.require(added.leq(room as f64 / unit + row_tolerance(unit)));
             }
         }
+        for (broker, pairs) in grouped(&self.pairs, |pair| usize::from(pair.broker)) {
+            if let Some(cap) = problem.replica_caps.get(broker) {
+                let room = cap - self.known.totals[broker].replicas;
+                self.milp.require(change(pairs, Role::Replica, |_| 1.0).leq(room as f64));
+            }
+        }
         if !problem.max_violations.is_empty() {
             for (partition, added) in self.violation_changes() {
                 let now = problem.violations(&self.known.lists[partition]);

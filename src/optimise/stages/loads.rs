@@ -93,14 +93,14 @@ impl Search<'_> {
         // loses coverage that it has today.
         for freedom in [Freedom::KeepRacks, Freedom::KeepCoverage, Freedom::Any] {
             let fits = self.search_with_prices(freedom);
-            let is_last = freedom == Freedom::KeepCoverage && self.best.score.overfill == 0;
+            let is_last = freedom == Freedom::KeepCoverage && !self.best.score.overloads_a_broker();
             if fits || is_last {
                 break;
             }
         }
     }
 
-    /// Returns whether it found a plan that fits on the disks.
+    /// Returns whether it found a plan that fits on the disks and under the replica cap.
     fn search_with_prices(&mut self, freedom: Freedom) -> bool {
         let (problem, cancel) = (self.problem, self.cancel);
         let counts = [self.replica_ranges(freedom), self.leader_ranges()];
@@ -120,7 +120,7 @@ impl Search<'_> {
                 .lists;
         }
         let found = prices::search(problem, start, targets, freedom, cancel);
-        let fits = found.iter().any(|plan| plan.score.overfill == 0);
+        let fits = found.iter().any(|plan| !plan.score.overloads_a_broker());
         self.bounds.compute(&self.best, &[Goal::Leaders], Effort::Quick);
         for (place, plan) in self.without_negligible_gains(found).into_iter().enumerate() {
             if place == 0

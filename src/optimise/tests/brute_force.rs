@@ -46,12 +46,18 @@ pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
             .replace_broker
             .iter()
             .any(|pair| !receives(case, cluster.broker(pair.value).unwrap()))
+        || !policy_can_be_met(case)
     {
         return None;
     }
     let mut options =
         cluster.partitions.iter().map(|partition| lists(case, partition)).collect_vec();
     let objective = Objective::new(cluster, request, options.iter().map(|lists| lists[0].len()));
+    let caps = cluster.brokers.iter().map(|b| replica_cap(case, &options, b.id)).collect_vec();
+    let is_under_caps = |plan: &Assignment| {
+        let held = |broker: &Broker| plan.iter().filter(|list| list.contains(&broker.id)).count();
+        cluster.brokers.iter().zip(&caps).all(|(broker, &cap)| held(broker) <= cap)
+    };
     if !objective.goals.contains(&Goal::Racks) {
         for (lists, partition) in options.iter_mut().zip(&cluster.partitions) {
             let cost = |list: &Replicas| (copies(partition, list), shared_racks(case, list));
@@ -59,8 +65,8 @@ pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
             lists.retain(|list| shared_racks(case, list) <= max);
         }
     }
-    let plans =
-        options.into_iter().multi_cartesian_product().filter(|plan| is_within_limits(case, plan));
+    let plans = options.into_iter().multi_cartesian_product();
+    let plans = plans.filter(|plan| is_under_caps(plan) && is_within_limits(case, plan));
     let mut scores = plans.map(|plan| objective.score(cluster, &plan)).collect_vec();
     let mut best = Scores::default();
     for &goal in &objective.goals {
@@ -70,6 +76,58 @@ pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
         }
     }
     Some(best)
+}
+
+fn replication_factor(case: &Case, partition: &Partition) -> usize {
+    let topic = case.cluster.topic_of(partition);
+    let asked = case.request.replication_factor.filter(|_| case.request.selects(&topic.name));
+    let ruled = case.request.rule_of(topic).and_then(|rule| rule.replication_factor);
+    asked.or(ruled).map_or(partition.target().len(), usize::from)
+}
+
+/// Whether some assignment on the staying brokers keeps every rule, whatever it would take to get there.
+fn policy_can_be_met(case: &Case) -> bool {
+    let Case { cluster, request, .. } = case;
+    let mut options = Vec::new();
+    for partition in &cluster.partitions {
+        let (topic, rf) = (cluster.topic_of(partition), replication_factor(case, partition));
+        let holders = cluster.brokers.iter().filter(|broker| {
+            !request.is_leaving(broker.id)
+                && topic.pool.iter().all(|p| p.holders.contains(&broker.id))
+        });
+        let leads = |broker: &&Broker| {
+            !request.demotes(broker) && topic.pool.iter().all(|p| p.leaders.contains(&broker.id))
+        };
+        let holders = holders.collect_vec();
+        let has_leader = holders.iter().any(leads);
+        if let Some(rule) = request.rule_of(topic).filter(|_| request.selects(&topic.name)) {
+            let limits_count = rule.pool.is_some() || rule.replication_factor.is_some();
+            if (limits_count && rf > holders.len())
+                || !has_leader
+                || rule.replication_factor.is_some_and(|ruled| usize::from(ruled) != rf)
+            {
+                return false;
+            }
+        }
+        let sets = holders.iter().copied().combinations(rf.min(holders.len()));
+        options.push(sets.filter(|set| !has_leader || set.iter().any(leads)).collect_vec());
+    }
+    request.replica_cap().is_none_or(|cap| {
+        options.into_iter().multi_cartesian_product().any(|sets| {
+            sets.iter().flatten().counts_by(|broker| broker.id).values().all(|&n| n <= cap as usize)
+        })
+    })
+}
+
+/// The cap, or more for a broker that a targeted request does not relieve, or that has more
+/// replicas that may not leave it.
+fn replica_cap(case: &Case, options: &[Vec<Replicas>], broker: BrokerId) -> usize {
+    let Some(cap) = case.request.replica_cap() else { return usize::MAX };
+    let stays = |(partition, lists): &(&Partition, &Vec<Replicas>)| {
+        partition.target().contains(&broker)
+            && (case.request.is_targeted() || lists.iter().all(|list| list.contains(&broker)))
+    };
+    case.cluster.partitions.iter().zip(options).filter(stays).count().max(cap as usize)
 }
 
 fn copies(partition: &Partition, list: &[BrokerId]) -> usize {
@@ -115,7 +173,7 @@ fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
         !request.demotes(broker(id)) && topic.pool.iter().all(|p| p.leaders.contains(id))
     };
     let lags = |id: &BrokerId| before.contains(id) && partition.is_lagging(*id);
-    let rf = request.replication_factor.map_or(before.len(), usize::from);
+    let rf = replication_factor(case, partition);
     let must_change = !before.iter().all(may_hold) || rf != before.len() || !may_lead(&before[0]);
 
     let successor = |id: &BrokerId| {
@@ -128,6 +186,7 @@ fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
     let has_laggard = in_sync.len() < survivors.len();
     if !request.selects(&topic.name)
         || (request.is_targeted() && !must_change)
+        || (request.leaders_only && rf != before.len())
         || partition.moving.is_some()
         || !before.iter().any(|id| broker(id).state.is_up())
         || before.iter().any(|id| broker(id).state != BrokerState::Live && !request.is_leaving(*id))

@@ -1,13 +1,14 @@
 //! Random clusters and requests: uneven racks, mixed RF, pools, unhealthy replicas and every flag.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::{
+    formats::policy,
     model::{
-        cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Pool, Topic},
+        cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Topic},
         goal::Goal,
         request::Request,
     },
@@ -48,14 +49,14 @@ impl Case {
         if has_loads {
             add_loads(random, &mut cluster);
         }
-        if chance(random, 25) {
-            add_pools(random, &mut cluster);
-        }
+        let rules = chance(random, 30).then(|| rules(random, &cluster));
         if chance(random, 30) {
             add_faults(random, &mut cluster);
         }
         let flags = flags(random, &cluster);
-        let request = Request::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
+        let mut request =
+            Request::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
+        request.policy = rules.map(|text| policy::parse(&text).unwrap());
         request.prepare(&mut cluster).unwrap();
         Self { seed, flags, cluster, request }
     }
@@ -132,17 +133,34 @@ fn add_loads(random: &mut Rng, cluster: &mut Cluster) {
     }
 }
 
-fn add_pools(random: &mut Rng, cluster: &mut Cluster) {
-    let ids = cluster.brokers.iter().map(|broker| broker.id).collect_vec();
-    let mut pool = || {
-        let mut holders = ids.clone();
-        random.shuffle(&mut holders);
-        holders.truncate(random.usize(ids.len().div_ceil(2)..=ids.len()));
-        let leaders = holders[..random.usize(1..=2 * holders.len()).min(holders.len())].to_vec();
-        Some(Arc::new(Pool { holders, leaders }))
-    };
-    let pools = [None, pool(), pool()];
-    cluster.topics.iter_mut().for_each(|topic| topic.pool = pools[random.usize(..3)].clone());
+/// A policy whose pools overlap and may lack a rack, with a cap that is close to the mean.
+fn rules(random: &mut Rng, cluster: &Cluster) -> String {
+    let mut brokers = cluster.brokers.iter().collect_vec();
+    let replicas: usize = cluster.partitions.iter().map(|partition| partition.replicas.len()).sum();
+    let mut text = "version = 1\n".to_owned();
+    if chance(random, 45) {
+        let mean = replicas.div_ceil(brokers.len());
+        text +=
+            &format!("max_replicas_per_broker = {}\n", random.usize(mean..=mean + 1 + mean / 3));
+    }
+    let mut topics = Vec::new();
+    for (name, pattern) in [("a", ".*[036]"), ("b", ".*[147]")] {
+        random.shuffle(&mut brokers);
+        let pool = &brokers[..random.usize((brokers.len() * 2).div_ceil(3)..=brokers.len())];
+        let ids = pool.iter().map(|broker| broker.id).join(", ");
+        text += &format!("pools.{name} = [{ids}]\n");
+        let mut rule = format!("match = '{pattern}'");
+        let optional = [
+            (70, format!("pool = '{name}'")),
+            (35, format!("leader_racks = [{:?}]", pool[0].rack.as_ref().unwrap())),
+            (15, format!("replication_factor = {}", random.u8(1..=3))),
+        ];
+        for (_, key) in optional.into_iter().filter(|(percent, _)| chance(random, *percent)) {
+            rule += &format!(", {key}");
+        }
+        topics.push(format!("{{ {rule} }}"));
+    }
+    text + &format!("topics = [{}]", topics.join(", "))
 }
 
 /// A broker that is not live, replicas that lag, and moves under way.
@@ -218,17 +236,8 @@ impl fmt::Display for Case {
         let mut snapshot = Vec::new();
         crate::formats::cluster::snapshot::write(&self.cluster, &mut snapshot).unwrap();
         snapshot.truncate(2000);
-        let pools = self
-            .cluster
-            .topics
-            .iter()
-            .filter_map(|topic| Some((&topic.name, topic.pool.as_ref()?)));
         writeln!(f, "seed {}, flags: {}", self.seed, self.flags.join(" "))?;
-        write!(
-            f,
-            "pools: {:?}\n{}",
-            pools.take(5).collect_vec(),
-            String::from_utf8_lossy(&snapshot)
-        )
+        let policy = self.request.policy.as_ref().map(|policy| policy.as_recorded());
+        write!(f, "{policy:?}\n{}", String::from_utf8_lossy(&snapshot))
     }
 }

@@ -23,9 +23,12 @@ impl Coverage {
         index: usize,
         on: &[usize],
     ) {
+        let topic = cluster.topic_of(&cluster.partitions[index]);
         match topology.spread(on) {
             None => self.unknown += 1,
-            Some(spread) if topology.can_improve(spread) => self.violations.add(cluster, index),
+            Some(spread) if topology.can_improve(topic, spread) => {
+                self.violations.add(cluster, index)
+            }
             Some(_) => {}
         }
     }

@@ -98,6 +98,7 @@ impl Audit {
     ) -> Self {
         let unchanged = Request {
             remove_broker: Vec::new(),
+            drop_broker: Vec::new(),
             replace_broker: Vec::new(),
             demote_broker: Vec::new(),
             demote_rack: Vec::new(),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::LabelledTopology;
-use crate::model::cluster::Replicas;
+use crate::model::cluster::{Cluster, Replicas};
 
 const MAX_LISTED: usize = 100;
 const NO_RACK: u32 = u32::MAX;
@@ -32,17 +32,18 @@ pub struct Shape {
 }
 
 impl Shapes {
-    pub fn new(topology: &LabelledTopology, assignment: &[Replicas]) -> Self {
+    pub fn new(cluster: &Cluster, topology: &LabelledTopology, assignment: &[Replicas]) -> Self {
         if !topology.has_racks() {
             return Self::default();
         }
         let mut counts: FxHashMap<(SmallVec<[u32; 4]>, Option<bool>), u64> = FxHashMap::default();
-        for list in assignment {
+        for (partition, list) in cluster.partitions.iter().zip(assignment) {
+            let topic = cluster.topic_of(partition);
             let brokers = topology.positions(list);
             let rack = |&broker: &usize| topology.rack_of[broker].map_or(NO_RACK, |r| r as u32);
             let mut racks: SmallVec<[u32; 4]> = brokers.iter().map(rack).collect();
             racks.sort_unstable();
-            let best = topology.spread(&brokers).map(|spread| !topology.can_improve(spread));
+            let best = topology.spread(&brokers).map(|spread| !topology.can_improve(topic, spread));
             *counts.entry((racks, best)).or_default() += 1;
         }
         let count = counts.len() as u64;

@@ -1,17 +1,21 @@
 //! The rack map as reports need it: with names, and with no rack for a broker that has no label.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::model::{
-    cluster::{Broker, BrokerId, BrokerPositions, Cluster},
-    request::{MAX_REPLICAS, Request},
+    cluster::{Broker, BrokerId, BrokerPositions, Cluster, Pool, Topic},
+    request::Request,
     topology::Topology,
 };
 
 /// A replica list as positions in the cluster's brokers.
 pub type Positions = SmallVec<[usize; 8]>;
+
+/// Topics under one rule share one `Pool`, so its address identifies it.
+type PoolAndLength = (Option<*const Pool>, usize);
 
 pub struct LabelledTopology<'a> {
     /// By broker position: a position in `racks`.
@@ -24,8 +28,9 @@ pub struct LabelledTopology<'a> {
     pub up: Vec<bool>,
     numbered: Topology,
     positions: BrokerPositions,
-    /// By list length.
-    min_violations: [OnceCell<i64>; MAX_REPLICAS + 1],
+    /// Each staying broker's rack in `numbered`.
+    staying: BTreeMap<BrokerId, usize>,
+    min_violations: RefCell<FxHashMap<PoolAndLength, i64>>,
 }
 
 impl<'a> LabelledTopology<'a> {
@@ -51,9 +56,12 @@ impl<'a> LabelledTopology<'a> {
             racks: racks.into_values().collect(),
             zones: zones.into_values().collect(),
             up: cluster.brokers.iter().map(|b| b.state.is_up()).collect(),
+            staying: (brokers().filter(|&(at, _)| staying[at]))
+                .map(|(at, broker)| (broker.id, numbered.rack_of[at]))
+                .collect(),
             numbered,
             positions: cluster.broker_positions(),
-            min_violations: std::array::from_fn(|_| OnceCell::new()),
+            min_violations: RefCell::default(),
         }
     }
 
@@ -101,13 +109,25 @@ impl<'a> LabelledTopology<'a> {
         Some(spread)
     }
 
-    /// Whether the staying brokers allow a better spread of as many replicas.
-    pub fn can_improve(&self, spread: RackSpread) -> bool {
+    /// Whether the staying brokers that the topic may use allow a better spread of as many replicas.
+    pub fn can_improve(&self, topic: &Topic, spread: RackSpread) -> bool {
+        if spread.violations == 0 {
+            return false;
+        }
         let min = || {
-            let fits = spread.replicas <= self.numbered.rack_sizes.iter().sum();
-            if fits { self.numbered.min_violations(spread.replicas) } else { i64::MAX }
+            let mut sizes = self.numbered.rack_sizes.clone();
+            if let Some(pool) = &topic.pool {
+                sizes.fill(0);
+                let holders = pool.holders.iter().filter_map(|id| self.staying.get(id));
+                holders.for_each(|&rack| sizes[rack] += 1);
+            }
+            match spread.replicas <= sizes.iter().sum() {
+                true => self.numbered.min_violations_among(spread.replicas, &sizes),
+                false => i64::MAX,
+            }
         };
-        spread.violations > *self.min_violations[spread.replicas].get_or_init(min)
+        let key = (topic.pool.as_ref().map(Arc::as_ptr), spread.replicas);
+        spread.violations > *self.min_violations.borrow_mut().entry(key).or_insert_with(min)
     }
 }
 

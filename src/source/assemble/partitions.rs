@@ -32,8 +32,8 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
             min_isr: topic.min_isr.get().copied(),
             tiered: topic.tiered,
             constrained: topic.constrained,
-            pool: None,
             deleting: topic.deleting,
+            ..Topic::default()
         });
     }
     // Each pass over a million partitions reads 160 MB, so this one does two jobs.

@@ -84,3 +84,19 @@ fn a_false_claim_is_caught() {
     };
     assert_eq!(faults("--remove-broker 5", unlist), [Rule::ChangeListIsWrong]);
 }
+
+#[test]
+fn the_policy_is_checked_as_written_even_if_the_planner_never_saw_it() {
+    let (cluster, mut request) = super::read(CLUSTER, "--goals moves");
+    let plan = planner::make(&cluster, &request, &Control::default()).unwrap();
+    for (policy, subject) in [
+        ("pools.p = [1, 2]\ntopics = [{match = 'a', pool = 'p'}]", "a-0"),
+        ("topics = [{match = 'b', leader_racks = ['a']}]", "b-0"),
+        ("topics = [{match = 'c', replication_factor = 3}]", "c-0"),
+        ("max_replicas_per_broker = 2", "broker 3"),
+    ] {
+        request.policy = Some(crate::formats::policy::parse(policy).unwrap());
+        let broken = verify::Violation { subject: subject.into(), rule: Rule::BreaksPolicy };
+        assert_eq!(verify::plan(&cluster, &request, &plan), [broken]);
+    }
+}

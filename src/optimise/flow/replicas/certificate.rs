@@ -5,8 +5,6 @@ use itertools::Itertools;
 use super::ReplicaFlow;
 use crate::{
     model::goal::Goal,
-    objective::Role,
-    optimise::curve::Curve,
     problem::{Certificate, ReplicaTier},
 };
 
@@ -40,7 +38,7 @@ impl ReplicaFlow<'_> {
     /// By group: its water level, times `scale`. Two groups can have the same level, and the fuller
     /// must still be strictly dearer. The scale leaves room for that between two whole levels.
     fn group_levels(&self, scale: i64) -> Vec<i64> {
-        let curves = Curve::all(self.problem, Role::Replica);
+        let curves = &self.curves;
         let mut levels = vec![0; self.groups.len()];
         let lowest = curves.iter().map(|curve| curve.marginal(0)).min().unwrap_or(0);
         let mut next = scale * (lowest - 1);

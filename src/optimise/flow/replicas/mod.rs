@@ -100,6 +100,8 @@ pub struct ReplicaFlow<'a> {
     soft: Weights,
     pub counts: Vec<i64>,
     quotas: Vec<i64>,
+    /// By broker: what its count costs `replicas`.
+    curves: Vec<Curve>,
     /// By broker: the counts that it can have when `replicas` is at its best.
     pub ranges: Vec<Band>,
     /// By broker: the fewest and most replicas that the request allows.
@@ -122,6 +124,37 @@ impl<'a> ReplicaFlow<'a> {
         anchored: bool,
         cancel: &Cancellation,
     ) -> Self {
+        Self::with_curves(
+            problem,
+            goals,
+            Curve::all(problem, Role::Replica),
+            lists,
+            anchored,
+            cancel,
+        )
+    }
+
+    /// The fewest replicas above the brokers' caps, then the best racks, then the fewest copies.
+    pub fn under_cap(
+        problem: &'a Problem,
+        lists: Vec<List>,
+        anchored: bool,
+        cancel: &Cancellation,
+    ) -> Self {
+        let curve = |&cap: &i64| Curve { weight: 1, band: Band::new(0, cap) };
+        let curves = problem.replica_caps.iter().map(curve).collect();
+        let goals = [Goal::Replicas, Goal::Racks, Goal::Moves];
+        Self::with_curves(problem, &goals, curves, lists, anchored, cancel)
+    }
+
+    fn with_curves(
+        problem: &'a Problem,
+        goals: &[Goal],
+        curves: Vec<Curve>,
+        lists: Vec<List>,
+        anchored: bool,
+        cancel: &Cancellation,
+    ) -> Self {
         let split = goals.iter().position(|&goal| goal == Goal::Replicas);
         let (hard, soft) = goals.split_at(split.unwrap_or(goals.len()));
         let brokers = problem.brokers();
@@ -133,6 +166,7 @@ impl<'a> ReplicaFlow<'a> {
             soft: Weights::ranked(problem, soft, anchored),
             counts: vec![0; brokers],
             quotas: vec![0; brokers],
+            curves,
             ranges: vec![Band::default(); brokers],
             limits: replica_limits(problem, problem.all()),
             potentials: vec![0; brokers],
@@ -190,13 +224,21 @@ impl<'a> ReplicaFlow<'a> {
 
     /// Shares `total` among a group's brokers as evenly as their limits allow.
     fn set_quotas(&mut self, group: usize, total: i64) {
-        let curves = Curve::all(self.problem, Role::Replica);
+        let curves = &self.curves;
         let mut members: Vec<usize> =
             self.groups[group].brokers.iter().map(|&b| b.into()).collect();
-        let level = water_level(members.iter().map(|&b| (curves[b], self.limits[b])), total);
+        // The caps count unless the hard goals force more on this group than they allow.
+        let mut limits = self.limits.clone();
+        for (limits, &cap) in limits.iter_mut().zip(&self.problem.replica_caps) {
+            limits.high = limits.clamp(cap);
+        }
+        if members.iter().map(|&broker| limits[broker].high).sum::<i64>() < total {
+            limits.clone_from(&self.limits);
+        }
+        let level = water_level(members.iter().map(|&b| (curves[b], limits[b])), total);
         let mut remainder = total;
         for &broker in &members {
-            self.ranges[broker] = curves[broker].best_counts(level, self.limits[broker]);
+            self.ranges[broker] = curves[broker].best_counts(level, limits[broker]);
             self.quotas[broker] = self.ranges[broker].low;
             remainder -= self.quotas[broker];
         }

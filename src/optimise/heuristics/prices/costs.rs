@@ -214,6 +214,15 @@ fn limits(
     for (row, goal) in [(REPLICAS, Goal::Replicas), (LEADERS, Goal::Leaders)] {
         counts[row].iter().for_each(|ranges| set(row, ranges[broker], ceiling(problem, goal)));
     }
+    let top = LOWEST_CEILING * CEILING_RATIO.powi(1 + problem.above(Goal::Moves).len() as i32);
+    // A row has one price, so a count that could come near the cap is held as firmly as the cap.
+    if let Some(&cap) = problem.replica_caps.get(broker).filter(|_| freedom != Freedom::Reorder) {
+        match counts[REPLICAS].as_ref().map(|ranges| ranges[broker]) {
+            Some(range) if (range.high as f64) < NEAR_CAP * cap as f64 => {}
+            Some(range) => set(REPLICAS, Band::new(range.low.min(cap), range.high.min(cap)), top),
+            None => set(REPLICAS, Band::new(0, cap), top),
+        }
+    }
     let can_shift = |goal: Goal| freedom != Freedom::Reorder || !goal.properties().ignores_leaders;
     for known in objective.resources.iter().filter(|_| objective.staying[broker]) {
         let goal = Goal::Load(known.resource);
@@ -226,7 +235,6 @@ fn limits(
         }
     }
     if let Some(hard) = problem.disk_limits[broker].filter(|_| can_shift(Goal::Fill)) {
-        let top = LOWEST_CEILING * CEILING_RATIO.powi(1 + problem.above(Goal::Moves).len() as i32);
         // A broker that starts above the limit aims for it, but never at another's expense.
         match objective.fill_limits[broker]
             .filter(|&limit| limit < hard && problem.has_goal(Goal::Fill))

@@ -1,0 +1,97 @@
+//! Gives each topic the brokers and the replication factor that the policy and the flags call for.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::Request;
+use crate::{
+    model::{
+        cluster::{Broker, Cluster, Pool},
+        policy::{Policy, TopicRule},
+    },
+    text,
+};
+
+impl Request {
+    pub(super) fn confine_topics(&self, cluster: &mut Cluster) -> Result<()> {
+        if self.policy.is_none() && self.move_to.is_empty() && self.replication_factor.is_none() {
+            return Ok(());
+        }
+        let no_policy = Policy::default();
+        let policy = self.policy.as_ref().unwrap_or(&no_policy);
+        check_names(policy, cluster)?;
+        let mut pools = HashMap::new();
+        let mut is_used = vec![false; policy.topics.len()];
+        for topic in &mut cluster.topics {
+            let (at, is_selected) = (policy.rule_of(&topic.name), self.selects(&topic.name));
+            at.into_iter().for_each(|at| is_used[at] = true);
+            let rule = at.map(|at| &policy.topics[at]);
+            let is_moved = is_selected && !self.move_to.is_empty();
+            let pool = || self.pool(policy, rule, is_moved, &cluster.brokers).map(Arc::new);
+            topic.pool.clone_from(pools.entry((at, is_moved)).or_insert_with(pool));
+            topic.rule = at.map(|at| at as u16);
+            topic.replication_factor = (self.replication_factor.filter(|_| is_selected))
+                .or(rule.and_then(|rule| rule.replication_factor));
+        }
+        for (rule, _) in policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
+            let why = match cluster.topics.iter().any(|topic| rule.pattern.matches(&topic.name)) {
+                true => "an earlier rule matches each of its topics first",
+                false => "it matches no topic's whole name",
+            };
+            cluster.warnings.push(format!("In {}, {rule} has no effect: {why}.", policy.file));
+        }
+        Ok(())
+    }
+
+    /// `None` if the topic may use every broker in every role.
+    fn pool(
+        &self,
+        policy: &Policy,
+        rule: Option<&TopicRule>,
+        is_moved: bool,
+        brokers: &[Broker],
+    ) -> Option<Pool> {
+        let holders = brokers.iter().filter(|broker| {
+            rule.is_none_or(|rule| policy.lets_hold(rule, broker.id))
+                && (!is_moved || self.move_to.contains(&broker.id))
+        });
+        let leaders = holders.clone().filter(|b| rule.is_none_or(|rule| rule.lets_lead(b)));
+        let pool = Pool {
+            holders: holders.map(|broker| broker.id).collect(),
+            leaders: leaders.map(|broker| broker.id).collect(),
+        };
+        (pool.leaders.len() < brokers.len()).then_some(pool)
+    }
+}
+
+fn check_names(policy: &Policy, cluster: &Cluster) -> Result<()> {
+    let file = &policy.file;
+    for (name, pool) in &policy.pools {
+        if let Some(unknown) = pool.brokers.iter().find(|&&id| cluster.broker(id).is_none()) {
+            bail!(
+                "{file}: line {}: pool {name:?} names broker {unknown}, which appears nowhere in \
+                 the input. The brokers are {}",
+                pool.line,
+                text::list(cluster.brokers.iter().map(|broker| broker.id))
+            );
+        }
+    }
+    for rule in &policy.topics {
+        let is_known = |name: &str| cluster.brokers.iter().any(|broker| broker.is_in(name));
+        if let Some(unknown) = rule.leader_racks.iter().find(|name| !is_known(name)) {
+            let racks = cluster.brokers.iter().filter_map(|broker| broker.rack.as_ref());
+            let known = match text::list(racks.sorted().dedup()) {
+                racks if racks.is_empty() => "No broker has a rack".to_owned(),
+                racks => format!("The racks are: {racks}"),
+            };
+            bail!(
+                "{file}: line {}: `leader_racks` names {unknown:?}, but no broker is in that rack. \
+                 {known}",
+                rule.leader_racks_line
+            );
+        }
+    }
+    Ok(())
+}
