@@ -171,8 +171,8 @@ fn moved_topics_end_wholly_on_their_brokers_and_others_stay() {
     let lists: &[&[u32]] = &[&[1, 2], &[2, 3], &[3, 4], &[4, 1]];
     let cluster = cluster(&["a", "b", "a", "b", "a", "b"], &[("bills", lists), ("video", lists)]);
     let changes = plan(&cluster, "--topics video --move-to 5-6").ends(0, &[]).changes();
-    let on = |list: &str| changes.iter().filter(|c| c.starts_with("video") && c.ends_with(list));
-    assert_eq!((changes.len(), on("[5,6]").count(), on("[6,5]").count()), (4, 2, 2));
+    let on = |list| changes.iter().filter(|c| c.starts_with("video") && c.ends_with(list)).count();
+    assert_eq!((changes.len(), on("[5,6]"), on("[6,5]")), (4, 2, 2));
     plan(&cluster, "--topics video --move-to 5").ends(1, &["needs 2 brokers", "add 1 broker"]);
 }
 
