@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{
     Exit,
-    flags::{self, report::ReportFlags, source::SourceFlags},
+    flags::{self, report::ReportFlags, source::SourceFlags, text::TextFlags},
+    next::Typed,
     output,
 };
 use crate::{
@@ -36,6 +37,8 @@ pub struct Args {
     /// What to print
     #[arg(long, value_enum, default_value_t)]
     format: Print,
+    #[command(flatten)]
+    text: TextFlags,
     /// Exit 3 if there are findings
     #[arg(long)]
     exit_code: bool,
@@ -95,7 +98,7 @@ enum Print {
     Html,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let mut request = Request {
         policy: args.policy.as_deref().map(formats::policy::read).transpose()?,
         tolerance: args.tolerance,
@@ -128,7 +131,7 @@ pub fn run(args: Args) -> Result<Exit> {
         Print::Markdown => Format::Markdown,
         Print::Html => Format::Html,
     };
-    output::print_report(&report, format)?;
+    output::print_report(&report, format, args.text, typed.after_check(&report))?;
     output::echo(Some(format), "warning", &report.warnings);
     Ok(output::exit(args.exit_code && !report.findings.is_empty()))
 }

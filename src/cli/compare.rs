@@ -9,7 +9,9 @@ use super::{
     Exit,
     flags::{
         report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
+        text::TextFlags,
     },
+    next::Typed,
     output,
     search::SearchFlags,
 };
@@ -46,6 +48,8 @@ pub struct Args {
     /// What to print: a report, or every change of one plan (diff)
     #[arg(long, value_enum, default_value_t)]
     format: Print,
+    #[command(flatten)]
+    text: TextFlags,
     /// Exit 3 if a given plan has findings
     #[arg(long)]
     exit_code: bool,
@@ -83,7 +87,7 @@ impl Print {
     }
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let rollout: &rollout::Settings = &args.rollout.into();
     let mut request = args.request.checked(rollout.bandwidth)?;
     let shown = args.format.report();
@@ -115,7 +119,7 @@ pub fn run(args: Args) -> Result<Exit> {
 
     let findings = report.plans.iter().flat_map(|plan| &plan.findings).collect_vec();
     if let Some(format) = shown {
-        output::print_report(&report, format)?;
+        output::print_report(&report, format, args.text, typed.after_compare(&report))?;
     } else {
         let changes = Change::all(&cluster, &plans[0].1, &[]);
         output::print(|out| render::write_diff(out, &report.cluster, changes))?;

@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_mangen::Man;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
-use super::{Cli, Exit, output};
+use super::{Exit, help, output};
 use crate::{
     formats::{cluster::snapshot, policy},
     report::{CheckReport, CompareReport, PlanReport},
@@ -50,7 +49,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let mut content = Vec::new();
     match args.what {
         What::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), "rackplan", &mut content);
+            clap_complete::generate(shell, &mut help::long(), "rackplan", &mut content);
         }
         What::Man => man_page(&mut content)?,
         What::Schema { name } => {
@@ -75,7 +74,7 @@ fn as_written<T: JsonSchema>() -> Schema {
 
 /// One page, with a section for each command.
 fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
-    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut root = help::long().disable_help_subcommand(true);
     root.build();
     let page = Man::new(root.clone());
     page.render_title(out)?;

@@ -5,18 +5,22 @@ mod check;
 mod compare;
 mod flags;
 mod generate;
+mod help;
+mod next;
 mod output;
 mod plan;
 mod propose;
+mod screen;
 mod search;
 mod snapshot;
 mod status;
 
 use std::{ffi::OsString, io, process::ExitCode};
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+use self::next::Typed;
 use crate::{model::request::Conflict, text::printable};
 
 const EXAMPLES: &str = "\
@@ -72,7 +76,9 @@ enum Exit {
 
 /// Runs the command line. The first argument is the program's name.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let command = if args.iter().any(|arg| arg == "-h") { help::short() } else { help::long() };
+    let cli = match command.try_get_matches_from(&args).and_then(|m| Cli::from_arg_matches(&m)) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
@@ -80,7 +86,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         }
     };
     start_logging(cli.verbose);
-    match dispatch(cli.command) {
+    match dispatch(cli.command, &Typed::new(&args)) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -90,11 +96,11 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
     }
 }
 
-fn dispatch(command: Command) -> anyhow::Result<Exit> {
+fn dispatch(command: Command, typed: &Typed) -> anyhow::Result<Exit> {
     match command {
-        Command::Check(args) => check::run(args),
-        Command::Plan(args) => plan::run(*args),
-        Command::Compare(args) => compare::run(*args),
+        Command::Check(args) => check::run(args, typed),
+        Command::Plan(args) => plan::run(*args, typed),
+        Command::Compare(args) => compare::run(*args, typed),
         Command::Apply(args) => apply::run(args),
         Command::Status(args) => status::run(args),
         Command::Propose(args) => propose::run(args),

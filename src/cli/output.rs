@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::{Context, Result};
 
 use crate::{
-    cli::{Exit, diagnose},
-    report::render::{self, Format, Report},
+    cli::{Exit, diagnose, flags::text::TextFlags, screen},
+    report::render::{self, Format, Next, Report, Screen},
     text::one_line,
 };
 
@@ -24,8 +24,17 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
     }
 }
 
-pub fn print_report(report: &impl Report, format: Format) -> Result<()> {
-    let rendered = render::render(report, format)?;
+/// `next` ends a text report.
+pub fn print_report(
+    report: &impl Report,
+    format: Format,
+    TextFlags { details }: TextFlags,
+    next: Option<Next>,
+) -> Result<()> {
+    let rendered = match format {
+        Format::Text => render::text(report, &Screen { details, next, ..screen::of_stdout() }),
+        _ => render::render(report, format)?,
+    };
     print(|out| out.write_all(rendered.as_bytes()))
 }
 

@@ -8,7 +8,9 @@ use super::{
     Exit, diagnose,
     flags::{
         report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
+        text::TextFlags,
     },
+    next::Typed,
     output,
     search::SearchFlags,
 };
@@ -41,6 +43,8 @@ pub struct Args {
     /// What to print: a report, Kafka's JSON alone (reassignment), or every change (diff)
     #[arg(long, value_enum, default_value_t)]
     format: Print,
+    #[command(flatten)]
+    text: TextFlags,
     /// Also show what a tenth, a quarter and half of the copying would buy
     #[arg(long, conflicts_with = "leaders_only")]
     frontier: bool,
@@ -82,7 +86,7 @@ impl Print {
     }
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let rollout: &rollout::Settings = &args.rollout.into();
     let mut request = args.request.checked(rollout.bandwidth)?;
     if let Some(folder) = &args.out {
@@ -106,7 +110,10 @@ pub fn run(args: Args) -> Result<Exit> {
 
     let shown = args.format.report();
     match shown {
-        Some(format) => output::print_report(report, format)?,
+        Some(format) => {
+            let next = typed.after_plan(report, args.out.as_deref());
+            output::print_report(report, format, args.text, next)?;
+        }
         None if args.format == Print::Diff => {
             let changes = Change::all(&cluster, &plan.after, &plan.changes);
             output::print(|out| render::write_diff(out, &report.cluster, changes))?;
@@ -132,7 +139,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
 
     let exit = match plan.unmet.is_empty() {
-        true => output::exit(args.exit_code && (!plan.changes.is_empty() || report.elections > 0)),
+        true => output::exit(args.exit_code && report.has_work()),
         false => Exit::RequestUnmet,
     };
     // Freeing a million partitions one by one would only delay the exit.

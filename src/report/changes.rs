@@ -1,7 +1,8 @@
 //! The difference between today's assignment and another, with copies counted apart from reorders.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -35,6 +36,9 @@ pub struct Changes {
     pub reasons: Vec<ForReason>,
     /// The first 2,000 changes, in order of topic and partition.
     pub listed: Vec<Change>,
+    /// Those that copy most, from the largest down.
+    #[serde(skip)]
+    pub largest: Vec<Change>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -101,6 +105,8 @@ impl Change {
 }
 
 impl Changes {
+    pub const MAX_LARGEST: usize = 10_000;
+
     /// `reasons` is a plan's own list of changes, or empty.
     pub fn new(cluster: &Cluster, after: &[Replicas], reasons: &[plan::Change]) -> Self {
         let topology = LabelledTopology::today(cluster);
@@ -145,6 +151,7 @@ impl Changes {
             cross_rack_bytes: cross_rack_bytes.map(Bytes),
             reasons: by_reason.into_iter().map(for_reason).collect(),
             listed: Change::all(cluster, after, reasons).take(MAX_LISTED).collect(),
+            largest: largest(Change::all(cluster, after, reasons)),
             ..changes
         }
     }
@@ -156,6 +163,16 @@ impl Work {
         self.copies += copies;
         self.bytes = self.bytes.map(|bytes| Bytes(bytes.0 + copies * size));
     }
+}
+
+fn largest(changes: impl Iterator<Item = Change>) -> Vec<Change> {
+    let ranked = changes.enumerate().map(|(place, change)| {
+        let copies = change.added().count() as u64;
+        let bytes = copies * change.size_bytes.map_or(0, |size| size.0);
+        ((Reverse((bytes, copies)), place), change)
+    });
+    let largest = ranked.k_smallest_relaxed_by_key(Changes::MAX_LARGEST, |(rank, _)| *rank);
+    largest.map(|(_, change)| change).collect()
 }
 
 /// Each changed partition's position, its list today and the reason given for it.

@@ -63,6 +63,10 @@ pub struct OwnPlan {
     /// Whether `--time-limit` or Ctrl-C ended the search.
     pub cut_short: bool,
     pub goals: Vec<GoalProof>,
+    #[serde(skip)]
+    pub meets_request: bool,
+    #[serde(skip)]
+    pub ignores_racks: bool,
 }
 
 impl CompareReport {
@@ -161,6 +165,7 @@ impl CompareReport {
     }
 
     pub fn add_own(&mut self, Planned { plan, report, .. }: Planned) {
+        let (meets_request, ignores_racks) = (report.unmet.is_empty(), report.request.ignore_racks);
         let unmet = report.unmet.into_iter().map(|unmet| unmet.cause);
         let warnings = unmet.chain(plan.warnings).chain(report.throttle.warnings);
         let compared = Compared {
@@ -174,8 +179,13 @@ impl CompareReport {
             duration_seconds: report.throttle.duration_seconds,
             cost: report.cost,
         };
-        self.own_plan =
-            Some(OwnPlan { compared, cut_short: report.cut_short, goals: report.goals });
+        self.own_plan = Some(OwnPlan {
+            compared,
+            cut_short: report.cut_short,
+            goals: report.goals,
+            meets_request,
+            ignores_racks,
+        });
     }
 
     /// The given plans, then rackplan's own.

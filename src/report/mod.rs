@@ -25,7 +25,7 @@ pub use compare::{CompareReport, Compared};
 pub use cost::Cost;
 pub use disk::DiskCheck;
 pub use facts::ClusterFacts;
-pub use finding::Finding;
+pub use finding::{Finding, Kind as FindingKind};
 pub use plan::{Budget, PlanReport, Planned, Unmet};
 pub use rejection::accept;
 

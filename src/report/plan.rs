@@ -181,7 +181,7 @@ impl PlanReport {
             count: unmet.partitions.len() as u64,
             partitions: first(&unmet.partitions),
         };
-        let proof = |&outcome| GoalProof::new(outcome, &plan.objective, request);
+        let proof = |&outcome| GoalProof::new(outcome, &plan.objective, &plan.after);
         Self {
             version: VERSION,
             fingerprint,

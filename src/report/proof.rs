@@ -3,13 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::format::count;
+use super::format::{number, verb};
 use crate::{
-    model::{
-        goal::Goal,
-        request::Request,
-        units::{Bytes, BytesPerSec},
-    },
+    model::{cluster::Replicas, goal::Goal, units::Bytes},
     objective::Objective,
     plan::GoalOutcome,
 };
@@ -18,81 +14,77 @@ use crate::{
 pub struct GoalProof {
     #[serde(flatten)]
     pub outcome: GoalOutcome,
-    /// `optimal`, or the gap between value and bound in plain figures. Its wording may change.
+    /// `optimal`, or what the bound says in plain figures. Its wording may change.
     pub standing: String,
+    /// For `moves` with sizes: the bound in real bytes.
+    #[serde(skip)]
+    pub least_bytes: Option<Bytes>,
 }
 
 impl GoalProof {
-    pub fn new(outcome: GoalOutcome, objective: &Objective, request: &Request) -> Self {
+    pub fn new(outcome: GoalOutcome, objective: &Objective, after: &[Replicas]) -> Self {
         let GoalOutcome { name, value, bound, proven, .. } = outcome;
-        let standing = if value > bound && value <= objective.tie(name, bound) {
-            "within 3% of the least, which is a tie".into()
-        } else if proven {
-            "optimal".into()
-        } else if value <= bound {
-            "not proven".into()
-        } else {
-            format!(
-                "at most {} from the best",
-                gap(name, value.abs_diff(bound), objective, request)
-            )
+        let sizes = objective.sizes.as_ref().filter(|_| name == Goal::Moves);
+        let least_bytes = sizes.map(|sizes| {
+            // The goal counts a tiny copy as larger than it is, and any plan may copy them all.
+            let padding = sizes.iter().zip(after).enumerate().map(|(index, (&size, list))| {
+                (objective.copy_cost(index) - size as i64) * list.len() as i64
+            });
+            Bytes((bound - padding.sum::<i64>()).max(0) as u64)
+        });
+        let is_count = matches!(name, Goal::Moves | Goal::Elections);
+        let standing = match least_bytes {
+            _ if proven => "optimal".into(),
+            Some(least) if least.0 > 0 && bound < value => {
+                format!("at least {} is needed", at_least(least))
+            }
+            None if is_count && 0 < bound && bound < value => {
+                let least = bound as u64;
+                format!("at least {} {} needed", number(least), verb(least, "is", "are"))
+            }
+            _ => "best found".into(),
         };
-        Self { outcome, standing }
+        Self { outcome, standing, least_bytes }
     }
 }
 
-fn gap(goal: Goal, gap: u64, objective: &Objective, request: &Request) -> String {
-    // A shift between equal brokers lowers a plain sum of squares by at least 2.
-    let plain = objective.inverse_weights.iter().all(|&steepness| steepness == 1)
-        && (goal == Goal::Topics || request.tolerance.is_none_or(|t| t.0 == 0.0));
-    let zone_pair = objective.topology.zone_pair_cost as u64;
-    match goal {
-        Goal::Racks if zone_pair > 0 && gap >= zone_pair => {
-            count(gap.div_ceil(zone_pair), "same-zone pair")
-        }
-        Goal::Racks => count(gap, "same-rack pair"),
-        Goal::Leaders | Goal::Replicas | Goal::Topics => {
-            count(if plain { gap.div_ceil(2) } else { gap }, "shift")
-        }
-        Goal::Fill => Bytes(gap).to_string(),
-        Goal::Load(resource) => resource.row().unit.format(gap),
-        Goal::Piles => count(gap, "piled replica"),
-        Goal::Moves if objective.sizes.is_some() => Bytes(gap).to_string(),
-        Goal::Moves | Goal::Copies => count(gap, "new replica"),
-        Goal::Links if objective.write_rates.is_some() => BytesPerSec(gap).to_string(),
-        Goal::Links => count(gap, "link"),
-        Goal::Elections => count(gap, "leader change"),
-    }
+/// Rounded down to the digits that are shown, so that a bound stays true.
+pub fn at_least(Bytes(bytes): Bytes) -> Bytes {
+    let tenth = (1000u64.pow(bytes.max(1).ilog10() / 3) / 10).max(1);
+    Bytes(bytes / tenth * tenth)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::cluster::{Broker, BrokerId, Cluster};
+    use crate::model::{
+        cluster::{Broker, BrokerId, Cluster},
+        request::Request,
+    };
     use crate::problem::{Bound, Method};
 
-    fn standing(name: Goal, value: i64, bound: i64, sized: bool) -> String {
+    /// Each partition has one replica.
+    fn standing(name: Goal, value: i64, bound: i64, sizes: Option<&[u64]>) -> String {
         let cluster = Cluster { brokers: vec![Broker::new(BrokerId(1))], ..Cluster::default() };
-        let request = Request::default();
-        let mut objective = Objective::new(&cluster, &request, std::iter::empty());
-        objective.sizes = sized.then(Vec::new);
+        let mut objective = Objective::new(&cluster, &Request::default(), std::iter::empty());
+        objective.sizes = sizes.map(Vec::from);
+        let after = vec![[BrokerId(1)].into_iter().collect(); sizes.map_or(0, <[u64]>::len)];
         let outcome = GoalOutcome::new(name, 0, value, &Bound::new(bound, Method::Counting));
-        GoalProof::new(outcome, &objective, &request).standing
+        GoalProof::new(outcome, &objective, &after).standing
     }
 
     #[test]
     fn only_a_met_bound_is_called_optimal() {
-        assert_eq!(standing(Goal::Leaders, 48, 48, false), "optimal");
-        assert_eq!(standing(Goal::Leaders, 54, 48, false), "at most 3 shifts from the best");
-        assert_eq!(standing(Goal::Moves, 102, 100, false), "at most 2 new replicas from the best");
+        assert_eq!(standing(Goal::Leaders, 48, 48, None), "optimal");
+        assert_eq!(standing(Goal::Leaders, 54, 48, None), "best found");
+        assert_eq!(standing(Goal::Moves, 102, 100, None), "at least 100 are needed");
+        assert_eq!(standing(Goal::Moves, 0, 100, None), "best found");
     }
 
     #[test]
-    fn bytes_copied_tie_within_three_percent() {
-        assert!(standing(Goal::Moves, 1_020_000, 1_000_000, true).contains("a tie"));
-        assert_eq!(
-            standing(Goal::Moves, 1_050_000, 1_000_000, true),
-            "at most 50.0 kB from the best"
-        );
+    fn a_bound_on_bytes_is_never_overstated() {
+        let bytes = |sizes| standing(Goal::Moves, 9_000_000, 5_990_000, Some(sizes));
+        assert_eq!(bytes(&[9_000_000]), "at least 5.9 MB is needed");
+        assert_eq!(bytes(&[9_000_000, 0]), "at least 4.9 MB is needed");
     }
 }

@@ -75,11 +75,11 @@ fn every_flag_that_shapes_a_plan_is_a_key_of_the_config() {
     let keys = refusal.trim().split_once("expected one of ").unwrap().1.split(", ");
 
     let flags_of = |command: &str| -> BTreeSet<String> {
-        let help = released.command(&format!("{command} -h")).success();
+        let help = released.command(&format!("{command} --help")).success();
         let flag = regex::Regex::new(r"(?m)^ {6}--([a-z-]+)").unwrap();
         flag.captures_iter(&help).map(|found| found[1].into()).collect()
     };
     let mut shaping = &flags_of("plan") - &flags_of("propose");
-    shaping.retain(|flag| !["out", "force", "frontier"].contains(&flag.as_str()));
+    shaping.retain(|flag| !["out", "force", "frontier", "details"].contains(&flag.as_str()));
     assert_eq!(keys.map(String::from).collect::<BTreeSet<_>>(), shaping);
 }

@@ -140,6 +140,20 @@ fn three_hundred_brokers_read_well_and_the_diff_filters() {
 }
 
 #[test]
+fn a_number_in_the_filter_is_one_broker() {
+    // Neither broker 126 nor orders-26 is broker 26, and a replica that stays there is no change.
+    let mut lists = vec![&[26, 1][..]; 27];
+    lists[..3].copy_from_slice(&[&[1, 2], &[1, 2], &[1, 2]]);
+    let desk = Desk::new(&cluster(&["a"; 126], &lists));
+    lists[..6].copy_from_slice(&[&[1, 26], &[1, 26], &[1, 126], &[3, 1], &[1, 26], &[26, 2]]);
+    lists[26] = &[26, 3];
+    desk.write("plan.json", reassignment(&lists));
+    let page = desk.summary("compare cluster.json --plan plan.json --format html");
+    let seen = look(&page, Scheme::Light, SCREEN.0);
+    assert_eq!((&seen["rows"], &seen["byBroker"]), (&7.into(), &serde_json::json!([4, 4, 2, 1])));
+}
+
+#[test]
 fn names_are_shown_as_text() {
     for ran in names::reports("html") {
         let seen = look(&ran.stdout, Scheme::Light, SCREEN.0);

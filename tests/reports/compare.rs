@@ -49,7 +49,7 @@ fn moving_a_partition_that_has_no_live_copy_is_a_finding_and_repairs_nothing() {
     let desk = desk(&cluster(&["a", "b"], &[&[9], &[1]]), &[&[2]]);
     let ran = desk.run(&format!("{COMPARE} --exit-code")).exits(3);
     assert_says(&flat(&ran.stdout), &["would never end: orders-0"]);
-    assert!(!flat(&ran.stdout).contains("not writable 1 → 0"), "{}", ran.stdout);
+    assert!(!desk.text(COMPARE).contains("not writable"));
 }
 
 #[test]

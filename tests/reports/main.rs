@@ -8,5 +8,6 @@ mod generate;
 mod load;
 mod names;
 mod plan;
+mod summary;
 mod support;
 mod terminal;

@@ -18,8 +18,9 @@ fn two_uneven_racks_need_only_reordering() {
     assert_says(
         &desk.text("plan cluster.json"),
         &[
-            "changes 3 of 12 partitions and copies nothing. It is proven optimal",
-            "Leaders per broker 2–7 → 4; cross-rack links 19 (79.2%) → 16 (66.7%)",
+            "changes 3 of 12 partitions and copies nothing.",
+            "It is proven optimal",
+            "Leaders per broker 2–7 → 4 Cross-rack links 19 (79.2%) → 16 (66.7%)",
             "3 preferred leaders change",
             "A third rack would fix that",
             "[3b 1a 2a] -> [1a 3b 2a] reorder 3 -> 1 leaders",
@@ -96,8 +97,9 @@ fn long_reports_are_capped_and_the_diff_is_whole() {
     let desk = Desk::new(&grown(60, 7200));
     let line = "plan cluster.json --goals racks,leaders,replicas";
     let text = desk.run(&format!("{line} --out out")).exits(0).stdout;
-    assert!(text.lines().count() < 90, "{text}");
-    assert_says(&text, &["--format diff prints them all"]);
+    assert!(text.lines().count() <= 30, "{text}");
+    assert_says(&text, &["--format diff prints all"]);
+    assert_says(&desk.read("out/report.md"), &["These are the largest 40 of"]);
     let report: Value = serde_json::from_str(&desk.read("out/report.json")).unwrap();
     assert_eq!(report["changes"]["listed"].as_array().unwrap().len(), 2000);
     // The most that GitHub takes in a comment.
@@ -115,7 +117,7 @@ fn exit_statuses_tell_the_outcomes_apart() {
     let lost = Desk::new(&cluster(&["a", "b"], &[&[3], &[1, 3]]));
     let ran = lost.run("plan cluster.json --remove-broker 3 --exit-code --out out").exits(4);
     assert_says(&flat(&ran.stdout), &["Some of the request cannot be met", "NOT MET", "orders-0"]);
-    assert!(!ran.stdout.contains("proven optimal") && !ran.stdout.contains("leaves broker 3"));
+    assert!(!ran.stdout.contains("proven optimal") && !ran.stdout.contains("ends empty"));
     assert_says(&ran.stderr, &["orders-0"]);
     assert_says(&lost.read("out/reassignment.json"), &["orders"]);
 }
@@ -139,10 +141,10 @@ fn risks_are_raised_and_reach_standard_error() {
     assert_eq!(kinds(&last_of_rack["risks"]), ["rack_loss", "lost_coverage"]);
 
     let text = desk.text("plan cluster.json --remove-broker 3");
-    assert_says(&text, &["Every replica in the input leaves broker 3", "RISK Losing rack"]);
+    assert_says(&text, &["Broker 3 ends empty", "RISK Losing rack"]);
     assert_says(
         &text,
-        &["less rack coverage for 4 partitions", "not writable without rack a 0 → 4"],
+        &["Less rack coverage for 4 partitions", "not writable without rack a 0 → 4"],
     );
     let ran = desk.run("plan cluster.json --replication-factor 2 --format reassignment").exits(0);
     assert_says(&ran.stderr, &["risk: The replication factor falls for 4 partitions"]);
@@ -163,7 +165,7 @@ fn the_frontier_shows_what_each_budget_buys() {
     let copies: Vec<_> = budgets.map(|budget| &budget["buys"]["changes"]["copies"]).collect();
     assert_eq!(copies, [1, 3, 6, 12]);
     assert_says(
-        &desk.text("plan cluster.json --frontier"),
+        &flat(&desk.summary("plan cluster.json --frontier")),
         &["Now 10% 25% 50% 100%", "3 (30.0 GB)"],
     );
     let drain = desk.text("plan cluster.json --frontier --remove-broker 1");
@@ -220,8 +222,5 @@ fn lost_coverage_comes_with_its_cause() {
 fn reordering_is_offered_only_if_it_gains_something() {
     assert!(!Desk::new(&expanded()).text("plan cluster.json").contains("For free"));
     let one_leader = cluster(&["a", "b", "c"], &[&[1, 2][..]; 6]);
-    assert_says(
-        &Desk::new(&one_leader).text("plan cluster.json"),
-        &["--leaders-only would give 0–3"],
-    );
+    assert_says(&Desk::new(&one_leader).text("plan cluster.json"), &["--leaders-only gives 0–3"]);
 }

@@ -25,6 +25,7 @@ window.addEventListener("load", () => {
     foreign: all("[src], [href], #injected, [onmouseover], script ~ script").length,
     rows: shownRows().length,
     filtered: filtered("CLICKS"),
+    byBroker: ["26", "broker 26", "+26", "-26"].map((words) => filtered(words).length),
     unfiltered: filtered("").length,
   };
   document.body.textContent = `seen:${encodeURIComponent(JSON.stringify(seen))}:seen`;

@@ -107,6 +107,7 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rackplan"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
+        command.env_remove("CLICOLOR_FORCE").env_remove("COLUMNS");
         command
     }
 
@@ -114,10 +115,18 @@ impl Desk {
         self.command(line).output().unwrap().into()
     }
 
-    /// The text report, on one line.
+    /// What the command prints by default.
+    #[track_caller]
+    pub fn summary(&self, line: &str) -> String {
+        self.run(line).exits(0).stdout
+    }
+
+    /// What it prints, on one line. A report of `check`, `plan` or `compare` has its details.
     #[track_caller]
     pub fn text(&self, line: &str) -> String {
-        flat(&self.run(line).exits(0).stdout)
+        let has_details = ["check ", "plan ", "compare "].iter().any(|c| line.starts_with(c));
+        let has_details = has_details && !line.contains("--details");
+        flat(&self.summary(&format!("{line} {}", if has_details { "--details" } else { "" })))
     }
 
     #[track_caller]

@@ -5,3 +5,4 @@ pub mod report;
 pub mod request;
 pub mod rollout;
 pub mod source;
+pub mod text;

@@ -13,6 +13,16 @@ use crate::{
 
 pub const HEADER: [&str; 6] = ["Partition", "Replicas", "Change", "Leader", "Size", "For"];
 
+/// The columns to leave out of a narrow terminal, from the first choice to the last.
+pub const SPARE: &[&[&str]] = &[
+    &[],
+    &["Leader"],
+    &["Leader", "For"],
+    &["Replicas"],
+    &["Replicas", "For"],
+    &["Replicas", "For", "Leader"],
+];
+
 /// Short names for racks. Labels that differ only in a last letter go by that letter.
 pub struct RackTags<'a> {
     lettered: bool,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::text::count;
+use crate::{report::Changes, text::count};
 
 /// Where a document will be read, which sets how much it lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,10 +16,14 @@ impl Medium {
     /// The most rows of a table.
     pub fn rows(self) -> usize {
         match self {
-            Self::Terminal => 8,
-            Self::PullRequest => 40,
+            Self::Terminal | Self::PullRequest => 40,
             Self::Page => 2000,
         }
+    }
+
+    /// The most rows of a diff. A page's can be searched, so it has more.
+    pub fn changes(self) -> usize {
+        if self == Self::Page { Changes::MAX_LARGEST } else { self.rows() }
     }
 }
 
@@ -37,19 +41,75 @@ pub struct Document {
 
 #[derive(Debug, Serialize)]
 pub struct Point {
+    /// A word or two, in ASCII.
     pub label: &'static str,
+    /// Figures, each on its own line where the format allows.
+    pub items: Vec<Item>,
     pub text: String,
-    /// Whether the reader must not miss it.
-    pub alert: bool,
+    pub tone: Tone,
+    #[serde(skip)]
+    pub rank: Rank,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Item {
+    pub name: String,
+    pub figure: String,
+    /// What stands for both when there is no room.
+    #[serde(skip)]
+    pub brief: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Good,
+    Caution,
+    /// The reader must not miss it.
+    Alert,
+}
+
+/// Whether a terminal's summary has a point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    Essential,
+    /// If there is room.
+    Background,
+    /// Only with `--details`.
+    Detail,
 }
 
 impl Point {
     pub fn new(label: &'static str, text: impl Into<String>) -> Self {
-        Self { label, text: text.into(), alert: false }
+        Self {
+            label,
+            items: Vec::new(),
+            text: text.into(),
+            tone: Tone::Plain,
+            rank: Rank::Essential,
+        }
+    }
+
+    pub fn good(label: &'static str, text: impl Into<String>) -> Self {
+        Self { tone: Tone::Good, ..Self::new(label, text) }
+    }
+
+    pub fn caution(label: &'static str, text: impl Into<String>) -> Self {
+        Self { tone: Tone::Caution, ..Self::new(label, text) }
     }
 
     pub fn alert(label: &'static str, text: impl Into<String>) -> Self {
-        Self { alert: true, ..Self::new(label, text) }
+        Self { tone: Tone::Alert, ..Self::new(label, text) }
+    }
+
+    pub fn ranked(self, rank: Rank) -> Self {
+        Self { rank, ..self }
+    }
+
+    /// An alert's is in capitals, so that it stands out without colour.
+    pub fn shown_label(&self) -> String {
+        if self.tone == Tone::Alert { self.label.to_uppercase() } else { self.label.into() }
     }
 }
 
@@ -57,13 +117,20 @@ impl Point {
 pub struct Section {
     pub heading: String,
     pub blocks: Vec<Block>,
+    /// What a terminal's summary shows in its place. Most sections have none.
+    #[serde(skip)]
+    pub short: Option<Box<Section>>,
 }
 
 impl Section {
     /// `None` if there are no blocks.
     pub fn of(heading: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Option<Self> {
         let blocks: Vec<Block> = blocks.into_iter().collect();
-        (!blocks.is_empty()).then(|| Self { heading: heading.into(), blocks })
+        (!blocks.is_empty()).then(|| Self { heading: heading.into(), blocks, short: None })
+    }
+
+    pub fn with_short(self, short: Option<Self>) -> Self {
+        Self { short: short.map(Box::new), ..self }
     }
 }
 
@@ -81,7 +148,7 @@ pub enum Block {
     Chart(Chart),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Table {
     pub style: TableStyle,
     pub header: Vec<String>,

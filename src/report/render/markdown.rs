@@ -3,15 +3,17 @@
 use itertools::Itertools;
 
 use super::{
+    columns,
     document::{Block, Document, Table, TableStyle},
-    text,
 };
 use crate::text::one_line;
 
 pub fn lay_out(document: &Document) -> String {
     let points = document.points.iter().map(|point| {
-        let label = if point.alert { point.label.to_uppercase() } else { point.label.into() };
-        format!("- **{label}:** {}", escaped(&point.text))
+        let lead = format!("- **{}:** {}", point.shown_label(), escaped(&point.text));
+        let items = point.items.iter().map(|item| format!("{} {}", item.name, item.figure));
+        let items = items.map(|item| format!("\n  - {}", escaped(&item)));
+        format!("{}{}", lead.trim_end(), items.format(""))
     });
     let mut parts = vec![
         format!("# {}", document.title),
@@ -29,7 +31,7 @@ pub fn lay_out(document: &Document) -> String {
                 }
                 Block::Table(table) => {
                     parts.push(match table.style {
-                        TableStyle::Diff => fenced("text", &text::aligned(table).join("\n")),
+                        TableStyle::Diff => fenced("text", &columns::aligned(table).join("\n")),
                         _ => grid(table),
                     });
                     parts.extend(table.rest.as_deref().map(escaped));

@@ -2,11 +2,14 @@
 //!
 //! [`wording`] says each fact once, as a [`document::Document`] of plain strings. A layout then
 //! escapes every string for its own format, so no name from the input can become markup.
+//! A terminal gets a [`summary`] by default, which a new point joins and a new section does not.
 
+mod columns;
 mod diff;
 mod document;
 mod html;
 mod markdown;
+mod summary;
 mod text;
 mod wording;
 
@@ -14,6 +17,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use diff::write_diff;
+pub use text::{Next, Screen};
 
 use self::document::{Document, Medium};
 use crate::text::printable;
@@ -33,11 +37,15 @@ pub trait Report: Serialize {
 
 pub fn render(report: &impl Report, format: Format) -> Result<String> {
     Ok(match format {
-        Format::Text => text::lay_out(&report.document(Medium::Terminal)),
+        Format::Text => text(report, &Screen::default()),
         Format::Markdown => markdown::lay_out(&report.document(Medium::PullRequest)),
         Format::Html => html::lay_out(&report.document(Medium::Page))?,
         Format::Json => json(report)?,
     })
+}
+
+pub fn text(report: &impl Report, screen: &Screen) -> String {
+    text::lay_out(report.document(Medium::Terminal), screen)
 }
 
 fn json(report: &impl Serialize) -> Result<String> {

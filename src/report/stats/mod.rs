@@ -20,7 +20,7 @@ pub use coverage::Coverage;
 pub use labels::{alike_labels, composite_labels};
 pub use leadership::Leadership;
 pub use links::{Links, Matrix};
-pub use load::{Balance, Load, Spread};
+pub use load::{Balance, BrokerLoad, Load, Spread};
 pub use loss::{Availability, Loss, Losses, min_isr};
 pub use shapes::Shapes;
 pub use topology::{LabelledTopology, Positions};

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Side, advice_section, alerts, brokers, figures, list_section, racks, subject, unless_terminal,
-    verdict::replication_cost,
+    Side, advice, alerts, brokers, figures, racks, subject, verdict::replication_cost, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -14,7 +13,7 @@ use crate::{
         render::{
             Report,
             diff::RackTags,
-            document::{Block, Document, Medium, Point, Section, Table},
+            document::{Block, Document, Medium, Point, Rank, Section, Table},
         },
         stats::Links,
     },
@@ -27,14 +26,11 @@ const ABOUT_LABELS: &str = "Rack labels are what an operator typed in broker.rac
 impl Report for CheckReport {
     fn document(&self, medium: Medium) -> Document {
         let sides = [Side { name: "Now", audit: &self.now, changes: None }];
-        let matrix = || racks::matrix_section(&self.cluster, &sides);
         let sections = [
-            list_section("Warnings", self.warnings.iter().cloned()),
             brokers::section(&sides, None, medium),
             shapes(self, medium),
-            unless_terminal(medium, matrix),
+            racks::matrix_section(&self.cluster, &sides),
             racks::loss_section(&self.cluster, &sides, medium),
-            advice_section(&self.advice),
         ];
         Document {
             title: "Cluster check",
@@ -43,7 +39,11 @@ impl Report for CheckReport {
                 0 => "No findings.".into(),
                 findings => format!("{}.", count(findings, "finding")),
             },
-            points: alerts("Finding", &self.findings).chain(points(self)).collect(),
+            points: alerts("Finding", &self.findings)
+                .chain(warnings(&self.warnings))
+                .chain(advice(&self.advice))
+                .chain(points(self))
+                .collect(),
             sections: sections.into_iter().flatten().collect(),
         }
     }
@@ -82,16 +82,30 @@ fn points(report: &CheckReport) -> Vec<Point> {
         };
         let (all, are) = (count(cluster.partitions, "partition"), verb(best, "is", "are"));
         let text = format!("{} of {all} {are} spread as well as the racks allow.", number(best));
-        Point::new("Coverage", text + &unknown)
+        Point::new("Coverage", text + &unknown).ranked(Rank::Background)
     }));
-    points.extend(now.links.iter().map(|l| Point::new("Links", links(l, cluster.domain()))));
+    points.extend(rack_loss(report));
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(figures::utilisation(&[side]));
+    let links = now.links.iter().map(|all| Point::new("Links", links(all, cluster.domain())));
+    points.extend(links.map(|point| point.ranked(Rank::Background)));
     points.extend(super::rates(cluster));
     points.extend(report.cross_rack_price.map(|price| {
         Point::new("Cost", replication_cost(price, report.monthly_cost.map(format::money), now))
     }));
     points
+}
+
+/// The good news; the bad is a finding.
+fn rack_loss(report: &CheckReport) -> Option<Point> {
+    let (cluster, losses) = (&report.cluster, &report.now.losses);
+    let places = if losses.zones.is_empty() { &losses.racks } else { &losses.zones };
+    let survives = places.iter().all(|loss| loss.leaves.writable as u64 == cluster.partitions);
+    let assumed = if cluster.topics_without_min_isr > 0 { ", at the assumed min ISR" } else { "" };
+    let text =
+        format!("Every partition stays writable if any one {} is lost{assumed}.", cluster.domain());
+    let is_known = !places.is_empty() && cluster.brokers_without_rack.is_empty();
+    (is_known && survives).then(|| Point::good("Rack loss", text))
 }
 
 fn links(links: &Links, domain: &str) -> String {

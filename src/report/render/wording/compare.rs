@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, list_section, racks, subject, trends::trends,
-    unless_terminal, verdict,
+    Side, brokers, diff_section, figures, proven, racks, sides_section, subject, trends, verdict,
+    warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -13,7 +13,7 @@ use crate::{
         format::{self, count, money, number},
         render::{
             Report,
-            document::{Block, Document, Medium, Point, Section},
+            document::{Block, Document, Medium, Point, Rank, Section},
         },
     },
 };
@@ -22,21 +22,25 @@ impl Report for CompareReport {
     fn document(&self, medium: Medium) -> Document {
         let cluster = &self.cluster;
         let mut sides = vec![Side { name: "Now", audit: &self.now, changes: None }];
+        // A column is as wide as its name, so a path is given only where it tells plans apart.
+        let are_distinct = self.all_plans().map(file_name).all_unique();
         sides.extend(self.all_plans().map(|plan| Side {
-            name: &plan.name,
+            name: if are_distinct { file_name(plan) } else { &plan.name },
             audit: &plan.after,
             changes: Some(&plan.changes),
         }));
         let mut sections = vec![
-            list_section("Warnings", self.all_warnings()),
             side_by_side(self, &sides),
-            unless_terminal(medium, || brokers::section(&sides, None, medium)),
-            unless_terminal(medium, || racks::matrix_section(cluster, &sides)),
+            brokers::section(&sides, None, medium),
+            racks::matrix_section(cluster, &sides),
             racks::loss_section(cluster, &sides, medium),
         ];
-        let rows = (medium.rows() / (sides.len() - 1).max(1)).max(3);
+        let rows = (medium.changes() / (sides.len() - 1).max(1)).max(3);
         let diff = |plan: &Compared| {
-            diff_section(format!("Changes in {}", plan.name), cluster, &plan.changes, rows)
+            let heading = format!("Changes in {}", plan.name);
+            let section = diff_section(heading, cluster, &plan.changes, rows)?;
+            // Beside other plans, a summary has room for the table alone.
+            Some(if sides.len() > 2 { section.with_short(None) } else { section })
         };
         sections.extend(self.plans.iter().map(diff));
         Document {
@@ -49,6 +53,10 @@ impl Report for CompareReport {
     }
 }
 
+fn file_name(plan: &Compared) -> &str {
+    plan.name.rsplit('/').find(|part| !part.is_empty()).unwrap_or(&plan.name)
+}
+
 fn headline(report: &CompareReport) -> String {
     let plans = count(report.plans.len() as u64, "plan");
     match report.plans.iter().map(|plan| plan.findings.len() as u64).sum() {
@@ -58,8 +66,8 @@ fn headline(report: &CompareReport) -> String {
 }
 
 fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
-    let of = |plan: &Compared, text: &str| match sides.len() {
-        2 => text.to_owned(),
+    let of = |plan: &Compared, text: &str| match report.plans.as_slice() {
+        [only] if std::ptr::eq(only, plan) => text.to_owned(),
         _ => format!("{}: {text}", plan.name),
     };
     let mut points = Vec::new();
@@ -67,17 +75,23 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
         let label = if at < report.plans.len() { "Finding" } else { "Risk" };
         points.extend(plan.findings.iter().map(|f| Point::alert(label, of(plan, &f.message))));
     }
+    points.extend(warnings(report.all_warnings()));
     for (plan, &side) in report.plans.iter().zip(&sides[1..]) {
-        let trends = trends(&report.cluster, sides[0], side);
-        let all = trends.into_iter().chain(figures::utilisation(&[sides[0], side]));
-        points.extend(all.map(|point| Point::new(point.label, of(plan, &point.text))));
+        let [better, worse] = trends::by_name(&report.cluster, sides[0], side);
+        let busiest = figures::utilisation(&[sides[0], side]).map(|p| p.ranked(Rank::Background));
+        let all = [better.ranked(Rank::Background), worse].into_iter().chain(busiest);
+        points.extend(all.map(|point| Point { text: of(plan, &point.text), ..point }));
     }
     let unchecked = report.plans.iter().filter(|plan| !plan.disk.checked).take(1);
     points.extend(unchecked.map(|plan| Point::new("Disk", &plan.disk.summary)));
     points.extend(super::rates(&report.cluster));
     points.extend(report.own_plan.iter().map(|own| {
-        let cut_short = if own.cut_short { " Its search was cut short." } else { "" };
-        Point::new("rackplan", format!("Its plan is {}.{cut_short}", verdict::how_good(&own.goals)))
+        let cut_short = if own.cut_short { " The search was cut short." } else { "" };
+        let line = match own.meets_request {
+            true => proven::line(&own.goals, &own.compared.changes, own.ignores_racks),
+            false => "It cannot meet all of the request.".into(),
+        };
+        Point::new("Own plan", line + cut_short)
     }));
     points
 }
@@ -117,5 +131,5 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
             "Times are for safe batches. Peak disk is for a file run in one go{own}."
         ))
     });
-    Section::of("Side by side", [Block::Table(table)].into_iter().chain(note))
+    sides_section("Side by side", table, note)
 }

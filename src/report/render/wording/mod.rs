@@ -1,10 +1,12 @@
 //! The words of each report, and the sections that they share.
 
+mod answers;
 mod brokers;
 mod check;
 mod compare;
 mod figures;
 mod plan;
+mod proven;
 mod racks;
 mod trends;
 mod verdict;
@@ -13,13 +15,19 @@ use itertools::Itertools;
 
 use super::{
     diff::{self, RackTags},
-    document::{Block, Medium, Point, Section, Table, TableStyle},
+    document::{Block, Point, Rank, Section, Table, TableStyle},
+    summary,
 };
 use crate::report::{
-    Changes, ClusterFacts, Finding,
-    format::{self, count},
+    Change, Changes, ClusterFacts, Finding,
+    format::{self, count, number},
     stats::Audit,
 };
+
+/// The changes in a summary that has room for them.
+const SUMMARY_CHANGES: usize = 6;
+/// With rates for less of the cluster than this, a summary always says so.
+const GOOD_COVERAGE: f64 = 0.9;
 
 /// One assignment among those shown together.
 #[derive(Clone, Copy)]
@@ -55,41 +63,78 @@ fn rates(cluster: &ClusterFacts) -> Option<Point> {
     let whole = if rates.by_bytes { "bytes" } else { "partitions" };
     let rest = if rates.coverage.0 < 1.0 { "; the rest are estimated" } else { "" };
     let share = format::share(rates.coverage);
-    Some(Point::new("Rates", format!("From {origin}. They cover {share} of the {whole}{rest}.")))
+    let text = format!("From {origin}. They cover {share} of the {whole}{rest}.");
+    Some(match rates.coverage.0 {
+        ..GOOD_COVERAGE => Point::caution("Rates", text),
+        1.0.. if rates.origin.is_none() => Point::new("Rates", text).ranked(Rank::Detail),
+        _ => Point::new("Rates", text).ranked(Rank::Background),
+    })
 }
 
 fn alerts<'a>(label: &'static str, findings: &'a [Finding]) -> impl Iterator<Item = Point> + 'a {
     findings.iter().map(move |finding| Point::alert(label, &finding.message))
 }
 
-fn list_section(heading: &str, items: impl Iterator<Item = String>) -> Option<Section> {
-    let items = items.collect_vec();
-    Section::of(heading, (!items.is_empty()).then_some(Block::List(items)))
+fn warnings(all: impl IntoIterator<Item = impl Into<String>>) -> impl Iterator<Item = Point> {
+    all.into_iter().map(|warning| Point::caution("Warning", warning))
 }
 
-fn advice_section(advice: &[Finding]) -> Option<Section> {
-    list_section("What no plan can fix", advice.iter().map(|advice| advice.message.clone()))
+/// What no plan can fix, and what would.
+fn advice(advice: &[Finding]) -> impl Iterator<Item = Point> {
+    advice.iter().map(|advice| Point::new("Advice", &advice.message).ranked(Rank::Background))
 }
 
+/// Every change in order of name, or else the largest `max_rows`.
 fn diff_section(
     heading: String,
     cluster: &ClusterFacts,
     changes: &Changes,
     max_rows: usize,
 ) -> Option<Section> {
-    changes.listed.first()?;
-    let tags = RackTags::new(cluster);
-    let mut table =
-        Table { style: TableStyle::Diff, ..Table::new(diff::HEADER.len(), diff::HEADER) };
-    let rows = changes.listed.iter().map(|change| tags.row(change));
-    table.fill(rows, max_rows, (changes.total.partitions, "change"));
-    table.rest = table.rest.map(|rest| format!("{rest} --format diff prints them all."));
-    let table = Block::Table(table.without_empty_columns());
+    changes.largest.first()?;
+    let (tags, all) = (RackTags::new(cluster), changes.total.partitions);
+    let table = |listed: &[&Change]| {
+        let mut table =
+            Table { style: TableStyle::Diff, ..Table::new(diff::HEADER.len(), diff::HEADER) };
+        table.rows.extend(listed.iter().map(|change| tags.row(change)));
+        table.without_empty_columns()
+    };
+    let mut listed = changes.largest.iter().take(max_rows).collect_vec();
+    let short = Section::of(
+        match (all as usize, changes.total.bytes.is_some_and(|bytes| bytes.0 > 0)) {
+            (..=summary::MIN_DIFF_ROWS, _) => heading.clone(),
+            (_, true) => {
+                format!("{heading}, largest first (--format diff prints all {})", number(all))
+            }
+            (_, false) => format!("{heading} (--format diff prints all {})", number(all)),
+        },
+        [Block::Table(table(&listed[..listed.len().min(SUMMARY_CHANGES)]))],
+    );
+    let rest = (all > listed.len() as u64).then(|| {
+        let shown = number(listed.len() as u64);
+        format!("These are the largest {shown} of {}. --format diff prints them all.", number(all))
+    });
+    if rest.is_none() {
+        listed.sort_by_key(|change| (&change.topic, change.partition));
+    }
+    let whole = Block::Table(Table { rest, ..table(&listed) });
     let legend = tags.legend().map(|legend| Block::Note(format!("Racks: {legend}.")));
-    Section::of(heading, [table].into_iter().chain(legend))
+    Some(Section::of(heading, [whole].into_iter().chain(legend))?.with_short(short))
 }
 
-/// For a part that would push a terminal's report past a screenful.
-fn unless_terminal<T>(medium: Medium, part: impl FnOnce() -> Option<T>) -> Option<T> {
-    (medium != Medium::Terminal).then(part).flatten()
+/// A table of goals with a column for each side, whose short form has only the rows that differ.
+fn sides_section(heading: &str, table: Table, note: Option<Block>) -> Option<Section> {
+    let mut short = table.clone();
+    let differs = |row: &Vec<String>| {
+        let mut figures = row[2..].iter().filter(|cell| !cell.is_empty());
+        match row[2].is_empty() {
+            true => figures.any(|cell| !["0", "none", "unknown"].contains(&cell.as_str())),
+            false => !figures.all_equal(),
+        }
+    };
+    short.rows.retain(differs);
+    short.rows.iter_mut().for_each(|row| row[0].clear());
+    let short = (!short.rows.is_empty()).then(|| Block::Table(short.without_empty_columns()));
+    let whole = Section::of(heading, [Block::Table(table)].into_iter().chain(note))?;
+    Some(whole.with_short(Section::of(heading, short)))
 }

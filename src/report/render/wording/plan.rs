@@ -2,10 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{
-    Side, advice_section, brokers, diff_section, figures, list_section, racks, subject,
-    unless_terminal, verdict,
-};
+use super::{Side, brokers, diff_section, figures, proven, racks, sides_section, subject, verdict};
 use crate::{
     model::{
         goal::Goal,
@@ -31,19 +28,14 @@ impl Report for PlanReport {
         ];
         let changes = self.changes.total.partitions > 0;
         let shown = if changes { &sides[..] } else { &[Side { name: "Now", ..sides[1] }] };
-        let losses =
-            medium != Medium::Terminal || self.before.losses.racks != self.after.losses.racks;
-        let losses = losses.then(|| racks::loss_section(cluster, shown, medium));
         let sections = [
-            list_section("Warnings", self.warnings.iter().cloned()),
-            goals(self, &sides, medium),
+            goals(self, &sides),
             frontier(self, sides[0]),
             brokers::section(shown, changes.then_some(&self.disk), medium),
-            unless_terminal(medium, || racks::matrix_section(cluster, shown)),
-            losses.flatten(),
-            advice_section(&self.advice),
-            diff_section("Changes".into(), cluster, &self.changes, medium.rows()),
-            changes.then(|| running(self, medium)).flatten(),
+            racks::matrix_section(cluster, shown),
+            racks::loss_section(cluster, shown, medium),
+            diff_section("Changes".into(), cluster, &self.changes, medium.changes()),
+            self.has_work().then(|| running(self, medium)).flatten(),
         ];
         Document {
             title: "Reassignment plan",
@@ -55,7 +47,7 @@ impl Report for PlanReport {
     }
 }
 
-fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section> {
+fn goals(report: &PlanReport, sides: &[Side]) -> Option<Section> {
     let ranked = report.goals.iter().map(|goal| goal.outcome.name);
     let mut table = figures::table(&[], &report.cluster, sides);
     table.header.push("Proof".into());
@@ -70,10 +62,10 @@ fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section>
         let Some(mut row) = figures::row(name, &report.cluster, sides).or_else(own_value) else {
             continue;
         };
-        // With racks ignored, these two are proved about one imagined rack, not about the figure.
-        let about_racks = |goal| matches!(goal, Goal::Racks | Goal::Links);
         row.push(match proof {
-            Some(goal) if report.request.ignore_racks && about_racks(goal.outcome.name) => {
+            Some(goal)
+                if report.request.ignore_racks && proven::is_about_racks(goal.outcome.name) =>
+            {
                 "racks ignored".into()
             }
             Some(goal) => goal.standing.clone(),
@@ -81,11 +73,10 @@ fn goals(report: &PlanReport, sides: &[Side], medium: Medium) -> Option<Section>
         });
         table.rows.push(row);
     }
-    let note = "Goals are ranked, and each proof holds given the request and the goals above it. \
-                Replicas and leaders are bunched by topic where brokers have more than \
-                their even share of each topic.";
-    let note = unless_terminal(medium, || Some(Block::Note(note.into())));
-    Section::of("Before and after", [Block::Table(table)].into_iter().chain(note))
+    let note = "Goals are ranked, and each proof holds for the plans that meet the request and are \
+                best on the goals above it. A load is optimal once every broker is within the \
+                tolerance.";
+    Section::of("Before and after", [Block::Table(table), Block::Note(note.into())])
 }
 
 fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
@@ -93,7 +84,8 @@ fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
     let heading = "What each share of the copying buys";
     if report.changes.total.copies == 0 {
         let text = "The plan copies nothing, so there is no budget to choose.";
-        return Section::of(heading, [Block::Text(text.into())]);
+        let section = || Section::of(heading, [Block::Text(text.into())]);
+        return Some(section()?.with_short(section()));
     }
     let name = |budget: &Budget| Fraction(budget.share).to_string();
     let names = report.frontier.iter().map(name).collect_vec();
@@ -112,25 +104,21 @@ fn frontier(report: &PlanReport, now: Side) -> Option<Section> {
         None => String::new(),
     };
     table.rest = Some(format!("{lacking}{flag} sets a budget."));
-    Section::of(heading, [Block::Table(table)])
+    sides_section(heading, table, None)
 }
 
 fn running(report: &PlanReport, medium: Medium) -> Option<Section> {
     let advice = &report.throttle;
     let mut blocks = vec![Block::Text(advice.summary.clone())];
     blocks.extend(advice.deadline.iter().map(|deadline| Block::Text(deadline.verdict.clone())));
-    blocks.extend(advice.warnings.iter().map(|warning| Block::Text(format!("WARNING: {warning}"))));
     if !advice.assumptions.is_empty() {
-        blocks.push(match medium {
-            Medium::Terminal => Block::Note(advice.assumptions.join(" ")),
-            _ => Block::List(advice.assumptions.clone()),
-        });
+        blocks.push(Block::List(advice.assumptions.clone()));
     }
     let commands =
         advice.commands.iter().flat_map(|c| [format!("# {}", c.purpose), c.line.clone()]);
     blocks.push(Block::Text("In the folder that --out writes:".into()));
     blocks.push(Block::Commands(commands.collect()));
-    blocks.extend(unless_terminal(medium, || batches(report, medium)));
+    blocks.extend(batches(report, medium));
     Section::of("Throttle and commands", blocks)
 }
 

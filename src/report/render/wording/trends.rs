@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use itertools::Itertools;
+use itertools::{
+    Either::{Left, Right},
+    Itertools,
+};
 
 use super::{Side, figures};
 use crate::{
@@ -10,58 +13,94 @@ use crate::{
     report::{
         ClusterFacts,
         format::{self, count, number},
-        render::document::Point,
+        render::document::{Item, Point, Tone},
         stats::{Availability, Loss},
     },
 };
 
 /// Which way a figure goes, and the words that show it.
-type Trend = (Ordering, String);
+type Trend = (Ordering, Item);
 
 const BETTER: Ordering = Ordering::Less;
 const WORSE: Ordering = Ordering::Greater;
 
-pub fn trends(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
-    let mut trends = emptied(before, after).into_iter().collect_vec();
-    for goal in Goal::all() {
-        let trend = of_goal(goal, cluster, before, after);
-        let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
-        trends.extend(
-            trend
-                .into_iter()
-                .chain(higher_peak(goal, cluster, before, after).filter(|_| !is_worse)),
-        );
+/// What improves and what gets worse, each with its figures.
+pub fn with_figures(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
+    let (better, worse) = sorted(cluster, before, after);
+    let point = |label, tone, items: Vec<Item>| match items.is_empty() {
+        true => Point::new(label, "Nothing that is measured."),
+        false => Point { items, tone, ..Point::new(label, "") },
+    };
+    [point("Improves", Tone::Good, better), point("Gets worse", Tone::Caution, worse)]
+}
+
+/// The same by name alone, for beside a table that has the figures.
+pub fn by_name(cluster: &ClusterFacts, before: Side, after: Side) -> [Point; 2] {
+    let emptied = emptied(before, after);
+    let [mut better, worse] = with_figures(cluster, before, after).map(|mut point| {
+        if let Some(names) =
+            point.items.drain(..).map(|i| i.brief).unique().reduce(|a, b| a + ", " + &b)
+        {
+            point.text = format::capital(&names) + ".";
+        }
+        point
+    });
+    if let Some(emptied) = emptied {
+        let rest = if better.tone == Tone::Good { &better.text } else { "" };
+        better = Point::good("Improves", format!("{rest} {emptied}").trim_start());
     }
+    [better, worse]
+}
+
+/// The better and the worse. Availability comes first, and then the goals in their usual order.
+fn sorted(cluster: &ClusterFacts, before: Side, after: Side) -> (Vec<Item>, Vec<Item>) {
     let (was, is) = (&before.audit.losses, &after.audit.losses);
-    trends.push(stopped("partitions not writable", was.nothing, is.nothing));
+    let mut trends = vec![stopped("partitions not writable", was.nothing, is.nothing)];
     trends.extend(of_losses("zone", &was.zones, &is.zones));
     trends.extend(of_losses("rack", &was.racks, &is.racks));
     if let Some(changes) = after.changes {
         let counted = [
-            (BETTER, changes.raised_rf.count, "a higher RF"),
-            (WORSE, changes.lowered_rf.count, "a lower RF"),
-            (WORSE, changes.lost_coverage.count, "less rack coverage"),
+            (BETTER, changes.raised_rf.count, "a higher RF", "RF"),
+            (WORSE, changes.lowered_rf.count, "a lower RF", "RF"),
+            (WORSE, changes.lost_coverage.count, "less rack coverage", "rack coverage"),
         ];
-        for (way, n, what) in counted.into_iter().filter(|&(_, n, _)| n > 0) {
-            trends.push((way, format!("{what} for {}", count(n, "partition"))));
+        for (way, n, what, brief) in counted.into_iter().filter(|&(_, n, ..)| n > 0) {
+            trends.push((way, item(what, brief, format!("for {}", count(n, "partition")))));
         }
     }
-    [("Improves", BETTER), ("Gets worse", WORSE)].map(|(label, way)| {
-        let all = trends.iter().filter(|trend| trend.0 == way).map(|trend| &trend.1).join("; ");
-        let all = if all.is_empty() { "nothing that is measured" } else { &all };
-        Point::new(label, format::capital(all) + ".")
-    })
+    for goal in Goal::all() {
+        let trend = of_goal(goal, cluster, before, after);
+        let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
+        trends.extend(trend);
+        trends.extend(higher_peak(goal, cluster, before, after).filter(|_| !is_worse));
+    }
+    let changed = trends.into_iter().filter(|trend| trend.0.is_ne());
+    changed.partition_map(|(way, item)| if way == BETTER { Left(item) } else { Right(item) })
+}
+
+fn item(name: &str, brief: &str, figure: String) -> Item {
+    Item { name: format::capital(name), brief: brief.into(), figure }
+}
+
+/// A goal's name in a list of what improves.
+fn brief(goal: Goal, cluster: &ClusterFacts) -> String {
+    match goal {
+        Goal::Racks => "rack coverage".into(),
+        Goal::Fill => "disk fill".into(),
+        Goal::Topics => "the spread of topics".into(),
+        _ => figures::label(goal, cluster).replace(" per broker", ""),
+    }
 }
 
 /// The brokers that were to be emptied, and are.
-fn emptied(before: Side, after: Side) -> Option<Trend> {
+fn emptied(before: Side, after: Side) -> Option<String> {
     let loads = before.audit.balance.brokers.iter().zip(&after.audit.balance.brokers);
     let emptied = loads.filter(|(was, is)| {
         was.replicas.value > 0 && is.replicas.value == 0 && is.replicas.fair_share == 0.0
     });
     let ids = emptied.map(|(broker, _)| broker.id).collect_vec();
-    let text = format!("every replica in the input leaves {}", format::brokers(&ids));
-    (!ids.is_empty()).then_some((BETTER, text))
+    (!ids.is_empty())
+        .then(|| format!("Every replica in the input leaves {}.", format::brokers(&ids)))
 }
 
 fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
@@ -88,10 +127,8 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
     } else {
         (label, figures::figure(goal, before)?, figures::figure(goal, after)?)
     };
-    Some((
-        way,
-        if was == is { format!("{what}, slightly") } else { format!("{what} {was} → {is}") },
-    ))
+    // A change too small to show in the figures cannot matter.
+    (was != is).then(|| (way, item(&what, &brief(goal, cluster), format!("{was} → {is}"))))
 }
 
 /// A drain raises the fair shares, so the busiest broker can gain load with no goal getting worse.
@@ -100,7 +137,8 @@ fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) ->
     let (was, is) = (peak(before)?, peak(after)?);
     let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
     let (from, to) = (format::amount(goal, was), format::amount(goal, is));
-    (is > was && from != to).then(|| (WORSE, format!("{what} {from} → {to}")))
+    (is > was && from != to)
+        .then(|| (WORSE, item(&what, &brief(goal, cluster), format!("{from} → {to}"))))
 }
 
 /// The loss that gets most better, and the one that gets most worse.
@@ -117,5 +155,6 @@ fn of_losses(place: &str, before: &[Loss], after: &[Loss]) -> Vec<Trend> {
 
 fn stopped(what: &str, before: Availability, after: Availability) -> Trend {
     let [was, is] = [before, after].map(|state| (state.offline + state.below_min_isr) as u64);
-    (is.cmp(&was), format!("{what} {} → {}", number(was), number(is)))
+    let figure = format!("{} → {}", number(was), number(is));
+    (is.cmp(&was), item(what, &format!("{what} ({figure})"), figure))
 }

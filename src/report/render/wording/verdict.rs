@@ -1,21 +1,26 @@
 //! The first screen of a plan's report: what it does, what it costs and what may go wrong.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 
-use super::{Side, alerts, figures, trends::trends};
+use super::{Side, advice, alerts, answers, figures, proven, trends, warnings};
 use crate::{
     model::goal::Goal,
     report::{
         Cost, PlanReport,
         format::{self, count, money, number},
-        proof::GoalProof,
-        render::document::Point,
+        render::document::{Point, Rank},
         stats::{Audit, Spread},
     },
-    text,
 };
 
 impl PlanReport {
+    /// Whether there is anything to run.
+    pub fn has_work(&self) -> bool {
+        self.changes.total.partitions > 0 || self.elections > 0
+    }
+
     /// The plan in a sentence or two.
     pub fn headline(&self) -> String {
         let total = self.changes.total;
@@ -35,48 +40,55 @@ impl PlanReport {
                 count(self.cluster.partitions, "partition")
             ),
         };
-        let how_good = match self.unmet.is_empty() {
-            true => format!("It is {}.", how_good(&self.goals)),
-            false => "Some of the request cannot be met.".into(),
-        };
-        let cut_short = if self.cut_short { " The search was cut short." } else { "" };
-        format!("{what} {how_good}{cut_short}")
+        let is_late = self.throttle.deadline.as_ref().is_some_and(|d| d.met == Some(false));
+        let risks = format!("It has {}.", count(self.risks.len(), "risk"));
+        let troubles = [
+            (!self.unmet.is_empty(), "Some of the request cannot be met."),
+            (is_late, "It misses the deadline."),
+            (!self.risks.is_empty(), &risks),
+        ];
+        let troubles = troubles.into_iter().filter(|trouble| trouble.0).map(|trouble| trouble.1);
+        [what.as_str()].into_iter().chain(troubles).join(" ")
     }
 }
 
+/// What was asked for, what could go wrong, what changes, what it costs, and then the rest.
 pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     let mut points = Vec::new();
     points.extend(report.unmet.iter().map(|unmet| Point::alert("Not met", unmet.sentence())));
+    points.extend(answers::points(report));
+    let is_full = |fill| fill > report.disk.fill_limit;
+    let was_full = before.audit.balance.brokers.iter().any(|b| b.disk_fill.is_some_and(is_full));
+    let disk = || Point::new("Disk", &report.disk.summary);
+    points.extend(was_full.then(disk));
+
     if report.cut_short {
         let text =
-            "This is the best verified plan found so far. A full search may find a better one.";
+            "The search was cut short. This is the best verified plan so far; a better may exist.";
         points.push(Point::alert("Cut short", text));
     }
-    let missed = report.throttle.deadline.iter().filter(|deadline| deadline.met == Some(false));
-    points.extend(missed.map(|deadline| Point::alert("Deadline", &deadline.verdict)));
     points.extend(alerts("Risk", &report.risks));
+    points.extend(report.throttle.warnings.iter().map(|text| Point::alert("Throttle", text)));
+    points.extend(warnings(&report.warnings));
+
+    let copies_any = report.changes.total.copies > 0;
     if report.changes.total.partitions > 0 {
-        points.extend(trends(&report.cluster, before, after));
+        points.extend(trends::with_figures(&report.cluster, before, after));
         points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
     }
-    points.push(Point::new("Disk", &report.disk.summary));
+    // A plan that copies nothing cannot fill a disk.
+    let rank = if copies_any { Rank::Essential } else { Rank::Background };
+    points.extend((!was_full).then(|| disk().ranked(rank)));
     points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
-    points.extend(figures::utilisation(&[before, after]));
-    points.extend(super::rates(&report.cluster));
-    points.extend(for_free(report));
-    points
-}
-
-/// Worded to follow "It is".
-pub fn how_good(goals: &[GoalProof]) -> String {
-    let open = goals.iter().filter(|goal| !goal.outcome.proven).map(|goal| goal.outcome.name);
-    match open.collect_vec() {
-        open if open.is_empty() => "proven optimal for this request".into(),
-        open if open.len() == goals.len() => "the best that was found".into(),
-        open => {
-            format!("the best found for {}, and proven best on every other goal", text::list(open))
-        }
+    if report.unmet.is_empty() {
+        let line = proven::line(&report.goals, &report.changes, report.request.ignore_racks);
+        points.push(Point::new("Proof", line));
     }
+    points.extend(figures::utilisation(&[before, after]).map(|p| p.ranked(Rank::Background)));
+    points.extend(advice(&report.advice));
+    points.extend(for_free(report));
+    points.extend(super::rates(&report.cluster));
+    points
 }
 
 /// What reordering alone would gain, if anything.
@@ -87,12 +99,13 @@ fn for_free(report: &PlanReport) -> Option<Point> {
     let evener = width(leaders) < width(today.balance.leaders);
     let links = free.crossing_links.zip(today.links.as_ref());
     let fewer_links = links.is_some_and(|(free, today)| free < today.crossing);
-    let links = free.crossing_links.map_or(String::new(), |links| {
+    let links = free.crossing_links.filter(|_| fewer_links).map_or(String::new(), |links| {
         format!(" and {}", count(links, &format!("cross-{} link", report.cluster.domain())))
     });
     let leaders = figures::range(Goal::Leaders, leaders);
-    let text = format!("--leaders-only would give {leaders} leaders per broker{links}.");
-    (evener || fewer_links).then(|| Point::new("For free", text))
+    let text =
+        format!("With no copying, --leaders-only gives {leaders} leaders per broker{links}.");
+    (evener || fewer_links).then(|| Point::new("For free", text).ranked(Rank::Background))
 }
 
 /// What copies are made for. `reason` is a goal's name or a request's.
@@ -104,46 +117,60 @@ fn purpose(reason: &str) -> String {
         Ok(Goal::Links) => "for fewer cross-rack links".into(),
         Ok(goal) => format!("to even out {}", format::load_name(goal)),
         Err(_) if reason == "replace" => "for the replacement".into(),
+        Err(_) if reason == "move_to" => "for the move".into(),
         Err(_) if reason == "demote" => "for the demotion".into(),
         Err(_) => format!("for the {}", reason.replace('_', " ")),
     }
 }
 
 fn copies(report: &PlanReport) -> String {
+    const MAX_PURPOSES: usize = 2;
     let changes = &report.changes;
-    let copying = changes.reasons.iter().filter(|reason| reason.work.copies > 0).map(|reason| {
-        let copies = figures::with_bytes(count(reason.work.copies, "replica"), reason.work.bytes);
-        format!("{copies} {}", purpose(&reason.reason))
+    let reasons = changes.reasons.iter().filter(|reason| reason.work.copies > 0);
+    let reasons = reasons.sorted_by_key(|r| Reverse((r.work.bytes, r.work.copies))).collect_vec();
+    let copying = reasons.iter().take(MAX_PURPOSES).map(|reason| {
+        let copies = || count(reason.work.copies, "replica");
+        let amount = reason.work.bytes.map_or_else(copies, |bytes| bytes.to_string());
+        format!("{amount} {}", purpose(&reason.reason))
     });
-    let copying = if changes.total.copies == 0 { "Nothing".into() } else { text::list(copying) };
-    let rest = [
-        (changes.reorders, "list", ["is only reordered", "are only reordered"]),
+    let others = reasons.iter().skip(MAX_PURPOSES).map(|reason| reason.reason.replace('_', " "));
+    let others = others.reduce(|a, b| format!("{a}, {b}")).map(|all| format!("the rest for {all}"));
+    let copying =
+        if reasons.is_empty() { "Nothing".into() } else { copying.chain(others).join(", ") };
+    let (n, noun, [one, many]) =
         // One count: elections also return partitions to preferred leaders that are not leading.
         match report.elections == changes.leader_changes {
             true => (changes.leader_changes, "preferred leader", ["changes", "change"]),
             false => {
                 (report.elections, "partition", ["gets a leader election", "get a leader election"])
             }
-        },
-    ];
-    let rest = rest.into_iter().filter(|&(n, ..)| n > 0).map(|(n, noun, [one, many])| {
-        format!(" {} {}.", count(n, noun), format::verb(n, one, many))
-    });
-    format!("{copying}.{}", rest.format(""))
+        };
+    match n {
+        0 => format!("{copying}. No leader changes."),
+        _ => format!("{copying}. {} {}.", count(n, noun), format::verb(n, one, many)),
+    }
 }
 
 fn takes(report: &PlanReport) -> String {
     let (throttle, batches) = (&report.throttle, report.batches.count);
     let batches = format!("{} {}", number(batches), format::verb(batches, "batch", "batches"));
     let Some(rate) = throttle.throttle_bytes_per_sec else {
-        return format!("No copying time, in {batches}.");
+        return format!("No copying time, in {batches}. It needs no throttle.");
     };
-    match (throttle.duration_seconds, report.changes.total.bytes) {
-        (Some(seconds), _) => {
-            format!("About {} at {rate}, in {batches}.", format::duration(seconds))
+    let at = format!("at {rate} (--throttle {})", rate.0);
+    let time = match (throttle.duration_seconds, report.changes.total.bytes) {
+        (Some(seconds), _) => format!("About {} {at}, in {batches}.", format::duration(seconds)),
+        (None, None) => format!("Unknown without partition sizes; {batches} {at}."),
+        (None, Some(_)) => {
+            return format!("For ever: {at} the copying does not outrun the writes.");
         }
-        (None, None) => format!("Unknown without partition sizes; {batches}."),
-        (None, Some(_)) => format!("For ever: at {rate} the copying does not outrun the writes."),
+    };
+    match throttle.floor_bytes_per_sec {
+        Some(floor) if floor.0 > 0 => format!("{time} At {floor} or less it stalls."),
+        Some(_) => time,
+        None => {
+            format!("{time} Live writes are unknown, and may slow or stall it: give --write-rate.")
+        }
     }
 }
 

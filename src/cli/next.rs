@@ -1,0 +1,129 @@
+//! The command that a text report ends with. It repeats what the operator typed, so it can be pasted.
+
+use std::{ffi::OsString, path::Path};
+
+use clap::CommandFactory;
+use itertools::Itertools;
+
+use super::Cli;
+use crate::report::{CheckReport, CompareReport, FindingKind, PlanReport, render::Next};
+
+/// Flags that say how to print or exit, or where to write. The next command does not inherit them.
+const OWN: [&str; 8] =
+    ["format", "details", "exit-code", "frontier", "out", "force", "plan", "verbose"];
+
+/// The arguments that were typed, each with the long name of its flag if it has one.
+#[derive(Debug)]
+pub struct Typed(Vec<(Option<String>, Vec<String>)>);
+
+impl Typed {
+    /// `args` have been parsed already, and begin with the program's name.
+    pub fn new(args: &[OsString]) -> Self {
+        let words = args.iter().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+        let mut words = words.skip_while(|word| word.starts_with('-')).peekable();
+        let cli = Cli::command();
+        let command = words.next().and_then(|name| cli.find_subcommand(name));
+        let mut typed = Vec::new();
+        while let Some(word) = words.next() {
+            let is_flag = |word: &String| word.starts_with('-') && word != "-";
+            if word == "--" {
+                let plain = |file: String| if is_flag(&file) { format!("./{file}") } else { file };
+                typed.extend(words.by_ref().map(|file| (None, vec![plain(file)])));
+            } else if let Some(flag) = word.strip_prefix("--") {
+                let name = flag.split('=').next().unwrap_or_default().to_owned();
+                let mut args = command.into_iter().flat_map(clap::Command::get_arguments);
+                let arg = args.find(|arg| arg.get_long() == Some(&name));
+                let arg = arg.filter(|arg| arg.get_action().takes_values() && !flag.contains('='));
+                let most = arg.map_or(0, |arg| arg.get_num_args().map_or(1, |n| n.max_values()));
+                let values = words.peeking_take_while(|word| !is_flag(word)).take(most);
+                typed.push((Some(name), [word].into_iter().chain(values).collect()));
+            } else if !is_flag(&word) {
+                typed.push((None, vec![word]));
+            }
+        }
+        Self(typed)
+    }
+
+    /// `rackplan NAME` with the typed flags that it takes too, then `more`.
+    fn command(
+        &self,
+        name: &str,
+        more: &[String],
+        keep: impl Fn(Option<&str>) -> bool,
+    ) -> Vec<String> {
+        let cli = Cli::command();
+        let args = cli.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
+        let takes = args.filter_map(clap::Arg::get_long).filter(|f| !OWN.contains(f)).collect_vec();
+        let kept = self.0.iter().filter(|(flag, _)| {
+            keep(flag.as_deref()) && flag.as_deref().is_none_or(|flag| takes.contains(&flag))
+        });
+        let kept = kept.map(|(_, words)| words.iter().map(|word| quoted(word)).join(" "));
+        [format!("rackplan {name}")].into_iter().chain(kept).chain(more.iter().cloned()).collect()
+    }
+
+    fn plan(&self, lead: &str, more: &[String]) -> Next {
+        Next { lead: lead.into(), words: self.command("plan", more, |_| true) }
+    }
+
+    pub fn after_check(&self, report: &CheckReport) -> Option<Next> {
+        use FindingKind::*;
+        let has = |kind| report.findings.iter().any(|finding| finding.kind == kind);
+        let brokers = report.now.balance.brokers.iter();
+        let down = brokers.filter(|b| !b.state.is_up() && b.replicas.value > 0).map(|b| b.id);
+        let down = down.collect_vec();
+        // A plan is refused while a rack is missing, and would be wrong with a wrong one.
+        if has(MissingLabel) || has(AlikeLabels) {
+            return None;
+        }
+        if !down.is_empty() {
+            let lead = "Next, bring back what is down, or plan to do without it:";
+            return Some(self.plan(lead, &[format!("--remove-broker {}", down.iter().join(","))]));
+        }
+        let beyond_a_plan =
+            [BrokerDown, FailedLogDir, Offline, UnderReplicated, RackLoss, CompositeLabels];
+        let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind));
+        helps.then(|| self.plan("Next, see what a plan would do:", &[]))
+    }
+
+    /// `out` is where the bundle was written, if it was.
+    pub fn after_plan(&self, report: &PlanReport, out: Option<&Path>) -> Option<Next> {
+        if !report.has_work() {
+            return None;
+        }
+        let Some(folder) = out else {
+            let names = ["plan".into()].into_iter().chain((2..).map(|n| format!("plan-{n}")));
+            let free = names.take(1000).find(|name: &String| !Path::new(name).exists())?;
+            return Some(self.plan("Next, write it to a folder:", &[format!("--out {free}")]));
+        };
+        let is_live = self.0.iter().any(|(flag, _)| flag.as_deref() == Some("bootstrap-server"));
+        let server = (!is_live).then(|| "--bootstrap-server HOST:PORT".to_owned());
+        let folder = format!("--plan {}", quoted(&folder.to_string_lossy()));
+        // The bundle holds the throttle and the limits.
+        let words =
+            self.command("apply", &server.into_iter().chain([folder]).collect_vec(), |flag| {
+                matches!(flag, Some("bootstrap-server" | "command-config" | "racks"))
+            });
+        let when = match report.request.add_broker.is_empty() {
+            true => "",
+            false => " once the new brokers have joined",
+        };
+        let risks = match report.risks.is_empty() {
+            true => "",
+            false => ", adding --accept-risk if you accept each risk above",
+        };
+        Some(Next { lead: format!("Next, run it{when}{risks}:"), words })
+    }
+
+    pub fn after_compare(&self, report: &CompareReport) -> Option<Next> {
+        let has_findings = report.plans.iter().any(|plan| !plan.findings.is_empty());
+        has_findings.then(|| self.plan("Next, see rackplan's own plan:", &[]))
+    }
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,%+@".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
