@@ -46,6 +46,13 @@ bench-throttle:
 bench-apply:
     cargo test --release --lib a_million_partitions -- --ignored --nocapture
 
+# Build a tarball and a Debian package in target/dist, then install and try each in a temporary folder
+dist:
+    .ci/setup build
+    cargo build --locked --release
+    packaging/dist target/release/rackplan target/dist
+    tests/packages.sh target/dist
+
 # Install from the packaged crate and from git, outside the checkout
 test-install:
     tests/install.sh

@@ -4,6 +4,7 @@
 
 mod examples;
 mod layers;
+mod packages;
 mod pages;
 mod plans;
 
