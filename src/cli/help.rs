@@ -75,6 +75,7 @@ fn meaning(goal: Goal) -> String {
         Goal::Moves | Goal::Copies => "As little as possible is copied",
         Goal::Topics => "Each topic's replicas and leaders are spread evenly over the brokers",
         Goal::Elections => "As few preferred leaders as possible change",
+        Goal::Failover => "A stopped broker's leaders pass evenly to the others; always ranks last",
     };
     meaning.into()
 }

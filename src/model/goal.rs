@@ -24,6 +24,8 @@ pub enum Goal {
     Copies,
     Topics,
     Elections,
+    /// The only goal that the order of followers affects. It always ranks last.
+    Failover,
 }
 
 /// What the optimiser may assume about a goal. With every property false, it assumes nothing.
@@ -39,7 +41,7 @@ pub struct Properties {
 }
 
 impl Goal {
-    pub const COUNT: usize = 10 + Resource::COUNT;
+    pub const COUNT: usize = 11 + Resource::COUNT;
     pub const DISK: Self = Self::Load(Resource::DISK);
     pub const TRAFFIC: Self = Self::Load(Resource::TRAFFIC);
 
@@ -56,6 +58,7 @@ impl Goal {
             Self::Copies => ("copies", true, false, false),
             Self::Topics => ("topics", false, false, true),
             Self::Elections => ("elections", false, false, true),
+            Self::Failover => ("failover", false, false, false),
         };
         Properties { name, ignores_leaders, in_replica_flow, in_leader_flow }
     }
@@ -74,6 +77,7 @@ impl Goal {
             true => [Self::Elections, Self::Topics],
             false => [Self::Topics, Self::Elections],
         });
+        goals.push(Self::Failover);
         goals
     }
 
@@ -100,7 +104,8 @@ impl Goal {
             Self::Copies => 7,
             Self::Topics => 8,
             Self::Elections => 9,
-            Self::Load(resource) => 10 + resource.index(),
+            Self::Failover => 10,
+            Self::Load(resource) => 11 + resource.index(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the goals mean for one cluster and request: which apply, and each broker's fair share.
 
 mod class;
+mod failover;
 mod fair_share;
 mod score;
 mod shares;
@@ -11,6 +12,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 pub use class::Class;
+pub use failover::{Failover, Reordering};
 pub use fair_share::{Demand, Zone, fair_shares};
 pub use shares::{Band, Shares};
 
@@ -51,6 +53,7 @@ pub struct Objective {
     /// The write rates that count for goals.
     pub write_rates: Option<Vec<u64>>,
     pub topic_tolerance: u32,
+    pub failover: Failover,
 }
 
 /// One resource in one cluster.
@@ -135,6 +138,7 @@ impl Objective {
             inverse_weights: inverse_weights(&weights),
             write_rates: rates_count.then(|| cluster.write_rates()).flatten(),
             topic_tolerance: request.topic_tolerance.unwrap_or(0),
+            failover: Failover::new(request, &resources),
             topology,
             staying,
             classes,
@@ -156,6 +160,7 @@ impl Objective {
             false => request.goals.clone(),
         };
         goals.extend([Goal::Moves, Goal::Elections]);
+        goals.sort_by_key(|&goal| goal == Goal::Failover);
         goals.into_iter().unique().filter(|&goal| self.has_data_for(goal)).collect()
     }
 
@@ -165,7 +170,7 @@ impl Objective {
             Goal::Load(resource) => self.resource(resource).is_some(),
             Goal::Piles | Goal::Copies => self.sizes.is_some(),
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links => true,
-            Goal::Moves | Goal::Topics | Goal::Elections => true,
+            Goal::Moves | Goal::Topics | Goal::Elections | Goal::Failover => true,
         }
     }
 
@@ -181,7 +186,7 @@ impl Objective {
             Goal::Replicas => Some(&self.replicas),
             Goal::Load(resource) => self.resource(resource).map(|known| &known.shares),
             Goal::Racks | Goal::Fill | Goal::Links | Goal::Piles => None,
-            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => None,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => None,
         }
     }
 

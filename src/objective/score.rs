@@ -77,6 +77,7 @@ impl Objective {
             }
         }
 
+        scores[Goal::Failover] = self.failover_score(assignment);
         scores[Goal::Leaders] = self.squares(&self.leaders, &leaders);
         scores[Goal::Replicas] = self.squares(&self.replicas, &replicas);
         for (known, loads) in self.resources.iter().zip(&loads) {

@@ -7,6 +7,7 @@ mod bounds;
 mod cancellation;
 mod candidate;
 mod curve;
+mod failover;
 mod flow;
 mod heuristics;
 mod highs;
@@ -36,6 +37,7 @@ use crate::{
 
 #[derive(Debug)]
 pub struct Optimised {
+    /// In Kafka's order.
     pub lists: Vec<List>,
     pub scores: Scores,
     pub bounds: ByGoal<Bound>,
@@ -64,8 +66,9 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
     let problem = &*keeping_coverage(problem, cancel);
     let mut search = pipeline::run(problem, cancel)?;
     let has_converged = pipeline::converge(&mut search);
+    search.vary_copies();
     search.bounds.compute(&search.best, problem.goals(), Effort::Thorough);
-    let Search { best, bounds, .. } = search;
+    let Search { mut best, mut bounds, .. } = search;
     if best.score.leader_violations > 0 {
         return Err(Impossible::LeadersStuck);
     } else if best.score.overfill > 0 {
@@ -79,6 +82,11 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         return Err(Impossible::OverCap((0..).zip(over).filter(|over| over.1 > 0).collect()));
     } else if best.score.lost_coverage > 0 {
         return Err(Impossible::LosesCoverage);
+    }
+    best.score.goals[Goal::Failover] = failover::order_followers(problem, &mut best.lists);
+    if problem.objective.goals.contains(&Goal::Failover) {
+        let caps = bounds.caps(&best, Goal::Failover);
+        bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &caps));
     }
     Ok(Optimised {
         lists: best.lists,

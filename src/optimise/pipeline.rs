@@ -73,7 +73,7 @@ pub fn converge(search: &mut Search) -> bool {
 }
 
 /// Whether a second plan is sure to be empty: no copy can gain anything, and no reorder can either.
-fn is_stable(search: &mut Search) -> bool {
+pub fn is_stable(search: &mut Search) -> bool {
     let problem = search.problem;
     let reorders = problem
         .above(Goal::Elections)

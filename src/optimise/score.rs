@@ -53,7 +53,7 @@ impl Totals {
             Goal::Fill => Some(self.disk()),
             Goal::Load(resource) => Some(self.loads[resource.index()]),
             Goal::Racks | Goal::Links | Goal::Piles => None,
-            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => None,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => None,
         }
     }
 }

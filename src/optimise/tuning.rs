@@ -232,3 +232,20 @@ pub mod convergence {
     /// The solver's work in all rounds together.
     pub const MAX_SIMPLEX_ITERATIONS: i64 = 3 * super::milp::SIMPLEX_ITERATIONS;
 }
+
+pub mod failover {
+    /// In a larger cluster, single moves leave chains of them too little to be worth their time.
+    pub const MAX_PARTITIONS_FOR_CHAINS: usize = 50_000;
+    /// Swaps need the leader flow to run again, which a larger cluster pays only if the goal is named.
+    pub const MAX_PARTITIONS_FOR_SWAPS: usize = 20_000;
+    /// Heirs and partners looked at in all: by default, and with the goal named.
+    pub const LOOKS: (usize, usize) = (100_000, 2_000_000);
+    /// For each partition in a sweep. The next sweep draws others.
+    pub const HEIRS_TRIED: usize = 12;
+    pub const PARTNERS_TRIED: usize = 12;
+    pub const MAX_SWEEPS: usize = 12;
+    /// How often better leaders may follow the swaps, each time undoing some of their work.
+    pub const LEADER_ROUNDS: usize = 6;
+    /// Pairs of leader and heir that the bound lists for all partitions together.
+    pub const MAX_PAIRS_LISTED: usize = 60_000;
+}

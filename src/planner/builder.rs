@@ -1,6 +1,6 @@
 //! Turns a checked request into the optimiser's problem.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -21,6 +21,7 @@ pub struct ProblemBuilder<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
     pub today: Vec<List>,
+    replaced: BTreeMap<usize, List>,
     topics: Vec<Range<usize>>,
     /// By broker: the bytes that it holds today. All 0 if sizes are unknown.
     held: Vec<i64>,
@@ -56,7 +57,10 @@ impl<'a> ProblemBuilder<'a> {
         let sizes = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).map(<[_]>::len);
         let topics =
             sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size)..*end)).collect();
-        Ok(Self { cluster, request, today, topics, held, scope, objective, warnings })
+        let replaced = (scope.replaced.iter())
+            .map(|(&p, ids)| (p, ids.iter().map(|&id| positions.of(id) as Broker).collect()))
+            .collect();
+        Ok(Self { cluster, request, today, replaced, topics, held, scope, objective, warnings })
     }
 
     /// The copies that `--replace-broker` dictates, and what the `moves` goal pays for them.
@@ -96,6 +100,7 @@ impl<'a> ProblemBuilder<'a> {
             bytes: left(request.max_bytes.map(|bytes| bytes.0), dictated.bytes),
         };
         let mut ranks = objective.goals.clone();
+        ranks.retain(|&goal| goal != Goal::Failover);
         if let Some(moves) =
             ranks.iter().position(|&g| g == Goal::Moves).filter(|_| objective.sizes.is_some())
         {
@@ -107,6 +112,7 @@ impl<'a> ProblemBuilder<'a> {
             objective,
             ranks,
             today: &self.today,
+            replaced: &self.replaced,
             partitions: &scope.partitions,
             topics: &self.topics,
             receivers: &scope.receivers,

@@ -14,7 +14,7 @@ use anyhow::Result;
 pub use crate::optimise::Control;
 use crate::{
     model::{
-        cluster::{Assignment, Cluster, Replicas},
+        cluster::{Assignment, Cluster},
         goal::Goal,
         request::Request,
         units::Bytes,
@@ -26,7 +26,7 @@ use crate::{
     verify,
 };
 use builder::ProblemBuilder;
-use reasons::{ChangeReasons, ordered};
+use reasons::ChangeReasons;
 pub use safety::refuse_unknown_racks;
 
 const NOT_CONVERGED: &str = "The search was still gaining when it reached its work limit, so planning \
@@ -125,13 +125,9 @@ fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Resu
     for (partition, chosen) in
         optimised.lists.iter().enumerate().filter(|(p, list)| **list != today[*p])
     {
-        let ids: Replicas = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
-        let list = ordered(scope.replaced.get(&partition).unwrap_or(&after[partition]), &ids);
-        if list != after[partition] {
-            after[partition] = list;
-            let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
-            changes.push(Change { partition, reason });
-        }
+        after[partition] = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
+        let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
+        changes.push(Change { partition, reason });
     }
     let outcome = |&goal: &Goal| {
         GoalOutcome::new(goal, scores_before[goal], optimised.scores[goal], &optimised.bounds[goal])

@@ -1,30 +1,12 @@
-//! Writes the optimiser's choices as Kafka's ordered lists, and says why each changed.
+//! Says why each list changed.
 
 use crate::{
-    model::{
-        cluster::{BrokerId, Replicas},
-        goal::{Goal, Scores},
-    },
+    model::goal::{Goal, Scores},
     objective::Band,
     optimise::Totals,
     plan::Reason,
     problem::{Broker, List, Problem},
 };
-
-/// `chosen`'s brokers with its leader first. Kept followers keep their order from `before`, and a
-/// new replica takes the place of one that goes.
-pub fn ordered(before: &[BrokerId], chosen: &[BrokerId]) -> Replicas {
-    let mut added = chosen.iter().copied().filter(|broker| !before.contains(broker));
-    let mut list: Replicas = before
-        .iter()
-        .filter_map(|broker| if chosen.contains(broker) { Some(*broker) } else { added.next() })
-        .collect();
-    list.extend(added);
-    if let Some(place) = list.iter().position(|&broker| broker == chosen[0]) {
-        list[..=place].rotate_right(1);
-    }
-    list
-}
 
 /// How the brokers' totals change over the whole plan, which is what a single change is judged by.
 pub struct ChangeReasons<'a> {
@@ -66,6 +48,9 @@ impl<'a> ChangeReasons<'a> {
         if before.iter().any(|broker| !after.contains(broker) && is_above_cap(broker)) {
             return Reason::Policy;
         }
+        if !is_copy && after[0] == before[0] {
+            return Reason::Goal(Goal::Failover);
+        }
         let helps = |&&goal: &&Goal| match goal {
             Goal::Racks => problem.violations(after) < problem.violations(before),
             Goal::Leaders if is_copy && before.contains(&after[0]) => false,
@@ -74,7 +59,7 @@ impl<'a> ChangeReasons<'a> {
             }
             Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
             Goal::Topics => !is_copy || problem.outranks(Goal::Topics, Goal::Moves),
-            Goal::Piles | Goal::Moves | Goal::Copies | Goal::Elections => false,
+            Goal::Piles | Goal::Moves | Goal::Copies | Goal::Elections | Goal::Failover => false,
         };
         let could_serve =
             |&&goal: &&Goal| goal != Goal::Racks && goal.properties().ignores_leaders == is_copy;
@@ -99,23 +84,5 @@ impl<'a> ChangeReasons<'a> {
         shift != 0
             && shift.signum() == (is - was).signum()
             && band.is_some_and(|band| band.distance(was) > 0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn order(before: &[u32], chosen: &[u32]) -> Vec<u32> {
-        let ids = |list: &[u32]| list.iter().copied().map(BrokerId).collect::<Vec<_>>();
-        ordered(&ids(before), &ids(chosen)).iter().map(|id| id.0).collect()
-    }
-
-    #[test]
-    fn followers_keep_their_order_and_a_copy_takes_the_empty_place() {
-        assert_eq!(order(&[1, 2, 3], &[3, 2, 1]), [3, 1, 2]);
-        assert_eq!(order(&[1, 2, 3], &[1, 3, 7]), [1, 7, 3]);
-        assert_eq!(order(&[1, 2], &[7, 2, 1]), [7, 1, 2]);
-        assert_eq!(order(&[1, 2, 3], &[3, 1]), [3, 1]);
     }
 }

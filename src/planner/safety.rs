@@ -162,11 +162,16 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
             Goal::Fill => "partition sizes and disk capacities",
             Goal::Piles => "partition sizes",
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links => continue,
-            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => continue,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => {
+                continue;
+            }
         };
         notices.push(format!(
             "The {goal} goal needs {needs}, which the input lacks, so it is left out."
         ));
+    }
+    if request.goals.iter().rev().skip(1).contains(&Goal::Failover) {
+        notices.push("The failover goal ranks last, wherever --goals names it.".to_owned());
     }
     let unseen = request
         .leaving()

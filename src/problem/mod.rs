@@ -5,7 +5,7 @@
 mod bound;
 mod constraints;
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use smallvec::SmallVec;
 
@@ -20,7 +20,7 @@ use crate::{
 /// A position in the cluster's brokers.
 pub type Broker = u16;
 
-/// A partition's brokers. The first leads; the order of the rest means nothing.
+/// A partition's brokers. The first leads; the order of the rest is settled only in the last stage.
 pub type List = SmallVec<[Broker; 8]>;
 
 /// An amount of copying.
@@ -37,10 +37,13 @@ impl Copying {
 #[derive(Clone, Debug)]
 pub struct Problem<'a> {
     pub objective: &'a Objective,
-    /// The objective's goals, with [`Goal::Copies`] after `moves` if that is in bytes.
+    /// The objective's goals, with [`Goal::Copies`] after `moves` if that is in bytes, and without
+    /// `failover`, which a stage of its own sees to once the others are settled.
     pub ranks: Vec<Goal>,
     /// Each partition's list today.
     pub today: &'a [List],
+    /// The lists that `--replace-broker` changes, with each successor in its place.
+    pub replaced: &'a BTreeMap<usize, List>,
     pub partitions: &'a [Constraints],
     /// Each topic's partitions.
     pub topics: &'a [Range<usize>],
@@ -90,6 +93,11 @@ impl Problem<'_> {
     /// Each partition on the brokers that can keep it, however few or many those are.
     pub fn current_lists(&self) -> Vec<List> {
         self.partitions.iter().map(|constraints| List::from_slice(&constraints.current)).collect()
+    }
+
+    /// The list whose order a partition's new list keeps to.
+    pub fn start(&self, partition: usize) -> &List {
+        self.replaced.get(&partition).unwrap_or(&self.today[partition])
     }
 
     pub fn has_budget(&self) -> bool {

@@ -121,7 +121,7 @@ impl Choices<'_> {
                 Goal::Elections => (leader != problem.today[partition][0]).into(),
                 Goal::Leaders | Goal::Topics => 0,
                 Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Replicas => return None,
-                Goal::Piles | Goal::Moves | Goal::Copies => return None,
+                Goal::Piles | Goal::Moves | Goal::Copies | Goal::Failover => return None,
             };
             Some(i128::from(cost) + i128::from(potential(leader.into())?))
         };

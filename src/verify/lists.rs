@@ -207,6 +207,7 @@ impl<'a> Verifier<'a> {
                 let loses_coverage =
                     keeps_set && !plan.objective.goals.contains(&Goal::Racks) && is_worse();
                 self.check_change(partition, after, rf)
+                    .or_else(|| self.check_order(partition, after))
                     .or(loses_coverage.then_some(Rule::LosesCoverage))
             };
             violations.extend(
@@ -222,7 +223,6 @@ impl<'a> Verifier<'a> {
         let added = || after.iter().filter(|id| !before.contains(id));
         let dropped_by_choice =
             || before.iter().filter(|&&id| !after.contains(&id) && !self.must_go(partition, id));
-        let kept_followers = || after[1..].iter().filter(|id| before.contains(id));
         let successors = || {
             self.request.replace_broker.iter().filter(|pair| {
                 before.contains(&pair.broker) && !self.must_go(partition, pair.value)
@@ -250,8 +250,6 @@ impl<'a> Verifier<'a> {
         } else if added().any(|&id| self.request.leaders_only || self.barred[self.positions.of(id)])
         {
             Some(Rule::CopiesToBarredBroker)
-        } else if !kept_followers().eq(before.iter().filter(|id| after[1..].contains(id))) {
-            Some(Rule::FollowersReordered)
         } else if before.iter().any(|id| !after.contains(id) && !partition.is_lagging(*id))
             && after.iter().any(|&id| before.contains(&id) && partition.is_lagging(id))
         {
@@ -274,6 +272,23 @@ impl<'a> Verifier<'a> {
         } else {
             None
         }
+    }
+
+    /// Followers keep their order, except that `failover` may move one up to second place.
+    fn check_order(&self, partition: &Partition, after: &[BrokerId]) -> Option<Rule> {
+        let (before, goals) = (&partition.replicas, &self.request.goals);
+        let keep_order = |followers: &[BrokerId]| {
+            let kept = followers.iter().filter(|id| before.contains(id));
+            kept.eq(before.iter().filter(|id| followers.contains(id)))
+        };
+        let changes_anyway = after[0] != before[0]
+            || after.len() != before.len()
+            || after.iter().any(|id| !before.contains(id));
+        let may_choose_heir = goals.contains(&Goal::Failover)
+            || (goals.is_empty() && !self.is_targeted && changes_anyway);
+        let is_allowed = keep_order(&after[1..])
+            || (may_choose_heir && !partition.is_lagging(after[1]) && keep_order(&after[2..]));
+        (!is_allowed).then_some(Rule::FollowersReordered)
     }
 
     fn check_totals(&self, plan: &Plan) -> Vec<Violation> {

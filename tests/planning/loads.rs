@@ -28,18 +28,18 @@ fn fill(cluster: &Value, broker: u64) -> f64 {
 fn the_default_ranks_follow_what_is_known() {
     let ranks =
         |figures| Report::of(&knowing(loaded(1, 0, 6, 1), figures), "--capacity 1PB").ranks();
-    assert_eq!(ranks(&[]), "racks,leaders,replicas,links,moves,topics,elections");
+    assert_eq!(ranks(&[]), "racks,leaders,replicas,links,moves,topics,elections,failover");
     assert_eq!(
         ranks(&["size_bytes"]),
-        "racks,fill,leaders,disk,replicas,links,piles,moves,topics,elections"
+        "racks,fill,leaders,disk,replicas,links,piles,moves,topics,elections,failover"
     );
     assert_eq!(
         ranks(&["write_bytes_per_sec"]),
-        "racks,leaders,replicas,traffic,ingress,links,moves,elections,topics"
+        "racks,leaders,replicas,traffic,ingress,links,moves,elections,topics,failover"
     );
     assert_eq!(
         ranks(&["size_bytes", "write_bytes_per_sec", "read_bytes_per_sec", "messages_per_sec"]),
-        "racks,fill,leaders,disk,replicas,traffic,ingress,egress,messages,links,piles,moves,elections,topics"
+        "racks,fill,leaders,disk,replicas,traffic,ingress,egress,messages,links,piles,moves,elections,topics,failover"
     );
 }
 

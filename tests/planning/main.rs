@@ -1,5 +1,6 @@
 //! Requests and unsafe starting points, through the real binary.
 
+mod failover;
 mod hard_cases;
 mod limits;
 mod loaded;

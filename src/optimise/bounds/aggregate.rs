@@ -148,7 +148,7 @@ pub fn solve(
         Goal::Replicas => Some(replicas.clone()),
         Goal::Links => counts_links.then(|| links.clone() - now_links as f64),
         Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
-        Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => None,
+        Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => None,
     };
     for &(capped, cap) in caps {
         if let Some(change) = change(capped) {

@@ -123,6 +123,8 @@ impl<'a> Bounds<'a> {
             Goal::Copies => problem.forced_copies(),
             Goal::Topics => topics::bound(problem, self.shapes(caps), &known.lists),
             Goal::Elections => counts::elections(problem, caps),
+            // It needs the lists in their order, so its own stage bounds it.
+            Goal::Failover => 0,
         };
         self.raise(goal, Bound::new(counted, Method::Counting));
     }
@@ -148,7 +150,7 @@ impl<'a> Bounds<'a> {
                 .and_then(|cap| topics::elections(problem, cap, self.shapes(caps), &known.lists))
                 .map(|value| Bound::new(value, Method::Counting)),
             Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
-            Goal::Copies | Goal::Topics => None,
+            Goal::Copies | Goal::Topics | Goal::Failover => None,
         };
         bound.into_iter().for_each(|bound| self.raise(goal, bound));
     }

@@ -44,6 +44,8 @@ impl Model<'_> {
                     })
                 })
                 .sum(),
+            // The model does not order followers.
+            Goal::Failover => Expression::default(),
             Goal::Elections => {
                 let stays = |pair: &&Assignment| {
                     pair.broker == problem.partitions[pair.partition].old_leader

@@ -145,7 +145,7 @@ impl<'a> Model<'a> {
             Goal::Links => partitions.map(|p| problem.objective.link_cost(p)).collect(),
             Goal::Moves => partitions.map(|p| problem.objective.copy_cost(p)).collect(),
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Piles => vec![1],
-            Goal::Copies | Goal::Topics | Goal::Elections => vec![1],
+            Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => vec![1],
         }
     }
 

@@ -25,7 +25,7 @@ impl Search<'_> {
             }
             Goal::Links if objective.write_rates.is_some() => better as f64 * OF_LINKS,
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Links | Goal::Piles => 0.0,
-            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections => 0.0,
+            Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => 0.0,
         };
         (value - better) as f64 > negligible
     }

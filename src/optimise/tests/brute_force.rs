@@ -34,6 +34,12 @@ pub fn optimum(case: &Case) -> Option<Scores> {
 
 /// The same, with every replacement like for like.
 pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
+    best_plans(case).map(|(best, _)| best)
+}
+
+/// Those values, and every plan that has them. Followers are in no particular order, so `failover` is
+/// left out.
+pub fn best_plans(case: &Case) -> Option<(Scores, Vec<Assignment>)> {
     let Case { cluster, request, .. } = case;
     let staying = cluster
         .brokers
@@ -67,15 +73,15 @@ pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
     }
     let plans = options.into_iter().multi_cartesian_product();
     let plans = plans.filter(|plan| is_under_caps(plan) && is_within_limits(case, plan));
-    let mut scores = plans.map(|plan| objective.score(cluster, &plan)).collect_vec();
+    let mut scores = plans.map(|plan| (objective.score(cluster, &plan), plan)).collect_vec();
     let mut best = Scores::default();
-    for &goal in &objective.goals {
+    for &goal in objective.goals.iter().filter(|&&goal| goal != Goal::Failover) {
         for goal in [goal].into_iter().chain((goal == Goal::Moves).then_some(Goal::Copies)) {
-            best[goal] = scores.iter().map(|scores| scores[goal]).min()?;
-            scores.retain(|scores| scores[goal] <= objective.tie(goal, best[goal]));
+            best[goal] = scores.iter().map(|(scores, _)| scores[goal]).min()?;
+            scores.retain(|(scores, _)| scores[goal] <= objective.tie(goal, best[goal]));
         }
     }
-    Some(best)
+    Some((best, scores.into_iter().map(|(_, plan)| plan).collect()))
 }
 
 fn replication_factor(case: &Case, partition: &Partition) -> usize {
@@ -162,7 +168,7 @@ fn receives(case: &Case, broker: &Broker) -> bool {
 }
 
 /// Every list that one partition may end with.
-fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
+pub fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
     let Case { cluster, request, .. } = case;
     let (before, topic) = (partition.target(), cluster.topic_of(partition));
     let broker = |id: &BrokerId| cluster.broker(*id).unwrap();

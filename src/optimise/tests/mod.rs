@@ -3,6 +3,7 @@
 mod bounds;
 mod brute_force;
 mod cases;
+mod failover;
 mod plans;
 
 use std::ops::Range;

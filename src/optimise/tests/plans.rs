@@ -10,7 +10,16 @@ use super::{
     cases::{Case, Size},
     for_seeds, plan, plan_with,
 };
-use crate::{model::goal::Goal, planner::Control};
+use crate::{
+    model::goal::Goal,
+    plan::{GoalOutcome, Plan},
+    planner::Control,
+};
+
+/// The goals but `failover`, which has tests of its own.
+fn ranked(plan: &Plan) -> impl Iterator<Item = &GoalOutcome> {
+    plan.goals.iter().filter(|goal| goal.name != Goal::Failover)
+}
 
 #[test]
 fn tiny_plans_equal_brute_force_on_every_goal_and_are_proven() {
@@ -19,7 +28,7 @@ fn tiny_plans_equal_brute_force_on_every_goal_and_are_proven() {
         let (plan, optimum) = (plan(&case), brute_force::optimum(&case));
         assert_eq!(plan.is_some(), optimum.is_some(), "{case}");
         let Some((plan, optimum)) = plan.zip(optimum) else { return false };
-        for goal in &plan.goals {
+        for goal in ranked(&plan) {
             assert_eq!((goal.value, goal.proven), (optimum[goal.name], true), "{goal:?}\n{case}");
         }
         true
@@ -33,7 +42,7 @@ fn tiny_plans_with_loads_equal_brute_force_within_the_tie() {
         let (plan, optimum) = (plan(&case), brute_force::optimum(&case));
         assert_eq!(plan.is_some(), optimum.is_some(), "{case}");
         let Some((plan, optimum)) = plan.zip(optimum) else { return false };
-        for goal in &plan.goals {
+        for goal in ranked(&plan) {
             let best = optimum[goal.name];
             let is_best = (best..=plan.objective.tie(goal.name, best)).contains(&goal.value);
             assert!(goal.bound <= best && is_best, "{goal:?}, best {best}\n{case}");
@@ -44,17 +53,22 @@ fn tiny_plans_with_loads_equal_brute_force_within_the_tie() {
     });
 }
 
+/// Whether none of the manual's exceptions to an empty second plan applies. Replicas of unequal sizes
+/// shift the fair shares as they move.
+pub fn settles(case: &Case, first: &Plan) -> bool {
+    !(case.request.max_moves.is_some()
+        || case.request.max_bytes.is_some()
+        || first.warnings.iter().any(|warning| warning.contains("may find a little more"))
+        || case.cluster.partitions.iter().any(|p| p.isr.is_some() || p.replica_bytes.is_some()))
+}
+
 #[test]
 fn planning_again_after_a_plan_has_run_changes_nothing() {
     for_seeds(100, 0.45, |&seed| {
         let size = if seed % 3 == 0 { Size::Small } else { Size::Medium };
         let mut case = Case::random(seed, size, seed % 7 == 0);
         let Some(first) = plan(&case) else { return false };
-        // The manual's exceptions. Replicas of unequal sizes also shift the fair shares as they move.
-        let is_excepted = case.request.max_moves.is_some()
-            || case.request.max_bytes.is_some()
-            || first.warnings.iter().any(|warning| warning.contains("may find a little more"))
-            || case.cluster.partitions.iter().any(|p| p.isr.is_some() || p.replica_bytes.is_some());
+        let is_excepted = !settles(&case, &first);
         if !is_excepted {
             let description = case.to_string();
             case.apply(&first);
@@ -114,8 +128,7 @@ fn a_stopped_search_claims_no_bound_above_the_optimum() {
             return false;
         }
         let optimum = brute_force::optimum(&case).unwrap();
-        plan.goals
-            .iter()
+        ranked(&plan)
             .for_each(|goal| assert!(goal.bound <= optimum[goal.name], "{goal:?}\n{case}"));
         plan.cut_short
     });

@@ -71,7 +71,7 @@ impl<'a> LeaderFlow<'a> {
                 cancel,
             ),
             Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Replicas => return,
-            Goal::Piles | Goal::Moves | Goal::Copies => return,
+            Goal::Piles | Goal::Moves | Goal::Copies | Goal::Failover => return,
         }
         self.record_tier(goal);
         if !cancel.has_stopped() {

@@ -24,6 +24,7 @@ pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
         Goal::Moves | Goal::Copies => "new replicas".into(),
         Goal::Topics => "replicas and leaders bunched by topic".into(),
         Goal::Elections => "leader changes".into(),
+        Goal::Failover => "most leaders that one broker inherits".into(),
     }
 }
 
@@ -37,7 +38,7 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
             with_unknown(number(coverage.violations.count), coverage.unknown)
         }
         Goal::Fill => audit.balance.above_fill_limit?.to_string(),
-        Goal::Piles | Goal::Copies => return None,
+        Goal::Piles | Goal::Copies | Goal::Failover => return None,
         Goal::Links => crossing(audit.links.as_ref()?),
         Goal::Moves => match changes?.total {
             work if work.copies == 0 => "0".into(),

@@ -1,0 +1,231 @@
+//! Varies replica sets, by swapping a follower of one partition with a follower of another.
+//!
+//! A swap leaves every broker's counts as they were. It is taken if it copies no more, costs no goal
+//! anything, and lets the two partitions take heirs that have less to inherit.
+
+use fastrand::Rng;
+use itertools::Itertools;
+
+use super::{
+    Pairs, is_changed,
+    order::{heirs, least_reordered, make_heir, order_followers},
+    pairs,
+};
+use crate::{
+    model::goal::Goal,
+    objective::Reordering,
+    optimise::{
+        candidate::Candidate, incremental::IncrementalScore, pipeline::is_stable, score::Score,
+        search::Search, tuning::failover::*,
+    },
+    problem::{Broker, List, Problem, has},
+};
+
+impl Search<'_> {
+    /// Swaps are kept only if a second plan is still sure to be empty, since other sets of brokers
+    /// may allow better leaders. Where the goal is named, those leaders are taken instead.
+    pub(in crate::optimise) fn vary_copies(&mut self) {
+        let (problem, cancel) = (self.problem, self.cancel);
+        let is_named = problem.objective.failover.reordering == Reordering::All;
+        let copies = self.best.score.goals[Goal::Copies];
+        if !problem.objective.goals.contains(&Goal::Failover)
+            || copies == 0
+            || !(is_named || problem.partitions.len() <= MAX_PARTITIONS_FOR_SWAPS)
+            || !self.best.score.is_allowed(problem)
+            || (problem.repeatable && !is_stable(self))
+        {
+            return;
+        }
+        cancel.stage("Spreading each broker's heirs", 0.93);
+        for _ in 0..LEADER_ROUNDS {
+            let Some(varied) = Swaps::run(self) else { return };
+            let before = std::mem::replace(&mut self.best, varied);
+            if !problem.repeatable || is_stable(self) {
+                return;
+            }
+            let lists = self.best.lists.clone();
+            let led = Candidate::with_leaders(problem, problem.goals(), lists, cancel);
+            let is_equal = |&goal: &Goal| led.score.goals[goal] == self.best.score.goals[goal];
+            if led.has_best_leaders && problem.above(Goal::Elections).iter().all(is_equal) {
+                self.best.has_best_leaders = true;
+                return;
+            }
+            if !(is_named && self.consider(led) && is_stable(self)) {
+                self.best = before;
+                return;
+            }
+        }
+    }
+}
+
+struct Swaps<'a> {
+    problem: &'a Problem<'a>,
+    /// Its lists are in Kafka's order.
+    state: IncrementalScore<'a>,
+    pairs: Pairs,
+    /// By broker: the partitions that it follows and could give up, in order.
+    followed: Vec<Vec<usize>>,
+    random: Rng,
+    looks: usize,
+}
+
+impl<'a> Swaps<'a> {
+    /// The best plan with its copies varied, or `None` if no swap gains.
+    fn run(search: &Search<'a>) -> Option<Candidate> {
+        let (problem, best) = (search.problem, &search.best);
+        let mut swaps = Self {
+            problem,
+            state: IncrementalScore::new(problem, best),
+            pairs: Pairs::default(),
+            followed: Vec::new(),
+            random: Rng::with_seed(13),
+            looks: 0,
+        };
+        let is_named = problem.objective.failover.reordering == Reordering::All;
+        let is_open = |&p: &usize| {
+            let constraints = &problem.partitions[p];
+            constraints.may_add
+                && constraints.rf > 1
+                && (is_named || is_changed(problem, p, &best.lists[p]))
+        };
+        let open = problem.all().filter(is_open).collect_vec();
+        let max_looks = if is_named { LOOKS.1 } else { LOOKS.0 };
+        let mut has_gained = false;
+        for _ in 0..MAX_SWEEPS {
+            swaps.start_sweep(&open);
+            let mut gains = 0;
+            for &partition in &open {
+                if swaps.looks > max_looks || search.cancel.should_stop() {
+                    break;
+                }
+                gains += usize::from(swaps.relieve(partition));
+            }
+            if gains == 0 {
+                break;
+            }
+            has_gained = true;
+        }
+        let varied = swaps.state.into_candidate();
+        let min_moves = best.min_moves.min(varied.min_moves);
+        has_gained.then_some(Candidate { min_moves, ..varied })
+    }
+
+    fn start_sweep(&mut self, open: &[usize]) {
+        let problem = self.problem;
+        // No score but that of `failover` depends on the order of followers.
+        order_followers(problem, &mut self.state.lists);
+        self.pairs = pairs(problem, &self.state.lists, problem.all());
+        self.followed = vec![Vec::new(); problem.brokers()];
+        for &partition in open {
+            let kept = problem.partitions[partition].must_keep();
+            for &broker in self.state.lists[partition][1..].iter().filter(|&&b| !has(kept, b)) {
+                self.followed[usize::from(broker)].push(partition);
+            }
+        }
+    }
+
+    fn load(&self, leader: Broker, heir: Broker) -> i64 {
+        self.pairs.get(&(leader, heir)).copied().unwrap_or(0)
+    }
+
+    /// Looks for a swap that gives the partition an heir with less to inherit from its leader.
+    fn relieve(&mut self, partition: usize) -> bool {
+        let (problem, list) = (self.problem, self.state.lists[partition].clone());
+        let others = self.load(list[0], list[1]) - problem.objective.failover.weight(partition);
+        for _ in 0..HEIRS_TRIED.min(2 * problem.brokers()) * usize::from(others > 0) {
+            let heir = self.random.usize(..problem.brokers()) as Broker;
+            self.looks += 1;
+            if self.load(list[0], heir) >= others {
+                continue;
+            }
+            for &follower in &list[1..] {
+                let Some(own) = self.replaced(partition, follower, heir) else { continue };
+                for _ in 0..PARTNERS_TRIED.min(2 * self.followed[usize::from(heir)].len()) {
+                    self.looks += 1;
+                    let partner = self.partner(partition, heir);
+                    let other = self.replaced(partner, heir, follower);
+                    if other.is_some_and(|o| self.swap([(partition, own.clone()), (partner, o)])) {
+                        return true;
+                    }
+                }
+            }
+        }
+        false
+    }
+
+    /// A partition that `broker` follows. Within one topic, a swap never costs `topics` anything.
+    fn partner(&mut self, partition: usize, broker: Broker) -> usize {
+        let all = &self.followed[usize::from(broker)];
+        let topic = &self.problem.topics[self.problem.topic_of(partition)];
+        let siblings =
+            all.partition_point(|&p| p < topic.start)..all.partition_point(|&p| p < topic.end);
+        let prefers_sibling = !siblings.is_empty() && self.random.u8(..4) > 0;
+        all[self.random.usize(if prefers_sibling { siblings } else { 0..all.len() })]
+    }
+
+    /// The partition's list with `new` for the follower `old`, if that is allowed and as well spread.
+    fn replaced(&self, partition: usize, old: Broker, new: Broker) -> Option<List> {
+        let (problem, list) = (self.problem, &self.state.lists[partition]);
+        if !has(&list[1..], old)
+            || has(list, new)
+            || has(problem.partitions[partition].must_keep(), old)
+            || !problem.may_hold(partition, new)
+        {
+            return None;
+        }
+        let changed: List = list.iter().map(|&b| if b == old { new } else { b }).collect();
+        let keeps_diff = problem.objective.failover.reordering == Reordering::All
+            || is_changed(problem, partition, &changed);
+        (keeps_diff && problem.violations(&changed) == problem.violations(list)).then_some(changed)
+    }
+
+    /// Gives two partitions these sets of brokers, if that gains.
+    fn swap(&mut self, mut new: [(usize, List); 2]) -> bool {
+        let problem = self.problem;
+        let old = [0, 1].map(|side| (new[side].0, self.state.lists[new[side].0].clone()));
+        let copies = |lists: &[(usize, List)]| -> i64 {
+            lists.iter().map(|(partition, list)| problem.new_replicas(*partition, list)).sum()
+        };
+        if copies(&new) > copies(&old) {
+            return false;
+        }
+        let mut change: i64 = old.iter().map(|(p, list)| self.count(*p, list, -1)).sum();
+        for (partition, list) in &mut new {
+            *list = least_reordered(problem, *partition, list);
+            let heirs = heirs(problem, *partition, list).into_iter();
+            let heir = heirs.min_by_key(|&heir| self.load(list[0], heir)).unwrap_or(list[1]);
+            make_heir(list, heir);
+            change += self.count(*partition, list, 1);
+        }
+        if change < 0 {
+            let before = self.state.score;
+            new.iter().for_each(|(p, list)| drop(self.state.replace(*p, list.clone())));
+            if self.holds_every_goal(before) {
+                return true;
+            }
+            old.iter().for_each(|(p, list)| drop(self.state.replace(*p, list.clone())));
+        }
+        for (lists, times) in [(new, -1), (old, 1)] {
+            for (partition, list) in lists {
+                self.count(partition, &list, times);
+            }
+        }
+        false
+    }
+
+    /// Adds the list to its pair, or with `times` of -1 takes it away. Returns the goal's change.
+    fn count(&mut self, partition: usize, list: &[Broker], times: i64) -> i64 {
+        let load = self.pairs.entry((list[0], list[1])).or_default();
+        let before = *load;
+        *load += times * self.problem.objective.failover.weight(partition);
+        load.pow(2) - before.pow(2)
+    }
+
+    /// The goals above `moves` stay exactly as they are, since the tie on bytes rests on them.
+    fn holds_every_goal(&self, before: Score) -> bool {
+        let (problem, after) = (self.problem, self.state.score);
+        after.is_allowed(problem)
+            && problem.above(Goal::Moves).iter().all(|&g| after.goals[g] == before.goals[g])
+            && problem.goals().iter().all(|&g| after.goals[g] <= before.goals[g])
+    }
+}

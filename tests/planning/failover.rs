@@ -1,0 +1,68 @@
+//! Who inherits a stopped broker's leaders.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{
+    cluster,
+    loaded::{Report, after, knowing, loaded},
+    plan,
+};
+
+const NAMED: &str = "--goals racks,leaders,replicas,links,moves,topics,elections,failover";
+
+/// The most partitions that have the same first two replicas.
+fn largest_inheritance(cluster: &Value) -> usize {
+    let lists = cluster["partitions"].as_array().unwrap().iter().map(|row| &row["replicas"]);
+    lists.counts_by(|list| (list[0].as_u64(), list[1].as_u64())).into_values().max().unwrap()
+}
+
+#[test]
+fn after_doubling_a_cluster_no_heir_gets_much_more_than_its_quarter() {
+    let mut one_topic = knowing(loaded(2, 1, 600, 1), &[]);
+    for (number, row) in one_topic["partitions"].as_array_mut().unwrap().iter_mut().enumerate() {
+        (row["topic"], row["partition"]) = ("orders".into(), number.into());
+    }
+    for grown in [one_topic, knowing(loaded(2, 1, 600, 2), &[])] {
+        let planned = after(&grown, NAMED);
+        assert!(largest_inheritance(&planned) <= 30, "{}", largest_inheritance(&planned));
+        assert_eq!(Report::of(&grown, NAMED).is_balanced().copies(), 900);
+        assert_eq!(plan(&planned, NAMED).changes(), [""; 0]);
+    }
+}
+
+#[test]
+fn only_a_named_goal_reorders_lists_that_would_not_change() {
+    let lists = [&[1, 2, 3][..], &[2, 3, 1], &[3, 1, 2]].repeat(2);
+    let mirrored = cluster(&["a", "b", "c"], &[("orders", &lists)]);
+    assert_eq!(plan(&mirrored, "").changes(), [""; 0]);
+    let reordered = ["orders-0 [1,3,2]", "orders-1 [2,1,3]", "orders-2 [3,2,1]"];
+    assert_eq!(plan(&mirrored, NAMED).changes(), reordered);
+    let report = Report::of(&mirrored, NAMED);
+    assert_eq!((report.value("failover"), &report.goal("failover")["proven"]), (6, &true.into()));
+    assert_eq!(report.0["changes"]["reasons"][0]["reason"], "failover");
+    plan(&mirrored, "--goals failover,racks").ends(0, &["ranks last"]);
+}
+
+#[test]
+fn with_rates_the_busy_partitions_get_different_heirs() {
+    let lists = [&[1, 2, 3][..], &[1, 2, 3], &[1, 3, 2], &[1, 3, 2]];
+    let mut busy = cluster(&["a", "b", "c"], &[("orders", &lists)]);
+    for (row, rate) in busy["partitions"].as_array_mut().unwrap().iter_mut().zip([900, 900, 1, 1]) {
+        row["write_bytes_per_sec"] = rate.into();
+    }
+    let planned = after(&busy, "--goals failover");
+    let heir = |number: usize| &planned["partitions"][number]["replicas"][1];
+    assert_ne!(heir(0), heir(1));
+}
+
+#[test]
+fn a_demoted_or_lagging_follower_does_not_move_up() {
+    let mut same = cluster(&["a", "b", "c"], &[("orders", &[&[1, 2, 3][..]; 4])]);
+    assert_eq!(plan(&same, "--goals failover").changes().len(), 2);
+    assert_eq!(plan(&same, "--goals failover --demote-broker 3 --rebalance").changes(), [""; 0]);
+    for row in same["partitions"].as_array_mut().unwrap() {
+        row["isr"] = [1, 2].into();
+    }
+    assert_eq!(plan(&same, "--goals failover").changes(), [""; 0]);
+}
