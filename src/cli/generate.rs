@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap_mangen::Man;
+use regex::Regex;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
 use super::{Exit, help, output};
@@ -81,6 +82,8 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
     page.render_name_section(out)?;
     page.render_synopsis_section(out)?;
     page.render_options_section(out)?;
+    // man would run the lines of a list, such as the goals, into one paragraph.
+    let listed = Regex::new("(?m)^[a-z]+  ").expect("the pattern is valid");
     for command in root.get_subcommands() {
         let (page, mut parts) = (Man::new(command.clone()), Vec::new());
         page.render_description_section(&mut parts)?;
@@ -90,7 +93,8 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
             Man::new(inner.clone()).render_synopsis_section(&mut parts)?;
         }
         writeln!(out, ".SH \"RACKPLAN {}\"", command.get_name().to_uppercase())?;
-        out.write_all(String::from_utf8_lossy(&parts).replace("\n.SH ", "\n.SS ").as_bytes())?;
+        let parts = String::from_utf8_lossy(&parts).replace("\n.SH ", "\n.SS ");
+        out.write_all(listed.replace_all(&parts, ".br\n$0").as_bytes())?;
     }
     writeln!(out, "{EXIT_STATUS}")
 }

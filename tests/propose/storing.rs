@@ -129,6 +129,17 @@ fn a_damaged_record_is_set_aside_with_one_warning() {
 }
 
 #[test]
+fn the_empty_record_of_a_closed_proposal_stops_no_later_run() {
+    let site = Site::skewed("");
+    let first = site.expect_new();
+    site.apply_latest();
+    assert_eq!(site.expect("quiet")["closed"][0]["state"], "applied");
+    site.write(format!("proposals/{first}/proposal.json"), "");
+    assert_has(site.expect("quiet")["warnings"][0].as_str().unwrap(), ".json.damaged");
+    assert_eq!(site.expect("quiet")["warnings"], json!([]));
+}
+
+#[test]
 fn a_second_run_keeps_out_of_the_folder() {
     let site = Site::balanced("metrics-file = 'rackplan.prom'");
     site.expect("quiet");

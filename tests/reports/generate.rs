@@ -62,7 +62,13 @@ fn completions_and_the_man_page_know_the_flags() {
     let man = desk.text("generate man");
     assert_says(
         &man,
-        &[".TH rackplan 1", "RACKPLAN COMPARE", r"\-\-remove\-broker", "EXIT STATUS"],
+        &[
+            ".TH rackplan 1",
+            "RACKPLAN COMPARE",
+            r"\-\-remove\-broker",
+            ".br fill No disk",
+            "EXIT STATUS",
+        ],
     );
 }
 

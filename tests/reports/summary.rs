@@ -133,6 +133,23 @@ fn a_drain_that_leaves_a_replica_is_not_called_empty() {
 }
 
 #[test]
+fn after_a_restart_the_count_of_elections_is_that_of_the_file() {
+    // Broker 3 leads nothing just now, and broker 1 is preferred too often.
+    let lists =
+        [[&[1, 2, 3][..]; 5].as_slice(), &[&[2, 3, 1][..]; 3], &[&[3, 1, 2][..]; 4]].concat();
+    let cluster =
+        with(cluster(&["a", "b", "c"], &lists), "partitions", "isr", [1, 2, 3].as_slice());
+    let mut cluster = with(cluster, "partitions", "leader", 1);
+    (5..8).for_each(|number| cluster["partitions"][number]["leader"] = json!(2));
+    let desk = Desk::new(&cluster);
+    let summary = flat(&desk.summary("plan cluster.json --out out"));
+    let file: Value = serde_json::from_str(&desk.read("out/election.json")).unwrap();
+    assert_eq!(file["partitions"].as_array().unwrap().len(), 5);
+    assert!(summary.contains("5 partitions get a leader election"), "{summary}");
+    assert!(!summary.contains("preferred leader changes"), "{summary}");
+}
+
+#[test]
 fn the_changes_shown_are_the_largest_of_all() {
     // More changes than the JSON lists, with the largest last by name.
     let lists = vec![&[1][..]; 2100];

@@ -129,6 +129,17 @@ fn filtered_or_withheld_log_directories_show_no_broker_as_empty() {
 }
 
 #[test]
+fn one_broker_cut_out_of_the_log_directories_is_refused() {
+    let broker =
+        json!({"broker": 5, "logDirs": [{"logDir": "/d", "error": null, "partitions": []}]});
+    for excerpt in [format!("{broker:#}"), broker.to_string(), format!("{:#}", json!([broker]))] {
+        let outcome = run("snapshot t b s", &[("t", TOPICS), ("b", BROKERS), ("s", &excerpt)]);
+        assert_eq!(outcome.code, Some(1), "{excerpt}");
+        assert_mentions(&outcome.stderr, &["Save the whole output"]);
+    }
+}
+
+#[test]
 fn a_failed_directory_is_kept() {
     let sizes = log_dirs(&[(1, &[])]).replace("null", "\"KafkaStorageException\"");
     let snapshot = run("snapshot t s", &[("t", TOPICS), ("s", &sizes)]).snapshot();

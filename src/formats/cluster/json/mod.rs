@@ -26,6 +26,9 @@ const MSK_NODES: &str = "`aws kafka list-nodes` shows subnets, not the racks tha
     Save the output of kafka-broker-api-versions instead";
 const ZOOKEEPER_NODE: &str = "a ZooKeeper node does not say which broker or topic it is for. \
     Save the output of kafka-topics --describe and kafka-broker-api-versions instead";
+/// Whatever cut it out may have dropped logs too, and the broker would then pass for empty.
+const PART_OF_LOG_DIRS: &str = "this is only a part of the output of kafka-log-dirs. Save the \
+    whole output, without jq or --topic-list";
 
 pub enum Outcome {
     Read,
@@ -55,17 +58,18 @@ impl JsonReader {
             Some((key, kind)) if key >= start => (key, kind),
             _ => *self.next_key.insert(first_identifying_key(scanner.rest(), start)),
         };
-        match kind {
-            Kind::Assignment => assignment::read(scanner, facts, origin),
-            Kind::LogDirs => log_dirs::read(scanner, facts, origin),
-            Kind::Kcat => kcat::read(scanner, facts, origin),
-            Kind::Unusable(cause) => {
-                let file_end = start + scanner.rest().len();
-                scanner.json(PhantomData::<IgnoredAny>)?;
-                let holds_key = key < file_end - scanner.rest().len();
-                if holds_key { Err(facts.error(origin, cause)) } else { Ok(Outcome::Foreign) }
-            }
-        }
+        let file_end = start + scanner.rest().len();
+        let cause = match kind {
+            Kind::Assignment => return assignment::read(scanner, facts, origin),
+            Kind::Kcat => return kcat::read(scanner, facts, origin),
+            Kind::LogDirs => match log_dirs::read(scanner, facts, origin)? {
+                Outcome::Foreign => PART_OF_LOG_DIRS,
+                outcome => return Ok(outcome),
+            },
+            Kind::Unusable(cause) => scanner.json(PhantomData::<IgnoredAny>).map(|_| cause)?,
+        };
+        let holds_key = key < file_end - scanner.rest().len();
+        if holds_key { Err(facts.error(origin, cause)) } else { Ok(Outcome::Foreign) }
     }
 }
 
