@@ -127,6 +127,18 @@ impl Cluster {
         Ok(fs::write(path, serde_json::to_vec(self)?)?)
     }
 
+    /// A policy that deals the topics out to equal pools by their number's last two digits. Nearly
+    /// every replica starts outside its pool.
+    pub fn twenty_pools(&self) -> String {
+        let size = self.brokers.len() / 20;
+        let pool = |at: usize| format!("p{at} = ['{}-{}']\n", at * size, (at + 1) * size - 1);
+        let rule = |at: usize| {
+            let tens = if at < 10 { r"(\d*[02468])?" } else { r"\d*[13579]" };
+            format!("[[topics]]\nmatch = 'topic-{tens}{}'\npool = 'p{at}'\n", at % 10)
+        };
+        format!("[pools]\n{}{}", (0..20).map(pool).join(""), (0..20).map(rule).join(""))
+    }
+
     /// As `kafka-topics --describe` and a grepped `kafka-broker-api-versions` print it.
     pub fn write_text(&self, path: &Path) -> Result<()> {
         let mut out = BufWriter::new(File::create(path)?);

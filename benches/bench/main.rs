@@ -59,6 +59,7 @@ enum Table {
 #[derive(Clone, Copy)]
 enum Job {
     Plan,
+    Pooled,
     Replan,
     Check,
     CheckText,
@@ -154,7 +155,7 @@ impl Bench {
     fn shapes(&self, sizes: [usize; 2]) -> Result<()> {
         type Reshape = fn(Shape) -> Shape;
         let usual: Reshape = |shape| shape;
-        let rows: [(&str, Job, Reshape); 12] = [
+        let rows: &[(&str, Job, Reshape)] = &[
             ("Usual", Job::Plan, usual),
             ("One topic", Job::Plan, |s| Shape { topic_sizes: s.partitions..=s.partitions, ..s }),
             ("Topics of one partition", Job::Plan, |s| Shape { topic_sizes: 1..=1, ..s }),
@@ -162,6 +163,7 @@ impl Bench {
             ("50 racks", Job::Plan, |s| Shape { racks: 50, ..s }),
             ("A rack for each broker", Job::Plan, |s| Shape { racks: s.brokers, ..s }),
             ("No racks", Job::Plan, |s| Shape { racks: 0, ..s }),
+            ("20 pools", Job::Pooled, usual),
             ("Already optimal", Job::Replan, usual),
             ("With sizes", Job::Plan, |s| Shape { known: Known::Sizes, ..s }),
             ("`check` with sizes and rates", Job::Check, Shape::loaded),
@@ -172,7 +174,7 @@ impl Bench {
         print_header(&format!(
             "Shape|Time, {small}|Time, {large}|Growth|× Python's parse|Peak memory|Goals proven"
         ));
-        for (name, job, reshape) in rows {
+        for &(name, job, reshape) in rows {
             let run = |size| self.shape(job, &reshape(Shape::usual(size, SHAPE_BROKERS)));
             let both = [run(sizes[0]).context(name)?, run(sizes[1]).context(name)?];
             let times = both.iter().map(|(run, ..)| seconds(run.seconds)).join(" | ");
@@ -195,8 +197,13 @@ impl Bench {
         let check = |input| self.measure(&[self.rackplan.as_os_str(), "check".as_ref(), input]);
         let (run, proven) = match job {
             Job::Plan => (self.plan()?, Some(self.proven()?)),
+            Job::Pooled => {
+                fs::write(self.path("policy.toml"), cluster.twenty_pools())?;
+                let run = || self.plan_once(&["--policy", "policy.toml"]);
+                (measure::median(self.runs, run)?, Some(self.proven()?))
+            }
             Job::Replan => {
-                self.plan_once()?;
+                self.plan_once(&[])?;
                 cluster.after(&reassignment)?.write_json(&json)?;
                 let run = self.plan()?;
                 ensure!(!reassignment.exists(), "planning again changed something");
@@ -223,16 +230,17 @@ impl Bench {
         measure::median(self.runs, || self.once(command))
     }
 
-    fn plan_once(&self) -> Result<Measured> {
+    fn plan_once(&self, flags: &[&str]) -> Result<Measured> {
         if self.path("bundle").exists() {
             fs::remove_dir_all(self.path("bundle"))?;
         }
-        let arguments = ["plan", "cluster.json", "--out", "bundle"].map(OsStr::new);
-        self.once(&[&[self.rackplan.as_os_str()], &arguments[..]].concat())
+        let arguments =
+            ["plan", "cluster.json", "--out", "bundle"].iter().chain(flags).map(OsStr::new);
+        self.once(&[self.rackplan.as_os_str()].into_iter().chain(arguments).collect_vec())
     }
 
     fn plan(&self) -> Result<Measured> {
-        measure::median(self.runs, || self.plan_once())
+        measure::median(self.runs, || self.plan_once(&[]))
     }
 
     fn python_seconds(&self) -> Result<f64> {

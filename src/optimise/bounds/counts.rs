@@ -7,21 +7,13 @@ use itertools::Itertools;
 use super::{Cap, cap_on};
 use crate::{
     model::goal::Goal,
-    objective::Role,
-    optimise::{
-        curve::{Curve, even_ranges, min_cost},
-        flow::leaders::electable,
-        limits::leader_limits,
-        shapes::Shapes,
-    },
+    optimise::{flow::leaders::electable, limits::LeaderSplit, shapes::Shapes},
     problem::{List, Problem},
 };
 
-/// The leaders shared as evenly as each broker's limits allow.
+/// The leaders shared as evenly as the pools and each broker's limits allow.
 pub fn leaders(problem: &Problem) -> i64 {
-    let limits = leader_limits(problem, problem.all());
-    let brokers = Curve::all(problem, Role::Leader).into_iter().zip(limits);
-    min_cost(brokers, problem.partitions.len() as i64)
+    LeaderSplit::of(problem).cost
 }
 
 /// Each partition's links if its leader is in the zone that can have the most of its replicas.
@@ -56,10 +48,11 @@ pub fn leaders_who_could_stay(problem: &Problem, partitions: Range<usize>) -> Ve
 pub fn elections(problem: &Problem, caps: &[Cap]) -> i64 {
     let partitions = problem.partitions.len() as i64;
     let mut could_stay = leaders_who_could_stay(problem, problem.all());
-    if cap_on(caps, Goal::Leaders).is_some_and(|cap| cap == leaders(problem)) {
-        let limits = leader_limits(problem, problem.all());
-        let even = even_ranges(&Curve::all(problem, Role::Leader), &limits, partitions);
-        could_stay.iter_mut().zip(even).for_each(|(count, even)| *count = even.high.min(*count));
+    if let Some(cap) = cap_on(caps, Goal::Leaders)
+        && let LeaderSplit { cost, ranges } = LeaderSplit::of(problem)
+        && cap == cost
+    {
+        could_stay.iter_mut().zip(ranges).for_each(|(count, even)| *count = even.high.min(*count));
     }
     partitions - could_stay.iter().sum::<i64>()
 }

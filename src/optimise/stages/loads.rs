@@ -4,11 +4,10 @@ use itertools::Itertools;
 
 use crate::{
     model::goal::Goal,
-    objective::{Band, Role},
+    objective::Band,
     optimise::{
         bounds::Effort,
         candidate::Candidate,
-        curve::{Curve, even_ranges},
         flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
@@ -16,7 +15,7 @@ use crate::{
             prices::{self, Freedom, Targets},
         },
         incremental::IncrementalScore,
-        limits::leader_limits,
+        limits::LeaderSplit,
         search::{Search, least_change},
         tuning::reorder::ALWAYS_UP_TO,
     },
@@ -147,11 +146,7 @@ impl Search<'_> {
     }
 
     fn leader_ranges(&self) -> Option<Vec<Band>> {
-        let problem = self.problem;
-        let (curves, total) = (Curve::all(problem, Role::Leader), problem.partitions.len() as i64);
-        problem
-            .has_goal(Goal::Leaders)
-            .then(|| even_ranges(&curves, &leader_limits(problem, problem.all()), total))
+        self.problem.has_goal(Goal::Leaders).then(|| LeaderSplit::of(self.problem).ranges)
     }
 
     /// Local search on the exact ranks: repairs what is still open, then takes back what is needless.

@@ -57,9 +57,9 @@ pub fn best_plans(case: &Case) -> Option<(Scores, Vec<Assignment>)> {
         return None;
     }
     let mut options =
-        cluster.partitions.iter().map(|partition| lists(case, partition)).collect_vec();
+        cluster.partitions.iter().map(|partition| lists(case, partition, true)).collect_vec();
     let objective = Objective::new(cluster, request, options.iter().map(|lists| lists[0].len()));
-    let caps = cluster.brokers.iter().map(|b| replica_cap(case, &options, b.id)).collect_vec();
+    let caps = cluster.brokers.iter().map(|b| replica_cap(case, b.id)).collect_vec();
     let is_under_caps = |plan: &Assignment| {
         let held = |broker: &Broker| plan.iter().filter(|list| list.contains(&broker.id)).count();
         cluster.brokers.iter().zip(&caps).all(|(broker, &cap)| held(broker) <= cap)
@@ -127,13 +127,13 @@ fn policy_can_be_met(case: &Case) -> bool {
 
 /// The cap, or more for a broker that a targeted request does not relieve, or that has more
 /// replicas that may not leave it.
-fn replica_cap(case: &Case, options: &[Vec<Replicas>], broker: BrokerId) -> usize {
+fn replica_cap(case: &Case, broker: BrokerId) -> usize {
     let Some(cap) = case.request.replica_cap() else { return usize::MAX };
-    let stays = |(partition, lists): &(&Partition, &Vec<Replicas>)| {
-        partition.target().contains(&broker)
-            && (case.request.is_targeted() || lists.iter().all(|list| list.contains(&broker)))
+    let stays = |partition: &&Partition| {
+        let may_leave = || lists(case, partition, false).iter().any(|list| !list.contains(&broker));
+        partition.target().contains(&broker) && (case.request.is_targeted() || !may_leave())
     };
-    case.cluster.partitions.iter().zip(options).filter(stays).count().max(cap as usize)
+    case.cluster.partitions.iter().filter(stays).count().max(cap as usize)
 }
 
 fn copies(partition: &Partition, list: &[BrokerId]) -> usize {
@@ -168,7 +168,7 @@ fn receives(case: &Case, broker: &Broker) -> bool {
 }
 
 /// Every list that one partition may end with.
-pub fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
+pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Replicas> {
     let Case { cluster, request, .. } = case;
     let (before, topic) = (partition.target(), cluster.topic_of(partition));
     let broker = |id: &BrokerId| cluster.broker(*id).unwrap();
@@ -239,9 +239,10 @@ pub fn lists(case: &Case, partition: &Partition) -> Vec<Replicas> {
         && survivors.len() == rf
         && start.len() == rf;
     let keeps_leader = if has_leader { is_like_for_like && may_lead(&start[0]) } else { is_fixed };
-    lists.retain(|list| {
+    let is_led = |list: &Replicas| {
         if keeps_leader { list[0] == start[0] } else { may_lead(&list[0]) || !has_leader }
-    });
+    };
+    lists.retain(|list| !heeds_leaders || is_led(list));
     if lists.is_empty() { vec![before] } else { lists }
 }
 

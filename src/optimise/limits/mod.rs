@@ -1,6 +1,10 @@
 //! The fewest and the most replicas, or leaders, that the constraints let each broker have.
 
+mod leader_split;
+
 use std::ops::Range;
+
+pub use leader_split::LeaderSplit;
 
 use crate::{objective::Band, problem::Problem};
 
