@@ -50,7 +50,8 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
 }
 
 pub fn range(goal: Goal, Spread { min, max, .. }: Spread) -> String {
-    let (min, max) = (amount(goal, min), amount(goal, max));
+    let min = if min == 0 && max > 0 { "0".into() } else { amount(goal, min) };
+    let max = amount(goal, max);
     if min == max {
         return max;
     }
