@@ -2,10 +2,14 @@
 
 use std::process::Command;
 
-use crate::checkout;
+use crate::{blessing, checkout};
 
 #[test]
 fn each_package_installs_and_plans_the_example() {
+    if blessing() {
+        // Other tests are rewriting the examples that go into the packages.
+        return;
+    }
     let dist = tempfile::tempdir().unwrap();
     let mut make = Command::new(checkout("packaging/dist"));
     make.arg(env!("CARGO_BIN_EXE_rackplan"));
