@@ -1,10 +1,16 @@
 //! A plan: what changes, why, and how good that is.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{cluster::Assignment, goal::Goal},
+    model::{
+        cluster::{Assignment, BrokerId, Partition},
+        dir_plan::DirPlan,
+        goal::Goal,
+    },
     objective::Objective,
     problem::{Basis, Bound, Method},
 };
@@ -15,6 +21,8 @@ pub struct Plan {
     pub after: Assignment,
     /// The partitions whose list differs, in order.
     pub changes: Vec<Change>,
+    pub dirs: DirPlan,
+    pub restrictions: Restrictions,
     /// In rank order.
     pub goals: Vec<GoalOutcome>,
     pub objective: Objective,
@@ -25,6 +33,33 @@ pub struct Plan {
     pub cut_short: bool,
     /// What `--leaders-only` would reach. Worked out only for a plan that copies something.
     pub reorder_only: Option<ReorderOnly>,
+}
+
+impl Plan {
+    /// Whether it changes any replica list or log directory.
+    pub fn moves_anything(&self) -> bool {
+        !self.changes.is_empty() || !self.dirs.moves.is_empty()
+    }
+}
+
+/// What the log directories demand of the replica lists, beyond the request itself.
+#[derive(Clone, Debug, Default)]
+pub struct Restrictions {
+    /// Replicas of a removed directory that their broker has no other room for, by topic and number.
+    evicted: BTreeSet<(u32, u32, BrokerId)>,
+    /// Brokers that get no new replicas.
+    pub closed: BTreeSet<BrokerId>,
+}
+
+impl Restrictions {
+    pub fn evict(&mut self, partition: &Partition, broker: BrokerId) {
+        self.evicted.insert((partition.topic, partition.number, broker));
+    }
+
+    #[inline]
+    pub fn evicts(&self, partition: &Partition, broker: BrokerId) -> bool {
+        self.evicted.contains(&(partition.topic, partition.number, broker))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +79,9 @@ pub enum Reason {
     Drop,
     MoveTo,
     Policy,
+    /// A replica was on a down broker or in a failed log directory.
+    Repair,
+    RemoveLogDir,
     Goal(Goal),
 }
 

@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     formats::plan_file::read_plan,
-    model::cluster::{Assignment, Cluster},
+    model::{
+        cluster::{Assignment, Cluster},
+        dir_plan::DirPlan,
+    },
     planner,
     report::{
         self, Change, CompareReport, Planned, Subject,
@@ -110,8 +113,8 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
 
     let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let mut report = CompareReport::new(subject);
-    for (name, after) in &plans {
-        report.add(subject, name.clone(), after)?;
+    for (name, after, dirs) in &plans {
+        report.add(subject, name.clone(), after, dirs)?;
     }
     if args.with_optimal {
         report.add_own(args.search.watch(|control| Planned::new(subject, control))?);
@@ -121,7 +124,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     if let Some(format) = shown {
         output::print_report(&report, format, args.text, typed.after_compare(&report))?;
     } else {
-        let changes = Change::all(&cluster, &plans[0].1, &[]);
+        let changes = Change::all(&cluster, &plans[0].1, &plans[0].2, &[]);
         output::print(|out| render::write_diff(out, &report.cluster, changes))?;
         output::echo(shown, "finding", findings.iter().map(|finding| &finding.message));
     }
@@ -129,10 +132,11 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     Ok(output::exit(args.exit_code && !findings.is_empty()))
 }
 
-/// The plan's name, and the assignment that it leads to.
-fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment)> {
+/// The plan's name, the assignment that it leads to, and the log directories that it names.
+fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment, DirPlan)> {
     let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
     let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
-    let after = report::accept(cluster, &one_line(&name), &read_plan(file)?)?;
-    Ok((name, after))
+    let entries = read_plan(file)?;
+    let after = report::accept(cluster, &one_line(&name), &entries)?;
+    Ok((name, after, report::given_dirs::named(cluster, &entries)))
 }

@@ -79,6 +79,15 @@ impl Typed {
             let lead = "Next, bring back what is down, or plan to do without it:";
             return Some(self.plan(lead, &[format!("--remove-broker {}", down.iter().join(","))]));
         }
+        if report.disk.log_dirs.iter().any(|dir| dir.failed && dir.now.replicas > 0) {
+            return Some(
+                self.plan("Next, plan to replace the lost replicas:", &["--repair".into()]),
+            );
+        }
+        if has(LogDirSkew) {
+            let lead = "Next, see what evening out the log directories would do:";
+            return Some(self.plan(lead, &["--balance-log-dirs".into()]));
+        }
         let beyond_a_plan =
             [BrokerDown, FailedLogDir, Offline, UnderReplicated, RackLoss, CompositeLabels];
         let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind));

@@ -115,7 +115,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
             output::print_report(report, format, args.text, next)?;
         }
         None if args.format == Print::Diff => {
-            let changes = Change::all(&cluster, &plan.after, &plan.changes);
+            let changes = Change::all(&cluster, &plan.after, &plan.dirs, &plan.changes);
             output::print(|out| render::write_diff(out, &report.cluster, changes))?;
         }
         None => output::print(|out| out.write_all(&rollout.reassignment_json(&cluster)))?,

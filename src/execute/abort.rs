@@ -6,7 +6,8 @@ use itertools::Itertools;
 use super::{
     Session,
     admin::{PartitionState, read_back},
-    events::{Ending, Event, Outcome, Reassignment},
+    dir_moves,
+    events::{DirChange, Ending, Event, Outcome, Reassignment},
     throttles,
 };
 use crate::{
@@ -31,7 +32,12 @@ pub fn abort(
         let progress = Progress::new(&located, cluster);
         let moving = progress.steps_at(Stage::Moving);
         let per_request = session.options.per_request();
-        let mut has_sent = false;
+        session.note_dir_moves(&progress);
+        let inside = progress.dirs.moving().copied().collect_vec();
+        let mut has_sent = !inside.is_empty();
+        if has_sent {
+            dir_moves::cancel(session, cluster, &inside)?;
+        }
         for steps in moving.chunks(per_request) {
             has_sent |= cancel(session, cluster, steps)?;
         }
@@ -68,6 +74,9 @@ pub fn describe(session: &mut Session, progress: &Progress) {
     safe.iter().for_each(|step| session.emit(Event::WouldCancel(Reassignment::of(cluster, step))));
     if !risky.is_empty() {
         session.emit(Event::Warning { message: not_cancelled(cluster, &risky) });
+    }
+    for step in progress.dirs.moving() {
+        session.emit(Event::WouldCancelLogDirMove(DirChange::of(cluster, step)));
     }
     for step in reorderable(progress) {
         session.emit(Event::WouldReassign(reordering(cluster, step)));
@@ -149,11 +158,25 @@ fn end(session: &mut Session, progress: &Progress) -> Result<Outcome> {
     let (cluster, moving) = (progress.cluster, progress.steps_at(Stage::Moving));
     let rate = session.folder.throttle_in_use().or(progress.plan.record.throttle_bytes_per_sec);
     let needed = rate.map(|rate| throttles::needed(cluster, moving.iter().copied(), rate));
+    // A broker that this run has throttled, and that does not show whether it is moving replicas.
+    let throttled =
+        session.throttles.unrestored().filter_map(|entity| entity.broker()).collect_vec();
+    let unseen =
+        progress.dirs.left.iter().filter(|step| step.from.is_none()).map(|step| step.broker);
+    let unseen = unseen.filter(|id| throttled.contains(id)).unique().collect_vec();
+    let dir_rate = session.options.dir_rate(progress.plan.record);
+    session.throttles.inside = throttles::needed_inside(unseen.iter().copied(), dir_rate);
     session.throttles.set(session.admin, needed.unwrap_or_default(), &session.running, false)?;
 
     let disordered = progress.steps_at(Stage::Cancelled);
     Ok(if !moving.is_empty() {
         Ending::Incomplete.saying(not_cancelled(cluster, &moving))
+    } else if !unseen.is_empty() {
+        Ending::Incomplete.saying(format!(
+            "Broker {} does not show its log directories, so moves between them may go on, throttled. \
+             Abort again once it does.",
+            text::list(unseen)
+        ))
     } else if !disordered.is_empty() {
         Ending::Incomplete.saying(format!(
             "Aborted, but the replica order of {} is not restored: Kafka rejects a list that names \

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, bail};
 
+use super::events::DirChange;
 use crate::{
     formats::{reassignment::TopicPartition, run_folder::Entity},
     model::cluster::{BrokerId, Cluster, Replicas},
@@ -29,6 +30,10 @@ pub trait Admin {
     /// The size of each of these replicas, where its broker says.
     fn replica_sizes(&mut self, replicas: &[(BrokerId, TopicPartition)]) -> Vec<Option<u64>>;
 
+    /// Where each of these replicas is on its broker.
+    fn replica_logs(&mut self, replicas: &[(BrokerId, TopicPartition)])
+    -> Result<Vec<ReplicaLogs>>;
+
     /// Those of `keys` that are set on each entity itself. `None` for a topic that is gone.
     fn read_configs(
         &mut self,
@@ -40,6 +45,9 @@ pub trait Admin {
 
     /// A partition without a target is cancelled. An empty request only checks the right to send one.
     fn reassign(&mut self, targets: &[(TopicPartition, Option<&[BrokerId]>)]) -> Result<()>;
+
+    /// Moves replicas to these directories, or says where those that are yet to be made belong.
+    fn alter_log_dirs(&mut self, changes: &[DirChange]) -> Result<()>;
 
     fn elect_preferred(&mut self, partitions: &[TopicPartition]) -> Result<()>;
 
@@ -56,6 +64,14 @@ pub struct PartitionState {
     /// During a move, the target and then the replicas being removed.
     pub replicas: Replicas,
     pub isr: Replicas,
+}
+
+/// The paths of the directories that hold a replica's logs.
+#[derive(Clone, Default)]
+pub struct ReplicaLogs {
+    pub current: Option<String>,
+    /// While it moves between directories, with the bytes copied so far.
+    pub future: Option<(String, u64)>,
 }
 
 pub struct ConfigChange {

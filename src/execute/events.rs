@@ -12,7 +12,7 @@ use crate::{
         cluster::{BrokerId, Cluster, Replicas},
         units::{Bytes, BytesPerSec},
     },
-    rollout::steps::Step,
+    rollout::{saved::SavedPlan, status::dir_progress::DirStep, steps::Step},
     text,
 };
 
@@ -36,6 +36,9 @@ pub enum Event {
     MoveStarted(Reassignment),
     MoveFinished(Reassignment),
     MoveCancelled(Reassignment),
+    LogDirMoveStarted(DirChange),
+    LogDirMoveFinished(DirChange),
+    LogDirMoveCancelled(DirChange),
     Elected(Election),
     WouldConfigure {
         entity: Entity,
@@ -44,6 +47,9 @@ pub enum Event {
     },
     WouldReassign(Reassignment),
     WouldCancel(Reassignment),
+    /// For a new replica, or for one that changes directory.
+    WouldSetLogDir(DirChange),
+    WouldCancelLogDirMove(DirChange),
     WouldElect(Election),
     /// Always the last.
     Ended(Outcome),
@@ -55,6 +61,15 @@ pub struct Reassignment {
     pub name: TopicPartition,
     pub from: Replicas,
     pub to: Replicas,
+}
+
+/// The directory that a replica is to be in.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DirChange {
+    #[serde(flatten)]
+    pub name: TopicPartition,
+    pub broker: BrokerId,
+    pub log_dir: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -103,6 +118,22 @@ impl Reassignment {
     }
 }
 
+impl DirChange {
+    pub fn of(cluster: &Cluster, step: &DirStep) -> Self {
+        let name = TopicPartition::of(cluster, step.partition);
+        Self { name, broker: step.broker, log_dir: step.to.into() }
+    }
+
+    /// The directories that the plan names for a step's new replicas.
+    pub fn of_new(cluster: &Cluster, plan: &SavedPlan, step: &Step) -> Vec<Self> {
+        let named = step.added().filter_map(|broker| {
+            let log_dir = plan.new_dir(step.partition, broker)?.into();
+            Some(Self { name: TopicPartition::of(cluster, step.partition), broker, log_dir })
+        });
+        named.collect()
+    }
+}
+
 impl Totals {
     /// From 0 to 1: by bytes where there are any, and otherwise by partitions.
     pub fn share_done(&self) -> f64 {
@@ -129,6 +160,11 @@ impl fmt::Display for Event {
             Self::MoveStarted(step) => write!(f, "Moving {step}"),
             Self::MoveFinished(step) => write!(f, "Moved {step}"),
             Self::MoveCancelled(step) => write!(f, "Cancelled {step}"),
+            Self::LogDirMoveStarted(change) => write!(f, "Moving {change}"),
+            Self::LogDirMoveFinished(change) => write!(f, "Moved {change}"),
+            Self::LogDirMoveCancelled(change) => write!(f, "Cancelled the move of {change}"),
+            Self::WouldSetLogDir(change) => write!(f, "Would assign {change}"),
+            Self::WouldCancelLogDirMove(change) => write!(f, "Would cancel the move of {change}"),
             Self::Elected(Election { name, leader }) => write!(f, "Elected {leader} for {name}"),
             Self::WouldConfigure { entity, key, value } => {
                 write!(f, "Would set {key}={value} on {entity}")
@@ -150,6 +186,12 @@ impl fmt::Display for Reassignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [from, to] = [&self.from, &self.to].map(|list| list.iter().join(","));
         write!(f, "{} [{from}] -> [{to}]", self.name)
+    }
+}
+
+impl fmt::Display for DirChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} to {}:{}", self.name, self.broker, self.log_dir)
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused};
+use super::{
+    admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs},
+    events::DirChange,
+};
 use crate::{
     formats::{reassignment::TopicPartition, run_folder::Entity},
     kafka::{self, Client, Scope},
@@ -41,6 +44,18 @@ impl<'a> LiveAdmin<'a> {
         );
         let began = (SystemTime::UNIX_EPOCH.elapsed()?, Instant::now());
         Ok(Self { client, read_cluster, is_interrupted, began })
+    }
+
+    /// What the brokers of these replicas say of them.
+    fn log_dirs(
+        &self,
+        replicas: &[(BrokerId, TopicPartition)],
+    ) -> Vec<(BrokerId, Result<Vec<kafka::LogDir>, kafka::Error>)> {
+        let brokers = replicas.iter().map(|(broker, _)| *broker).unique().collect_vec();
+        let names = replicas.iter().map(|(_, name)| (&*name.topic, name.number)).unique();
+        let topics = names.into_group_map().into_iter().collect_vec();
+        let answers = self.client.log_dirs(&brokers, Scope::Only(&topics));
+        brokers.into_iter().zip(answers.into_iter().map(|answer| Ok(answer?.0))).collect()
     }
 }
 
@@ -83,16 +98,11 @@ impl Admin for LiveAdmin<'_> {
     }
 
     fn replica_sizes(&mut self, replicas: &[(BrokerId, TopicPartition)]) -> Vec<Option<u64>> {
-        let brokers = replicas.iter().map(|(broker, _)| *broker).unique().collect_vec();
-        let names = replicas.iter().map(|(_, name)| (&*name.topic, name.number)).unique();
-        let topics = names.into_group_map().into_iter().collect_vec();
-        let answers = self.client.log_dirs(&brokers, Scope::Only(&topics));
+        let answers = self.log_dirs(replicas);
         let mut sizes = HashMap::new();
-        for (broker, answer) in brokers.into_iter().zip(&answers) {
+        for &(broker, ref answer) in &answers {
             // Sizes only feed the display and the predictions, so a failure is not the run's.
-            for (topic, logs) in
-                answer.iter().flat_map(|(dirs, _)| dirs).flat_map(|dir| &dir.topics)
-            {
+            for (topic, logs) in answer.iter().flatten().flat_map(|dir| &dir.topics) {
                 let current = logs.iter().filter(|log| !log.future);
                 sizes.extend(current.map(|log| ((broker, topic.as_str(), log.number), log.bytes)));
             }
@@ -101,6 +111,30 @@ impl Admin for LiveAdmin<'_> {
             sizes.get(&(*broker, &*name.topic, name.number)).copied()
         };
         replicas.iter().map(size).collect()
+    }
+
+    fn replica_logs(
+        &mut self,
+        replicas: &[(BrokerId, TopicPartition)],
+    ) -> Result<Vec<ReplicaLogs>> {
+        let mut found = HashMap::<_, ReplicaLogs>::new();
+        for (broker, answer) in self.log_dirs(replicas) {
+            let dirs = classified(answer)
+                .with_context(|| format!("cannot read the log directories of broker {broker}"))?;
+            for kafka::LogDir { path, topics, .. } in &dirs {
+                for (topic, log) in
+                    topics.iter().flat_map(|(topic, logs)| logs.iter().map(move |log| (topic, log)))
+                {
+                    let name = TopicPartition { topic: topic.as_str().into(), number: log.number };
+                    let logs = found.entry((broker, name)).or_default();
+                    match log.future {
+                        true => logs.future = Some((path.clone(), log.bytes)),
+                        false => logs.current = Some(path.clone()),
+                    }
+                }
+            }
+        }
+        Ok(replicas.iter().map(|replica| found.remove(replica).unwrap_or_default()).collect())
     }
 
     fn read_configs(
@@ -137,6 +171,15 @@ impl Admin for LiveAdmin<'_> {
 
     fn reassign(&mut self, targets: &[(TopicPartition, Option<&[BrokerId]>)]) -> Result<()> {
         classified(self.client.reassign(targets))
+    }
+
+    fn alter_log_dirs(&mut self, changes: &[DirChange]) -> Result<()> {
+        let replicas =
+            changes.iter().map(|change| (change.broker, (&change.name, &*change.log_dir)));
+        for (broker, replicas) in replicas.into_group_map().into_iter().sorted() {
+            classified(self.client.alter_log_dirs(broker, &replicas))?;
+        }
+        Ok(())
     }
 
     fn elect_preferred(&mut self, partitions: &[TopicPartition]) -> Result<()> {

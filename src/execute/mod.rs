@@ -9,12 +9,14 @@
 //! | `run` | Reads the whole cluster now and then: is the plan stale, the cluster healthy, the run over? |
 //! | `poll` | In between, follows the moves, starts the next ones and elects leaders |
 //! | `scheduler` | Which steps start next |
+//! | `dir_moves` | In place of those two at the end: the moves between a broker's log directories |
 //! | `throttles`, `auto_throttle` | The throttle settings, and the rate |
 //! | `abort`, `rollback` | The ways back |
 
 mod abort;
 mod admin;
 mod auto_throttle;
+mod dir_moves;
 mod events;
 mod live;
 mod poll;
@@ -42,14 +44,14 @@ pub use self::{
 };
 use crate::{
     formats::{
-        rollout::PlanFiles,
+        rollout::{PlanFiles, Record},
         run_folder::{RunFolder, ThrottleConfigs},
     },
     model::{
         cluster::{BrokerId, Cluster},
         units::{BytesPerSec, Fraction},
     },
-    rollout::batches::MAX_PARTITIONS,
+    rollout::{batches::MAX_PARTITIONS, dir_moves::DEFAULT_THROTTLE, status::progress::Progress},
     text,
 };
 
@@ -69,6 +71,8 @@ pub struct Options {
     pub dry_run: bool,
     pub accept_risk: bool,
     pub throttle: Throttle,
+    /// In place of the plan's, for moves between log directories.
+    pub log_dir_throttle: Option<BytesPerSec>,
     pub max_disk_fill: Option<Fraction>,
     /// `Some(None)` is the next unfinished batch. Batches are counted from 1.
     pub stop_after_batch: Option<Option<usize>>,
@@ -102,6 +106,10 @@ impl Options {
 
     fn per_request(&self) -> usize {
         self.max_moving().min(PARTITIONS_PER_REQUEST)
+    }
+
+    fn dir_rate(&self, record: &Record) -> BytesPerSec {
+        self.log_dir_throttle.or(record.log_dir_throttle_bytes_per_sec).unwrap_or(DEFAULT_THROTTLE)
     }
 
     fn poll(&self) -> Duration {
@@ -208,6 +216,29 @@ impl Session<'_> {
         Ok(cluster)
     }
 
+    /// Notes the moves that a reading shows inside brokers, so that they keep their throttle.
+    fn note_dir_moves(&mut self, progress: &Progress) {
+        let brokers = progress.dirs.moving().map(|step| step.broker);
+        let mut inside =
+            throttles::needed_inside(brokers, self.options.dir_rate(progress.plan.record));
+        // A broker that does not answer may still be moving replicas.
+        let is_unseen = |id| progress.cluster.broker(id).is_none_or(|b| b.log_dirs.is_none());
+        self.throttles.inside.retain(|entity, _| entity.broker().is_some_and(is_unseen));
+        self.throttles.inside.append(&mut inside);
+    }
+
+    /// Throttles the moves inside these brokers, and restores every other setting.
+    fn throttle_dir_moves(
+        &mut self,
+        brokers: impl Iterator<Item = BrokerId>,
+        rate: BytesPerSec,
+        recheck: bool,
+    ) -> Result<()> {
+        self.throttles.inside = throttles::needed_inside(brokers, rate);
+        self.throttles.set(self.admin, ThrottleConfigs::new(), &self.running, recheck).map(drop)
+    }
+
+    /// All but those of the moves under way inside brokers, which the controller does not list.
     fn restore_throttles(&mut self) -> Result<()> {
         self.throttles.set(self.admin, ThrottleConfigs::new(), &self.running, false).map(drop)
     }

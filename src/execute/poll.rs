@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::{
     Session,
     admin::{PROPAGATION_TIME, PartitionState, Refused, read_back},
-    events::{Election, Event, Reassignment, Totals},
+    events::{DirChange, Election, Event, Reassignment, Totals},
     run::Run,
     scheduler::Scheduler,
     throttles,
@@ -28,9 +28,9 @@ use crate::{
 };
 
 /// Polls come quickly after a change, since small partitions finish at once, and then back off.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+pub const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// How often the throttles, sizes and in-sync replicas of the moving partitions are read.
-const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+pub const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A throttled copy comes in bursts, so the rate that is shown is an average over about this long.
 const RATE_WINDOW: Duration = Duration::from_secs(20);
 
@@ -294,6 +294,11 @@ impl<'a, 'p> Poller<'a, 'p> {
             self.set_throttles(session, run, recheck)?;
         }
         if !chosen.is_empty() {
+            // Named afterwards, a replica could start in the wrong directory and be copied twice.
+            let dirs = chosen
+                .iter()
+                .flat_map(|(step, _)| DirChange::of_new(self.cluster, self.progress.plan, step));
+            session.admin.alter_log_dirs(&dirs.collect_vec())?;
             let targets = chosen.iter().map(|(step, _)| Some(step.to.as_slice()));
             session.admin.reassign(&names.into_iter().zip(targets).collect_vec())?;
             run.not_begun = run.not_begun.saturating_sub(chosen.len());
@@ -388,13 +393,13 @@ pub struct AverageRate {
 }
 
 impl AverageRate {
-    fn add(&mut self, bytes: u64, time: Duration) {
+    pub fn add(&mut self, bytes: u64, time: Duration) {
         self.seen = (self.seen + time).min(RATE_WINDOW);
         let weight = time.div_duration_f64(self.seen).min(1.0);
         self.bytes_per_sec += weight * (rate(bytes, time).0 as f64 - self.bytes_per_sec);
     }
 
-    fn get(self) -> Option<BytesPerSec> {
+    pub fn get(self) -> Option<BytesPerSec> {
         (!self.seen.is_zero()).then_some(BytesPerSec(self.bytes_per_sec as u64))
     }
 }

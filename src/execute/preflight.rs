@@ -9,7 +9,8 @@ use super::{
     Action, Options, Session, Throttle, abort,
     admin::{Admin, ConfigChange},
     auto_throttle::AutoThrottle,
-    events::{Election, Ending, Event, Outcome, Reassignment},
+    dir_moves::DirPoller,
+    events::{DirChange, Election, Ending, Event, Outcome, Reassignment},
     rollback,
     run::Run,
     scheduler::Scheduler,
@@ -94,7 +95,8 @@ pub fn check_rights(
     let copied = plan.partitions.iter().filter(|p| {
         p.from.len() != p.to.len() || p.to.iter().any(|broker| !p.from.contains(broker))
     });
-    let brokers = copied.clone().flat_map(|p| p.from.iter().chain(&p.to)).copied().unique();
+    let brokers = copied.clone().flat_map(|p| p.from.iter().chain(&p.to)).copied();
+    let brokers = brokers.chain(plan.dir_moves.iter().map(|&(_, _, broker)| broker)).unique();
     let brokers = brokers.filter(|&id| cluster.broker(id).is_some_and(|b| b.state.is_up()));
     let topics = copied.map(|p| &*p.name.topic).dedup().map(|topic| Entity::Topic(topic.into()));
     let entities = brokers.sorted().map(Entity::Broker).chain(topics).collect_vec();
@@ -122,12 +124,17 @@ pub fn dry_run(
         let located = SavedPlan::locate(rollback.unwrap_or(plan), cluster);
         let progress = Progress::new(&located, cluster);
         abort::describe(session, &progress);
-        if action == Action::Rollback && !progress.steps_at(Stage::Moving).is_empty() {
+        if action == Action::Rollback && !progress.is_idle() {
             let message = "The way back is planned once those moves are cancelled.".into();
             session.emit(Event::Note { message });
         } else if action == Action::Rollback {
             let back = rollback::plan(plan, cluster, session.options)?.0;
             describe_run(session, &back, cluster)?;
+            if !back.dir_moves.is_empty() && plan.batches.iter().any(|steps| !steps.is_empty()) {
+                let message =
+                    "The way back between brokers is planned once those moves have ended.".into();
+                session.emit(Event::Note { message });
+            }
         }
     } else {
         describe_run(session, plan, cluster)?;
@@ -154,13 +161,20 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: &mut Cluster) 
     let limits = run.limits(session.options, disk_room);
     let mut scheduler = Scheduler::new(&progress, &limits, |_| true);
     scheduler.start(session.options.per_request(), run.window(session));
-    for (entity, values) in throttles::needed(cluster, scheduler.moving(), run.rate()) {
+    let first_inside = DirPoller::new(&progress, &limits, None).choose(session, &run);
+    let inside =
+        throttles::needed_inside(first_inside.iter().map(|step| step.broker), run.dir_rate);
+    for (entity, values) in
+        throttles::needed(cluster, scheduler.moving(), run.rate()).into_iter().chain(inside)
+    {
         for (key, value) in values {
             session.emit(Event::WouldConfigure { entity: entity.clone(), key, value });
         }
     }
     for &(step, stage) in progress.left.iter().take(limits.batches).flatten() {
         if stage != Stage::Moving {
+            let dirs = DirChange::of_new(cluster, &located, step);
+            dirs.into_iter().for_each(|change| session.emit(Event::WouldSetLogDir(change)));
             session.emit(Event::WouldReassign(Reassignment::of(cluster, step)));
         }
     }
@@ -176,6 +190,11 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: &mut Cluster) 
                 leader,
             }));
         }
+    }
+    for step in
+        progress.dirs.left.iter().filter(|step| !step.is_moving() && step.batch < limits.batches)
+    {
+        session.emit(Event::WouldSetLogDir(DirChange::of(cluster, step)));
     }
     Ok(())
 }

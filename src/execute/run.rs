@@ -9,9 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{
-    Options, Session, Throttle,
+    Action, Options, Session, Throttle,
     admin::{Interrupted, PROPAGATION_TIME},
     auto_throttle::AutoThrottle,
+    dir_moves::DirPoller,
     events::{Ending, Event, Outcome, local_time},
     poll::{AverageRate, Polled, Poller, can_start},
     scheduler::{Limits, Scheduler, Window},
@@ -36,7 +37,7 @@ const ROUND_TIME: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(
 /// The same as multiples of what a reading takes, so that readings do not burden a large cluster.
 const ROUND_READINGS: [u32; 2] = [20, 4];
 /// Kafka deletes a dropped replica's files after `log.segment.delete.delay.ms`, 60 s by default.
-const TIME_TO_FREE_SPACE: Duration = Duration::from_secs(150);
+pub const TIME_TO_FREE_SPACE: Duration = Duration::from_secs(150);
 const TIME_TO_RESTART: Duration = Duration::from_secs(600);
 /// Far longer than the pauses in a throttled copy.
 const TIME_TO_STALL: Duration = Duration::from_secs(300);
@@ -45,9 +46,12 @@ const TIME_TO_STALL: Duration = Duration::from_secs(300);
 pub struct Run<'a> {
     plan: &'a PlanFiles,
     is_first_round: bool,
+    /// The plan that it undoes may have dropped replicas a moment ago.
+    is_rollback: bool,
     disk_rule: DiskRule,
     fixed_rate: BytesPerSec,
     auto: Option<AutoThrottle>,
+    pub dir_rate: BytesPerSec,
     /// The last batch to run, counted from 1.
     last_batch: Option<usize>,
     /// More steps than this not begun means that something has undone one.
@@ -79,6 +83,7 @@ impl<'a> Run<'a> {
         Self {
             plan,
             is_first_round: true,
+            is_rollback: options.action == Action::Rollback,
             disk_rule: DiskRule {
                 fill_limit: options.max_disk_fill.unwrap_or(record.max_disk_fill),
                 ..DiskRule::default()
@@ -90,6 +95,7 @@ impl<'a> Run<'a> {
                 }
             },
             auto: (options.throttle == Throttle::Auto).then(auto),
+            dir_rate: options.dir_rate(record),
             last_batch: None,
             not_begun: usize::MAX,
             busiest_rate: BytesPerSec(0),
@@ -180,6 +186,7 @@ impl<'a> Run<'a> {
         if let Some(other) = staleness::other_cluster(&progress) {
             return Ok(Some(Ending::Failed.saying(format!("The plan is stale. {other}"))));
         }
+        session.note_dir_moves(&progress);
         let now = session.admin.now();
         let staleness = self.assess(session, &progress)?;
         let went_back = progress.not_begun() > self.not_begun;
@@ -190,8 +197,9 @@ impl<'a> Run<'a> {
         let stale = self.stale_hold(&progress, &staleness, went_back, now);
         self.is_first_round = false;
 
-        let is_idle = progress.steps_at(Stage::Moving).is_empty();
-        if is_idle && let Some(outcome) = self.ending(session, &progress, stale.as_ref()) {
+        if progress.is_idle()
+            && let Some(outcome) = self.ending(session, &progress, stale.as_ref())
+        {
             session.restore_throttles()?;
             return Ok(Some(outcome));
         }
@@ -221,11 +229,18 @@ impl<'a> Run<'a> {
         let pace = usize::from(hold.is_some());
         let round_time = ROUND_TIME[pace].max(reading_time * ROUND_READINGS[pace]);
         let runs_to_the_end = progress.left.iter().skip(limits.batches).all(Vec::is_empty);
-        let polled = Poller::new(&progress, scheduler, hold.clone(), runs_to_the_end).follow(
-            session,
-            self,
-            now + round_time,
-        )?;
+        // Moves inside brokers come last, after the elections unless some are under way already.
+        let is_inside = progress.steps_left().next().is_none()
+            && !progress.dirs.left.is_empty()
+            && (!progress.is_idle() || progress.elections_left().is_empty());
+        let deadline = now + round_time;
+        let polled = match is_inside {
+            true => {
+                DirPoller::new(&progress, &limits, hold.clone()).follow(session, self, deadline)
+            }
+            false => Poller::new(&progress, scheduler, hold.clone(), runs_to_the_end)
+                .follow(session, self, deadline),
+        }?;
 
         match polled {
             Polled::Worked if hold.is_none() => self.waiting_for = None,
@@ -302,17 +317,15 @@ impl<'a> Run<'a> {
         } else if !staleness.down_brokers.is_empty() {
             (stale("Start it, or plan again."), unless_first(TIME_TO_RESTART))
         } else if !staleness.full_disks.is_empty() {
-            let patience = if progress.has_begun() { TIME_TO_FREE_SPACE } else { Duration::ZERO };
+            let has_dropped = self.is_rollback || progress.has_begun();
+            let patience = if has_dropped { TIME_TO_FREE_SPACE } else { Duration::ZERO };
             (stale("Free space, give --max-disk-fill, or plan again."), patience)
         } else {
             self.stale_since = None;
             return None;
         };
         // Each move that ends drops more files, so the wait for them starts after the last.
-        if !staleness.full_disks.is_empty()
-            && !went_back
-            && !progress.steps_at(Stage::Moving).is_empty()
-        {
+        if !staleness.full_disks.is_empty() && !went_back && !progress.is_idle() {
             self.stale_since = None;
         }
         self.stale_since.take_if(|(earlier_kind, _)| *earlier_kind != patience);
@@ -335,7 +348,11 @@ impl<'a> Run<'a> {
             let size = cluster.partitions[step.partition].copy_bytes()?;
             Some(step.added().map(|broker| progress.to_copy(step, broker, size)).sum::<u64>())
         });
-        let lacking: Option<u64> = lacking.sum();
+        let lacking: Option<u64> =
+            lacking.chain(progress.dirs.moving().map(|s| Some(s.lacking()))).sum();
+        let moving = moving.iter().map(|step| step.partition);
+        let moving: Vec<_> =
+            moving.chain(progress.dirs.moving().map(|step| step.partition)).collect();
         let left = lacking.unwrap_or(0);
         let since = match self.least_left {
             Some((least, since)) if least <= left && !moving.is_empty() => since,
@@ -343,15 +360,20 @@ impl<'a> Run<'a> {
         };
         if now - since >= TIME_TO_STALL {
             let names =
-                text::list(moving.iter().map(|step| cluster.partition_name(step.partition)));
+                text::list(moving.iter().map(|&partition| cluster.partition_name(partition)));
             let finding = if lacking.is_some() {
                 "Stalled: no progress"
             } else {
                 "Sizes are unknown, and no move has ended"
             };
+            let flag = if progress.steps_left().next().is_some() {
+                "--throttle"
+            } else {
+                "--log-dir-throttle"
+            };
             let message = format!(
                 "{finding} for {} on {names}. If live writes use up the throttle, run again with a \
-                 higher --throttle; --abort cancels.",
+                 higher {flag}; --abort cancels.",
                 text::duration(TIME_TO_STALL.as_secs())
             );
             session.emit(Event::Warning { message });

@@ -27,8 +27,9 @@ pub const RATES: [&str; 2] =
     ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
 pub const LISTS: [&str; 2] =
     ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
-/// Never changed here. The `apply.sh` of older bundles could delete it, so a saved one is restored.
-const LOG_DIR_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
+/// Changed only by a plan that names directories. The `apply.sh` of older bundles could delete it, so
+/// a saved one is restored in any case.
+pub const LOG_DIR_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 const KEYS: [&str; 5] = [RATES[0], RATES[1], LOG_DIR_RATE, LISTS[0], LISTS[1]];
 
 type Values = BTreeMap<String, String>;
@@ -60,11 +61,23 @@ pub fn needed<'s>(
     topics.chain(brokers.into_iter().map(|id| (Entity::Broker(id), rates.clone()))).collect()
 }
 
+/// The setting for brokers that are moving replicas between their log directories.
+pub fn needed_inside(
+    brokers: impl IntoIterator<Item = BrokerId>,
+    rate: BytesPerSec,
+) -> ThrottleConfigs {
+    let values = || [(LOG_DIR_RATE.into(), rate.0.to_string())].into();
+    brokers.into_iter().map(|id| (Entity::Broker(id), values())).collect()
+}
+
 pub struct Throttles<'a> {
     run: &'a RunFolder,
     /// Says which items of a list are the run's own.
     plan: &'a PlanFiles,
     cluster_id: Option<String>,
+    names_dirs: bool,
+    /// For the moves under way inside brokers. Every call to [`Throttles::set`] keeps these.
+    pub inside: ThrottleConfigs,
     /// The earlier settings of every entity that may not have them now.
     before: ThrottleConfigs,
     /// What was needed when each entity was last seen to have it.
@@ -74,7 +87,15 @@ pub struct Throttles<'a> {
 impl<'a> Throttles<'a> {
     pub fn open(run: &'a RunFolder, plan: &'a PlanFiles, cluster: &Cluster) -> Result<Self> {
         let before = run.saved_throttles(cluster.id.as_deref())?;
-        Ok(Self { run, plan, cluster_id: cluster.id.clone(), before, in_force: BTreeMap::new() })
+        Ok(Self {
+            run,
+            plan,
+            cluster_id: cluster.id.clone(),
+            names_dirs: plan.names_dirs(),
+            inside: BTreeMap::new(),
+            before,
+            in_force: BTreeMap::new(),
+        })
     }
 
     /// The entities whose earlier settings are not back.
@@ -93,6 +114,9 @@ impl<'a> Throttles<'a> {
         running: &[BrokerId],
         recheck: bool,
     ) -> Result<Vec<Entity>> {
+        for (entity, values) in &self.inside {
+            needed.entry(entity.clone()).or_default().extend(values.clone());
+        }
         let is_reachable =
             |entity: &&Entity| entity.broker().is_none_or(|id| running.contains(&id));
         let is_settled = |entity: &Entity| {
@@ -151,7 +175,7 @@ impl<'a> Throttles<'a> {
         let readings = entities.iter().zip(current).filter(|(e, _)| !self.before.contains_key(e));
         let new = readings.filter_map(|(entity, values)| {
             let mut values = values.clone()?;
-            values.remove(LOG_DIR_RATE);
+            values.retain(|key, _| self.names_dirs || key != LOG_DIR_RATE);
             Some((entity.clone(), values))
         });
         let mut all: ThrottleConfigs = new.collect();
@@ -197,7 +221,8 @@ impl<'a> Throttles<'a> {
         let before = |key: &str| self.before.get(entity).and_then(|values| values.get(key));
         match entity {
             Entity::Broker(_) => {
-                let keys = RATES.into_iter().chain(before(LOG_DIR_RATE).map(|_| LOG_DIR_RATE));
+                let owns_dir_rate = self.names_dirs || before(LOG_DIR_RATE).is_some();
+                let keys = RATES.into_iter().chain(owns_dir_rate.then_some(LOG_DIR_RATE));
                 keys.map(|key| (key, ours(key).or(before(key)).cloned())).collect()
             }
             Entity::Topic(topic) => {

@@ -12,6 +12,8 @@ pub const MAX_PARTITIONS: usize = 10_000_000;
 pub const MAX_TOPICS: usize = 2_000_000;
 /// For the rules of a policy, and for its pools.
 pub const MAX_POLICY_RULES: usize = 1000;
+/// In one broker.
+pub const MAX_LOG_DIRS: usize = 256;
 pub const MAX_RACK_BYTES: usize = 255;
 /// For one copy of every partition: [`MAX_REPLICAS`] copies still fit an `i64`.
 pub const MAX_DATA_BYTES: u64 = 100_000_000_000_000_000;

@@ -3,8 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use crate::model::cluster::{BrokerId, Cluster, Replicas};
+use super::cluster::dir_paths::ANY;
+use crate::model::cluster::{BrokerId, Cluster, DirIndex, Replicas};
 
 /// A partition by name, which stays valid from one reading of a cluster to the next.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -39,14 +41,42 @@ pub struct Entry {
     pub partition: u32,
     #[serde(default)]
     pub replicas: Replicas,
+    /// A path or `any` for each replica, or empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_dirs: Vec<String>,
 }
 
 impl Entry {
-    pub fn new(cluster: &Cluster, index: usize, replicas: &[BrokerId]) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        index: usize,
+        replicas: &[BrokerId],
+        dir_on: impl Fn(BrokerId) -> Option<DirIndex>,
+    ) -> Self {
         let partition = &cluster.partitions[index];
         let topic = cluster.topic_of(partition).name.clone();
-        Self { topic, partition: partition.number, replicas: replicas.into() }
+        let log_dirs = paths(cluster, replicas, dir_on).into_iter().map(Into::into).collect();
+        Self { topic, partition: partition.number, replicas: replicas.into(), log_dirs }
     }
+
+    /// The directory that it names on a broker.
+    pub fn dir_on(&self, broker: BrokerId) -> Option<&str> {
+        let named = self.log_dirs.iter().zip(&self.replicas).find(|(_, id)| **id == broker);
+        named.map(|(path, _)| path.as_str()).filter(|path| *path != ANY)
+    }
+}
+
+/// A list's `log_dirs`. Empty if it names none, which Kafka takes to mean `any` throughout.
+fn paths<'a>(
+    cluster: &'a Cluster,
+    list: &[BrokerId],
+    dir_on: impl Fn(BrokerId) -> Option<DirIndex>,
+) -> SmallVec<[&'a str; 4]> {
+    let path = |&id: &BrokerId| {
+        dir_on(id).and_then(|dir| Some(cluster.broker(id)?.dir(dir).path.as_str()))
+    };
+    let paths: SmallVec<[&str; 4]> = list.iter().map(|id| path(id).unwrap_or(ANY)).collect();
+    if paths.iter().all(|path| *path == ANY) { SmallVec::new() } else { paths }
 }
 
 /// Writes lists of partitions as Kafka's tools read them, one to a line so that they diff well.
@@ -63,22 +93,25 @@ impl<'a> KafkaJson<'a> {
         Self { cluster, openings: vec![Vec::new(); cluster.topics.len()], bytes: Vec::new() }
     }
 
-    /// For `kafka-reassign-partitions`: partitions by position, each with its list.
+    /// For `kafka-reassign-partitions`: partitions by position, each with its list. `dir_on` gives the
+    /// directory to name for a partition on a broker.
     pub fn reassignment<'l>(
         &mut self,
         entries: impl IntoIterator<Item = (usize, &'l [BrokerId])>,
+        dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
     ) -> &[u8] {
-        self.document(entries.into_iter().map(|(partition, list)| (partition, Some(list))))
+        self.document(entries.into_iter().map(|(partition, list)| (partition, Some(list))), dir_on)
     }
 
     /// For `kafka-leader-election`.
     pub fn election(&mut self, partitions: &[usize]) -> &[u8] {
-        self.document(partitions.iter().map(|&partition| (partition, None)))
+        self.document(partitions.iter().map(|&partition| (partition, None)), |_, _| None)
     }
 
     fn document<'l>(
         &mut self,
         entries: impl Iterator<Item = (usize, Option<&'l [BrokerId]>)>,
+        dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
     ) -> &[u8] {
         let (bytes, mut digits) = (&mut self.bytes, itoa::Buffer::new());
         bytes.clear();
@@ -100,6 +133,12 @@ impl<'a> KafkaJson<'a> {
                 }
                 bytes.pop_if(|last| *last == b',');
                 bytes.push(b']');
+                let paths = paths(self.cluster, list, |broker| dir_on(index, broker));
+                if !paths.is_empty() {
+                    bytes.extend_from_slice(br#","log_dirs":"#);
+                    serde_json::to_writer(&mut *bytes, &paths)
+                        .expect("strings can be written to memory");
+                }
             }
             bytes.extend_from_slice(b"},");
         }

@@ -1,4 +1,4 @@
-//! The three requests that change a cluster. Only `rackplan apply` sends them.
+//! The four requests that change a cluster. Only `rackplan apply` sends them.
 //!
 //! Each is sent once. After [`Error::NoAnswer`], or a timeout that a broker reports, the change may
 //! have been made or may yet be, so the caller reads the cluster before it sends one again.
@@ -8,9 +8,10 @@ use itertools::Itertools;
 use kafka_protocol::{
     ResponseError,
     messages::{
-        self, AlterPartitionReassignmentsRequest, ElectLeadersRequest,
+        self, AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, ElectLeadersRequest,
         IncrementalAlterConfigsRequest,
         alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic},
+        alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic},
         elect_leaders_request::TopicPartitions,
         incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig},
     },
@@ -75,6 +76,43 @@ impl Client {
                             partition.partition_index
                         )
                     })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks a broker to have replicas in these directories. One that is elsewhere starts to move, and
+    /// one that is there already stops moving. For a replica that it does not have yet, the broker
+    /// remembers the directory until it restarts.
+    pub fn alter_log_dirs(&self, id: BrokerId, replicas: &[(&TopicPartition, &str)]) -> Result<()> {
+        let by_dir = replicas.iter().map(|&(name, path)| (path, name)).into_group_map();
+        let dirs = by_dir.into_iter().sorted().map(|(path, names)| {
+            let by_topic =
+                names.iter().map(|name| (&*name.topic, name.number as i32)).into_group_map();
+            let topics = by_topic.into_iter().sorted().map(|(topic, numbers)| {
+                AlterReplicaLogDirTopic::default()
+                    .with_name(topic_name(topic))
+                    .with_partitions(numbers)
+            });
+            AlterReplicaLogDir::default()
+                .with_path(path.to_owned().into())
+                .with_topics(topics.collect())
+        });
+        let request = AlterReplicaLogDirsRequest::default().with_dirs(dirs.collect());
+        let answer = self
+            .send(To::Broker(id), &request)
+            .with_context(|| format!("cannot name log directories on broker {id}"))?;
+        for topic in &answer.results {
+            let failed = topic
+                .partitions
+                .iter()
+                .filter(|p| p.error_code != ResponseError::ReplicaNotAvailable.code());
+            for partition in failed {
+                Error::check(partition.error_code, "Alter").with_context(|| {
+                    let name =
+                        format!("{}-{}", topic.topic_name.as_str(), partition.partition_index);
+                    format!("cannot give {name} its log directory on broker {id}")
+                })?;
             }
         }
         Ok(())

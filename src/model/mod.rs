@@ -1,9 +1,11 @@
 //! The facts that everything else works from: the cluster, the request, goals and resources.
 
 pub mod cluster;
+pub mod dir_plan;
 pub mod goal;
 pub mod policy;
 pub mod request;
 pub mod resource;
 pub mod topology;
 pub mod units;
+pub mod volumes;

@@ -21,9 +21,7 @@ const RESOURCES: &[Row] = &[
         unit: Unit::Bytes,
         depends_on_leader: false,
         loads: |input| Some(each(input.cluster.sizes()?, Load::on_every_replica)),
-        measured: Some(|partition, broker| {
-            partition.replica_bytes.as_ref().and_then(|_| partition.size_on(broker))
-        }),
+        measured: Some(Partition::uneven_size_on),
         capacity: |broker| broker.capacity_bytes,
         tolerance: Tolerance::Disk,
         min_tolerance: 1 << 30,

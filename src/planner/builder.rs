@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{safety, scope::Scope};
+use super::{log_dirs::Room, repair, safety, scope::Scope};
 use crate::{
     model::{
         cluster::{Cluster, Partition},
@@ -20,6 +20,7 @@ use crate::{
 pub struct ProblemBuilder<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
+    room: &'a Room,
     pub today: Vec<List>,
     replaced: BTreeMap<usize, List>,
     topics: Vec<Range<usize>>,
@@ -31,7 +32,7 @@ pub struct ProblemBuilder<'a> {
 }
 
 impl<'a> ProblemBuilder<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request) -> Result<Self> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request, room: &'a Room) -> Result<Self> {
         safety::refuse_unknown_racks(cluster, request)?;
         let mut warnings = Vec::new();
         safety::check_request(cluster, request, &mut warnings)?;
@@ -47,10 +48,19 @@ impl<'a> ProblemBuilder<'a> {
                     partition.size_on(cluster.brokers[broker].id).unwrap_or(estimate) as i64;
             }
         }
-        let receives = safety::receivers(cluster, request, &held, &mut warnings)?;
-        let mut scope = Scope::new(cluster, request, &today, &receives);
-        let objective =
+        let mut receives = safety::receivers(cluster, request, &held, &mut warnings)?;
+        room.restrictions.closed.iter().for_each(|&id| receives[positions.of(id)] = false);
+        let open = repair::open_partitions(cluster, request, &today, &held);
+        let mut scope = Scope::new(cluster, request, room, &today, &receives, &open);
+        let mut objective =
             Objective::new(cluster, request, scope.partitions.iter().map(|p| p.rf.into()));
+        if !open.is_empty() {
+            repair::rank_least_change_first(&mut objective.goals);
+        }
+        for (&broker, &margin) in &room.margins {
+            objective.fill_limits[broker] =
+                objective.fill_limits[broker].map(|limit| (limit - margin as i64).max(0));
+        }
         let notices = safety::notices(cluster, request, &objective);
         let warnings = [notices, warnings, std::mem::take(&mut scope.warnings)].concat();
 
@@ -60,7 +70,18 @@ impl<'a> ProblemBuilder<'a> {
         let replaced = (scope.replaced.iter())
             .map(|(&p, ids)| (p, ids.iter().map(|&id| positions.of(id) as Broker).collect()))
             .collect();
-        Ok(Self { cluster, request, today, replaced, topics, held, scope, objective, warnings })
+        Ok(Self {
+            cluster,
+            request,
+            room,
+            today,
+            replaced,
+            topics,
+            held,
+            scope,
+            objective,
+            warnings,
+        })
     }
 
     /// The copies that `--replace-broker` dictates, and what the `moves` goal pays for them.
@@ -89,6 +110,20 @@ impl<'a> ProblemBuilder<'a> {
         kept.into_iter().map(|kept: i64| kept.max(cap.into())).collect()
     }
 
+    /// A broker that starts above the fill limit may not end fuller than it began, and none may grow by
+    /// more than its volumes have room for.
+    fn disk_limits(&self) -> Vec<Option<i64>> {
+        let limits = self.objective.fill_limits.iter().zip(&self.held).enumerate();
+        let limit = |(broker, (limit, &held)): (usize, (&Option<i64>, &i64))| {
+            let growth = self.room.growth.get(&broker).and_then(|&bytes| i64::try_from(bytes).ok());
+            let inside = growth
+                .filter(|_| self.objective.staying[broker])
+                .map(|bytes| held.saturating_add(bytes));
+            limit.map(|limit| limit.max(held)).into_iter().chain(inside).min()
+        };
+        limits.map(limit).collect_vec()
+    }
+
     pub fn problem(&self) -> Problem<'_> {
         let Self { request, objective, scope, .. } = self;
         let (dictated, dictated_moves) = self.dictated();
@@ -106,8 +141,6 @@ impl<'a> ProblemBuilder<'a> {
         {
             ranks.insert(moves + 1, Goal::Copies);
         }
-        // A broker that starts above the fill limit may not end fuller than it began.
-        let limits = objective.fill_limits.iter().zip(&self.held);
         Problem {
             objective,
             ranks,
@@ -116,9 +149,7 @@ impl<'a> ProblemBuilder<'a> {
             partitions: &scope.partitions,
             topics: &self.topics,
             receivers: &scope.receivers,
-            disk_limits: limits
-                .map(|(limit, &held)| limit.map(|limit| limit.max(held)))
-                .collect_vec(),
+            disk_limits: self.disk_limits(),
             replica_caps: self.replica_caps(),
             max_violations: Vec::new(),
             dictated_moves,

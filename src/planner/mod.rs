@@ -2,7 +2,9 @@
 
 pub mod builder;
 mod conflicts;
+pub mod log_dirs;
 mod reasons;
+mod repair;
 mod replica_counts;
 mod rules;
 mod safety;
@@ -15,6 +17,7 @@ pub use crate::optimise::Control;
 use crate::{
     model::{
         cluster::{Assignment, Cluster},
+        dir_plan::DirPlan,
         goal::Goal,
         request::Request,
         units::Bytes,
@@ -26,6 +29,7 @@ use crate::{
     verify,
 };
 use builder::ProblemBuilder;
+use log_dirs::{LogDirs, Room};
 use reasons::ChangeReasons;
 pub use safety::refuse_unknown_racks;
 
@@ -95,8 +99,38 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
     }
 }
 
+/// Plans the replica lists and then the log directories, again with less room if those do not fit.
 fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
-    let builder = ProblemBuilder::new(cluster, request)?;
+    let Some(dirs) = LogDirs::new(cluster, request) else {
+        return solve_lists(cluster, request, &Room::default(), control);
+    };
+    let mut room = Room::new(&dirs);
+    loop {
+        let mut plan = match solve_lists(cluster, request, &room, control)? {
+            Ok(plan) => plan,
+            refusal => return Ok(refusal),
+        };
+        let refusal = match dirs.complete(&room, &mut plan) {
+            Ok(Ok(())) => {
+                verify::accept(verify::log_dirs::plan(cluster, request, &plan))?;
+                return Ok(Ok(plan));
+            }
+            Ok(Err(misfits)) => room.tighten(&dirs, &plan, &misfits).err(),
+            Err(over_budget) => Some(over_budget),
+        };
+        if let Some(refusal) = refusal {
+            return Ok(Err(refusal));
+        }
+    }
+}
+
+fn solve_lists(
+    cluster: &Cluster,
+    request: &Request,
+    room: &Room,
+    control: &Control,
+) -> Result<Result<Plan>> {
+    let builder = ProblemBuilder::new(cluster, request, room)?;
     let problem = builder.problem();
     let ProblemBuilder { today, scope, objective, .. } = &builder;
 
@@ -139,8 +173,10 @@ fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Resu
     unmet.extend(shortfalls::strays_left_behind(cluster, request));
     unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
     unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
+    unmet.extend(repair::unmended(cluster, request, &problem, &optimised.lists));
     if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
-        match problem.has_goal(Goal::Fill) && !request.is_targeted() && !request.leaders_only {
+        let rebalances = !request.is_targeted() && !request.leaders_only;
+        match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {
             true => unmet.push(Unmet { cause, partitions: Vec::new() }),
             false => warnings.push(cause),
         }
@@ -149,7 +185,19 @@ fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Resu
 
     let reorder_only = reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0);
     let objective = builder.objective;
-    let plan = Plan { after, changes, goals, objective, unmet, warnings, cut_short, reorder_only };
+    let (dirs, restrictions) = (DirPlan::default(), room.restrictions.clone());
+    let plan = Plan {
+        after,
+        changes,
+        dirs,
+        restrictions,
+        goals,
+        objective,
+        unmet,
+        warnings,
+        cut_short,
+        reorder_only,
+    };
     verify::accept([verify::plan(cluster, request, &plan), broken_proofs].concat())?;
     Ok(Ok(plan))
 }

@@ -8,7 +8,7 @@ use crate::{
         request::Request,
     },
     objective::Class,
-    plan::Reason,
+    plan::{Reason, Restrictions},
     problem::{Broker, Constraints, List, promote},
 };
 
@@ -70,11 +70,13 @@ impl Pin {
 pub struct Rules<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
+    restrictions: &'a Restrictions,
     positions: BrokerPositions,
     is_targeted: bool,
     class: u16,
-    /// By broker: whether its replicas must go, and whether it may lead or get new replicas.
+    /// By broker: whether its replicas must go, whether its lost ones must, and whether it may lead or get new replicas.
     loses_replicas: Vec<bool>,
+    replaces_lost: Vec<bool>,
     leads: &'a [bool],
     pub receives: Vec<bool>,
     /// How many brokers may get new replicas, and how many of those may lead.
@@ -87,6 +89,7 @@ impl<'a> Rules<'a> {
     pub fn new(
         cluster: &'a Cluster,
         request: &'a Request,
+        restrictions: &'a Restrictions,
         id: u16,
         class: &'a Class,
         receives: &[bool],
@@ -98,6 +101,8 @@ impl<'a> Rules<'a> {
         Self {
             cluster,
             request,
+            restrictions,
+            replaces_lost: cluster.brokers.iter().map(|b| request.replaces_lost(b)).collect(),
             positions: cluster.broker_positions(),
             is_targeted: request.is_targeted(),
             class: id,
@@ -121,6 +126,12 @@ impl<'a> Rules<'a> {
         self.loses_replicas[usize::from(broker)]
     }
 
+    /// Whether the partition's replica on this broker must go for its log directory's sake.
+    fn is_displaced(&self, partition: &Partition, broker: Broker) -> bool {
+        (self.replaces_lost[usize::from(broker)] && partition.is_lost(self.id(broker)))
+            || self.restrictions.evicts(partition, self.id(broker))
+    }
+
     fn leads(&self, broker: Broker) -> bool {
         self.leads[usize::from(broker)]
     }
@@ -132,7 +143,10 @@ impl<'a> Rules<'a> {
         let mut removing = partition.moving.iter().flat_map(|moving| &moving.removing);
         if let Some(id) = before.iter().find(|&&broker| self.must_go(broker)).map(|&b| self.id(b)) {
             let topic = &self.cluster.topic_of(partition).name;
-            Some(if request.remove_broker.contains(&id) {
+            let is_down = self.cluster.broker(id).is_some_and(|broker| !broker.state.is_up());
+            Some(if request.remove_broker.contains(&id) && request.repair && is_down {
+                Reason::Repair
+            } else if request.remove_broker.contains(&id) {
                 Reason::Drain
             } else if request.drop_broker.contains(&id) {
                 Reason::Drop
@@ -143,6 +157,9 @@ impl<'a> Rules<'a> {
             } else {
                 Reason::Policy
             })
+        } else if before.iter().any(|&broker| self.is_displaced(partition, broker)) {
+            let is_repair = request.repair && partition.has_lost_replica();
+            Some(if is_repair { Reason::Repair } else { Reason::RemoveLogDir })
         } else if rf != before.len() {
             let is_asked = request.replication_factor.is_some_and(|asked| usize::from(asked) == rf);
             Some(if is_asked { Reason::ReplicationFactor } else { Reason::Policy })
@@ -189,19 +206,23 @@ impl<'a> Rules<'a> {
     }
 
     /// What may happen to a partition that is not pinned, and why it cannot get a leader that the
-    /// request allows, if it cannot. `replaced` is its list after [`Self::replace`].
+    /// request allows, if it cannot. `replaced` is its list after [`Self::replace`]. One that
+    /// `is_open` may change as in a rebalance, though the request is targeted.
     pub fn constraints(
         &self,
         partition: &Partition,
         before: &List,
         replaced: Option<&List>,
         rf: usize,
+        is_open: bool,
     ) -> Result<(Constraints, Option<Pin>), Pin> {
+        let is_targeted = self.is_targeted && !is_open;
+        let must_go = |broker: Broker| self.must_go(broker) || self.is_displaced(partition, broker);
         let start = replaced.unwrap_or(before);
         let is_successor = |broker: &Broker| !before.contains(broker);
         let lags =
             |broker: &Broker| !is_successor(broker) && partition.is_lagging(self.id(*broker));
-        let mut current: List = start.iter().copied().filter(|&b| !self.must_go(b)).collect();
+        let mut current: List = start.iter().copied().filter(|&b| !must_go(b)).collect();
         let is_like_for_like = replaced.is_some() && current.len() == rf && start.len() == rf;
 
         // An in-sync replica is never given up while a lagging one is kept. If there are enough in
@@ -211,12 +232,12 @@ impl<'a> Rules<'a> {
         let may_keep_laggard = in_sync < current.len() && !drops_laggards;
         if drops_laggards {
             current.retain(|broker| !lags(broker));
-        } else if may_keep_laggard && before.iter().any(|b| self.must_go(*b) && !lags(b)) {
+        } else if may_keep_laggard && before.iter().any(|b| must_go(*b) && !lags(b)) {
             return Err(Pin::Lagging);
         }
 
         // Required replicas go first in `current`, and those that cannot be elected last.
-        let keeps_all = self.request.leaders_only || (self.is_targeted && current.len() <= rf);
+        let keeps_all = self.request.leaders_only || (is_targeted && current.len() <= rf);
         let is_required =
             |b: &Broker| keeps_all || is_successor(b) || (may_keep_laggard && !lags(b));
         let is_unelectable = |broker: &Broker| lags(broker) && *broker != start[0];
@@ -233,7 +254,7 @@ impl<'a> Rules<'a> {
             && new_brokers > 0
             && !drops_laggards
             && !self.request.leaders_only
-            && (!self.is_targeted || current.len() < rf);
+            && (!is_targeted || current.len() < rf);
         if self.request.leaders_only && (current.len() != rf || before.len() != rf) {
             return Err(Pin::MoreThanReorder);
         } else if required > rf || current.len() + usize::from(may_add) * new_brokers < rf {
@@ -263,7 +284,7 @@ impl<'a> Rules<'a> {
             rf: rf as u8,
             class: self.class,
             may_add,
-            leader_fixed: self.is_targeted
+            leader_fixed: is_targeted
                 && (is_like_for_like || is_struck_out)
                 && electable().next().is_some_and(|b| Some(b) == first && self.leads(b)),
             leader_rule_waived: !has_leader,

@@ -198,8 +198,20 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
     let lags = |partition: &Partition| {
         let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
         partition.moving.is_none()
-            && partition.replicas.iter().any(|&id| partition.is_lagging(id) && is_up(id))
+            && partition
+                .replicas
+                .iter()
+                .any(|&id| partition.is_lagging(id) && is_up(id) && !partition.is_lost(id))
     };
+    let stays_lost = |partition: &Partition| {
+        let is_replaced = |id| {
+            request.is_leaving(id) || cluster.broker(id).is_some_and(|b| request.replaces_lost(b))
+        };
+        partition.replicas.iter().any(|&id| partition.is_lost(id) && !is_replaced(id))
+    };
+    notices.extend(named(&stays_lost).map(|names| {
+        format!("These have lost a replica with a failed log directory, and it will not catch up: {names}. --repair replaces it.")
+    }));
     notices.extend(named(&lags).map(|names| {
         format!(
             "These have a replica out of sync, so the plan keeps their in-sync replicas, and its proofs hold \

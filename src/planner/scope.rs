@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::rules::{Pin, Rules};
+use super::{
+    log_dirs::Room,
+    rules::{Pin, Rules},
+};
 use crate::{
     model::{
         cluster::{Cluster, Replicas},
@@ -31,11 +34,19 @@ pub struct Scope {
 
 impl Scope {
     /// `today` has each partition's list. `receives` says, by broker, who may get new replicas.
-    pub fn new(cluster: &Cluster, request: &Request, today: &[List], receives: &[bool]) -> Self {
+    /// `open` is empty, or says by partition which `--repair` may change beside those that it must.
+    pub fn new(
+        cluster: &Cluster,
+        request: &Request,
+        room: &Room,
+        today: &[List],
+        receives: &[bool],
+        open: &[bool],
+    ) -> Self {
         let (classes, class_of_topic) = Class::all(cluster, request);
-        let rules = (0..)
-            .zip(&classes)
-            .map(|(id, class)| Rules::new(cluster, request, id, class, receives));
+        let rules = (0..).zip(&classes).map(|(id, class)| {
+            Rules::new(cluster, request, &room.restrictions, id, class, receives)
+        });
         let rules = rules.collect_vec();
         let selected =
             cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
@@ -52,13 +63,16 @@ impl Scope {
             let demand = rules.demand(partition, before, rf);
             scope.demands.push(demand);
             let pinned = || Constraints::pinned(List::from_slice(before), class);
-            if demand.is_none() && (is_targeted || !is_selected) {
+            let is_open = is_selected && open.get(index) == Some(&true);
+            let stays =
+                (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
+            if demand.is_none() && stays {
                 scope.partitions.push(pinned());
                 continue;
             }
             let replaced = rules.replace(before);
             let allowed = match rules.pin(partition, before, is_selected) {
-                None => rules.constraints(partition, before, replaced.as_ref(), rf),
+                None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
                 Some(pin) => Err(pin),
             };
             let (constraints, obstacle) = match allowed {

@@ -74,12 +74,13 @@ pub fn full_disks(
     optimised: &Optimised,
 ) -> Option<String> {
     let over = cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
-        let over = optimised.totals[at].disk() - objective.fill_limits[at]?;
+        let limit = objective.fill_limits[at].and(request.disk_limit(broker))?;
+        let over = optimised.totals[at].disk() - limit as i64;
         (over > 0).then(|| format!("broker {} by {}", broker.id, Bytes(over as u64)))
     });
     let over = text::list(over);
-    let way_out = if request.is_targeted() {
-        "Add --rebalance to relieve it"
+    let way_out = if request.is_targeted() && !request.repair {
+        "Add --repair or --rebalance to relieve it"
     } else if request.leaders_only {
         "Leave out --leaders-only to relieve it"
     } else if !objective.goals.contains(&Goal::Fill) {

@@ -56,6 +56,7 @@ impl Planning {
         request.tolerance.get_or_insert(Request::ALERT_TOLERANCE);
         let planning = Self {
             rollout: rollout::Settings {
+                log_dir_throttle: keys.one("log-dir-throttle", BytesPerSec::parse_limit)?,
                 throttle: keys.one("throttle", BytesPerSec::parse_limit)?,
                 bandwidth: request.bandwidth,
                 deadline: keys.one("deadline", rollout::Settings::parse_deadline)?,

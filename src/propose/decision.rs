@@ -189,7 +189,8 @@ impl Draft {
             Subject { cluster, request, rollout, settings: planning.report },
             &Control { deadline, ..Control::default() },
         )?;
-        let changes = Change::all(cluster, &planned.plan.after, &planned.plan.changes);
+        let plan = &planned.plan;
+        let changes = Change::all(cluster, &plan.after, &plan.dirs, &plan.changes);
         let changes = changes.map(|change| Change { size_bytes: None, ..change });
         let mut diff = Vec::new();
         render::write_diff(&mut diff, &planned.report.cluster, changes)?;
@@ -200,10 +201,11 @@ impl Draft {
     fn of_elections(config: &Config, survey: &Survey) -> Result<Option<(String, Self)>> {
         let Survey { cluster, request, .. } = survey;
         let Some(reason) = config.triggers.elections(cluster, request) else { return Ok(None) };
-        let change_nothing = Request { goals: vec![Goal::Moves], ..request.clone() };
+        let change_nothing =
+            Request { goals: vec![Goal::Moves], balance_log_dirs: false, ..request.clone() };
         let draft = Self::new(config, &change_nothing, cluster)?;
         let Planned { plan, report, .. } = &draft.planned;
-        Ok((plan.changes.is_empty() && report.elections > 0).then_some((reason, draft)))
+        Ok((!plan.moves_anything() && report.elections > 0).then_some((reason, draft)))
     }
 
     /// What the plan does and what it risks, as whole sentences.
@@ -228,7 +230,14 @@ impl Draft {
         };
         let risks = report.risks.iter().map(|risk| format!("Risk: {}", risk.message));
         let unmet = report.unmet.iter().map(Unmet::sentence).map(|why| format!("Not met: {why}"));
-        std::iter::once(work).chain(risks).chain(unmet).collect()
+        let inside = report.throttle.log_dirs.iter().map(|advice| {
+            format!(
+                "It moves {} ({}) between log directories.",
+                format::count(advice.moves, "replica"),
+                advice.bytes
+            )
+        });
+        std::iter::once(work).chain(inside).chain(risks).chain(unmet).collect()
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = String> {

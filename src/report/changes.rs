@@ -9,7 +9,9 @@ use serde::Serialize;
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
+        dir_plan::{DirMove, DirPlan, moves_of},
         units::Bytes,
+        volumes::replica_size,
     },
     plan::{self, Reason},
     report::stats::{LabelledTopology, Partitions},
@@ -24,6 +26,13 @@ pub struct Changes {
     pub total: Work,
     /// Partitions that keep their brokers and change only their order.
     pub reorders: u64,
+    /// Replicas that stay on their broker and change log directory. They are in no other count.
+    pub log_dir_moves: u64,
+    /// What those hold. Null without sizes.
+    pub log_dir_bytes: Option<Bytes>,
+    /// Partitions that change in either way.
+    #[serde(skip)]
+    pub touched: u64,
     /// Partitions whose preferred leader changes.
     pub leader_changes: u64,
     /// Bytes that new replicas fetch from a leader in another rack. Null without sizes or racks.
@@ -64,7 +73,12 @@ pub struct Change {
     pub topic: String,
     pub partition: u32,
     pub before: Replicas,
+    /// The same as `before` if only a log directory changes.
     pub after: Replicas,
+    /// The directories that the plan names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub log_dirs: Vec<DirChange>,
     /// The size of one replica. Null if unknown.
     pub size_bytes: Option<Bytes>,
     /// Only the topic's local bytes move.
@@ -73,26 +87,61 @@ pub struct Change {
     pub reason: Option<String>,
 }
 
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LogDirChange")]
+pub struct DirChange {
+    pub broker: BrokerId,
+    /// Null for a new replica.
+    pub from: Option<String>,
+    pub to: String,
+}
+
 impl Change {
     /// Every change, in order. `reasons` is a plan's own list of changes, or empty.
     pub fn all<'a>(
         cluster: &'a Cluster,
         after: &'a [Replicas],
+        dirs: &'a DirPlan,
         reasons: &'a [plan::Change],
     ) -> impl Iterator<Item = Self> + 'a {
-        differences(cluster, after, reasons).map(|(index, before, reason)| {
-            let partition = &cluster.partitions[index];
-            let topic = cluster.topic_of(partition);
-            Self {
-                topic: topic.name.clone(),
-                partition: partition.number,
-                before,
-                after: after[index].clone(),
-                size_bytes: partition.size_bytes.map(Bytes),
-                tiered: topic.tiered,
-                reason: reason.map(name),
-            }
-        })
+        let moves = dirs.sorted_moves();
+        touched(cluster, after, &moves, reasons)
+            .map(move |(index, reason)| Self::of(cluster, index, after, (dirs, &moves), reason))
+    }
+
+    /// `moves` are those of `dirs`, sorted.
+    fn of(
+        cluster: &Cluster,
+        index: usize,
+        after: &[Replicas],
+        (dirs, moves): (&DirPlan, &[DirMove]),
+        reason: Option<Reason>,
+    ) -> Self {
+        let partition = &cluster.partitions[index];
+        let topic = cluster.topic_of(partition);
+        let dir_change = |&id: &BrokerId| {
+            let path = |dir| Some(cluster.broker(id)?.dir(dir).path.clone());
+            let (from, to) = match moves_of(moves, index).iter().find(|step| step.broker == id) {
+                Some(step) => (path(step.from), step.to),
+                None => (None, dirs.dir_of_new(index, id)?),
+            };
+            Some(DirChange { broker: id, from, to: path(to)? })
+        };
+        Self {
+            topic: topic.name.clone(),
+            partition: partition.number,
+            before: partition.target(),
+            after: after[index].clone(),
+            log_dirs: after[index].iter().filter_map(dir_change).collect(),
+            size_bytes: partition.size_bytes.map(Bytes),
+            tiered: topic.tiered,
+            reason: reason.map(name),
+        }
+    }
+
+    /// Its new replicas, and those that change log directory.
+    pub fn copies(&self) -> usize {
+        self.added().count() + self.log_dirs.iter().filter(|dir| dir.from.is_some()).count()
     }
 
     pub fn added(&self) -> impl Iterator<Item = &BrokerId> {
@@ -108,7 +157,12 @@ impl Changes {
     pub const MAX_LARGEST: usize = 10_000;
 
     /// `reasons` is a plan's own list of changes, or empty.
-    pub fn new(cluster: &Cluster, after: &[Replicas], reasons: &[plan::Change]) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        after: &[Replicas],
+        dirs: &DirPlan,
+        reasons: &[plan::Change],
+    ) -> Self {
         let topology = LabelledTopology::today(cluster);
         let sizes = cluster.sizes();
         let none = Work { bytes: sizes.is_some().then_some(Bytes(0)), ..Work::default() };
@@ -147,11 +201,33 @@ impl Changes {
             }
         }
         let for_reason = |(reason, work)| ForReason { reason: name(reason), work };
+        let moves = dirs.sorted_moves();
+        let moved = moves
+            .iter()
+            .map(|step| replica_size(cluster, sizes.as_deref(), step.partition, step.broker));
+        let all = touched(cluster, after, &moves, reasons).collect_vec();
+        let change = |&(index, reason): &(usize, _)| {
+            Change::of(cluster, index, after, (dirs, &moves), reason)
+        };
+        let rank = |&&(index, _): &&(usize, _)| {
+            let (partition, inside) = (&cluster.partitions[index], moves_of(&moves, index).len());
+            let before = partition.target();
+            let copies =
+                (after[index].iter().filter(|id| !before.contains(id)).count() + inside) as u64;
+            (Reverse((copies * partition.size_bytes.unwrap_or(0), copies)), index)
+        };
+        let largest = all
+            .iter()
+            .map(|one| (rank(&one), one))
+            .k_smallest_relaxed_by_key(Self::MAX_LARGEST, |(rank, _)| *rank);
         Self {
+            log_dir_moves: moves.len() as u64,
+            log_dir_bytes: sizes.is_some().then(|| Bytes(moved.sum())),
+            touched: all.len() as u64,
             cross_rack_bytes: cross_rack_bytes.map(Bytes),
             reasons: by_reason.into_iter().map(for_reason).collect(),
-            listed: Change::all(cluster, after, reasons).take(MAX_LISTED).collect(),
-            largest: largest(Change::all(cluster, after, reasons)),
+            listed: all.iter().take(MAX_LISTED).map(change).collect(),
+            largest: largest.map(|(_, one)| change(one)).collect(),
             ..changes
         }
     }
@@ -165,14 +241,17 @@ impl Work {
     }
 }
 
-fn largest(changes: impl Iterator<Item = Change>) -> Vec<Change> {
-    let ranked = changes.enumerate().map(|(place, change)| {
-        let copies = change.added().count() as u64;
-        let bytes = copies * change.size_bytes.map_or(0, |size| size.0);
-        ((Reverse((bytes, copies)), place), change)
-    });
-    let largest = ranked.k_smallest_relaxed_by_key(Changes::MAX_LARGEST, |(rank, _)| *rank);
-    largest.map(|(_, change)| change).collect()
+/// The position of each partition that changes its list or has one of the sorted `moves`, and the reason
+/// for a new list.
+fn touched<'a>(
+    cluster: &'a Cluster,
+    after: &'a [Replicas],
+    moves: &[DirMove],
+    reasons: &'a [plan::Change],
+) -> impl Iterator<Item = (usize, Option<Reason>)> + use<'a> {
+    let lists = differences(cluster, after, reasons).map(|(index, _, reason)| (index, reason));
+    let moved = moves.iter().map(|step| (step.partition, None)).collect_vec();
+    lists.merge_by(moved, |a, b| a.0 <= b.0).dedup_by(|a, b| a.0 == b.0)
 }
 
 /// Each changed partition's position, its list today and the reason given for it.
@@ -198,6 +277,8 @@ fn name(reason: Reason) -> String {
         Reason::Drop => "drop".into(),
         Reason::MoveTo => "move_to".into(),
         Reason::Policy => "policy".into(),
+        Reason::Repair => "repair".into(),
+        Reason::RemoveLogDir => "remove_log_dir".into(),
         Reason::Goal(goal) => goal.to_string(),
     }
 }

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, breaches, cost, disk, facts, faults,
+    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, breaches, cost, disk, facts,
+    faults, log_dirs::DirAudit,
 };
 use crate::{
     formats::fingerprint::fingerprint,
@@ -42,7 +43,8 @@ impl CheckReport {
         let topology = LabelledTopology::today(cluster);
         let leadership = Leadership::of(cluster);
         let breaches = breaches::find(cluster, request, &today);
-        let findings = faults::find(subject, &topology, &now, leadership.as_ref(), breaches);
+        let dirs = DirAudit::today(subject);
+        let findings = faults::find(subject, &topology, &now, &dirs, leadership.as_ref(), breaches);
 
         Self {
             version: VERSION,
@@ -56,7 +58,7 @@ impl CheckReport {
                 .chain(advice::find(subject, &today))
                 .collect(),
             shapes: Shapes::new(cluster, &topology, &today),
-            disk: DiskCheck::new(subject, disk::held(&now).as_deref()),
+            disk: DiskCheck::new(subject, disk::held(&now).as_deref()).with_dirs(&dirs),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),
             findings,

@@ -9,12 +9,14 @@ use super::{
     facts,
     finding::Kind,
     format::{self, count, number},
+    given_dirs,
+    log_dirs::DirAudit,
     proof::GoalProof,
     risks,
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{cluster::Replicas, units::BytesPerSec},
+    model::{cluster::Replicas, dir_plan::DirPlan, units::BytesPerSec},
     report::stats::Audit,
     rollout::{self, NoSafeOrder, Rollout},
 };
@@ -104,11 +106,19 @@ impl CompareReport {
         }
     }
 
-    /// Adds the plan that leads to `after`, which [`super::accept`] gave.
-    pub fn add(&mut self, subject: Subject, name: String, after: &[Replicas]) -> Result<()> {
+    /// Adds the plan that leads to `after`, which [`super::accept`] gave, and names `dirs`.
+    pub fn add(
+        &mut self,
+        subject: Subject,
+        name: String,
+        after: &[Replicas],
+        dirs: &DirPlan,
+    ) -> Result<()> {
         let Subject { cluster, request, settings, .. } = subject;
         let audit = Audit::new(cluster, request, after, settings.assume_min_isr);
-        let changes = Changes::new(cluster, after, &[]);
+        let changes = Changes::new(cluster, after, dirs, &[]);
+        let (expected, unnamed) = given_dirs::with_kafkas_choices(cluster, after, dirs);
+        let dir_audit = DirAudit::of_plan(subject, after, &expected);
         let peak = disk::peak_in_one_go(cluster, after);
 
         let mut findings = risks::find(subject, &self.now, &audit, &changes);
@@ -133,7 +143,8 @@ impl CompareReport {
             )));
         }
         findings.extend(self.overfull(subject, &audit, peak.as_deref()));
-        let advice = match Rollout::new(cluster, request, after, subject.rollout) {
+        findings.extend(dir_audit.overfilled());
+        let advice = match Rollout::new(cluster, request, after, &expected, subject.rollout) {
             Ok(rollout) => rollout.advice,
             Err(error) => {
                 let blocked = error.downcast::<NoSafeOrder>()?;
@@ -144,6 +155,13 @@ impl CompareReport {
         };
         let mut warnings = advice.warnings;
         warnings.extend(advice.deadline.map(|deadline| deadline.verdict));
+        if unnamed > 0 {
+            warnings.push(format!(
+                "It names no log directory for {}. Kafka takes the one with the fewest logs, whatever \
+                 its free space, so the figures for directories are a guess at that.",
+                count(unnamed, "new replica")
+            ));
+        }
         if changes.total.partitions > MAX_CHANGES_IN_A_REQUEST {
             warnings.push(format!(
                 "Kafka starts only {} changes of one request and fails the rest: split the file.",
@@ -154,7 +172,9 @@ impl CompareReport {
             name,
             findings,
             warnings,
-            disk: DiskCheck::new(subject, peak.as_deref()).with_change(&self.now, &audit),
+            disk: DiskCheck::new(subject, peak.as_deref())
+                .with_change(&self.now, &audit)
+                .with_dirs(&dir_audit),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
             duration_seconds: advice.duration_seconds,
             cost: Cost::new(subject, &self.now, &audit, &changes),

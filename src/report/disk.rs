@@ -4,7 +4,10 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Subject, format};
+use super::{
+    Subject, format,
+    log_dirs::{DirAudit, DirRow},
+};
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
@@ -24,6 +27,8 @@ pub struct DiskCheck {
     pub fill_limit: Fraction,
     /// For each broker, in order of id. Empty without sizes.
     pub peaks: Vec<Peak>,
+    /// Empty unless some broker has several, and the input shows which one each replica is in.
+    pub log_dirs: Vec<DirRow>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -49,6 +54,7 @@ impl DiskCheck {
             summary: String::new(),
             fill_limit: request.fill_limit(),
             peaks: peaks.collect(),
+            log_dirs: Vec::new(),
         };
         let blind = check.peaks.iter().zip(&cluster.brokers);
         let blind = blind.filter(|(peak, broker)| peak.fill.is_none() && broker.state.is_up());
@@ -67,6 +73,12 @@ impl DiskCheck {
         if !over.is_empty() {
             self.summary = format!("Above the limit today: {over}. {}", self.summary);
         }
+        self
+    }
+
+    pub fn with_dirs(mut self, dirs: &DirAudit) -> Self {
+        self.log_dirs = dirs.rows();
+        self.summary = dirs.summary().into_iter().chain([self.summary]).join(" ");
         self
     }
 

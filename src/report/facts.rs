@@ -6,7 +6,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Subject, format};
+use super::{Subject, format, log_dirs};
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, RateSource},
@@ -91,7 +91,8 @@ impl ClusterFacts {
 }
 
 /// The input's own warnings, and what its disk and cost figures do not show.
-pub fn warnings(Subject { cluster, settings, .. }: Subject) -> Vec<String> {
+pub fn warnings(subject: Subject) -> Vec<String> {
+    let Subject { cluster, settings, .. } = subject;
     let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
     let tiered = (!tiered.is_empty()).then(|| {
         format!("Only the local bytes of tiered topics count and move: {}.", text::list(tiered))
@@ -100,10 +101,20 @@ pub fn warnings(Subject { cluster, settings, .. }: Subject) -> Vec<String> {
         "Monthly costs rest on a short sample of writes, which may not be typical.".into()
     });
     let own = [several_log_dirs(cluster), tiered, sampled];
-    cluster.warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
+    cluster
+        .warnings
+        .iter()
+        .cloned()
+        .chain(own.into_iter().flatten())
+        .chain(log_dirs::assumptions(subject))
+        .collect()
 }
 
+/// For an input that lists the directories but not which one each replica is in.
 fn several_log_dirs(cluster: &Cluster) -> Option<String> {
+    if cluster.has_dirs_to_choose() {
+        return None;
+    }
     let several = cluster.brokers.iter().filter_map(|broker| {
         broker.log_dirs.as_ref().filter(|dirs| dirs.len() > 1).map(|dirs| (broker.id, dirs))
     });
@@ -123,7 +134,8 @@ fn several_log_dirs(cluster: &Cluster) -> Option<String> {
         .max_by(|a, b| a.0.unwrap_or(0.0).total_cmp(&b.0.unwrap_or(0.0)).then(a.1.cmp(&b.1)))?;
     Some(format!(
         "There are several log directories on {}. Kafka picks one by partition count, so one can \
-         fill while the broker has room. The fullest is {path} on broker {id}, with {}{}{}.",
+         fill while the broker has room. The fullest is {path} on broker {id}, with {}{}{}. \
+         With each replica's directory, from the live cluster or kafka-log-dirs, a plan avoids that.",
         format::brokers(&several.map(|(id, _)| id).collect_vec()),
         if overlap { "at least " } else { "" },
         Bytes(used),

@@ -6,6 +6,7 @@ use super::{
     Finding, Subject, disk,
     finding::{Kind, ResourceSkew},
     format::{self, amount, capital, count, number, verb},
+    log_dirs::{self, DirAudit},
 };
 use crate::{
     model::{
@@ -23,6 +24,7 @@ pub fn find(
     subject: Subject,
     topology: &LabelledTopology,
     now: &Audit,
+    dirs: &DirAudit,
     leadership: Option<&Leadership>,
     breaches: Vec<Finding>,
 ) -> Vec<Finding> {
@@ -37,6 +39,7 @@ pub fn find(
     let findings = [
         health(cluster, now, min_isr),
         overfull.into_iter().collect(),
+        dirs.faults(),
         breaches,
         labels(cluster, topology),
         placement(now, min_isr),
@@ -70,8 +73,7 @@ fn brokers_that(
 
 fn health(cluster: &Cluster, now: &Audit, min_isr: &str) -> Vec<Finding> {
     let down = down_brokers(cluster);
-    let failed = ["has a failed log directory.", "have a failed log directory."];
-    let failed = brokers_that(cluster, failed, Broker::has_failed_log_dir);
+    let failed = log_dirs::failed(cluster);
     let stopped: Vec<_> =
         cluster.brokers.iter().filter(|b| !b.state.is_up()).map(|b| b.id).collect();
     let out = |p: &Partition, id| p.is_lagging(id) || stopped.binary_search(&id).is_ok();

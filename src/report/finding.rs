@@ -29,6 +29,7 @@ pub enum Kind {
     ReplicaSkew,
     NotPreferredLeader,
     OverfullDisk,
+    LogDirSkew,
     MissingLabel,
     AlikeLabels,
     CompositeLabels,

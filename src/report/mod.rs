@@ -12,6 +12,8 @@ mod facts;
 mod faults;
 mod finding;
 pub mod format;
+pub mod given_dirs;
+mod log_dirs;
 mod plan;
 mod proof;
 mod rejection;
@@ -26,6 +28,7 @@ pub use cost::Cost;
 pub use disk::DiskCheck;
 pub use facts::ClusterFacts;
 pub use finding::{Finding, Kind as FindingKind};
+pub use log_dirs::{DirLoad, DirRow};
 pub use plan::{Budget, PlanReport, Planned, Unmet};
 pub use rejection::accept;
 

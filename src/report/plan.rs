@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::{
     Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, facts,
-    format::number, proof::GoalProof, risks,
+    format::number, log_dirs::DirAudit, proof::GoalProof, risks,
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::request::Request,
+    model::{dir_plan::DirPlan, request::Request},
     parallel::both,
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner,
@@ -35,7 +35,7 @@ impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
         let plan = planner::make(cluster, request, control)?;
-        let order = || Rollout::new(cluster, request, &plan.after, subject.rollout);
+        let order = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
         let (rollout, measured) = both(order, || Measured::new(subject, &plan));
         let rollout = rollout?;
         let report = PlanReport::new(subject, &plan, &rollout, measured);
@@ -48,7 +48,10 @@ impl Planned {
         let budget = |FrontierPoint { share, after }| Budget {
             share,
             buys: after.map(|after| FrontierResult {
-                changes: Changes { listed: Vec::new(), ..Changes::new(cluster, &after, &[]) },
+                changes: Changes {
+                    listed: Vec::new(),
+                    ..Changes::new(cluster, &after, &DirPlan::default(), &[])
+                },
                 after: Audit::new(cluster, request, &after, settings.assume_min_isr),
             }),
         };
@@ -140,15 +143,17 @@ pub struct FrontierResult {
 }
 
 /// The report's passes over every partition, which need not wait for the batches.
-struct Measured {
+struct Measured<'a> {
+    dirs: DirAudit<'a>,
     before: Audit,
     after: Audit,
     changes: Changes,
     fingerprint: String,
 }
 
-impl Measured {
-    fn new(Subject { cluster, request, settings, .. }: Subject, plan: &Plan) -> Self {
+impl<'a> Measured<'a> {
+    fn new(subject: Subject<'a>, plan: &Plan) -> Self {
+        let Subject { cluster, request, settings, .. } = subject;
         let (today, min_isr) = (cluster.assignment(), settings.assume_min_isr);
         // The plan's fair shares hold unless the RFs or the brokers that share the load differ.
         let same_rfs = request.drop_broker.is_empty()
@@ -164,7 +169,8 @@ impl Measured {
                 true => Audit::against(&plan.objective, cluster, &plan.after, min_isr),
                 false => Audit::new(cluster, request, &plan.after, min_isr),
             },
-            changes: Changes::new(cluster, &plan.after, &plan.changes),
+            changes: Changes::new(cluster, &plan.after, &plan.dirs, &plan.changes),
+            dirs: DirAudit::of_plan(subject, &plan.after, &plan.dirs),
             fingerprint: fingerprint(cluster),
         }
     }
@@ -172,7 +178,7 @@ impl Measured {
 
 impl PlanReport {
     fn new(subject: Subject, plan: &Plan, rollout: &Rollout, measured: Measured) -> Self {
-        let (request, Measured { before, after, changes, fingerprint }) =
+        let (request, Measured { dirs, before, after, changes, fingerprint }) =
             (subject.request, measured);
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
@@ -196,7 +202,8 @@ impl PlanReport {
             advice: advice::find(subject, &plan.after),
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),
             disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref())
-                .with_change(&before, &after),
+                .with_change(&before, &after)
+                .with_dirs(&dirs.in_batches(&rollout.volume_peak_bytes)),
             batches: Batches {
                 count: rollout.batches.len() as u64,
                 listed: first(&rollout.batches),

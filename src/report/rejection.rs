@@ -4,19 +4,22 @@ use anyhow::{Result, bail, ensure};
 
 use super::format::count;
 use crate::{
-    formats::plan_file::PlanEntry,
+    formats::{cluster::dir_paths::ANY, plan_file::PlanEntry},
     model::{
-        cluster::{Assignment, BrokerId, BrokerState, Cluster, Replicas},
+        cluster::{Assignment, Broker, BrokerId, BrokerState, Cluster, Replicas},
         request::MAX_REPLICAS,
     },
 };
+
+/// Kafka's tool starts the moves before it asks for any directory.
+const TOO_LATE: &str = "which Kafka finds out only after it has started the moves";
 
 /// The assignment after `entries`. `name` is the plan's, for the error.
 pub fn accept(cluster: &Cluster, name: &str, entries: &[PlanEntry]) -> Result<Assignment> {
     ensure!(!entries.is_empty(), "Kafka would reject {name}: its list of partitions is empty");
     let mut after = cluster.assignment();
     let mut seen = vec![false; after.len()];
-    let mut rejected = Vec::new();
+    let (mut rejected, mut only_dirs) = (Vec::new(), true);
     for entry in entries {
         let (replicas, mut faults) = replica_list(cluster, entry);
         let number = u32::try_from(entry.partition).ok();
@@ -25,6 +28,7 @@ pub fn accept(cluster: &Cluster, name: &str, entries: &[PlanEntry]) -> Result<As
             Some(index) if seen[index] => faults.push("the partition is listed twice".into()),
             Some(index) => (seen[index], after[index]) = (true, replicas),
         }
+        only_dirs &= faults.iter().all(|fault| fault.ends_with(TOO_LATE));
         if !faults.is_empty() {
             let topic = entry.topic.escape_debug();
             rejected.push(format!("  {topic}-{}: {}", entry.partition, faults.join("; ")));
@@ -41,7 +45,8 @@ pub fn accept(cluster: &Cluster, name: &str, entries: &[PlanEntry]) -> Result<As
         ""
     };
     let how_many = count(rejected.len() as u64, "partition");
-    bail!("Kafka would reject {name}, for {how_many}:\n{}{caveat}", rejected.join("\n"))
+    let verb = if only_dirs { "start and then fail" } else { "reject" };
+    bail!("Kafka would {verb} {name}, for {how_many}:\n{}{caveat}", rejected.join("\n"))
 }
 
 /// The entry's brokers, and what is wrong with them.
@@ -71,12 +76,26 @@ fn replica_list(cluster: &Cluster, entry: &PlanEntry) -> (Replicas, Vec<String>)
         if dirs.len() != entry.replicas.len() {
             faults.push("log_dirs is not as long as replicas".into());
         }
-        if dirs.iter().any(|dir| dir != "any" && !dir.starts_with('/')) {
-            let fault = "a log directory is neither \"any\" nor an absolute path, which Kafka \
-                         finds out only after it has started the moves";
-            faults.push(fault.into());
-        }
+        let named = entry.replicas.iter().zip(dirs).filter(|(_, path)| *path != ANY);
+        faults.extend(named.filter_map(|(&id, path)| {
+            let fault = dir_fault(
+                u32::try_from(id).ok().and_then(|id| cluster.broker(BrokerId(id))),
+                path,
+            )?;
+            Some(format!("log directory {path:?} on broker {id} {fault}, {TOO_LATE}"))
+        }));
     }
     faults.dedup();
     (replicas, faults)
+}
+
+fn dir_fault(broker: Option<&Broker>, path: &str) -> Option<&'static str> {
+    let Some(broker) = broker.filter(|broker| !broker.dirs().is_empty()) else {
+        return (!path.starts_with('/')).then_some("is neither \"any\" nor an absolute path");
+    };
+    match broker.dir_index(path).map(|dir| broker.dir(dir)) {
+        None => Some("does not exist"),
+        Some(dir) if dir.failed => Some("has failed"),
+        Some(dir) => dir.cordoned.then_some("is cordoned"),
+    }
 }

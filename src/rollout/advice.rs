@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::dir_moves::DirAdvice;
 use crate::model::{cluster::BrokerId, units::BytesPerSec};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -23,6 +24,9 @@ pub struct Advice {
     pub duration_seconds: Option<u64>,
     /// The same for each batch, in running order.
     pub batch_seconds: Vec<Option<u64>>,
+    /// Present if replicas move between log directories. The durations above include those moves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_dirs: Option<DirAdvice>,
     /// Present with `--deadline`.
     pub deadline: Option<Deadline>,
     /// What the figures rest on: inputs and assumptions, as whole sentences.

@@ -6,6 +6,7 @@ use super::{
     Settings,
     advice::{Advice, Bottleneck, Command, Deadline, Direction},
     batches::MAX_PARTITIONS,
+    dir_moves::DirAdvice,
     load::{self, Load, MIN_BATCH_SECONDS},
     network::{Headroom, Network},
 };
@@ -35,10 +36,30 @@ pub struct Advisor<'a> {
     pub network: &'a Network,
     pub elections: usize,
     pub drops_dead_replicas: bool,
+    /// The moves that follow those batches.
+    pub dir_moves: Option<&'a DirAdvice>,
 }
 
 impl Advisor<'_> {
     pub fn advise(&self) -> Advice {
+        let mut advice = self.between_brokers();
+        self.dir_moves.iter().for_each(|moves| moves.append_to(&mut advice));
+        advice
+    }
+
+    fn batches(&self) -> usize {
+        self.loads.len() + self.dir_moves.map_or(0, |moves| moves.batch_seconds.len())
+    }
+
+    /// The whole plan's time, given that of the batches between brokers.
+    fn in_all(&self, seconds: Option<u64>) -> Option<u64> {
+        Some(
+            seconds?
+                .saturating_add(self.dir_moves.map_or(Some(0), |moves| moves.duration_seconds)?),
+        )
+    }
+
+    fn between_brokers(&self) -> Advice {
         let busiest = self.loads.iter().flatten().max_by_key(|load| load.writes_per_sec);
         let Some(busiest) = busiest else { return self.without_copies() };
         let floor = busiest.writes_per_sec;
@@ -48,7 +69,8 @@ impl Advisor<'_> {
             self.settings.throttle.map_or_else(|| self.choose(floor, ceiling, needed), |t| t.0);
         let seconds =
             |batch: &Vec<Load>| load::batch_seconds(batch, rate).filter(|_| self.has_sizes);
-        let duration = load::total_seconds(self.loads, rate).filter(|_| self.has_sizes);
+        let duration =
+            self.in_all(load::total_seconds(self.loads, rate)).filter(|_| self.has_sizes);
         let mut advice = Advice {
             summary: String::new(),
             throttle_bytes_per_sec: Some(BytesPerSec(rate)),
@@ -58,6 +80,7 @@ impl Advisor<'_> {
             limiting_broker: self.limiting_broker(rate),
             duration_seconds: duration,
             batch_seconds: self.loads.iter().map(seconds).collect(),
+            log_dirs: None,
             deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
             assumptions: self.assumptions(ceiling),
             warnings: self.warnings(rate, busiest, ceiling),
@@ -68,19 +91,24 @@ impl Advisor<'_> {
     }
 
     fn without_copies(&self) -> Advice {
-        let duration = self.loads.len() as u64 * MIN_BATCH_SECONDS;
+        let duration = self.in_all(Some(self.loads.len() as u64 * MIN_BATCH_SECONDS));
+        let nothing = if self.dir_moves.is_some() { "nothing between brokers" } else { "nothing" };
         let deadline = self.settings.deadline.map(|seconds| Deadline {
             seconds,
             needed_bytes_per_sec: None,
-            met: Some(duration <= seconds),
+            met: duration.map(|duration| duration <= seconds),
             verdict: format!(
-                "With nothing to copy, the plan takes about {}.",
-                text::duration(duration)
+                "With {nothing} to copy, the plan takes {}.",
+                duration
+                    .map_or("an unknown time".into(), |s| format!("about {}", text::duration(s)))
             ),
         });
         Advice {
-            summary: "The plan copies nothing, so it needs no throttle.".into(),
-            duration_seconds: Some(duration),
+            summary: match self.dir_moves {
+                None => "The plan copies nothing, so it needs no throttle.".into(),
+                Some(_) => "The plan copies nothing between brokers.".into(),
+            },
+            duration_seconds: duration,
             batch_seconds: vec![Some(MIN_BATCH_SECONDS); self.loads.len()],
             deadline,
             commands: self.commands(None),
@@ -106,7 +134,8 @@ impl Advisor<'_> {
     fn rate_for(&self, seconds: u64) -> Option<u64> {
         let mut loads = self.loads.to_vec();
         loads.iter_mut().flatten().for_each(|load| load.spare = u64::MAX);
-        let in_time = |rate| load::total_seconds(&loads, rate).is_some_and(|s| s <= seconds);
+        let in_time =
+            |rate| self.in_all(load::total_seconds(&loads, rate)).is_some_and(|s| s <= seconds);
         if !self.has_sizes || !in_time(ABSURD_RATE) {
             return None;
         }
@@ -127,7 +156,7 @@ impl Advisor<'_> {
     }
 
     fn summary(&self, rate: u64, advice: &Advice) -> String {
-        let batches = count_batches(self.loads.len());
+        let batches = count_batches(self.batches());
         let mut text = format!("Use --throttle {rate} ({}).", BytesPerSec(rate));
         let _ = match advice.duration_seconds {
             Some(seconds) => {
@@ -171,6 +200,9 @@ impl Advisor<'_> {
             None if !self.has_sizes => {
                 format!("Without sizes, the rate that {limit} needs is unknown.")
             }
+            None if self.in_all(Some(0)).is_none_or(|inside| inside >= seconds) => format!(
+                "The moves between log directories alone take longer than {limit}. Raise --log-dir-throttle."
+            ),
             None => format!(
                 "No throttle finishes within {limit}: starting {} takes longer than that. A larger \
                  --batch-size makes fewer.",
@@ -278,15 +310,19 @@ impl Advisor<'_> {
         let mut commands = Vec::new();
         let mut add =
             |purpose: &str, line| commands.push(Command { purpose: purpose.into(), line });
-        if self.loads.is_empty() && self.elections == 0 {
+        if self.batches() == 0 && self.elections == 0 {
             return commands;
         }
         add("Run the whole plan", format!("rackplan apply {SERVER} --plan ."));
-        if !self.loads.is_empty() {
-            let file = files::batch_path(0, self.loads.len());
+        if self.batches() > 0 {
+            let file = files::batch_path(0, self.batches());
             let tool =
                 format!("kafka-reassign-partitions.sh {SERVER} --reassignment-json-file {file}");
-            let (execute, verify) = (format!("{tool} --execute"), format!("{tool} --verify"));
+            let inside = self.dir_moves.map_or(String::new(), |moves| {
+                format!(" --replica-alter-log-dirs-throttle {}", moves.throttle_bytes_per_sec.0)
+            });
+            let (execute, verify) =
+                (format!("{tool} --execute{inside}"), format!("{tool} --verify"));
             match rate {
                 Some(rate) if self.drops_dead_replicas => {
                     let purpose = format!(
@@ -301,6 +337,10 @@ impl Advisor<'_> {
                         "Or by hand, batch by batch: execute",
                         format!("{execute} --throttle {rate}"),
                     );
+                    add("Repeat until it is complete; this clears the throttles", verify);
+                }
+                None if self.dir_moves.is_some() => {
+                    add("Or by hand, batch by batch: execute", execute);
                     add("Repeat until it is complete; this clears the throttles", verify);
                 }
                 None => {

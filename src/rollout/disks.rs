@@ -1,7 +1,15 @@
-//! What each broker's disk holds as steps start and finish.
+//! What each disk holds as steps start and finish.
+//!
+//! A *disk* here is a whole broker or one volume in it, and each has a limit of its own. Brokers are
+//! numbered by position, and the volumes follow them.
 
 use super::steps::Step;
-use crate::model::cluster::{BrokerId, BrokerPositions, Cluster};
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex},
+    dir_plan::{DirMove, DirPlan},
+    units::Fraction,
+    volumes::{Volumes, replica_size},
+};
 
 /// Kafka keeps an old replica until its move ends, so space is taken when a step starts and freed
 /// only when it is over.
@@ -11,7 +19,9 @@ pub struct Disks<'a> {
     positions: &'a BrokerPositions,
     /// By partition. Without them every disk counts as empty.
     sizes: Option<&'a [u64]>,
-    /// Bytes of replicas, by broker position.
+    volumes: &'a Volumes,
+    dirs: &'a DirPlan,
+    /// Bytes of replicas, by disk.
     pub used: Vec<u64>,
     pub peak: Vec<u64>,
 }
@@ -22,9 +32,12 @@ impl<'a> Disks<'a> {
         cluster: &'a Cluster,
         positions: &'a BrokerPositions,
         sizes: Option<&'a [u64]>,
+        volumes: &'a Volumes,
+        dirs: &'a DirPlan,
     ) -> Self {
-        let empty = vec![0; cluster.brokers.len()];
-        let mut disks = Self { cluster, positions, sizes, used: empty.clone(), peak: empty };
+        let empty = vec![0; cluster.brokers.len() + volumes.all.len()];
+        let mut disks =
+            Self { cluster, positions, sizes, volumes, dirs, used: empty.clone(), peak: empty };
         for (index, partition) in cluster.partitions.iter().enumerate().filter(|_| sizes.is_some())
         {
             let target = partition.moving.as_ref().map(|_| partition.target());
@@ -37,38 +50,87 @@ impl<'a> Disks<'a> {
         disks
     }
 
+    pub fn has_sizes(&self) -> bool {
+        self.sizes.is_some()
+    }
+
     /// What a new replica of the partition takes.
     pub fn copy_size(&self, partition: usize) -> u64 {
         self.sizes.map_or(0, |sizes| sizes[partition])
     }
 
     #[inline]
-    fn replica_size(&self, broker: BrokerId, index: usize) -> u64 {
-        let partition = &self.cluster.partitions[index];
-        let own = partition.replica_bytes.as_ref().and_then(|_| partition.size_on(broker));
-        own.unwrap_or_else(|| self.copy_size(index))
+    pub fn replica_size(&self, broker: BrokerId, index: usize) -> u64 {
+        replica_size(self.cluster, self.sizes, index, broker)
     }
 
-    /// The brokers that a step drops, by position, with the bytes that each then frees.
+    /// The volume under a working directory, as a disk.
+    #[inline]
+    pub fn disk_under(&self, broker: BrokerId, dir: DirIndex) -> Option<usize> {
+        Some(self.cluster.brokers.len() + self.volumes.under(broker, dir)?)
+    }
+
+    /// The volume that a replica is on, or that a new one is to be on.
+    #[inline]
+    fn volume_of(&self, broker: BrokerId, partition: usize) -> Option<usize> {
+        if self.volumes.all.is_empty() {
+            return None;
+        }
+        let dir = self.cluster.partitions[partition].dir_on(broker);
+        self.disk_under(broker, dir.or_else(|| self.dirs.dir_of_new(partition, broker))?)
+    }
+
+    /// The disks that a replica counts on: its broker, and its volume if that is known.
+    #[inline]
+    fn holding(&self, broker: BrokerId, partition: usize) -> impl Iterator<Item = usize> + use<> {
+        [self.positions.of(broker)].into_iter().chain(self.volume_of(broker, partition))
+    }
+
+    /// The volumes that need room for a step's new replicas. The broker stands for its only volume.
+    pub fn volumes_taking(&self, step: &Step) -> impl Iterator<Item = usize> {
+        let volumes = step.added().filter_map(|id| self.volume_of(id, step.partition));
+        volumes.filter(|disk| !self.volumes.is_alone(disk - self.cluster.brokers.len()))
+    }
+
+    /// By disk: the bytes of replicas that bring a volume to the fill limit. Unbounded for a broker.
+    pub fn volume_limits(&self, fill_limit: Fraction) -> Vec<u64> {
+        let brokers = self.cluster.brokers.iter().map(|_| u64::MAX);
+        brokers.chain(self.volumes.all.iter().map(|volume| volume.limit(fill_limit))).collect()
+    }
+
+    /// `broker 3`, or `log directory 3:/data/1`.
+    pub fn name(&self, disk: usize) -> String {
+        match disk.checked_sub(self.cluster.brokers.len()) {
+            None => format!("broker {}", self.cluster.brokers[disk].id),
+            Some(volume) => format!("log directory {}", self.volumes.name(self.cluster, volume)),
+        }
+    }
+
+    /// The disks that a step drops replicas from, with the bytes that each then frees.
     pub fn freed_by(&self, step: &Step) -> impl Iterator<Item = (usize, u64)> {
-        step.dropped().map(|id| (self.positions.of(id), self.replica_size(id, step.partition)))
+        step.dropped().flat_map(|id| {
+            let size = self.replica_size(id, step.partition);
+            self.holding(id, step.partition).map(move |disk| (disk, size))
+        })
     }
 
-    pub fn take_bytes(&mut self, position: usize, bytes: u64) {
-        self.used[position] = self.used[position].saturating_add(bytes);
-        self.peak[position] = self.peak[position].max(self.used[position]);
+    pub fn take_bytes(&mut self, disk: usize, bytes: u64) {
+        self.used[disk] = self.used[disk].saturating_add(bytes);
+        self.peak[disk] = self.peak[disk].max(self.used[disk]);
     }
 
-    pub fn free_bytes(&mut self, position: usize, bytes: u64) {
-        self.used[position] = self.used[position].saturating_sub(bytes);
+    pub fn free_bytes(&mut self, disk: usize, bytes: u64) {
+        self.used[disk] = self.used[disk].saturating_sub(bytes);
     }
 
     pub fn take(&mut self, broker: BrokerId, partition: usize) {
-        self.take_bytes(self.positions.of(broker), self.replica_size(broker, partition));
+        let size = self.replica_size(broker, partition);
+        self.holding(broker, partition).for_each(|disk| self.take_bytes(disk, size));
     }
 
     pub fn free(&mut self, broker: BrokerId, partition: usize) {
-        self.free_bytes(self.positions.of(broker), self.replica_size(broker, partition));
+        let size = self.replica_size(broker, partition);
+        self.holding(broker, partition).for_each(|disk| self.free_bytes(disk, size));
     }
 
     pub fn start(&mut self, step: &Step) {
@@ -80,6 +142,19 @@ impl<'a> Disks<'a> {
     pub fn finish(&mut self, step: &Step) {
         if self.sizes.is_some() {
             step.dropped().for_each(|broker| self.free(broker, step.partition));
+        }
+    }
+
+    /// Only the volumes count a move inside a broker.
+    pub fn start_inside(&mut self, step: &DirMove) {
+        if let Some(disk) = self.disk_under(step.broker, step.to) {
+            self.take_bytes(disk, self.replica_size(step.broker, step.partition));
+        }
+    }
+
+    pub fn finish_inside(&mut self, step: &DirMove) {
+        if let Some(disk) = self.disk_under(step.broker, step.from) {
+            self.free_bytes(disk, self.replica_size(step.broker, step.partition));
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use super::{Rollout, Settings};
 use crate::model::{
-    cluster::{Broker, BrokerId, Cluster, Partition, Replicas, Topic},
+    cluster::{
+        Broker, BrokerId, Cluster, DirIndex, LogDir, Partition, ReplicaDir, Replicas, Topic,
+    },
     request::Request,
 };
 
@@ -39,7 +41,44 @@ pub fn sized(mut cluster: Cluster, sizes: &[u64]) -> Cluster {
     cluster
 }
 
+/// Gives each broker directories `/d0`, `/d1` and so on of these sizes. `dirs` matches the lists.
+pub fn with_dirs(mut cluster: Cluster, volumes: &[u64], dirs: &[&[DirIndex]]) -> Cluster {
+    let dir = |(at, &bytes)| LogDir {
+        path: format!("/d{at}"),
+        total_bytes: Some(bytes),
+        ..LogDir::default()
+    };
+    for broker in &mut cluster.brokers {
+        broker.log_dirs = Some(volumes.iter().enumerate().map(dir).collect());
+        broker.capacity_bytes = Some(volumes.iter().sum());
+    }
+    for (partition, dirs) in cluster.partitions.iter_mut().zip(dirs) {
+        partition.log_dirs = dirs.iter().copied().map(ReplicaDir::In).collect();
+    }
+    cluster
+}
+
+/// Six brokers in two racks, each with three disks of which the fullest in the cluster is 80% to 95% full.
+pub fn random_disks(random: &mut fastrand::Rng) -> Cluster {
+    let count = random.usize(12..36);
+    let first = |random: &mut fastrand::Rng| random.u32(1..4).min(random.u32(1..5));
+    let lists: Vec<_> = (0..count).map(|_| [first(random), random.u32(3..7).max(4)]).collect();
+    let sizes: Vec<_> = (0..count).map(|_| random.u64(1..8).pow(2) * GB / 10).collect();
+    let dirs: Vec<_> = (0..count).map(|_| [random.u16(..3), random.u16(..3)]).collect();
+    let mut used = [[0; 3]; 7];
+    for ((list, dirs), size) in lists.iter().zip(&dirs).zip(&sizes) {
+        list.iter().zip(dirs).for_each(|(&id, &dir)| used[id as usize][usize::from(dir)] += size);
+    }
+    let volume = used.as_flattened().iter().max().unwrap() * 100 / random.u64(80..=95);
+    let cluster = cluster("aaabbb", &lists.iter().map(|list| &list[..]).collect::<Vec<_>>());
+    with_dirs(
+        sized(cluster, &sizes),
+        &[volume; 3],
+        &dirs.iter().map(|d| &d[..]).collect::<Vec<_>>(),
+    )
+}
+
 pub fn rollout(cluster: &Cluster, after: &[&[u32]], settings: &Settings) -> Rollout {
     let after: Vec<_> = after.iter().map(|list| ids(list)).collect();
-    Rollout::new(cluster, &Request::default(), &after, settings).unwrap()
+    Rollout::new(cluster, &Request::default(), &after, &Default::default(), settings).unwrap()
 }

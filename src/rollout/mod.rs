@@ -3,7 +3,9 @@
 mod advice;
 pub mod advisor;
 pub mod batches;
+pub mod dir_moves;
 pub mod disks;
+mod files;
 #[cfg(test)]
 pub mod fixtures;
 pub mod load;
@@ -12,8 +14,6 @@ pub mod saved;
 mod settings;
 pub mod status;
 pub mod steps;
-
-use std::io;
 
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -26,20 +26,20 @@ pub use status::{Overrides, State, Status};
 use self::{
     advisor::Advisor,
     batches::{Schedule, TimeLimit},
+    dir_moves::DirMover,
+    disks::Disks,
     load::LoadEstimator,
     network::NetworkInput,
     steps::Step,
 };
 use crate::{
-    formats::{
-        fingerprint::fingerprint_of_others,
-        reassignment::{Entry, KafkaJson},
-        rollout::{self as files, Record, RecordedBroker},
-    },
+    formats::rollout::{Record, RecordedBroker, RecordedDir, VERSION},
     model::{
         cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+        dir_plan::{DirMove, DirPlan},
         request::Request,
         units::BytesPerSec,
+        volumes::Volumes,
     },
     parallel::both,
     text, verify,
@@ -53,11 +53,16 @@ pub struct Rollout {
     /// By broker position: the most bytes of replicas that it holds at any moment, from the start
     /// to the end. `Broker::other_bytes` is not included. `None` without sizes.
     pub peak_bytes: Option<Vec<u64>>,
+    /// The same for each of the cluster's [`Volumes`].
+    pub volume_peak_bytes: Vec<u64>,
     pub advice: Advice,
     /// Each changed partition, from start to end.
     changes: Vec<Step>,
     /// By batch.
     steps: Vec<Vec<Step>>,
+    dirs: DirPlan,
+    /// They follow the batches of `steps`. Each is sorted.
+    dir_batches: Vec<Vec<DirMove>>,
     /// The partitions whose first replica needs electing.
     elections: Vec<usize>,
     record: Record,
@@ -71,6 +76,8 @@ pub struct Batch {
     pub copies: u64,
     /// `None` without sizes.
     pub bytes: Option<u64>,
+    /// Replicas that change directory inside their broker. `bytes` is then theirs.
+    pub log_dir_moves: u64,
 }
 
 /// The error of [`Rollout::new`] when disks leave no safe order. It names the blocking broker.
@@ -79,8 +86,8 @@ pub struct Batch {
 pub struct NoSafeOrder(String);
 
 impl Rollout {
-    /// Orders the way from `cluster.assignment()` to `after`, which may be anyone's plan as long as
-    /// Kafka would accept it. `cluster` has been through [`Request::prepare`].
+    /// Orders the way from `cluster.assignment()` to `after` and `dirs`, which may be anyone's plan as
+    /// long as Kafka would accept it. `cluster` has been through [`Request::prepare`].
     ///
     /// A broker that `after` itself takes over the fill limit may fill to that level: judging the
     /// end state is the caller's job. Fails with [`NoSafeOrder`], or with
@@ -89,6 +96,7 @@ impl Rollout {
         cluster: &Cluster,
         request: &Request,
         after: &[Replicas],
+        dirs: &DirPlan,
         settings: &Settings,
     ) -> anyhow::Result<Self> {
         let positions = &cluster.broker_positions();
@@ -110,19 +118,29 @@ impl Rollout {
         }
         .measure();
 
-        let pack = |time_limit, settings: &Settings| -> anyhow::Result<(Schedule, Advice)> {
-            let schedule = batches::schedule(&batches::Problem {
+        let volumes = Volumes::new(cluster, sizes);
+        let disks = &Disks::new(cluster, positions, sizes, &volumes, dirs);
+        let mover = DirMover { cluster, request, settings, writes };
+
+        let pack = |time_limit,
+                    settings: &Settings|
+         -> anyhow::Result<(Schedule, Vec<_>, Advice)> {
+            let mut schedule = batches::schedule(&batches::Problem {
                 cluster,
                 positions,
                 request,
                 sizes,
                 changes: &changes,
+                disks,
                 copies_per_broker: settings.copies_per_broker(),
                 time_limit,
             })?;
+            let dir_batches = mover.schedule(&dirs.moves, &mut schedule.disks)?;
             let verify = || {
                 let lists = schedule.batches.iter().map(|steps| targets(steps).collect());
-                verify::batches::check(cluster, request, after, &lists.collect_vec())
+                let lists = lists.collect_vec();
+                verify::batches::check(cluster, request, after, &lists)?;
+                verify::log_dirs::batches(cluster, request, dirs, &lists, &dir_batches)
             };
             let advise = || {
                 let mut estimator =
@@ -137,6 +155,7 @@ impl Rollout {
                     has_writes: writes.is_some(),
                     network: &network,
                     elections: elections.len(),
+                    dir_moves: mover.advise(&dir_batches, disks).as_ref(),
                     drops_dead_replicas: changes
                         .iter()
                         .any(|change| names_any(&change.from, &dead)),
@@ -145,26 +164,35 @@ impl Rollout {
             };
             let (advice, verified) = both(advise, verify);
             verified?;
-            Ok((schedule, advice))
+            Ok((schedule, dir_batches, advice))
         };
-        let (mut schedule, mut advice) = pack(None, settings)?;
+        let (mut schedule, mut dir_batches, mut advice) = pack(None, settings)?;
         // The throttle depends on the batches, so a time limit takes a second pass at the first's rate.
         if let (Some(seconds), Some(rate), Some(_)) =
             (settings.batch_time, advice.throttle_bytes_per_sec, sizes)
             && advice.batch_seconds.iter().any(|batch| batch.is_none_or(|batch| batch > seconds))
         {
             let limit = TimeLimit { seconds, throttle: rate.0, writes, spare: &network.spare };
-            (schedule, advice) =
+            (schedule, dir_batches, advice) =
                 pack(Some(limit), &Settings { throttle: Some(rate), ..settings.clone() })?;
         }
 
         let record = Record {
-            version: files::VERSION,
+            version: VERSION,
             cluster_id: cluster.id.clone(),
             brokers: recorded_brokers(cluster, request),
             ignore_racks: request.ignore_racks,
             max_disk_fill: request.fill_limit(),
-            batches: schedule.batches.len(),
+            batches: schedule.batches.len() + dir_batches.len(),
+            log_dir_batches: dir_batches.len(),
+            log_dir_throttle_bytes_per_sec: (advice
+                .log_dirs
+                .as_ref()
+                .map(|moves| moves.throttle_bytes_per_sec))
+            .or(settings.log_dir_throttle),
+            emptied_log_dirs: (request.remove_log_dir.iter())
+                .map(|dir| RecordedDir { broker: dir.broker, path: dir.path.clone() })
+                .collect(),
             batch_size: settings.copies_per_broker(),
             elections: elections.len(),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
@@ -184,56 +212,26 @@ impl Rollout {
         {
             advice.warnings.push("Without sizes, --batch-time has no effect.".into());
         }
-        if !changes.is_empty() {
+        if !changes.is_empty() || !dirs.moves.is_empty() {
             advice.warnings.extend(unrepaired(cluster, request, after, &dead));
         }
+        let Schedule { batches: steps, disks: end } = schedule;
+        let between = steps.iter().map(|steps| Batch::of(steps, sizes));
+        let (brokers, volumes) = end.peak.split_at(cluster.brokers.len());
         Ok(Self {
-            batches: schedule.batches.iter().map(|steps| Batch::of(steps, sizes)).collect(),
-            peak_bytes: sizes.map(|_| schedule.peak_bytes),
+            batches: between
+                .chain(dir_batches.iter().map(|moves| Batch::inside(moves, disks)))
+                .collect(),
+            peak_bytes: sizes.map(|_| brokers.to_vec()),
+            volume_peak_bytes: volumes.to_vec(),
+            dirs: dirs.clone(),
+            dir_batches,
             advice,
             changes,
-            steps: schedule.batches,
+            steps,
             elections,
             record,
         })
-    }
-
-    /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
-    /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
-    /// to run without `--accept-risk` if there are `risks`.
-    pub fn files(
-        &self,
-        cluster: &Cluster,
-        risks: &[String],
-        write: &mut dyn FnMut(&str, &[u8]) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let mut json = KafkaJson::new(cluster);
-        let dead = dead_brokers(cluster);
-        let (lost, restorable): (Vec<_>, Vec<_>) =
-            self.changes.iter().partition(|change| names_any(&change.from, &dead));
-        // Kafka rejects an empty list, so a file that would hold one is left out.
-        if !self.changes.is_empty() {
-            write(files::REASSIGNMENT, json.reassignment(targets(&self.changes)))?;
-        }
-        if !restorable.is_empty() {
-            let starts = restorable.iter().map(|change| (change.partition, &change.from[..]));
-            write(files::ROLLBACK, json.reassignment(starts))?;
-        }
-        if !self.elections.is_empty() {
-            write(files::ELECTION, json.election(&self.elections))?;
-        }
-        for (index, steps) in self.steps.iter().enumerate() {
-            write(&files::batch_path(index, self.steps.len()), json.reassignment(targets(steps)))?;
-        }
-        let planned = self.changes.iter().map(|change| change.partition);
-        let record = Record {
-            other_partitions: fingerprint_of_others(cluster, planned),
-            risks: risks.to_vec(),
-            unrestorable: lost.iter().map(|c| Entry::new(cluster, c.partition, &c.from)).collect(),
-            ..self.record.clone()
-        };
-        write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
-        write(files::SCRIPT, files::SCRIPT_CONTENT)
     }
 
     /// Leaves out the elections of the partitions for which `keep` is false.
@@ -251,11 +249,6 @@ impl Rollout {
     pub fn elections(&self) -> usize {
         self.elections.len()
     }
-
-    /// Kafka's reassignment JSON for the changed partitions; its list is empty if there are none.
-    pub fn reassignment_json(&self, cluster: &Cluster) -> Vec<u8> {
-        KafkaJson::new(cluster).reassignment(targets(&self.changes)).to_vec()
-    }
 }
 
 impl Batch {
@@ -265,6 +258,17 @@ impl Batch {
             partitions: steps.len() as u64,
             copies: copies().count() as u64,
             bytes: sizes.map(|sizes| total(copies().map(|partition| sizes[partition]))),
+            log_dir_moves: 0,
+        }
+    }
+
+    fn inside(moves: &[DirMove], disks: &Disks) -> Self {
+        let sizes = moves.iter().map(|step| disks.replica_size(step.broker, step.partition));
+        Self {
+            partitions: moves.iter().map(|step| step.partition).dedup().count() as u64,
+            copies: 0,
+            bytes: disks.has_sizes().then(|| total(sizes)),
+            log_dir_moves: moves.len() as u64,
         }
     }
 }
@@ -347,8 +351,8 @@ fn unrepaired(
     let names = text::list(names);
     (!names.is_empty()).then(|| {
         format!(
-            "The plan keeps replicas that are down or out of sync, in {names}. `rackplan apply` starts \
-             no move until they are back in sync."
+            "The plan keeps replicas that are down, lost or out of sync, in {names}. `rackplan apply` \
+             starts no move until they are back in sync or replaced."
         )
     })
 }

@@ -4,19 +4,40 @@ use super::steps::Step;
 use crate::{
     formats::{
         reassignment::TopicPartition,
-        rollout::{PlanFiles, Record},
+        rollout::{PlanFiles, PlannedPartition, Record},
     },
-    model::cluster::{Broker, BrokerState, Cluster},
+    model::cluster::{Broker, BrokerId, BrokerState, Cluster},
 };
 
 pub struct SavedPlan<'a> {
     pub record: &'a Record,
     /// Each changed partition from start to end, sorted.
     pub changes: Vec<Step>,
+    /// A batch of moves between log directories is empty here.
     pub batches: Vec<Vec<Step>>,
+    /// In running order.
+    pub dir_moves: Vec<SavedMove<'a>>,
+    /// Where the new replicas are to be, and where the dropped ones were. Both are sorted.
+    pub new_dirs: Vec<SavedDir<'a>>,
+    pub dropped_dirs: Vec<SavedDir<'a>>,
     pub elections: Vec<usize>,
     /// Planned partitions that the cluster does not have. They are in no other field.
     pub missing: Vec<TopicPartition>,
+}
+
+/// A directory for one replica. It is a path, since a broker's directories may change.
+#[derive(Clone, Copy, Debug)]
+pub struct SavedDir<'a> {
+    pub partition: usize,
+    pub broker: BrokerId,
+    pub path: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SavedMove<'a> {
+    pub batch: usize,
+    pub from: SavedDir<'a>,
+    pub to: SavedDir<'a>,
 }
 
 impl<'a> SavedPlan<'a> {
@@ -30,6 +51,7 @@ impl<'a> SavedPlan<'a> {
         for (planned, &partition) in files.partitions.iter().zip(&located) {
             let (from, to) = (planned.from.clone(), planned.to.clone());
             match partition {
+                Some(_) if from == to => {}
                 Some(partition) => changes.push(Step { partition, from, to }),
                 None => missing.push(planned.name.clone()),
             }
@@ -44,7 +66,34 @@ impl<'a> SavedPlan<'a> {
             batches.push(steps.collect());
         }
         let elections = files.elections.iter().filter_map(locate).collect();
-        Self { record: &files.record, changes, batches, elections, missing }
+        let dirs = |index: usize, list: &'a [(BrokerId, String)]| {
+            let partition = located[index];
+            list.iter().filter_map(move |(broker, path)| {
+                Some(SavedDir { partition: partition?, broker: *broker, path })
+            })
+        };
+        let (mut new_dirs, mut dropped_dirs) = (Vec::new(), Vec::new());
+        for (index, PlannedPartition { from, to, from_dirs, to_dirs, .. }) in
+            files.partitions.iter().enumerate()
+        {
+            new_dirs.extend(dirs(index, to_dirs).filter(|dir| !from.contains(&dir.broker)));
+            dropped_dirs.extend(dirs(index, from_dirs).filter(|dir| !to.contains(&dir.broker)));
+        }
+        let dir_moves = files.dir_moves.iter().filter_map(|&(batch, index, broker)| {
+            let PlannedPartition { from_dirs, to_dirs, .. } = &files.partitions[index];
+            let on_broker = |list| dirs(index, list).find(|dir| dir.broker == broker);
+            Some(SavedMove { batch, from: on_broker(from_dirs)?, to: on_broker(to_dirs)? })
+        });
+        let (record, dir_moves) = (&files.record, dir_moves.collect());
+        Self { record, changes, batches, dir_moves, new_dirs, dropped_dirs, elections, missing }
+    }
+
+    /// The directory named for a new replica.
+    pub fn new_dir(&self, partition: usize, broker: BrokerId) -> Option<&'a str> {
+        let found = self
+            .new_dirs
+            .binary_search_by_key(&(partition, broker), |dir| (dir.partition, dir.broker));
+        found.ok().map(|index| self.new_dirs[index].path)
     }
 
     /// The position of a partition in [`SavedPlan::changes`].

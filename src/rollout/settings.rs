@@ -10,6 +10,8 @@ use crate::model::units::BytesPerSec;
 pub struct Settings {
     /// The replication throttle to work out the durations for.
     pub throttle: Option<BytesPerSec>,
+    /// The same for moves between a broker's log directories.
+    pub log_dir_throttle: Option<BytesPerSec>,
     /// What a broker's network or disk can carry, where its own capacity is unknown.
     pub bandwidth: Option<BytesPerSec>,
     /// The time within which the plan should finish.

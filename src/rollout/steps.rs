@@ -87,7 +87,8 @@ impl<'a> Stepper<'a> {
     /// What it is worth to go on from `list` to the end of `change`.
     pub fn urgency(&self, change: &Step, list: &[BrokerId]) -> Urgency {
         let mut dropped = without(list, &change.to);
-        if dropped.clone().any(|b| !self.state(b).is_up()) {
+        let partition = &self.cluster.partitions[change.partition];
+        if dropped.clone().any(|b| !self.state(b).is_up() || partition.is_lost(b)) {
             Urgency::DeadReplica
         } else if change.to.len() > list.len() || self.gains_coverage(list, &change.to) {
             Urgency::Repair

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Rule, Violation, policy};
+use super::{Rule, Violation, policy, repair};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition},
@@ -13,16 +13,18 @@ use crate::{
         request::Request,
     },
     parallel::both,
-    plan::Plan,
+    plan::{Plan, Restrictions},
 };
 
 struct Verifier<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
+    restrictions: &'a Restrictions,
     positions: BrokerPositions,
     is_targeted: bool,
     /// By broker position.
     leaving: Vec<bool>,
+    replaces_lost: Vec<bool>,
     demoted: Vec<bool>,
     barred: Vec<bool>,
 }
@@ -40,7 +42,7 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
     {
         return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
     }
-    let verifier = Verifier::new(cluster, request);
+    let verifier = Verifier::new(cluster, request, &plan.restrictions);
     let measure = || (plan.objective.score(cluster, &plan.after), verifier.check_totals(plan));
     let ((mut violations, is_forced), (scores, totals)) =
         both(|| verifier.check_lists(plan), measure);
@@ -66,16 +68,19 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
 }
 
 impl<'a> Verifier<'a> {
-    fn new(cluster: &'a Cluster, request: &'a Request) -> Self {
+    fn new(cluster: &'a Cluster, request: &'a Request, restrictions: &'a Restrictions) -> Self {
         let each = |test: &dyn Fn(&Broker) -> bool| cluster.brokers.iter().map(test).collect();
         let is_left_out = |id| {
             request.exclude_broker.contains(&id)
+                || restrictions.closed.contains(&id)
                 || !(request.only_to.is_empty() || request.only_to.contains(&id))
         };
         Self {
             cluster,
             request,
+            restrictions,
             positions: cluster.broker_positions(),
+            replaces_lost: each(&|broker| request.replaces_lost(broker)),
             is_targeted: request.is_targeted(),
             leaving: each(&|broker| request.is_leaving(broker.id)),
             demoted: each(&|broker| request.demotes(broker)),
@@ -97,7 +102,10 @@ impl<'a> Verifier<'a> {
 
     fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
         let pool = self.cluster.topic_of(partition).pool.as_ref();
-        self.is_leaving(id) || pool.is_some_and(|pool| !pool.holders.contains(&id))
+        self.is_leaving(id)
+            || pool.is_some_and(|pool| !pool.holders.contains(&id))
+            || (partition.is_lost(id) && self.replaces_lost[self.positions.of(id)])
+            || self.restrictions.evicts(partition, id)
     }
 
     fn may_lead(&self, partition: &Partition, id: BrokerId) -> bool {
@@ -123,7 +131,10 @@ impl<'a> Verifier<'a> {
     fn is_pinned(&self, partition: &Partition) -> bool {
         let topic = self.cluster.topic_of(partition);
         let has_source = partition.leader != Some(None)
-            && partition.replicas.iter().any(|&id| self.state(id).is_up());
+            && partition
+                .replicas
+                .iter()
+                .any(|&id| self.state(id).is_up() && !partition.is_lost(id));
         partition.moving.is_some()
             || topic.constrained
             || topic.deleting
@@ -179,6 +190,7 @@ impl<'a> Verifier<'a> {
         let mut listed = plan.changes.iter().map(|change| change.partition).peekable();
         let mut violations = Vec::new();
         let mut is_forced = false;
+        let may_repair = repair::Faults::new(cluster, request, &plan.objective);
         for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
             let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
             let asked = request.replication_factor.filter(|_| is_selected);
@@ -188,6 +200,9 @@ impl<'a> Verifier<'a> {
             let must_change = !self.meets_request(partition, &before, rf);
             is_forced |= must_change;
             let is_unmet = !self.meets_request(partition, after, rf);
+            let is_targeted = || {
+                self.is_targeted && !may_repair.has_one(partition, self.violations(plan, &before))
+            };
             let broken = if listed.next_if_eq(&index).is_some() != (before != *after) {
                 Some(Rule::ChangeListIsWrong)
             } else if is_unmet && !excused.contains(&cluster.partition_name(index)) {
@@ -198,7 +213,7 @@ impl<'a> Verifier<'a> {
                 None
             } else if !is_selected {
                 Some(Rule::PinnedPartitionChanged)
-            } else if self.is_targeted && !must_change {
+            } else if is_targeted() && !must_change {
                 Some(Rule::NeedlessChange)
             } else {
                 let keeps_set =
@@ -206,7 +221,7 @@ impl<'a> Verifier<'a> {
                 let is_worse = || self.violations(plan, after) > self.violations(plan, &before);
                 let loses_coverage =
                     keeps_set && !plan.objective.goals.contains(&Goal::Racks) && is_worse();
-                self.check_change(partition, after, rf)
+                self.check_change(partition, after, rf, is_targeted())
                     .or_else(|| self.check_order(partition, after))
                     .or(loses_coverage.then_some(Rule::LosesCoverage))
             };
@@ -218,7 +233,13 @@ impl<'a> Verifier<'a> {
     }
 
     /// The first rule that a changed list breaks.
-    fn check_change(&self, partition: &Partition, after: &[BrokerId], rf: usize) -> Option<Rule> {
+    fn check_change(
+        &self,
+        partition: &Partition,
+        after: &[BrokerId],
+        rf: usize,
+        is_targeted: bool,
+    ) -> Option<Rule> {
         let before = &partition.replicas;
         let added = || after.iter().filter(|id| !before.contains(id));
         let dropped_by_choice =
@@ -229,7 +250,7 @@ impl<'a> Verifier<'a> {
             })
         };
         let is_successor = |id: &BrokerId| successors().any(|pair| pair.value == *id);
-        let is_like_for_like = self.is_targeted
+        let is_like_for_like = is_targeted
             && rf == before.len()
             && after.iter().chain(before).all(|&id| self.may_lead(partition, id))
             && before.iter().filter(|&&id| self.must_go(partition, id)).count()
@@ -259,7 +280,7 @@ impl<'a> Verifier<'a> {
             && partition.is_lagging(after[0])
         {
             Some(Rule::LaggingLeader)
-        } else if self.is_targeted
+        } else if is_targeted
             && dropped_by_choice().next().is_some()
             && added().any(|id| !is_successor(id))
         {

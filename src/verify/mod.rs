@@ -6,8 +6,10 @@ pub mod batches;
 mod caps;
 mod leader_flow;
 mod lists;
+pub mod log_dirs;
 mod policy;
 mod proofs;
+mod repair;
 mod replica_flow;
 #[cfg(test)]
 mod tests;
@@ -59,6 +61,8 @@ pub enum Rule {
     BreaksPolicy,
     OverBudget,
     OverfillsDisk,
+    NamesNoLogDir,
+    NamesUnusableLogDir,
     WrongValue,
     BoundAboveValue,
     WorseThanDoingNothing,

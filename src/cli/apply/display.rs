@@ -59,10 +59,16 @@ impl Display {
         let text = printable(&event.to_string()).into_owned();
         match event {
             // The log has each of these, and the progress line sums them up.
-            Event::MoveStarted(_) | Event::MoveFinished(_) | Event::Elected(_) => return Ok(()),
+            Event::MoveStarted(_)
+            | Event::MoveFinished(_)
+            | Event::LogDirMoveStarted(_)
+            | Event::LogDirMoveFinished(_)
+            | Event::Elected(_) => return Ok(()),
             Event::WouldConfigure { .. }
             | Event::WouldReassign(_)
             | Event::WouldCancel(_)
+            | Event::WouldSetLogDir(_)
+            | Event::WouldCancelLogDirMove(_)
             | Event::WouldElect(_) => {
                 return writeln!(io::stdout(), "{text}");
             }

@@ -60,6 +60,9 @@ pub struct Args {
     /// In place of the plan's: a rate such as 50MB/s, or auto to follow the cluster's health
     #[arg(long, value_name = "RATE", value_parser = parse_throttle)]
     throttle: Option<Throttle>,
+    /// In place of the plan's rate for moves between a broker's log directories
+    #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit)]
+    log_dir_throttle: Option<BytesPerSec>,
     /// The most partitions in motion, or in one request
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     max_partitions: Option<u16>,
@@ -126,6 +129,7 @@ pub fn run(args: Args) -> Result<Exit> {
         dry_run: args.dry_run,
         accept_risk: args.accept_risk,
         throttle: args.throttle.unwrap_or_default(),
+        log_dir_throttle: args.log_dir_throttle,
         max_disk_fill: args.max_disk_fill,
         stop_after_batch: args.stop_after_batch,
         until: args.until.map(|time| next_time(time, &ZonedDateTime::now())).transpose()?,

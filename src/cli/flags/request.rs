@@ -11,7 +11,8 @@ use crate::model::{
     cluster::BrokerId,
     goal::Goal,
     request::{
-        ForBroker, NewBroker, Pattern, Ranged, Request, parse_fan_out, parse_replication_factor,
+        BrokerDir, ForBroker, NewBroker, Pattern, Ranged, Request, parse_fan_out,
+        parse_replication_factor,
     },
     units::{Bytes, BytesPerSec, Fraction},
 };
@@ -46,6 +47,15 @@ pub struct RequestFlags {
     /// Give the selected topics this many replicas
     #[arg(long, value_name = "N", value_parser = parse_replication_factor, help_heading = CHANGES)]
     replication_factor: Option<u16>,
+    /// Replace the replicas on down brokers and failed disks, mend rack violations and relieve full disks
+    #[arg(long, help_heading = CHANGES)]
+    repair: bool,
+    /// Bring each log directory within 10 points of its broker's fill
+    #[arg(long, help_heading = CHANGES)]
+    balance_log_dirs: bool,
+    /// Empty this log directory into its broker's others, or else onto other brokers
+    #[arg(long, value_name = "ID:PATH", help_heading = CHANGES)]
+    remove_log_dir: Vec<BrokerDir>,
     /// Optimise the whole cluster as well
     #[arg(long, help_heading = CHANGES)]
     rebalance: bool,
@@ -132,6 +142,9 @@ impl RequestFlags {
             demote_broker: Ranged::flatten(self.demote_broker),
             demote_rack: self.demote_rack,
             replication_factor: self.replication_factor,
+            repair: self.repair,
+            balance_log_dirs: self.balance_log_dirs,
+            remove_log_dir: self.remove_log_dir,
             rebalance: self.rebalance,
             policy: self.policy.as_deref().map(formats::policy::read).transpose()?,
             add_broker: Ranged::flatten(self.add_broker),

@@ -9,6 +9,9 @@ pub struct RolloutFlags {
     /// Work out the durations for this replication throttle, such as 50MB/s
     #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit, help_heading = HEADING)]
     throttle: Option<BytesPerSec>,
+    /// The same for moves between a broker's log directories [default: 50MB/s]
+    #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit, help_heading = HEADING)]
+    log_dir_throttle: Option<BytesPerSec>,
     /// What one broker's network or disk can carry, whichever is less, such as 10Gbit/s
     #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit, help_heading = HEADING)]
     bandwidth: Option<BytesPerSec>,
@@ -28,8 +31,15 @@ pub struct RolloutFlags {
 
 impl From<RolloutFlags> for Settings {
     fn from(flags: RolloutFlags) -> Self {
-        let RolloutFlags { throttle, bandwidth, deadline, write_rate, batch_size, batch_time } =
-            flags;
-        Self { throttle, bandwidth, deadline, write_rate, batch_size, batch_time }
+        let RolloutFlags {
+            throttle,
+            log_dir_throttle,
+            bandwidth,
+            deadline,
+            write_rate,
+            batch_size,
+            batch_time,
+        } = flags;
+        Self { throttle, log_dir_throttle, bandwidth, deadline, write_rate, batch_size, batch_time }
     }
 }

@@ -3,8 +3,8 @@
 //! **Goal.** Keep the broker with the most left to copy busy all the time.
 //!
 //! **Rules.** Each partition takes the steps of its batches in their order, which keeps its racks
-//! and in-sync replicas. A broker sends, and receives, at most `--batch-size` copies at once. One
-//! whose disk cannot hold everything that it is yet to receive takes its copies in batch order,
+//! and in-sync replicas. A broker sends, and receives, at most `--batch-size` copies at once. A broker
+//! or volume that cannot hold everything that it is yet to receive takes its copies in batch order,
 //! each only once there is room. Since the batches were checked, the earliest unfinished one can
 //! then always go on.
 //!
@@ -48,7 +48,7 @@ pub struct Limits<'a> {
     pub max_moving: usize,
     /// Steps of later batches are left for another run.
     pub batches: usize,
-    /// By broker position. Space that a move frees counts only once the cluster has been read again.
+    /// By broker and then volume. Space that a move frees counts only once the cluster has been read again.
     pub disk_room: &'a [u64],
 }
 
@@ -89,7 +89,7 @@ pub struct Scheduler<'a> {
     slots: u32,
     max_moving: usize,
     disk_room: Vec<u64>,
-    /// For each broker that is short of room: how many of its copies in each batch have not started.
+    /// For each disk that is short of room: how many of its copies in each batch have not started.
     tight: FxHashMap<usize, BTreeMap<usize, u32>>,
     /// By topic.
     list_bytes: FxHashMap<u32, usize>,
@@ -132,7 +132,7 @@ impl<'a> Scheduler<'a> {
         for &(id, _) in firsts.iter().filter(|(_, stage)| *stage == Stage::Moving) {
             scheduler.count_as_moving(id);
         }
-        scheduler.find_tight_brokers();
+        scheduler.find_tight_disks();
         for (id, stage) in firsts {
             if stage != Stage::Moving && can_start(scheduler.tasks[id as usize].step) {
                 scheduler.enqueue(id);
@@ -141,17 +141,16 @@ impl<'a> Scheduler<'a> {
         scheduler
     }
 
-    fn find_tight_brokers(&mut self) {
-        let is_tight = |broker: usize| {
-            let link = &self.links[receiving(broker)];
-            link.bytes_left.saturating_sub(link.bytes_moving) > self.disk_room[broker]
-        };
-        for (id, task) in (0..).zip(&self.tasks) {
-            if self.moving.get(&task.step.partition) != Some(&id) {
-                for &broker in task.receivers.iter().filter(|&&broker| is_tight(broker)) {
-                    *self.tight.entry(broker).or_default().entry(task.batch).or_default() += 1;
-                }
-            }
+    fn find_tight_disks(&mut self) {
+        let tasks = (0..).zip(&self.tasks);
+        let waiting = tasks.filter(|(id, task)| self.moving.get(&task.step.partition) != Some(id));
+        let copies = waiting.flat_map(|(_, task)| task.disks.iter().map(move |&disk| (disk, task)));
+        let mut to_come = vec![0u64; self.disk_room.len()];
+        for (disk, task) in copies.clone() {
+            to_come[disk] = to_come[disk].saturating_add(task.lacking);
+        }
+        for (disk, task) in copies.filter(|&(disk, _)| to_come[disk] > self.disk_room[disk]) {
+            *self.tight.entry(disk).or_default().entry(task.batch).or_default() += 1;
         }
     }
 
@@ -162,7 +161,7 @@ impl<'a> Scheduler<'a> {
             return if drops { &mut self.drops } else { &mut self.reorders }.push_back(id);
         };
         let order = match task.urgency {
-            _ if self.tight.contains_key(&receiver) => task.batch as u64,
+            _ if task.disks.iter().any(|disk| self.tight.contains_key(disk)) => task.batch as u64,
             // Small partitions first, so that the most are safe again soonest.
             Urgency::DeadReplica => task.size,
             _ => u64::MAX - task.size,
@@ -248,15 +247,16 @@ impl<'a> Scheduler<'a> {
     }
 
     fn has_room(&self, task: &Task) -> bool {
-        let has_room_on = |&broker: &usize| {
-            self.links[receiving(broker)].slots_used < self.slots
-                && self.tight.get(&broker).is_none_or(|batches| {
-                    batches.keys().next() == Some(&task.batch)
-                        && (task.size <= self.disk_room[broker] || task.size == 1)
-                })
+        let has_slot = |&broker: &usize| self.links[receiving(broker)].slots_used < self.slots;
+        let has_room_on = |&disk: &usize| {
+            self.tight.get(&disk).is_none_or(|batches| {
+                batches.keys().next() == Some(&task.batch)
+                    && (task.size <= self.disk_room[disk] || task.size == 1)
+            })
         };
         let (topic, more) = self.listing(task);
-        task.receivers.iter().all(has_room_on)
+        task.receivers.iter().all(has_slot)
+            && task.disks.iter().all(has_room_on)
             && self.list_bytes.get(&topic).unwrap_or(&0) + more <= LIST_BYTES
     }
 
@@ -291,9 +291,9 @@ impl<'a> Scheduler<'a> {
         for (link, ..) in task.loads(0).filter(|_| task.urgency == Urgency::DeadReplica) {
             self.links[link].dead_replicas_waiting -= 1;
         }
-        for broker in &task.receivers {
-            if let Some(batches) = self.tight.get_mut(broker) {
-                self.disk_room[*broker] = self.disk_room[*broker].saturating_sub(task.size);
+        for disk in &task.disks {
+            if let Some(batches) = self.tight.get_mut(disk) {
+                self.disk_room[*disk] = self.disk_room[*disk].saturating_sub(task.size);
                 batches.entry(task.batch).and_modify(|count| *count -= 1);
                 batches.retain(|_, count| *count > 0);
             }

@@ -30,6 +30,8 @@ pub struct Task<'a> {
     /// Broker positions.
     pub(super) sender: usize,
     pub(super) receivers: SmallVec<[usize; 2]>,
+    /// The receivers, and the volumes in them that need room, as `Disks` numbers them.
+    pub(super) disks: SmallVec<[usize; 2]>,
     /// Of one new replica. At least 1, so that without sizes copies are counted.
     pub(super) size: u64,
     /// What each new replica still lacks.
@@ -72,6 +74,7 @@ pub fn unfinished<'a>(
     // A batch size below the default is a wish to go gently.
     let may_crowd =
         sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
+    let disks = progress.disks(&positions, None);
     let mut tasks = Vec::<Task>::new();
     let (mut firsts, mut latest) = (Vec::new(), FxHashMap::<usize, u32>::default());
     for (batch, steps) in progress.left.iter().enumerate() {
@@ -100,6 +103,9 @@ pub fn unfinished<'a>(
                 urgency: stepper.urgency(change, &step.from),
                 sender: positions.of(leader),
                 receivers: step.added().map(|broker| positions.of(broker)).collect(),
+                disks: (step.added().map(|broker| positions.of(broker)))
+                    .chain(disks.volumes_taking(step))
+                    .collect(),
                 slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
                 size: size.max(1),
                 lacking: lacking.unwrap_or(0).max(1),

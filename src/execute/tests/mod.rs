@@ -1,8 +1,10 @@
 //! Runs against a simulated cluster. Real Kafka is in `tests/kafka`.
 
 mod faults;
+mod log_dirs;
 mod options;
 mod random;
+mod simulated_dirs;
 mod simulation;
 mod speed;
 
@@ -23,6 +25,7 @@ use crate::{
     },
     model::{
         cluster::{BrokerId, Cluster, Replicas, Topic},
+        dir_plan::DirPlan,
         request::Request,
         units::BytesPerSec,
     },
@@ -52,11 +55,22 @@ impl Site {
         settings: &Settings,
         risks: &[String],
     ) -> anyhow::Result<Self> {
+        Self::with_dirs(cluster, request, (after, &DirPlan::default()), settings, risks)
+    }
+
+    fn with_dirs(
+        cluster: Cluster,
+        request: &Request,
+        (after, dirs): (&[Replicas], &DirPlan),
+        settings: &Settings,
+        risks: &[String],
+    ) -> anyhow::Result<Self> {
         // In memory where there is such a folder, since a run flushes its files at every change.
         let bundle = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new())?;
         ["batches", "run"].iter().try_for_each(|name| fs::create_dir(bundle.path().join(name)))?;
         let mut write = |name: &str, content: &[u8]| fs::write(bundle.path().join(name), content);
-        Rollout::new(&cluster, request, after, settings)?.files(&cluster, risks, &mut write)?;
+        Rollout::new(&cluster, request, after, dirs, settings)?
+            .files(&cluster, risks, &mut write)?;
         Ok(Self { kafka: Kafka::new(cluster), bundle, events: Vec::new() })
     }
 

@@ -8,9 +8,11 @@ use std::{cell::Cell, collections::BTreeMap, rc::Rc, time::Duration};
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::simulated_dirs::Dirs;
 use crate::{
     execute::{
-        admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused},
+        admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs},
+        events::DirChange,
         throttles::{LISTS, RATES},
     },
     formats::{
@@ -27,6 +29,7 @@ const DELETE_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Kafka {
     pub cluster: Cluster,
+    pub dirs: Dirs,
     pub configs: ThrottleConfigs,
     pub now: Duration,
     /// A copy of `now` that can be read while a run borrows the cluster.
@@ -62,6 +65,10 @@ pub struct Faults {
     pub flakiness: u8,
     pub random: fastrand::Rng,
     pub unreachable_until: Duration,
+    /// As after Ctrl-C: only sleeping fails.
+    pub is_interrupted: bool,
+    /// As if each broker restarted between being told a directory and getting the replica.
+    pub forgets_dirs: bool,
     pub copies_stall: bool,
     pub refuses_moves: bool,
     pub denies_configs: bool,
@@ -83,8 +90,9 @@ pub struct Seen {
 }
 
 impl Kafka {
-    pub fn new(cluster: Cluster) -> Self {
+    pub fn new(mut cluster: Cluster) -> Self {
         Self {
+            dirs: Dirs::take_from(&mut cluster),
             cluster,
             configs: ThrottleConfigs::new(),
             now: Duration::ZERO,
@@ -143,6 +151,7 @@ impl Kafka {
         isr.retain(|id| !moving.adding.contains(id));
         assert!(!isr.is_empty(), "a cancel left partition {index} without an in-sync replica");
         self.copies.remove(&index);
+        self.dirs.follow_lists(&self.cluster, index, self.now);
     }
 
     fn is_up(&self, broker: BrokerId) -> bool {
@@ -178,6 +187,8 @@ impl Kafka {
         partition.moving =
             Some(Box::new(Move { adding: adding.clone(), removing, ..Move::default() }));
         self.copies.insert(index, Transfer { began: self.now, bytes: 0.0 });
+        self.dirs.remembered.retain(|_, _| !self.faults.forgets_dirs);
+        self.dirs.follow_lists(&self.cluster, index, self.now);
         self.seen.moves_started += 1;
         self.seen.most_moving = self.seen.most_moving.max(self.copies.len());
         for broker in
@@ -211,6 +222,7 @@ impl Kafka {
         self.undeleted
             .extend(moving.removing.iter().map(|&id| (id, size, self.now + DELETE_DELAY)));
         self.copies.remove(&index);
+        self.dirs.follow_lists(&self.cluster, index, self.now);
         self.seen.lists.push((index, target));
     }
 
@@ -267,6 +279,7 @@ impl Kafka {
         if self.faults.copies_stall {
             return;
         }
+        self.dirs.pass(&self.cluster, &self.configs, time, self.now);
         for (index, _, rate) in flows {
             let copy = self.copies.get_mut(&index).unwrap();
             copy.bytes += rate * time.min(self.now - copy.began - START_DELAY).as_secs_f64();
@@ -288,7 +301,8 @@ impl Admin for Kafka {
             let moving = cluster.partitions[index].moving.as_mut().unwrap();
             moving.copied_bytes = moving.adding.iter().map(|&id| (id, copy.bytes as u64)).collect();
         }
-        for broker in &mut cluster.brokers {
+        self.dirs.show(&mut cluster);
+        for broker in cluster.brokers.iter_mut().filter(|_| self.dirs.current.is_empty()) {
             broker.log_dirs = Some(vec![LogDir {
                 other_bytes: self.undeleted_on(broker.id),
                 ..LogDir::default()
@@ -297,7 +311,9 @@ impl Admin for Kafka {
         if self.faults.flakiness > 0 {
             // The controller's list of moves is never behind, so neither is a reading that has any.
             let earlier = self.earlier_reading.replace(cluster.clone());
-            if let Some(earlier) = earlier.filter(|_| self.copies.is_empty() && self.is_unlucky()) {
+            if let Some(earlier) = earlier.filter(|_| {
+                self.copies.is_empty() && self.dirs.current.is_empty() && self.is_unlucky()
+            }) {
                 return Ok(earlier);
             }
         }
@@ -329,6 +345,28 @@ impl Admin for Kafka {
     fn replica_sizes(&mut self, replicas: &[(BrokerId, TopicPartition)]) -> Vec<Option<u64>> {
         let size = |name| Some(self.copies.get(&self.index(name)?)?.bytes as u64);
         replicas.iter().map(|(_, name)| size(name)).collect()
+    }
+
+    fn replica_logs(
+        &mut self,
+        replicas: &[(BrokerId, TopicPartition)],
+    ) -> Result<Vec<ReplicaLogs>> {
+        let read = |(id, name): &(BrokerId, TopicPartition)| {
+            self.call()?;
+            ensure!(self.is_up(*id), "broker {id} is not running");
+            Ok(self.dirs.logs(&self.cluster, (self.index(name).unwrap(), *id)))
+        };
+        replicas.iter().map(read).collect()
+    }
+
+    fn alter_log_dirs(&mut self, changes: &[DirChange]) -> Result<()> {
+        for DirChange { name, broker, log_dir } in changes {
+            self.call()?;
+            self.seen.writes += 1;
+            self.dirs.alter(&self.cluster, (self.index(name).unwrap(), *broker), log_dir);
+            self.call()?;
+        }
+        Ok(())
     }
 
     fn read_configs(
@@ -418,7 +456,7 @@ impl Admin for Kafka {
 
     fn sleep(&mut self, time: Duration) -> Result<()> {
         assert!(self.now < Duration::from_secs(1_000_000), "the run never ends");
-        ensure!(self.faults.calls_left != Some(0), Interrupted);
+        ensure!(self.faults.calls_left != Some(0) && !self.faults.is_interrupted, Interrupted);
         let owed = std::mem::take(&mut self.time_owed);
         self.pass(time + owed);
         if let Some(mut meanwhile) = self.meanwhile.take() {

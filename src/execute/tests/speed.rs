@@ -62,7 +62,10 @@ fn site(job: Job, brokers: u32, partitions: u32, largest: u64) -> Site {
     }
     let settings = Settings { throttle: Some(BytesPerSec(RATE)), ..Settings::default() };
     let began = Instant::now();
-    let batches = Rollout::new(&cluster, &Request::default(), &after, &settings).unwrap().batches;
+    let batches =
+        Rollout::new(&cluster, &Request::default(), &after, &Default::default(), &settings)
+            .unwrap()
+            .batches;
     let copies: u64 = batches.iter().map(|batch| batch.copies).sum();
     println!("{job:?}: {copies} copies packed and verified in {:.2?}", began.elapsed());
     Site::plan(cluster, &Request::default(), &after, &settings, &[]).unwrap()

@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::validity::{check_partition, check_rack, check_topic_name};
+use super::{
+    dir_paths::DirPaths,
+    validity::{check_dir_count, check_partition, check_rack, check_topic_name},
+};
 pub use crate::formats::input::Cause;
 use crate::{
     formats::{
@@ -36,6 +39,8 @@ pub struct Facts<'a> {
     /// In the order read, repeats included, each with its entry in `origins`.
     pub partitions: Vec<Partition>,
     pub origins: Vec<Origin>,
+    /// What the numbers in those partitions' `log_dirs` stand for.
+    pub dir_paths: DirPaths,
     /// Moves that were listed apart from their partitions.
     pub moves: Vec<(Partition, Origin)>,
     /// Something gave the assignment, even an empty one.
@@ -70,6 +75,7 @@ pub struct BrokerFacts {
 pub struct DirFacts {
     pub path: String,
     pub failed: bool,
+    pub cordoned: bool,
     pub volume: Option<Volume>,
     pub logs: Vec<Log>,
 }
@@ -335,6 +341,7 @@ impl<'a> Facts<'a> {
         mut dirs: Vec<DirFacts>,
         at: Origin,
     ) -> Result<(), Cause> {
+        check_dir_count(id, dirs.len())?;
         dirs.sort_by(|a, b| a.path.cmp(&b.path));
         self.claim((id, "log directories"), |b| &mut b.dirs, dirs, at)
     }

@@ -3,6 +3,7 @@
 //! Every reader adds to one set of [`Facts`]. A file may hold several tools' output, among prompts
 //! and log lines.
 
+pub mod dir_paths;
 pub mod facts;
 mod json;
 pub mod snapshot;

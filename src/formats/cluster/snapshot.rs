@@ -7,7 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Serializer, ser::Formatter};
 
 use super::{
+    dir_paths::{ANY, DirPaths},
     facts::{Cause, Facts},
+    validity::check_dir_count,
     warnings::warnings_about,
 };
 use crate::{
@@ -117,6 +119,11 @@ pub struct PartitionRow<'a> {
     /// Each replica's own size, in the order of `replicas`, where they differ.
     #[serde(default, deserialize_with = "amounts", skip_serializing_if = "Option::is_none")]
     replica_bytes: Option<Box<[u64]>>,
+    /// Each replica's directory, in the order of `replicas`: a path that its broker lists, or "any"
+    /// if it is unknown. A replica in a failed directory is lost.
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
+    log_dirs: Option<Vec<DirPath<'a>>>,
     #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
     write_bytes_per_sec: Option<u64>,
     /// What consumers read from it, all groups together.
@@ -136,6 +143,11 @@ pub struct PartitionRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     observers: Option<Vec<BrokerId>>,
 }
+
+/// serde borrows a string only where it is a field of its own.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct DirPath<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Copied {
@@ -230,6 +242,7 @@ impl BrokerRow {
         }
         // Every broker has a directory, so an empty list shows nothing.
         if let Some(mut dirs) = self.log_dirs.filter(|dirs| !dirs.is_empty()) {
+            check_dir_count(id, dirs.len())?;
             dirs.sort_by(|a, b| a.path.cmp(&b.path));
             facts.claim((id, "log directories"), |b| &mut b.saved_dirs, dirs, at)?;
         }
@@ -263,6 +276,10 @@ impl<'a> PartitionRow<'a> {
     fn of(cluster: &'a Cluster, partition: &Partition) -> Self {
         let moving = partition.moving.as_deref();
         let copied = moving.map(|m| &m.copied_bytes).filter(|copied| !copied.is_empty());
+        let path = |&id: &BrokerId| {
+            let dir = partition.dir_on(id).zip(cluster.broker(id));
+            DirPath(dir.map_or(ANY, |(dir, broker)| &broker.dir(dir).path).into())
+        };
         Self {
             topic: cluster.topic_of(partition).name.as_str().into(),
             partition: partition.number,
@@ -271,6 +288,8 @@ impl<'a> PartitionRow<'a> {
             isr: partition.isr.clone(),
             size_bytes: partition.size_bytes,
             replica_bytes: partition.replica_bytes.clone(),
+            log_dirs: (!partition.log_dirs.is_empty())
+                .then(|| partition.replicas.iter().map(path).collect()),
             write_bytes_per_sec: partition.write_bytes_per_sec,
             read_bytes_per_sec: partition.read_bytes_per_sec,
             messages_per_sec: partition.messages_per_sec,
@@ -285,7 +304,8 @@ impl<'a> PartitionRow<'a> {
     pub fn record(mut self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let topic = facts.topic(&self.topic)?;
         facts.topics[topic as usize].constrained |= self.has_observers();
-        facts.add_partition(self.take_partition(topic)?, origin)
+        let partition = self.take_partition(topic, &mut facts.dir_paths)?;
+        facts.add_partition(partition, origin)
     }
 
     pub fn has_observers(&self) -> bool {
@@ -294,7 +314,7 @@ impl<'a> PartitionRow<'a> {
 
     /// By reference, since a row is large enough for moving it to show in a profile.
     #[inline]
-    pub fn take_partition(&mut self, topic: u32) -> Result<Partition, Cause> {
+    pub fn take_partition(&mut self, topic: u32, paths: &mut DirPaths) -> Result<Partition, Cause> {
         if let Some(leader @ ..-1) = self.leader {
             return Err(format!("expected a broker id or -1 as leader, found {leader}"));
         }
@@ -304,7 +324,9 @@ impl<'a> PartitionRow<'a> {
             removing: self.removing_replicas.take().unwrap_or_default(),
             copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
         });
+        let log_dirs = self.log_dirs.iter().flatten().map(|path| paths.number(&path.0));
         Ok(Partition {
+            log_dirs: log_dirs.collect::<Result<_, _>>()?,
             topic,
             number: self.partition,
             replicas: std::mem::take(&mut self.replicas),

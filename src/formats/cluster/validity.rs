@@ -5,9 +5,9 @@ use itertools::Itertools;
 use crate::{
     formats::{
         input::{Cause, quoted},
-        limits::{MAX_RACK_BYTES, MAX_REPLICAS},
+        limits::{MAX_LOG_DIRS, MAX_RACK_BYTES, MAX_REPLICAS},
     },
-    model::cluster::{BrokerId, Move, Partition},
+    model::cluster::{BrokerId, Move, Partition, ReplicaDir},
 };
 
 pub fn check_topic_name(name: &str) -> Result<(), Cause> {
@@ -32,11 +32,23 @@ pub fn check_rack(rack: &str) -> Result<(), Cause> {
     Ok(())
 }
 
+pub fn check_dir_count(broker: BrokerId, dirs: usize) -> Result<(), Cause> {
+    if dirs > MAX_LOG_DIRS {
+        return Err(format!(
+            "broker {broker} has more log directories than the limit of {MAX_LOG_DIRS}"
+        ));
+    }
+    Ok(())
+}
+
 /// Checks a partition and normalises it. The error is worded to follow the partition's name.
 pub fn check_partition(partition: &mut Partition) -> Result<(), String> {
     partition.moving.take_if(|m| m.adding.is_empty() && m.removing.is_empty());
     if let Some(fault) = list_fault(partition).or_else(|| size_fault(partition)) {
         return Err(fault);
+    }
+    if ![0, partition.replicas.len()].contains(&partition.log_dirs.len()) {
+        return Err("needs one entry in log_dirs for each of its replicas".into());
     }
     normalise(partition);
     Ok(())
@@ -47,6 +59,9 @@ fn normalise(partition: &mut Partition) {
     if let Some(sizes) = &partition.replica_bytes {
         partition.size_bytes = sizes.iter().max().copied();
         partition.replica_bytes.take_if(|sizes| sizes.iter().all_equal());
+    }
+    if partition.log_dirs.iter().all(|dir| *dir == ReplicaDir::Unknown) {
+        partition.log_dirs.clear();
     }
     if let Some(isr) = &mut partition.isr {
         isr.sort_unstable();

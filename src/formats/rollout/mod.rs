@@ -3,8 +3,8 @@
 mod read;
 mod record;
 
-pub use read::PlanFiles;
-pub use record::{Record, RecordedBroker, VERSION};
+pub use read::{PlanFiles, PlannedPartition};
+pub use record::{Record, RecordedBroker, RecordedDir, VERSION};
 
 pub const REASSIGNMENT: &str = "reassignment.json";
 pub const ROLLBACK: &str = "rollback.json";

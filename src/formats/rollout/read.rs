@@ -2,7 +2,7 @@
 //!
 //! No cluster is consulted, so damage to a file is never mistaken for a change in the cluster.
 
-use std::{fs, io, path::Path, sync::Arc};
+use std::{collections::BTreeSet, fs, io, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -21,15 +21,23 @@ pub struct PlanFiles {
     pub record: Record,
     /// Sorted by name.
     pub partitions: Vec<PlannedPartition>,
-    /// For each batch: positions in `partitions`, each with its next replica list.
+    /// For each batch: positions in `partitions`, each with its next replica list. Empty for a
+    /// batch of moves between log directories.
     pub batches: Vec<Vec<(usize, Replicas)>>,
+    /// Those moves, in running order: the batch, a position in `partitions`, and the broker.
+    pub dir_moves: Vec<(usize, usize, BrokerId)>,
     pub elections: Vec<TopicPartition>,
 }
 
 pub struct PlannedPartition {
     pub name: TopicPartition,
     pub from: Replicas,
+    /// The same as `from` if it only changes directory.
     pub to: Replicas,
+    /// Where the replicas that it moves or drops are at the start, as far as that was known.
+    pub from_dirs: Vec<(BrokerId, String)>,
+    /// Where the replicas that it moves or adds are to be.
+    pub to_dirs: Vec<(BrokerId, String)>,
 }
 
 /// Gives the content of a file by its path inside the bundle.
@@ -47,7 +55,13 @@ impl PlanFiles {
 
     /// Whether the plan changes this partition's replica list.
     pub fn changes(&self, topic: &str, number: u32) -> bool {
-        position(&self.partitions, topic, number).is_some()
+        position(&self.partitions, topic, number)
+            .is_some_and(|at| self.partitions[at].from != self.partitions[at].to)
+    }
+
+    /// Whether running it, or rolling it back, may move a replica between directories.
+    pub fn names_dirs(&self) -> bool {
+        self.partitions.iter().any(|p| !p.to_dirs.is_empty() || !p.from_dirs.is_empty())
     }
 
     /// `folder` is only for messages.
@@ -71,7 +85,9 @@ impl PlanFiles {
         record.validate().with_context(|| format!("{RECORD} was edited"))?;
         record.brokers.sort_by_key(|broker| broker.id);
         let partitions = read_partitions(open, &record)?;
-        let batches = read_batches(open, record.batches, &partitions)?;
+        let mut batches = read_batches(open, &record, &partitions)?;
+        let dir_moves = read_dir_moves(open, &record, &partitions)?;
+        batches.resize(record.batches, Vec::new());
         let elections = read_entries(open, ELECTION, record.elections > 0)?;
         ensure!(
             elections.len() == record.elections,
@@ -79,21 +95,30 @@ impl PlanFiles {
             record.elections
         );
         let elections = named(elections).map(|(name, _)| name).collect();
-        Ok(Self { record, partitions, batches, elections })
+        Ok(Self { record, partitions, batches, dir_moves, elections })
     }
 }
 
 fn read_partitions(open: Open, record: &Record) -> Result<Vec<PlannedPartition>> {
     let targets = named(read_entries(open, REASSIGNMENT, record.batches > 0)?);
-    let mut partitions = targets
-        .map(|(name, to)| PlannedPartition { name, from: Replicas::new(), to })
-        .collect_vec();
+    let planned = targets.map(|(name, entry)| {
+        let to_dirs = named_dirs(&entry, REASSIGNMENT)?;
+        Ok(PlannedPartition {
+            name,
+            from: Replicas::new(),
+            to: entry.replicas,
+            from_dirs: Vec::new(),
+            to_dirs,
+        })
+    });
+    let mut partitions = planned.collect::<Result<Vec<_>>>()?;
     partitions.sort_by(|a, b| a.name.cmp(&b.name));
     for entry in read_entries(open, ROLLBACK, false)?.iter().chain(&record.unrestorable) {
         let index = find(&partitions, entry, ROLLBACK)?;
         partitions[index].from.clone_from(&entry.replicas);
+        partitions[index].from_dirs = named_dirs(entry, ROLLBACK)?;
     }
-    for PlannedPartition { name, from, to } in &partitions {
+    for PlannedPartition { name, from, to, .. } in &partitions {
         ensure!(!from.is_empty(), "{ROLLBACK} lacks {name}");
         for (file, list) in [(ROLLBACK, from), (REASSIGNMENT, to)] {
             ensure!(
@@ -107,18 +132,21 @@ fn read_partitions(open: Open, record: &Record) -> Result<Vec<PlannedPartition>>
 
 fn read_batches(
     open: Open,
-    count: usize,
+    record: &Record,
     partitions: &[PlannedPartition],
 ) -> Result<Vec<Vec<(usize, Replicas)>>> {
     let mut reached = partitions.iter().map(|partition| partition.from.clone()).collect_vec();
     let mut batches = Vec::new();
-    for file in (0..count).map(|index| batch_path(index, count)) {
+    for file in
+        (0..record.batches - record.log_dir_batches).map(|index| batch_path(index, record.batches))
+    {
         let mut steps = Vec::new();
         for entry in read_entries(open, &file, true)? {
             let index = find(partitions, &entry, &file)?;
-            let PlannedPartition { name, to: end, .. } = &partitions[index];
+            let PlannedPartition { name, to: end, to_dirs, .. } = &partitions[index];
             ensure!(
-                leads_towards(&reached[index], &entry.replicas, end),
+                leads_towards(&reached[index], &entry.replicas, end)
+                    && named_dirs(&entry, &file)?.iter().all(|named| to_dirs.contains(named)),
                 "{file} was edited at {name}"
             );
             reached[index].clone_from(&entry.replicas);
@@ -130,6 +158,62 @@ fn read_batches(
         bail!("the batches do not add up to {REASSIGNMENT} for {}", partition.name);
     }
     Ok(batches)
+}
+
+fn read_dir_moves(
+    open: Open,
+    record: &Record,
+    partitions: &[PlannedPartition],
+) -> Result<Vec<(usize, usize, BrokerId)>> {
+    let mut left = BTreeSet::new();
+    for (index, PlannedPartition { name, from, to, from_dirs, to_dirs }) in
+        partitions.iter().enumerate()
+    {
+        ensure!(from != to || !to_dirs.is_empty(), "{REASSIGNMENT} was edited at {name}");
+        for &(broker, _) in to_dirs.iter().filter(|(broker, _)| from.contains(broker)) {
+            ensure!(
+                from_dirs.iter().any(|dir| dir.0 == broker),
+                "{ROLLBACK} lacks a directory of {name}"
+            );
+            left.insert((index, broker));
+        }
+    }
+    let mut moves = Vec::new();
+    for batch in record.batches - record.log_dir_batches..record.batches {
+        let file = batch_path(batch, record.batches);
+        for entry in read_entries(open, &file, true)? {
+            let index = find(partitions, &entry, &file)?;
+            let PlannedPartition { name, to, to_dirs, .. } = &partitions[index];
+            ensure!(entry.replicas == *to, "{file} was edited at {name}");
+            for named in named_dirs(&entry, &file)? {
+                ensure!(
+                    to_dirs.contains(&named) && left.remove(&(index, named.0)),
+                    "{file} was edited at {name}"
+                );
+                moves.push((batch, index, named.0));
+            }
+        }
+    }
+    if let Some(&(index, _)) = left.first() {
+        bail!("the batches do not add up to {REASSIGNMENT} for {}", partitions[index].name);
+    }
+    Ok(moves)
+}
+
+/// The directories that an entry names, by broker.
+fn named_dirs(entry: &Entry, file: &str) -> Result<Vec<(BrokerId, String)>> {
+    ensure!(
+        [0, entry.replicas.len()].contains(&entry.log_dirs.len()),
+        "{file} was edited at {}-{}",
+        entry.topic,
+        entry.partition
+    );
+    Ok(entry
+        .replicas
+        .iter()
+        .filter_map(|&id| Some((id, entry.dir_on(id)?.into())))
+        .sorted()
+        .collect())
 }
 
 /// Whether going from `from` to `to` is a step that a plan ending on `end` could take.
@@ -160,13 +244,13 @@ fn find(partitions: &[PlannedPartition], entry: &Entry, file: &str) -> Result<us
 }
 
 /// Neighbouring entries of one topic share one copy of its name.
-fn named(entries: Vec<Entry>) -> impl Iterator<Item = (TopicPartition, Replicas)> {
+fn named(entries: Vec<Entry>) -> impl Iterator<Item = (TopicPartition, Entry)> {
     let mut topic = Arc::<str>::default();
     entries.into_iter().map(move |entry| {
         if *topic != *entry.topic {
-            topic = entry.topic.into();
+            topic = entry.topic.as_str().into();
         }
-        (TopicPartition { topic: Arc::clone(&topic), number: entry.partition }, entry.replicas)
+        (TopicPartition { topic: Arc::clone(&topic), number: entry.partition }, entry)
     })
 }
 

@@ -24,6 +24,9 @@ pub struct Record {
     /// A fingerprint of the partitions that the plan leaves alone.
     pub other_partitions: String,
     pub batches: usize,
+    /// How many of the batches, at the end, move replicas between a broker's log directories.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub log_dir_batches: usize,
     pub batch_size: u32,
     pub elections: usize,
     pub throttle_bytes_per_sec: Option<BytesPerSec>,
@@ -33,6 +36,11 @@ pub struct Record {
     /// The highest throttle that counts as safe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ceiling_bytes_per_sec: Option<BytesPerSec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_dir_throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// The log directories that the plan sets out to empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub emptied_log_dirs: Vec<RecordedDir>,
     /// To the whole cluster.
     pub write_bytes_per_sec: Option<BytesPerSec>,
     /// Accepted with `--accept-risk`.
@@ -54,6 +62,16 @@ pub struct RecordedBroker {
     pub capacity_bytes: Option<u64>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedDir {
+    pub broker: BrokerId,
+    pub path: String,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl Record {
     pub fn broker(&self, id: BrokerId) -> Option<&RecordedBroker> {
         self.brokers.binary_search_by_key(&id, |b| b.id).ok().map(|index| &self.brokers[index])
@@ -61,11 +79,17 @@ impl Record {
 
     /// Rejects values that `plan` never writes.
     pub(super) fn validate(&self) -> Result<()> {
-        let throttle = self.throttle_bytes_per_sec.map_or(1, |rate| rate.0);
-        ensure!(
-            (1..=i64::MAX as u64).contains(&throttle),
-            "throttle_bytes_per_sec is {throttle}, at which nothing would move"
-        );
+        for (key, rate) in [
+            ("throttle_bytes_per_sec", self.throttle_bytes_per_sec),
+            ("log_dir_throttle_bytes_per_sec", self.log_dir_throttle_bytes_per_sec),
+        ] {
+            let rate = rate.map_or(1, |rate| rate.0);
+            ensure!(
+                (1..=i64::MAX as u64).contains(&rate),
+                "{key} is {rate}, at which nothing would move"
+            );
+        }
+        ensure!(self.log_dir_batches <= self.batches, "log_dir_batches is more than batches");
         ensure!(self.batch_size > 0, "batch_size is 0");
         ensure!((0.0..=1.0).contains(&self.max_disk_fill.0), "max_disk_fill is not from 0 to 1");
         Ok(())

@@ -1,9 +1,11 @@
-//! A broker and its disks.
+//! A broker.
 
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::LogDir;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
@@ -83,35 +85,4 @@ impl Broker {
     pub fn is_in(&self, name: &str) -> bool {
         [&self.rack, &self.zone].iter().any(|place| place.as_deref() == Some(name))
     }
-
-    pub fn has_failed_log_dir(&self) -> bool {
-        self.log_dirs.iter().flatten().any(|dir| dir.failed)
-    }
-
-    /// Disk space taken by something other than the assignment's replicas.
-    pub fn other_bytes(&self) -> u64 {
-        self.log_dirs.iter().flatten().map(|d| d.other_bytes).sum()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LogDir {
-    pub path: String,
-    #[serde(default)]
-    pub failed: bool,
-    /// How many partition logs it holds, strays included.
-    #[serde(default)]
-    pub logs: u64,
-    /// The size of those logs.
-    #[serde(default)]
-    pub log_bytes: u64,
-    /// Partitions found here that the assignment does not put on this broker.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub strays: Vec<String>,
-    /// Space taken by strays and, where the volume's free space is known, by anything else.
-    #[serde(default)]
-    pub other_bytes: u64,
-    /// The size of its volume.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub total_bytes: Option<u64>,
 }

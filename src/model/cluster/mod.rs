@@ -1,10 +1,12 @@
 //! The one checked model of a cluster. Every source builds it and everything else reads it.
 
 mod broker;
+mod log_dir;
 mod partition;
 mod rate_source;
 
-pub use broker::{Broker, BrokerId, BrokerState, LogDir};
+pub use broker::{Broker, BrokerId, BrokerState};
+pub use log_dir::{DirIndex, FutureLog, LogDir, ReplicaDir, ReplicaDirs};
 pub use partition::{Move, Partition, Pool, Replicas, Topic};
 pub use rate_source::RateSource;
 
@@ -75,7 +77,8 @@ impl Cluster {
     /// Whether a new replica of the partition would have anything to copy from.
     pub fn has_live_copy(&self, partition: &Partition) -> bool {
         let is_up = |&id: &BrokerId| self.broker(id).is_some_and(|broker| broker.state.is_up());
-        partition.leader != Some(None) && partition.replicas.iter().any(is_up)
+        partition.leader != Some(None)
+            && partition.replicas.iter().any(|id| is_up(id) && !partition.is_lost(*id))
     }
 
     pub fn has_sizes(&self) -> bool {

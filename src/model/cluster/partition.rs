@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::BrokerId;
+use super::{BrokerId, ReplicaDirs};
 
 /// A replica list in Kafka's order: the first is the preferred leader.
 pub type Replicas = SmallVec<[BrokerId; 4]>;
@@ -50,6 +50,7 @@ pub struct Partition {
     pub size_bytes: Option<u64>,
     /// Each replica's own size, in the order of `replicas`. `None` where they do not differ.
     pub replica_bytes: Option<Box<[u64]>>,
+    pub log_dirs: ReplicaDirs,
     pub write_bytes_per_sec: Option<u64>,
     /// What consumers read from it, all groups together.
     pub read_bytes_per_sec: Option<u64>,
@@ -88,8 +89,11 @@ impl Partition {
     }
 
     /// The disk space that it takes, or would take, on a broker. A replica that is new or out of
-    /// sync grows to the leader's size.
+    /// sync grows to the leader's size, and a lost one takes none.
     pub fn size_on(&self, broker: BrokerId) -> Option<u64> {
+        if self.is_lost(broker) {
+            return Some(0);
+        }
         let place = self.replicas.iter().position(|&other| other == broker);
         let own = self.replica_bytes.as_ref().zip(place).map(|(sizes, place)| sizes[place]);
         let is_copying = self.moving.as_ref().is_some_and(|moving| moving.adding.contains(&broker));
@@ -100,8 +104,14 @@ impl Partition {
         }
     }
 
-    /// Whether the replica is known to be out of sync.
+    /// [`Partition::size_on`], if its replicas are not all of one size.
+    #[inline]
+    pub fn uneven_size_on(&self, broker: BrokerId) -> Option<u64> {
+        (self.replica_bytes.is_some() || self.is_lost(broker)).then(|| self.size_on(broker))?
+    }
+
+    /// Whether the replica is known to be out of sync, as a lost one is.
     pub fn is_lagging(&self, broker: BrokerId) -> bool {
-        self.isr.as_ref().is_some_and(|isr| !isr.contains(&broker))
+        self.isr.as_ref().is_some_and(|isr| !isr.contains(&broker)) || self.is_lost(broker)
     }
 }

@@ -1,12 +1,14 @@
 //! What the operator asks for. Flags and the config of `propose` both become one [`Request`].
 
 mod confine;
+mod log_dirs;
 mod prepare;
 mod values;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use log_dirs::BrokerDir;
 pub use prepare::WEIGHTS;
 pub use values::{ForBroker, NewBroker, Pattern, Ranged, parse_fan_out, parse_replication_factor};
 
@@ -35,6 +37,13 @@ pub struct Request {
     pub demote_rack: Vec<String>,
     /// Give the selected topics this many replicas.
     pub replication_factor: Option<u16>,
+    /// Replace the replicas on down brokers and failed log directories, mend rack violations, and
+    /// bring disks under the fill limit. The down brokers are listed in `remove_broker` too.
+    pub repair: bool,
+    /// Bring each log directory within 10 points of its broker's fill.
+    pub balance_log_dirs: bool,
+    /// Empty these log directories into their brokers' others, or else onto other brokers.
+    pub remove_log_dir: Vec<BrokerDir>,
     /// Optimise the whole cluster as well.
     pub rebalance: bool,
 
@@ -109,6 +118,9 @@ impl Request {
             reordering(!self.move_to.is_empty(), "move-to"),
             reordering(drops, "drop-broker"),
             reordering(changes_rf, "replication-factor"),
+            reordering(self.repair, "repair"),
+            reordering(self.balance_log_dirs, "balance-log-dirs"),
+            reordering(!self.remove_log_dir.is_empty(), "remove-log-dir"),
             (drops && changes_rf, "drop-broker", "replication-factor"),
             (self.ignore_racks && self.zone_pattern.is_some(), "ignore-racks", "zone-pattern"),
         ];
@@ -121,6 +133,9 @@ impl Request {
     /// Whether only the partitions that must change may change.
     pub fn is_targeted(&self) -> bool {
         let has_target = self.leaving().next().is_some()
+            || self.repair
+            || self.balance_log_dirs
+            || !self.remove_log_dir.is_empty()
             || !self.move_to.is_empty()
             || !self.demote_broker.is_empty()
             || !self.demote_rack.is_empty()

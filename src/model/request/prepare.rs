@@ -47,6 +47,8 @@ impl Request {
             }
         }
         self.check_racks(cluster)?;
+        self.check_log_dirs(cluster)?;
+        self.write_off_down_brokers(cluster);
         self.confine_topics(cluster)
     }
 

@@ -27,7 +27,10 @@ use crate::{
 };
 
 fn with_problem(case: &Case, check: impl FnOnce(&Problem) -> Option<()>) -> bool {
-    let Ok(builder) = ProblemBuilder::new(&case.cluster, &case.request) else { return false };
+    let room = Default::default();
+    let Ok(builder) = ProblemBuilder::new(&case.cluster, &case.request, &room) else {
+        return false;
+    };
     check(&keeping_coverage(&builder.problem(), &Cancellation::default())).is_some()
 }
 

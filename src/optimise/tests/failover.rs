@@ -38,11 +38,11 @@ fn orders(case: &Case, partition: &Partition, list: &Replicas) -> Vec<Replicas> 
         [list[0]].into_iter().chain(placed).chain(new).unique().collect::<Replicas>()
     };
     let may_reorder = match request.goals.contains(&Goal::Failover) {
-        true => brute_force::lists(case, partition).len() > 1,
+        true => brute_force::lists(case, partition, true).len() > 1,
         false => {
             !request.is_targeted()
                 && is_changed(partition, list)
-                && brute_force::lists(case, partition).len() > 1
+                && brute_force::lists(case, partition, true).len() > 1
         }
     };
     let with_heir =

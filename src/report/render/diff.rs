@@ -1,4 +1,6 @@
 //! One change on one line: `orders-3  [1a 4b 7c] -> [1a 4b 8c]  +8 -7  12.4 GB  replicas`.
+//!
+//! With log directories, a new replica is `+8:/data/1` and a move inside a broker `4:/data/0->/data/2`.
 
 use std::io::{self, Write};
 
@@ -70,17 +72,27 @@ impl<'a> RackTags<'a> {
 
     /// The cells under [`HEADER`].
     pub fn row(&self, change: &Change) -> Vec<String> {
-        let added = change.added().map(|id| format!("+{id}"));
-        let moved = added.chain(change.dropped().map(|id| format!("-{id}"))).join(" ");
+        let added =
+            change.added().map(|id| match change.log_dirs.iter().find(|dir| dir.broker == *id) {
+                Some(dir) => format!("+{id}:{}", dir.to),
+                None => format!("+{id}"),
+            });
+        let inside = change
+            .log_dirs
+            .iter()
+            .filter_map(|dir| Some(format!("{}:{}->{}", dir.broker, dir.from.as_ref()?, dir.to)));
+        let moved =
+            added.chain(change.dropped().map(|id| format!("-{id}"))).chain(inside).join(" ");
+        let lists = [&change.before, &change.after].map(|list| self.list(list));
         let (was, is) = (change.before[0], change.after[0]);
-        let size = match (change.added().count(), change.size_bytes) {
+        let size = match (change.copies(), change.size_bytes) {
             (0, _) | (_, None) => None,
             (1, Some(size)) => Some(size.to_string()),
             (copies, Some(size)) => Some(format!("{copies} × {size}")),
         };
         vec![
             format!("{}-{}", change.topic, change.partition),
-            format!("{} -> {}", self.list(&change.before), self.list(&change.after)),
+            lists.iter().dedup().join(" -> "),
             if moved.is_empty() { "reorder".into() } else { moved },
             if was == is { String::new() } else { format!("{was} -> {is}") },
             size.into_iter().chain(change.tiered.then(|| "(tiered)".into())).join(" "),

@@ -242,7 +242,9 @@ pub struct BarGroup {
 
 #[derive(Debug, Serialize)]
 pub struct Bar {
-    pub broker: u32,
+    pub name: String,
+    /// Under the bar, where there is room.
+    pub label: String,
     pub value: String,
     /// In percent of the full height.
     pub height: f64,

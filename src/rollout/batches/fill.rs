@@ -104,7 +104,7 @@ impl Packer<'_> {
         let least_length = largest.map_or(0, |_| draft.longest_link());
         draft.length = length.max(least_length);
 
-        let senders = (0..self.ceiling.len()).map(load::sending);
+        let senders = (0..self.problem.cluster.brokers.len()).map(load::sending);
         let pressed =
             senders.filter(|&link| slack[link] < draft.length && self.bytes_left[link] > 0);
         let links = pressed.chain(receivers.iter().copied());
@@ -198,7 +198,11 @@ impl Packer<'_> {
             draft.links[load::receiving(broker)].copies < problem.copies_per_broker
                 && self.shortfall(broker, size) == 0
         };
-        if key.urgency > draft.filter.least_urgent || !receivers.iter().all(has_room) {
+        let volumes = || waiting.volumes.iter().map(|&disk| disk as usize);
+        if key.urgency > draft.filter.least_urgent
+            || !receivers.iter().all(has_room)
+            || volumes().any(|disk| self.shortfall(disk, size) > 0)
+        {
             return false;
         }
 
@@ -227,7 +231,7 @@ impl Packer<'_> {
 
         *listed += waiting.list_bytes as usize;
         loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
-        receivers.iter().for_each(|&broker| self.disks.take_bytes(broker, size));
+        self.disks.start(step);
         self.queues[load::receiving(receivers[0])].sorted().remove(&key);
         self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
         draft.taken.extend(self.waiting[slot].take());

@@ -65,6 +65,8 @@ pub struct Problem<'a> {
     pub sizes: Option<&'a [u64]>,
     /// Each changed partition, from start to end.
     pub changes: &'a [Step],
+    /// At the start.
+    pub disks: &'a Disks<'a>,
     pub copies_per_broker: u32,
     pub time_limit: Option<TimeLimit<'a>>,
 }
@@ -80,14 +82,15 @@ pub struct TimeLimit<'a> {
     pub spare: &'a [u64],
 }
 
-pub struct Schedule {
+pub struct Schedule<'a> {
     /// Each batch is sorted by partition.
     pub batches: Vec<Vec<Step>>,
-    pub peak_bytes: Vec<u64>,
+    /// At the end, with their peaks.
+    pub disks: Disks<'a>,
 }
 
-pub fn schedule(problem: &Problem) -> Result<Schedule, NoSafeOrder> {
-    let attempt = |strategy| Packer::new(problem, strategy).run();
+pub fn schedule<'a>(problem: &Problem<'a>) -> Result<Schedule<'a>, NoSafeOrder> {
+    let attempt = |strategy| Packer::new(*problem, strategy).run();
     let sorted = attempt(Strategy::Fastest)
         .or_else(|_| attempt(Strategy::SmallestFirst))
         .or_else(|_| attempt(Strategy::Cautious));
@@ -106,8 +109,10 @@ struct Waiting {
     size: u64,
     /// The position of the leader, which sends the copy.
     sender: usize,
-    /// The positions of the brokers that it drops, with the bytes that each frees.
-    freed: SmallVec<[(usize, u64); 1]>,
+    /// The volumes, as disks, that must have room for it.
+    volumes: SmallVec<[u32; 4]>,
+    /// The disks that it drops replicas from, with the bytes that each frees.
+    freed: SmallVec<[(usize, u64); 2]>,
     /// How many copies the partition still needs, this step's included.
     copies_left: u32,
     is_last: bool,
@@ -117,12 +122,13 @@ struct Waiting {
 }
 
 struct Packer<'a> {
-    problem: &'a Problem<'a>,
+    problem: Problem<'a>,
     stepper: Stepper<'a>,
     strategy: Strategy,
     random: fastrand::Rng,
     disks: Disks<'a>,
-    /// By broker position: the fill limit, or its use at the start or the end if that is higher.
+    /// By disk: the fill limit, or its use at the end if that is higher. A broker may also get as full
+    /// as it was at the start.
     ceiling: Vec<u64>,
     /// By link; see [`load::sending`] and [`load::receiving`].
     bytes_left: Vec<u64>,
@@ -134,23 +140,25 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    fn new(problem: &'a Problem<'a>, strategy: Strategy) -> Self {
-        let Problem { cluster, positions, request, .. } = *problem;
-        let disks = Disks::new(cluster, positions, problem.sizes);
+    fn new(problem: Problem<'a>, strategy: Strategy) -> Self {
+        let Problem { cluster, positions, request, .. } = problem;
+        let disks = problem.disks.clone();
         let (mut bytes_left, mut end) = (vec![0u64; 2 * cluster.brokers.len()], disks.clone());
         for change in problem.changes.iter().filter(|_| problem.sizes.is_some()) {
             let size = disks.copy_size(change.partition);
             for broker in change.added().map(|broker| positions.of(broker)) {
                 let to_come = &mut bytes_left[load::receiving(broker)];
                 *to_come = to_come.saturating_add(size);
-                end.take_bytes(broker, size);
             }
+            end.start(change);
             end.finish(change);
         }
-        let ceiling = cluster.brokers.iter().enumerate().map(|(position, broker)| {
-            let limit = request.disk_limit(broker).unwrap_or(u64::MAX);
-            limit.max(disks.used[position]).max(end.used[position])
-        });
+        let mut limits = disks.volume_limits(request.fill_limit());
+        for (position, broker) in cluster.brokers.iter().enumerate() {
+            limits[position] =
+                request.disk_limit(broker).unwrap_or(u64::MAX).max(disks.used[position]);
+        }
+        let ceiling = limits.into_iter().zip(end.used).map(|(limit, end)| limit.max(end));
         let seed = if let Strategy::Shuffled(seed) = strategy { seed } else { 0 };
         Self {
             problem,
@@ -166,8 +174,8 @@ impl<'a> Packer<'a> {
         }
     }
 
-    fn run(mut self) -> Result<Schedule, NoSafeOrder> {
-        let Problem { cluster, positions, changes, .. } = *self.problem;
+    fn run(mut self) -> Result<Schedule<'a>, NoSafeOrder> {
+        let Problem { cluster, positions, changes, .. } = self.problem;
         let (mut drops, mut reorders) = (Vec::new(), Vec::new());
         for (index, change) in changes.iter().enumerate() {
             if change.copies() {
@@ -191,12 +199,13 @@ impl<'a> Packer<'a> {
             batches.push(self.complete(taken));
         }
         batches.extend(reorders.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec));
-        Ok(Schedule { batches, peak_bytes: self.disks.peak })
+        Ok(Schedule { batches, disks: self.disks })
     }
 
     /// The positions of the brokers that have copies waiting to be received.
     fn receivers(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.ceiling.len()).filter(|&broker| !self.queues[load::receiving(broker)].is_empty())
+        (0..self.problem.cluster.brokers.len())
+            .filter(|&broker| !self.queues[load::receiving(broker)].is_empty())
     }
 
     /// Whether everything that the broker is yet to receive fits before it sheds anything.
@@ -205,13 +214,13 @@ impl<'a> Packer<'a> {
         self.disks.used[position].saturating_add(to_come) <= self.ceiling[position]
     }
 
-    /// How many bytes the broker lacks for a copy of this size.
-    fn shortfall(&self, position: usize, size: u64) -> u64 {
-        self.disks.used[position].saturating_add(size).saturating_sub(self.ceiling[position])
+    /// How many bytes the disk lacks for a copy of this size.
+    fn shortfall(&self, disk: usize, size: u64) -> u64 {
+        size.saturating_sub(self.ceiling[disk].saturating_sub(self.disks.used[disk]))
     }
 
     fn enqueue(&mut self, index: u32, from: Replicas, sender: usize) {
-        let Problem { cluster, positions, changes, .. } = *self.problem;
+        let Problem { cluster, positions, changes, .. } = self.problem;
         let change = &changes[index as usize];
         let mut random = self.random.fork();
         let roomy = |broker| self.is_roomy(positions.of(broker));
@@ -242,6 +251,7 @@ impl<'a> Packer<'a> {
         let (topic, list_bytes) = (partition.topic, list_bytes(partition.number, &step) as u32);
         let (freed, is_last) = (self.disks.freed_by(&step).collect(), step.to == change.to);
         self.waiting[index as usize] = Some(Waiting {
+            volumes: self.disks.volumes_taking(&step).map(|disk| disk as u32).collect(),
             step,
             key,
             size,
@@ -256,9 +266,9 @@ impl<'a> Packer<'a> {
 
     /// Ends a batch: frees what it dropped and queues each partition's next step.
     fn complete(&mut self, taken: Vec<Waiting>) -> Vec<Step> {
-        let Problem { cluster, positions, .. } = *self.problem;
+        let Problem { cluster, positions, .. } = self.problem;
         for Waiting { step, size, sender, freed, copies_left, .. } in &taken {
-            freed.iter().for_each(|&(broker, bytes)| self.disks.free_bytes(broker, bytes));
+            freed.iter().for_each(|&(disk, bytes)| self.disks.free_bytes(disk, bytes));
             let to_send = &mut self.bytes_left[load::sending(*sender)];
             *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
             for receiver in step.added() {
@@ -276,19 +286,22 @@ impl<'a> Packer<'a> {
         steps
     }
 
-    /// Names the broker that is nearest to having room.
+    /// Names the disk that is nearest to having room.
     fn blocked(&self) -> NoSafeOrder {
-        let Problem { cluster, positions, request, .. } = *self.problem;
+        let Problem { cluster, positions, request, .. } = self.problem;
         let needs = self.waiting.iter().flatten().flat_map(|Waiting { step, size, .. }| {
-            step.added().map(|b| (self.shortfall(positions.of(b), *size), b, step.partition))
+            let disks =
+                step.added().map(|b| positions.of(b)).chain(self.disks.volumes_taking(step));
+            disks.map(|disk| (self.shortfall(disk, *size), disk, step.partition))
         });
-        let (short, broker, partition) =
+        let (short, disk, partition) =
             needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");
+        let disk = self.disks.name(disk);
         NoSafeOrder(format!(
-            "found no safe order for the moves: broker {broker} blocks them. It lacks {} to take \
+            "found no safe order for the moves: {disk} blocks them. It lacks {} to take \
              {} ({}) within the {} fill limit, and no other copy fits either, since Kafka keeps \
              an old replica until the new one is complete. Raise --max-disk-fill, free space on \
-             broker {broker}, or add a broker",
+             {disk}, or add a broker",
             Bytes(short),
             cluster.partition_name(partition),
             Bytes(self.disks.copy_size(partition)),

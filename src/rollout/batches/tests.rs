@@ -63,7 +63,7 @@ fn dead_replicas_come_first_and_alone_then_racks_then_drains_then_balance() {
     let request = Request { remove_broker: ids(&[4, 5]).to_vec(), ..Request::default() };
     let after = [[1, 6], [1, 6], [1, 6], [1, 6], [2, 3]].map(|list| ids(&list));
     let one_each = Settings { batch_size: Some(1), ..Settings::default() };
-    let rollout = Rollout::new(&cluster, &request, &after, &one_each).unwrap();
+    let rollout = Rollout::new(&cluster, &request, &after, &Default::default(), &one_each).unwrap();
     let order =
         batches(&rollout).iter().map(|b| b.iter().map(|step| step.0).collect_vec()).collect_vec();
     assert_eq!(order, [vec![3], vec![2, 4], vec![1], vec![0]]);
@@ -93,7 +93,9 @@ fn space_is_kept_for_the_copy_that_frees_a_neighbour() {
     cluster.brokers[0].capacity_bytes = Some(100 * GB);
     cluster.brokers[1].capacity_bytes = Some(60 * GB);
     let after = [ids(&[2]), ids(&[1]), ids(&[1])];
-    let rollout = Rollout::new(&cluster, &to_the_brim(), &after, &Settings::default()).unwrap();
+    let rollout =
+        Rollout::new(&cluster, &to_the_brim(), &after, &Default::default(), &Settings::default())
+            .unwrap();
     assert_eq!(batches(&rollout), [[(1, vec![1])], [(0, vec![2])], [(2, vec![1])]]);
     assert_eq!(rollout.peak_bytes, Some(vec![100 * GB, 60 * GB, 10 * GB]));
 }
@@ -103,9 +105,14 @@ fn a_swap_between_full_disks_names_the_blocking_broker() {
     let mut cluster = sized(cluster("aa", &[&[1], &[2]]), &[60 * GB, 50 * GB]);
     cluster.brokers[0].capacity_bytes = Some(70 * GB);
     cluster.brokers[1].capacity_bytes = Some(100 * GB);
-    let error =
-        Rollout::new(&cluster, &to_the_brim(), &[ids(&[2]), ids(&[1])], &Settings::default())
-            .unwrap_err();
+    let error = Rollout::new(
+        &cluster,
+        &to_the_brim(),
+        &[ids(&[2]), ids(&[1])],
+        &Default::default(),
+        &Settings::default(),
+    )
+    .unwrap_err();
     assert!(error.is::<NoSafeOrder>());
     assert!(
         error.to_string().contains("broker 2 blocks them. It lacks 10.0 GB to take t-0"),
@@ -203,7 +210,7 @@ fn unless_blocked(
     settings: &Settings,
     seed: u64,
 ) -> Option<Rollout> {
-    let rollout = Rollout::new(cluster, &to_the_brim(), after, settings);
+    let rollout = Rollout::new(cluster, &to_the_brim(), after, &Default::default(), settings);
     rollout.inspect_err(|error| assert!(error.is::<NoSafeOrder>(), "seed {seed}: {error}")).ok()
 }
 
@@ -332,8 +339,14 @@ fn busiest<'a>(cluster: &Cluster, steps: impl IntoIterator<Item = &'a Step>) -> 
 fn batches_take_little_longer_than_the_busiest_broker_needs() {
     for seed in 0..20 {
         let (cluster, after) = heavy_tailed(seed);
-        let rollout =
-            Rollout::new(&cluster, &Request::default(), &after, &Settings::default()).unwrap();
+        let rollout = Rollout::new(
+            &cluster,
+            &Request::default(),
+            &after,
+            &Default::default(),
+            &Settings::default(),
+        )
+        .unwrap();
         let in_turn: u64 = rollout.steps.iter().map(|steps| busiest(&cluster, steps)).sum();
         let overhead = in_turn as f64 / busiest(&cluster, rollout.steps.iter().flatten()) as f64;
         assert!(overhead <= 1.1, "seed {seed}: {overhead}");
@@ -351,7 +364,9 @@ fn only_a_single_larger_partition_takes_a_batch_past_its_time() {
             batch_time: Some(limit),
             ..Settings::default()
         };
-        let rollout = Rollout::new(&cluster, &Request::default(), &after, &settings).unwrap();
+        let rollout =
+            Rollout::new(&cluster, &Request::default(), &after, &Default::default(), &settings)
+                .unwrap();
         let timed = rollout.steps.iter().zip(&rollout.advice.batch_seconds);
         let long = timed.filter(|(_, seconds)| seconds.unwrap() > limit).collect_vec();
         assert_eq!(long.is_empty(), limit == 2000);
@@ -369,7 +384,9 @@ fn a_broker_above_the_limit_takes_a_small_partition_once_it_has_shed_a_large_one
     cluster.brokers[0].capacity_bytes = Some(100);
     cluster.brokers[2].capacity_bytes = Some(30);
     let after = [[2], [3], [1], [1]].map(|list| ids(&list));
-    let rollout = Rollout::new(&cluster, &to_the_brim(), &after, &Settings::default()).unwrap();
+    let rollout =
+        Rollout::new(&cluster, &to_the_brim(), &after, &Default::default(), &Settings::default())
+            .unwrap();
     assert_eq!(batches(&rollout), [[(0, vec![2])], [(2, vec![1])], [(1, vec![3])]]);
     assert_eq!(rollout.peak_bytes.unwrap()[0], 140);
 }

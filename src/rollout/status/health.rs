@@ -8,7 +8,7 @@ pub fn obstacles(progress: &Progress) -> Vec<String> {
     let Progress { plan, cluster, .. } = progress;
     let written_off =
         |id: BrokerId| plan.record.broker(id).is_some_and(|b| b.leaving) && !progress.is_up(id);
-    let (mut moving, mut offline, mut lagging) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut moving, mut offline, mut lost, mut lagging] = [const { Vec::new() }; 4];
     for (index, partition) in cluster.partitions.iter().enumerate() {
         let planned = progress.unfinished(index);
         if planned.is_some_and(|(_, stage)| stage == Stage::Moving)
@@ -25,6 +25,8 @@ pub fn obstacles(progress: &Progress) -> Vec<String> {
             if planned.is_some() || !replicas().all(written_off) {
                 offline.push(index);
             }
+        } else if replicas().any(|id| partition.is_lost(id) && !to_be_dropped(id)) {
+            lost.push(index);
         } else if !cluster.topic_of(partition).constrained
             // Observers, which only such topics have, are out of sync by design.
             && replicas().any(|id| behind(id) && !to_be_dropped(id) && !written_off(id))
@@ -44,13 +46,22 @@ pub fn obstacles(progress: &Progress) -> Vec<String> {
     lagging.sort_unstable();
     lagging.dedup();
 
-    let kinds =
-        [("Offline", offline), ("Under-replicated", lagging), ("Moving outside this plan", moving)];
+    let kinds = [
+        ("Offline", offline),
+        ("A replica is lost with a failed log directory (plan with --repair)", lost),
+        ("Under-replicated", lagging),
+        ("Moving outside this plan", moving),
+    ];
     let found = kinds.into_iter().filter(|(_, partitions)| !partitions.is_empty());
     let name = |index| cluster.partition_name(index);
+    let unseen = text::list(progress.dirs.unseen(cluster));
+    let unseen = (!unseen.is_empty()).then(|| {
+        format!("The log directories of broker {unseen} do not show the planned replicas, so their moves were NOT checked.")
+    });
     found
         .map(|(kind, partitions)| {
             format!("{kind}: {}.", text::list(partitions.into_iter().map(name)))
         })
+        .chain(unseen)
         .collect()
 }

@@ -1,5 +1,7 @@
 //! Holds a saved plan against the cluster: not started, moving, done or stale.
 
+pub mod dir_progress;
+mod dir_staleness;
 mod drain;
 pub mod health;
 pub mod progress;
@@ -12,11 +14,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::{
+    dir_progress::{EmptiedDir, seconds_for},
     drain::Drain,
     progress::{Progress, Stage},
     staleness::{DiskRule, Staleness},
 };
-use super::{advisor::count_batches, load, saved::SavedPlan};
+use super::{advisor::count_batches, dir_moves::DEFAULT_THROTTLE, load, saved::SavedPlan};
 use crate::{
     formats::{rollout::PlanFiles, run_folder::RunFolder},
     model::{
@@ -55,6 +58,13 @@ pub struct Status {
     pub partitions_done: usize,
     pub partitions_moving: usize,
     pub elections_left: usize,
+    /// Moves between a broker's own log directories. They are no part of the partitions' counts.
+    pub log_dir_moves: usize,
+    pub log_dir_moves_done: usize,
+    pub log_dir_moves_under_way: usize,
+    pub log_dir_bytes_left: u64,
+    /// At the plan's throttle for those moves. They follow the copies of `seconds_left`.
+    pub log_dir_seconds_left: u64,
     /// `None` without sizes.
     pub bytes_left: Option<u64>,
     /// The throttle that `seconds_left` assumes.
@@ -67,6 +77,7 @@ pub struct Status {
     pub unhealthy: Vec<String>,
     /// The brokers that the plan empties.
     pub drains: Vec<Drain>,
+    pub emptied_log_dirs: Vec<EmptiedDir>,
     pub warnings: Vec<String>,
 }
 
@@ -102,6 +113,9 @@ impl Status {
 
         let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
         warnings.extend(loose_ends(&progress, &run));
+        let dirs = &progress.dirs;
+        let dir_throttle = plan.record.log_dir_throttle_bytes_per_sec.unwrap_or(DEFAULT_THROTTLE);
+        let emptied = plan.record.emptied_log_dirs.iter().filter(|_| same_cluster);
         Ok(Self {
             version: 1,
             state,
@@ -112,6 +126,11 @@ impl Status {
             partitions_done: progress.finished(),
             partitions_moving: progress.steps_at(Stage::Moving).len(),
             elections_left,
+            log_dir_moves: dirs.done + dirs.left.len() + dirs.gone.len(),
+            log_dir_moves_done: dirs.done,
+            log_dir_moves_under_way: dirs.moving().count(),
+            log_dir_bytes_left: dirs.bytes_left(),
+            log_dir_seconds_left: seconds_for(&dirs.left, dir_throttle),
             bytes_left: loads.as_deref().map(load::bytes_received),
             throttle_bytes_per_sec: throttle,
             seconds_left: loads
@@ -119,6 +138,9 @@ impl Status {
             stale,
             unhealthy: if same_cluster { health::obstacles(&progress) } else { Vec::new() },
             drains: leaving.map(|broker| Drain::of(broker, &cluster, live)).collect(),
+            emptied_log_dirs: emptied
+                .map(|dir| EmptiedDir::of(dir.broker, &dir.path, &cluster))
+                .collect(),
             warnings,
         })
     }
@@ -127,6 +149,14 @@ impl Status {
         let batches = format!("{} of {}", self.batches_done, count_batches(self.batches));
         let partitions =
             format!("{} of {}", self.partitions_done, text::count(self.partitions, "partition"));
+        let moves = text::count(self.log_dir_moves, "move");
+        let moves = format!("{} of {moves} between log directories", self.log_dir_moves_done);
+        let partitions = match (self.partitions, self.log_dir_moves) {
+            (_, 0) => partitions,
+            (0, _) => moves,
+            _ => format!("{partitions} and {moves}"),
+        };
+        let under_way = self.partitions_moving + self.log_dir_moves_under_way;
         let elections = text::count(self.elections_left, "leader election");
         match self.state {
             State::Stale => "Stale: the cluster has changed since the plan was made.".into(),
@@ -142,13 +172,12 @@ impl Status {
                     }
                 )
             }
-            State::Moving if self.partitions_moving == 0 => format!(
+            State::Moving if under_way == 0 => format!(
                 "Partly done: {batches} and {partitions} finished, and nothing is being copied now."
             ),
-            State::Moving => format!(
-                "Moving: {batches} and {partitions} finished, {} under way.",
-                self.partitions_moving
-            ),
+            State::Moving => {
+                format!("Moving: {batches} and {partitions} finished, {under_way} under way.")
+            }
         }
     }
 }
@@ -165,7 +194,7 @@ fn loose_ends(progress: &Progress, run: &RunFolder) -> Vec<String> {
     if plan.elections.iter().any(|&index| cluster.partitions[index].leader.is_none()) {
         warnings.push("This input shows no leaders, so the elections were NOT checked.".into());
     }
-    if run.has_saved_throttles() && progress.steps_at(Stage::Moving).is_empty() {
+    if run.has_saved_throttles() && progress.is_idle() {
         warnings.push(
             "`rackplan apply` has not put the throttle settings back. If it is not running, run it again."
                 .into(),
@@ -183,7 +212,7 @@ impl fmt::Display for Status {
         for reason in &self.stale {
             writeln!(f, "- {reason}")?;
         }
-        if self.state != State::Stale && self.batches_done < self.batches {
+        if self.state != State::Stale && self.partitions_done < self.partitions {
             match (self.bytes_left.map(Bytes), self.throttle_bytes_per_sec, self.seconds_left) {
                 (_, None, _) => {}
                 (None, ..) => writeln!(f, "Without sizes, the time left is unknown.")?,
@@ -197,7 +226,13 @@ impl fmt::Display for Status {
                 }
             }
         }
+        if self.state != State::Stale && self.log_dir_bytes_left > 0 {
+            let (bytes, time) =
+                (Bytes(self.log_dir_bytes_left), text::duration(self.log_dir_seconds_left));
+            writeln!(f, "{bytes} left to move between log directories: about {time}.")?;
+        }
         let details = self.drains.iter().map(|drain| &drain.detail);
+        let details = details.chain(self.emptied_log_dirs.iter().map(|dir| &dir.detail));
         self.unhealthy.iter().chain(details).try_for_each(|line| writeln!(f, "{line}"))
     }
 }

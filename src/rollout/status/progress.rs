@@ -1,11 +1,13 @@
-//! How far a plan has run, judged from the replica lists alone.
+//! How far a plan has run, judged from the replica lists and log directories alone.
 //!
 //! Nothing that a run writes down is needed, so a run may die at any point, and a plan that is
 //! applied by hand is followed just as well.
 
+use super::dir_progress::DirProgress;
 use crate::{
-    model::cluster::{BrokerId, Cluster, Partition},
+    model::cluster::{BrokerId, BrokerPositions, Cluster, Partition},
     rollout::{
+        disks::Disks,
         load::{self, Load, LoadEstimator},
         saved::SavedPlan,
         steps::{Step, without},
@@ -36,6 +38,7 @@ pub struct Progress<'a> {
     places: Vec<Place>,
     /// By batch: its unfinished steps, less those of partitions that have left the plan's path.
     pub left: Vec<Vec<(&'a Step, Stage)>>,
+    pub dirs: DirProgress<'a>,
 }
 
 impl<'a> Progress<'a> {
@@ -62,7 +65,21 @@ impl<'a> Progress<'a> {
                 }
             }
         }
-        Self { plan, cluster, places, left }
+        Self { plan, cluster, places, left, dirs: DirProgress::new(plan, cluster) }
+    }
+
+    /// Today's disks, with the directories that the plan gives its new replicas.
+    pub fn disks<'d>(
+        &'d self,
+        positions: &'d BrokerPositions,
+        sizes: Option<&'d [u64]>,
+    ) -> Disks<'d> {
+        Disks::new(self.cluster, positions, sizes, &self.dirs.volumes, &self.dirs.named)
+    }
+
+    /// Whether nothing of the plan is being copied, between brokers or inside one.
+    pub fn is_idle(&self) -> bool {
+        self.steps_at(Stage::Moving).is_empty() && self.dirs.moving().next().is_none()
     }
 
     /// Every unfinished step, in running order.
@@ -81,16 +98,25 @@ impl<'a> Progress<'a> {
 
     pub fn has_begun(&self) -> bool {
         self.not_begun() < self.plan.batches.iter().map(Vec::len).sum::<usize>()
+            || self.dirs.done > 0
+            || self.dirs.moving().next().is_some()
     }
 
     pub fn next_batch(&self) -> Option<usize> {
-        self.left.iter().position(|steps| !steps.is_empty())
+        let inside = || self.dirs.left.first().map(|step| step.batch);
+        self.left.iter().position(|steps| !steps.is_empty()).or_else(inside)
     }
 
     pub fn batches_done(&self) -> usize {
         let is_done = |step: &Step| self.accounts_for(step.partition);
-        let batches = self.plan.batches.iter().zip(&self.left);
-        batches.filter(|(all, left)| left.is_empty() && all.iter().all(is_done)).count()
+        let has_dir_moves =
+            |batch| self.dirs.left.binary_search_by_key(&batch, |step| step.batch).is_ok();
+        let batches = self.plan.batches.iter().zip(&self.left).enumerate();
+        batches
+            .filter(|&(batch, (all, left))| {
+                left.is_empty() && all.iter().all(is_done) && !has_dir_moves(batch)
+            })
+            .count()
     }
 
     /// Whether the plan has this partition, and it is somewhere along the plan's path.

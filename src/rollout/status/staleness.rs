@@ -27,7 +27,7 @@ pub struct Staleness {
     /// Kept apart because it can pass: Kafka frees a dropped replica's space a minute later.
     pub full_disks: Vec<String>,
     pub warnings: Vec<String>,
-    /// By broker position: the bytes that it may take now, beyond the copies under way.
+    /// By disk, as [`Disks`] numbers them: the bytes that it may take now, beyond the copies under way.
     pub disk_room: Vec<u64>,
 }
 
@@ -47,6 +47,7 @@ impl Staleness {
         if staleness.changes.is_empty() {
             staleness.check_partitions(progress);
             staleness.check_brokers(progress);
+            staleness.check_dirs(progress);
             staleness.check_disks(progress, rule);
         }
         staleness
@@ -174,6 +175,7 @@ impl Staleness {
         let room =
             |(limit, used): (&Option<u64>, u64)| limit.map_or(u64::MAX, |l| l.saturating_sub(used));
         self.disk_room = limits.iter().zip(under_way.used).map(room).collect();
+        self.check_volumes(progress, disks.clone(), fill_limit);
         let mut fullest = BTreeMap::new();
         for (batch, steps) in progress.left.iter().enumerate() {
             steps.iter().for_each(|(step, _)| disks.start(step));
@@ -211,11 +213,11 @@ impl Staleness {
 
 /// Today's disks, with each step under way counted as it was before it started.
 fn disks_now<'a>(
-    progress: &Progress<'a>,
+    progress: &'a Progress,
     positions: &'a BrokerPositions,
     sizes: Option<&'a [u64]>,
 ) -> Disks<'a> {
-    let mut disks = Disks::new(progress.cluster, positions, sizes);
+    let mut disks = progress.disks(positions, sizes);
     for step in progress.steps_at(Stage::Moving) {
         let counted = progress.cluster.partitions[step.partition].target();
         without(&counted, &step.from).for_each(|broker| disks.free(broker, step.partition));

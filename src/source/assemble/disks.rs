@@ -1,9 +1,11 @@
 //! Works out sizes, strays, copy progress and capacity from the brokers' log directories.
 
-use super::partitions::TopicPositions;
+use std::collections::BTreeSet;
+
+use super::{partitions::TopicPositions, replica_dirs};
 use crate::{
     formats::cluster::facts::{DirFacts, Facts, Log, Volume},
-    model::cluster::{BrokerId, Cluster, LogDir, Partition},
+    model::cluster::{BrokerId, Cluster, DirIndex, FutureLog, LogDir, Partition, ReplicaDir},
     text::list,
 };
 
@@ -20,26 +22,28 @@ pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluste
     }
     let mut matcher = LogMatcher::new(cluster, positions);
     let mut sharing_a_volume = Vec::new();
+    let known_disks = disks_of_their_own(&reports);
     for (id, reported) in &reports {
-        let mut dirs: Vec<_> = reported
-            .iter()
+        let mut dirs: Vec<_> = (0..)
+            .zip(reported)
             .map(|dir| matcher.add(*id, dir, facts, &mut cluster.partitions))
             .collect();
         let index = cluster.broker_index(*id).expect("every broker of the facts is there");
         let broker = &mut cluster.brokers[index];
         if let Some(volumes) = volumes(reported) {
+            let volumes = split_new_disks(volumes, reported, &known_disks);
             if volumes.iter().any(|(_, members)| members.len() > 1) {
                 sharing_a_volume.push(*id);
             }
             broker.capacity_bytes = Some(volumes.iter().map(|(v, _)| v.total_bytes).sum());
-            charge_other_use(&volumes, &mut dirs);
+            describe_volumes(&volumes, &mut dirs);
         }
         broker.log_dirs = Some(dirs);
     }
     if !sharing_a_volume.is_empty() {
         facts.warn(format!(
             "Some log directories of broker {} show the same size and free space, so they count \
-             as one volume. If they are separate disks, give --capacity.",
+             as one volume. If they are separate disks, that shows once they hold different amounts.",
             list(sharing_a_volume)
         ));
     }
@@ -47,9 +51,10 @@ pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluste
         facts.partial = true;
     }
     matcher.record_sizes(&mut cluster.partitions);
+    let reporting: Vec<_> = reports.iter().map(|(id, _)| *id).collect();
+    replica_dirs::mark_lost(&reporting, &matcher.topics_seen, cluster);
     // Only the tool can be told to show some topics and not others.
     if facts.input(Default::default()).is_some() {
-        let reporting: Vec<_> = reports.iter().map(|(id, _)| *id).collect();
         distrust_filtered(&matcher.topics_seen, &reporting, facts, cluster);
     }
 }
@@ -119,13 +124,14 @@ impl<'a> LogMatcher<'a> {
     fn add(
         &mut self,
         broker: BrokerId,
-        dir: &DirFacts,
+        (position, dir): (DirIndex, &DirFacts),
         facts: &Facts,
         partitions: &mut [Partition],
     ) -> LogDir {
         let mut summary = LogDir {
             path: dir.path.clone(),
             failed: dir.failed,
+            cordoned: dir.cordoned,
             logs: dir.logs.len() as u64,
             total_bytes: dir.volume.map(|volume| volume.total_bytes),
             ..LogDir::default()
@@ -142,9 +148,21 @@ impl<'a> LogMatcher<'a> {
             if !assigned || log.future {
                 summary.other_bytes = summary.other_bytes.saturating_add(log.bytes);
             }
+            if assigned && log.future {
+                let topic = facts.topics[log.topic as usize].name.clone();
+                summary.future_logs.push(FutureLog {
+                    topic,
+                    partition: log.number,
+                    bytes: log.bytes,
+                });
+            }
             self.unknown_partitions |= index.is_none();
             let Some(index) = index.filter(|_| !log.future) else { continue };
             self.topics_seen[partitions[index].topic as usize] = true;
+            if let Some(place) = replica {
+                let at = if dir.failed { ReplicaDir::Lost } else { ReplicaDir::In };
+                replica_dirs::set(&mut partitions[index], place, at(position));
+            }
             match partitions[index].moving.as_mut().filter(|m| m.adding.contains(&broker)) {
                 // A copy that is still growing says nothing of the partition's size.
                 Some(moving) => {
@@ -162,6 +180,7 @@ impl<'a> LogMatcher<'a> {
             }
         }
         summary.strays.sort_unstable();
+        summary.future_logs.sort_unstable();
         summary
     }
 }
@@ -193,9 +212,46 @@ fn volumes(dirs: &[DirFacts]) -> Option<Vec<(Volume, Vec<usize>)>> {
     Some(volumes).filter(|volumes| !volumes.is_empty())
 }
 
-/// Charges whatever else fills a volume to the first directory on it.
-fn charge_other_use(volumes: &[(Volume, Vec<usize>)], dirs: &mut [LogDir]) {
+/// The path and size of each directory that some broker with several volumes has alone on one.
+fn disks_of_their_own(reports: &[(BrokerId, Vec<DirFacts>)]) -> BTreeSet<(&str, u64)> {
+    let mut disks = BTreeSet::new();
+    for (_, dirs) in reports {
+        for (volume, members) in volumes(dirs).filter(|all| all.len() > 1).unwrap_or_default() {
+            if let [only] = members[..] {
+                disks.insert((dirs[only].path.as_str(), volume.total_bytes));
+            }
+        }
+    }
+    disks
+}
+
+/// A new broker's empty disks all look alike. They count apart if other brokers have disks of that
+/// size at the same paths.
+fn split_new_disks(
+    volumes: Vec<(Volume, Vec<usize>)>,
+    dirs: &[DirFacts],
+    known_disks: &BTreeSet<(&str, u64)>,
+) -> Vec<(Volume, Vec<usize>)> {
+    let split = |(volume, members): (Volume, Vec<usize>)| {
+        let is_new_disk = |&member: &usize| {
+            let DirFacts { path, logs, .. } = &dirs[member];
+            logs.iter().map(|log| log.bytes).fold(0, u64::saturating_add) <= MAX_DRIFT
+                && known_disks.contains(&(path.as_str(), volume.total_bytes))
+        };
+        match members.iter().all(is_new_disk) {
+            true => members.into_iter().map(|member| (volume, vec![member])).collect(),
+            false => vec![(volume, members)],
+        }
+    };
+    volumes.into_iter().flat_map(split).collect()
+}
+
+/// Ties each directory to the first on its volume, which is charged whatever else fills that.
+fn describe_volumes(volumes: &[(Volume, Vec<usize>)], dirs: &mut [LogDir]) {
     for (volume, members) in volumes {
+        for &member in &members[1..] {
+            dirs[member].same_volume_as = Some(dirs[members[0]].path.clone());
+        }
         let used = volume.total_bytes.saturating_sub(volume.usable_bytes);
         let other = members.iter().fold(used, |left, &m| left.saturating_sub(dirs[m].log_bytes));
         let first = &mut dirs[members[0]];
@@ -251,6 +307,22 @@ mod tests {
     fn a_shared_volume_counts_once_even_if_a_segment_is_deleted_meanwhile() {
         assert_eq!(volumes_under([(300, 400), (300, 400)]), 1);
         assert_eq!(volumes_under([(300, 400), (299, 401)]), 1);
+    }
+
+    #[test]
+    fn a_new_brokers_empty_disks_count_apart_if_other_brokers_have_the_like() {
+        let broker = |total: u64, used: [u64; 2]| {
+            let dir = |(path, used): (&str, u64)| DirFacts {
+                path: path.into(),
+                volume: Some(Volume { total_bytes: total * GB, usable_bytes: (total - used) * GB }),
+                ..DirFacts::default()
+            };
+            (BrokerId(1), ["/a", "/b"].into_iter().zip(used).map(dir).collect::<Vec<_>>())
+        };
+        let reports = [broker(1000, [300, 500]), broker(1000, [0, 0]), broker(50, [0, 0])];
+        let known = disks_of_their_own(&reports);
+        let count = |dirs: &[DirFacts]| split_new_disks(volumes(dirs).unwrap(), dirs, &known).len();
+        assert_eq!(reports.each_ref().map(|(_, dirs)| count(dirs)), [2, 2, 1]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod brokers;
 mod disks;
 mod partitions;
+mod replica_dirs;
 
 use std::collections::BTreeMap;
 
@@ -27,6 +28,7 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
     if cluster.brokers.is_empty() {
         return Err(facts.error(Default::default(), "this shows no broker and no partition"));
     }
+    replica_dirs::resolve_paths(&facts, &mut cluster)?;
     disks::merge(&mut facts, &positions, &mut cluster);
     cluster.id = facts.cluster_id.take();
     cluster.rate_source = facts.rate_source.take();

@@ -95,8 +95,12 @@ fn absorb(known: &mut Partition, other: Partition) -> Result<(), &'static str> {
         }
         other.is_none() || *known == other
     }
+    if known.log_dirs.is_empty() {
+        known.log_dirs.clone_from(&other.log_dirs);
+    }
     let checks = [
         ("replicas", known.replicas == other.replicas),
+        ("log directories", other.log_dirs.is_empty() || known.log_dirs == other.log_dirs),
         ("leader", agree(&mut known.leader, other.leader)),
         ("ISR", agree(&mut known.isr, other.isr)),
         ("size", agree(&mut known.size_bytes, other.size_bytes)),

@@ -93,13 +93,11 @@ fn record_dirs(id: BrokerId, dirs: Vec<LogDir>, facts: &mut Facts) -> Result<(),
     if cordoned > 0 && cordoned == working().count() {
         facts.set_state(id, BrokerState::Cordoned, Origin::default())?;
     } else if cordoned > 0 {
-        facts.warn(format!(
-            "Broker {id} has a cordoned log directory, whose free space counts as capacity but \
-             takes no new replica."
-        ));
+        facts
+            .warn(format!("Broker {id} has a cordoned log directory, which takes no new replica."));
     }
     let mut recorded = Vec::new();
-    for LogDir { path, failed, volume_bytes, topics, .. } in dirs {
+    for LogDir { path, failed, cordoned, volume_bytes, topics } in dirs {
         let volume =
             volume_bytes.map(|(total_bytes, usable_bytes)| Volume { total_bytes, usable_bytes });
         let mut logs = Vec::new();
@@ -112,7 +110,7 @@ fn record_dirs(id: BrokerId, dirs: Vec<LogDir>, facts: &mut Facts) -> Result<(),
                 future: entry.future,
             }));
         }
-        recorded.push(DirFacts { path, failed, volume, logs });
+        recorded.push(DirFacts { path, failed, cordoned, volume, logs });
     }
     facts.set_dirs(id, recorded, Origin::default())
 }

@@ -1,6 +1,7 @@
 //! Each rule is shown to fire, by spoiling a plan or a certificate that passes.
 
 mod lists;
+mod log_dirs;
 mod proofs;
 
 use crate::{

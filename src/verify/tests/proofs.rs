@@ -30,7 +30,8 @@ fn holds(
     spoil: impl FnOnce(&mut [GoalOutcome], &mut Certificate),
 ) -> bool {
     let (cluster, request) = super::read(json, flags);
-    let builder = ProblemBuilder::new(&cluster, &request).unwrap();
+    let room = Default::default();
+    let builder = ProblemBuilder::new(&cluster, &request, &room).unwrap();
     let problem = builder.problem();
     let mut best = optimise(&problem, &Cancellation::default()).unwrap();
     let outcome = |&goal: &Goal| GoalOutcome::new(goal, 0, best.scores[goal], &best.bounds[goal]);

@@ -69,7 +69,7 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
             });
             let logs = logs.collect::<anyhow::Result<_>>()?;
             let failed = dir.error.is_some();
-            dirs.push(DirFacts { path: dir.log_dir, failed, volume: None, logs });
+            dirs.push(DirFacts { path: dir.log_dir, failed, logs, ..DirFacts::default() });
         }
         facts.set_dirs(broker, dirs, origin).map_err(|cause| facts.error(origin, cause))?;
     }

@@ -14,6 +14,7 @@ use super::origin_of;
 use crate::{
     formats::{
         cluster::{
+            dir_paths::DirPaths,
             facts::{Cause, Facts},
             snapshot::PartitionRow,
             validity::{check_partition, check_topic_name},
@@ -45,6 +46,7 @@ struct Half<'a> {
     /// Their topic numbers are positions in `topics`.
     partitions: Vec<Partition>,
     origins: Vec<Origin>,
+    dir_paths: DirPaths,
 }
 
 /// `text` runs from the start of the document, which is at `origin`, to the end of the file.
@@ -106,13 +108,21 @@ impl<'a> Half<'a> {
         }
         let topic = self.topics.len() - 1;
         self.topics[topic].1 |= row.has_observers();
-        check_partition(self.partitions.push_mut(row.take_partition(topic as u32)?))
+        let partition = row.take_partition(topic as u32, &mut self.dir_paths)?;
+        check_partition(self.partitions.push_mut(partition))
     }
 }
 
 impl Parsed<'_> {
     pub fn record(self, facts: &mut Facts) -> Result<(), Cause> {
-        for Half { topics, partitions, origins } in self.halves {
+        for Half { topics, mut partitions, origins, dir_paths } in self.halves {
+            let dirs = dir_paths.paths.iter().map(|path| facts.dir_paths.number(path));
+            let dirs = dirs.collect::<Result<Vec<_>, _>>()?;
+            if !dirs.is_empty() {
+                for dir in partitions.iter_mut().flat_map(|partition| &mut partition.log_dirs) {
+                    *dir = dir.index().map_or(*dir, |number| dirs[usize::from(number)]);
+                }
+            }
             let mut numbers = Vec::with_capacity(topics.len());
             for (name, has_observers) in topics {
                 let number = facts.topic(&name)?;

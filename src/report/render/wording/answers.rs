@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::figures;
+use super::{figures, log_dirs};
 use crate::{
-    model::goal::Goal,
+    model::{goal::Goal, units::Bytes},
     report::{
         PlanReport,
         format::{self, capital, count, number, verb},
@@ -18,8 +18,19 @@ use crate::{
 type Pair<'a> = (&'a BrokerLoad, &'a BrokerLoad);
 
 pub fn points(report: &PlanReport) -> Vec<Point> {
-    let answers =
-        [deadline, drain, demotion, replication_factor, move_to, policy, new_brokers, budget];
+    let answers = [
+        deadline,
+        log_dirs::repaired,
+        drain,
+        log_dirs::emptied,
+        log_dirs::balanced,
+        demotion,
+        replication_factor,
+        move_to,
+        policy,
+        new_brokers,
+        budget,
+    ];
     answers.iter().filter_map(|answer| answer(report)).collect()
 }
 
@@ -144,8 +155,11 @@ fn new_brokers(report: &PlanReport) -> Option<Point> {
 
 fn budget(report: &PlanReport) -> Option<Point> {
     let (request, total) = (&report.request, report.changes.total);
-    let bytes =
-        total.bytes.zip(request.max_bytes).map(|(used, all)| format!("{used} of the {all}"));
+    let inside = report.changes.log_dir_bytes.map_or(0, |bytes| bytes.0);
+    let bytes = total
+        .bytes
+        .zip(request.max_bytes)
+        .map(|(used, all)| format!("{} of the {all}", Bytes(used.0 + inside)));
     let copies = (request.max_moves)
         .map(|all| format!("{} of the {}", number(total.copies), count(all, "replica")));
     let used = bytes.into_iter().chain(copies).reduce(|a, b| format!("{a} and {b}"))?;

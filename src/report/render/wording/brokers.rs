@@ -144,7 +144,8 @@ fn chart(goal: Goal, sides: &[Side], racks: &[&[usize]]) -> Option<Chart> {
     let percent = |value: f64| (value / top.max(1) as f64 * 1000.0).round() / 10.0;
     let strip = |(&side, loads): (&Side, &Vec<Load>)| {
         let bar = |&at: &usize| Bar {
-            broker: side.audit.balance.brokers[at].id.0,
+            name: format!("Broker {}", side.audit.balance.brokers[at].id),
+            label: side.audit.balance.brokers[at].id.to_string(),
             value: amount(goal, loads[at].value),
             height: percent(loads[at].value as f64),
             fair_height: percent(loads[at].fair_share),

@@ -28,6 +28,7 @@ impl Report for CheckReport {
         let sides = [Side { name: "Now", audit: &self.now, changes: None }];
         let sections = [
             brokers::section(&sides, None, medium),
+            super::log_dirs::section(&self.disk.log_dirs, &[], medium),
             shapes(self, medium),
             racks::matrix_section(&self.cluster, &sides),
             racks::loss_section(&self.cluster, &sides, medium),

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, proven, racks, sides_section, subject, trends, verdict,
-    warnings,
+    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject, trends,
+    verdict, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -29,9 +29,15 @@ impl Report for CompareReport {
             audit: &plan.after,
             changes: Some(&plan.changes),
         }));
+        let dirs = self
+            .all_plans()
+            .zip(&sides[1..])
+            .map(|(plan, side)| (side.name, &plan.disk.log_dirs[..]));
+        let dirs = dirs.collect_vec();
         let mut sections = vec![
             side_by_side(self, &sides),
             brokers::section(&sides, None, medium),
+            dirs.first().and_then(|(_, rows)| log_dirs::section(rows, &dirs, medium)),
             racks::matrix_section(cluster, &sides),
             racks::loss_section(cluster, &sides, medium),
         ];
@@ -105,10 +111,17 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
     };
     add("partitions changed", None, &|plan| Some(number(plan.changes.total.partitions)));
     add("only reordered", None, &|plan| Some(number(plan.changes.reorders)));
-    add("copying time", None, &|plan| match plan.changes.total.copies {
-        0 => Some("none".into()),
-        _ => plan.duration_seconds.map(format::duration),
-    });
+    if report.all_plans().any(|plan| plan.changes.log_dir_moves > 0) {
+        add("moves inside brokers", None, &|plan| Some(number(plan.changes.log_dir_moves)));
+    }
+    add(
+        "copying time",
+        None,
+        &|plan| match plan.changes.total.copies + plan.changes.log_dir_moves {
+            0 => Some("none".into()),
+            _ => plan.duration_seconds.map(format::duration),
+        },
+    );
     add("at a throttle of", None, &|plan| match plan.changes.total.copies {
         0 => Some("none".into()),
         _ => plan.throttle_bytes_per_sec.map(|rate| rate.to_string()),

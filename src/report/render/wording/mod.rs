@@ -5,6 +5,7 @@ mod brokers;
 mod check;
 mod compare;
 mod figures;
+mod log_dirs;
 mod plan;
 mod proven;
 mod racks;
@@ -92,7 +93,7 @@ fn diff_section(
     max_rows: usize,
 ) -> Option<Section> {
     changes.largest.first()?;
-    let (tags, all) = (RackTags::new(cluster), changes.total.partitions);
+    let (tags, all) = (RackTags::new(cluster), changes.touched);
     let table = |listed: &[&Change]| {
         let mut table =
             Table { style: TableStyle::Diff, ..Table::new(diff::HEADER.len(), diff::HEADER) };

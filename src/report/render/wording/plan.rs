@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Side, brokers, diff_section, figures, proven, racks, sides_section, subject, verdict};
+use super::{
+    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject, verdict,
+};
 use crate::{
     model::{
         goal::Goal,
@@ -28,10 +30,13 @@ impl Report for PlanReport {
         ];
         let changes = self.changes.total.partitions > 0;
         let shown = if changes { &sides[..] } else { &[Side { name: "Now", ..sides[1] }] };
+        let after = [("After", &self.disk.log_dirs[..])];
+        let after = if self.changes.touched > 0 { &after[..] } else { &[] };
         let sections = [
             goals(self, &sides),
             frontier(self, sides[0]),
             brokers::section(shown, changes.then_some(&self.disk), medium),
+            log_dirs::section(&self.disk.log_dirs, after, medium),
             racks::matrix_section(cluster, shown),
             racks::loss_section(cluster, shown, medium),
             diff_section("Changes".into(), cluster, &self.changes, medium.changes()),
@@ -124,7 +129,7 @@ fn running(report: &PlanReport, medium: Medium) -> Option<Section> {
 
 fn batches(report: &PlanReport, medium: Medium) -> Option<Block> {
     let all = report.batches.count;
-    let header = ["Batch", "Partitions", "New replicas", "Copied", "Takes"];
+    let header = ["Batch", "Partitions", "New replicas", "Moves inside", "Copied", "Takes"];
     let mut table = Table { style: TableStyle::Folded, ..Table::new(1, header) };
     let row = |(at, batch): (usize, &Batch)| {
         let seconds = report.throttle.batch_seconds.get(at).copied().flatten();
@@ -132,6 +137,7 @@ fn batches(report: &PlanReport, medium: Medium) -> Option<Block> {
             number(at as u64 + 1),
             number(batch.partitions),
             number(batch.copies),
+            if batch.log_dir_moves > 0 { number(batch.log_dir_moves) } else { String::new() },
             batch.bytes.map(|bytes| Bytes(bytes).to_string()).unwrap_or_default(),
             seconds.map(format::duration).unwrap_or_default(),
         ]

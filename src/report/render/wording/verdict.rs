@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Side, advice, alerts, answers, figures, proven, trends, warnings};
+use super::{Side, advice, alerts, answers, figures, log_dirs, proven, trends, warnings};
 use crate::{
     model::goal::Goal,
     report::{
@@ -18,7 +18,7 @@ use crate::{
 impl PlanReport {
     /// Whether there is anything to run.
     pub fn has_work(&self) -> bool {
-        self.changes.total.partitions > 0 || self.elections > 0
+        self.changes.touched > 0 || self.elections > 0
     }
 
     /// The plan in a sentence or two.
@@ -28,7 +28,12 @@ impl PlanReport {
             (0, _) => "nothing".into(),
             (copies, bytes) => figures::with_bytes(count(copies, "replica"), bytes),
         };
+        let inside = self.changes.log_dir_moves;
         let what = match total.partitions {
+            0 if inside > 0 => format!(
+                "This plan changes no replica list, and moves {} between log directories.",
+                figures::with_bytes(count(inside, "replica"), self.changes.log_dir_bytes)
+            ),
             0 if self.elections > 0 => format!(
                 "This plan changes no replica list, but needs a leader election for {}.",
                 count(self.elections, "partition")
@@ -59,6 +64,8 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.extend(answers::points(report));
     let is_full = |fill| fill > report.disk.fill_limit;
     let was_full = before.audit.balance.brokers.iter().any(|b| b.disk_fill.is_some_and(is_full));
+    let was_full =
+        was_full || report.disk.log_dirs.iter().any(|dir| dir.now.fill.is_some_and(is_full));
     let disk = || Point::new("Disk", &report.disk.summary);
     points.extend(was_full.then(disk));
 
@@ -71,16 +78,20 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.extend(report.throttle.warnings.iter().map(|text| Point::alert("Throttle", text)));
     points.extend(warnings(&report.warnings));
 
-    let copies_any = report.changes.total.copies > 0;
+    let copies_any = report.changes.total.copies + report.changes.log_dir_moves > 0;
     if report.changes.total.partitions > 0 {
         points.extend(trends::with_figures(&report.cluster, before, after));
         points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
     }
+    points.extend(log_dirs::moves(report));
     // A plan that copies nothing cannot fill a disk.
     let rank = if copies_any { Rank::Essential } else { Rank::Background };
     points.extend((!was_full).then(|| disk().ranked(rank)));
     points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
-    if report.unmet.is_empty() {
+    // The proofs are about replica lists, and say nothing of moves inside brokers.
+    if report.unmet.is_empty()
+        && (report.changes.total.partitions > 0 || report.changes.touched == 0)
+    {
         let line = proven::line(&report.goals, &report.changes, report.request.ignore_racks);
         points.push(Point::new("Proof", line));
     }
@@ -118,6 +129,7 @@ fn purpose(reason: &str) -> String {
         Ok(goal) => format!("to even out {}", format::load_name(goal)),
         Err(_) if reason == "replace" => "for the replacement".into(),
         Err(_) if reason == "move_to" => "for the move".into(),
+        Err(_) if reason == "remove_log_dir" => "to empty a log directory".into(),
         Err(_) if reason == "demote" => "for the demotion".into(),
         Err(_) => format!("for the {}", reason.replace('_', " ")),
     }
@@ -155,7 +167,10 @@ fn takes(report: &PlanReport) -> String {
     let (throttle, batches) = (&report.throttle, report.batches.count);
     let batches = format!("{} {}", number(batches), format::verb(batches, "batch", "batches"));
     let Some(rate) = throttle.throttle_bytes_per_sec else {
-        return format!("No copying time, in {batches}. It needs no throttle.");
+        return match throttle.log_dirs {
+            None => format!("No copying time, in {batches}. It needs no throttle."),
+            Some(_) => format!("No copying time between brokers, in {batches}."),
+        };
     };
     let at = format!("at {rate} (--throttle {})", rate.0);
     let time = match (throttle.duration_seconds, report.changes.total.bytes) {

@@ -1,0 +1,301 @@
+//! Moves replicas between the volumes of one broker.
+//!
+//! **Goal.** Each volume ends within its band, moving the fewest bytes. The band is the broker's own
+//! fill give or take 10 points, or else everything up to the fill limit. No move takes a volume above
+//! that limit, even while both copies exist.
+//!
+//! **Method.** The *excess* is how far the volumes are outside their bands, in bytes. Each round makes
+//! the move that takes most off it for each byte moved, with a small charge for the move itself.
+//! Moves that later ones have made needless are then taken back. If that leaves an excess, or moves
+//! more than it must, it is tried again with some of the largest replicas moved first.
+//!
+//! **Example.** A broker, in whichever of racks a, b and c, has three disks of 100 GB that hold 80, 50
+//! and 20, so the band is 40 to 60. The first has replicas of 45, 22 and 13. Moving the 22 to the third
+//! disk takes off all 40 GB of excess, where the 13 would leave 14 and the 45 would leave 10.
+//!
+//! **Weak spots.** It misses a way out that takes two moves which each make things worse.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::{Levels, LogDirs};
+use crate::{
+    model::{cluster::DirIndex, dir_plan::DirMove},
+    plan::Plan,
+};
+
+/// Each move is charged as this share of its volume on top of its bytes, so that a gap is closed by a
+/// few replicas that fit it and not by hundreds of tiny ones.
+const MOVE_CHARGE: f64 = 0.0005;
+/// How many other ways to begin are tried. Each costs as much as the first try.
+const MAX_RESTARTS: usize = 16;
+/// Only a replica of over this share of the fullest volume is coarse enough to mislead the rounds.
+const COARSE: f64 = 0.02;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    UnderLimit,
+    Even,
+}
+
+/// One volume. Amounts are bytes of replicas.
+#[derive(Clone, Debug, Default)]
+pub struct Disk {
+    pub used: u64,
+    pub band: (u64, u64),
+    /// No move may take it above this. 0 if it takes no replicas.
+    pub limit: u64,
+    /// The size and partition of each replica that may leave it.
+    pub movable: BTreeSet<(u64, usize)>,
+}
+
+/// A move between two positions in a broker's disks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shift {
+    pub size: u64,
+    pub partition: usize,
+    pub from: usize,
+    pub to: usize,
+}
+
+impl Disk {
+    fn excess_at(&self, used: u64) -> u64 {
+        used.saturating_sub(self.band.1) + self.band.0.saturating_sub(used)
+    }
+
+    fn excess(&self) -> u64 {
+        self.excess_at(self.used)
+    }
+}
+
+impl LogDirs<'_> {
+    /// The moves that serve `aim` within a `budget` of bytes, for the worst brokers first.
+    pub(super) fn balance(
+        &self,
+        aim: Aim,
+        plan: &Plan,
+        earlier: &[DirMove],
+        levels: &mut Levels,
+        mut budget: u64,
+    ) -> Vec<DirMove> {
+        let (cluster, volumes) = (self.cluster, &self.volumes);
+        let brokers = 0..cluster.brokers.len();
+        let mut disks =
+            brokers.clone().flat_map(|broker| self.disks(aim, broker, levels)).collect_vec();
+        let excess =
+            brokers.clone().map(|b| disks[volumes.of_broker(b)].iter().map(Disk::excess).sum());
+        let excess: Vec<u64> = excess.collect();
+        let needs_moves = |broker: usize| excess[broker] > 0 && volumes.of_broker(broker).len() > 1;
+        if !brokers.clone().any(needs_moves) {
+            return Vec::new();
+        }
+
+        let moved: FxHashSet<_> =
+            earlier.iter().map(|step| (step.partition, step.broker)).collect();
+        let mut movable = vec![Vec::new(); disks.len()];
+        for (index, (partition, list)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
+            for &id in list {
+                if let Some(volume) = partition.dir_on(id).and_then(|dir| volumes.under(id, dir))
+                    && needs_moves(volumes.all[volume].broker)
+                    && self.pin(index, id, list).is_none()
+                    && cluster.can_name_dir(partition)
+                    && !moved.contains(&(index, id))
+                {
+                    movable[volume].push((self.size(index, id), index));
+                }
+            }
+        }
+
+        let mut moves = Vec::new();
+        for position in brokers.filter(|&b| needs_moves(b)).sorted_by_key(|&b| Reverse(excess[b])) {
+            let (own, broker) = (volumes.of_broker(position), cluster.brokers[position].id);
+            for volume in own.clone() {
+                disks[volume].movable = std::mem::take(&mut movable[volume]).into_iter().collect();
+            }
+            for Shift { size, partition, to, .. } in shifts(&disks[own.clone()], budget) {
+                let from: DirIndex =
+                    cluster.partitions[partition].dir_on(broker).expect("it was movable");
+                let step =
+                    DirMove { partition, broker, from, to: self.dir_on(own.start + to, levels) };
+                self.make(&step, levels);
+                budget -= size;
+                moves.push(step);
+            }
+            disks[own].iter_mut().for_each(|disk| disk.movable.clear());
+        }
+        moves
+    }
+
+    /// The volumes of the broker at this position, with nothing movable yet.
+    fn disks(&self, aim: Aim, broker: usize, levels: &Levels) -> Vec<Disk> {
+        let own = self.volumes.of_broker(broker);
+        let even = (aim == Aim::Even).then(|| self.even_bands(broker, levels));
+        let fits_limits = own.clone().map(|v| levels.used[v]).sum::<u64>()
+            <= self.open_volumes(broker).map(|v| self.limits[v]).fold(0, u64::saturating_add);
+        let disk = |(place, volume): (usize, usize)| {
+            let limit = self.limits[volume];
+            let band = match even.as_ref().map(|bands| bands[place]) {
+                Some((low, high)) if fits_limits => (low.min(limit), high.min(limit)),
+                Some(band) => band,
+                None => (0, limit),
+            };
+            let limit = if self.open_dirs[volume].is_empty() { 0 } else { limit };
+            Disk { used: levels.used[volume], band, limit, movable: BTreeSet::new() }
+        };
+        own.enumerate().map(disk).collect()
+    }
+
+    /// For each of a broker's volumes, the band round the fill of those that stay in use.
+    pub(super) fn even_bands(&self, broker: usize, levels: &Levels) -> Vec<(u64, u64)> {
+        let open = self.open_volumes(broker).map(|volume| (volume, levels.used[volume]));
+        let mut bands = self.volumes.even_bands(&open.collect_vec()).into_iter();
+        let band = |volume: usize| match self.open_dirs[volume].is_empty() {
+            true => (0, u64::MAX),
+            false => bands.next().expect("each open volume has a band"),
+        };
+        self.volumes.of_broker(broker).map(band).collect()
+    }
+}
+
+/// The moves for one broker, in an order that its disks have room for.
+pub fn shifts(disks: &[Disk], budget: u64) -> Vec<Shift> {
+    let fullest = disks.iter().map(|disk| disk.used).max().unwrap_or(0) as f64;
+    let charge = (fullest * MOVE_CHARGE).max(1.0);
+    let attempt = |first: Vec<Shift>| {
+        let (mut disks, mut shifts, mut left) = (disks.to_vec(), Vec::new(), budget);
+        let mut first = first.into_iter();
+        while let Some(shift) = first.next().or_else(|| best_shift(&disks, charge, left)) {
+            disks[shift.from].movable.remove(&(shift.size, shift.partition));
+            disks[shift.from].used -= shift.size;
+            disks[shift.to].used += shift.size;
+            left -= shift.size;
+            shifts.push(shift);
+        }
+        take_back_needless(&mut disks, &mut shifts);
+        let cost: u64 = shifts.iter().map(|shift| shift.size + charge as u64).sum();
+        ((disks.iter().map(Disk::excess).sum::<u64>(), cost), shifts)
+    };
+    // What is above the bands must leave, and what is below them must arrive.
+    let over: u64 = disks.iter().map(|disk| disk.used.saturating_sub(disk.band.1)).sum();
+    let least = over.max(disks.iter().map(Disk::excess).sum::<u64>() - over);
+    let mut best = attempt(Vec::new());
+    for first in other_starts(disks, (fullest * COARSE) as u64, budget) {
+        let (excess, cost) = best.0;
+        if excess == 0 && cost <= least + least / 20 {
+            break;
+        }
+        // A long way round is not worth a sliver of the excess.
+        let other = attempt(first);
+        let (other_excess, other_cost) = other.0;
+        if (other_excess <= excess && other_cost < cost)
+            || other_excess < excess / 2
+            || (other_excess == 0 && excess > 0)
+        {
+            best = other;
+        }
+    }
+    best.1
+}
+
+/// Other ways to begin, from the most promising. Fine replicas can fill any gap, so each of these moves
+/// *coarse* ones, of at least `smallest`, to the disk that has least of those.
+fn other_starts(disks: &[Disk], smallest: u64, budget: u64) -> Vec<Vec<Shift>> {
+    let coarse = |disk: &Disk| disk.movable.range((smallest, 0)..).copied().collect_vec();
+    let fine =
+        disks.iter().map(|disk| disk.movable.range(..(smallest, 0)).map(|replica| replica.0).sum());
+    let fine: Vec<u64> = fine.collect();
+    // How far a disk would be above its band with its fine replicas gone.
+    let over =
+        |used: &[u64], at: usize| i128::from(used[at] - fine[at]) - i128::from(disks[at].band.1);
+    let shift = |used: &[u64], from: usize, (size, partition): (u64, usize), budget: u64| {
+        let fits = |&to: &usize| {
+            to != from && size <= disks[to].limit.saturating_sub(used[to]).min(budget)
+        };
+        let to = (0..disks.len()).filter(fits).min_by_key(|&to| over(used, to))?;
+        Some(Shift { size, partition, from, to })
+    };
+    let start = disks.iter().map(|disk| disk.used).collect_vec();
+
+    // All the coarse moves that no fine ones could stand in for.
+    let (mut used, mut left, mut needed) = (start.clone(), budget, Vec::new());
+    for (from, disk) in disks.iter().enumerate() {
+        let mut replicas = coarse(disk);
+        while over(&used, from) > 0 && !replicas.is_empty() {
+            let enough =
+                replicas.partition_point(|replica| i128::from(replica.0) < over(&used, from));
+            let replica = replicas.remove(enough.min(replicas.len() - 1));
+            let helps =
+                |next: &Shift| over(&used, next.to) + i128::from(next.size) < over(&used, from);
+            if let Some(next) = shift(&used, from, replica, left).filter(helps) {
+                (used[from], used[next.to], left) =
+                    (used[from] - next.size, used[next.to] + next.size, left - next.size);
+                needed.push(next);
+            }
+        }
+    }
+    let singles = disks
+        .iter()
+        .enumerate()
+        .flat_map(|(from, disk)| coarse(disk).into_iter().map(move |replica| (from, replica)));
+    let singles = singles.filter_map(|(from, replica)| shift(&start, from, replica, budget));
+    let singles =
+        singles.sorted_by_key(|one| (start[one.from] <= disks[one.from].band.1, Reverse(one.size)));
+    let starts = [needed].into_iter().chain(singles.map(|one| vec![one]));
+    starts.filter(|first| !first.is_empty()).take(MAX_RESTARTS).collect()
+}
+
+fn best_shift(disks: &[Disk], charge: f64, budget: u64) -> Option<Shift> {
+    let above_band = |&disk: &usize| i128::from(disks[disk].used) - i128::from(disks[disk].band.1);
+    let order = (0..disks.len()).sorted_by_key(above_band).collect_vec();
+    let mut best: Option<(f64, Shift)> = None;
+    // The fullest gives first and the emptiest takes first, which settles ties.
+    for (&from, &to) in order.iter().rev().cartesian_product(&order) {
+        let (source, target) = (&disks[from], &disks[to]);
+        let over = source.used.saturating_sub(source.band.1);
+        let under = target.band.0.saturating_sub(target.used);
+        let Some(&(largest, _)) = source.movable.last().filter(|_| from != to) else { continue };
+        // No replica can take off more than this for each byte.
+        let ceiling = f64::from(u8::from(over > 0) + u8::from(under > 0)) * largest as f64
+            / (largest as f64 + charge);
+        if ceiling <= best.map_or(0.0, |(worth, _)| worth) {
+            continue;
+        }
+        let most = target.limit.saturating_sub(target.used).min(budget);
+        // The gain is linear between these sizes, so the best replica is next to one of them.
+        let spare = source.used.saturating_sub(source.band.0);
+        let turns = [over, under, spare, target.band.1.saturating_sub(target.used), most];
+        let near = turns.into_iter().flat_map(|turn| {
+            let below = source.movable.range(..=(turn, usize::MAX)).next_back();
+            below.into_iter().chain(source.movable.range((turn, 0)..).next())
+        });
+        for &(size, partition) in near.filter(|replica| replica.0 <= most) {
+            let after = source.excess_at(source.used - size) + target.excess_at(target.used + size);
+            let worth = (source.excess() + target.excess()).saturating_sub(after) as f64
+                / (size as f64 + charge);
+            if worth > best.map_or(0.0, |(worth, _)| worth) {
+                best = Some((worth, Shift { size, partition, from, to }));
+            }
+        }
+    }
+    best.map(|(_, shift)| shift)
+}
+
+/// A move off a disk that also takes replicas stays, since it may have made the room for them.
+fn take_back_needless(disks: &mut [Disk], shifts: &mut Vec<Shift>) {
+    let takers: FxHashSet<usize> = shifts.iter().map(|shift| shift.to).collect();
+    let mut needless = FxHashSet::default();
+    for &Shift { size, partition, from, to } in
+        shifts.iter().sorted_by_key(|shift| Reverse(shift.size))
+    {
+        let (source, target) = (&disks[from], &disks[to]);
+        let without = source.excess_at(source.used + size) + target.excess_at(target.used - size);
+        if !takers.contains(&from) && without <= source.excess() + target.excess() {
+            disks[from].used += size;
+            disks[to].used -= size;
+            needless.insert(partition);
+        }
+    }
+    shifts.retain(|shift| !needless.contains(&shift.partition));
+}

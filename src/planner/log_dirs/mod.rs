@@ -1,0 +1,208 @@
+//! Plans the inside of the brokers, before and after the optimiser, which sees each as one disk.
+//!
+//! | Step | Module | Job |
+//! |---|---|---|
+//! | Before | `emptying` | Finds room for the replicas of a removed directory, or sends them off the broker |
+//! | Before | `room` | Tells the optimiser what each broker can take, and less if a plan then does not fit |
+//! | After | `placing` | Gives each new replica a directory |
+//! | After | `balancing` | Moves replicas between a broker's volumes, to even them out or relieve a full one |
+//!
+//! Moves inside brokers run after the copies between them, so each step starts from the last one's end.
+
+mod balancing;
+mod emptying;
+mod placing;
+mod room;
+mod shortfalls;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use self::balancing::Aim;
+pub use self::{placing::Misfit, room::Room};
+use super::rules::Pin;
+use crate::{
+    model::{
+        cluster::{BrokerId, BrokerState, Cluster, DirIndex},
+        dir_plan::{DirMove, DirPlan},
+        goal::Goal,
+        request::Request,
+        units::Bytes,
+        volumes::{DirUse, Volumes, replica_size},
+    },
+    plan::Plan,
+};
+
+/// What stays the same while a request's directories are planned.
+pub struct LogDirs<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    sizes: Option<Vec<u64>>,
+    volumes: Volumes,
+    /// By volume: the bytes of replicas that bring it to the fill limit.
+    limits: Vec<u64>,
+    /// By volume: its directories that may be given replicas.
+    open_dirs: Vec<Vec<DirIndex>>,
+    /// By topic.
+    selected: Vec<bool>,
+    /// Replicas that have a future log already.
+    under_way: FxHashSet<(usize, BrokerId)>,
+}
+
+/// What the directories and volumes hold at some point of the plan.
+#[derive(Clone)]
+struct Levels {
+    /// Bytes of replicas, by volume.
+    used: Vec<u64>,
+    /// By broker position, then directory.
+    dirs: Vec<Vec<DirUse>>,
+}
+
+impl<'a> LogDirs<'a> {
+    /// `None` if the cluster leaves nothing to choose.
+    pub fn new(cluster: &'a Cluster, request: &'a Request) -> Option<Self> {
+        if !cluster.has_dirs_to_choose() {
+            return None;
+        }
+        let sizes = cluster.sizes();
+        let volumes = Volumes::new(cluster, sizes.as_deref());
+        let open_dirs = volumes.all.iter().map(|volume| {
+            let broker = &cluster.brokers[volume.broker];
+            let is_open =
+                |&dir: &DirIndex| !broker.dir(dir).cordoned && !request.empties(broker, dir);
+            volume.dirs.iter().copied().filter(is_open).collect()
+        });
+        let under_way = cluster.brokers.iter().flat_map(|broker| {
+            let logs = broker.dirs().iter().flat_map(|dir| &dir.future_logs);
+            logs.filter_map(|log| {
+                Some((cluster.partition_index(&log.topic, log.partition)?, broker.id))
+            })
+        });
+        Some(Self {
+            cluster,
+            request,
+            limits: volumes.all.iter().map(|volume| volume.limit(request.fill_limit())).collect(),
+            open_dirs: open_dirs.collect(),
+            selected: cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect(),
+            under_way: under_way.collect(),
+            sizes,
+            volumes,
+        })
+    }
+
+    /// Adds the directories to a plan that was made within `room`. The inner error has the new
+    /// replicas that fit no volume of their broker.
+    pub fn complete(&self, room: &Room, plan: &mut Plan) -> Result<Result<(), Vec<Misfit>>> {
+        let stays = |step: &&DirMove| plan.after[step.partition].contains(&step.broker);
+        let mut moves = room.emptying.iter().filter(stays).copied().collect_vec();
+        let (new_replicas, mut levels) = match self.place(plan, &moves) {
+            Ok(placed) => placed,
+            Err(misfits) => return Ok(Err(misfits)),
+        };
+        moves.iter().for_each(|step| self.make(step, &mut levels));
+
+        let copied = plan.changes.iter().flat_map(|change| {
+            let before = &self.cluster.partitions[change.partition].replicas;
+            let added = plan.after[change.partition].iter().filter(|id| !before.contains(id));
+            added.map(|&id| self.size(change.partition, id))
+        });
+        let needed =
+            copied.chain(moves.iter().map(|step| self.size(step.partition, step.broker))).sum();
+        let budget = self.request.max_bytes.map_or(u64::MAX, |most| most.0);
+        ensure!(
+            needed <= budget,
+            "with its moves between log directories the plan needs {}, which is over the budget. \
+             Raise --max-bytes, or take some topics at a time with --topics",
+            Bytes(needed)
+        );
+
+        let aim = self.aim(plan);
+        if let Some(aim) = aim {
+            moves.extend(self.balance(aim, plan, &moves, &mut levels, budget - needed));
+        }
+        plan.dirs = DirPlan { new_replicas, moves };
+        self.note_shortfalls(aim, &levels, plan);
+        plan.warnings.extend(room.warnings(self));
+        Ok(Ok(()))
+    }
+
+    /// What moves between volumes are made for, beside emptying a directory.
+    fn aim(&self, plan: &Plan) -> Option<Aim> {
+        let request = self.request;
+        // Where only the volumes' sizes are known, the optimiser has no `fill` goal to show for it.
+        let has_fill_goal = request.goals.is_empty() || plan.objective.goals.contains(&Goal::Fill);
+        let relieves =
+            request.repair || (has_fill_goal && !request.is_targeted() && !request.leaders_only);
+        if request.balance_log_dirs { Some(Aim::Even) } else { relieves.then_some(Aim::UnderLimit) }
+    }
+
+    fn today(&self) -> Levels {
+        let used = self.volumes.all.iter().map(|volume| volume.replica_bytes);
+        Levels { used: used.collect(), dirs: self.volumes.dirs.clone() }
+    }
+
+    #[inline]
+    fn size(&self, partition: usize, broker: BrokerId) -> u64 {
+        replica_size(self.cluster, self.sizes.as_deref(), partition, broker)
+    }
+
+    fn position(&self, broker: BrokerId) -> usize {
+        self.cluster.broker_index(broker).expect("the cluster has every broker of its lists")
+    }
+
+    /// The volumes of the broker at this position that may be given replicas.
+    fn open_volumes(&self, position: usize) -> impl Iterator<Item = usize> + Clone + '_ {
+        self.volumes.of_broker(position).filter(|&volume| !self.open_dirs[volume].is_empty())
+    }
+
+    /// The open directory with the fewest bytes on a volume.
+    fn dir_on(&self, volume: usize, levels: &Levels) -> DirIndex {
+        let dirs = &levels.dirs[self.volumes.all[volume].broker];
+        let held = |&dir: &DirIndex| {
+            (dirs[usize::from(dir)].replica_bytes, dirs[usize::from(dir)].replicas)
+        };
+        self.open_dirs[volume].iter().copied().min_by_key(held).expect("the volume is open")
+    }
+
+    fn make(&self, step: &DirMove, levels: &mut Levels) {
+        let (position, size) = (self.position(step.broker), self.size(step.partition, step.broker));
+        levels.remove(position, step.from, size);
+        levels.add(position, step.to, size);
+    }
+
+    /// Why a replica may not change directory, if that is so. `list` is its partition's by then.
+    /// Kafka's tool sends the list along with the directory, so what bars a new list bars this too.
+    fn pin(&self, index: usize, broker: BrokerId, list: &[BrokerId]) -> Option<Pin> {
+        let partition = &self.cluster.partitions[index];
+        let topic = self.cluster.topic_of(partition);
+        let is_unusable = |&&id: &&BrokerId| {
+            self.cluster.broker(id).is_some_and(|b| b.state != BrokerState::Live)
+        };
+        let pins = [
+            (!self.selected[partition.topic as usize], Pin::Filtered),
+            (topic.deleting, Pin::Deleting),
+            (partition.moving.is_some() || self.under_way.contains(&(index, broker)), Pin::Moving),
+            (topic.constrained, Pin::Constrained),
+            (partition.leader == Some(None), Pin::NoLiveCopy),
+        ];
+        let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
+        pin.or_else(|| list.iter().find(is_unusable).map(|&id| Pin::Unusable(id)))
+    }
+}
+
+impl Levels {
+    fn add(&mut self, broker: usize, dir: DirIndex, size: u64) {
+        let dir = &mut self.dirs[broker][usize::from(dir)];
+        (dir.replicas, dir.replica_bytes) = (dir.replicas + 1, dir.replica_bytes + size);
+        dir.volume.into_iter().for_each(|volume| self.used[volume] += size);
+    }
+
+    fn remove(&mut self, broker: usize, dir: DirIndex, size: u64) {
+        let dir = &mut self.dirs[broker][usize::from(dir)];
+        (dir.replicas, dir.replica_bytes) = (dir.replicas - 1, dir.replica_bytes - size);
+        dir.volume.into_iter().for_each(|volume| self.used[volume] -= size);
+    }
+}

@@ -1,0 +1,125 @@
+//! What the optimiser is told about the inside of the brokers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use super::{LogDirs, Misfit, emptying::Emptying};
+use crate::{
+    model::{cluster::BrokerId, dir_plan::DirMove, units::Bytes},
+    plan::{Plan, Restrictions},
+    text,
+};
+
+/// How often the optimiser is asked again before the request is refused.
+const MAX_RETRIES: u32 = 6;
+/// A broker whose new replicas have not fitted this often gets none.
+const MAX_MISSES: u32 = 3;
+/// A broker above the fill limit is taken this much of its capacity below it. Its replicas cannot be
+/// cut to fit, so a broker just at the limit would have a volume above it.
+const MARGIN: f64 = 0.01;
+
+/// Brokers are given by position.
+#[derive(Default)]
+pub struct Room {
+    pub restrictions: Restrictions,
+    /// The most that a broker may grow by, where its volumes allow less than its capacity suggests.
+    pub growth: BTreeMap<usize, u64>,
+    /// How far below the fill limit the `fill` goal aims.
+    pub margins: BTreeMap<usize, u64>,
+    /// Partitions that stay put unless the request itself moves them.
+    pub too_large: BTreeSet<usize>,
+    pub(super) emptying: Vec<DirMove>,
+    misses: BTreeMap<usize, u32>,
+    retries: u32,
+}
+
+impl Room {
+    pub fn new(dirs: &LogDirs) -> Self {
+        let LogDirs { cluster, request, volumes, limits, .. } = dirs;
+        let Emptying { moves, evicted } = dirs.empty_removed_dirs();
+        let mut room = Self::default();
+        for (index, broker) in evicted {
+            room.restrictions.evict(&cluster.partitions[index], broker);
+            room.restrictions.closed.insert(broker);
+        }
+        let reserved = dirs.reserved_for(&moves);
+        for (position, broker) in cluster.brokers.iter().enumerate() {
+            let own = volumes.of_broker(position);
+            if !own.is_empty() && dirs.open_volumes(position).next().is_none() {
+                room.restrictions.closed.insert(broker.id);
+            }
+            if own.len() > 1 {
+                let used = |volume: usize| volumes.all[volume].replica_bytes;
+                let free = |v: usize| limits[v].saturating_sub(used(v) + reserved[v]);
+                let free = dirs.open_volumes(position).map(free).fold(0, u64::saturating_add);
+                room.growth.insert(position, free);
+                if let (Some(limit), Some(capacity)) =
+                    (request.disk_limit(broker), broker.capacity_bytes)
+                    && own.map(used).sum::<u64>() > limit
+                {
+                    room.margins.insert(position, (capacity as f64 * MARGIN) as u64);
+                }
+            }
+        }
+        Self { emptying: moves, ..room }
+    }
+
+    /// Leaves the brokers less room than `plan` took, or fails if that has been tried enough.
+    pub fn tighten(&mut self, dirs: &LogDirs, plan: &Plan, misfits: &[Misfit]) -> Result<()> {
+        let cluster = dirs.cluster;
+        self.retries += 1;
+        if self.retries > MAX_RETRIES {
+            let Misfit { partition, broker, bytes, .. } = misfits[0];
+            let (name, id) = (cluster.partition_name(partition), cluster.brokers[broker].id);
+            bail!(
+                "no plan was found that keeps every log directory under {}: none on broker {id} has \
+                 room for {name} ({}). Free some space, raise --max-disk-fill, or give \
+                 --exclude-broker {id}",
+                dirs.request.fill_limit(),
+                Bytes(bytes)
+            );
+        }
+        self.too_large.extend(misfits.iter().filter(|m| m.is_too_large).map(|m| m.partition));
+        for misfits in misfits.chunk_by(|a, b| a.broker == b.broker) {
+            let (position, id) = (misfits[0].broker, cluster.brokers[misfits[0].broker].id);
+            let over: u64 = misfits.iter().map(|misfit| misfit.bytes).sum();
+            self.growth.insert(position, growth(dirs, plan, id).saturating_sub(over));
+            let misses = self.misses.entry(position).or_default();
+            *misses += 1;
+            if *misses >= MAX_MISSES {
+                self.restrictions.closed.insert(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// How the directories have narrowed the optimiser's choice.
+    pub(super) fn warnings(&self, dirs: &LogDirs) -> impl Iterator<Item = String> {
+        let (cluster, limit) = (dirs.cluster, dirs.request.fill_limit());
+        let tight = text::list(self.misses.keys().map(|&position| cluster.brokers[position].id));
+        let tight = (!tight.is_empty()).then(|| {
+            format!(
+                "The free space of broker {tight} is split between log directories, so the plan gives it \
+                 less than it has room for in all, and the proofs hold within that limit."
+            )
+        });
+        let closed = text::list(&self.restrictions.closed);
+        let closed = (!closed.is_empty()).then(|| {
+            format!("Broker {closed} has too little room under {limit} in its usable log directories, so it gets no new replicas.")
+        });
+        tight.into_iter().chain(closed)
+    }
+}
+
+/// How much more a broker holds after `plan` than today.
+fn growth(dirs: &LogDirs, plan: &Plan, broker: BrokerId) -> u64 {
+    let (mut gained, mut lost) = (0, 0);
+    for index in plan.changes.iter().map(|change| change.partition) {
+        let size =
+            |list: &[BrokerId]| if list.contains(&broker) { dirs.size(index, broker) } else { 0 };
+        gained += size(&plan.after[index]);
+        lost += size(&dirs.cluster.partitions[index].replicas);
+    }
+    gained.saturating_sub(lost)
+}

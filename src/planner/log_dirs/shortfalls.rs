@@ -1,0 +1,147 @@
+//! What a plan leaves undone inside the brokers, and what it could not see there.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::{Aim, Levels, LogDirs};
+use crate::{
+    plan::{Plan, Unmet},
+    text,
+};
+
+impl LogDirs<'_> {
+    /// `levels` are those at the end of the plan.
+    pub(super) fn note_shortfalls(&self, aim: Option<Aim>, levels: &Levels, plan: &mut Plan) {
+        let request = self.request;
+        let unmet = |cause| Unmet { cause, partitions: Vec::new() };
+        let left_behind = self.left_in_removed_dirs(plan);
+        plan.unmet.extend(left_behind.into_iter().chain(self.unplaced_in_removed_dirs()));
+        if aim == Some(Aim::Even) {
+            plan.unmet.extend(self.uneven(levels).map(unmet));
+        }
+        let must_relieve = request.repair || (aim.is_some() && !request.is_targeted());
+        match self.overfull(aim, levels) {
+            Some(cause) if must_relieve => plan.unmet.push(unmet(cause)),
+            cause => plan.warnings.extend(cause),
+        }
+        let unnamed = self.unnamed(plan);
+        plan.warnings.extend(unnamed);
+    }
+
+    fn left_in_removed_dirs(&self, plan: &Plan) -> Vec<Unmet> {
+        let moved: FxHashSet<_> =
+            plan.dirs.moves.iter().map(|step| (step.partition, step.broker)).collect();
+        let mut by_pin = BTreeMap::<_, Vec<String>>::new();
+        for (index, id, _) in self.in_removed_dirs() {
+            let partition = &self.cluster.partitions[index];
+            // Why an evicted replica stays has been said already.
+            if (plan.after[index].contains(&id) || partition.moving.is_some())
+                && !moved.contains(&(index, id))
+                && !plan.restrictions.evicts(partition, id)
+                && let Some(pin) = self.pin(index, id, &plan.after[index])
+            {
+                by_pin.entry(pin).or_default().push(self.cluster.partition_name(index));
+            }
+        }
+        let unmet = by_pin.into_iter().map(|(pin, partitions)| Unmet {
+            cause: format!(
+                "They stay in a log directory that is to be emptied. {}",
+                pin.cause(self.cluster)
+            ),
+            partitions: partitions.into_iter().unique().collect(),
+        });
+        unmet.collect()
+    }
+
+    /// Logs that a removed directory has or is getting, and that the assignment does not put there.
+    fn unplaced_in_removed_dirs(&self) -> Vec<Unmet> {
+        let mut unmet = Vec::new();
+        for (position, broker) in self.cluster.brokers.iter().enumerate() {
+            for (index, dir) in (0..).zip(broker.dirs()).filter(|(_, dir)| !dir.failed) {
+                let placed = self.volumes.dirs[position][usize::from(index)].replicas;
+                let arriving =
+                    dir.future_logs.iter().map(|log| format!("{}-{}", log.topic, log.partition));
+                let partitions = dir.strays.iter().cloned().chain(arriving).collect_vec();
+                if self.request.empties(broker, index)
+                    && (dir.logs > placed || !partitions.is_empty())
+                {
+                    let cause = format!(
+                        "{}:{} has logs that the assignment does not put there, so the plan cannot move them. \
+                         Let any moves end, and read the whole cluster with rights to describe every topic.",
+                        broker.id, dir.path
+                    );
+                    unmet.push(Unmet { cause, partitions });
+                }
+            }
+        }
+        unmet
+    }
+
+    fn uneven(&self, levels: &Levels) -> Option<String> {
+        let uneven = (0..self.cluster.brokers.len()).flat_map(|broker| {
+            let bands = self.volumes.of_broker(broker).zip(self.even_bands(broker, levels));
+            bands.filter(|&(volume, (low, high))| !(low..=high).contains(&levels.used[volume]))
+        });
+        let names =
+            text::list(uneven.map(|(volume, _)| {
+                self.volumes.describe(self.cluster, volume, levels.used[volume])
+            }));
+        let way_out = match self.request.max_bytes {
+            Some(_) => "Raise --max-bytes, or plan again once this plan has run",
+            None => {
+                "The replicas that could move are too large, or the other directories too near the fill limit"
+            }
+        };
+        (!names.is_empty()).then(|| {
+            format!("Some log directories stay far from their broker's fill: {names}. {way_out}.")
+        })
+    }
+
+    /// A broker's only volume is left out, since the same is said of the broker.
+    fn overfull(&self, aim: Option<Aim>, levels: &Levels) -> Option<String> {
+        let limit = self.request.fill_limit();
+        let over = (0..self.limits.len()).filter(|&volume| {
+            levels.used[volume] > self.limits[volume] && !self.volumes.is_alone(volume)
+        });
+        let names = text::list(
+            over.map(|volume| self.volumes.describe(self.cluster, volume, levels.used[volume])),
+        );
+        let way_out = match aim {
+            None => "--repair relieves it",
+            Some(_) if self.request.max_bytes.is_some() => {
+                "Raise --max-bytes, or plan again once this plan has run"
+            }
+            Some(_) => {
+                "Its broker's other directories have no room for the replicas that could move. Add a disk or a broker, free some space, or raise --max-disk-fill"
+            }
+        };
+        (!names.is_empty()).then(|| {
+            format!("A log directory stays above the fill limit of {limit}: {names}. {way_out}.")
+        })
+    }
+
+    /// New replicas whose directory is left to Kafka.
+    fn unnamed(&self, plan: &Plan) -> Vec<String> {
+        let (mut unseen, mut long_names) = (Vec::new(), Vec::new());
+        for index in plan.changes.iter().map(|change| change.partition) {
+            let partition = &self.cluster.partitions[index];
+            for &id in plan.after[index].iter().filter(|id| !partition.replicas.contains(id)) {
+                if self.volumes.of_broker(self.position(id)).is_empty() {
+                    unseen.push(id);
+                } else if !self.cluster.can_name_dir(partition) {
+                    long_names.push(&self.cluster.topic_of(partition).name);
+                }
+            }
+        }
+        let unseen = text::list(unseen.into_iter().unique().sorted());
+        let long_names = text::list(long_names.into_iter().dedup());
+        let effect = "Kafka will choose, by the number of logs and whatever the free space";
+        let warnings = [
+            (!unseen.is_empty()).then(|| format!("The log directories of broker {unseen} are unknown, so its new replicas get none. {effect}.")),
+            (!long_names.is_empty()).then(|| format!("A topic's name is too long for its new replicas to be given a log directory. {effect}: {long_names}.")),
+        ];
+        warnings.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,272 @@
+//! How full each log directory is, today and after a plan, and the findings that follow from that.
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Finding, Subject,
+    finding::Kind,
+    format::{self, count},
+};
+use crate::{
+    model::{
+        cluster::{BrokerId, Cluster, DirIndex, Replicas},
+        dir_plan::DirPlan,
+        units::{Bytes, Fraction},
+        volumes::{DirUse, Volumes, replica_size},
+    },
+    text,
+};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LogDirUse")]
+pub struct DirRow {
+    pub broker: BrokerId,
+    pub path: String,
+    pub failed: bool,
+    /// The size of its volume, or an equal part of its broker's capacity. Null if unknown.
+    pub volume_bytes: Option<Bytes>,
+    pub now: DirLoad,
+    /// Null in `check`.
+    pub after: Option<DirLoad>,
+    /// The highest fill of its volume while the plan runs. Null in `check`, or if unknown.
+    pub peak_fill: Option<Fraction>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LogDirLoad")]
+pub struct DirLoad {
+    /// In a failed directory, those that are lost.
+    pub replicas: u64,
+    pub bytes: Bytes,
+    /// Of its volume, with other files and directories. Null if the volume's size is unknown.
+    pub fill: Option<Fraction>,
+}
+
+/// The directories of a cluster that has some to choose between, and empty for any other.
+pub struct DirAudit<'a> {
+    subject: Subject<'a>,
+    volumes: Volumes,
+    now: Levels,
+    /// With a plan: its end, and each volume's peak.
+    planned: Option<(Levels, Vec<u64>)>,
+}
+
+#[derive(Clone)]
+struct Levels {
+    /// By broker position, then directory.
+    dirs: Vec<Vec<DirUse>>,
+    /// Bytes of replicas, by volume.
+    used: Vec<u64>,
+}
+
+impl<'a> DirAudit<'a> {
+    pub fn today(subject: Subject<'a>) -> Self {
+        let cluster = subject.cluster;
+        let sizes = cluster.has_dirs_to_choose().then(|| cluster.sizes()).flatten();
+        let volumes = Volumes::new(cluster, sizes.as_deref());
+        let used = volumes.all.iter().map(|volume| volume.replica_bytes).collect();
+        Self { subject, now: Levels { dirs: volumes.dirs.clone(), used }, volumes, planned: None }
+    }
+
+    /// The peaks are those of starting every move together.
+    pub fn of_plan(subject: Subject<'a>, after: &[Replicas], dirs: &DirPlan) -> Self {
+        let (cluster, audit) = (subject.cluster, Self::today(subject));
+        if audit.volumes.all.is_empty() {
+            return audit;
+        }
+        let (sizes, positions) = (cluster.sizes(), cluster.broker_positions());
+        let (mut end, mut peak) = (audit.now.clone(), audit.now.used.clone());
+        let mut shift = |index: usize, id: BrokerId, dir: Option<DirIndex>, arrives: bool| {
+            let Some(dir) = dir else { return };
+            let size = replica_size(cluster, sizes.as_deref(), index, id);
+            let change = |amount: &mut u64, by: u64| {
+                *amount = if arrives { *amount + by } else { *amount - by }
+            };
+            let dir = &mut end.dirs[positions.of(id)][usize::from(dir)];
+            change(&mut dir.replicas, 1);
+            change(&mut dir.replica_bytes, size);
+            if let Some(volume) = dir.volume {
+                change(&mut end.used[volume], size);
+                peak[volume] += if arrives { size } else { 0 };
+            }
+        };
+        for (index, (partition, list)) in cluster.partitions.iter().zip(after).enumerate() {
+            let before = partition.target();
+            for &id in before.iter().filter(|id| !list.contains(id)) {
+                shift(index, id, partition.dir_on(id), false);
+            }
+            for &id in list.iter().filter(|id| !before.contains(id)) {
+                shift(index, id, dirs.dir_of_new(index, id).or(partition.dir_on(id)), true);
+            }
+        }
+        for step in &dirs.moves {
+            shift(step.partition, step.broker, Some(step.from), false);
+            shift(step.partition, step.broker, Some(step.to), true);
+        }
+        Self { planned: Some((end, peak)), ..audit }
+    }
+
+    /// Takes each volume's peak from the plan's own batches.
+    pub fn in_batches(mut self, peak_bytes: &[u64]) -> Self {
+        self.planned.iter_mut().for_each(|(_, peak)| *peak = peak_bytes.to_vec());
+        self
+    }
+
+    /// In order of broker, then path.
+    pub fn rows(&self) -> Vec<DirRow> {
+        let mut rows = Vec::new();
+        for (position, broker) in self.subject.cluster.brokers.iter().enumerate() {
+            for (index, dir) in broker.dirs().iter().enumerate().take(self.now.dirs[position].len())
+            {
+                let volume = self.now.dirs[position][index].volume;
+                let fill = |used: &[u64]| {
+                    volume.and_then(|volume| self.volumes.all[volume].fill(used[volume]))
+                };
+                let load = |levels: &Levels| {
+                    let DirUse { replicas, replica_bytes, .. } = levels.dirs[position][index];
+                    DirLoad { replicas, bytes: Bytes(replica_bytes), fill: fill(&levels.used) }
+                };
+                rows.push(DirRow {
+                    broker: broker.id,
+                    path: dir.path.clone(),
+                    failed: dir.failed,
+                    volume_bytes: volume
+                        .and_then(|volume| self.volumes.all[volume].capacity)
+                        .map(Bytes),
+                    now: load(&self.now),
+                    after: self.planned.as_ref().map(|(end, _)| load(end)),
+                    peak_fill: self.planned.as_ref().and_then(|(_, peak)| fill(peak)),
+                });
+            }
+        }
+        rows
+    }
+
+    /// The fullest volume in a sentence, if some broker has several and their sizes are known.
+    pub fn summary(&self) -> Option<String> {
+        let fullest = |used: &[u64]| {
+            let fills =
+                self.beside_others().filter_map(|v| Some((v, self.volumes.all[v].fill(used[v])?)));
+            let (volume, fill) = fills.max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
+            Some((self.volumes.name(self.subject.cluster, volume), fill))
+        };
+        let (name, now) = fullest(&self.now.used)?;
+        Some(match self.planned.as_ref().filter(|(end, _)| end.used != self.now.used) {
+            None => format!("The fullest log directory is {name}, at {now}."),
+            Some((end, _)) => {
+                let (name, after) = fullest(&end.used)?;
+                format!("The fullest log directory goes {now} → {after}, and is then {name}.")
+            }
+        })
+    }
+
+    /// What `check` finds.
+    pub fn faults(&self) -> Vec<Finding> {
+        let limit = self.subject.request.fill_limit();
+        let overfull = self.over_limit(&self.now.used, None).map(|dirs| {
+            Kind::OverfullDisk.with_message(format!("Disk use is above {limit} in {dirs}."))
+        });
+        let uneven = (0..self.now.dirs.len()).flat_map(|broker| {
+            let levels =
+                self.volumes.of_broker(broker).map(|v| (v, self.now.used[v])).collect_vec();
+            let bands = self.volumes.even_bands(&levels);
+            let is_outside = |((_, used), (low, high)): &((usize, u64), (u64, u64))| {
+                !(low..=high).contains(&used)
+            };
+            levels.into_iter().zip(bands).filter(is_outside).map(|((volume, _), _)| volume)
+        });
+        let uneven = self
+            .describe(uneven.filter(|&v| !self.volumes.is_alone(v)), &self.now.used)
+            .map(|dirs| {
+                Kind::LogDirSkew.with_message(format!(
+                    "Disk use is far from that of the broker's other disks in {dirs}."
+                ))
+            });
+        overfull.into_iter().chain(uneven).collect()
+    }
+
+    /// What `compare` finds if the plan takes a volume above the fill limit.
+    pub fn overfilled(&self) -> Option<Finding> {
+        let ((end, peak), limit) = (self.planned.as_ref()?, self.subject.request.fill_limit());
+        let message = match self.over_limit(&end.used, Some(&self.now.used)) {
+            Some(dirs) => format!("Disk use ends above {limit} in {dirs}."),
+            None => format!(
+                "Run in one go, it takes disk use above {limit} in {}, because old replicas stay until the new ones are whole.",
+                self.over_limit(peak, Some(&self.now.used))?
+            ),
+        };
+        Some(Kind::OverfullDisk.with_message(message))
+    }
+
+    /// A broker's only volume is left out, since the broker's own figures speak for it.
+    fn beside_others(&self) -> impl Iterator<Item = usize> {
+        (0..self.volumes.all.len()).filter(|&volume| !self.volumes.is_alone(volume))
+    }
+
+    fn over_limit(&self, used: &[u64], floor: Option<&[u64]>) -> Option<String> {
+        let is_over = |&volume: &usize| {
+            used[volume] > self.volumes.all[volume].limit(self.subject.request.fill_limit())
+                && floor.is_none_or(|floor| used[volume] > floor[volume])
+        };
+        self.describe(self.beside_others().filter(is_over), used)
+    }
+
+    /// `log directories 3:/a (91%), 4:/b (88%)`, the fullest first.
+    fn describe(&self, volumes: impl Iterator<Item = usize>, used: &[u64]) -> Option<String> {
+        let fill =
+            |&v: &usize| self.volumes.all[v].fill(used[v]).map_or(used[v] as f64, |fill| fill.0);
+        let volumes = volumes.sorted_by(|a, b| fill(b).total_cmp(&fill(a))).collect_vec();
+        let noun = format::verb(volumes.len() as u64, "log directory", "log directories");
+        let names =
+            volumes.iter().map(|&v| self.volumes.describe(self.subject.cluster, v, used[v]));
+        (!volumes.is_empty()).then(|| format!("{noun} {}", text::list(names)))
+    }
+}
+
+/// The failed directories, and the replicas that they have lost.
+pub fn failed(cluster: &Cluster) -> Option<String> {
+    let failed = cluster.brokers.iter().flat_map(|broker| {
+        broker
+            .dirs()
+            .iter()
+            .filter(|dir| dir.failed)
+            .map(|dir| format!("{}:{}", broker.id, dir.path))
+    });
+    let failed = failed.collect_vec();
+    let noun = format::verb(failed.len() as u64, "A log directory has", "Log directories have");
+    let lost = cluster.partitions.iter().positions(|p| p.has_lost_replica()).collect_vec();
+    let names = text::list(lost.iter().map(|&index| cluster.partition_name(index)));
+    let lost = match lost.len() {
+        0 => String::new(),
+        n => format!(
+            " {} lost a replica, which will not catch up: {names}. Run rackplan plan --repair",
+            count(n, "partition")
+        ),
+    };
+    (!failed.is_empty()).then(|| format!("{noun} failed: {}.{lost}", text::list(&failed)))
+}
+
+/// What the figures for directories rest on, where the input does not give all.
+pub fn assumptions(Subject { cluster, request, .. }: Subject) -> Vec<String> {
+    if !cluster.has_dirs_to_choose() {
+        return Vec::new();
+    }
+    let unsized_dirs = |is_shared: bool| {
+        let brokers = cluster.brokers.iter().filter(|broker| {
+            broker.dirs().len() > 1
+                && broker.capacity_bytes.is_some() == is_shared
+                && broker.dirs().iter().any(|dir| !dir.failed && dir.total_bytes.is_none())
+        });
+        let ids = brokers.map(|broker| broker.id).collect_vec();
+        (!ids.is_empty()).then(|| format::brokers(&ids))
+    };
+    let shared = unsized_dirs(true).map(|brokers| {
+        format!("The sizes of the log directories on {brokers} are unknown, so each counts as an equal part of the capacity.")
+    });
+    let alike = unsized_dirs(false).filter(|_| request.balance_log_dirs).map(|brokers| {
+        format!("The sizes of the log directories on {brokers} are unknown, so they count as alike, and as even within a tenth of their mean use.")
+    });
+    shared.into_iter().chain(alike).collect()
+}
