@@ -59,5 +59,5 @@ test-install:
 
 # Rewrite the schemas, the worked examples and the manual's sample output
 bless:
-    for name in snapshot policy check plan compare; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
+    for name in snapshot policy check plan compare capacity; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
     RACKPLAN_BLESS=1 tests/run --test manual

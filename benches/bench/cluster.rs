@@ -25,6 +25,8 @@ pub struct Shape {
     pub racks: usize,
     pub topic_sizes: RangeInclusive<usize>,
     pub known: Known,
+    /// In each broker. 0 if the snapshot does not show them.
+    pub log_dirs: usize,
 }
 
 /// What the snapshot says of each partition, beside its replicas.
@@ -37,7 +39,14 @@ pub enum Known {
 
 impl Shape {
     pub fn usual(partitions: usize, brokers: usize) -> Self {
-        Self { partitions, brokers, racks: 3, topic_sizes: 1..=100, known: Known::Nothing }
+        Self {
+            partitions,
+            brokers,
+            racks: 3,
+            topic_sizes: 1..=100,
+            known: Known::Nothing,
+            log_dirs: 0,
+        }
     }
 
     pub fn loaded(self) -> Self {
@@ -59,6 +68,14 @@ pub struct Cluster {
 struct Broker {
     id: usize,
     rack: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    log_dirs: Vec<LogDir>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct LogDir {
+    path: String,
+    total_bytes: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,6 +83,8 @@ struct Partition {
     topic: String,
     partition: usize,
     replicas: [usize; RF],
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    log_dirs: Vec<String>,
     #[serde(flatten)]
     load: Load,
 }
@@ -92,6 +111,7 @@ impl Cluster {
         let broker = |id| Broker {
             id,
             rack: (shape.racks > 0).then(|| format!("rack-{}", id % shape.racks)),
+            log_dirs: Vec::new(),
         };
         let brokers = (0..shape.brokers).map(broker).collect_vec();
         let old = shape.brokers * 3 / 4;
@@ -117,10 +137,37 @@ impl Cluster {
                 }
                 let load = topic_load.partition(&mut load_random, shape);
                 let topic = format!("topic-{topic}");
-                partitions.push(Partition { topic, partition, replicas, load });
+                partitions.push(Partition {
+                    topic,
+                    partition,
+                    replicas,
+                    log_dirs: Vec::new(),
+                    load,
+                });
             }
         }
-        Self { version: 1, brokers, partitions }
+        let mut cluster = Self { version: 1, brokers, partitions };
+        if shape.log_dirs > 0 {
+            cluster.deal_into_log_dirs(shape.log_dirs);
+        }
+        cluster
+    }
+
+    /// In turn, as Kafka does. All directories are of the size at which the fullest is 80% full.
+    fn deal_into_log_dirs(&mut self, count: usize) {
+        let path = |dir: usize| format!("/data/{dir}");
+        let (mut logs, mut bytes) = (vec![0; self.brokers.len()], HashMap::<_, u64>::new());
+        for partition in &mut self.partitions {
+            for broker in partition.replicas {
+                let dir = logs[broker] % count;
+                logs[broker] += 1;
+                *bytes.entry((broker, dir)).or_default() += partition.load.size_bytes.unwrap_or(0);
+                partition.log_dirs.push(path(dir));
+            }
+        }
+        let total_bytes = bytes.into_values().max().unwrap_or(0) * 5 / 4;
+        let dirs = (0..count).map(|dir| LogDir { path: path(dir), total_bytes }).collect_vec();
+        self.brokers.iter_mut().for_each(|broker| broker.log_dirs.clone_from(&dirs));
     }
 
     pub fn write_json(&self, path: &Path) -> Result<()> {
@@ -142,7 +189,7 @@ impl Cluster {
     /// As `kafka-topics --describe` and a grepped `kafka-broker-api-versions` print it.
     pub fn write_text(&self, path: &Path) -> Result<()> {
         let mut out = BufWriter::new(File::create(path)?);
-        for Broker { id, rack } in &self.brokers {
+        for Broker { id, rack, .. } in &self.brokers {
             let rack = rack.as_deref().unwrap_or("null");
             writeln!(out, "broker-{id}:9092 (id: {id} rack: {rack} isFenced: false) -> (")?;
         }

@@ -4,6 +4,7 @@
 mod cluster;
 mod load;
 mod measure;
+mod sizing;
 
 use std::{
     env,
@@ -54,6 +55,7 @@ enum Table {
     Loaded,
     Planners,
     Shapes,
+    Sizing,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +92,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Shapes) {
         bench.shapes([largest / 10, largest])?;
+    }
+    if wanted(Table::Sizing) {
+        bench.sizing(largest)?;
     }
     Ok(())
 }
@@ -166,6 +171,11 @@ impl Bench {
             ("20 pools", Job::Pooled, usual),
             ("Already optimal", Job::Replan, usual),
             ("With sizes", Job::Plan, |s| Shape { known: Known::Sizes, ..s }),
+            ("With sizes and 12 log directories", Job::Plan, |s| Shape {
+                known: Known::Sizes,
+                log_dirs: 12,
+                ..s
+            }),
             ("`check` with sizes and rates", Job::Check, Shape::loaded),
             ("`check`", Job::Check, usual),
             ("`check` of `--describe` text", Job::CheckText, usual),
@@ -185,6 +195,7 @@ impl Bench {
             let (ratios, memory) = (ratios.format(", "), memory.format(", "));
             println!("| {name} | {times} | {growth:.1}× | {ratios} | {memory} | {proven} |");
         }
+        println!();
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Exit,
-    flags::{self, report::ReportFlags, source::SourceFlags, text::TextFlags},
+    flags::{self, format::Print, report::ReportFlags, source::SourceFlags, text::TextFlags},
     next::Typed,
     output,
 };
@@ -89,15 +89,6 @@ pub struct Args {
     write_rate: Option<BytesPerSec>,
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum Print {
-    #[default]
-    Text,
-    Json,
-    Markdown,
-    Html,
-}
-
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let mut request = Request {
         policy: args.policy.as_deref().map(formats::policy::read).transpose()?,
@@ -125,12 +116,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let subject =
         Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
     let report = CheckReport::new(subject);
-    let format = match args.format {
-        Print::Text => Format::Text,
-        Print::Json => Format::Json,
-        Print::Markdown => Format::Markdown,
-        Print::Html => Format::Html,
-    };
+    let format = Format::from(args.format);
     output::print_report(&report, format, args.text, typed.after_check(&report))?;
     output::echo(Some(format), "warning", &report.warnings);
     Ok(output::exit(args.exit_code && !report.findings.is_empty()))

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use super::{Exit, help, output};
 use crate::{
     formats::{cluster::snapshot, policy},
-    report::{CheckReport, CompareReport, PlanReport},
+    report::{CapacityReport, CheckReport, CompareReport, PlanReport},
 };
 
 const EXAMPLES: &str = "\
@@ -43,6 +43,7 @@ enum Document {
     Check,
     Plan,
     Compare,
+    Capacity,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -60,6 +61,7 @@ pub fn run(args: Args) -> Result<Exit> {
                 Document::Check => as_written::<CheckReport>(),
                 Document::Plan => as_written::<PlanReport>(),
                 Document::Compare => as_written::<CompareReport>(),
+                Document::Capacity => as_written::<CapacityReport>(),
             };
             writeln!(content, "{}", serde_json::to_string_pretty(&schema)?)?;
         }

@@ -7,7 +7,7 @@ use super::Cli;
 use crate::model::goal::Goal;
 
 /// The flags that `-h` shows, for each command that has too many. It hides any other.
-const COMMON: [(&str, &str); 5] = [
+const COMMON: [(&str, &str); 6] = [
     (
         "check",
         "bootstrap-server command-config racks prometheus policy capacity tolerance details format exit-code",
@@ -19,6 +19,10 @@ const COMMON: [(&str, &str); 5] = [
     (
         "compare",
         "bootstrap-server command-config plan with-optimal remove-broker policy details format exit-code",
+    ),
+    (
+        "capacity",
+        "bootstrap-server command-config prometheus growth survive capacity bandwidth policy format exit-code",
     ),
     (
         "apply",

@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and the exit statuses that they share.
 
 mod apply;
+mod capacity;
 mod check;
 mod compare;
 mod flags;
@@ -51,6 +52,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Dry-run any reassignment JSON: now and after, side by side
     Compare(Box<compare::Args>),
+    /// Say what runs out first after a growth and a loss, and how many brokers are needed
+    Capacity(Box<capacity::Args>),
     /// Run a plan on a cluster: the only command that changes one
     Apply(apply::Args),
     /// Say whether a plan is not started, moving, done or stale
@@ -101,6 +104,7 @@ fn dispatch(command: Command, typed: &Typed) -> anyhow::Result<Exit> {
         Command::Check(args) => check::run(args, typed),
         Command::Plan(args) => plan::run(*args, typed),
         Command::Compare(args) => compare::run(*args, typed),
+        Command::Capacity(args) => capacity::run(*args, typed),
         Command::Apply(args) => apply::run(args),
         Command::Status(args) => status::run(args),
         Command::Propose(args) => propose::run(args),

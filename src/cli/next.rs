@@ -6,7 +6,9 @@ use clap::CommandFactory;
 use itertools::Itertools;
 
 use super::Cli;
-use crate::report::{CheckReport, CompareReport, FindingKind, PlanReport, render::Next};
+use crate::report::{
+    CapacityReport, CheckReport, CompareReport, FindingKind, PlanReport, render::Next,
+};
 
 /// Flags that say how to print or exit, or where to write. The next command does not inherit them.
 const OWN: [&str; 8] =
@@ -121,6 +123,15 @@ impl Typed {
             false => ", adding --accept-risk if you accept each risk above",
         };
         Some(Next { lead: format!("Next, run it{when}{risks}:"), words })
+    }
+
+    pub fn after_capacity(&self, report: &CapacityReport) -> Option<Next> {
+        let size = report.answer.as_ref()?;
+        let flags = &size.plan.as_ref()?.flags;
+        let when = if size.add.is_empty() { "" } else { " once the new brokers have joined" };
+        // The answer's own fill limit allows for the growth.
+        let words = self.command("plan", flags, |flag| flag != Some("max-disk-fill"));
+        Some(Next { lead: format!("Next, make that plan{when}:"), words })
     }
 
     pub fn after_compare(&self, report: &CompareReport) -> Option<Next> {

@@ -1,4 +1,4 @@
-//! How `check`, `plan` and `compare` print and end.
+//! How the commands that write a report print and end.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 

@@ -1,13 +1,16 @@
 //! `rackplan plan`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::Result;
 
 use super::{
     Exit, diagnose,
     flags::{
-        report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
+        report::ReportFlags,
+        request::{CHANGES, RequestFlags},
+        rollout::RolloutFlags,
+        source::SourceFlags,
         text::TextFlags,
     },
     next::Typed,
@@ -15,6 +18,7 @@ use super::{
     search::SearchFlags,
 };
 use crate::{
+    planner::{self, sizing},
     report::{
         self, Change, Planned, Subject, bundle,
         render::{self, Format},
@@ -57,6 +61,9 @@ pub struct Args {
     source: SourceFlags,
     #[command(flatten)]
     request: RequestFlags,
+    /// Choose this many brokers and empty them: racks as equal as can be, then the fewest bytes
+    #[arg(long, value_name = "N", conflicts_with = "leaders_only", help_heading = CHANGES)]
+    shrink: Option<NonZeroUsize>,
     #[command(flatten)]
     rollout: RolloutFlags,
     #[command(flatten)]
@@ -94,10 +101,16 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     }
     let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
-    let request = &request;
-    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
     let (planned, set_aside) = args.search.watch(|control| {
-        let mut planned = Planned::new(subject, control)?;
+        let (shrink, plan) = match args.shrink {
+            Some(count) => sizing::shrink(&cluster, &mut request, count.get(), control)
+                .map(|(chosen, plan)| (Some(chosen), plan))?,
+            None => (None, planner::make(&cluster, &request, control)?),
+        };
+        let subject =
+            Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
+        let mut planned = Planned::of(subject, plan)?;
+        planned.report.shrink = shrink;
         if args.frontier {
             planned.add_frontier(subject, control)?;
         }

@@ -3,6 +3,7 @@
 mod class;
 mod failover;
 mod fair_share;
+mod outage;
 mod score;
 mod shares;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use smallvec::SmallVec;
 pub use class::Class;
 pub use failover::{Failover, Reordering};
 pub use fair_share::{Demand, Zone, fair_shares};
+pub use outage::{Carried, Domain, Outage, Outages, is_in_sync};
 pub use shares::{Band, Shares};
 
 use crate::model::{

@@ -10,6 +10,7 @@ mod rules;
 mod safety;
 mod scope;
 mod shortfalls;
+pub mod sizing;
 
 use anyhow::Result;
 

@@ -7,6 +7,7 @@ use super::{
     finding::{Kind, ResourceSkew},
     format::{self, amount, capital, count, number, verb},
     log_dirs::{self, DirAudit},
+    survivors,
 };
 use crate::{
     model::{
@@ -34,15 +35,15 @@ pub fn find(
         let limit = request.fill_limit();
         Kind::OverfullDisk.with_message(format!("Disk use is above {limit} on {brokers}."))
     });
-    let assumed = cluster.topics.iter().any(|topic| topic.min_isr.is_none());
-    let min_isr = if assumed { "the assumed min ISR" } else { "min ISR" };
     let findings = [
-        health(cluster, now, min_isr),
+        health(cluster, now),
         overfull.into_iter().collect(),
         dirs.faults(),
         breaches,
         labels(cluster, topology),
-        placement(now, min_isr),
+        rack_violations(now).into_iter().collect(),
+        rack_losses(cluster, now),
+        survivors::overload(now).into_iter().collect(),
         leadership.and_then(|actual| awaiting_election(request, actual)).into_iter().collect(),
         skew(subject, &now.balance),
     ];
@@ -71,7 +72,13 @@ fn brokers_that(
     (!ids.is_empty()).then(|| format!("{} {state}", capital(&format::brokers(&ids))))
 }
 
-fn health(cluster: &Cluster, now: &Audit, min_isr: &str) -> Vec<Finding> {
+fn min_isr_name(cluster: &Cluster) -> &'static str {
+    let is_assumed = cluster.topics.iter().any(|topic| topic.min_isr.is_none());
+    if is_assumed { "the assumed min ISR" } else { "min ISR" }
+}
+
+fn health(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
+    let min_isr = min_isr_name(cluster);
     let down = down_brokers(cluster);
     let failed = log_dirs::failed(cluster);
     let stopped: Vec<_> =
@@ -142,15 +149,20 @@ fn labels(cluster: &Cluster, topology: &LabelledTopology) -> Vec<Finding> {
     [missing, alike, composite].into_iter().flatten().collect()
 }
 
-fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
-    let short = now.coverage.iter().map(|c| &c.violations).filter(|short| short.count > 0);
-    let violations = short.map(|short| {
+fn rack_violations(now: &Audit) -> Option<Finding> {
+    let short = now.coverage.as_ref().map(|c| &c.violations).filter(|short| short.count > 0);
+    short.map(|short| {
         Kind::RackViolation.with_message(format!(
             "{} could be spread better over the racks: {}.",
             count(short.count, "partition"),
             format::names(short)
         ))
-    });
+    })
+}
+
+/// The zone and the rack whose loss would stop most writes, if any would.
+pub fn rack_losses(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
+    let min_isr = min_isr_name(cluster);
     let worst = |place: &str, losses: &[Loss]| {
         let harmful = losses.iter().filter(|loss| {
             let today = now.losses.nothing;
@@ -181,10 +193,7 @@ fn placement(now: &Audit, min_isr: &str) -> Vec<Finding> {
         let lost = format::place(place, name);
         Some(Kind::RackLoss.with_message(format!("Losing {lost} leaves {effects}.{also}")))
     };
-    violations
-        .chain(worst("zone", &now.losses.zones))
-        .chain(worst("rack", &now.losses.racks))
-        .collect()
+    worst("zone", &now.losses.zones).into_iter().chain(worst("rack", &now.losses.racks)).collect()
 }
 
 fn skew(Subject { cluster, request, .. }: Subject, balance: &Balance) -> Vec<Finding> {

@@ -42,6 +42,10 @@ pub enum Kind {
     UnevenRacks,
     StillRegistered,
     PolicyBreach,
+    OverloadedSurvivor,
+    BrokerLoss,
+    OverLimit,
+    NoSize,
     #[serde(untagged)]
     Skew(ResourceSkew),
 }

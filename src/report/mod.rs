@@ -1,8 +1,9 @@
-//! What `check`, `plan` and `compare` have to say, as data. These types are the JSON formats.
+//! What `check`, `plan`, `compare` and `capacity` have to say, as data. These types are the JSON formats.
 
 mod advice;
 pub mod breaches;
 pub mod bundle;
+mod capacity;
 mod changes;
 mod check;
 mod compare;
@@ -20,7 +21,9 @@ mod rejection;
 pub mod render;
 mod risks;
 pub mod stats;
+mod survivors;
 
+pub use capacity::CapacityReport;
 pub use changes::{Change, Changes};
 pub use check::CheckReport;
 pub use compare::{CompareReport, Compared};

@@ -17,7 +17,7 @@ use crate::{
     parallel::both,
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner,
-    planner::Control,
+    planner::{Control, sizing::Shrink},
     report::stats::Audit,
     rollout::{self, Advice, Batch, Rollout},
 };
@@ -33,8 +33,12 @@ pub struct Planned {
 
 impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
+        Self::of(subject, planner::make(subject.cluster, subject.request, control)?)
+    }
+
+    /// The same for a plan that has been made already.
+    pub fn of(subject: Subject, plan: Plan) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
-        let plan = planner::make(cluster, request, control)?;
         let order = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
         let (rollout, measured) = both(order, || Measured::new(subject, &plan));
         let rollout = rollout?;
@@ -74,6 +78,8 @@ pub struct PlanReport {
     pub fingerprint: String,
     pub cluster: ClusterFacts,
     pub request: Request,
+    /// Null without `--shrink`. `request` has its brokers among those removed.
+    pub shrink: Option<Shrink>,
     pub rollout_settings: rollout::Settings,
     /// Whether `--time-limit` or Ctrl-C ended the search, so that another run may differ.
     pub cut_short: bool,
@@ -193,6 +199,7 @@ impl PlanReport {
             fingerprint,
             cluster: ClusterFacts::new(subject),
             request: request.clone(),
+            shrink: None,
             rollout_settings: subject.rollout.clone(),
             cut_short: plan.cut_short,
             goals: plan.goals.iter().map(proof).collect(),

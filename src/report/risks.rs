@@ -8,6 +8,7 @@ use super::{
     Changes, Finding, Subject, disk,
     finding::Kind,
     format::{self, count, number, verb},
+    survivors,
 };
 use crate::{
     model::{
@@ -44,12 +45,19 @@ pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) 
     let overloads = overloads(subject, before, after, true);
     let overloads =
         overloads.into_iter().map(|message| Kind::OverloadedBroker.with_message(message));
-    losses.into_iter().chain([lost_coverage, lower_rf]).flatten().chain(overloads).collect()
+    let survivor = survivors::overload_after(before, after, true);
+    losses
+        .into_iter()
+        .chain([lost_coverage, lower_rf, survivor])
+        .flatten()
+        .chain(overloads)
+        .collect()
 }
 
 /// Overloads that the plan leaves but does not add to. They are no reason to hold it back.
 pub fn standing_overloads(subject: Subject, before: &Audit, after: &Audit) -> Vec<String> {
-    overloads(subject, before, after, false)
+    let survivor = survivors::overload_after(before, after, false).map(|found| found.message);
+    overloads(subject, before, after, false).into_iter().chain(survivor).collect()
 }
 
 /// A risk only if the worst loss gets worse: one rack's loss may rise to where another's is today.

@@ -1,8 +1,10 @@
 //! Tests against real Kafka brokers on the loopback interface.
 
 mod end_to_end;
+mod failover;
 mod harness;
 mod live;
+mod log_dirs;
 mod operations;
 mod propose;
 mod rates;

@@ -22,6 +22,9 @@ const PAGES: &[&str] = &[
     "change-replication-factor",
     "give-a-tenant-brokers",
     "keep-leaders-in-a-zone",
+    "balance-or-replace-a-disk",
+    "size-a-cluster",
+    "shrink-a-cluster",
     "review-a-plan",
     "schedule-proposals",
 ];
@@ -48,8 +51,8 @@ fn replay(shell: &Shell, step: &str) -> String {
 fn each_page_shows_what_its_commands_print() {
     let blocks = Regex::new(r"(?ms)^```console\n(.*?)^```$").unwrap();
     let prompts = Regex::new(r"(?m)^\$ ").unwrap();
-    for page in PAGES {
-        let path = checkout(format!("docs/{page}.md"));
+    for page in PAGES.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
+        let path = checkout(&page);
         let (text, shell) = (read(&path), Shell::new());
         assert!(blocks.is_match(&text), "{page} has no example");
         let today = blocks.replace_all(&text, |block: &Captures| {
@@ -73,8 +76,9 @@ fn links_lead_to_files_and_headings() {
         let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
     };
-    let pages = PAGES.iter().map(|page| format!("docs/{page}.md"));
-    for page in pages.chain(["plans/README.md".into()]).map(checkout) {
+    let docs = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    for page in pages.chain(["README.md", "plans/README.md"].map(checkout)) {
         for (link, [file, wanted]) in links.captures_iter(&read(&page)).map(|c| c.extract()) {
             let target = page.with_file_name(file);
             let has_heading =

@@ -10,7 +10,7 @@ use super::{
     plan, run_on,
 };
 
-fn text(name: &str) -> String {
+pub fn text(name: &str) -> String {
     fs::read_to_string(format!("{}/tests/fixtures/planning/{name}", env!("CARGO_MANIFEST_DIR")))
         .unwrap()
 }

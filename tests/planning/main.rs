@@ -5,9 +5,11 @@ mod hard_cases;
 mod limits;
 mod loaded;
 mod loads;
+mod log_dirs;
 mod policy;
 mod quality;
 mod requests;
+mod shrink;
 mod unsafe_starts;
 
 use std::{collections::BTreeMap, fs, process::Command};

@@ -21,7 +21,7 @@ fn validate(name: &str, document: &Value) -> Result<(), String> {
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
     let desk = Desk::new(&Value::Null);
-    for name in ["snapshot", "check", "plan", "compare"] {
+    for name in ["snapshot", "policy", "check", "plan", "compare", "capacity"] {
         let generated = desk.run(&format!("generate schema {name}")).exits(0).stdout;
         assert!(generated == published(name), "docs/schemas/{name}.json is old: run `just bless`");
     }
@@ -50,6 +50,15 @@ fn real_output_fits_its_schema() {
             document["version"] = json!("one");
             assert!(validate(name, &document).is_err(), "{name}");
         }
+    }
+}
+
+#[test]
+fn a_capacity_report_fits_its_schema() {
+    let desk = Desk::new(&crate::capacity::even(2));
+    for limits in ["--capacity 1200GB --growth 30%", "--capacity 100TB", "--bandwidth 65MB/s"] {
+        let report = desk.json(&format!("capacity cluster.json {limits}"));
+        assert_eq!(validate("capacity", &report), Ok(()), "{limits}");
     }
 }
 

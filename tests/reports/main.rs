@@ -2,8 +2,10 @@
 
 mod browser;
 mod bundle;
+mod capacity;
 mod check;
 mod compare;
+mod failover;
 mod generate;
 mod load;
 mod names;

@@ -1,5 +1,6 @@
 //! Flags that several commands share. Each set becomes plain settings here, and goes no further.
 
+pub mod format;
 mod prometheus;
 pub mod report;
 pub mod request;

@@ -17,7 +17,7 @@ use crate::model::{
     units::{Bytes, BytesPerSec, Fraction},
 };
 
-const CHANGES: &str = "Targeted changes (only the partitions that must change do)";
+pub const CHANGES: &str = "Targeted changes (only the partitions that must change do)";
 const LIMITS: &str = "Limits";
 const FAIRNESS: &str = "What counts as best";
 

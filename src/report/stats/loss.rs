@@ -1,7 +1,4 @@
 //! What losing one rack, zone or broker does to each partition.
-//!
-//! A replica counts if its broker is up and it is not known to lag. A replica that a plan or a move
-//! under way adds counts, since neither ends before it has caught up.
 
 use std::ops::{Add, AddAssign, Sub};
 
@@ -9,7 +6,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{LabelledTopology, Positions};
-use crate::model::cluster::{BrokerId, Cluster, Partition};
+use crate::{
+    model::cluster::{BrokerId, Cluster, Partition},
+    objective::is_in_sync,
+};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Losses {
@@ -119,7 +119,7 @@ impl<'a> Tally<'a> {
 
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let partition = &self.cluster.partitions[index];
-        let counts = |&at: &usize| self.topology.up[at] && !self.lags(partition, at);
+        let counts = |&at: &usize| is_in_sync(partition, &self.cluster.brokers[at]);
         let mut copies: Positions = brokers.iter().copied().filter(counts).collect();
         // A new replica is no copy if it has nothing to copy from.
         let is_old = |at: &mut usize| partition.replicas.contains(&self.cluster.brokers[*at].id);
@@ -146,13 +146,6 @@ impl<'a> Tally<'a> {
         for &broker in &copies {
             self.brokers[broker] += without(1);
         }
-    }
-
-    fn lags(&self, partition: &Partition, broker: usize) -> bool {
-        let id = self.cluster.brokers[broker].id;
-        partition.is_lagging(id)
-            && partition.replicas.contains(&id)
-            && !partition.moving.as_ref().is_some_and(|moving| moving.adding.contains(&id))
     }
 
     pub fn finish(self) -> Losses {

@@ -5,6 +5,7 @@
 
 mod by_resource;
 mod coverage;
+mod failover;
 mod labels;
 mod leadership;
 mod links;
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use coverage::Coverage;
+pub use failover::{Busiest, Failover, Survivors};
 pub use labels::{alike_labels, composite_labels};
 pub use leadership::Leadership;
 pub use links::{Links, Matrix};
@@ -32,6 +34,7 @@ use crate::{
         units::Fraction,
     },
     objective::Objective,
+    parallel::both,
 };
 
 /// The figures of one assignment.
@@ -44,6 +47,7 @@ pub struct Audit {
     /// Null when no broker has a rack.
     pub links: Option<Links>,
     pub losses: Losses,
+    pub failover: Failover,
 }
 
 impl Audit {
@@ -72,17 +76,22 @@ impl Audit {
         let mut coverage = Coverage::default();
         let mut links = links::Tally::new(&topology, rates.as_deref());
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
-        for (index, list) in assignment.iter().enumerate() {
-            let brokers = topology.positions(list);
-            load.add(index, &brokers);
-            loss.add(index, &brokers);
-            if topology.has_racks() {
-                coverage.add(cluster, &topology, index, &brokers);
-                links.add(index, &brokers);
+        let tally = || {
+            for (index, list) in assignment.iter().enumerate() {
+                let brokers = topology.positions(list);
+                load.add(index, &brokers);
+                loss.add(index, &brokers);
+                if topology.has_racks() {
+                    coverage.add(cluster, &topology, index, &brokers);
+                    links.add(index, &brokers);
+                }
             }
-        }
+        };
+        let ((), outages) = both(tally, || failover::outages(cluster, objective, assignment));
+        let balance = load.finish();
         Self {
-            balance: load.finish(),
+            failover: Failover::new(cluster, &outages, &balance),
+            balance,
             coverage: topology.has_racks().then_some(coverage),
             links: topology.has_racks().then(|| links.finish()),
             losses: loss.finish(),

@@ -21,6 +21,7 @@ pub fn points(report: &PlanReport) -> Vec<Point> {
     let answers = [
         deadline,
         log_dirs::repaired,
+        shrink,
         drain,
         log_dirs::emptied,
         log_dirs::balanced,
@@ -61,6 +62,12 @@ fn deadline(report: &PlanReport) -> Option<Point> {
         }
         None => Point::caution("Deadline", &deadline.verdict),
     })
+}
+
+fn shrink(report: &PlanReport) -> Option<Point> {
+    let shrink = report.shrink.as_ref()?;
+    let chosen = capital(&format::brokers(&shrink.brokers));
+    Some(Point::new("Shrink", format!("{chosen}. {}", shrink.reason)))
 }
 
 fn drain(report: &PlanReport) -> Option<Point> {

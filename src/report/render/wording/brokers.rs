@@ -2,20 +2,21 @@
 
 use itertools::Itertools;
 
-use super::{Side, figures, progression};
+use super::{
+    Side,
+    bars::{self, NO_RACK},
+    figures, progression,
+};
 use crate::{
     model::{cluster::BrokerState, goal::Goal},
     report::{
         DiskCheck,
         format::{self, amount, number},
-        render::document::{
-            Bar, BarGroup, Block, Chart, Medium, Section, Strip, Table, TableStyle,
-        },
+        render::document::{Block, Chart, Medium, Section, Strip, Table, TableStyle},
         stats::{Load, Spread},
     },
 };
 
-const NO_RACK: &str = "(no rack)";
 /// With more brokers, a page folds their table away under the charts.
 const MAX_UNFOLDED: usize = 12;
 
@@ -47,7 +48,7 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
     if medium == Medium::Page {
         let note = "One bar for each broker, grouped by rack. The line marks its fair share.";
         blocks.push(Block::Note(note.into()));
-        let charts = Goal::balancing().filter_map(|goal| chart(goal, sides, &racks));
+        let charts = Goal::balancing().filter_map(|goal| chart(goal, sides));
         blocks.extend(charts.map(Block::Chart));
         if brokers.len() > MAX_UNFOLDED {
             tables = tables.into_iter().reduce(|a, b| a.joined(b, 2)).into_iter().collect();
@@ -63,7 +64,7 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
 }
 
 /// One cell with each side's figure; empty if a side has none.
-fn across(sides: &[Side], figure: impl Fn(Side) -> Option<String>) -> String {
+pub fn across(sides: &[Side], figure: impl Fn(Side) -> Option<String>) -> String {
     match sides.iter().map(|&side| figure(side)).collect::<Option<Vec<_>>>() {
         Some(all) if all.len() > 2 && !all.iter().all_equal() => all.join(" · "),
         all => progression(all.into_iter().flatten()),
@@ -137,27 +138,19 @@ fn rack_name(sides: &[Side], members: &[usize]) -> String {
     sides[0].audit.balance.brokers[members[0]].rack.as_deref().unwrap_or(NO_RACK).to_owned()
 }
 
-fn chart(goal: Goal, sides: &[Side], racks: &[&[usize]]) -> Option<Chart> {
+fn chart(goal: Goal, sides: &[Side]) -> Option<Chart> {
     let loads = |side: &Side| side.audit.balance.brokers.iter().map(|b| b.load(goal)).collect();
     let loads: Vec<Vec<Load>> = sides.iter().map(loads).collect::<Option<_>>()?;
     let top = loads.iter().flatten().map(|l| l.value.max(l.fair_share.ceil() as u64)).max()?;
-    let percent = |value: f64| (value / top.max(1) as f64 * 1000.0).round() / 10.0;
     let strip = |(&side, loads): (&Side, &Vec<Load>)| {
-        let bar = |&at: &usize| Bar {
-            name: format!("Broker {}", side.audit.balance.brokers[at].id),
-            label: side.audit.balance.brokers[at].id.to_string(),
-            value: amount(goal, loads[at].value),
-            height: percent(loads[at].value as f64),
-            fair_height: percent(loads[at].fair_share),
-        };
-        let group = |members: &&[usize]| BarGroup {
-            rack: rack_name(sides, members),
-            bars: members.iter().map(bar).collect(),
-        };
+        let bars = side.audit.balance.brokers.iter().zip(loads).map(|(broker, load)| {
+            let (value, levels) = (amount(goal, load.value), [load.value as f64, load.fair_share]);
+            (broker.rack.as_deref(), bars::of_broker(broker.id, value, levels, top))
+        });
         Strip {
             name: side.name.to_owned(),
             range: figures::figure(goal, side).unwrap_or_default(),
-            groups: racks.iter().map(group).collect(),
+            groups: bars::by_rack(bars),
         }
     };
     let strips = sides.iter().zip(&loads).map(strip).collect();

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, advice, alerts, brokers, figures, racks, subject, verdict::replication_cost, warnings,
+    Side, advice, alerts, brokers, figures, racks, subject, survivors, verdict::replication_cost,
+    warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -32,6 +33,7 @@ impl Report for CheckReport {
             shapes(self, medium),
             racks::matrix_section(&self.cluster, &sides),
             racks::loss_section(&self.cluster, &sides, medium),
+            survivors::section(&sides, medium),
         ];
         Document {
             title: "Cluster check",
@@ -86,6 +88,7 @@ fn points(report: &CheckReport) -> Vec<Point> {
         Point::new("Coverage", text + &unknown).ranked(Rank::Background)
     }));
     points.extend(rack_loss(report));
+    points.extend(survivors::point(&[side]));
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(figures::utilisation(&[side]));
     let links = now.links.iter().map(|all| Point::new("Links", links(all, cluster.domain())));

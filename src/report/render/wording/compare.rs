@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject, trends,
-    verdict, warnings,
+    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject,
+    survivors, trends, verdict, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -40,6 +40,7 @@ impl Report for CompareReport {
             dirs.first().and_then(|(_, rows)| log_dirs::section(rows, &dirs, medium)),
             racks::matrix_section(cluster, &sides),
             racks::loss_section(cluster, &sides, medium),
+            survivors::section(&sides, medium),
         ];
         let rows = (medium.changes() / (sides.len() - 1).max(1)).max(3);
         let diff = |plan: &Compared| {
@@ -85,7 +86,10 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     for (plan, &side) in report.plans.iter().zip(&sides[1..]) {
         let [better, worse] = trends::by_name(&report.cluster, sides[0], side);
         let busiest = figures::utilisation(&[sides[0], side]).map(|p| p.ranked(Rank::Background));
-        let all = [better.ranked(Rank::Background), worse].into_iter().chain(busiest);
+        let all = [better.ranked(Rank::Background), worse]
+            .into_iter()
+            .chain(busiest)
+            .chain(survivors::point(&[sides[0], side]));
         points.extend(all.map(|point| Point { text: of(plan, &point.text), ..point }));
     }
     let unchecked = report.plans.iter().filter(|plan| !plan.disk.checked).take(1);

@@ -1,7 +1,9 @@
 //! The words of each report, and the sections that they share.
 
 mod answers;
+mod bars;
 mod brokers;
+mod capacity;
 mod check;
 mod compare;
 mod figures;
@@ -9,6 +11,7 @@ mod log_dirs;
 mod plan;
 mod proven;
 mod racks;
+mod survivors;
 mod trends;
 mod verdict;
 

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject, verdict,
+    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject,
+    survivors, verdict,
 };
 use crate::{
     model::{
@@ -39,6 +40,7 @@ impl Report for PlanReport {
             log_dirs::section(&self.disk.log_dirs, after, medium),
             racks::matrix_section(cluster, shown),
             racks::loss_section(cluster, shown, medium),
+            survivors::section(shown, medium),
             diff_section("Changes".into(), cluster, &self.changes, medium.changes()),
             self.has_work().then(|| running(self, medium)).flatten(),
         ];

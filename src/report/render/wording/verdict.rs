@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Side, advice, alerts, answers, figures, log_dirs, proven, trends, warnings};
+use super::{
+    Side, advice, alerts, answers, figures, log_dirs, proven, survivors, trends, warnings,
+};
 use crate::{
     model::goal::Goal,
     report::{
@@ -96,6 +98,7 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
         points.push(Point::new("Proof", line));
     }
     points.extend(figures::utilisation(&[before, after]).map(|p| p.ranked(Rank::Background)));
+    points.extend(survivors::point(&[before, after]));
     points.extend(advice(&report.advice));
     points.extend(for_free(report));
     points.extend(super::rates(&report.cluster));

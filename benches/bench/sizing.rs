@@ -1,0 +1,95 @@
+//! `capacity` and `--shrink`, each beside one plan, and the part of `check` that failover figures take.
+
+use std::{ffi::OsStr, fs, process::Command, time::Instant};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::{
+    Bench, SHAPE_BROKERS, SIZES,
+    cluster::{Cluster, Shape},
+    number, print_header, seconds,
+};
+
+impl Bench {
+    /// The cluster has just been expanded, so limits are set from its plan's busiest broker.
+    pub fn sizing(&self, largest: usize) -> Result<()> {
+        print_header("Partitions|Command|Time|× one plan|Answer");
+        let sizes = SIZES.into_iter().filter(|size| size.0 <= largest.min(100_000));
+        for (partitions, brokers) in sizes {
+            let today = Cluster::generate(&Shape::usual(partitions, brokers).loaded(), self.seed);
+            today.write_json(&self.path("cluster.json"))?;
+            let plan = self.plan()?.seconds;
+            let size = number(partitions);
+            println!("| {size} | `plan` | {} | 1.0 | |", seconds(plan));
+            let report: Value =
+                serde_json::from_slice(&fs::read(self.path("bundle/report.json"))?)?;
+            let most = |load: &str| report["after"][load]["most"].as_u64().unwrap_or(0);
+            let (disk, network) = (most("disk"), most("egress").max(most("ingress")));
+            today
+                .after(&self.path("bundle/reassignment.json"))?
+                .write_json(&self.path("cluster.json"))?;
+
+            let limits = |disks: f64, networks: f64| {
+                let [disk, network] =
+                    [disk as f64 * disks, network as f64 * networks].map(|n| n as u64);
+                format!("capacity --capacity {disk} --bandwidth {network}")
+            };
+            let rows = [
+                ("`plan --shrink 3`", "plan --shrink 3".to_owned()),
+                ("`capacity`, disks short", limits(1.2, 4.0) + " --growth 30%"),
+                ("`capacity`, networks short", limits(4.0, 1.2) + " --growth 30%"),
+                ("`capacity`, brokers to spare", limits(2.0, 2.0)),
+            ];
+            for (name, command) in rows {
+                let words =
+                    command.split(' ').chain(["cluster.json", "--format", "json"]).map(OsStr::new);
+                let run = self
+                    .measure(&[self.rackplan.as_os_str()].into_iter().chain(words).collect_vec())?;
+                let answer =
+                    answer(&serde_json::from_slice(&fs::read(self.path("stdout"))?)?, brokers);
+                let (time, ratio) = (seconds(run.seconds), run.seconds / plan);
+                println!("| {size} | {name} | {time} | {ratio:.1} | {answer} |");
+            }
+        }
+        println!();
+        self.failover_figures(largest)
+    }
+
+    /// The figures have a thread of their own, so they add this much only where no core is free.
+    fn failover_figures(&self, partitions: usize) -> Result<()> {
+        print_header("Partitions|Input|`check`|Its failover figures|They add at most");
+        let usual = Shape::usual(partitions, SHAPE_BROKERS);
+        for (name, shape) in [("Lists alone", usual.clone()), ("Sizes and rates", usual.loaded())] {
+            Cluster::generate(&shape, self.seed).write_json(&self.path("cluster.json"))?;
+            let mut check = Command::new(&self.rackplan);
+            check
+                .arg("check")
+                .arg(self.path("cluster.json"))
+                .env("RUST_LOG", "rackplan::report=debug");
+            let began = Instant::now();
+            let log = String::from_utf8(check.output()?.stderr)?;
+            let whole = began.elapsed().as_secs_f64();
+            let logged = log.lines().find_map(|line| line.split_once("failover_seconds="));
+            let own: f64 = logged.context("check did not log its failover figures")?.1.parse()?;
+            let (size, share) = (number(partitions), 100.0 * own / (whole - own));
+            println!("| {size} | {name} | {} | {} | {share:.0}% |", seconds(whole), seconds(own));
+        }
+        println!();
+        Ok(())
+    }
+}
+
+fn answer(report: &Value, brokers: usize) -> String {
+    let answer = &report["answer"];
+    match answer["proven"].as_bool() {
+        Some(proven) => {
+            let proof = if proven { "proven" } else { "unproven" };
+            format!("{brokers} → {} brokers, {proof}", answer["brokers"])
+        }
+        None => {
+            format!("{:.1} TB to copy", report["changes"]["bytes"].as_f64().unwrap_or(0.0) / 1e12)
+        }
+    }
+}

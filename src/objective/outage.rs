@@ -1,0 +1,221 @@
+//! What the other brokers carry when one broker, rack or zone is lost.
+//!
+//! Kafka gives each partition to the first replica in its list that is running and in sync. The new
+//! leader takes the writes and the reads, and sends to one follower fewer for each that is lost.
+//! Nothing is copied, so disk use and network in stay as they were.
+//!
+//! With [1, 2, 3] on three racks, 10 MB/s written and 30 MB/s read, broker 1 sends 50 MB/s. Without
+//! its rack, broker 2 sends 40 MB/s. Without broker 3's rack, broker 1 does.
+//!
+//! Preferred leaders are taken to be leading before the loss. The burst when the lost brokers come
+//! back and catch up is not counted.
+
+use std::ops::AddAssign;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Objective;
+use crate::model::{
+    cluster::{Broker, Cluster, Partition, Replicas},
+    resource::{Load, Resource},
+};
+
+/// What fails together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    Broker,
+    Rack,
+    Zone,
+}
+
+impl Domain {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Broker => "broker",
+            Self::Rack => "rack",
+            Self::Zone => "zone",
+        }
+    }
+
+    /// The broker's rack or zone.
+    pub fn label(self, broker: &Broker) -> Option<&str> {
+        match self {
+            Self::Broker => None,
+            Self::Rack => broker.rack.as_deref(),
+            Self::Zone => broker.zone.as_deref(),
+        }
+    }
+}
+
+/// The loads of one broker that a loss elsewhere can change. Unknown rates are 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Carried {
+    pub leaders: i64,
+    pub traffic: i64,
+    pub egress: i64,
+}
+
+impl AddAssign for Carried {
+    fn add_assign(&mut self, other: Self) {
+        self.leaders += other.leaders;
+        self.traffic += other.traffic;
+        self.egress += other.egress;
+    }
+}
+
+/// One loss, and what it leaves.
+pub struct Outage {
+    /// The position of the first broker that is lost.
+    pub first: usize,
+    /// By broker position. `None` for one that is lost, or was not running.
+    pub carried: Vec<Option<Carried>>,
+}
+
+/// Every single loss, for one assignment.
+pub struct Outages {
+    /// By broker position, with nothing lost. `None` for one that is not running.
+    pub usual: Vec<Option<Carried>>,
+    levels: Vec<Level>,
+}
+
+/// Each loss is kept as its difference from the usual, so a partition visits only its own brokers.
+struct Level {
+    domain: Domain,
+    /// By broker position: the first broker that is lost with it. `None` if it has no label.
+    first_of: Vec<Option<usize>>,
+    /// By that first broker, then by survivor.
+    changes: Vec<FxHashMap<u16, Carried>>,
+}
+
+/// One partition's rates.
+#[derive(Clone, Copy, Default)]
+struct Rates {
+    writes: i64,
+    /// `None` if egress is unknown.
+    reads: Option<i64>,
+    are_reads_shared: bool,
+}
+
+impl Rates {
+    fn new(writes: u64, egress: Option<Load>, rf: usize) -> Self {
+        let followers = rf as u64 - 1;
+        let reads = |load: Load| {
+            (load.leader + load.follower * followers).saturating_sub(writes * followers)
+        };
+        Self {
+            writes: writes as i64,
+            reads: egress.map(|load| reads(load) as i64),
+            are_reads_shared: egress.is_some_and(|load| load.follower > 0),
+        }
+    }
+
+    /// What the replica at `place` carries, of `running` that are in sync.
+    #[inline]
+    fn on(self, place: usize, running: usize) -> Carried {
+        let (reads, followers) = (self.reads.unwrap_or(0), running as i64 - 1);
+        let shared = if self.are_reads_shared { reads / running as i64 } else { 0 };
+        let sent = self.reads.map_or(0, |_| reads + (self.writes - shared) * followers);
+        match place {
+            0 => Carried { leaders: 1, traffic: self.writes, egress: sent },
+            _ => Carried { egress: shared, ..Carried::default() },
+        }
+    }
+}
+
+impl Outages {
+    /// `objective` must be for the replication factors of `assignment`.
+    pub fn new(cluster: &Cluster, objective: &Objective, assignment: &[Replicas]) -> Self {
+        let has_zones = cluster.brokers.iter().any(|b| b.zone.is_some() && b.zone != b.rack);
+        let domains = [Domain::Broker, Domain::Rack].into_iter();
+        let domains = domains.chain(has_zones.then_some(Domain::Zone));
+        let running = |broker: &Broker| broker.state.is_up().then(Carried::default);
+        let mut outages = Self {
+            usual: cluster.brokers.iter().map(running).collect(),
+            levels: domains.map(|domain| Level::new(cluster, domain)).collect(),
+        };
+        let positions = cluster.broker_positions();
+        let [traffic, egress] =
+            [Resource::TRAFFIC, Resource::EGRESS].map(|r| objective.resource(r));
+        let mut copies = SmallVec::<[usize; 8]>::new();
+        for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
+            copies.clear();
+            copies.extend(list.iter().map(|&id| positions.of(id)));
+            copies.retain(|at| is_in_sync(partition, &cluster.brokers[*at]));
+            let writes = traffic.map_or(0, |known| known.loads[index].leader);
+            outages.add(
+                &copies,
+                Rates::new(writes, egress.map(|known| known.loads[index]), list.len()),
+            );
+        }
+        outages
+    }
+
+    fn add(&mut self, copies: &[usize], rates: Rates) {
+        for (place, &broker) in copies.iter().enumerate() {
+            *self.usual[broker].get_or_insert_default() += rates.on(place, copies.len());
+        }
+        // Without rates of sending, only the leader's loss changes anything.
+        let matter = if rates.reads.is_some() { copies.len() } else { copies.len().min(1) };
+        for Level { first_of, changes, .. } in &mut self.levels {
+            for (nth, &broker) in copies[..matter].iter().enumerate() {
+                let Some(first) = first_of[broker] else { continue };
+                let is_lost = |&other: &usize| first_of[other] == Some(first);
+                if copies[..nth].iter().any(is_lost) {
+                    continue;
+                }
+                let left = copies.iter().enumerate().filter(|(_, other)| !is_lost(other));
+                let running = left.clone().count();
+                let changed = if rates.are_reads_shared { running } else { 1 };
+                for (place, (old_place, &survivor)) in left.take(changed).enumerate() {
+                    let (was, is) = (rates.on(old_place, copies.len()), rates.on(place, running));
+                    *changes[first].entry(survivor as u16).or_default() += Carried {
+                        leaders: is.leaders - was.leaders,
+                        traffic: is.traffic - was.traffic,
+                        egress: is.egress - was.egress,
+                    };
+                }
+            }
+        }
+    }
+
+    /// The loss of each broker, rack or zone that has a running broker.
+    pub fn of(&self, domain: Domain) -> impl Iterator<Item = Outage> + '_ {
+        let levels = self.levels.iter().filter(move |level| level.domain == domain);
+        levels.flat_map(move |level| {
+            let firsts = (0..self.usual.len()).filter(|&at| level.first_of[at] == Some(at));
+            firsts.map(move |first| {
+                let survives = |(&usual, &of): (&Option<_>, _)| usual.filter(|_| of != Some(first));
+                let mut carried: Vec<_> =
+                    self.usual.iter().zip(&level.first_of).map(survives).collect();
+                for (&survivor, &change) in &level.changes[first] {
+                    *carried[usize::from(survivor)].get_or_insert_default() += change;
+                }
+                Outage { first, carried }
+            })
+        })
+    }
+}
+
+impl Level {
+    fn new(cluster: &Cluster, domain: Domain) -> Self {
+        let mut firsts = FxHashMap::default();
+        let first_of = cluster.brokers.iter().enumerate().map(|(at, broker)| match domain {
+            _ if !broker.state.is_up() => None,
+            Domain::Broker => Some(at),
+            Domain::Rack | Domain::Zone => Some(*firsts.entry(domain.label(broker)?).or_insert(at)),
+        });
+        let changes = vec![FxHashMap::default(); cluster.brokers.len()];
+        Self { domain, first_of: first_of.collect(), changes }
+    }
+}
+
+/// Whether a replica could be elected. One that a plan or a move under way adds could, since neither
+/// ends before it has caught up.
+#[inline]
+pub fn is_in_sync(partition: &Partition, broker: &Broker) -> bool {
+    let lags = partition.is_lagging(broker.id)
+        && partition.replicas.contains(&broker.id)
+        && !partition.moving.as_ref().is_some_and(|moving| moving.adding.contains(&broker.id));
+    broker.state.is_up() && !lags
+}

@@ -1,0 +1,368 @@
+//! Chooses which brokers to empty.
+//!
+//! **Goal.** Zones and then racks as equal in brokers as can be, then the fewest bytes, among the
+//! choices that can be drained with no loss of rack coverage.
+//!
+//! **Method.** A drain copies exactly what its brokers hold, so the best choice is found greedily:
+//! take the emptiest broker of the largest rack, again and again. If counting or its plan shows that
+//! a choice will not do, the choices that avoid the brokers to blame are queued, and the best of
+//! those is next (Lawler's method for the k best solutions).
+//!
+//! **Example.** To take two from racks of 4, 3 and 3 brokers, the first is the emptiest of the four,
+//! and the second the emptiest of all that are left.
+//!
+//! **Weak spots.** With `--rebalance` or a new RF the plan copies other things too, which the choice
+//! does not weigh. Only so many plans are tried.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Control, Limit, Question, Survive,
+    demand::{Demand, Kind, Need, Supply},
+    max_plans, try_plan,
+};
+use crate::{
+    model::{
+        cluster::{BrokerId, BrokerState, Cluster, Replicas},
+        goal::Goal,
+        request::Request,
+        units::{Bytes, Fraction},
+    },
+    objective::Objective,
+    plan::Plan,
+    planner::refuse_unknown_racks,
+    text,
+};
+
+const MAX_PLANS: usize = 40;
+/// Brokers looked at in all greedy choices after the first.
+const WORK: usize = 20_000_000;
+
+/// What `--shrink` chose.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Shrink {
+    pub brokers: Vec<BrokerId>,
+    /// Why these, as whole sentences. Its wording may change.
+    pub reason: String,
+}
+
+/// Adds `count` brokers to those that `request` removes, and plans it.
+pub fn shrink(
+    cluster: &Cluster,
+    request: &mut Request,
+    count: usize,
+    control: &Control,
+) -> Result<(Shrink, Plan)> {
+    refuse_unknown_racks(cluster, request)?;
+    let today = cluster.assignment();
+    let wanted = |(p, list): (_, &Replicas)| request.replicas_wanted(cluster.topic_of(p), list);
+    let rfs = cluster.partitions.iter().zip(&today).map(wanted).collect_vec();
+    let objective = Objective::new(cluster, request, rfs.iter().copied());
+    let asked = Question { growth: Fraction(0.0), survive: Survive::None };
+    let demand = Demand::new(cluster, &objective, &rfs, asked);
+    let mut chooser = Chooser::new(cluster, request, &demand, holdings(cluster, &today), count)?;
+    chooser.refuse_too_few(rfs.iter().copied().max().unwrap_or(1))?;
+
+    let mut found = chooser.search(true, control)?;
+    if found.is_none() && chooser.fallback.is_none() {
+        chooser.plans_left = chooser.plans_left.max(1);
+        found = chooser.search(false, control)?;
+    }
+    let is_clean = found.is_some();
+    let Some((chosen, plan)) = found.or(chooser.fallback.take()) else {
+        let (ids, why) =
+            chooser.obstacle.ok_or_else(|| anyhow!("no choice of brokers was found"))?;
+        bail!(
+            "no choice of {} was found that can be emptied. Without {}, {why}. Shrink by fewer; rackplan \
+             capacity --survive none says how many can go",
+            text::count(count, "broker"),
+            text::list(ids)
+        );
+    };
+    let shrink =
+        Shrink { brokers: chooser.ids(&chosen), reason: chooser.reason(&chosen, is_clean) };
+    request.remove_broker.extend(&shrink.brokers);
+    Ok((shrink, plan))
+}
+
+/// By broker position: the bytes that emptying it would copy, and the replicas.
+pub(super) fn holdings(cluster: &Cluster, today: &[Replicas]) -> Vec<(u64, u64)> {
+    let (positions, sizes) = (cluster.broker_positions(), cluster.sizes().unwrap_or_default());
+    let mut held = vec![(0, 0); cluster.brokers.len()];
+    for (index, list) in today.iter().enumerate() {
+        for &id in list {
+            let (bytes, replicas) = &mut held[positions.of(id)];
+            (*bytes, *replicas) = (*bytes + sizes.get(index).unwrap_or(&0), *replicas + 1);
+        }
+    }
+    held
+}
+
+/// The sums of the squares of zones' and racks' sizes, the bytes, and the replicas. Lower is better.
+type Cost = (usize, usize, u64, u64);
+
+/// The choices that have every broker of `taken` and none of `spared`. Both hold positions.
+#[derive(Clone, Default)]
+struct Choices {
+    taken: Vec<usize>,
+    spared: Vec<usize>,
+}
+
+struct Chooser<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    demand: &'a Demand<'a>,
+    held: Vec<(u64, u64)>,
+    count: usize,
+    /// The positions of the brokers that may be chosen.
+    candidates: Vec<usize>,
+    plans_left: usize,
+    /// The first choice that would not do, and why, as a clause.
+    obstacle: Option<(Vec<BrokerId>, String)>,
+    /// The first choice that got a plan, though one that leaves something to be desired.
+    fallback: Option<(Vec<usize>, Plan)>,
+}
+
+impl<'a> Chooser<'a> {
+    fn new(
+        cluster: &'a Cluster,
+        request: &'a Request,
+        demand: &'a Demand<'a>,
+        held: Vec<(u64, u64)>,
+        count: usize,
+    ) -> Result<Self> {
+        let brokers =
+            || cluster.brokers.iter().enumerate().filter(|(_, b)| !request.is_leaving(b.id));
+        let unusable = brokers().filter(|(at, b)| b.state != BrokerState::Live && held[*at].1 > 0);
+        let unusable = unusable.map(|(_, broker)| broker.id).join(",");
+        ensure!(
+            unusable.is_empty(),
+            "--shrink chooses among live brokers, and partitions on one that is down or cordoned cannot \
+             move. Bring it back, or add --remove-broker {unusable} and shrink by that many fewer"
+        );
+        let is_wanted = |id: BrokerId| {
+            request.only_to.contains(&id)
+                || request.move_to.contains(&id)
+                || request.add_broker.iter().any(|new| new.broker == id)
+                || request.replace_broker.iter().any(|pair| pair.value == id)
+        };
+        let candidates = brokers().filter(|(_, b)| b.state.is_up() && !is_wanted(b.id));
+        let (candidates, plans_left) =
+            (candidates.map(|(at, _)| at).collect(), max_plans(cluster, MAX_PLANS));
+        Ok(Self {
+            cluster,
+            request,
+            demand,
+            held,
+            count,
+            candidates,
+            plans_left,
+            obstacle: None,
+            fallback: None,
+        })
+    }
+
+    fn refuse_too_few(&self, rf: usize) -> Result<()> {
+        let (count, brokers) =
+            (self.count, self.demand.objective.topology.rack_sizes.iter().sum::<usize>());
+        let spare = brokers.saturating_sub(rf);
+        let fewer =
+            if spare > 0 { format!("Shrink by at most {spare}") } else { "Keep them all".into() };
+        ensure!(
+            count <= spare,
+            "--shrink {count} would leave {} of {}, but the replication factor is up to {rf}. {fewer}{}",
+            brokers.saturating_sub(count),
+            text::count(brokers, "broker"),
+            if count < brokers { ", or lower it with --replication-factor" } else { "" }
+        );
+        ensure!(
+            count <= self.candidates.len(),
+            "--shrink {count} has only {} to choose from, since other flags name the rest as receivers",
+            text::count(self.candidates.len(), "broker")
+        );
+        Ok(())
+    }
+
+    fn ids(&self, chosen: &[usize]) -> Vec<BrokerId> {
+        chosen.iter().sorted().map(|&at| self.cluster.brokers[at].id).collect()
+    }
+
+    /// The choice that leaves racks most equal and is least by `order`, with its cost.
+    fn best<K: Ord>(
+        &self,
+        among: &Choices,
+        order: impl Fn(usize) -> K,
+    ) -> Option<(Cost, Vec<usize>)> {
+        let topology = &self.demand.objective.topology;
+        let (mut racks, mut zones) = (topology.rack_sizes.clone(), vec![0; topology.zones()]);
+        racks.iter().zip(&topology.zone_of).for_each(|(size, &zone)| zones[zone] += size);
+        let is_open = |at: &usize| !among.taken.contains(at) && !among.spared.contains(at);
+        let (mut open, mut chosen) =
+            (self.candidates.iter().copied().filter(is_open).collect_vec(), Vec::new());
+        for nth in 0..self.count {
+            let key = |&at: &usize| {
+                (
+                    Reverse((zones[topology.zone_of_broker(at)], racks[topology.rack_of[at]])),
+                    order(at),
+                )
+            };
+            let next = match among.taken.get(nth) {
+                Some(&taken) => taken,
+                None => open.swap_remove(open.iter().position_min_by_key(|at| key(at))?),
+            };
+            zones[topology.zone_of_broker(next)] -= 1;
+            racks[topology.rack_of[next]] -= 1;
+            chosen.push(next);
+        }
+        let squares = |sizes: &[usize]| sizes.iter().map(|size| size * size).sum();
+        let (bytes, replicas) = chosen
+            .iter()
+            .fold((0, 0), |sum, &at| (sum.0 + self.held[at].0, sum.1 + self.held[at].1));
+        Some(((squares(&zones), squares(&racks), bytes, replicas), chosen))
+    }
+
+    /// Of equals, the highest id goes, as it would from a StatefulSet.
+    fn cheapest(&self, among: &Choices) -> Option<(Cost, Vec<usize>)> {
+        self.best(among, |at| (self.held[at], Reverse(at)))
+    }
+
+    /// The best choice that can be drained, with no loss of coverage if it `keeps_coverage`.
+    fn search(
+        &mut self,
+        keeps_coverage: bool,
+        control: &Control,
+    ) -> Result<Option<(Vec<usize>, Plan)>> {
+        let mut queue = BTreeMap::new();
+        queue.extend(self.cheapest(&Choices::default()).map(|best| (best, Choices::default())));
+        let mut work = 0;
+        while let Some(((_, chosen), mut among)) = queue.pop_first().filter(|_| self.plans_left > 0)
+        {
+            let blamed = match self.shortage(&chosen, keeps_coverage) {
+                Some(need) => self.blame(&chosen, need),
+                None => match self.drain(&chosen, keeps_coverage, control)? {
+                    Ok(plan) => return Ok(Some((chosen, plan))),
+                    Err(blamed) => blamed,
+                },
+            };
+            for broker in blamed.into_iter().filter(|at| !among.taken.contains(at)).collect_vec() {
+                work += self.count * self.candidates.len() + 1000;
+                if work > WORK {
+                    return Ok(None);
+                }
+                let mut sparing = among.clone();
+                sparing.spared.push(broker);
+                queue.extend(self.cheapest(&sparing).map(|best| (best, sparing)));
+                among.taken.push(broker);
+            }
+        }
+        Ok(None)
+    }
+
+    /// What counting has against a choice. A plan keeps to disks and the replica cap, but not networks.
+    fn shortage(&self, chosen: &[usize], keeps_coverage: bool) -> Option<Need> {
+        let staying = self.demand.objective.staying.iter().positions(|&stays| stays);
+        let supply = staying.filter(|at| !chosen.contains(at)).map(|like| {
+            let (broker, (bytes, replicas)) = (&self.cluster.brokers[like], self.held[like]);
+            let room = Limit::ALL.map(|limit| {
+                let room = match limit {
+                    Limit::Disk => self.request.disk_limit(broker).map(|most| most.max(bytes)),
+                    Limit::Replicas => {
+                        limit.of(broker, self.request).map(|most| most.max(replicas))
+                    }
+                    Limit::Ingress | Limit::Egress => None,
+                };
+                room.map_or(f64::INFINITY, |room| room as f64)
+            });
+            Supply { like, count: 1, room, largest: room }
+        });
+        let counts =
+            |need: &Need| keeps_coverage || !matches!(need.kind, Kind::Coverage | Kind::InZone(..));
+        self.demand.needs(&supply.collect_vec()).into_iter().filter(Need::is_short).find(counts)
+    }
+
+    /// The chosen brokers that cause a shortage. Any choice with all of them has it too.
+    fn blame(&mut self, chosen: &[usize], need: Need) -> Vec<usize> {
+        let (ids, demand) = (self.ids(chosen), self.demand);
+        self.obstacle.get_or_insert_with(|| (ids, demand.explain(need)));
+        chosen.iter().copied().filter(|&at| demand.is_among(need.class, at)).collect()
+    }
+
+    /// The plan, or the brokers to blame for its faults.
+    fn drain(
+        &mut self,
+        chosen: &[usize],
+        keeps_coverage: bool,
+        control: &Control,
+    ) -> Result<Result<Plan, Vec<usize>>> {
+        self.plans_left -= 1;
+        let (ids, mut request) = (self.ids(chosen), self.request.clone());
+        request.remove_broker.extend(&ids);
+        let plan = match try_plan(self.cluster, &request, control)? {
+            Ok(plan) => plan,
+            Err(refusal) => {
+                self.obstacle.get_or_insert((ids, refusal.to_string()));
+                return Ok(Err(chosen.to_vec()));
+            }
+        };
+        let stuck = plan.after.iter().flatten().find(|id| ids.binary_search(id).is_ok());
+        let loses_coverage = plan.goals.iter().any(|g| g.name == Goal::Racks && g.value > g.before);
+        let (why, blamed) = match stuck {
+            Some(&id) => (
+                format!("broker {id} would keep replicas that cannot move"),
+                Vec::from_iter(self.cluster.broker_index(id)),
+            ),
+            None if keeps_coverage && loses_coverage => {
+                ("partitions would lose rack coverage".into(), chosen.to_vec())
+            }
+            None => return Ok(Ok(plan)),
+        };
+        self.obstacle.get_or_insert((ids, why));
+        self.fallback.get_or_insert((chosen.to_vec(), plan));
+        Ok(Err(blamed))
+    }
+
+    fn reason(&self, chosen: &[usize], is_clean: bool) -> String {
+        let topology = &self.demand.objective.topology;
+        let amount = |chosen: &[usize]| {
+            let held = || chosen.iter().map(|&at| self.held[at]);
+            match self.cluster.has_sizes() {
+                true => Bytes(held().map(|held| held.0).sum()).to_string(),
+                false => text::count(held().map(|held| held.1).sum::<u64>(), "replica"),
+            }
+        };
+        let mut racks = topology.rack_sizes.clone();
+        chosen.iter().for_each(|&at| racks[topology.rack_of[at]] -= 1);
+        let used =
+            topology.rack_sizes.iter().zip(racks).filter(|(was, _)| **was > 0).map(|(_, is)| is);
+        let leaves = match used.collect_vec()[..] {
+            [] | [_] => String::new(),
+            ref sizes if sizes.iter().all_equal() => {
+                format!(" leaves {} in each rack, and", text::count(sizes[0], "broker"))
+            }
+            ref sizes => format!(" leaves racks of {} brokers, and", text::list(sizes)),
+        };
+        let facts = format!("This choice{leaves} has {} to move.", amount(chosen));
+        let fullest = self.best(&Choices::default(), |at| Reverse(self.held[at]));
+        let most =
+            fullest.map(|(_, fullest)| amount(&fullest)).filter(|most| *most != amount(chosen));
+        let most = most.map_or(String::new(), |most| format!("; the worst has {most}"));
+        match &self.obstacle {
+            _ if !is_clean => {
+                format!("{facts} No choice was found that drains fully and keeps rack coverage.")
+            }
+            Some((ids, why)) if *ids != self.ids(chosen) => {
+                format!(
+                    "{facts} It is the best that can be drained: without {}, {why}.",
+                    text::list(ids)
+                )
+            }
+            _ if leaves.is_empty() => format!("{facts} No choice has less{most}."),
+            _ => format!("{facts} No choice with racks as equal has less{most}."),
+        }
+    }
+}

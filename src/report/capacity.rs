@@ -1,0 +1,313 @@
+//! The report of `capacity`: how near each limit the cluster is, and how many brokers it needs.
+
+use anyhow::Result;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Changes, ClusterFacts, Finding, Subject, VERSION, changes::Work, facts, faults, finding::Kind,
+    format,
+};
+use crate::{
+    formats::fingerprint::fingerprint,
+    model::{
+        cluster::{BrokerId, Cluster},
+        request::Request,
+        units::{BytesPerSec, Fraction},
+    },
+    planner::{
+        Control,
+        sizing::{self, Addition, Answer, Limit, Question, Survive, Usage},
+    },
+    report::stats::{Audit, Availability},
+    rollout::Rollout,
+};
+
+/// What `rackplan capacity` found.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct CapacityReport {
+    pub version: u32,
+    /// Names the brokers, their racks and every replica list.
+    pub fingerprint: String,
+    pub cluster: ClusterFacts,
+    /// What was added to every size and rate.
+    pub growth: Fraction,
+    pub survive: Survive,
+    /// Why the cluster as it is would not take the growth and the loss. With any, `--exit-code` exits 3.
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    /// Each resource whose limit is known on every broker.
+    pub resources: Vec<ResourceUse>,
+    pub unchecked: Vec<Unchecked>,
+    /// The resource with the least room to grow. Null if none grows.
+    pub runs_out_first: Option<Limit>,
+    /// Null if no size was found that does; a finding says why.
+    pub answer: Option<Size>,
+}
+
+/// One resource, on the broker that is nearest to its limit in each case.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ResourceUse {
+    pub name: Limit,
+    pub now: Use,
+    pub after_growth: Use,
+    /// After the growth and the worst loss.
+    pub after_loss: Use,
+    /// That loss, such as `rack az-1`. Null if no loss takes a broker nearer to its limit.
+    pub worst_loss: Option<String>,
+    /// How much today's load can grow before the worst loss passes the limit; negative if it does
+    /// already. Null for replicas, and without any load.
+    pub room_to_grow: Option<Fraction>,
+    /// After the growth and the worst loss, with the answer's brokers and plan. Null without an answer.
+    pub with_answer: Option<Use>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Use {
+    pub broker: BrokerId,
+    /// In bytes, bytes per second or replicas.
+    pub value: u64,
+    /// For a disk, its size times `--max-disk-fill`.
+    pub limit: u64,
+    /// The value over the limit.
+    pub share: Fraction,
+    /// Every broker that stays, for charts.
+    #[serde(skip)]
+    pub brokers: Vec<BrokerUse>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BrokerUse {
+    pub id: BrokerId,
+    pub rack: Option<String>,
+    pub value: u64,
+    pub limit: u64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Unchecked {
+    pub name: Limit,
+    /// The flag or the input that it lacks.
+    pub needs: String,
+}
+
+/// The fewest brokers found that keep within every limit.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Size {
+    /// How many brokers that is.
+    pub brokers: u64,
+    pub add: Vec<NewBrokers>,
+    pub remove: Vec<BrokerId>,
+    /// Whether one broker fewer is shown not to do, with partitions spread as well as racks allow.
+    pub proven: bool,
+    /// Why one fewer does not do, or why that is unproven. Its wording may change.
+    pub one_fewer: String,
+    /// The verified plan that gets there from today's data. Null if the cluster does as it is.
+    pub plan: Option<SizePlan>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct NewBrokers {
+    pub count: u64,
+    pub rack: Option<String>,
+    /// The broker whose hardware and weight they are taken to have.
+    pub like: BrokerId,
+    /// The policy's pools that they join, which are that broker's.
+    pub pools: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct SizePlan {
+    #[serde(flatten)]
+    pub work: Work,
+    /// Null when the plan copies nothing.
+    pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// Null without sizes, or if the copying would never end.
+    pub duration_seconds: Option<u64>,
+    /// What to give `rackplan plan`, beside the flags that describe the cluster, once any new brokers
+    /// have joined. Each is a flag and its value, with a space between.
+    pub flags: Vec<String>,
+}
+
+impl CapacityReport {
+    pub fn new(subject: Subject, asked: Question, control: &Control) -> Result<Self> {
+        let Subject { cluster, request, .. } = subject;
+        let sizing = sizing::size(cluster, request, asked, control)?;
+        let answer = sizing.answer.as_ref().ok();
+        let resource = |(at, usage): (usize, &Usage)| {
+            let factor = asked.factor(usage.limit);
+            let today = usage.fullest(&usage.worst, 1.0).share;
+            ResourceUse {
+                name: usage.limit,
+                now: Use::new(cluster, usage, &usage.usual, 1.0),
+                after_growth: Use::new(cluster, usage, &usage.usual, factor),
+                after_loss: Use::new(cluster, usage, &usage.worst, factor),
+                worst_loss: usage.loss.map(|(domain, at)| {
+                    let (broker, id) = (&cluster.brokers[at], cluster.brokers[at].id.to_string());
+                    format::place(domain.name(), domain.label(broker).unwrap_or(&id))
+                }),
+                room_to_grow: (usage.limit.resource().filter(|_| today > 0.0))
+                    .map(|_| Fraction(1.0 / today - 1.0)),
+                with_answer: answer.map(|Answer { cluster, usage, .. }| {
+                    Use::new(cluster, &usage[at], &usage[at].worst, factor)
+                }),
+            }
+        };
+        let resources = sizing.today.iter().enumerate().map(resource).collect_vec();
+        let room = resources.iter().filter_map(|own| Some((own.room_to_grow?.0, own.name)));
+        let mut report = Self {
+            version: VERSION,
+            fingerprint: fingerprint(cluster),
+            cluster: ClusterFacts::new(subject),
+            growth: asked.growth,
+            survive: asked.survive,
+            findings: resources.iter().filter_map(|own| own.excess(asked)).collect(),
+            warnings: facts::warnings(subject),
+            runs_out_first: room.min_by(|a, b| a.0.total_cmp(&b.0)).map(|least| least.1),
+            resources,
+            unchecked: sizing
+                .unknown
+                .into_iter()
+                .map(|(name, needs)| Unchecked { name, needs })
+                .collect(),
+            answer: None,
+        };
+        report.findings.extend(stopped_writes(subject, asked.survive));
+        if !sizing.absent.is_empty() {
+            let brokers = format::brokers(&sizing.absent);
+            report
+                .warnings
+                .push(format!("The answer does without {brokers}, which must be live to count."));
+        }
+        if cluster.rates_sampled {
+            report
+                .warnings
+                .push("The rates come from a short sample, which may be far from the peak.".into());
+        }
+        match sizing.answer {
+            Ok(answer) => report.add_answer(subject, &answer, sizing.is_proven, sizing.one_fewer),
+            Err(why) => report.findings.push(Kind::NoSize.with_message(why)),
+        }
+        Ok(report)
+    }
+
+    fn add_answer(&mut self, subject: Subject, answer: &Answer, proven: bool, one_fewer: String) {
+        let Answer { cluster, request, .. } = answer;
+        let plan = answer.plan.as_ref().map(|plan| {
+            let advice =
+                match Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout) {
+                    Ok(rollout) => rollout.advice,
+                    Err(error) => {
+                        self.findings.push(
+                            Kind::OverfullDisk.with_message(format::capital(&format!("{error}."))),
+                        );
+                        Default::default()
+                    }
+                };
+            self.warnings.extend(advice.warnings);
+            let cut_short = "The search was cut short, so fewer brokers may do.";
+            self.warnings.extend((plan.cut_short && !proven).then(|| cut_short.into()));
+            SizePlan {
+                work: Changes::new(cluster, &plan.after, &plan.dirs, &[]).total,
+                throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
+                duration_seconds: advice.duration_seconds,
+                flags: flags(request),
+            }
+        });
+        let pools = || request.policy.iter().flat_map(|policy| &policy.pools);
+        let new = |&Addition { like, count }| NewBrokers {
+            count,
+            rack: cluster.broker(like).and_then(|broker| broker.rack.clone()),
+            like,
+            pools: pools()
+                .filter(|pool| pool.1.brokers.contains(&like))
+                .map(|pool| pool.0.clone())
+                .collect(),
+        };
+        let staying =
+            cluster.brokers.iter().filter(|b| b.state.is_up() && !request.is_leaving(b.id));
+        self.answer = Some(Size {
+            brokers: staying.count() as u64,
+            add: answer.added.iter().map(new).collect(),
+            remove: answer.removed.clone(),
+            proven,
+            one_fewer,
+            plan,
+        });
+    }
+}
+
+impl Use {
+    fn new(cluster: &Cluster, usage: &Usage, values: &[u64], factor: f64) -> Self {
+        let sizing::Use { broker, value, limit, share } = usage.fullest(values, factor);
+        let each = cluster.brokers.iter().zip(values).zip(&usage.limits);
+        let brokers = each.filter_map(|((broker, &value), &limit)| {
+            let value = (value as f64 * factor).round() as u64;
+            Some(BrokerUse { id: broker.id, rack: broker.rack.clone(), value, limit: limit? })
+        });
+        Self {
+            broker: cluster.brokers[broker].id,
+            value,
+            limit,
+            share: Fraction(share),
+            brokers: brokers.collect(),
+        }
+    }
+}
+
+impl ResourceUse {
+    /// The first case in which a broker passes its limit.
+    fn excess(&self, asked: Question) -> Option<Finding> {
+        let grown = (asked.growth.0 > 0.0).then(|| format!("{} growth", asked.growth));
+        let lost = self.worst_loss.as_ref().map(|loss| format!("the loss of {loss}"));
+        let cases = [
+            ("now".into(), &self.now),
+            (format!("after {}", grown.iter().join("")), &self.after_growth),
+            (format!("after {}", grown.iter().chain(&lost).join(" and ")), &self.after_loss),
+        ];
+        let (when, over) = cases.into_iter().find(|(_, own)| own.share.0 > 1.0)?;
+        Some(Kind::OverLimit.with_message(format!(
+            "Broker {} is over its limit on {} {when}: {} of {}.",
+            over.broker,
+            self.name.label(),
+            self.name.format(over.value),
+            self.name.format(over.limit),
+        )))
+    }
+}
+
+/// Room on the survivors is no use to a partition that the loss takes below its min ISR.
+fn stopped_writes(subject: Subject, survive: Survive) -> Vec<Finding> {
+    let Subject { cluster, request, settings, .. } = subject;
+    let measure = || Audit::new(cluster, request, &cluster.assignment(), settings.assume_min_isr);
+    let Some(now) = (survive != Survive::None).then(measure) else { return Vec::new() };
+    let mut findings = faults::rack_losses(cluster, &now);
+    findings.retain(|_| survive == Survive::Rack);
+    let stopped = |state: Availability| state.offline + state.below_min_isr;
+    let broker =
+        now.losses.worst_broker.filter(|loss| stopped(loss.leaves) > stopped(now.losses.nothing));
+    findings.extend(broker.filter(|_| findings.is_empty()).map(|loss| {
+        let partitions = format::count(stopped(loss.leaves), "partition");
+        Kind::BrokerLoss.with_message(format!(
+            "Losing broker {} leaves {partitions} offline or below min ISR.",
+            loss.id
+        ))
+    }));
+    findings
+}
+
+/// The flags of `plan` for what the search set in `request`.
+fn flags(request: &Request) -> Vec<String> {
+    let removes = !request.remove_broker.is_empty();
+    let flags = [
+        removes.then(|| {
+            format!("--remove-broker {}", request.remove_broker.iter().sorted().join(","))
+        }),
+        (removes && request.rebalance).then(|| "--rebalance".into()),
+        request.max_disk_fill.map(|fill| format!("--max-disk-fill {fill}")),
+        request.load_tolerance.map(|band| format!("--load-tolerance {band}")),
+        (!request.goals.is_empty()).then(|| format!("--goals {}", request.goals.iter().join(","))),
+    ];
+    flags.into_iter().flatten().collect()
+}

@@ -1,0 +1,33 @@
+//! The leaders that `check` foretells for the loss of a rack, against those that Kafka elects.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::harness::{Kafka, Run};
+
+#[test]
+fn a_stopped_racks_leaders_go_where_check_said() {
+    let mut kafka = Kafka::start(&["a", "b", "b", "c"]);
+    // The second replica of most is in the rack too, so the third must take over.
+    let lists =
+        [&[3, 2, 4][..], &[2, 3, 4], &[3, 2, 4], &[3, 4, 1], &[2, 1, 4], &[1, 3, 4], &[4, 2, 1]];
+    kafka.create_topic("orders", &lists, &[]);
+    kafka.await_preferred_leaders();
+    let report = kafka.rackplan("check").args(["--format", "json"]).success();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let foretold = &report["now"]["failover"]["racks"][1];
+
+    kafka.kill(2);
+    kafka.kill(3);
+    let after = kafka.await_partitions("rack b leads nothing", |all| {
+        all.values().all(|placement| matches!(placement.leader, Some(1 | 4)))
+    });
+    let led = after.values().counts_by(|placement| placement.leader);
+    let (busiest, leaders) = led.into_iter().max_by_key(|&(_, leaders)| leaders).unwrap();
+    assert_eq!(foretold["lost"], "b");
+    assert_eq!(
+        foretold["leaders"],
+        json!({"broker": busiest, "value": leaders, "utilisation": null})
+    );
+    assert_eq!((busiest, leaders), (Some(4), 5));
+}

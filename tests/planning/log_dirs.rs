@@ -1,0 +1,123 @@
+//! The disks inside a broker, and `--repair`.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{Planned, cluster, hard_cases::text, plan, rackplan, run, run_on};
+
+const GB: u64 = 1_000_000_000;
+
+/// Brokers 1 and 2 share a rack, and each has three disks of 100 GB. Each partition has one replica:
+/// its broker, its disk and its size in GB.
+fn with_disks(replicas: &[(u32, usize, u64)]) -> Value {
+    let lists = replicas.iter().map(|(broker, ..)| std::slice::from_ref(broker)).collect_vec();
+    let mut cluster = cluster(&["a", "a"], &[("t", &lists)]);
+    for broker in cluster["brokers"].as_array_mut().unwrap() {
+        let dir = |disk| json!({"path": format!("/d{disk}"), "total_bytes": 100 * GB});
+        broker["log_dirs"] = (0..3).map(dir).collect();
+    }
+    for (row, (_, disk, size)) in
+        cluster["partitions"].as_array_mut().unwrap().iter_mut().zip(replicas)
+    {
+        (row["log_dirs"], row["size_bytes"]) = (json!([format!("/d{disk}")]), json!(size * GB));
+    }
+    cluster
+}
+
+/// The GB in each directory that has any, once the plan has run, as in `1:/d0`.
+fn fills(cluster: &Value, planned: &Planned) -> BTreeMap<String, u64> {
+    let plan: Value = serde_json::from_str(&planned.stdout).unwrap();
+    let mut fills = BTreeMap::new();
+    for row in cluster["partitions"].as_array().unwrap() {
+        let mut entries = plan["partitions"].as_array().unwrap().iter();
+        let end = entries.find(|entry| entry["partition"] == row["partition"]).unwrap_or(row);
+        let place = format!("{}:{}", end["replicas"][0], end["log_dirs"][0].as_str().unwrap());
+        *fills.entry(place).or_default() += row["size_bytes"].as_u64().unwrap() / GB;
+    }
+    fills
+}
+
+fn lopsided() -> Value {
+    with_disks(&[(1, 0, 45), (1, 0, 22), (1, 0, 13), (1, 1, 50), (1, 2, 20), (2, 0, 5)])
+}
+
+#[test]
+fn balancing_moves_the_one_replica_that_fits_and_changes_no_list() {
+    let planned = plan(&lopsided(), "--balance-log-dirs");
+    assert_eq!(planned.ends(0, &[]).changes(), ["t-1 [1]"]);
+    assert_eq!(fills(&lopsided(), &planned).into_values().collect_vec(), [58, 50, 42, 5]);
+    let summary = run(&lopsided(), "--balance-log-dirs", "text").stdout;
+    assert!(summary.contains("1 replica (22.0 GB) between log directories"), "{summary}");
+    plan(&lopsided(), "--balance-log-dirs --max-bytes 1GB").ends(4, &["Raise --max-bytes"]);
+}
+
+#[test]
+fn a_new_replica_goes_where_there_is_room_and_not_where_there_are_fewest_logs() {
+    let cluster = with_disks(&[(1, 0, 40), (2, 0, 80), (2, 1, 70), (2, 2, 1), (2, 2, 1)]);
+    let planned = plan(&cluster, "--remove-broker 1");
+    assert_eq!(fills(&cluster, planned.ends(0, &[]))["2:/d2"], 42);
+}
+
+#[test]
+fn a_replica_that_fits_the_broker_but_none_of_its_disks_is_refused() {
+    let cluster = with_disks(&[(1, 0, 40), (2, 0, 50), (2, 1, 50), (2, 2, 50)]);
+    plan(&cluster, "--remove-broker 1").ends(1, &["--max-disk-fill"]);
+    plan(&cluster, "--remove-broker 1 --max-disk-fill 95%").ends(0, &[]);
+}
+
+#[test]
+fn an_emptied_directory_sends_away_only_what_its_broker_has_no_room_for() {
+    let cluster = with_disks(&[(1, 0, 60), (1, 0, 20), (1, 1, 50), (1, 2, 70)]);
+    let ends = fills(&cluster, plan(&cluster, "--remove-log-dir 1:/d0/").ends(0, &[]));
+    let (own, other): (Vec<_>, Vec<_>) = ends.into_iter().partition(|end| end.0.starts_with("1:"));
+    assert_eq!(own, [("1:/d1".into(), 70), ("1:/d2".into(), 70)]);
+    assert_eq!(other.into_iter().map(|end| end.1).collect_vec(), [60]);
+}
+
+#[test]
+fn a_request_about_unknown_directories_says_what_is_missing() {
+    plan(&lopsided(), "--remove-log-dir 1:/d7").ends(1, &["/d0, /d1, /d2"]);
+    plan(&lopsided(), "--remove-log-dir /d0").ends(2, &["3:/data/1"]);
+    let bare = cluster(&["a", "b"], &[("t", &[&[1, 2]])]);
+    plan(&bare, "--balance-log-dirs").ends(1, &["kafka-log-dirs"]);
+}
+
+#[test]
+fn the_rollback_names_the_old_directory_and_status_follows_the_move() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, bundle] = ["cluster.json", "bundle"].map(|name| folder.path().join(name));
+    run(&lopsided(), &format!("--balance-log-dirs --out {}", bundle.display()), "json")
+        .ends(0, &[]);
+    let back: Value =
+        serde_json::from_slice(&std::fs::read(bundle.join("rollback.json")).unwrap()).unwrap();
+    assert_eq!(back["partitions"][0]["log_dirs"], json!(["/d0"]));
+
+    let mut cluster = lopsided();
+    for (dir, state) in [("/d0", "not_started"), ("/d2", "done")] {
+        cluster["partitions"][1]["log_dirs"] = json!([dir]);
+        std::fs::write(&file, cluster.to_string()).unwrap();
+        let status = rackplan(&format!(
+            "status {} --plan {} --format json",
+            file.display(),
+            bundle.display()
+        ));
+        assert_eq!(serde_json::from_str::<Value>(&status.stdout).unwrap()["state"], state);
+    }
+}
+
+#[test]
+fn a_repair_replaces_what_a_failed_disk_held_and_nothing_else() {
+    let planned = run_on(&text("failed-disk-replicas.txt"), "--repair", "reassignment");
+    let repaired = ["meters-1 [2,1,4]", "meters-5 [2,1,4]", "meters-9 [2,1,4]"];
+    assert_eq!(planned.ends(0, &[]).changes(), repaired);
+}
+
+#[test]
+fn a_repair_mends_racks_and_dead_brokers_and_leaves_skew_alone() {
+    let lists = [&[1, 2, 3][..], &[1, 3, 4], &[1, 3, 5], &[1, 3, 4], &[1, 3, 4]];
+    let mut cluster = cluster(&["a", "a", "b", "c", "c"], &[("t", &lists)]);
+    cluster["brokers"].as_array_mut().unwrap().pop();
+    assert_eq!(plan(&cluster, "--repair").ends(0, &[]).changes(), ["t-0 [1,4,3]", "t-2 [1,3,4]"]);
+}
