@@ -154,21 +154,26 @@ fn solve_lists(
     let cut_short = cancel.has_stopped();
 
     cancel.stage("Verifying the plan", 0.95);
-    let reasons = ChangeReasons::new(&problem, &optimised.lists, [scores_before, optimised.scores]);
-    let mut after: Assignment = assignment;
-    let mut changes = Vec::new();
-    for (partition, chosen) in
-        optimised.lists.iter().enumerate().filter(|(p, list)| **list != today[*p])
-    {
-        after[partition] = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
-        let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
-        changes.push(Change { partition, reason });
-    }
     let outcome = |&goal: &Goal| {
         GoalOutcome::new(goal, scores_before[goal], optimised.scores[goal], &optimised.bounds[goal])
     };
     let goals: Vec<GoalOutcome> = objective.goals.iter().map(outcome).collect();
-    let broken_proofs = verify::proofs(&problem, &optimised.lists, &goals, &optimised.bounds);
+    let describe = || {
+        let reasons =
+            ChangeReasons::new(&problem, &optimised.lists, [scores_before, optimised.scores]);
+        let mut after: Assignment = assignment;
+        let mut changes = Vec::new();
+        for (partition, chosen) in
+            optimised.lists.iter().enumerate().filter(|(p, list)| **list != today[*p])
+        {
+            after[partition] = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
+            let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
+            changes.push(Change { partition, reason });
+        }
+        (after, changes)
+    };
+    let check_proofs = || verify::proofs(&problem, &optimised.lists, &goals, &optimised.bounds);
+    let ((after, changes), broken_proofs) = both(describe, check_proofs);
 
     let (mut unmet, mut warnings) = (scope.unmet.clone(), builder.warnings.clone());
     unmet.extend(shortfalls::strays_left_behind(cluster, request));

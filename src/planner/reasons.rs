@@ -58,7 +58,9 @@ impl<'a> ChangeReasons<'a> {
                 before.iter().chain(after).any(|&broker| self.evens(goal, partition, after, broker))
             }
             Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
-            Goal::Topics => !is_copy || problem.outranks(Goal::Topics, Goal::Moves),
+            Goal::Topics => {
+                problem.outranks(goal, if is_copy { Goal::Moves } else { Goal::Elections })
+            }
             Goal::Piles | Goal::Moves | Goal::Copies | Goal::Elections | Goal::Failover => false,
         };
         let could_serve =

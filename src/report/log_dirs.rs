@@ -153,10 +153,10 @@ impl<'a> DirAudit<'a> {
             Some((self.volumes.name(self.subject.cluster, volume), fill))
         };
         let (name, now) = fullest(&self.now.used)?;
-        Some(match self.planned.as_ref().filter(|(end, _)| end.used != self.now.used) {
+        let end = self.planned.as_ref().and_then(|(end, _)| fullest(&end.used));
+        Some(match end.filter(|(_, after)| *after != now) {
             None => format!("The fullest log directory is {name}, at {now}."),
-            Some((end, _)) => {
-                let (name, after) = fullest(&end.used)?;
+            Some((name, after)) => {
                 format!("The fullest log directory goes {now} → {after}, and is then {name}.")
             }
         })
@@ -180,9 +180,8 @@ impl<'a> DirAudit<'a> {
         let uneven = self
             .describe(uneven.filter(|&v| !self.volumes.is_alone(v)), &self.now.used)
             .map(|dirs| {
-                Kind::LogDirSkew.with_message(format!(
-                    "Disk use is far from that of the broker's other disks in {dirs}."
-                ))
+                Kind::LogDirSkew
+                    .with_message(format!("A broker's disks are unevenly filled: {dirs}."))
             });
         overfull.into_iter().chain(uneven).collect()
     }

@@ -69,3 +69,17 @@ pub struct Command {
     /// One line of shell. It holds no text from the cluster or the user.
     pub line: String,
 }
+
+impl Advice {
+    /// Whether live writes take over half of the throttle in some batch.
+    pub(super) fn is_crowded_by_writes(&self) -> bool {
+        let rates = self.throttle_bytes_per_sec.zip(self.floor_bytes_per_sec);
+        rates.is_some_and(|(throttle, floor)| floor.0 > throttle.0 / 2)
+    }
+
+    /// By a fifth or more, or because it ends at all.
+    pub(super) fn is_much_faster_than(&self, other: &Self) -> bool {
+        let other = other.duration_seconds.unwrap_or(u64::MAX);
+        self.duration_seconds.is_some_and(|seconds| seconds < other - other / 5)
+    }
+}

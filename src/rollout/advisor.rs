@@ -243,7 +243,7 @@ impl Advisor<'_> {
         } else if (rate as f64) < floor.0 as f64 * MARGIN {
             warnings.push(format!(
                 "The throttle is close to the floor of {floor}: a little more traffic at broker \
-                 {broker} stalls the move."
+                 {broker} stalls the move. A smaller --batch-size lowers that floor."
             ));
         }
         if let Some(Headroom { broker, .. }) = self.network.tightest.filter(|_| rate > ceiling) {

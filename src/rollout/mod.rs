@@ -45,6 +45,9 @@ use crate::{
     text, verify,
 };
 
+/// Tried in turn where the network leaves the throttle little room above the live writes.
+const SMALLER_BATCHES: [u32; 3] = [5, 2, 1];
+
 /// A safe order for the changes, and how fast to run it.
 #[derive(Clone, Debug, Default)]
 pub struct Rollout {
@@ -167,6 +170,21 @@ impl Rollout {
             Ok((schedule, dir_batches, advice))
         };
         let (mut schedule, mut dir_batches, mut advice) = pack(None, settings)?;
+        let is_ours_to_choose = settings.batch_size.is_none() && settings.throttle.is_none();
+        let settings = &mut settings.clone();
+        for size in SMALLER_BATCHES.into_iter().filter(|_| is_ours_to_choose) {
+            if !advice.is_crowded_by_writes() {
+                break;
+            }
+            let smaller = Settings { batch_size: Some(size), ..settings.clone() };
+            let (other, other_dirs, mut faster) = pack(None, &smaller)?;
+            if faster.is_much_faster_than(&advice) {
+                faster.assumptions.push(format!(
+                    "It uses --batch-size {size}, since live writes would take most of the throttle in larger batches."
+                ));
+                (schedule, dir_batches, advice, *settings) = (other, other_dirs, faster, smaller);
+            }
+        }
         // The throttle depends on the batches, so a time limit takes a second pass at the first's rate.
         if let (Some(seconds), Some(rate), Some(_)) =
             (settings.batch_time, advice.throttle_bytes_per_sec, sizes)

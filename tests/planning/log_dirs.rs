@@ -50,6 +50,7 @@ fn balancing_moves_the_one_replica_that_fits_and_changes_no_list() {
     assert_eq!(fills(&lopsided(), &planned).into_values().collect_vec(), [58, 50, 42, 5]);
     let summary = run(&lopsided(), "--balance-log-dirs", "text").stdout;
     assert!(summary.contains("1 replica (22.0 GB) between log directories"), "{summary}");
+    assert!(!summary.contains("NOT checked"), "the volumes give the capacity: {summary}");
     plan(&lopsided(), "--balance-log-dirs --max-bytes 1GB").ends(4, &["Raise --max-bytes"]);
 }
 

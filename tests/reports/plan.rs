@@ -224,3 +224,27 @@ fn reordering_is_offered_only_if_it_gains_something() {
     let one_leader = cluster(&["a", "b", "c"], &[&[1, 2][..]; 6]);
     assert_says(&Desk::new(&one_leader).text("plan cluster.json"), &["--leaders-only gives 0–3"]);
 }
+
+#[test]
+fn batches_get_smaller_where_live_writes_would_take_most_of_the_throttle() {
+    let desk =
+        Desk::new(&with(crate::capacity::even(2), "brokers", "network_bytes_per_sec", 110_000_000));
+    let seconds = |flags: &str| {
+        let report = desk.json(&format!("plan cluster.json --remove-broker 6 {flags}"));
+        (
+            report["throttle"]["duration_seconds"].as_u64().unwrap_or(u64::MAX),
+            report["throttle"]["assumptions"].to_string(),
+        )
+    };
+    let (chosen, given) = (seconds(""), seconds("--batch-size 10"));
+    assert!(chosen.0 < given.0 / 5 * 4, "{chosen:?} {given:?}");
+    assert!(chosen.1.contains("--batch-size") && !given.1.contains("It uses --batch-size"));
+}
+
+#[test]
+fn a_reorder_that_only_makes_way_for_a_load_is_not_put_down_to_topics() {
+    let hot = include_str!("../../plans/relieve-a-hot-broker/cluster.json");
+    let report = Desk::new(&serde_json::from_str(hot).unwrap()).json("plan cluster.json");
+    let changes = report["changes"]["listed"].as_array().unwrap();
+    assert!(changes.len() == 2 && changes.iter().all(|change| change["reason"] == "egress"));
+}

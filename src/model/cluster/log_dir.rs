@@ -98,6 +98,14 @@ impl Broker {
         self.dir(dir).same_volume_as.as_deref().and_then(|path| self.dir_index(path)).unwrap_or(dir)
     }
 
+    /// The size of its working volumes, if it has any and each is known.
+    pub fn sum_of_volumes(&self) -> Option<u64> {
+        let volumes = self.dirs().iter().filter(|dir| !dir.failed && dir.same_volume_as.is_none());
+        let sum =
+            volumes.map(|dir| dir.total_bytes).try_fold(0, |sum, size| size?.checked_add(sum));
+        sum.filter(|&bytes| bytes > 0)
+    }
+
     /// The size of the volume under a directory. `kafka-log-dirs` does not show it, and then the
     /// broker's capacity is taken to be shared equally.
     pub fn volume_bytes(&self, dir: DirIndex) -> Option<u64> {

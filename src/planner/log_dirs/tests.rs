@@ -42,17 +42,13 @@ fn a_small_move_is_taken_back_once_a_large_one_does_the_job_alone() {
 }
 
 #[test]
-fn large_replicas_are_parted_before_small_ones_fill_the_gaps() {
+fn a_large_replica_moves_only_where_small_ones_cannot_do_the_job() {
     let with_small = |large: &[u64], small: usize| [large, &vec![1; small]].concat();
-    let replicas = [
-        with_small(&[22; 3], 14),
-        with_small(&[22; 3], 14),
-        with_small(&[22; 2], 2),
-        with_small(&[], 48),
-        with_small(&[], 50),
-    ];
-    // Each gives up one of its three large replicas, and that is enough.
-    assert_eq!(moved(&replicas), [22, 22]);
+    let beside = |first: Vec<u64>| moved(&[first, with_small(&[], 50), with_small(&[], 50)]);
+    assert_eq!(beside(with_small(&[22; 3], 14)), [1; 10]);
+    // The large one takes its new disk 6 above the band, and small ones make way.
+    let moves = beside(with_small(&[26; 3], 2));
+    assert_eq!(moves.into_iter().sorted().collect_vec(), [1, 1, 1, 1, 1, 1, 26]);
 }
 
 /// The fewest bytes that bring every disk into its band, by trying every placement.

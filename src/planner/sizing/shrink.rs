@@ -213,7 +213,7 @@ impl<'a> Chooser<'a> {
             };
             let next = match among.taken.get(nth) {
                 Some(&taken) => taken,
-                None => open.swap_remove(open.iter().position_min_by_key(|at| key(at))?),
+                None => open.swap_remove(open.iter().position_min_by_key(key)?),
             };
             zones[topology.zone_of_broker(next)] -= 1;
             racks[topology.rack_of[next]] -= 1;

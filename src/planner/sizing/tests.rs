@@ -37,7 +37,7 @@ fn random_cluster(random: &mut Rng) -> Cluster {
             random.shuffle(&mut free);
             for _ in 0..rf {
                 let rack = |id: &BrokerId| &cluster.brokers[id.0 as usize].rack;
-                let mates = |id: &&BrokerId| {
+                let mates = |id: &BrokerId| {
                     partition.replicas.iter().filter(|own| rack(own) == rack(id)).count()
                 };
                 let next = free.remove(free.iter().position_min_by_key(mates).unwrap());

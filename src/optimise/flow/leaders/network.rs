@@ -206,8 +206,15 @@ impl<'a> LeaderFlow<'a> {
 
     pub fn even_out_brokers(&mut self, cancel: &Cancellation) {
         self.convex_arcs = ConvexArcs::Brokers;
-        let level = self.water_level(1..1 + self.problem.brokers(), self.decided.len());
-        self.nodes[1..].iter_mut().for_each(|node| node.potential = level);
+        // No leadership can leave its group, so each has a level of its own.
+        for group in self.connected_brokers() {
+            let total = group.iter().map(|&node| self.nodes[node].flow as usize).sum();
+            let level = self.water_level(group.iter().copied(), total);
+            group.iter().for_each(|&node| self.nodes[node].potential = level);
+        }
+        for node in 1 + self.problem.brokers()..self.nodes.len() {
+            self.nodes[node].potential = self.nodes[self.nodes[node].parent as usize].potential;
+        }
         self.solve_all(false, cancel);
     }
 
@@ -237,7 +244,25 @@ impl<'a> LeaderFlow<'a> {
         }
     }
 
-    fn water_level(&self, nodes: Range<usize>, total: usize) -> i64 {
+    /// The brokers' nodes, in groups that share no partition, as separate pools do.
+    fn connected_brokers(&self) -> Vec<Vec<usize>> {
+        let mut group_of: Vec<usize> = (0..self.problem.brokers()).collect();
+        let broker = |at: u32| usize::from(self.broker_of(self.choices[at as usize].leaf as usize));
+        for owner in &self.open {
+            for other in owner.first + 1..owner.end {
+                let (kept, merged) = (group_of[broker(owner.first)], group_of[broker(other)]);
+                if kept != merged {
+                    group_of.iter_mut().filter(|own| **own == merged).for_each(|own| *own = kept);
+                }
+            }
+        }
+        let mut groups = vec![Vec::new(); group_of.len()];
+        (1..).zip(group_of).for_each(|(node, group)| groups[group].push(node));
+        groups.retain(|group| !group.is_empty());
+        groups
+    }
+
+    fn water_level(&self, nodes: impl Iterator<Item = usize> + Clone, total: usize) -> i64 {
         let limits = |node: &Node| Band::new(node.min.into(), node.max.into());
         water_level(
             nodes.filter_map(|node| Some((self.curve(node)?, limits(&self.nodes[node])))),

@@ -36,17 +36,22 @@ fn lost(loss: &Survivors) -> String {
 pub fn point(sides: &[Side]) -> Option<Point> {
     let last = sides.last()?.audit.failover.worst()?;
     let figure = |goal| across(sides, |side| figure(side.audit.failover.worst()?, goal));
-    let rate = [(EGRESS, "sends"), (Goal::TRAFFIC, "takes writes of")]
+    let rate = [(EGRESS, "going out"), (Goal::TRAFFIC, "of writes")]
         .into_iter()
         .find(|rate| busiest(last, rate.0).is_some());
-    let rate = rate.map_or(String::new(), |(goal, verb)| format!(" and {verb} {}", figure(goal)));
-    let loss = if sides.len() == 1 {
-        format!("Without {}", lost(last))
+    let rate = rate.map_or(String::new(), |(goal, what)| format!(" and {} {what}", figure(goal)));
+    let loss = if sides.len() == 1 { lost(last) } else { format!("a {}", last.domain.name()) };
+    let text = format!(
+        "Losing {loss} leaves the busiest survivor with {} leaders{rate}.",
+        figure(Goal::Leaders)
+    );
+    let harms = sides.iter().map(|side| side.audit.failover.worst().map(Survivors::harm));
+    let is_unchanged = sides.len() > 1 && harms.into_iter().all_equal();
+    Some(Point::new("Failover", text).ranked(if is_unchanged {
+        Rank::Detail
     } else {
-        format!("Without a {}", last.domain.name())
-    };
-    let text = format!("{loss}, a survivor leads up to {}{rate}.", figure(Goal::Leaders));
-    Some(Point::new("Failover", text).ranked(Rank::Background))
+        Rank::Background
+    }))
 }
 
 pub fn section(sides: &[Side], medium: Medium) -> Option<Section> {
