@@ -18,7 +18,6 @@ use super::{
     search::SearchFlags,
 };
 use crate::{
-    planner::{self, sizing},
     report::{
         self, Change, Planned, Subject, bundle,
         render::{self, Format},
@@ -101,16 +100,13 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     }
     let mut cluster = args.source.check()?.load()?;
     request.prepare(&mut cluster)?;
+    let subject =
+        Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
     let (planned, set_aside) = args.search.watch(|control| {
-        let (shrink, plan) = match args.shrink {
-            Some(count) => sizing::shrink(&cluster, &mut request, count.get(), control)
-                .map(|(chosen, plan)| (Some(chosen), plan))?,
-            None => (None, planner::make(&cluster, &request, control)?),
+        let mut planned = match args.shrink {
+            Some(count) => Planned::shrinking(subject, count.get(), control)?,
+            None => Planned::new(subject, control)?,
         };
-        let subject =
-            Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
-        let mut planned = Planned::of(subject, plan)?;
-        planned.report.shrink = shrink;
         if args.frontier {
             planned.add_frontier(subject, control)?;
         }

@@ -38,21 +38,25 @@ impl Candidate {
         Self { lists, score, totals, min_moves, has_best_leaders: false, leader_tiers: None }
     }
 
-    /// The lists with their leaders chosen for `goals`.
-    pub fn with_leaders(
-        problem: &Problem,
+    /// The lists with their leaders chosen for every goal.
+    pub fn with_leaders(problem: &Problem, lists: Vec<List>, cancel: &Cancellation) -> Self {
+        let mut flow = LeaderFlow::within(problem, &lists);
+        if problem.all().all(|p| problem.new_replicas(p, &lists[p]) == 0) {
+            flow = flow.certified();
+        }
+        Self::finished(flow, problem.goals(), lists, cancel)
+    }
+
+    /// The lists with the leaders of `flow`, once it has been through the `goals` that it has left.
+    pub fn finished(
+        mut flow: LeaderFlow,
         goals: &[Goal],
         mut lists: Vec<List>,
         cancel: &Cancellation,
     ) -> Self {
-        let is_for_all = goals == problem.goals();
-        let mut flow = LeaderFlow::within(problem, &lists);
-        if is_for_all && problem.all().all(|p| problem.new_replicas(p, &lists[p]) == 0) {
-            flow = flow.certified();
-        }
         goals.iter().for_each(|&goal| flow.optimise(goal, &lists, cancel));
         flow.reorder(&mut lists);
-        let has_best_leaders = is_for_all && !cancel.has_stopped();
+        let (problem, has_best_leaders) = (flow.problem, !cancel.has_stopped());
         let leader_tiers = flow.tiers.filter(|_| has_best_leaders);
         Self { has_best_leaders, leader_tiers, ..Self::new(problem, lists) }
     }

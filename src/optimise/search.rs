@@ -92,12 +92,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn offer_with_leaders(&mut self, lists: Vec<List>) -> bool {
-        self.consider(Candidate::with_leaders(
-            self.problem,
-            self.problem.goals(),
-            lists,
-            self.cancel,
-        ))
+        self.consider(Candidate::with_leaders(self.problem, lists, self.cancel))
     }
 
     /// Keeps the better of `candidate` and the best so far. Returns whether that is a gain.

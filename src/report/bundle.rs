@@ -40,7 +40,7 @@ pub fn write(
     Planned { rollout, report, .. }: &Planned,
 ) -> Result<Option<PathBuf>> {
     let write = || {
-        let mut stage = bundle::Stage::new(folder, force)?;
+        let stage = bundle::Stage::new(folder, force)?;
         ensure_finished(folder)?;
         let risks: Vec<String> = report.risks.iter().map(|risk| risk.message.clone()).collect();
         let reports = [
@@ -49,7 +49,7 @@ pub fn write(
             ("report.html", Format::Html),
         ];
         let (written, rendered) = both(
-            || rollout.files(cluster, &risks, &mut |name, content| stage.add(name, content)),
+            || rollout.files(cluster, &risks, &|name, content| stage.add(name, content)),
             || reports.map(|(name, format)| (name, render::render(report, format))),
         );
         written?;

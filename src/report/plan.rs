@@ -17,7 +17,10 @@ use crate::{
     parallel::both,
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner,
-    planner::{Control, sizing::Shrink},
+    planner::{
+        Control,
+        sizing::{self, Shrink},
+    },
     report::stats::Audit,
     rollout::{self, Advice, Batch, Rollout},
 };
@@ -33,22 +36,36 @@ pub struct Planned {
 
 impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
-        Self::of(subject, planner::make(subject.cluster, subject.request, control)?)
+        let make = || planner::make(subject.cluster, subject.request, control);
+        let (plan, start) = both(make, || Start::new(subject));
+        Self::of(subject, plan?, start)
     }
 
-    /// The same for a plan that has been made already.
-    pub fn of(subject: Subject, plan: Plan) -> Result<Self> {
+    /// The same, with `count` more brokers chosen to be emptied.
+    pub fn shrinking(subject: Subject, count: usize, control: &Control) -> Result<Self> {
+        let mut request = subject.request.clone();
+        let choose = || sizing::shrink(subject.cluster, &mut request, count, control);
+        let (chosen, start) = both(choose, || Start::new(subject));
+        let (shrink, plan) = chosen?;
+        let mut planned = Self::of(Subject { request: &request, ..subject }, plan, start)?;
+        planned.report.shrink = Some(shrink);
+        Ok(planned)
+    }
+
+    fn of(subject: Subject, plan: Plan, start: Start) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
         let order = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
         let (rollout, measured) = both(order, || Measured::new(subject, &plan));
         let rollout = rollout?;
-        let report = PlanReport::new(subject, &plan, &rollout, measured);
+        let report = PlanReport::new(subject, &plan, &rollout, start, measured);
         Ok(Self { plan, rollout, report })
     }
 
     /// Adds to the report what smaller budgets would buy.
     pub fn add_frontier(&mut self, subject: Subject, control: &Control) -> Result<()> {
-        let Subject { cluster, request, settings, .. } = subject;
+        let Subject { cluster, settings, .. } = subject;
+        // It has the brokers that `--shrink` chose.
+        let request = &self.report.request;
         let budget = |FrontierPoint { share, after }| Budget {
             share,
             buys: after.map(|after| FrontierResult {
@@ -148,44 +165,55 @@ pub struct FrontierResult {
     pub after: Audit,
 }
 
-/// The report's passes over every partition, which need not wait for the batches.
+/// The report's passes over the cluster as it is, which need not wait for the plan.
+struct Start {
+    before: Audit,
+    fingerprint: String,
+}
+
+impl Start {
+    fn new(Subject { cluster, request, settings, .. }: Subject) -> Self {
+        let before =
+            Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr);
+        Self { before, fingerprint: fingerprint(cluster) }
+    }
+}
+
+/// Its passes over the plan, which need not wait for the batches.
 struct Measured<'a> {
     dirs: DirAudit<'a>,
-    before: Audit,
     after: Audit,
     changes: Changes,
-    fingerprint: String,
 }
 
 impl<'a> Measured<'a> {
     fn new(subject: Subject<'a>, plan: &Plan) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
-        let (today, min_isr) = (cluster.assignment(), settings.assume_min_isr);
-        // The plan's fair shares hold unless the RFs or the brokers that share the load differ.
+        // The plan's fair shares hold unless the RFs differ.
         let same_rfs = request.drop_broker.is_empty()
             && cluster.topics.iter().all(|topic| topic.replication_factor.is_none());
-        let same_brokers =
-            !cluster.brokers.iter().any(|b| request.is_leaving(b.id) || request.demotes(b));
         Self {
-            before: match same_rfs && same_brokers {
-                true => Audit::against(&plan.objective, cluster, &today, min_isr),
-                false => Audit::before(cluster, request, &today, min_isr),
-            },
             after: match same_rfs {
-                true => Audit::against(&plan.objective, cluster, &plan.after, min_isr),
-                false => Audit::new(cluster, request, &plan.after, min_isr),
+                true => {
+                    Audit::against(&plan.objective, cluster, &plan.after, settings.assume_min_isr)
+                }
+                false => Audit::new(cluster, request, &plan.after, settings.assume_min_isr),
             },
             changes: Changes::new(cluster, &plan.after, &plan.dirs, &plan.changes),
             dirs: DirAudit::of_plan(subject, &plan.after, &plan.dirs),
-            fingerprint: fingerprint(cluster),
         }
     }
 }
 
 impl PlanReport {
-    fn new(subject: Subject, plan: &Plan, rollout: &Rollout, measured: Measured) -> Self {
-        let (request, Measured { dirs, before, after, changes, fingerprint }) =
-            (subject.request, measured);
+    fn new(
+        subject: Subject,
+        plan: &Plan,
+        rollout: &Rollout,
+        Start { before, fingerprint }: Start,
+        Measured { dirs, after, changes }: Measured,
+    ) -> Self {
+        let request = subject.request;
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
         let unmet = |unmet: &plan::Unmet| Unmet {

@@ -15,17 +15,29 @@ use crate::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirMove, moves_of},
     },
+    parallel::both,
 };
+
+/// Takes a file's path and content. Two threads call it.
+type Write<'a> = &'a (dyn Fn(&str, &[u8]) -> io::Result<()> + Sync);
 
 impl Rollout {
     /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
     /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
     /// to run without `--accept-risk` if there are `risks`.
-    pub fn files(
+    pub fn files(&self, cluster: &Cluster, risks: &[String], write: Write) -> io::Result<()> {
+        let (whole, batches) = both(
+            || self.whole_plan_files(cluster, risks, write),
+            || self.batch_files(cluster, write),
+        );
+        whole.and(batches)
+    }
+
+    fn whole_plan_files(
         &self,
         cluster: &Cluster,
         risks: &[String],
-        write: &mut dyn FnMut(&str, &[u8]) -> io::Result<()>,
+        write: Write,
     ) -> io::Result<()> {
         let mut json = KafkaJson::new(cluster);
         let (dead, moves) = (dead_brokers(cluster), self.dirs.sorted_moves());
@@ -51,22 +63,6 @@ impl Rollout {
             let starts = restorable.iter().map(|planned| (planned.partition, planned.from));
             write(files::ROLLBACK, json.reassignment(starts, dir_before))?;
         }
-        if !self.elections.is_empty() {
-            write(files::ELECTION, json.election(&self.elections))?;
-        }
-        let path = |index| files::batch_path(index, self.batches.len());
-        for (index, steps) in self.steps.iter().enumerate() {
-            write(
-                &path(index),
-                json.reassignment(super::targets(steps), |p, id| self.dirs.dir_of_new(p, id)),
-            )?;
-        }
-        for (index, moves) in (self.steps.len()..).zip(&self.dir_batches) {
-            let partitions = moves.iter().map(|step| step.partition).dedup();
-            let lists =
-                partitions.map(|partition| (partition, self.list_after(cluster, partition)));
-            write(&path(index), json.reassignment(lists, |p, id| Some(move_on(moves, p, id)?.to)))?;
-        }
         let entry = |planned: &&Planned| {
             Entry::new(cluster, planned.partition, planned.from, |id| {
                 dir_before(planned.partition, id)
@@ -83,6 +79,28 @@ impl Rollout {
         };
         write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
         write(files::SCRIPT, files::SCRIPT_CONTENT)
+    }
+
+    /// The batches, and the elections that follow them.
+    fn batch_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
+        let mut json = KafkaJson::new(cluster);
+        if !self.elections.is_empty() {
+            write(files::ELECTION, json.election(&self.elections))?;
+        }
+        let path = |index| files::batch_path(index, self.batches.len());
+        for (index, steps) in self.steps.iter().enumerate() {
+            write(
+                &path(index),
+                json.reassignment(super::targets(steps), |p, id| self.dirs.dir_of_new(p, id)),
+            )?;
+        }
+        for (index, moves) in (self.steps.len()..).zip(&self.dir_batches) {
+            let partitions = moves.iter().map(|step| step.partition).dedup();
+            let lists =
+                partitions.map(|partition| (partition, self.list_after(cluster, partition)));
+            write(&path(index), json.reassignment(lists, |p, id| Some(move_on(moves, p, id)?.to)))?;
+        }
+        Ok(())
     }
 
     /// Kafka's reassignment JSON for the changed partitions; its list is empty if there are none.

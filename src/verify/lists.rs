@@ -3,7 +3,7 @@
 //! It works from broker ids and whole numbers, restates each rule from what the operator was
 //! promised, and measures every goal again.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Rule, Violation, policy, repair};
 use crate::{
@@ -27,6 +27,8 @@ struct Verifier<'a> {
     replaces_lost: Vec<bool>,
     demoted: Vec<bool>,
     barred: Vec<bool>,
+    /// By topic, then broker position: whether its pool lets the broker hold it, and lead it.
+    pools: Vec<Option<Arc<[(bool, bool)]>>>,
 }
 
 pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation> {
@@ -43,11 +45,15 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
         return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
     }
     let verifier = Verifier::new(cluster, request, &plan.restrictions);
-    let measure = || (plan.objective.score(cluster, &plan.after), verifier.check_totals(plan));
-    let ((mut violations, is_forced), (scores, totals)) =
+    let measure = || {
+        let mut violations = verifier.check_totals(plan);
+        violations
+            .extend(request.policy.iter().flat_map(|rules| policy::check(cluster, rules, plan)));
+        (plan.objective.score(cluster, &plan.after), violations)
+    };
+    let ((mut violations, is_forced), (scores, others)) =
         both(|| verifier.check_lists(plan), measure);
-    violations.extend(totals);
-    violations.extend(request.policy.iter().flat_map(|rules| policy::check(cluster, rules, plan)));
+    violations.extend(others);
     let is_forced = is_forced || verifier.starts_above_cap();
     for goal in &plan.goals {
         if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
@@ -75,7 +81,15 @@ impl<'a> Verifier<'a> {
                 || restrictions.closed.contains(&id)
                 || !(request.only_to.is_empty() || request.only_to.contains(&id))
         };
+        let mut tables = rustc_hash::FxHashMap::default();
+        let pools = cluster.topics.iter().map(|topic| {
+            let pool = topic.pool.as_ref()?;
+            let roles = |b: &Broker| (pool.holders.contains(&b.id), pool.leaders.contains(&b.id));
+            let table = || cluster.brokers.iter().map(roles).collect();
+            Some(Arc::clone(tables.entry(Arc::as_ptr(pool)).or_insert_with(table)))
+        });
         Self {
+            pools: pools.collect(),
             cluster,
             request,
             restrictions,
@@ -100,17 +114,18 @@ impl<'a> Verifier<'a> {
         self.leaving[self.positions.of(id)]
     }
 
+    #[inline]
     fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
-        let pool = self.cluster.topic_of(partition).pool.as_ref();
-        self.is_leaving(id)
-            || pool.is_some_and(|pool| !pool.holders.contains(&id))
-            || (partition.is_lost(id) && self.replaces_lost[self.positions.of(id)])
+        let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
+        self.leaving[at]
+            || pool.as_ref().is_some_and(|pool| !pool[at].0)
+            || (self.replaces_lost[at] && partition.is_lost(id))
             || self.restrictions.evicts(partition, id)
     }
 
     fn may_lead(&self, partition: &Partition, id: BrokerId) -> bool {
-        let pool = self.cluster.topic_of(partition).pool.as_ref();
-        !self.demoted[self.positions.of(id)] && pool.is_none_or(|pool| pool.leaders.contains(&id))
+        let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
+        !self.demoted[at] && pool.as_ref().is_none_or(|pool| pool[at].1)
     }
 
     fn state(&self, id: BrokerId) -> BrokerState {

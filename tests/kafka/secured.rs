@@ -185,7 +185,7 @@ fn missing_rights_are_named(cluster: &Secured) {
         "Sizes and disks are unknown for broker 1: this user lacks the Describe right on the cluster",
         "Moves under way are unknown",
         "unknown for 1 topic (orders). This user lacks the DescribeConfigs right",
-        "Rates are unknown",
+        "Write rates are unknown",
     ] {
         assert!(warnings.contains(expected), "{expected}: {warnings}");
     }

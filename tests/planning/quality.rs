@@ -77,25 +77,24 @@ fn a_tighter_limit_gives_no_plan_that_is_better_by_more_than_the_tie() {
 
 #[test]
 fn a_budget_goes_to_the_fullest_broker_and_nights_add_up_to_about_one_plan() {
-    let mut cluster = loaded(6, 1, 1800, 13);
-    let whole = Report::of(&cluster, "");
-    let budget = whole.value("moves") / 7;
-    let flags = format!("--max-bytes {budget}");
-    let fullest = |cluster| disks(cluster).into_values().max().unwrap();
-    let first = after(&cluster, &flags);
-    // Spread over all fifteen old brokers, it would take a fifteenth of the budget off each.
-    assert!(fullest(&cluster) - fullest(&first) > budget / 6);
-    let mut elections = 0;
-    for _ in 0..9 {
-        elections += Report::of(&cluster, &flags).value("elections");
-        cluster = after(&cluster, &flags);
+    let (mut at_once, mut by_night) = (0, 0);
+    for seed in 13..16 {
+        let mut cluster = loaded(6, 1, 1800, seed);
+        let whole = Report::of(&cluster, "");
+        let budget = whole.value("moves") / 7;
+        let flags = format!("--max-bytes {budget}");
+        let fullest = |cluster| disks(cluster).into_values().max().unwrap();
+        let first = after(&cluster, &flags);
+        // Spread over all fifteen old brokers, it would take a fifteenth of the budget off each.
+        assert!(fullest(&cluster) - fullest(&first) > budget / 6, "seed {seed}");
+        at_once += whole.value("elections");
+        for _ in 0..9 {
+            by_night += Report::of(&cluster, &flags).value("elections");
+            cluster = after(&cluster, &flags);
+        }
+        assert_eq!(plan(&cluster, "").ends(0, &[]).changes(), [""; 0], "seed {seed}");
     }
-    assert_eq!(plan(&cluster, "").ends(0, &[]).changes(), [""; 0]);
-    assert!(
-        elections < whole.value("elections") * 5 / 4,
-        "{elections} for {}",
-        whole.value("elections")
-    );
+    assert!(by_night < at_once * 5 / 4, "{by_night} for {at_once}");
 }
 
 #[test]

@@ -143,7 +143,10 @@ fn a_changed_request_outdates_the_proposal() {
     let first = site.expect_new();
     site.configure("request.topics = 'base'");
     site.expect_new();
-    assert_has(&site.mark(&first, "OUTDATED").unwrap(), "request in the config has changed");
+    assert_has(
+        &site.mark(&first, "OUTDATED").unwrap(),
+        "request in the config, or its policy, has changed",
+    );
 }
 
 #[test]

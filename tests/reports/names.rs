@@ -22,16 +22,17 @@ pub fn reports(format: &str) -> Vec<Ran> {
     compare.arg(FILE);
     let commands = [desk.command("check cluster.json"), desk.command("plan cluster.json"), compare];
     let run = |mut command: std::process::Command| {
-        Ran::from(command.args(["--format", format]).output().unwrap()).exits(0)
+        Ran::from(command.arg("--format").args(format.split(' ')).output().unwrap()).exits(0)
     };
     commands.map(run).into()
 }
 
 #[test]
 fn no_format_passes_an_escape_sequence_or_a_forged_line() {
-    for format in ["text", "markdown", "html", "json"] {
+    for format in ["text", "text --details", "markdown", "html", "json"] {
         for Ran { stdout, stderr, .. } in reports(format) {
-            assert_says(&stdout, &["FORGED"]);
+            // A summary names only the racks that matter.
+            assert!(format == "text" || stdout.contains("FORGED"), "{stdout}");
             for printed in [stdout, stderr] {
                 assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}', '\r']), "{printed}");
                 assert!(!printed.contains("\nFORGED"), "{printed}");

@@ -17,7 +17,7 @@ window.addEventListener("load", () => {
     colours: [backgroundColor, color],
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     verdictBottom: all("header")[0]?.getBoundingClientRect().bottom,
-    bars: all("figure:first-of-type .bars i").map((bar) => ({
+    bars: [...all("figure")[0]?.querySelectorAll(".bars i") ?? []].map((bar) => ({
       width: bar.getBoundingClientRect().width,
       height: parseFloat(getComputedStyle(bar, "::before").height),
     })),

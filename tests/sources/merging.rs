@@ -97,6 +97,7 @@ fn strays_and_second_copies_take_space_but_are_not_replicas() {
     assert_eq!(
         snapshot["brokers"][0]["log_dirs"],
         json!([{"path": "/d", "failed": false, "logs": 4, "log_bytes": 134,
+                "future_logs": [{"topic": "a-1", "partition": 0, "bytes": 4}],
                 "strays": ["a-1-1", "gone-3"], "other_bytes": 124}])
     );
     assert_eq!(snapshot["partial"], true);

@@ -61,6 +61,7 @@ impl Model {
                 "topic": topic, "partition": number, "replicas": p.replicas, "leader": p.leader(),
                 "isr": p.isr.iter().sorted().collect_vec(), "size_bytes": p.size,
                 "replica_bytes": (p.replicas.len() > 1).then(|| p.replica_bytes()),
+                "log_dirs": vec!["/d"; p.replicas.len()],
                 "adding_replicas": p.moving.then(|| [p.replicas[0]]),
                 "removing_replicas": p.moving.then(|| [p.replicas.last()]),
             });

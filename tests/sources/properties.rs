@@ -50,7 +50,10 @@ fn every_assignment_reader_gives_the_cluster_back() {
 fn racks_and_sizes_come_back() {
     for_each_model(|model, rng| {
         let snapshot = read(model.racks(rng) + &model.log_dirs(rng) + &model.reassignment(rng));
-        assert_eq!(snapshot["partitions"], model.rows(&["size_bytes", "replica_bytes"]));
+        assert_eq!(
+            snapshot["partitions"],
+            model.rows(&["size_bytes", "replica_bytes", "log_dirs"])
+        );
         let brokers = snapshot["brokers"].as_array().unwrap();
         let brokers = brokers.iter().map(|row| json!([row["id"], row["rack"]])).collect_vec();
         assert_eq!(json!(brokers), json!(model.brokers));

@@ -12,6 +12,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -55,7 +56,7 @@ pub fn is_as_written(folder: &Path, besides: &[&str]) -> bool {
 pub struct Stage {
     folder: PathBuf,
     files: StagedFolder,
-    manifest: Manifest,
+    manifest: Mutex<Manifest>,
     /// Held while writing into a folder that exists.
     lock: Option<Lock>,
 }
@@ -69,11 +70,11 @@ impl Stage {
         let home = if lock.is_some() { &folder } else { folder.parent().unwrap_or(&folder) };
         fs::create_dir_all(home)?;
         let files = StagedFolder::new_in(home)?;
-        Ok(Self { folder, files, manifest: Manifest::default(), lock })
+        Ok(Self { folder, files, manifest: Mutex::default(), lock })
     }
 
     /// Stages a file. `name` is its path in the bundle; a script is made executable.
-    pub fn add(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
+    pub fn add(&self, name: &str, content: &[u8]) -> io::Result<()> {
         let path = self.files.path().join(name);
         let mode = if name.ends_with(".sh") { 0o777 } else { 0o666 };
         let create = || File::options().write(true).create_new(true).mode(mode).open(&path);
@@ -83,7 +84,7 @@ impl Stage {
             }
             _ => Err(error),
         })?;
-        self.manifest.add(name, content);
+        self.manifest().add(name, content);
         file.write_all(content)
     }
 
@@ -98,12 +99,16 @@ impl Stage {
         Ok(None)
     }
 
+    fn manifest(&self) -> MutexGuard<'_, Manifest> {
+        self.manifest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn swap(&self) -> Result<Option<PathBuf>> {
         self.files.flush()?;
         let old = Manifest::read(&self.folder);
         let mut leaving = entries(&self.folder)?;
         leaving.retain(|name| {
-            self.manifest.names(name)
+            self.manifest().names(name)
                 || OPTIONAL.contains(&name.as_str())
                 || old.as_ref().is_some_and(|old| old.names(name))
         });
@@ -180,7 +185,7 @@ mod tests {
     #[test]
     fn an_abandoned_stage_leaves_nothing() {
         let home = tempfile::tempdir().unwrap();
-        let mut stage = Stage::new(&home.path().join("out"), false).unwrap();
+        let stage = Stage::new(&home.path().join("out"), false).unwrap();
         stage.add("batches/0001.json", b"{}").unwrap();
         drop(stage);
         assert!(entries(home.path()).unwrap().is_empty());
@@ -190,7 +195,7 @@ mod tests {
     fn a_bundle_with_an_addition_or_an_edit_is_not_as_written() {
         let home = tempfile::tempdir().unwrap();
         let out = &home.path().join("out");
-        let mut stage = Stage::new(out, false).unwrap();
+        let stage = Stage::new(out, false).unwrap();
         stage.add("batches/0001.json", b"[1]").unwrap();
         stage.commit().unwrap();
         fs::write(out.join("mark"), "").unwrap();

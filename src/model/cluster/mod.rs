@@ -49,7 +49,16 @@ impl Cluster {
 
     /// A constant-time [`Cluster::broker_index`], for loops over every replica.
     pub fn broker_positions(&self) -> BrokerPositions {
-        BrokerPositions(self.brokers.iter().map(|b| b.id).zip(0..).collect())
+        let mut positions = BrokerPositions::default();
+        for (id, position) in self.brokers.iter().map(|b| b.id).zip(0..) {
+            if id.0 < BrokerPositions::SMALL_IDS {
+                positions.small.resize(id.0 as usize, u32::MAX);
+                positions.small.push(position);
+            } else {
+                positions.large.insert(id, position);
+            }
+        }
+        positions
     }
 
     pub fn topic_of(&self, partition: &Partition) -> &Topic {
@@ -123,13 +132,20 @@ impl Cluster {
 }
 
 /// Maps broker ids to positions in [`Cluster::brokers`].
-#[derive(Debug)]
-pub struct BrokerPositions(rustc_hash::FxHashMap<BrokerId, u32>);
+#[derive(Debug, Default)]
+pub struct BrokerPositions {
+    /// By id.
+    small: Vec<u32>,
+    large: rustc_hash::FxHashMap<BrokerId, u32>,
+}
 
 impl BrokerPositions {
+    /// Nearly every cluster's ids are below this, and a table is several times as fast as a hash.
+    const SMALL_IDS: u32 = 1 << 14;
+
     /// The position of a broker that the cluster has.
     #[inline]
     pub fn of(&self, id: BrokerId) -> usize {
-        self.0[&id] as usize
+        *self.small.get(id.0 as usize).unwrap_or_else(|| &self.large[&id]) as usize
     }
 }

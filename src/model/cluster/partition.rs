@@ -69,6 +69,7 @@ pub struct Move {
 
 impl Partition {
     /// The replica list once any move under way has ended. Never empty.
+    #[inline]
     pub fn target(&self) -> Replicas {
         match &self.moving {
             None => Replicas::from_slice(&self.replicas),
@@ -111,6 +112,7 @@ impl Partition {
     }
 
     /// Whether the replica is known to be out of sync, as a lost one is.
+    #[inline]
     pub fn is_lagging(&self, broker: BrokerId) -> bool {
         self.isr.as_ref().is_some_and(|isr| !isr.contains(&broker)) || self.is_lost(broker)
     }

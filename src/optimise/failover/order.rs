@@ -15,52 +15,58 @@ use crate::{
 /// Puts every list in Kafka's order, with the best heirs. Returns the value of `failover`.
 pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
     let failover = &problem.objective.failover;
-    let mut led = vec![Vec::new(); problem.brokers()];
+    let reorders_all = failover.reordering == Reordering::All;
+    let mut leaders: Vec<Led> = (0..problem.brokers()).map(|_| Led::default()).collect();
     for (partition, list) in lists.iter_mut().enumerate() {
         if *list != problem.today[partition] {
             *list = least_reordered(problem, partition, list);
         }
-        led[usize::from(list[0])].extend((list.len() > 1).then_some(partition));
-    }
-    // A named goal must reach its optimum at any size, or a second plan would go on from here.
-    let is_exact = !failover.is_weighted()
-        && (failover.reordering == Reordering::All || lists.len() <= MAX_PARTITIONS_FOR_CHAINS);
-    let mut value = 0;
-    for partitions in led.iter().filter(|partitions| !partitions.is_empty()) {
-        let mut loads = vec![0; problem.brokers()];
-        partitions.iter().for_each(|&p| loads[usize::from(lists[p][1])] += failover.weight(p));
-        let (mut free, mut items) = (Vec::new(), Vec::new());
-        // Lists that change anyway go first, so that as few others as possible join the diff.
-        for changed in [true, false] {
-            let known = items.len();
-            for &partition in partitions {
-                let list = &lists[partition];
-                if is_changed(problem, partition, list) == changed {
-                    let options: SmallVec<_> =
-                        heirs(problem, partition, list).into_iter().map(u32::from).collect();
-                    if options.len() > 1 {
-                        let weight = failover.weight(partition);
-                        free.push(partition);
-                        items.push(Item { weight, bin: options[0], options });
-                    }
-                }
-            }
-            if items.len() > known {
-                spread::by_single_moves(&mut loads, &mut items);
-                if is_exact {
-                    spread::by_chains(&mut loads, &mut items);
-                }
-            }
-            if failover.reordering != Reordering::All {
-                break;
+        let [leader, heir, ..] = list[..] else { continue };
+        let (led, weight) = (&mut leaders[usize::from(leader)], failover.weight(partition));
+        led.heirs.push((heir, weight));
+        let changed = is_changed(problem, partition, list);
+        if changed || reorders_all {
+            let options: SmallVec<_> =
+                heirs(problem, partition, list).into_iter().map(u32::from).collect();
+            if options.len() > 1 {
+                led.free[usize::from(!changed)]
+                    .push((partition, Item { weight, bin: options[0], options }));
             }
         }
-        for (partition, item) in free.into_iter().zip(items) {
-            make_heir(&mut lists[partition], item.bin as Broker);
+    }
+    // A named goal must reach its optimum at any size, or a second plan would go on from here.
+    let is_exact =
+        !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_CHAINS);
+    let mut value = 0;
+    for led in leaders.into_iter().filter(|led| !led.heirs.is_empty()) {
+        let mut loads = vec![0; problem.brokers()];
+        led.heirs.iter().for_each(|&(heir, weight)| loads[usize::from(heir)] += weight);
+        let mut chosen: (Vec<usize>, Vec<Item>) = Default::default();
+        for free in led.free.into_iter().filter(|free| !free.is_empty()) {
+            chosen.extend(free);
+            spread::by_single_moves(&mut loads, &mut chosen.1);
+            if is_exact {
+                spread::by_chains(&mut loads, &mut chosen.1);
+            }
+        }
+        for (partition, item) in chosen.0.into_iter().zip(chosen.1) {
+            if item.bin != item.options[0] {
+                make_heir(&mut lists[partition], item.bin as Broker);
+            }
         }
         value += loads.iter().map(|load| load * load).sum::<i64>();
     }
     value
+}
+
+/// One broker's leaderships.
+#[derive(Default)]
+struct Led {
+    /// Each one's present heir and weight.
+    heirs: Vec<(Broker, i64)>,
+    /// The partitions with a choice of heir. Those that change anyway go first, so that as few of the
+    /// others as possible join the diff.
+    free: [Vec<(usize, Item)>; 2],
 }
 
 /// `chosen` in the order nearest to the one that the partition has.

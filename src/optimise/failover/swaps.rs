@@ -44,7 +44,7 @@ impl Search<'_> {
                 return;
             }
             let lists = self.best.lists.clone();
-            let led = Candidate::with_leaders(problem, problem.goals(), lists, cancel);
+            let led = Candidate::with_leaders(problem, lists, cancel);
             let is_equal = |&goal: &Goal| led.score.goals[goal] == self.best.score.goals[goal];
             if led.has_best_leaders && problem.above(Goal::Elections).iter().all(is_equal) {
                 self.best.has_best_leaders = true;

@@ -11,13 +11,23 @@ use crate::{
     optimise::{
         bounds::{Effort, FlowOptimum},
         candidate::Candidate,
-        flow::{leaders::relaxed, replicas::ReplicaFlow},
+        flow::{
+            leaders::{LeaderFlow, relaxed},
+            replicas::ReplicaFlow,
+        },
         search::Search,
         tuning::replica_flow::ANCHOR_ROUNDS,
     },
     parallel::both,
     problem::{List, promote},
 };
+
+/// A plan with leaders chosen for the goals above `topics`, which is the slow one.
+struct Draft<'a> {
+    plan: Candidate,
+    /// Ready for the later goals.
+    leaders: LeaderFlow<'a>,
+}
 
 impl<'a> Search<'a> {
     pub(in crate::optimise) fn balance_counts(&mut self) {
@@ -45,18 +55,30 @@ impl<'a> Search<'a> {
         self.anchor_leaders(&mut draft, early);
 
         cancel.stage("Choosing leaders", 0.5);
-        self.offer_with_leaders(draft.lists);
+        let Draft { plan, leaders } = draft;
+        match plan.score.goals[Goal::Copies] {
+            // Only a flow that is certified from its first goal gives bounds.
+            0 => self.offer_with_leaders(plan.lists),
+            _ => {
+                let later = &problem.goals()[problem.above(Goal::Topics).len()..];
+                self.consider(Candidate::finished(leaders, later, plan.lists, cancel))
+            }
+        };
     }
 
-    /// The lists with leaders chosen for the goals above `topics`, which is the slow one.
-    fn draft(&self, lists: Vec<List>) -> Candidate {
-        Candidate::with_leaders(self.problem, self.problem.above(Goal::Topics), lists, self.cancel)
+    fn draft(&self, mut lists: Vec<List>) -> Draft<'a> {
+        let mut leaders = LeaderFlow::within(self.problem, &lists);
+        for &goal in self.problem.above(Goal::Topics) {
+            leaders.optimise(goal, &lists, self.cancel);
+        }
+        leaders.reorder(&mut lists);
+        Draft { plan: Candidate::new(self.problem, lists), leaders }
     }
 
-    fn compare_drafts(&self, one: &Candidate, other: &Candidate) -> std::cmp::Ordering {
+    fn compare_drafts(&self, one: &Draft, other: &Draft) -> std::cmp::Ordering {
         let rank =
             |plan: &Candidate| plan.score.rank(self.problem, self.problem.above(Goal::Topics), 0);
-        rank(one).cmp(&rank(other))
+        rank(&one.plan).cmp(&rank(&other.plan))
     }
 
     fn spread_topics(&self, flow: &mut ReplicaFlow) -> Vec<List> {
@@ -71,9 +93,9 @@ impl<'a> Search<'a> {
         self.problem.outranks(goal, Goal::Moves) && !self.bounds.is_met(draft, goal)
     }
 
-    fn correct_zone_totals(&mut self, draft: &mut Candidate, mut flow: ReplicaFlow) {
-        if self.falls_short(draft, Goal::Links)
-            && let Some(totals) = self.bounds.ideal_zone_totals(draft)
+    fn correct_zone_totals(&mut self, draft: &mut Draft<'a>, mut flow: ReplicaFlow) {
+        if self.falls_short(&draft.plan, Goal::Links)
+            && let Some(totals) = self.bounds.ideal_zone_totals(&draft.plan)
         {
             flow.meet_zone_totals(&totals, self.cancel);
             let next = self.draft(flow.lists);
@@ -83,19 +105,22 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn anchor_leaders(&mut self, draft: &mut Candidate, goals: &[Goal]) {
+    fn anchor_leaders(&mut self, draft: &mut Draft<'a>, goals: &[Goal]) {
         let mut anchored = None;
         for _ in 0..ANCHOR_ROUNDS {
-            let needs_new_leaders = self.falls_short(draft, Goal::Leaders)
-                || self.falls_short(draft, Goal::Elections)
-                || draft.score.leader_violations > 0;
-            if !(needs_new_leaders || self.falls_short(draft, Goal::Links))
+            let needs_new_leaders = self.falls_short(&draft.plan, Goal::Leaders)
+                || self.falls_short(&draft.plan, Goal::Elections)
+                || draft.plan.score.leader_violations > 0;
+            if !(needs_new_leaders || self.falls_short(&draft.plan, Goal::Links))
                 || self.cancel.should_stop()
             {
                 break;
             }
-            let lists =
-                if needs_new_leaders { self.with_any_leaders(draft) } else { draft.lists.clone() };
+            let lists = if needs_new_leaders {
+                self.with_any_leaders(&draft.plan)
+            } else {
+                draft.plan.lists.clone()
+            };
             let flow = ReplicaFlow::solve(self.problem, goals, lists, true, self.cancel);
             let next = self.draft(flow.lists.clone());
             if self.compare_drafts(&next, draft).is_ge() {

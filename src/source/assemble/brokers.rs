@@ -45,7 +45,7 @@ pub fn merge(
             weight: broker.weight.take().unwrap_or(1.0),
             capacity_bytes: broker.capacity_bytes.take(),
             network_bytes_per_sec: broker.network_bytes_per_sec.take(),
-            log_dirs: broker.saved_dirs.take(),
+            log_dirs: broker.saved_dirs.get().cloned(),
             ..Broker::new(id)
         });
     }

@@ -1,6 +1,6 @@
 //! Works out which log directory each replica is in, and which replicas a failed one has lost.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use crate::{
     formats::{cluster::facts::Facts, input::quoted},
@@ -14,8 +14,10 @@ use crate::{
 pub fn resolve_paths(facts: &Facts, cluster: &mut Cluster) -> Result<()> {
     let positions = cluster.broker_positions();
     let Cluster { brokers, partitions, topics, .. } = cluster;
+    let listed_at = |id: BrokerId| facts.brokers[&id].saved_dirs.0.as_ref().map(|claim| claim.1);
+    let error = |id, cause: String| facts.error(listed_at(id).unwrap_or_default(), cause);
     for broker in brokers.iter_mut() {
-        check_volumes(broker)?;
+        check_volumes(broker).map_err(|cause| error(broker.id, cause.to_string()))?;
         infer_shared_volumes(broker);
     }
     // A broker's own report is newer than a snapshot, and is read afterwards.
@@ -32,12 +34,17 @@ pub fn resolve_paths(facts: &Facts, cluster: &mut Cluster) -> Result<()> {
             *dir = match broker.dir_index(path) {
                 Some(index) if broker.dir(index).failed => ReplicaDir::Lost(index),
                 Some(index) => ReplicaDir::In(index),
-                None => bail!(
-                    "{}-{} is said to be in {} on broker {id}, which has no such log directory",
-                    topics[partition.topic as usize].name,
-                    partition.number,
-                    quoted(path)
-                ),
+                None => {
+                    return Err(error(
+                        id,
+                        format!(
+                            "{}-{} is said to be in {} on broker {id}, which has no such log directory",
+                            topics[partition.topic as usize].name,
+                            partition.number,
+                            quoted(path)
+                        ),
+                    ));
+                }
             };
         }
         if partition.log_dirs.iter().all(|dir| *dir == ReplicaDir::Unknown) {

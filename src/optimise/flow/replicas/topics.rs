@@ -217,9 +217,9 @@ impl ReplicaFlow<'_> {
         receivers: &Receivers,
         penalties: &mut Penalties,
     ) -> Option<Broker> {
-        let conviolationts = &self.problem.partitions[replica.partition];
-        let bonus = |broker: Broker| match conviolationts.is_on(broker) {
-            true if broker == conviolationts.old_leader => KEEP_LEADER + AVOID_COPY,
+        let constraints = &self.problem.partitions[replica.partition];
+        let bonus = |broker: Broker| match constraints.is_on(broker) {
+            true if broker == constraints.old_leader => KEEP_LEADER + AVOID_COPY,
             true => AVOID_COPY,
             false => 0.0,
         };
@@ -229,7 +229,7 @@ impl ReplicaFlow<'_> {
             - bonus(from)
             - penalties.weight;
         let mut best = None;
-        for &to in &conviolationts.current {
+        for &to in &constraints.current {
             let cost = penalties.costs[usize::from(to)] - bonus(to);
             if cost < to_beat && replica.reduced_cost_on(to) == Some(0) {
                 (best, to_beat) = (Some(to), cost);

@@ -38,7 +38,8 @@ pub fn figure(goal: Goal, side: Side) -> Option<String> {
             with_unknown(number(coverage.violations.count), coverage.unknown)
         }
         Goal::Fill => audit.balance.above_fill_limit?.to_string(),
-        Goal::Piles | Goal::Copies | Goal::Failover => return None,
+        Goal::Piles | Goal::Copies => return None,
+        Goal::Failover => number(audit.failover.largest_handover.map_or(0, |most| most.leaders)),
         Goal::Links => crossing(audit.links.as_ref()?),
         Goal::Moves => match changes?.total {
             work if work.copies == 0 => "0".into(),

@@ -36,6 +36,10 @@ pub fn line(goals: &[GoalProof], changes: &Changes, ignores_racks: bool) -> Stri
         (None, None) => "It is proven optimal for this request.".into(),
         (None, Some(least)) => format!("It is proven optimal for this request: no plan {least}."),
         (Some(_), Some(least)) => format!("For this request, no plan {least}."),
+        // It always ranks last, and by default only chooses among equal plans.
+        (Some(Goal::Failover), None) if !names.is_empty() => {
+            "It is proven optimal on every goal but failover.".into()
+        }
         (Some(_), None) if names.is_empty() => {
             "It is the best plan found; a better one may exist.".into()
         }
