@@ -218,12 +218,12 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
              within that limit: {names}. Planning again once they have caught up may do better."
         )
     }));
-    for new in &request.add_broker {
-        notices.push(format!(
-            "Broker {} is not in the cluster yet: it must have joined before the plan can run.",
-            new.broker
-        ));
-    }
+    let new = text::list(request.add_broker.iter().map(|new| new.broker));
+    notices.extend(match request.add_broker.len() {
+        0 => None,
+        1 => Some(format!("Broker {new} is not in the cluster yet: it must have joined before the plan can run.")),
+        _ => Some(format!("Brokers {new} are not in the cluster yet: they must have joined before the plan can run.")),
+    });
     notices
 }
 
@@ -255,8 +255,10 @@ pub fn explain(
                     Bytes(bytes as u64)
                 )
             });
+            let has_pools = request.policy.as_ref().is_some_and(|policy| !policy.pools.is_empty());
+            let pools = if has_pools { " and every topic in its pool" } else { "" };
             anyhow::anyhow!(
-                "no plan was found that keeps every disk under {}; the closest overfills {}. Add a broker, free some \
+                "no plan was found that keeps every disk under {}{pools}; the closest overfills {}. Add a broker, free some \
                  space, or raise --max-disk-fill",
                 request.fill_limit(),
                 text::list(over)

@@ -27,8 +27,14 @@ struct Verifier<'a> {
     replaces_lost: Vec<bool>,
     demoted: Vec<bool>,
     barred: Vec<bool>,
-    /// By topic, then broker position: whether its pool lets the broker hold it, and lead it.
-    pools: Vec<Option<Arc<[(bool, bool)]>>>,
+    /// By topic, then broker position.
+    pools: Vec<Option<Arc<[Allowed]>>>,
+}
+
+/// What a topic's pool lets one broker do.
+struct Allowed {
+    holds: bool,
+    leads: bool,
 }
 
 pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation> {
@@ -84,7 +90,10 @@ impl<'a> Verifier<'a> {
         let mut tables = rustc_hash::FxHashMap::default();
         let pools = cluster.topics.iter().map(|topic| {
             let pool = topic.pool.as_ref()?;
-            let roles = |b: &Broker| (pool.holders.contains(&b.id), pool.leaders.contains(&b.id));
+            let roles = |b: &Broker| Allowed {
+                holds: pool.holders.contains(&b.id),
+                leads: pool.leaders.contains(&b.id),
+            };
             let table = || cluster.brokers.iter().map(roles).collect();
             Some(Arc::clone(tables.entry(Arc::as_ptr(pool)).or_insert_with(table)))
         });
@@ -118,14 +127,14 @@ impl<'a> Verifier<'a> {
     fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
         let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
         self.leaving[at]
-            || pool.as_ref().is_some_and(|pool| !pool[at].0)
+            || pool.as_ref().is_some_and(|pool| !pool[at].holds)
             || (self.replaces_lost[at] && partition.is_lost(id))
             || self.restrictions.evicts(partition, id)
     }
 
     fn may_lead(&self, partition: &Partition, id: BrokerId) -> bool {
         let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
-        !self.demoted[at] && pool.as_ref().is_none_or(|pool| pool[at].1)
+        !self.demoted[at] && pool.as_ref().is_none_or(|pool| pool[at].leads)
     }
 
     fn state(&self, id: BrokerId) -> BrokerState {

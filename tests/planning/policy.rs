@@ -231,3 +231,15 @@ fn a_file_saved_on_windows_gives_the_same_plan() {
         [TENANT.as_bytes(), text.as_bytes(), &utf16].map(|f| Site::new(&cluster, f).apply(""));
     assert!(lists.iter().all_equal());
 }
+
+#[test]
+fn a_pool_whose_disks_are_too_small_is_given_as_the_cause() {
+    let mut cluster = cluster(&["a", "a"], &[("t", &[&[1], &[2]])]);
+    cluster["partitions"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|p| p["size_bytes"] = 600.into());
+    let site = Site::new(&cluster, "[pools]\np = [1]\n[[topics]]\nmatch = 't'\npool = 'p'\n");
+    site.run("plan --capacity 1000").ends(1, &["under 85% and every topic in its pool"]);
+}

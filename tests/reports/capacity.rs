@@ -161,6 +161,14 @@ fn a_dead_broker_is_done_without() {
 }
 
 #[test]
+fn a_partition_with_no_live_copy_ends_the_search() {
+    let mut cluster = even(2);
+    cluster["partitions"][0]["replicas"] = json!([9]);
+    let ran = Desk::new(&cluster).run("capacity cluster.json --capacity 1200GB").exits(4);
+    assert_says(&flat(&ran.stdout), &["With 6 brokers, the plan cannot place orders-0"]);
+}
+
+#[test]
 fn it_invents_no_limit_and_says_what_no_size_can_mend() {
     let desk = Desk::new(&even(2));
     assert_says(

@@ -74,3 +74,13 @@ fn a_plan_that_causes_an_overload_is_a_risk_and_one_that_leaves_it_warns() {
     let compared = desk.json("compare cluster.json --plan piled.json --bandwidth 170MB/s");
     assert!(kinds(&compared["plans"][0]["findings"]).contains(&"overloaded_survivor"));
 }
+
+#[test]
+fn the_summary_takes_each_figure_from_the_loss_that_is_worst_for_it() {
+    // Without rack a, broker 2 sends most. Without rack c, broker 1 leads most.
+    let mut cluster = busy(&["a", "b", "c"], &[&[1, 2, 3], &[3, 1, 2], &[3, 1, 2], &[2, 1, 3]]);
+    cluster["partitions"][0]["read_bytes_per_sec"] = (100 * MB).into();
+    cluster["partitions"][3]["read_bytes_per_sec"] = (200 * MB).into();
+    let said = "Losing a rack leaves a survivor with up to 3 leaders and 320.0 MB/s going out.";
+    assert_says(&Desk::new(&cluster).text("check cluster.json"), &[said]);
+}

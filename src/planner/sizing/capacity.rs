@@ -310,7 +310,16 @@ impl Search<'_> {
         let (peak, limit) = peaks.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, Limit::Disk));
         tracing::debug!(size, peak, ?limit, tolerance = ?request.load_tolerance);
         let racks = plan.goals.iter().find(|goal| goal.name == Goal::Racks);
-        let failure = if peak > 1.0 {
+        let failure = if let Some(unmet) =
+            plan.unmet.iter().find(|unmet| !unmet.partitions.is_empty())
+        {
+            // Keeping a broker may spare a partition that cannot move. Adding one never does.
+            if size >= 0 {
+                self.plans_left = 0;
+            }
+            let (names, cause) = (text::list(&unmet.partitions), unmet.cause.trim_end_matches('.'));
+            (OVERSHOOT_WITHOUT_PLAN, format!("the plan cannot place {names}. {cause}"))
+        } else if peak > 1.0 {
             let share = Fraction(peak);
             (
                 peak,
@@ -319,9 +328,6 @@ impl Search<'_> {
                     limit.label()
                 ),
             )
-        } else if let Some(unmet) = plan.unmet.iter().find(|unmet| !unmet.partitions.is_empty()) {
-            let (names, cause) = (text::list(&unmet.partitions), unmet.cause.trim_end_matches('.'));
-            (OVERSHOOT_WITHOUT_PLAN, format!("the plan cannot place {names}. {cause}"))
         } else if racks.is_some_and(|racks| {
             racks.value > 0 && !(racks.proven && request.rebalance && racks.value <= racks.before)
         }) {

@@ -161,7 +161,8 @@ impl Survivors {
 }
 
 impl Busiest {
-    fn rank(self) -> (Option<f64>, u64) {
+    /// Higher is busier.
+    pub fn rank(self) -> (Option<f64>, u64) {
         (self.utilisation.map(|part| part.0), self.value)
     }
 }

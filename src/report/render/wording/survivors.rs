@@ -32,26 +32,28 @@ fn lost(loss: &Survivors) -> String {
     format::place(loss.domain.name(), &loss.lost)
 }
 
-/// The worst loss in a sentence, with a figure for each side.
+/// The most that a loss of the widest kind leaves on one survivor, with a figure for each side.
 pub fn point(sides: &[Side]) -> Option<Point> {
-    let last = sides.last()?.audit.failover.worst()?;
-    let figure = |goal| across(sides, |side| figure(side.audit.failover.worst()?, goal));
-    let rate = [(EGRESS, "going out"), (Goal::TRAFFIC, "of writes")]
-        .into_iter()
-        .find(|rate| busiest(last, rate.0).is_some());
-    let rate = rate.map_or(String::new(), |(goal, what)| format!(" and {} {what}", figure(goal)));
-    let loss = if sides.len() == 1 { lost(last) } else { format!("a {}", last.domain.name()) };
+    let widest = sides[0].audit.failover.losses().next()?;
+    let most = |side: Side, goal| {
+        let losses = side.audit.failover.losses().filter(|loss| loss.domain == widest.domain);
+        let rank = |loss: &Survivors| busiest(loss, goal).map(Busiest::rank);
+        figure(losses.reduce(|a, b| if rank(b) > rank(a) { b } else { a })?, goal)
+    };
+    let rates = [(EGRESS, "going out"), (Goal::TRAFFIC, "of writes")];
+    let rate = rates.into_iter().find(|rate| busiest(widest, rate.0).is_some());
+    let shown = [(Goal::Leaders, "leaders")].into_iter().chain(rate);
+    let figures = shown
+        .clone()
+        .map(|(goal, what)| format!("{} {what}", across(sides, |side| most(side, goal))));
     let text = format!(
-        "Losing {loss} leaves the busiest survivor with {} leaders{rate}.",
-        figure(Goal::Leaders)
+        "Losing a {} leaves a survivor with up to {}.",
+        widest.domain.name(),
+        figures.format(" and ")
     );
-    let harms = sides.iter().map(|side| side.audit.failover.worst().map(Survivors::harm));
-    let is_unchanged = sides.len() > 1 && harms.into_iter().all_equal();
-    Some(Point::new("Failover", text).ranked(if is_unchanged {
-        Rank::Detail
-    } else {
-        Rank::Background
-    }))
+    let is_unchanged = |(goal, _)| sides.iter().map(|&side| most(side, goal)).all_equal();
+    let is_news = sides.len() == 1 || !shown.into_iter().all(is_unchanged);
+    Some(Point::new("Failover", text).ranked(if is_news { Rank::Background } else { Rank::Detail }))
 }
 
 pub fn section(sides: &[Side], medium: Medium) -> Option<Section> {
