@@ -49,7 +49,11 @@ pub fn write(
             ("report.html", Format::Html),
         ];
         let (written, rendered) = both(
-            || rollout.files(cluster, &risks, &|name, content| stage.add(name, content)),
+            || {
+                rollout.files(cluster, &risks, &|name, content| stage.add(name, content))?;
+                // The disk can work on these while the page is still being laid out.
+                stage.flush()
+            },
             || reports.map(|(name, format)| (name, render::render(report, format))),
         );
         written?;

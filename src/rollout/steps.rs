@@ -8,10 +8,9 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 use crate::model::{
-    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
     request::Request,
     topology::Topology,
 };
@@ -72,7 +71,8 @@ type Coverage = (usize, usize);
 pub struct Stepper<'a> {
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
-    racks: Topology,
+    /// By broker position: its zone and its rack, if it is running.
+    places: Vec<Option<(u32, u32)>>,
     /// By broker position.
     leaving: Vec<bool>,
 }
@@ -81,7 +81,11 @@ impl<'a> Stepper<'a> {
     pub fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, request: &Request) -> Self {
         let leaving = cluster.brokers.iter().map(|b| request.is_leaving(b.id)).collect_vec();
         let racks = Topology::new(cluster, request, &vec![true; leaving.len()]);
-        Self { cluster, positions, racks, leaving }
+        let place = |(broker, &rack): (&Broker, &usize)| {
+            broker.state.is_up().then(|| (racks.zone_of[rack] as u32, rack as u32))
+        };
+        let places = cluster.brokers.iter().zip(&racks.rack_of).map(place).collect();
+        Self { cluster, positions, places, leaving }
     }
 
     /// What it is worth to go on from `list` to the end of `change`.
@@ -177,17 +181,15 @@ impl<'a> Stepper<'a> {
     }
 
     fn coverage(&self, list: &[BrokerId]) -> Coverage {
-        let mut racks = SmallVec::<[usize; 8]>::new();
-        let mut zones = 0;
-        for position in list.iter().map(|&broker| self.positions.of(broker)) {
-            let rack = self.racks.rack_of[position];
-            if self.cluster.brokers[position].state.is_up() && !racks.contains(&rack) {
-                let zone = self.racks.zone_of[rack];
-                zones += usize::from(racks.iter().all(|&r| self.racks.zone_of[r] != zone));
-                racks.push(rack);
-            }
+        let place = |&broker: &BrokerId| self.places[self.positions.of(broker)];
+        let (mut zones, mut racks) = (0, 0);
+        for (nth, broker) in list.iter().enumerate() {
+            let Some((zone, rack)) = place(broker) else { continue };
+            let earlier = || list[..nth].iter().filter_map(place);
+            zones += usize::from(earlier().all(|other| other.0 != zone));
+            racks += usize::from(earlier().all(|other| other.1 != rack));
         }
-        (zones, racks.len())
+        (zones, racks)
     }
 }
 

@@ -88,6 +88,11 @@ impl Stage {
         file.write_all(content)
     }
 
+    /// Waits until the files staged so far are on the disk. [`Stage::commit`] does so too.
+    pub fn flush(&self) -> io::Result<()> {
+        self.files.flush()
+    }
+
     /// Moves the files into place. Returns where files that were in the way went, if any were.
     pub fn commit(self) -> Result<Option<PathBuf>> {
         fs::write(self.files.path().join(manifest::NAME), serde_json::to_vec(&self.manifest)?)?;
