@@ -34,7 +34,7 @@ kafka-up *racks:
 kafka-down:
     tests/kafka/harness/kafka.sh down
 
-# Measure rackplan beside Kafka's --generate logic
+# Measure planning and sizing, beside Kafka's --generate logic
 bench *args:
     cargo bench --bench bench -- {{args}}
 

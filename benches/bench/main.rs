@@ -1,4 +1,4 @@
-//! Times rackplan on loaded clusters and beside Kafka's `--generate`, and prints Markdown tables.
+//! Times rackplan's commands, and Kafka's `--generate` beside them, and prints Markdown tables.
 //! `docs/benchmarks.md` has the method. `RACKPLAN` names another binary to measure.
 
 mod cluster;

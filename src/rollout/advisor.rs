@@ -67,10 +67,10 @@ impl Advisor<'_> {
         let needed = self.settings.deadline.and_then(|seconds| self.rate_for(seconds));
         let rate =
             self.settings.throttle.map_or_else(|| self.choose(floor, ceiling, needed), |t| t.0);
-        let seconds =
-            |batch: &Vec<Load>| load::batch_seconds(batch, rate).filter(|_| self.has_sizes);
+        let times = load::from_the_start(self.loads, rate).into_iter();
+        let times: Vec<_> = times.map(|seconds| seconds.filter(|_| self.has_sizes)).collect();
         let duration =
-            self.in_all(load::total_seconds(self.loads, rate)).filter(|_| self.has_sizes);
+            self.in_all(times.iter().try_fold(0, |sum, &own| Some(own?.saturating_add(sum))));
         let mut advice = Advice {
             summary: String::new(),
             throttle_bytes_per_sec: Some(BytesPerSec(rate)),
@@ -79,7 +79,7 @@ impl Advisor<'_> {
             floor_broker: (floor > 0).then_some(busiest.at.broker),
             limiting_broker: self.limiting_broker(rate),
             duration_seconds: duration,
-            batch_seconds: self.loads.iter().map(seconds).collect(),
+            batch_seconds: times,
             log_dirs: None,
             deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
             assumptions: self.assumptions(ceiling),

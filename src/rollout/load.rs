@@ -21,6 +21,10 @@ use crate::model::{
 /// Even with nothing to copy, new replicas take about this long to join the ISR.
 pub const MIN_BATCH_SECONDS: u64 = 1;
 
+/// Kafka averages a throttle over 11 s, and lets each such span's bytes through at its beginning. So a
+/// run is ahead of the rate by up to 11 s, and by half of that on average.
+const HEAD_START_SECONDS: u64 = 5;
+
 /// A *link* is one broker in one direction. This numbers the one on which a broker position sends.
 pub fn sending(position: usize) -> usize {
     2 * position
@@ -76,6 +80,16 @@ pub fn slowest(batch: &[Load], throttle: u64) -> Option<(Bottleneck, f64)> {
 pub fn batch_seconds(batch: &[Load], throttle: u64) -> Option<u64> {
     let copying = slowest(batch, throttle).map_or(0.0, |(_, seconds)| seconds);
     copying.is_finite().then(|| (copying.ceil() as u64).max(MIN_BATCH_SECONDS))
+}
+
+/// Each batch's time, for a run that begins with none of the throttle used.
+pub fn from_the_start(batches: &[Vec<Load>], throttle: u64) -> Vec<Option<u64>> {
+    let mut times = batches.iter().map(|batch| batch_seconds(batch, throttle)).collect_vec();
+    let first_copying = batches.iter().position(|batch| !batch.is_empty());
+    if let Some(seconds) = first_copying.and_then(|first| times[first].as_mut()) {
+        *seconds = seconds.saturating_sub(HEAD_START_SECONDS).max(MIN_BATCH_SECONDS);
+    }
+    times
 }
 
 pub fn total_seconds(batches: &[Vec<Load>], throttle: u64) -> Option<u64> {

@@ -28,6 +28,9 @@ fn advice(writes_each: Option<u64>, settings: Settings) -> Advice {
     rollout(&two_partitions(writes_each), &[&[1, 2, 4], &[1, 2, 5]], &settings).advice
 }
 
+/// Kafka's opening burst, in seconds.
+const HEAD_START: u64 = 5;
+
 #[test]
 fn draining_a_follower_loads_the_leader() {
     let advice = advice(None, Settings { throttle: rate(10), ..Settings::default() });
@@ -35,12 +38,12 @@ fn draining_a_follower_loads_the_leader() {
         advice.limiting_broker,
         Some(Bottleneck { broker: BrokerId(1), direction: Direction::Sending })
     );
-    assert_eq!(advice.batch_seconds, [Some(2000)]);
+    assert_eq!(advice.batch_seconds, [Some(2000 - HEAD_START)]);
     assert_eq!(advice.floor_bytes_per_sec, None);
     assert!(
         advice
             .summary
-            .starts_with("Use --throttle 10000000 (10.0 MB/s). That takes about 33 min 20 s"),
+            .starts_with("Use --throttle 10000000 (10.0 MB/s). That takes about 33 min 15 s"),
         "{}",
         advice.summary
     );
@@ -50,7 +53,7 @@ fn draining_a_follower_loads_the_leader() {
 fn writes_count_once_for_each_follower_and_new_replica() {
     let advice = advice(Some(MB), Settings { throttle: rate(10), ..Settings::default() });
     assert_eq!((advice.floor_bytes_per_sec, advice.floor_broker), (rate(2 * 3), Some(BrokerId(1))));
-    assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6)));
+    assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6) - HEAD_START));
     assert_eq!(advice.warnings, [""; 0]);
 }
 
@@ -74,7 +77,7 @@ fn once_the_leader_is_dropped_its_heir_sends() {
     let settings = Settings { throttle: rate(1), batch_size: Some(1), ..Settings::default() };
     // Broker 2 sends the first copy of t-0 and is dropped. Broker 1 then sends for both partitions.
     let advice = rollout(&cluster, &[&[3, 4], &[3]], &settings).advice;
-    assert_eq!(advice.batch_seconds, [Some(10_000), Some(19_000)]);
+    assert_eq!(advice.batch_seconds, [Some(10_000 - HEAD_START), Some(19_000)]);
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn consumers_and_each_brokers_own_network_set_the_ceiling_and_the_speed() {
     assert!(advice.warnings.iter().any(|w| w.contains("broker 1 can spare")), "{advice:?}");
 
     let forced = rollout(&cluster, after, &Settings { throttle: rate(83), ..roomy_others }).advice;
-    assert_eq!(forced.duration_seconds, Some(20_000u64.div_ceil(250 - 220)));
+    assert_eq!(forced.duration_seconds, Some(20_000u64.div_ceil(250 - 220) - HEAD_START));
 }
 
 #[test]
