@@ -46,6 +46,29 @@ pub struct DirUse {
     pub replica_bytes: u64,
 }
 
+/// What the directories and volumes hold at some point of a plan.
+#[derive(Clone)]
+pub struct Levels {
+    /// Bytes of replicas, by volume.
+    pub used: Vec<u64>,
+    /// By broker position, then directory.
+    pub dirs: Vec<Vec<DirUse>>,
+}
+
+impl Levels {
+    pub fn add(&mut self, broker: usize, dir: DirIndex, size: u64) {
+        let dir = &mut self.dirs[broker][usize::from(dir)];
+        (dir.replicas, dir.replica_bytes) = (dir.replicas + 1, dir.replica_bytes + size);
+        dir.volume.into_iter().for_each(|volume| self.used[volume] += size);
+    }
+
+    pub fn remove(&mut self, broker: usize, dir: DirIndex, size: u64) {
+        let dir = &mut self.dirs[broker][usize::from(dir)];
+        (dir.replicas, dir.replica_bytes) = (dir.replicas - 1, dir.replica_bytes - size);
+        dir.volume.into_iter().for_each(|volume| self.used[volume] -= size);
+    }
+}
+
 impl Volumes {
     /// `sizes` are [`Cluster::sizes`]. Without them every replica counts as empty.
     pub fn new(cluster: &Cluster, sizes: Option<&[u64]>) -> Self {
@@ -132,6 +155,11 @@ impl Volumes {
                     volume.other_bytes.saturating_add(size.saturating_sub(log.bytes));
             }
         }
+    }
+
+    pub fn today(&self) -> Levels {
+        let used = self.all.iter().map(|volume| volume.replica_bytes);
+        Levels { used: used.collect(), dirs: self.dirs.clone() }
     }
 
     /// The volumes of the broker at this position.

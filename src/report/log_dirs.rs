@@ -14,7 +14,7 @@ use crate::{
         cluster::{BrokerId, Cluster, DirIndex, Replicas},
         dir_plan::DirPlan,
         units::{Bytes, Fraction},
-        volumes::{DirUse, Volumes, replica_size},
+        volumes::{DirUse, Levels, Volumes, replica_size},
     },
     text,
 };
@@ -53,21 +53,12 @@ pub struct DirAudit<'a> {
     planned: Option<(Levels, Vec<u64>)>,
 }
 
-#[derive(Clone)]
-struct Levels {
-    /// By broker position, then directory.
-    dirs: Vec<Vec<DirUse>>,
-    /// Bytes of replicas, by volume.
-    used: Vec<u64>,
-}
-
 impl<'a> DirAudit<'a> {
     pub fn today(subject: Subject<'a>) -> Self {
         let cluster = subject.cluster;
         let sizes = cluster.has_dirs_to_choose().then(|| cluster.sizes()).flatten();
         let volumes = Volumes::new(cluster, sizes.as_deref());
-        let used = volumes.all.iter().map(|volume| volume.replica_bytes).collect();
-        Self { subject, now: Levels { dirs: volumes.dirs.clone(), used }, volumes, planned: None }
+        Self { subject, now: volumes.today(), volumes, planned: None }
     }
 
     /// The peaks are those of starting every move together.

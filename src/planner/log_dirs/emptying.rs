@@ -75,7 +75,7 @@ impl LogDirs<'_> {
     }
 
     fn pack(&self, broker: BrokerId, replicas: &[Replica], is_tight: bool) -> Emptying {
-        let (position, mut levels) = (self.position(broker), self.today());
+        let (position, mut levels) = (self.position(broker), self.volumes.today());
         let mut emptying = Emptying::default();
         for &(Reverse(size), partition, from) in replicas {
             let room = |volume: usize| self.limits[volume].saturating_sub(levels.used[volume]);

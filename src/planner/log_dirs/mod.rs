@@ -31,7 +31,7 @@ use crate::{
         goal::Goal,
         request::Request,
         units::Bytes,
-        volumes::{DirUse, Volumes, replica_size},
+        volumes::{Levels, Volumes, replica_size},
     },
     plan::Plan,
 };
@@ -50,15 +50,6 @@ pub struct LogDirs<'a> {
     selected: Vec<bool>,
     /// Replicas that have a future log already.
     under_way: FxHashSet<(usize, BrokerId)>,
-}
-
-/// What the directories and volumes hold at some point of the plan.
-#[derive(Clone)]
-struct Levels {
-    /// Bytes of replicas, by volume.
-    used: Vec<u64>,
-    /// By broker position, then directory.
-    dirs: Vec<Vec<DirUse>>,
 }
 
 impl<'a> LogDirs<'a> {
@@ -139,11 +130,6 @@ impl<'a> LogDirs<'a> {
         if request.balance_log_dirs { Some(Aim::Even) } else { relieves.then_some(Aim::UnderLimit) }
     }
 
-    fn today(&self) -> Levels {
-        let used = self.volumes.all.iter().map(|volume| volume.replica_bytes);
-        Levels { used: used.collect(), dirs: self.volumes.dirs.clone() }
-    }
-
     #[inline]
     fn size(&self, partition: usize, broker: BrokerId) -> u64 {
         replica_size(self.cluster, self.sizes.as_deref(), partition, broker)
@@ -190,19 +176,5 @@ impl<'a> LogDirs<'a> {
         ];
         let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
         pin.or_else(|| list.iter().find(is_unusable).map(|&id| Pin::Unusable(id)))
-    }
-}
-
-impl Levels {
-    fn add(&mut self, broker: usize, dir: DirIndex, size: u64) {
-        let dir = &mut self.dirs[broker][usize::from(dir)];
-        (dir.replicas, dir.replica_bytes) = (dir.replicas + 1, dir.replica_bytes + size);
-        dir.volume.into_iter().for_each(|volume| self.used[volume] += size);
-    }
-
-    fn remove(&mut self, broker: usize, dir: DirIndex, size: u64) {
-        let dir = &mut self.dirs[broker][usize::from(dir)];
-        (dir.replicas, dir.replica_bytes) = (dir.replicas - 1, dir.replica_bytes - size);
-        dir.volume.into_iter().for_each(|volume| self.used[volume] -= size);
     }
 }

@@ -44,7 +44,8 @@ impl LogDirs<'_> {
         later: &[DirMove],
     ) -> Result<(Vec<Placement>, Levels), Vec<Misfit>> {
         let (cluster, positions) = (self.cluster, self.cluster.broker_positions());
-        let (mut levels, mut arriving) = (self.today(), vec![Vec::new(); cluster.brokers.len()]);
+        let (mut levels, mut arriving) =
+            (self.volumes.today(), vec![Vec::new(); cluster.brokers.len()]);
         for index in plan.changes.iter().map(|change| change.partition) {
             let (partition, after) = (&cluster.partitions[index], &plan.after[index]);
             for &id in partition.replicas.iter().filter(|id| !after.contains(id)) {
@@ -60,7 +61,7 @@ impl LogDirs<'_> {
         }
         let (reserved, without_new) = (self.reserved_for(later), levels.used.clone());
         // By volume: what it holds if all its new replicas arrive before any old one leaves.
-        let mut before_drops = self.today().used;
+        let mut before_drops = self.volumes.today().used;
 
         let (mut placements, mut misfits) = (Vec::new(), Vec::new());
         for (broker, mut arriving) in arriving.into_iter().enumerate() {

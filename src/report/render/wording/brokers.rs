@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{
     Side,
     bars::{self, NO_RACK},
-    figures, progression,
+    figures, side_by_side,
 };
 use crate::{
     model::{cluster::BrokerState, goal::Goal},
@@ -65,10 +65,8 @@ pub fn section(sides: &[Side], peaks: Option<&DiskCheck>, medium: Medium) -> Opt
 
 /// One cell with each side's figure; empty if a side has none.
 pub fn across(sides: &[Side], figure: impl Fn(Side) -> Option<String>) -> String {
-    match sides.iter().map(|&side| figure(side)).collect::<Option<Vec<_>>>() {
-        Some(all) if all.len() > 2 && !all.iter().all_equal() => all.join(" · "),
-        all => progression(all.into_iter().flatten()),
-    }
+    let figures: Option<_> = sides.iter().map(|&side| figure(side)).collect();
+    side_by_side(figures.unwrap_or_default())
 }
 
 fn title(goal: Goal) -> String {

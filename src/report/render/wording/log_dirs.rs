@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::progression;
+use super::side_by_side;
 use crate::{
     model::units::{Bytes, Fraction},
     report::{
@@ -57,12 +57,7 @@ fn table(rows: &[DirRow], columns: &[Column], peaks: &[DirRow], medium: Medium) 
     }
     let row = |at: usize| {
         let across = |figure: fn(DirLoad) -> String| {
-            let all = columns.iter().map(|(_, loads)| figure(loads[at])).collect_vec();
-            if all.len() > 2 && !all.iter().all_equal() {
-                all.join(" · ")
-            } else {
-                progression(all.into_iter())
-            }
+            side_by_side(columns.iter().map(|(_, loads)| figure(loads[at])).collect())
         };
         vec![
             format!(

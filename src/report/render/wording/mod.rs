@@ -47,6 +47,14 @@ fn progression(values: impl Iterator<Item = String>) -> String {
     values.dedup().join(" → ")
 }
 
+/// One cell for figures in turn. More than two have no one direction, so they get no arrows.
+fn side_by_side(figures: Vec<String>) -> String {
+    match figures.len() > 2 && !figures.iter().all_equal() {
+        true => figures.join(" · "),
+        false => progression(figures.into_iter()),
+    }
+}
+
 fn subject(cluster: &ClusterFacts) -> String {
     let racks = match cluster.racks.len() as u64 {
         0 => "with no known racks".into(),
