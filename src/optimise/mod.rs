@@ -32,6 +32,7 @@ pub use score::Totals;
 use self::{bounds::Effort, search::Search};
 use crate::{
     model::goal::{ByGoal, Goal, Scores},
+    parallel::both,
     problem::{Bound, Broker, Copying, List, Problem},
 };
 
@@ -67,8 +68,13 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
     let mut search = pipeline::run(problem, cancel)?;
     let has_converged = pipeline::converge(&mut search);
     search.vary_copies();
-    search.bounds.compute(&search.best, problem.goals(), Effort::Thorough);
     let Search { mut best, mut bounds, .. } = search;
+    let mut lists = best.lists.clone();
+    let ((), failover) = both(
+        || bounds.compute(&best, problem.goals(), Effort::Thorough),
+        || failover::order_followers(problem, &mut lists),
+    );
+    (best.lists, best.score.goals[Goal::Failover]) = (lists, failover);
     if best.score.leader_violations > 0 {
         return Err(Impossible::LeadersStuck);
     } else if best.score.overfill > 0 {
@@ -83,7 +89,6 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
     } else if best.score.lost_coverage > 0 {
         return Err(Impossible::LosesCoverage);
     }
-    best.score.goals[Goal::Failover] = failover::order_followers(problem, &mut best.lists);
     if problem.objective.goals.contains(&Goal::Failover) {
         let caps = bounds.caps(&best, Goal::Failover);
         bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &caps));

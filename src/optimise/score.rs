@@ -9,6 +9,7 @@ use crate::{
         resource::Resource,
     },
     objective::Role,
+    parallel,
     problem::{Broker, Copying, List, Problem},
 };
 
@@ -122,13 +123,29 @@ impl Score {
 
     /// The whole plan's figures, and each broker's totals.
     pub fn of_plan(problem: &Problem, lists: &[List]) -> (Self, Vec<Totals>) {
+        let half = |topics| Self::of_topics(problem, topics, lists);
+        let [(first, held), (second, more)] =
+            parallel::each(lists.len(), problem.topic_halves(), half);
+        let totals: Vec<_> = held.iter().zip(more).map(|(own, more)| own.plus(more, 1)).collect();
+        let mut score = first + second;
+        score.goals[Goal::Moves] += problem.dictated_moves;
+        let of_brokers =
+            totals.iter().enumerate().map(|(b, &own)| Self::of_broker(problem, b, own));
+        (of_brokers.fold(score, ops::Add::add), totals)
+    }
+
+    /// What these topics and their partitions add, and what they put on each broker.
+    fn of_topics(
+        problem: &Problem,
+        topics: ops::Range<usize>,
+        lists: &[List],
+    ) -> (Self, Vec<Totals>) {
         let mut totals = vec![Totals::default(); problem.brokers()];
         let mut score = Self::default();
-        score.goals[Goal::Moves] = problem.dictated_moves;
         let mut counts = TopicCounts::new(problem);
-        for (topic, partitions) in problem.topics.iter().enumerate() {
+        for topic in topics {
             score = score + counts.read(problem, topic, lists).score(problem);
-            for partition in partitions.clone() {
+            for partition in problem.topics[topic].clone() {
                 score = score + Self::of_list(problem, partition, &lists[partition]);
                 for (place, &broker) in lists[partition].iter().enumerate() {
                     let totals = &mut totals[usize::from(broker)];
@@ -136,9 +153,7 @@ impl Score {
                 }
             }
         }
-        let of_brokers =
-            totals.iter().enumerate().map(|(b, &own)| Self::of_broker(problem, b, own));
-        (of_brokers.fold(score, ops::Add::add), totals)
+        (score, totals)
     }
 
     pub fn copying(&self) -> Copying {

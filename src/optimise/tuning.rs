@@ -17,6 +17,12 @@ pub mod replica_flow {
     pub const LABELLING_DEPTHS: [usize; 4] = [4, 64, 1024, usize::MAX];
     /// After the shortest look, a broker still reads this many before it drops out of a round.
     pub const MIN_TRIES: usize = 128;
+    /// Balancing first tries with this many partitions, and so many more for each replica to be sent.
+    /// It turns to all of them if these have no path.
+    pub const MIN_SAMPLE: usize = 10_000;
+    pub const SAMPLE_PER_REPLICA: usize = 50;
+    /// Judging this many replicas takes about as long as fetching one from memory.
+    pub const READ_AHEAD: usize = 4;
     /// Rounds of anchoring leaders. They stop at the first that gains nothing.
     pub const ANCHOR_ROUNDS: usize = 4;
 }
@@ -30,9 +36,17 @@ pub mod topic_spread {
     pub const VISITS: usize = 900_000;
     /// A soft, a middling and a stiff pass.
     pub const MIN_PASSES: usize = 3;
+    /// Split between two threads, a topic has only half of the others to make up for its steps. That
+    /// is worth it only in a large cluster, and harmless only if it would take this many of its
+    /// largest topic to fill it.
+    pub const MIN_PARTITIONS_TO_SPLIT: usize = 50_000;
+    pub const MIN_TOPICS_TO_SPLIT: usize = 100;
     /// Tie-breaks, well under the smallest gain.
     pub const KEEP_LEADER: f32 = 0.3;
     pub const AVOID_COPY: f32 = 0.2;
+    /// Knowing the cheapest broker's cost rules out most steps. Finding it pays for a topic with a
+    /// partition for every so many brokers.
+    pub const BROKERS_PER_PARTITION: usize = 32;
     /// These two keep a pass linear when there are many racks, or a topic is huge.
     pub const BUCKETS_SEEN: usize = 12;
     pub const SIBLINGS_SEEN: usize = 200;
@@ -52,6 +66,8 @@ pub mod leader_flow {
     /// nodes for each unit, since some will lead nowhere. It checks after so many topics.
     pub const SPARE_EXITS: usize = 3;
     pub const TOPICS_BETWEEN_CHECKS: usize = 256;
+    /// Below this, reading all topics takes too little time to share between two threads.
+    pub const MIN_PARTITIONS_TO_SPLIT: usize = 10_000;
     /// Candidates outside the lists for all partitions together, which bounds the flow's memory.
     pub const RELAXED_CANDIDATES: usize = 600_000;
     /// In evening out counts, shifting a leader of mean load costs as much as this many elections.

@@ -59,6 +59,12 @@ impl Constraints {
         self.leader_fixed && self.has_fixed_set()
     }
 
+    /// Whether it may give up any replica, and get any new one.
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.may_add && self.required == 0
+    }
+
     /// Whether only one set of brokers is possible.
     #[inline]
     pub fn has_fixed_set(&self) -> bool {

@@ -135,6 +135,12 @@ impl Problem<'_> {
         self.topics.partition_point(|topic| topic.end <= partition)
     }
 
+    /// The topics before the middle partition's, and the rest.
+    pub fn topic_halves(&self) -> [Range<usize>; 2] {
+        let middle = self.topic_of(self.partitions.len() / 2);
+        [0..middle, middle..self.topics.len()]
+    }
+
     /// The brokers that may get new replicas of a class.
     pub fn receivers_of(&self, class: u16) -> impl Iterator<Item = Broker> + Clone + '_ {
         (0..self.brokers() as Broker).filter(move |&broker| self.receives(class, broker))

@@ -1,7 +1,7 @@
 //! How good plans for mid-sized clusters are, against their own bounds. These hold the optimiser's
 //! tuning: a change to a work limit or a weight that costs quality fails here.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     loaded::{Report, after, disks, knowing, loaded},
@@ -49,6 +49,30 @@ fn topics_stay_near_even_by_count_and_by_size() {
         let report = Report::of(&knowing(loaded(5, 1, 3000, 8), figures), "");
         assert!(report.is_balanced().ratio("moves") < 1.03, "{}", report.goal("moves"));
         assert!(report.ratio("topics") < slack, "{}", report.goal("topics"));
+    }
+}
+
+/// So large that the flows share their work between two threads.
+fn large_by_counts(empty: usize, seed: u64) -> Value {
+    knowing(loaded(8, empty, 52_000, seed), &[])
+}
+
+#[test]
+fn a_large_cluster_gets_the_fewest_copies_and_the_same_plan_each_time() {
+    let cluster = large_by_counts(2, 17);
+    let report = Report::of(&cluster, "");
+    assert_eq!(report.is_balanced().ratio("moves"), 1.0);
+    assert!(report.ratio("topics") < 1.02, "{}", report.goal("topics"));
+    assert_eq!(Report::of(&cluster, "").0, report.0);
+}
+
+#[test]
+fn a_large_clusters_leaders_are_proven_best_by_certificate() {
+    for (seed, flags) in [(18, ""), (20, "--broker-weight 2=3")] {
+        let report = Report::of(&large_by_counts(0, seed), &format!("--leaders-only {flags}"));
+        let elections = report.goal("elections");
+        assert!(report.value("elections") > 0 && elections["proven"] == true, "{elections}");
+        assert_eq!(elections["rests_on"], "certificate", "{flags}");
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     objective::Reordering,
     optimise::tuning::failover::MAX_PARTITIONS_FOR_CHAINS,
+    parallel,
     problem::{Broker, List, Problem, has},
 };
 
@@ -17,10 +18,12 @@ pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
     let failover = &problem.objective.failover;
     let reorders_all = failover.reordering == Reordering::All;
     let mut leaders: Vec<Led> = (0..problem.brokers()).map(|_| Led::default()).collect();
-    for (partition, list) in lists.iter_mut().enumerate() {
+    parallel::update(lists, |partition, list| {
         if *list != problem.today[partition] {
             *list = least_reordered(problem, partition, list);
         }
+    });
+    for (partition, list) in lists.iter().enumerate() {
         let [leader, heir, ..] = list[..] else { continue };
         let (led, weight) = (&mut leaders[usize::from(leader)], failover.weight(partition));
         led.heirs.push((heir, weight));

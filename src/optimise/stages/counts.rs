@@ -61,7 +61,14 @@ impl<'a> Search<'a> {
             0 => self.offer_with_leaders(plan.lists),
             _ => {
                 let later = &problem.goals()[problem.above(Goal::Topics).len()..];
-                self.consider(Candidate::finished(leaders, later, plan.lists, cancel))
+                let lists = plan.lists.clone();
+                let finish = || Candidate::finished(leaders, later, lists, cancel);
+                // These bounds hold whoever leads, so they need not wait.
+                let bounded =
+                    [Goal::Moves, Goal::Topics].into_iter().filter(|&g| problem.has_goal(g));
+                let bound = || self.bounds.compute(&plan, &bounded.collect_vec(), Effort::Quick);
+                let ((), finished) = both(bound, finish);
+                self.consider(finished)
             }
         };
     }

@@ -4,10 +4,11 @@ use itertools::Itertools;
 
 use crate::{
     model::goal::Goal,
-    objective::Band,
+    objective::{Band, Role},
     optimise::{
         bounds::Effort,
         candidate::Candidate,
+        curve::Curve,
         flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
@@ -19,6 +20,7 @@ use crate::{
         search::{Search, least_change},
         tuning::reorder::ALWAYS_UP_TO,
     },
+    problem::{Broker, Constraints},
 };
 
 impl Search<'_> {
@@ -37,10 +39,12 @@ impl Search<'_> {
 
     /// Whether the best plan copies nothing, and no copy could gain anything.
     pub(super) fn needs_no_copy(&mut self) -> bool {
+        let above = self.problem.above(Goal::Moves);
         self.best.score.goals[Goal::Copies] == 0
             && self.problem.partitions.iter().all(|p| p.current.len() == usize::from(p.rf))
             && (self.problem.partitions.iter().all(|p| p.has_fixed_set())
-                || self.meets(self.problem.above(Goal::Moves), Effort::Quick))
+                || (!(above.contains(&Goal::Racks) && self.can_mend_racks())
+                    && self.meets(above, Effort::Quick)))
     }
 
     /// Tries to do without copies. What a reorder can mend is never mended by copying.
@@ -64,14 +68,47 @@ impl Search<'_> {
         }
     }
 
-    /// Whether the goal is above its bound. For `replicas` a glance at the counts saves the flow.
+    /// Whether some partition plainly could have a better spread, which saves asking the flow.
+    fn can_mend_racks(&self) -> bool {
+        let problem = self.problem;
+        let mut classes = problem.objective.classes.iter().zip(problem.receivers);
+        problem.goals()[0] == Goal::Racks
+            && self.best.score.goals[Goal::Racks] > 0
+            && classes.all(|(class, receivers)| class.holds == *receivers)
+            && problem.partitions.iter().all(Constraints::is_free)
+    }
+
+    /// The same for `replicas`: a broker is empty, or could take one off a fuller broker in its rack.
+    fn can_mend_counts(&self) -> bool {
+        let problem = self.problem;
+        let held = |broker: usize| self.best.totals[broker].replicas;
+        let cost = |broker, count| Curve::of(problem, Role::Replica, broker).marginal(count);
+        let takes_any = |&broker: &usize| {
+            problem.receivers.iter().all(|class| class[broker])
+                && problem.replica_caps.get(broker).is_none_or(|&cap| held(broker) < cap)
+        };
+        let racks = (0..problem.brokers())
+            .filter(takes_any)
+            .into_group_map_by(|&b| problem.rack(b as Broker));
+        let is_uneven = |rack: Vec<usize>| {
+            let ends = rack.into_iter().minmax_by_key(|&broker| held(broker)).into_option();
+            ends.is_some_and(|(to, from)| {
+                held(to) < held(from) && cost(to, held(to)) < cost(from, held(from) - 1)
+            })
+        };
+        (problem.all_receivers().any(|broker| held(broker.into()) == 0)
+            || racks.into_values().any(is_uneven))
+            && problem.partitions.iter().all(Constraints::is_free)
+    }
+
+    /// Whether the goal is above its bound.
     fn is_improvable(&mut self, goal: Goal) -> bool {
-        let (problem, best) = (self.problem, &self.best);
-        let is_open = problem.partitions.iter().all(|p| p.may_add && p.required == 0);
-        let is_empty = |broker| best.totals[usize::from(broker)].replicas == 0;
-        if goal == Goal::Replicas && is_open && problem.all_receivers().any(is_empty) {
+        if (goal == Goal::Racks && self.can_mend_racks())
+            || (goal == Goal::Replicas && self.can_mend_counts())
+        {
             return true;
         }
+        let best = &self.best;
         if best.score.goals[goal] > 0 {
             self.bounds.compute(best, &[goal], Effort::Quick);
         }

@@ -15,6 +15,7 @@
 //! give a broker a partition that the broker does not hold: [`relaxed`] finds where that would help.
 
 mod certificate;
+mod labels;
 mod network;
 mod paths;
 pub mod relaxed;

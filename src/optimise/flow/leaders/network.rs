@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::labels::Labels;
 use crate::{
     objective::{Band, Role},
     optimise::{
@@ -29,13 +30,9 @@ pub struct Node {
     pub min: i32,
     pub max: i32,
     pub parent: u32,
-    /// Lower is nearer to a shortage.
-    pub label: u32,
     /// Its part of [`LeaderFlow::inbound`].
     pub first: u32,
     pub end: u32,
-    /// How many of its ways out the current round has ruled out.
-    pub cursor: u32,
 }
 
 /// One possible leader of one partition.
@@ -84,6 +81,8 @@ pub struct LeaderFlow<'a> {
     decided: Vec<Broker>,
     /// Each topic's topic nodes. Empty while the brokers are the leaves.
     pub topic_nodes: Vec<Range<usize>>,
+    /// Each topic's part of `open`, as of the goal at hand.
+    pub topic_open: Vec<Range<usize>>,
     pub convex_arcs: ConvexArcs,
     broker_curves: Vec<Curve>,
     /// By topic node, from the first: its band. Empty if there is no tolerance for topics.
@@ -92,11 +91,9 @@ pub struct LeaderFlow<'a> {
     pub scaling_bits: u32,
     /// How many updates of the potentials are tried before costs are scaled.
     pub max_tries: usize,
-    /// By broker node: its topic nodes that led nearer to a shortage when they were labelled.
-    pub exits: Vec<Vec<u32>>,
-    /// The topic that labelling reads next.
-    pub next_topic: usize,
-    pub queue: Vec<u32>,
+    pub labels: Labels,
+    /// The second thread's, kept for their memory.
+    pub second_labels: Labels,
     /// One for each goal so far, if a certificate was asked for.
     pub tiers: Option<Vec<LeaderTier>>,
 }
@@ -113,15 +110,15 @@ impl<'a> LeaderFlow<'a> {
             inbound: Vec::new(),
             decided: Vec::with_capacity(partitions),
             topic_nodes: Vec::new(),
+            topic_open: Vec::new(),
             convex_arcs: ConvexArcs::None,
             broker_curves: Curve::all(problem, Role::Leader),
             topic_bands: Vec::new(),
             tiers: None,
             scaling_bits: 0,
             max_tries: UPDATES_BEFORE_SCALING,
-            exits: vec![Vec::new(); 1 + problem.brokers()],
-            next_topic: 0,
-            queue: Vec::new(),
+            labels: Labels::default(),
+            second_labels: Labels::default(),
         };
         let mut brokers = Vec::new();
         for partition in 0..partitions {
@@ -274,20 +271,18 @@ impl<'a> LeaderFlow<'a> {
     /// can be solved alone first. That leaves the whole network only the brokers' totals to mend.
     fn solve_all(&mut self, topics_first: bool, cancel: &Cancellation) {
         self.index_inbound();
-        let mut first = 0;
-        let topics = if topics_first { self.topic_nodes.len() } else { 0 };
-        for topic in 0..topics {
-            let end = self.problem.topics[topic].end as u32;
-            let count = self.open[first..].iter().take_while(|owner| owner.partition < end).count();
-            let nodes = self.topic_nodes[topic].clone();
-            self.solve(
-                &Subnetwork { nodes: nodes.clone(), open: first..first + count, is_topic: true },
-                cancel,
-            );
+        let open_among = |first: &mut usize, topic: &Range<usize>| {
+            let open = self.open[*first..].iter().take_while(|p| p.partition < topic.end as u32);
+            Some(std::mem::replace(first, *first + open.count())..*first)
+        };
+        let topics = &self.problem.topics[..self.topic_nodes.len()];
+        self.topic_open = topics.iter().scan(0, open_among).collect();
+        for topic in (0..topics.len()).filter(|_| topics_first) {
+            let (nodes, open) = (self.topic_nodes[topic].clone(), self.topic_open[topic].clone());
+            self.solve(&Subnetwork { nodes: nodes.clone(), open, is_topic: true }, cancel);
             let drift = std::mem::take(&mut self.nodes[ROOT].potential);
             self.nodes[nodes].iter_mut().for_each(|node| node.potential -= drift);
             self.nodes[ROOT].excess = 0;
-            first += count;
         }
         if topics_first {
             self.recount_brokers();

@@ -6,12 +6,19 @@
 //! any cost, they hold as few replicas as they ever can: they become a group of their own, and both
 //! groups get new quotas.
 
+use std::ops::Range;
+
+use prefetch_index::prefetch_index;
+
 use super::{Group, ReplicaFlow, receivers::Receivers};
 use crate::{
     optimise::{
         Cancellation,
-        tuning::replica_flow::{LABELLING_DEPTHS, MIN_TRIES},
+        tuning::replica_flow::{
+            LABELLING_DEPTHS, MIN_SAMPLE, MIN_TRIES, READ_AHEAD, SAMPLE_PER_REPLICA,
+        },
     },
+    parallel,
     problem::Broker,
 };
 
@@ -51,7 +58,10 @@ impl ReplicaFlow<'_> {
             labels: vec![UNLABELLED; brokers + 1],
             layers: Vec::new(),
         };
-        let mut is_indexed = false;
+        // A small excess can nearly always be sent with a sample of the partitions.
+        let excess: i64 = (0..brokers as Broker).map(|broker| self.excess(broker).max(0)).sum();
+        let sample = MIN_SAMPLE + SAMPLE_PER_REPLICA * excess as usize;
+        let (mut stride, mut is_indexed) = ((self.lists.len() / sample).max(1), false);
         while state.group < self.groups.len() && !cancel.should_stop() {
             let members = self.groups[state.group].brokers.iter().map(|&broker| Node::from(broker));
             let nodes: Vec<Node> = members.chain([state.remainder]).collect();
@@ -62,7 +72,7 @@ impl ReplicaFlow<'_> {
                 continue;
             }
             if !is_indexed {
-                self.index_tight_steps(&mut state);
+                self.index_tight_steps(&mut state, stride);
             }
             is_indexed = true;
             let depth = LABELLING_DEPTHS
@@ -77,6 +87,8 @@ impl ReplicaFlow<'_> {
             if let Some(depth) = depth {
                 state.max_tries = depth.saturating_mul(2).max(MIN_TRIES);
                 self.send_all(&mut state, &sources);
+            } else if stride > 1 {
+                (stride, is_indexed) = (1, false);
             } else if let Some(reduced_cost) = self.min_reduced_cost_out(&state, &nodes) {
                 self.raise_potentials(&state, &nodes, reduced_cost);
                 is_indexed = false;
@@ -86,30 +98,59 @@ impl ReplicaFlow<'_> {
         }
     }
 
-    /// Shuffled, so that every topic gives up its share; leaders last, to save elections.
-    fn index_tight_steps(&mut self, state: &mut Labelling) {
+    /// Reads one partition in `stride`. They are shuffled, so that every topic gives up its share, with
+    /// leaders last, to save elections.
+    fn index_tight_steps(&mut self, state: &mut Labelling, stride: usize) {
         let receivers = self.receivers_by_group();
-        state.held.iter_mut().for_each(Vec::clear);
+        let half =
+            |half: Range<usize>| self.tight_steps(half.step_by(stride), state.group, &receivers);
+        let [first, second] = parallel::halves(self.lists.len(), half);
+        for (held, (first, second)) in state.held.iter_mut().zip(first.iter().zip(&second)) {
+            held.clear();
+            for (first, second) in first.iter().zip(second) {
+                let start = held.len();
+                held.extend(first.iter().chain(second));
+                self.random.shuffle(&mut held[start..]);
+            }
+        }
         state.cursors.fill(0);
-        let mut leaders = state.held.clone();
-        for (partition, list) in self.lists.iter().enumerate() {
-            for &from in list {
+    }
+
+    /// By broker, from `first_group` on: the partitions that have a tight step off it, those that it
+    /// follows and then those that it led.
+    fn tight_steps(
+        &self,
+        partitions: impl Iterator<Item = usize>,
+        first_group: usize,
+        receivers: &[Receivers],
+    ) -> Vec<[Vec<u32>; 2]> {
+        let mut held = vec![[Vec::new(), Vec::new()]; self.counts.len()];
+        let may_copy_off = self.may_copy_off(receivers);
+        for partition in partitions {
+            let (list, constraints) = (&self.lists[partition], &self.problem.partitions[partition]);
+            let is_unmoved = list.len() == constraints.current.len()
+                && list.iter().all(|&broker| constraints.is_on(broker));
+            for &from in list.iter().filter(|&&b| !is_unmoved || may_copy_off[usize::from(b)]) {
                 let group = self.group_of[usize::from(from)];
-                if group >= state.group
+                if group >= first_group
                     && self
                         .movable(partition, from)
                         .is_some_and(|replica| replica.has_step_under(1, &receivers[group]))
                 {
-                    let is_leader = from == self.problem.partitions[partition].old_leader;
-                    let kind = if is_leader { &mut leaders } else { &mut state.held };
-                    kind[usize::from(from)].push(partition as u32);
+                    let is_leader = from == constraints.old_leader;
+                    held[usize::from(from)][usize::from(is_leader)].push(partition as u32);
                 }
             }
         }
-        for (followers, leaders) in state.held.iter_mut().zip(&mut leaders) {
-            self.random.shuffle(followers);
-            self.random.shuffle(leaders);
-            followers.append(leaders);
+        held
+    }
+
+    /// Shuffled partitions are all over memory, and waiting for each would double the time.
+    #[inline(always)]
+    fn read_ahead(&self, held: &[u32], place: usize) {
+        if let Some(&partition) = held.get(place + READ_AHEAD) {
+            prefetch_index(&self.lists, partition as usize);
+            prefetch_index(self.problem.partitions, partition as usize);
         }
     }
 
@@ -137,7 +178,14 @@ impl ReplicaFlow<'_> {
             members.iter().copied().filter(|&b| state.labels[Node::from(b)] != 0),
         );
         let (mut queue, mut next) = (sources.to_vec(), 0);
+        let (mut counted, mut lacking) = (0, 0);
         while next < queue.len() && queue.len() < nodes.len() {
+            // Once there is room for every excess, reading on would only find longer paths.
+            lacking += queue[counted..].iter().map(|&n| self.node_excess(state, n)).sum::<i64>();
+            counted = queue.len();
+            if lacking <= 0 {
+                break;
+            }
             let node = queue[next];
             next += 1;
             let label = state.labels[node] + 1;
@@ -160,7 +208,8 @@ impl ReplicaFlow<'_> {
                 reach(state.remainder, reduced_cost, &mut unlabelled);
             }
             let (read, unread) = state.held[node].split_at(state.cursors[node]);
-            for &partition in unread.iter().chain(read).take(depth) {
+            for (nth, &partition) in unread.iter().chain(read).take(depth).enumerate() {
+                self.read_ahead(unread, nth);
                 let Some(replica) = self.movable(partition as usize, node as Broker) else {
                     continue;
                 };
@@ -283,6 +332,7 @@ impl ReplicaFlow<'_> {
         let give_up_at = state.unread[node].saturating_sub(state.max_tries);
         while state.unread[node] > give_up_at {
             let partition = state.held[node][state.cursors[node]] as usize;
+            self.read_ahead(&state.held[node], state.cursors[node]);
             let tight = self.movable(partition, from).and_then(|replica| {
                 let back = replica.find_return(|to, reduced_cost| {
                     reduced_cost == 0 && state.labels[Node::from(to)] == next

@@ -293,7 +293,7 @@ impl<'a> ReplicaFlow<'a> {
         paid.soft += self.potentials[usize::from(from)];
         let receivers = &self.problem.receivers[usize::from(constraints.class)];
         let receivers = constraints.may_add.then_some(receivers.as_slice());
-        Some(MoveCandidate { flow: self, partition, list, current, receivers, from, paid })
+        Some(MoveCandidate { flow: self, list, current, receivers, from, paid })
     }
 
     #[inline]
@@ -310,6 +310,17 @@ impl<'a> ReplicaFlow<'a> {
             .iter()
             .map(|group| Receivers::new(self, group.brokers.iter().copied()))
             .collect()
+    }
+
+    /// By broker: false if a replica that was there from the start is sure to have no tight step that
+    /// is a copy. Asking this first saves working out most replicas' costs.
+    fn may_copy_off(&self, receivers: &[Receivers]) -> Vec<bool> {
+        let copy_may_gain = self.soft.violation + self.soft.link > 0;
+        let may = |(&potential, &group): (&i64, &usize)| {
+            let cheapest = receivers[group].buckets.first();
+            cheapest.is_some_and(|to| copy_may_gain || self.soft.copy + to.potential <= potential)
+        };
+        self.potentials.iter().zip(&self.group_of).map(may).collect()
     }
 
     /// The brokers outside the partition's list that could join it at no loss to the hard goals.

@@ -6,7 +6,6 @@ use crate::problem::{Broker, has};
 /// One replica that may leave its broker.
 pub struct MoveCandidate<'a> {
     pub(super) flow: &'a ReplicaFlow<'a>,
-    pub(super) partition: usize,
     pub(super) list: &'a [Broker],
     pub(super) current: &'a [Broker],
     /// By broker: whether it may get a copy. `None` if no broker may.

@@ -5,6 +5,7 @@
 //! a little more, and one that gives a replica a little less. Topics are visited in turn, each
 //! taking the steps that help it, and the others make up for them. The penalty weight grows from
 //! pass to pass (an augmented Lagrangian), and balancing fixes the few replicas that are left over.
+//! In a large cluster of many topics, each of two threads does this for every other topic.
 //!
 //! **Example.** Rack a gains broker 4 beside broker 1, and the flow sends it both replicas of topic
 //! x and none of y. Moving one x back and one y over is two tight steps, and evens both topics.
@@ -12,19 +13,22 @@
 //! **Weak spots.** It is a heuristic, so `topics` is reported with its gap. It aims at plain
 //! evenness and knows nothing of `--topic-tolerance`.
 
+use std::ops::Range;
+
 use super::{
-    MoveCandidate, ReplicaFlow,
+    ReplicaFlow,
     receivers::{Receivers, rotation},
 };
 use crate::{
     optimise::{
         Cancellation,
         tuning::topic_spread::{
-            AVOID_COPY, BUCKETS_SEEN, KEEP_LEADER, MIN_PASSES, PENALTY_WEIGHTS, SIBLINGS_SEEN,
-            VISITS,
+            AVOID_COPY, BROKERS_PER_PARTITION, BUCKETS_SEEN, KEEP_LEADER, MIN_PARTITIONS_TO_SPLIT,
+            MIN_PASSES, MIN_TOPICS_TO_SPLIT, PENALTY_WEIGHTS, SIBLINGS_SEEN, VISITS,
         },
     },
-    problem::{Broker, has},
+    parallel::both,
+    problem::{Broker, List, has},
 };
 
 struct Penalties {
@@ -32,15 +36,21 @@ struct Penalties {
     inverse_weights: Vec<f32>,
     /// By broker: what one more replica of the current topic costs there, penalties included.
     costs: Vec<f32>,
+    /// No broker costs less.
+    floor: f32,
+    /// See [`ReplicaFlow::may_copy_off`].
+    may_copy_off: Vec<bool>,
     /// By group and bucket: the broker that costs least, if known.
     cheapest: Vec<Option<Broker>>,
     bucket_of: Vec<usize>,
 }
 
 impl Penalties {
+    #[inline]
     fn shift(&mut self, broker: Broker, by: f32) {
         let index = usize::from(broker);
         self.costs[index] += by;
+        self.floor = self.floor.min(self.costs[index]);
         let Some(cheapest) = self.cheapest.get_mut(self.bucket_of[index]) else { return };
         match *cheapest {
             Some(best) if best == broker && by > 0.0 => *cheapest = None,
@@ -68,6 +78,46 @@ impl Penalties {
 
 impl ReplicaFlow<'_> {
     pub fn spread_topics(&mut self, cancel: &Cancellation) {
+        let (topics, partitions) = (self.problem.topics, self.lists.len());
+        let largest = topics.iter().map(Range::len).max().unwrap_or(0);
+        if partitions >= MIN_PARTITIONS_TO_SPLIT && largest * MIN_TOPICS_TO_SPLIT <= partitions {
+            let every_other = |first: usize| topics[first..].iter().step_by(2);
+            let mut other = self.clone();
+            let spread = |flow: &mut Self, first| {
+                flow.run_passes(every_other(first), cancel);
+                every_other(first).for_each(|topic| flow.bring_leaders_back(topic.clone()));
+            };
+            both(|| spread(self, 0), || spread(&mut other, 1));
+            for partition in every_other(1).cloned().flatten() {
+                self.swap_list(partition, &mut other.lists[partition]);
+            }
+            self.restore_quotas(cancel);
+        } else {
+            self.run_passes(topics.iter(), cancel);
+            self.restore_quotas(cancel);
+            topics.iter().for_each(|topic| self.bring_leaders_back(topic.clone()));
+        }
+    }
+
+    fn restore_quotas(&mut self, cancel: &Cancellation) {
+        for group in 0..self.groups.len() {
+            self.refit_quotas(group);
+        }
+        self.balance(cancel);
+    }
+
+    fn swap_list(&mut self, partition: usize, list: &mut List) {
+        list.iter().for_each(|&broker| self.counts[usize::from(broker)] += 1);
+        std::mem::swap(&mut self.lists[partition], list);
+        list.iter().for_each(|&broker| self.counts[usize::from(broker)] -= 1);
+    }
+
+    /// Evens out these topics, and leaves each broker near the count that it had.
+    fn run_passes<'t>(
+        &mut self,
+        topics: impl Iterator<Item = &'t Range<usize>> + Clone,
+        cancel: &Cancellation,
+    ) {
         let receivers = self.receivers_by_group();
         let min_inverse =
             self.problem.objective.inverse_weights.iter().min().map_or(1.0, |&s| s as f32);
@@ -82,6 +132,8 @@ impl ReplicaFlow<'_> {
             weight: 0.0,
             costs: inverse_weights.clone(),
             inverse_weights,
+            floor: 0.0,
+            may_copy_off: self.may_copy_off(&receivers),
             cheapest: Vec::new(),
             bucket_of: vec![usize::MAX; self.counts.len()],
         };
@@ -101,25 +153,18 @@ impl ReplicaFlow<'_> {
                 penalties.shift(broker, penalties.weight * self.beyond_range(broker, 0) as f32);
             }
             let mut steps = 0;
-            for topic in self.problem.topics.iter().take_while(|_| !cancel.should_stop()) {
+            for topic in topics.clone().take_while(|_| !cancel.should_stop()) {
                 steps += self.spread_topic(topic.clone(), &receivers, &mut penalties);
             }
             if steps == 0 && pass == 0 {
                 break;
             }
         }
-        for group in 0..self.groups.len() {
-            self.refit_quotas(group);
-        }
-        self.balance(cancel);
-        for topic in self.problem.topics {
-            self.bring_leaders_back(topic.clone());
-        }
     }
 
     /// Where a partition has lost its old leader, looks for a sibling that can leave that broker
     /// instead. The two swap places, so no count changes and an election may be saved.
-    fn bring_leaders_back(&mut self, topic: std::ops::Range<usize>) {
+    fn bring_leaders_back(&mut self, topic: Range<usize>) {
         for partition in topic.clone() {
             let leader = self.problem.partitions[partition].old_leader;
             if has(&self.lists[partition], leader)
@@ -174,22 +219,22 @@ impl ReplicaFlow<'_> {
 
     fn spread_topic(
         &mut self,
-        topic: std::ops::Range<usize>,
+        topic: Range<usize>,
         receivers: &[Receivers],
         penalties: &mut Penalties,
     ) -> usize {
         for &broker in self.lists[topic.clone()].iter().flatten() {
             penalties.shift(broker, penalties.topic_step(broker));
         }
+        if topic.len() * BROKERS_PER_PARTITION >= penalties.costs.len() {
+            penalties.floor = penalties.costs.iter().copied().fold(f32::INFINITY, f32::min);
+        }
         let mut steps = 0;
         for partition in topic.clone().filter(|&p| !self.problem.partitions[p].has_fixed_set()) {
             for place in 0..self.lists[partition].len() {
                 let from = self.lists[partition][place];
                 let receivers = &receivers[self.group_of[usize::from(from)]];
-                let Some(to) = self
-                    .movable(partition, from)
-                    .and_then(|l| self.better_place(&l, receivers, penalties))
-                else {
+                let Some(to) = self.better_place(partition, from, receivers, penalties) else {
                     continue;
                 };
                 for (broker, change) in [(from, -1), (to, 1)] {
@@ -213,21 +258,29 @@ impl ReplicaFlow<'_> {
 
     fn better_place(
         &self,
-        replica: &MoveCandidate,
+        partition: usize,
+        from: Broker,
         receivers: &Receivers,
         penalties: &mut Penalties,
     ) -> Option<Broker> {
-        let constraints = &self.problem.partitions[replica.partition];
+        let constraints = &self.problem.partitions[partition];
         let bonus = |broker: Broker| match constraints.is_on(broker) {
             true if broker == constraints.old_leader => KEEP_LEADER + AVOID_COPY,
             true => AVOID_COPY,
             false => 0.0,
         };
-        let from = replica.from;
         let mut to_beat = penalties.costs[usize::from(from)]
             - penalties.topic_step(from)
             - bonus(from)
             - penalties.weight;
+        let may_copy = penalties.may_copy_off[usize::from(from)] || !constraints.is_on(from);
+        let may_return = |&to: &Broker| {
+            !has(&self.lists[partition], to)
+                && penalties.costs[usize::from(to)] - bonus(to) < to_beat
+        };
+        let may_gain =
+            (may_copy && penalties.floor < to_beat) || constraints.current.iter().any(may_return);
+        let replica = &may_gain.then(|| self.movable(partition, from))??;
         let mut best = None;
         for &to in &constraints.current {
             let cost = penalties.costs[usize::from(to)] - bonus(to);
@@ -236,8 +289,8 @@ impl ReplicaFlow<'_> {
             }
         }
         let reach = receivers.within_reach(replica, 1);
-        for index in rotation(reach, if reach > BUCKETS_SEEN { replica.partition } else { 0 })
-            .take(BUCKETS_SEEN)
+        for index in
+            rotation(reach, if reach > BUCKETS_SEEN { partition } else { 0 }).take(BUCKETS_SEEN)
         {
             let bucket = &receivers.buckets[index];
             let id = penalties.bucket_of[usize::from(bucket.brokers[0])];
