@@ -1,6 +1,6 @@
 //! A plan: what changes, why, and how good that is.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct Plan {
     pub restrictions: Restrictions,
     /// In rank order.
     pub goals: Vec<GoalOutcome>,
-    pub objective: Objective,
+    pub objective: Arc<Objective>,
     /// The parts of the request that cannot be met.
     pub unmet: Vec<Unmet>,
     pub warnings: Vec<String>,

@@ -4,7 +4,7 @@
 //! at once, and would not notice what has died or grown since. Moves between log directories
 //! came last, so they are undone first, in a plan of their own.
 
-use std::{collections::BTreeMap, io, path::Path, sync::Mutex};
+use std::{collections::BTreeMap, io, path::Path};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -194,12 +194,11 @@ pub fn plan(
     });
     rollout.keep_ceiling(record.ceiling_bytes_per_sec.or(record.throttle_bytes_per_sec));
 
-    let files = Mutex::new(BTreeMap::new());
-    rollout.files(cluster, &[], &|name, content| {
-        files.lock().expect("an insert does not panic").insert(name.to_owned(), content.to_vec());
+    let mut files = BTreeMap::new();
+    rollout.files(cluster, &[], &mut |name, content| {
+        files.insert(name.to_owned(), content.to_vec());
         Ok(())
     })?;
-    let mut files = files.into_inner()?;
     files.remove(SCRIPT);
     let open = |name: &str| files.get(name).cloned().ok_or(io::ErrorKind::NotFound.into());
     Ok((PlanFiles::parse(Path::new("run/undo"), &open)?, files))

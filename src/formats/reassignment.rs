@@ -75,14 +75,19 @@ fn paths<'a>(
     let path = |&id: &BrokerId| {
         dir_on(id).and_then(|dir| Some(cluster.broker(id)?.dir(dir).path.as_str()))
     };
-    let paths: SmallVec<[&str; 4]> = list.iter().map(|id| path(id).unwrap_or(ANY)).collect();
-    if paths.iter().all(|path| *path == ANY) { SmallVec::new() } else { paths }
+    match list.iter().any(|id| path(id).is_some_and(|path| path != ANY)) {
+        true => list.iter().map(|id| path(id).unwrap_or(ANY)).collect(),
+        false => SmallVec::new(),
+    }
 }
 
 /// Writes lists of partitions as Kafka's tools read them, one to a line so that they diff well.
 /// `serde_json` has no such layout.
 pub struct KafkaJson<'a> {
     cluster: &'a Cluster,
+    /// By partition: its topic and number. A batch's partitions lie far apart in the cluster, and
+    /// reading them there takes longer than writing them.
+    names: Vec<(u32, u32)>,
     /// By topic: how its entries begin.
     openings: Vec<Vec<u8>>,
     bytes: Vec<u8>,
@@ -90,7 +95,8 @@ pub struct KafkaJson<'a> {
 
 impl<'a> KafkaJson<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, openings: vec![Vec::new(); cluster.topics.len()], bytes: Vec::new() }
+        let names = cluster.partitions.iter().map(|p| (p.topic, p.number)).collect();
+        Self { cluster, names, openings: vec![Vec::new(); cluster.topics.len()], bytes: Vec::new() }
     }
 
     /// For `kafka-reassign-partitions`: partitions by position, each with its list. `dir_on` gives the
@@ -117,14 +123,15 @@ impl<'a> KafkaJson<'a> {
         bytes.clear();
         bytes.extend_from_slice(br#"{"version":1,"partitions":["#);
         for (index, list) in entries {
-            let partition = &self.cluster.partitions[index];
-            let opening = &mut self.openings[partition.topic as usize];
+            let (topic, number) = self.names[index];
+            let opening = &mut self.openings[topic as usize];
             if opening.is_empty() {
-                let name = serde_json::Value::from(self.cluster.topic_of(partition).name.as_str());
+                let name =
+                    serde_json::Value::from(self.cluster.topics[topic as usize].name.as_str());
                 *opening = format!("\n{{\"topic\":{name},\"partition\":").into_bytes();
             }
             bytes.extend_from_slice(opening);
-            bytes.extend_from_slice(digits.format(partition.number).as_bytes());
+            bytes.extend_from_slice(digits.format(number).as_bytes());
             if let Some(list) = list {
                 bytes.extend_from_slice(br#","replicas":["#);
                 for broker in list {

@@ -20,7 +20,7 @@ const RESOURCES: &[Row] = &[
         needs: "partition sizes",
         unit: Unit::Bytes,
         depends_on_leader: false,
-        loads: |input| Some(each(input.cluster.sizes()?, Load::on_every_replica)),
+        loads: |input| Some(each(input.sizes.as_ref()?, Load::on_every_replica)),
         measured: Some(Partition::uneven_size_on),
         capacity: |broker| broker.capacity_bytes,
         tolerance: Tolerance::Disk,
@@ -30,7 +30,7 @@ const RESOURCES: &[Row] = &[
         name: "traffic",
         label: "leader traffic",
         needs: "write rates",
-        loads: |input| Some(each(input.cluster.write_rates()?, Load::on_leader)),
+        loads: |input| Some(each(input.write_rates.as_ref()?, Load::on_leader)),
         ..RATE
     },
     Row {
@@ -38,7 +38,7 @@ const RESOURCES: &[Row] = &[
         label: "network in",
         needs: "write rates",
         depends_on_leader: false,
-        loads: |input| Some(each(input.cluster.write_rates()?, Load::on_every_replica)),
+        loads: |input| Some(each(input.write_rates.as_ref()?, Load::on_every_replica)),
         capacity: |broker| broker.network_bytes_per_sec,
         ..RATE
     },
@@ -56,7 +56,7 @@ const RESOURCES: &[Row] = &[
         needs: "message rates",
         unit: Unit::MessagesPerSec,
         loads: |input| {
-            Some(each(input.cluster.estimated(|p| p.messages_per_sec)?, Load::on_leader))
+            Some(each(&input.cluster.estimated(|p| p.messages_per_sec)?, Load::on_leader))
         },
         ..RATE
     },
@@ -105,10 +105,21 @@ enum Tolerance {
     Load,
 }
 
-struct Input<'a> {
-    cluster: &'a Cluster,
-    request: &'a Request,
+/// What loads are worked out from.
+pub struct Input<'a> {
+    pub cluster: &'a Cluster,
+    pub request: &'a Request,
     replication_factors: &'a [u8],
+    /// By partition, as the cluster estimates them.
+    pub sizes: Option<Vec<u64>>,
+    pub write_rates: Option<Vec<u64>>,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request, replication_factors: &'a [u8]) -> Self {
+        let (sizes, write_rates) = (cluster.sizes(), cluster.write_rates());
+        Self { cluster, request, replication_factors, sizes, write_rates }
+    }
 }
 
 /// What one partition puts on its leader, and on each of its followers. The first is never less.
@@ -133,16 +144,17 @@ impl Load {
     }
 }
 
-fn each(figures: Vec<u64>, load: impl Fn(u64) -> Load) -> Vec<Load> {
-    figures.into_iter().map(load).collect()
+fn each(figures: &[u64], load: impl Fn(u64) -> Load) -> Vec<Load> {
+    figures.iter().copied().map(load).collect()
 }
 
 /// A leader sends each write to every follower. Consumers read from it, or from all replicas alike.
-fn egress(&Input { cluster, request, replication_factors }: &Input) -> Option<Vec<Load>> {
-    let writes = cluster.write_rates()?;
+fn egress(input: &Input) -> Option<Vec<Load>> {
+    let Input { cluster, request, replication_factors, .. } = *input;
+    let writes = input.write_rates.as_ref()?;
     let reads = match request.fan_out {
         None => cluster.estimated(|partition| partition.read_bytes_per_sec)?,
-        Some(fan_out) => (cluster.partitions.iter().zip(&writes))
+        Some(fan_out) => (cluster.partitions.iter().zip(writes))
             .map(|(p, &writes)| p.read_bytes_per_sec.unwrap_or((writes as f64 * fan_out) as u64))
             .collect(),
     };
@@ -151,7 +163,7 @@ fn egress(&Input { cluster, request, replication_factors }: &Input) -> Option<Ve
         let follower = if request.follower_fetch { reads / u64::from(rf) } else { 0 };
         Load { leader: reads - follower * followers + writes * followers, follower }
     };
-    Some(writes.into_iter().zip(reads).zip(replication_factors).map(load).collect())
+    Some(writes.iter().copied().zip(reads).zip(replication_factors).map(load).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -205,13 +217,8 @@ impl Resource {
     }
 
     /// Each partition's load at the given replication factors, or `None` if the input lacks it.
-    pub fn loads(
-        self,
-        cluster: &Cluster,
-        request: &Request,
-        replication_factors: &[u8],
-    ) -> Option<Vec<Load>> {
-        (self.row().loads)(&Input { cluster, request, replication_factors })
+    pub fn loads(self, input: &Input) -> Option<Vec<Load>> {
+        (self.row().loads)(input)
     }
 
     /// How far from its fair share a broker may be.
@@ -249,7 +256,7 @@ mod tests {
             ..Partition::default()
         };
         let cluster = Cluster { partitions: vec![partition], ..Cluster::default() };
-        let load = Resource::EGRESS.loads(&cluster, request, &[3])?[0];
+        let load = Resource::EGRESS.loads(&Input::new(&cluster, request, &[3]))?[0];
         Some((load.leader, load.follower))
     }
 

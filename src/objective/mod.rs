@@ -22,7 +22,7 @@ use crate::model::{
     cluster::{Cluster, Partition},
     goal::Goal,
     request::Request,
-    resource::{Load, Resource},
+    resource::{Input, Load, Resource},
     topology::Topology,
 };
 
@@ -119,13 +119,12 @@ impl Objective {
         // A minute is not a day, so a short sample counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
         let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
+        let input = Input::new(cluster, request, &rfs);
         let resources = Resource::all()
             .filter(|resource| rates_count || !resource.row().unit.is_rate())
-            .filter_map(|resource| {
-                ResourceLoads::new(resource, cluster, request, &groups, &staying)
-            })
+            .filter_map(|resource| ResourceLoads::new(resource, &input, &groups, &staying))
             .collect_vec();
-        let sizes = cluster.sizes();
+        let Input { sizes, write_rates, .. } = input;
         let fill_limits = (brokers.iter().zip(&staying))
             .map(|(broker, &stays)| request.disk_limit(broker).filter(|_| stays && sizes.is_some()))
             .map(|limit| limit.map(|limit| limit as i64))
@@ -138,7 +137,7 @@ impl Objective {
         let mut objective = Self {
             goals: Vec::new(),
             inverse_weights: inverse_weights(&weights),
-            write_rates: rates_count.then(|| cluster.write_rates()).flatten(),
+            write_rates: write_rates.filter(|_| rates_count),
             topic_tolerance: request.topic_tolerance.unwrap_or(0),
             failover: Failover::new(request, &resources),
             topology,
@@ -243,15 +242,10 @@ impl Objective {
 }
 
 impl ResourceLoads {
-    fn new(
-        resource: Resource,
-        cluster: &Cluster,
-        request: &Request,
-        groups: &Groups,
-        staying: &[bool],
-    ) -> Option<Self> {
+    fn new(resource: Resource, input: &Input, groups: &Groups, staying: &[bool]) -> Option<Self> {
         let row = resource.row();
-        let loads = resource.loads(cluster, request, groups.rfs)?;
+        let Input { cluster, request, .. } = *input;
+        let loads = resource.loads(input)?;
         let mut measured = Vec::new();
         if let Some(own_load) = row.measured {
             let positions = cluster.broker_positions();

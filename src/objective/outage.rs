@@ -13,13 +13,14 @@
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::Objective;
 use crate::model::{
     cluster::{Broker, Cluster, Partition, Replicas},
     resource::{Load, Resource},
 };
+
+const PARTITIONS_PENDING: usize = 256;
 
 /// What fails together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +87,9 @@ struct Level {
     first_of: Vec<Option<usize>>,
     /// By that first broker, then by survivor.
     changes: Vec<FxHashMap<u16, Carried>>,
+    /// Changes yet to be added to those. With hundreds of brokers each misses the processor's cache,
+    /// and in a loop of their own the misses overlap.
+    pending: Vec<(usize, u16, Carried)>,
 }
 
 /// One partition's rates.
@@ -137,17 +141,21 @@ impl Outages {
         let positions = cluster.broker_positions();
         let [traffic, egress] =
             [Resource::TRAFFIC, Resource::EGRESS].map(|r| objective.resource(r));
-        let mut copies = SmallVec::<[usize; 8]>::new();
+        let mut copies = Vec::new();
         for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
             copies.clear();
-            copies.extend(list.iter().map(|&id| positions.of(id)));
-            copies.retain(|at| is_in_sync(partition, &cluster.brokers[*at]));
+            let brokers = list.iter().map(|&id| positions.of(id));
+            copies.extend(brokers.filter(|&at| is_in_sync(partition, &cluster.brokers[at])));
             let writes = traffic.map_or(0, |known| known.loads[index].leader);
             outages.add(
                 &copies,
                 Rates::new(writes, egress.map(|known| known.loads[index]), list.len()),
             );
+            if index % PARTITIONS_PENDING == 0 {
+                outages.levels.iter_mut().for_each(Level::add_pending);
+            }
         }
+        outages.levels.iter_mut().for_each(Level::add_pending);
         outages
     }
 
@@ -157,23 +165,30 @@ impl Outages {
         }
         // Without rates of sending, only the leader's loss changes anything.
         let matter = if rates.reads.is_some() { copies.len() } else { copies.len().min(1) };
-        for Level { first_of, changes, .. } in &mut self.levels {
+        for Level { first_of, pending, .. } in &mut self.levels {
             for (nth, &broker) in copies[..matter].iter().enumerate() {
                 let Some(first) = first_of[broker] else { continue };
                 let is_lost = |&other: &usize| first_of[other] == Some(first);
                 if copies[..nth].iter().any(is_lost) {
                     continue;
                 }
-                let left = copies.iter().enumerate().filter(|(_, other)| !is_lost(other));
-                let running = left.clone().count();
+                let running = copies.iter().filter(|other| !is_lost(other)).count();
                 let changed = if rates.are_reads_shared { running } else { 1 };
-                for (place, (old_place, &survivor)) in left.take(changed).enumerate() {
+                let mut place = 0;
+                for (old_place, survivor) in copies.iter().enumerate() {
+                    if place == changed {
+                        break;
+                    } else if is_lost(survivor) {
+                        continue;
+                    }
                     let (was, is) = (rates.on(old_place, copies.len()), rates.on(place, running));
-                    *changes[first].entry(survivor as u16).or_default() += Carried {
+                    place += 1;
+                    let change = Carried {
                         leaders: is.leaders - was.leaders,
                         traffic: is.traffic - was.traffic,
                         egress: is.egress - was.egress,
                     };
+                    pending.push((first, *survivor as u16, change));
                 }
             }
         }
@@ -206,13 +221,19 @@ impl Level {
             Domain::Rack | Domain::Zone => Some(*firsts.entry(domain.label(broker)?).or_insert(at)),
         });
         let changes = vec![FxHashMap::default(); cluster.brokers.len()];
-        Self { domain, first_of: first_of.collect(), changes }
+        Self { domain, first_of: first_of.collect(), changes, pending: Vec::new() }
+    }
+
+    fn add_pending(&mut self) {
+        for (first, survivor, change) in self.pending.drain(..) {
+            *self.changes[first].entry(survivor).or_default() += change;
+        }
     }
 }
 
 /// Whether a replica could be elected. One that a plan or a move under way adds could, since neither
 /// ends before it has caught up.
-#[inline]
+#[inline(always)]
 pub fn is_in_sync(partition: &Partition, broker: &Broker) -> bool {
     let lags = partition.is_lagging(broker.id)
         && partition.replicas.contains(&broker.id)

@@ -1,7 +1,5 @@
 //! Measures a whole assignment from scratch. The optimiser keeps its own score and never calls this.
 
-use smallvec::SmallVec;
-
 use super::{Objective, Role, Shares};
 use crate::model::{
     cluster::{Cluster, Replicas},
@@ -25,15 +23,15 @@ impl Objective {
         let (mut leaders, mut replicas) = (zeros.clone(), zeros.clone());
         let mut loads = vec![zeros.clone(); self.resources.len()];
         let mut in_topic = vec![TopicCounts::default(); zeros.len()];
-        let mut touched = Vec::new();
+        let (mut touched, mut brokers) = (Vec::new(), Vec::new());
         let mut scores = Scores::default();
         let mut index = 0;
         for partitions in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
             let topic = partitions[0].topic as usize;
             for partition in partitions {
                 let (before, list) = (partition.target(), &assignment[index]);
-                let brokers: SmallVec<[usize; 8]> =
-                    list.iter().map(|&id| positions.of(id)).collect();
+                brokers.clear();
+                brokers.extend(list.iter().map(|&id| positions.of(id)));
                 let copies = list.iter().filter(|id| !before.contains(id)).count() as i64;
                 scores[Goal::Moves] += copies * self.copy_cost(index);
                 scores[Goal::Copies] += copies;

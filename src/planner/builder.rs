@@ -1,6 +1,6 @@
 //! Turns a checked request into the optimiser's problem.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -27,7 +27,7 @@ pub struct ProblemBuilder<'a> {
     /// By broker: the bytes that it holds today. All 0 if sizes are unknown.
     held: Vec<i64>,
     pub scope: Scope,
-    pub objective: Objective,
+    pub objective: Arc<Objective>,
     pub warnings: Vec<String>,
 }
 
@@ -79,7 +79,7 @@ impl<'a> ProblemBuilder<'a> {
             topics,
             held,
             scope,
-            objective,
+            objective: Arc::new(objective),
             warnings,
         })
     }

@@ -12,6 +12,8 @@ mod scope;
 mod shortfalls;
 pub mod sizing;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 pub use crate::optimise::Control;
@@ -19,11 +21,11 @@ use crate::{
     model::{
         cluster::{Assignment, Cluster},
         dir_plan::DirPlan,
-        goal::Goal,
+        goal::{Goal, Scores},
         request::Request,
         units::Bytes,
     },
-    optimise::{self, Cancellation},
+    optimise::{self, Cancellation, Optimised},
     parallel::both,
     plan::{Change, FrontierPoint, GoalOutcome, Plan, ReorderOnly, Unmet},
     problem::Problem,
@@ -133,7 +135,7 @@ fn solve_lists(
 ) -> Result<Result<Plan>> {
     let builder = ProblemBuilder::new(cluster, request, room)?;
     let problem = builder.problem();
-    let ProblemBuilder { today, scope, objective, .. } = &builder;
+    let ProblemBuilder { scope, objective, .. } = &builder;
 
     let cancel = Cancellation::new(control);
     let could_reorder = problem.partitions.iter().all(|p| p.current.len() == usize::from(p.rf))
@@ -158,54 +160,60 @@ fn solve_lists(
         GoalOutcome::new(goal, scores_before[goal], optimised.scores[goal], &optimised.bounds[goal])
     };
     let goals: Vec<GoalOutcome> = objective.goals.iter().map(outcome).collect();
-    let describe = || {
-        let reasons =
-            ChangeReasons::new(&problem, &optimised.lists, [scores_before, optimised.scores]);
-        let mut after: Assignment = assignment;
-        let mut changes = Vec::new();
-        for (partition, chosen) in
-            optimised.lists.iter().enumerate().filter(|(p, list)| **list != today[*p])
-        {
-            after[partition] = chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
-            let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
-            changes.push(Change { partition, reason });
+    let assemble = || {
+        let (after, changes) =
+            describe(cluster, &builder, &problem, &optimised, scores_before, assignment);
+        let (mut unmet, mut warnings) = (scope.unmet.clone(), builder.warnings.clone());
+        unmet.extend(shortfalls::strays_left_behind(cluster, request));
+        unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
+        unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
+        unmet.extend(repair::unmended(cluster, request, &problem, &optimised.lists));
+        if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
+            let rebalances = !request.is_targeted() && !request.leaders_only;
+            match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {
+                true => unmet.push(Unmet { cause, partitions: Vec::new() }),
+                false => warnings.push(cause),
+            }
         }
-        (after, changes)
+        warnings.extend((!optimised.has_converged).then(|| NOT_CONVERGED.to_owned()));
+        let plan = Plan {
+            after,
+            changes,
+            dirs: DirPlan::default(),
+            restrictions: room.restrictions.clone(),
+            goals: goals.clone(),
+            objective: Arc::clone(objective),
+            unmet,
+            warnings,
+            cut_short,
+            reorder_only: reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0),
+        };
+        (verify::plan(cluster, request, &plan), plan)
     };
     let check_proofs = || verify::proofs(&problem, &optimised.lists, &goals, &optimised.bounds);
-    let ((after, changes), broken_proofs) = both(describe, check_proofs);
-
-    let (mut unmet, mut warnings) = (scope.unmet.clone(), builder.warnings.clone());
-    unmet.extend(shortfalls::strays_left_behind(cluster, request));
-    unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
-    unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
-    unmet.extend(repair::unmended(cluster, request, &problem, &optimised.lists));
-    if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
-        let rebalances = !request.is_targeted() && !request.leaders_only;
-        match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {
-            true => unmet.push(Unmet { cause, partitions: Vec::new() }),
-            false => warnings.push(cause),
-        }
-    }
-    warnings.extend((!optimised.has_converged).then(|| NOT_CONVERGED.to_owned()));
-
-    let reorder_only = reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0);
-    let objective = builder.objective;
-    let (dirs, restrictions) = (DirPlan::default(), room.restrictions.clone());
-    let plan = Plan {
-        after,
-        changes,
-        dirs,
-        restrictions,
-        goals,
-        objective,
-        unmet,
-        warnings,
-        cut_short,
-        reorder_only,
-    };
-    verify::accept([verify::plan(cluster, request, &plan), broken_proofs].concat())?;
+    let ((broken_rules, plan), broken_proofs) = both(assemble, check_proofs);
+    verify::accept([broken_rules, broken_proofs].concat())?;
     Ok(Ok(plan))
+}
+
+/// Puts the chosen lists into today's `assignment`, and says why each has changed.
+fn describe(
+    cluster: &Cluster,
+    ProblemBuilder { today, scope, .. }: &ProblemBuilder,
+    problem: &Problem,
+    Optimised { lists, scores, .. }: &Optimised,
+    scores_before: Scores,
+    mut assignment: Assignment,
+) -> (Assignment, Vec<Change>) {
+    let reasons = ChangeReasons::new(problem, lists, [scores_before, *scores]);
+    let mut changes = Vec::new();
+    for (partition, chosen) in lists.iter().enumerate().filter(|(p, list)| **list != today[*p]) {
+        assignment[partition] =
+            chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
+        let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
+        changes.push(Change { partition, reason });
+    }
+    (assignment, changes)
 }
 
 fn reorder_only(problem: &Problem, cancel: &Cancellation) -> Option<ReorderOnly> {

@@ -184,10 +184,14 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
             text::list(unseen)
         ));
     }
+    let is_unsettled =
+        |p: &Partition| p.moving.is_some() || p.replicas.iter().any(|&id| p.is_lagging(id));
+    let unsettled = cluster.partitions.iter().positions(is_unsettled).collect_vec();
     let named = |test: &dyn Fn(&Partition) -> bool| {
-        let found = cluster.partitions.iter().positions(test).collect_vec();
+        let found =
+            unsettled.iter().filter(|&&index| test(&cluster.partitions[index])).collect_vec();
         (!found.is_empty())
-            .then(|| text::list(found.iter().map(|&index| cluster.partition_name(index))))
+            .then(|| text::list(found.iter().map(|&&index| cluster.partition_name(index))))
     };
     notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
         format!(

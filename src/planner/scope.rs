@@ -1,6 +1,6 @@
 //! Applies the rules to every partition, and gathers what cannot be done.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use itertools::Itertools;
 
@@ -14,10 +14,14 @@ use crate::{
         request::Request,
     },
     objective::Class,
+    parallel,
     plan::{Reason, Unmet},
     problem::{Constraints, List},
     text,
 };
+
+/// Partitions that meet an obstacle, by whether the request then goes unmet, and why.
+type Stuck = BTreeMap<(bool, Pin), Vec<usize>>;
 
 #[derive(Default)]
 pub struct Scope {
@@ -51,48 +55,55 @@ impl Scope {
         let selected =
             cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
         let is_targeted = request.is_targeted();
-        let mut scope = Self::default();
-        scope.partitions.reserve(today.len());
-        // Keyed by whether the request goes unmet, and why.
-        let mut stuck = BTreeMap::<(bool, Pin), Vec<usize>>::new();
-        for (index, (partition, before)) in cluster.partitions.iter().zip(today).enumerate() {
-            let (class, is_selected) =
-                (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
-            let rules = &rules[usize::from(class)];
-            let rf = request.replicas_wanted(cluster.topic_of(partition), &partition.target());
-            let demand = rules.demand(partition, before, rf);
-            scope.demands.push(demand);
-            let pinned = || Constraints::pinned(List::from_slice(before), class);
-            let is_open = is_selected && open.get(index) == Some(&true);
-            let stays =
-                (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
-            if demand.is_none() && stays {
-                scope.partitions.push(pinned());
-                continue;
-            }
-            let replaced = rules.replace(before);
-            let allowed = match rules.pin(partition, before, is_selected) {
-                None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
-                Some(pin) => Err(pin),
-            };
-            let (constraints, obstacle) = match allowed {
-                Ok(allowed) => {
-                    let ids = |list: List| {
-                        list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
-                    };
-                    scope.replaced.extend(replaced.map(|list| (index, ids(list))));
-                    allowed
+        let half = |indices: Range<usize>| {
+            let (mut scope, mut stuck) = (Self::default(), Stuck::new());
+            scope.partitions.reserve(today.len() - indices.start);
+            for index in indices {
+                let (partition, before) = (&cluster.partitions[index], &today[index]);
+                let (class, is_selected) =
+                    (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
+                let rules = &rules[usize::from(class)];
+                let rf = request.replicas_wanted(cluster.topic_of(partition), &partition.target());
+                let demand = rules.demand(partition, before, rf);
+                scope.demands.push(demand);
+                let pinned = || Constraints::pinned(List::from_slice(before), class);
+                let is_open = is_selected && open.get(index) == Some(&true);
+                let stays =
+                    (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
+                if demand.is_none() && stays {
+                    scope.partitions.push(pinned());
+                    continue;
                 }
-                Err(pin) => (pinned(), Some(pin)),
-            };
-            if let Some(pin) = obstacle {
-                stuck
-                    .entry((demand.is_some() || pin == Pin::NoLiveCopy, pin))
-                    .or_default()
-                    .push(index);
+                let replaced = rules.replace(before);
+                let allowed = match rules.pin(partition, before, is_selected) {
+                    None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
+                    Some(pin) => Err(pin),
+                };
+                let (constraints, obstacle) = match allowed {
+                    Ok(allowed) => {
+                        let ids = |list: List| {
+                            list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
+                        };
+                        scope.replaced.extend(replaced.map(|list| (index, ids(list))));
+                        allowed
+                    }
+                    Err(pin) => (pinned(), Some(pin)),
+                };
+                if let Some(pin) = obstacle {
+                    stuck
+                        .entry((demand.is_some() || pin == Pin::NoLiveCopy, pin))
+                        .or_default()
+                        .push(index);
+                }
+                scope.partitions.push(constraints);
             }
-            scope.partitions.push(constraints);
-        }
+            (scope, stuck)
+        };
+        let [(mut scope, mut stuck), (mut rest, more)] = parallel::halves(today.len(), half);
+        scope.partitions.append(&mut rest.partitions);
+        scope.demands.append(&mut rest.demands);
+        scope.replaced.append(&mut rest.replaced);
+        more.into_iter().for_each(|(key, indices)| stuck.entry(key).or_default().extend(indices));
         for ((is_unmet, pin), indices) in stuck {
             let names = indices.iter().map(|&index| cluster.partition_name(index));
             if is_unmet {

@@ -48,18 +48,22 @@ pub fn write(
             ("report.md", Format::Markdown),
             ("report.html", Format::Html),
         ];
-        let (written, rendered) = both(
-            || {
-                rollout.files(cluster, &risks, &|name, content| stage.add(name, content))?;
-                // The disk can work on these while the page is still being laid out.
-                stage.flush()
-            },
-            || reports.map(|(name, format)| (name, render::render(report, format))),
-        );
+        let add = |name: &str, content: &[u8]| stage.add(name, content);
+        let machine_files = || {
+            rollout.batch_files(cluster, &mut &add)?;
+            // The disk can work on these many small files while the others are being made.
+            let whole = || rollout.whole_plan_files(cluster, &risks, &mut &add);
+            let (written, flushed) = both(whole, || stage.flush());
+            written.and(flushed)
+        };
+        let report_files = || {
+            reports.into_iter().try_for_each(|(name, format)| {
+                anyhow::Ok(add(name, render::render(report, format)?.as_bytes())?)
+            })
+        };
+        let (written, rendered) = both(machine_files, report_files);
         written?;
-        for (name, text) in rendered {
-            stage.add(name, text?.as_bytes())?;
-        }
+        rendered?;
         stage.commit()
     };
     write().with_context(|| format!("the bundle was not written to {}", folder.display()))

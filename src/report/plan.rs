@@ -169,13 +169,15 @@ pub struct FrontierResult {
 struct Start {
     before: Audit,
     fingerprint: String,
+    facts: ClusterFacts,
 }
 
 impl Start {
-    fn new(Subject { cluster, request, settings, .. }: Subject) -> Self {
+    fn new(subject: Subject) -> Self {
+        let Subject { cluster, request, settings, .. } = subject;
         let before =
             Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr);
-        Self { before, fingerprint: fingerprint(cluster) }
+        Self { before, fingerprint: fingerprint(cluster), facts: ClusterFacts::new(subject) }
     }
 }
 
@@ -210,7 +212,7 @@ impl PlanReport {
         subject: Subject,
         plan: &Plan,
         rollout: &Rollout,
-        Start { before, fingerprint }: Start,
+        Start { before, fingerprint, facts }: Start,
         Measured { dirs, after, changes }: Measured,
     ) -> Self {
         let request = subject.request;
@@ -225,7 +227,7 @@ impl PlanReport {
         Self {
             version: VERSION,
             fingerprint,
-            cluster: ClusterFacts::new(subject),
+            cluster: facts,
             request: request.clone(),
             shrink: None,
             rollout_settings: subject.rollout.clone(),

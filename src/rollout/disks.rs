@@ -106,14 +106,6 @@ impl<'a> Disks<'a> {
         }
     }
 
-    /// The disks that a step drops replicas from, with the bytes that each then frees.
-    pub fn freed_by(&self, step: &Step) -> impl Iterator<Item = (usize, u64)> {
-        step.dropped().flat_map(|id| {
-            let size = self.replica_size(id, step.partition);
-            self.holding(id, step.partition).map(move |disk| (disk, size))
-        })
-    }
-
     pub fn take_bytes(&mut self, disk: usize, bytes: u64) {
         self.used[disk] = self.used[disk].saturating_add(bytes);
         self.peak[disk] = self.peak[disk].max(self.used[disk]);

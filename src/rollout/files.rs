@@ -15,25 +15,22 @@ use crate::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirMove, moves_of},
     },
-    parallel::both,
 };
 
-/// Takes a file's path and content. Two threads call it.
-type Write<'a> = &'a (dyn Fn(&str, &[u8]) -> io::Result<()> + Sync);
+/// Takes a file's path and content.
+type Write<'a> = &'a mut dyn FnMut(&str, &[u8]) -> io::Result<()>;
 
 impl Rollout {
     /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
     /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
     /// to run without `--accept-risk` if there are `risks`.
     pub fn files(&self, cluster: &Cluster, risks: &[String], write: Write) -> io::Result<()> {
-        let (whole, batches) = both(
-            || self.whole_plan_files(cluster, risks, write),
-            || self.batch_files(cluster, write),
-        );
-        whole.and(batches)
+        self.whole_plan_files(cluster, risks, write)?;
+        self.batch_files(cluster, write)
     }
 
-    fn whole_plan_files(
+    /// The first part of [`Rollout::files`]: the reassignment, its rollback, the record and the script.
+    pub fn whole_plan_files(
         &self,
         cluster: &Cluster,
         risks: &[String],
@@ -54,8 +51,8 @@ impl Rollout {
         }
         let has_dirs = cluster.has_dirs_to_choose();
         let dir_before = |index: usize, id: BrokerId| {
-            let partition = &cluster.partitions[index];
-            let dir = partition.dir_on(id).filter(|_| has_dirs && !partition.is_lost(id))?;
+            let partition = has_dirs.then(|| &cluster.partitions[index])?;
+            let dir = partition.dir_on(id).filter(|_| !partition.is_lost(id))?;
             let leaves = !self.list_after(cluster, index).contains(&id);
             (leaves || move_on(&moves, index, id).is_some()).then_some(dir)
         };
@@ -81,8 +78,8 @@ impl Rollout {
         write(files::SCRIPT, files::SCRIPT_CONTENT)
     }
 
-    /// The batches, and the elections that follow them.
-    fn batch_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
+    /// The second: the batches, and the elections that follow them.
+    pub fn batch_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
         let mut json = KafkaJson::new(cluster);
         if !self.elections.is_empty() {
             write(files::ELECTION, json.election(&self.elections))?;

@@ -304,7 +304,9 @@ fn targets<'a>(
 fn changes(cluster: &Cluster, after: &[Replicas]) -> Vec<Step> {
     let lists = cluster.partitions.iter().map(|p| p.target()).zip(after).enumerate();
     let changed = lists.filter(|(_, (from, to))| from != *to);
-    changed.map(|(partition, (from, to))| Step { partition, from, to: to.clone() }).collect()
+    changed
+        .map(|(partition, (from, to))| Step { partition, from, to: Replicas::from_slice(to) })
+        .collect()
 }
 
 fn dead_brokers(cluster: &Cluster) -> Vec<BrokerId> {

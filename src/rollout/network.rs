@@ -9,7 +9,7 @@ use super::{
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Partition, Replicas},
     request::Request,
-    resource::{Load, Resource},
+    resource::{Input, Load, Resource},
     units::BytesPerSec,
 };
 
@@ -119,8 +119,9 @@ impl NetworkInput<'_> {
         let Self { cluster, request, .. } = *self;
         let factors = lists.iter().map(|list| list.len() as u8).collect_vec();
         let total = |rates: &[u64]| rates.iter().map(|&rate| rate as f64).sum::<f64>();
-        let measured = cluster.write_rates().as_deref().map_or(0.0, total);
-        match Resource::EGRESS.loads(cluster, request, &factors) {
+        let input = Input::new(cluster, request, &factors);
+        let measured = input.write_rates.as_deref().map_or(0.0, total);
+        match Resource::EGRESS.loads(&input) {
             // Reads rise with the writes when those are scaled to a peak.
             Some(loads) => {
                 let scale = if measured > 0.0 { total(writes) / measured } else { 1.0 };

@@ -119,7 +119,7 @@ impl<'a> Stepper<'a> {
         let end = &change.to;
         let to_add: Replicas = without(end, list).collect();
         if to_add.len() <= 1 {
-            return end.clone();
+            return Replicas::from_slice(end);
         }
         let (first, last) = (self.coverage(&change.from), self.coverage(end));
         let least = (first.0.min(last.0), first.1.min(last.1));

@@ -4,6 +4,7 @@
 //! count of racks, in-sync replicas and bytes on disk.
 
 use itertools::Itertools;
+use prefetch_index::prefetch_index;
 
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
@@ -12,6 +13,8 @@ use crate::model::{
 
 /// Kafka's controller takes no more changes in one request.
 const KAFKA_REQUEST_LIMIT: usize = 10_000;
+/// One partition's lists lie far from the next's, so each is fetched this many steps early.
+const READ_AHEAD: usize = 8;
 
 /// Positions in the cluster's partitions, each with the replica list that the batch gives it.
 pub type Batch<'a> = Vec<(usize, &'a [BrokerId])>;
@@ -74,7 +77,14 @@ pub fn check(
     steps.sort_unstable_by_key(|&(partition, batch, _)| {
         u64::from(partition) << 32 | u64::from(batch)
     });
-    let mut steps = steps.into_iter().peekable();
+    let read_ahead = |(nth, &step)| {
+        steps
+            .get(nth + READ_AHEAD)
+            .into_iter()
+            .for_each(|later: &(_, _, _)| prefetch_index(later.2, 0));
+        step
+    };
+    let mut steps = steps.iter().enumerate().map(read_ahead).peekable();
 
     let rules = ListRules::new(cluster, request);
     let mut disks = DiskUse::new(cluster, &rules.positions);

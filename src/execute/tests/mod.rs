@@ -68,8 +68,8 @@ impl Site {
         // In memory where there is such a folder, since a run flushes its files at every change.
         let bundle = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new())?;
         ["batches", "run"].iter().try_for_each(|name| fs::create_dir(bundle.path().join(name)))?;
-        let write = |name: &str, content: &[u8]| fs::write(bundle.path().join(name), content);
-        Rollout::new(&cluster, request, after, dirs, settings)?.files(&cluster, risks, &write)?;
+        let write = &mut |name: &str, content: &[u8]| fs::write(bundle.path().join(name), content);
+        Rollout::new(&cluster, request, after, dirs, settings)?.files(&cluster, risks, write)?;
         Ok(Self { kafka: Kafka::new(cluster), bundle, events: Vec::new() })
     }
 

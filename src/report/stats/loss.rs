@@ -63,7 +63,7 @@ impl Availability {
         (self.offline, self.below_min_isr, self.one_copy)
     }
 
-    fn zip(self, other: Self, with: fn(i64, i64) -> i64) -> Self {
+    fn zip(self, other: Self, with: impl Fn(i64, i64) -> i64) -> Self {
         Self {
             offline: with(self.offline, other.offline),
             below_min_isr: with(self.below_min_isr, other.below_min_isr),
@@ -120,11 +120,16 @@ impl<'a> Tally<'a> {
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let partition = &self.cluster.partitions[index];
         let counts = |&at: &usize| is_in_sync(partition, &self.cluster.brokers[at]);
-        let mut copies: Positions = brokers.iter().copied().filter(counts).collect();
+        let in_sync: Positions;
+        let mut copies = brokers;
+        if !brokers.iter().all(counts) {
+            in_sync = brokers.iter().copied().filter(counts).collect();
+            copies = &in_sync;
+        }
         // A new replica is no copy if it has nothing to copy from.
-        let is_old = |at: &mut usize| partition.replicas.contains(&self.cluster.brokers[*at].id);
-        if !copies.iter_mut().any(is_old) && !self.cluster.has_live_copy(partition) {
-            copies.clear();
+        let is_old = |&at: &usize| partition.replicas.contains(&self.cluster.brokers[at].id);
+        if !copies.iter().any(is_old) && !self.cluster.has_live_copy(partition) {
+            copies = &[];
         }
         // Kafka caps min ISR at the number of replicas.
         let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
@@ -132,9 +137,7 @@ impl<'a> Tally<'a> {
         let without = |lost| Availability::of(copies.len() - lost, min_isr).zip(today, i64::sub);
 
         self.nothing += today;
-        let levels =
-            [(&mut self.racks, &self.topology.rack_of), (&mut self.zones, &self.topology.zone_of)];
-        for (losses, place_of) in levels.into_iter().filter(|(losses, _)| !losses.is_empty()) {
+        let lose_each = |losses: &mut [Availability], place_of: &[Option<usize>]| {
             for (nth, &broker) in copies.iter().enumerate() {
                 let Some(place) = place_of[broker] else { continue };
                 let here = |&&other: &&usize| place_of[other] == Some(place);
@@ -142,8 +145,12 @@ impl<'a> Tally<'a> {
                     losses[place] += without(copies[nth..].iter().filter(here).count());
                 }
             }
+        };
+        lose_each(&mut self.racks, &self.topology.rack_of);
+        if !self.zones.is_empty() {
+            lose_each(&mut self.zones, &self.topology.zone_of);
         }
-        for &broker in &copies {
+        for &broker in copies {
             self.brokers[broker] += without(1);
         }
     }

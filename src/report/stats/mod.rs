@@ -77,8 +77,10 @@ impl Audit {
         let mut links = links::Tally::new(&topology, rates.as_deref());
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
         let tally = || {
+            let mut brokers = Vec::new();
             for (index, list) in assignment.iter().enumerate() {
-                let brokers = topology.positions(list);
+                brokers.clear();
+                brokers.extend(list.iter().map(|&id| topology.position(id)));
                 load.add(index, &brokers);
                 loss.add(index, &brokers);
                 if topology.has_racks() {

@@ -81,6 +81,11 @@ impl<'a> LabelledTopology<'a> {
     }
 
     #[inline]
+    pub fn position(&self, broker: BrokerId) -> usize {
+        self.positions.of(broker)
+    }
+
+    #[inline]
     pub fn positions(&self, list: &[BrokerId]) -> Positions {
         list.iter().map(|&id| self.positions.of(id)).collect()
     }

@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, ops::Bound};
 
 use itertools::Itertools;
+use prefetch_index::prefetch_index;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -40,15 +41,16 @@ struct Draft {
     filter: Filter,
     /// The most bytes that a link may carry.
     length: u64,
-    taken: Vec<Waiting>,
+    /// Positions in the problem's changes.
+    taken: Vec<u32>,
     links: Vec<LinkLoad>,
     /// By topic.
     list_bytes: FxHashMap<u32, usize>,
 }
 
 impl Packer<'_> {
-    /// The steps of the next batch: none if no waiting copy fits.
-    pub(super) fn next_batch(&mut self) -> Vec<Waiting> {
+    /// The changes that take a step in the next batch: none if no waiting copy fits.
+    pub(super) fn next_batch(&mut self) -> Vec<u32> {
         let any = Filter {
             least_urgent: Urgency::Balance,
             roomy_only: false,
@@ -70,7 +72,7 @@ impl Packer<'_> {
         attempts.find(|taken| !taken.is_empty()).unwrap_or_default()
     }
 
-    fn fill(&mut self, filter: Filter) -> Vec<Waiting> {
+    fn fill(&mut self, filter: Filter) -> Vec<u32> {
         let receivers = self.receivers().filter(|&b| !filter.roomy_only || self.is_roomy(b));
         let mut receivers = receivers.map(load::receiving).collect_vec();
         let mut draft = Draft {
@@ -80,7 +82,7 @@ impl Packer<'_> {
             links: vec![LinkLoad::default(); self.queues.len()],
             list_bytes: FxHashMap::default(),
         };
-        if self.strategy == Strategy::Fastest && self.problem.sizes.is_some() {
+        if self.evens_out_links() {
             self.fill_evenly(&receivers, &mut draft);
         } else {
             if let Strategy::Shuffled(_) = self.strategy {
@@ -154,9 +156,12 @@ impl Packer<'_> {
             && draft.taken.len() < draft.filter.partitions
             && draft.links[link].copies < max_copies
             && draft.links[link].bytes < enough
-            && let Some(key) = self.queues[link].first_from(from)
+            && let Some((key, next)) = self.queues[link].first_from(from)
             && key.urgency <= draft.filter.least_urgent
         {
+            // Steps lie all over memory. Each ends where the one after it begins.
+            let next = next.unwrap_or(key).change as usize;
+            (next..=next + 1).for_each(|index| prefetch_index(&self.waiting, index));
             from = Bound::Excluded(key);
             let room = self.room(link, draft);
             if self.strategy == Strategy::Fastest && largest_first(key.order) > room {
@@ -171,7 +176,7 @@ impl Packer<'_> {
 
     /// Whether the step still waits, and with this sender.
     fn is_sent_over(&self, key: Key, link: usize) -> bool {
-        let waiting = self.waiting[key.change as usize].as_ref();
+        let waiting = self.waiting[key.change as usize].as_ref().filter(|step| !step.is_taken);
         waiting.is_some_and(|waiting| waiting.key == key && load::sending(waiting.sender) == link)
     }
 
@@ -198,10 +203,9 @@ impl Packer<'_> {
             draft.links[load::receiving(broker)].copies < problem.copies_per_broker
                 && self.shortfall(broker, size) == 0
         };
-        let volumes = || waiting.volumes.iter().map(|&disk| disk as usize);
         if key.urgency > draft.filter.least_urgent
             || !receivers.iter().all(has_room)
-            || volumes().any(|disk| self.shortfall(disk, size) > 0)
+            || self.disks.volumes_taking(step).any(|disk| self.shortfall(disk, size) > 0)
         {
             return false;
         }
@@ -234,7 +238,8 @@ impl Packer<'_> {
         self.disks.start(step);
         self.queues[load::receiving(receivers[0])].sorted().remove(&key);
         self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
-        draft.taken.extend(self.waiting[slot].take());
+        self.waiting[slot].iter_mut().for_each(|waiting| waiting.is_taken = true);
+        draft.taken.push(key.change);
         true
     }
 }

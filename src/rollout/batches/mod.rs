@@ -22,7 +22,6 @@ mod fill;
 mod queue;
 
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 use self::queue::{Key, Queue};
 use super::{
@@ -31,10 +30,13 @@ use super::{
     load,
     steps::{Step, Stepper, Urgency, without},
 };
-use crate::model::{
-    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
-    request::Request,
-    units::Bytes,
+use crate::{
+    model::{
+        cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+        request::Request,
+        units::Bytes,
+    },
+    parallel,
 };
 
 /// Kafka's controller takes no more changes in one request.
@@ -101,21 +103,18 @@ pub fn schedule<'a>(problem: &Problem<'a>) -> Result<Schedule<'a>, NoSafeOrder> 
     })
 }
 
-/// The step that a partition waits to take. Copies are taken in order of size, at random in memory,
-/// so it holds all that taking it needs: looking that up in the cluster doubles the packing time.
+/// The step that a partition waits to take. Steps are taken at random in memory, so it is kept small.
 struct Waiting {
     step: Step,
     key: Key,
     size: u64,
     /// The position of the leader, which sends the copy.
     sender: usize,
-    /// The volumes, as disks, that must have room for it.
-    volumes: SmallVec<[u32; 4]>,
-    /// The disks that it drops replicas from, with the bytes that each frees.
-    freed: SmallVec<[(usize, u64); 2]>,
     /// How many copies the partition still needs, this step's included.
     copies_left: u32,
     is_last: bool,
+    /// Whether the batch being filled has it.
+    is_taken: bool,
     topic: u32,
     /// What the step adds to its topic's throttle lists.
     list_bytes: u32,
@@ -169,27 +168,23 @@ impl<'a> Packer<'a> {
             disks,
             queues: vec![Queue::default(); bytes_left.len()],
             bytes_left,
-            waiting: problem.changes.iter().map(|_| None).collect(),
+            waiting: Vec::new(),
             dead_replicas_waiting: 0,
         }
     }
 
     fn run(mut self) -> Result<Schedule<'a>, NoSafeOrder> {
-        let Problem { cluster, positions, changes, .. } = self.problem;
+        let changes = self.problem.changes;
         let (mut drops, mut reorders) = (Vec::new(), Vec::new());
-        for (index, change) in changes.iter().enumerate() {
-            if change.copies() {
-                let leader =
-                    load::leader(cluster, positions, &cluster.partitions[change.partition]);
-                let sender = positions.of(leader.unwrap_or(change.from[0]));
-                self.enqueue(index as u32, Replicas::from_slice(&change.from), sender);
-            } else if change.to.len() < change.from.len() {
+        for change in changes.iter().filter(|change| !change.copies()) {
+            if change.to.len() < change.from.len() {
                 self.disks.finish(change);
                 drops.push(change.clone());
             } else {
                 reorders.push(change.clone());
             }
         }
+        self.queue_first_steps();
         let mut batches = drops.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec).collect_vec();
         while self.receivers().next().is_some() {
             let taken = self.next_batch();
@@ -219,56 +214,79 @@ impl<'a> Packer<'a> {
         size.saturating_sub(self.ceiling[disk].saturating_sub(self.disks.used[disk]))
     }
 
-    fn enqueue(&mut self, index: u32, from: Replicas, sender: usize) {
+    fn queue_first_steps(&mut self) {
+        let Problem { cluster, positions, changes, .. } = self.problem;
+        let seed = self.random.u64(..);
+        let first_step = |index: usize| {
+            let change = Some(&changes[index]).filter(|change| change.copies())?;
+            let leader = load::leader(cluster, positions, &cluster.partitions[change.partition]);
+            let sender = positions.of(leader.unwrap_or(change.from[0]));
+            Some(self.step_from(index as u32, &change.from, sender, seed ^ index as u64))
+        };
+        let mut waiting: Vec<_> = changes.iter().map(|_| None).collect();
+        parallel::update(&mut waiting, |index, step| *step = first_step(index));
+        waiting.iter().flatten().for_each(|step| self.enqueue(step));
+        self.waiting = waiting;
+    }
+
+    /// The step that takes a change on from the list `from`.
+    fn step_from(&self, index: u32, from: &[BrokerId], sender: usize, seed: u64) -> Waiting {
         let Problem { cluster, positions, changes, .. } = self.problem;
         let change = &changes[index as usize];
-        let mut random = self.random.fork();
+        let mut random = fastrand::Rng::with_seed(seed);
         let roomy = |broker| self.is_roomy(positions.of(broker));
-        let to = self.stepper.next(change, &from, |added, dropped| match self.strategy {
+        let to = self.stepper.next(change, from, |added, dropped| match self.strategy {
             Strategy::Fastest | Strategy::SmallestFirst => 0,
             Strategy::Cautious => 2 * u32::from(!roomy(added)) + u32::from(roomy(dropped)),
             Strategy::Shuffled(_) => random.u32(..),
         });
         let size = self.disks.copy_size(change.partition);
         let (urgency, order) = match self.strategy {
-            Strategy::Fastest => (self.stepper.urgency(change, &from), largest_first(size)),
-            Strategy::SmallestFirst => (self.stepper.urgency(change, &from), size),
-            Strategy::Cautious if without(&from, &to).all(roomy) => (Urgency::Balance, u64::MAX),
+            Strategy::Fastest => (self.stepper.urgency(change, from), largest_first(size)),
+            Strategy::SmallestFirst => (self.stepper.urgency(change, from), size),
+            Strategy::Cautious if without(from, &to).all(roomy) => (Urgency::Balance, u64::MAX),
             Strategy::Cautious => (Urgency::Balance, largest_first(size.saturating_add(1))),
             Strategy::Shuffled(_) => (Urgency::Balance, random.u64(..)),
         };
-        let key = Key { urgency, order, change: index };
-        let copies_left = without(&change.to, &from).count() as u32;
-        let step = Step { partition: change.partition, from, to };
+        let step = Step { partition: change.partition, from: Replicas::from_slice(from), to };
         let partition = &cluster.partitions[change.partition];
-
-        let receiver = step.added().next().expect("each queued step copies something");
-        self.queues[load::receiving(positions.of(receiver))].push(key);
-        self.queues[load::sending(sender)].push(key);
-        let to_send = &mut self.bytes_left[load::sending(sender)];
-        *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
-        self.dead_replicas_waiting += usize::from(urgency == Urgency::DeadReplica);
-        let (topic, list_bytes) = (partition.topic, list_bytes(partition.number, &step) as u32);
-        let (freed, is_last) = (self.disks.freed_by(&step).collect(), step.to == change.to);
-        self.waiting[index as usize] = Some(Waiting {
-            volumes: self.disks.volumes_taking(&step).map(|disk| disk as u32).collect(),
-            step,
-            key,
+        Waiting {
+            key: Key { urgency, order, change: index },
             size,
             sender,
-            freed,
-            copies_left,
-            is_last,
-            topic,
-            list_bytes,
-        });
+            copies_left: without(&change.to, from).count() as u32,
+            is_last: step.to == change.to,
+            is_taken: false,
+            topic: partition.topic,
+            list_bytes: list_bytes(partition.number, &step) as u32,
+            step,
+        }
     }
 
-    /// Ends a batch: frees what it dropped and queues each partition's next step.
-    fn complete(&mut self, taken: Vec<Waiting>) -> Vec<Step> {
+    fn enqueue(&mut self, &Waiting { ref step, key, size, sender, copies_left, .. }: &Waiting) {
+        let receiver = step.added().next().expect("each queued step copies something");
+        self.queues[load::receiving(self.problem.positions.of(receiver))].push(key);
+        if self.evens_out_links() {
+            self.queues[load::sending(sender)].push(key);
+        }
+        let to_send = &mut self.bytes_left[load::sending(sender)];
+        *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
+        self.dead_replicas_waiting += usize::from(key.urgency == Urgency::DeadReplica);
+    }
+
+    /// Whether batches are filled by bytes, the senders' too, and not only by the receivers' counts.
+    fn evens_out_links(&self) -> bool {
+        self.strategy == Strategy::Fastest && self.problem.sizes.is_some()
+    }
+
+    /// Ends a batch of these changes: frees what it dropped and queues each partition's next step.
+    fn complete(&mut self, mut taken: Vec<u32>) -> Vec<Step> {
         let Problem { cluster, positions, .. } = self.problem;
-        for Waiting { step, size, sender, freed, copies_left, .. } in &taken {
-            freed.iter().for_each(|&(disk, bytes)| self.disks.free_bytes(disk, bytes));
+        taken.sort_unstable();
+        for Waiting { step, size, sender, copies_left, .. } in
+            taken.iter().flat_map(|&index| &self.waiting[index as usize])
+        {
+            self.disks.finish(step);
             let to_send = &mut self.bytes_left[load::sending(*sender)];
             *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
             for receiver in step.added() {
@@ -276,14 +294,19 @@ impl<'a> Packer<'a> {
                 *to_come = to_come.saturating_sub(*size);
             }
         }
-        for Waiting { step, key, sender, .. } in taken.iter().filter(|waiting| !waiting.is_last) {
-            let leader = step.leader_after(cluster.brokers[*sender].id);
-            self.enqueue(key.change, step.to.clone(), positions.of(leader));
-        }
-        let mut steps = taken.into_iter().map(|waiting| waiting.step).collect_vec();
-        steps.sort_by_cached_key(|step| step.partition as u32);
-        steps.shrink_to_fit();
-        steps
+        let finish = |index: u32| {
+            let Waiting { step, sender, is_last, .. } =
+                self.waiting[index as usize].take().expect("a batch takes only waiting steps");
+            if !is_last {
+                let leader = step.leader_after(cluster.brokers[sender].id);
+                let seed = self.random.u64(..);
+                let next = self.step_from(index, &step.to, positions.of(leader), seed);
+                self.enqueue(&next);
+                self.waiting[index as usize] = Some(next);
+            }
+            step
+        };
+        taken.into_iter().map(finish).collect()
     }
 
     /// Names the disk that is nearest to having room.

@@ -34,8 +34,10 @@ impl Queue {
         &mut self.sorted
     }
 
-    pub fn first_from(&mut self, from: Bound<Key>) -> Option<Key> {
-        self.sorted().range((from, Bound::Unbounded)).next().copied()
+    /// The first key from there on, and the one after it.
+    pub fn first_from(&mut self, from: Bound<Key>) -> Option<(Key, Option<Key>)> {
+        let mut keys = self.sorted().range((from, Bound::Unbounded)).copied();
+        Some((keys.next()?, keys.next()))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -18,6 +18,7 @@ use crate::{
         cluster::{BrokerId, Cluster},
         units::{Bytes, BytesPerSec},
     },
+    parallel::both,
 };
 
 /// `racks` are the operator's own, which override what the inputs say.
@@ -42,8 +43,8 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
 
 /// Checks the totals and adds the warnings that follow from the figures, once all are in.
 pub fn finish(mut cluster: Cluster) -> anyhow::Result<Cluster> {
-    check_totals(&cluster)?;
-    let derived = warnings_about(&cluster);
+    let (checked, derived) = both(|| check_totals(&cluster), || warnings_about(&cluster));
+    checked?;
     cluster.warnings.retain(|warning| !derived.contains(warning));
     cluster.warnings.sort_unstable();
     cluster.warnings.dedup();
