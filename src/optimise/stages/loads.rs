@@ -4,11 +4,10 @@ use itertools::Itertools;
 
 use crate::{
     model::goal::Goal,
-    objective::{Band, Role},
+    objective::Band,
     optimise::{
         bounds::Effort,
         candidate::Candidate,
-        curve::Curve,
         flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
@@ -20,7 +19,7 @@ use crate::{
         search::{Search, least_change},
         tuning::reorder::ALWAYS_UP_TO,
     },
-    problem::{Broker, Constraints},
+    problem::Constraints,
 };
 
 impl Search<'_> {
@@ -78,27 +77,11 @@ impl Search<'_> {
             && problem.partitions.iter().all(Constraints::is_free)
     }
 
-    /// The same for `replicas`: a broker is empty, or could take one off a fuller broker in its rack.
+    /// The same for `replicas`: a broker that could have any replica has none.
     fn can_mend_counts(&self) -> bool {
-        let problem = self.problem;
-        let held = |broker: usize| self.best.totals[broker].replicas;
-        let cost = |broker, count| Curve::of(problem, Role::Replica, broker).marginal(count);
-        let takes_any = |&broker: &usize| {
-            problem.receivers.iter().all(|class| class[broker])
-                && problem.replica_caps.get(broker).is_none_or(|&cap| held(broker) < cap)
-        };
-        let racks = (0..problem.brokers())
-            .filter(takes_any)
-            .into_group_map_by(|&b| problem.rack(b as Broker));
-        let is_uneven = |rack: Vec<usize>| {
-            let ends = rack.into_iter().minmax_by_key(|&broker| held(broker)).into_option();
-            ends.is_some_and(|(to, from)| {
-                held(to) < held(from) && cost(to, held(to)) < cost(from, held(from) - 1)
-            })
-        };
-        (problem.all_receivers().any(|broker| held(broker.into()) == 0)
-            || racks.into_values().any(is_uneven))
-            && problem.partitions.iter().all(Constraints::is_free)
+        let is_empty = |broker| self.best.totals[usize::from(broker)].replicas == 0;
+        self.problem.all_receivers().any(is_empty)
+            && self.problem.partitions.iter().all(Constraints::is_free)
     }
 
     /// Whether the goal is above its bound.
