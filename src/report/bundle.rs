@@ -49,20 +49,20 @@ pub fn write(
             ("report.html", Format::Html),
         ];
         let add = |name: &str, content: &[u8]| stage.add(name, content);
-        let machine_files = || {
+        let batch_files = || {
             rollout.batch_files(cluster, &mut &add)?;
             // The disk can work on these many small files while the others are being made.
-            let whole = || rollout.whole_plan_files(cluster, &risks, &mut &add);
-            let (written, flushed) = both(whole, || stage.flush());
-            written.and(flushed)
+            stage.flush()
         };
+        let whole_plan_files = || rollout.whole_plan_files(cluster, &risks, &mut &add);
         let report_files = || {
             reports.into_iter().try_for_each(|(name, format)| {
                 anyhow::Ok(add(name, render::render(report, format)?.as_bytes())?)
             })
         };
-        let (written, rendered) = both(machine_files, report_files);
-        written?;
+        let ((batches, whole), rendered) =
+            both(|| both(batch_files, whole_plan_files), report_files);
+        batches.and(whole)?;
         rendered?;
         stage.commit()
     };

@@ -8,6 +8,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use crate::model::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
@@ -130,18 +131,23 @@ impl<'a> Stepper<'a> {
             return self.replace_all(list, &unusable, end, least);
         }
 
-        let partition = &self.cluster.partitions[change.partition];
-        let droppable = lagging_first(partition, to_drop);
-        let swaps = to_add.iter().cartesian_product(&droppable).filter_map(|(&added, &dropped)| {
-            let next = swapped(list, added, Some(dropped), end[0]);
-            let coverage = self.coverage(&next);
+        let droppable = lagging_first(&self.cluster.partitions[change.partition], to_drop);
+        let mut best = None;
+        for (&added, &dropped) in to_add.iter().cartesian_product(&droppable) {
+            let cost = cost(added, dropped);
             // The leader goes last and its heir comes first, so that leadership moves only once.
-            let rank =
-                (cost(added, dropped), Reverse(coverage), dropped == list[0], added != end[0]);
-            covers(coverage, least).then_some((rank, next))
-        });
-        match swaps.min_by_key(|(rank, _)| *rank) {
-            Some((_, next)) => next,
+            let rank = |coverage| (cost, Reverse(coverage), dropped == list[0], added != end[0]);
+            let is_better = |coverage| best.is_none_or(|(best, _, _)| rank(coverage) < best);
+            // Counting racks is the slow part, and most swaps lose whatever they cover.
+            if is_better((list.len(), list.len())) {
+                let coverage = self.coverage(&swapped(list, added, Some(dropped), end[0]));
+                if is_better(coverage) && covers(coverage, least) {
+                    best = Some((rank(coverage), added, dropped));
+                }
+            }
+        }
+        match best {
+            Some((_, added, dropped)) => swapped(list, added, Some(dropped), end[0]),
             None => self.best_addition(list, None, end),
         }
     }
@@ -181,13 +187,12 @@ impl<'a> Stepper<'a> {
     }
 
     fn coverage(&self, list: &[BrokerId]) -> Coverage {
-        let place = |&broker: &BrokerId| self.places[self.positions.of(broker)];
+        let mut earlier = SmallVec::<[(u32, u32); 8]>::new();
         let (mut zones, mut racks) = (0, 0);
-        for (nth, broker) in list.iter().enumerate() {
-            let Some((zone, rack)) = place(broker) else { continue };
-            let earlier = || list[..nth].iter().filter_map(place);
-            zones += usize::from(earlier().all(|other| other.0 != zone));
-            racks += usize::from(earlier().all(|other| other.1 != rack));
+        for (zone, rack) in list.iter().filter_map(|&b| self.places[self.positions.of(b)]) {
+            zones += usize::from(earlier.iter().all(|other| other.0 != zone));
+            racks += usize::from(earlier.iter().all(|other| other.1 != rack));
+            earlier.push((zone, rack));
         }
         (zones, racks)
     }

@@ -3,12 +3,17 @@
 //! It takes plain replica lists and shares no logic with the code that packs them: it has its own
 //! count of racks, in-sync replicas and bytes on disk.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use prefetch_index::prefetch_index;
 
-use crate::model::{
-    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
-    request::Request,
+use crate::{
+    model::{
+        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+        request::Request,
+    },
+    parallel,
 };
 
 /// Kafka's controller takes no more changes in one request.
@@ -56,6 +61,13 @@ pub struct UnsafeBatches {
     pub rule: Rule,
 }
 
+impl UnsafeBatches {
+    /// `batch` is counted from 0.
+    fn at(batch: usize, subject: String, rule: Rule) -> Self {
+        Self { batch: batch + 1, subject, rule }
+    }
+}
+
 /// Checks that `batches` lead safely from `cluster.assignment()` to `after`.
 pub fn check(
     cluster: &Cluster,
@@ -63,17 +75,39 @@ pub fn check(
     after: &[Replicas],
     batches: &[Batch],
 ) -> Result<(), UnsafeBatches> {
-    let fault =
-        |batch: usize, subject, rule| Err(UnsafeBatches { batch: batch + 1, subject, rule });
     if let Some(batch) = batches.iter().position(|b| !(1..=KAFKA_REQUEST_LIMIT).contains(&b.len()))
     {
-        return fault(batch, "the batch".into(), Rule::BatchSize);
+        return Err(UnsafeBatches::at(batch, "the batch".into(), Rule::BatchSize));
     }
+    let rules = ListRules::new(cluster, request);
+    let has_capacities = cluster.brokers.iter().any(|broker| broker.capacity_bytes.is_some());
+    let sizes = has_capacities.then(|| cluster.sizes()).flatten();
+    let [front, back] = parallel::halves(after.len(), |partitions| {
+        let mut disks = sizes.as_ref().map(|sizes| DiskUse::new(cluster, &rules.positions, sizes));
+        play(&rules, partitions, after, batches, &mut disks).map(|()| disks)
+    });
+    let disks = front?.zip(back?).map(|(front, back)| front.plus(back));
+    match disks.and_then(|disks| disks.first_overfilled(request)) {
+        Some((batch, broker)) => {
+            Err(UnsafeBatches::at(batch as usize, format!("broker {broker}"), Rule::DiskOverfilled))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Checks each step of these partitions, and counts their bytes in `disks`.
+fn play(
+    rules: &ListRules,
+    partitions: Range<usize>,
+    after: &[Replicas],
+    batches: &[Batch],
+    disks: &mut Option<DiskUse>,
+) -> Result<(), UnsafeBatches> {
     // Going partition by partition reads the cluster in order, which is several times faster.
     let numbered = batches.iter().zip(0u32..);
     let steps = numbered
         .flat_map(|(steps, batch)| steps.iter().map(move |&(p, list)| (p as u32, batch, list)));
-    let mut steps = steps.collect_vec();
+    let mut steps = steps.filter(|step| partitions.contains(&(step.0 as usize))).collect_vec();
     steps.sort_unstable_by_key(|&(partition, batch, _)| {
         u64::from(partition) << 32 | u64::from(batch)
     });
@@ -86,9 +120,10 @@ pub fn check(
     };
     let mut steps = steps.iter().enumerate().map(read_ahead).peekable();
 
-    let rules = ListRules::new(cluster, request);
-    let mut disks = DiskUse::new(cluster, &rules.positions);
-    for (index, (partition, end)) in cluster.partitions.iter().zip(after).enumerate() {
+    for index in partitions {
+        let (partition, end) = (&rules.cluster.partitions[index], &after[index]);
+        let fault =
+            |batch, rule| Err(UnsafeBatches::at(batch, rules.cluster.partition_name(index), rule));
         let target = partition.moving.as_ref().map(|_| partition.target());
         let start = target.as_ref().unwrap_or(&partition.replicas).as_slice();
         disks.iter_mut().for_each(|disks| disks.count_at_start(index, start));
@@ -99,21 +134,16 @@ pub fn check(
                 false => rules.broken(partition, start, now, next, end),
             };
             if let Some(rule) = broken {
-                return fault(batch as usize, cluster.partition_name(index), rule);
+                return fault(batch as usize, rule);
             }
             disks.iter_mut().for_each(|disks| disks.count_step(index, batch, now, next));
             now = next;
         }
         if now != end.as_slice() {
-            return fault(batches.len().max(1) - 1, cluster.partition_name(index), Rule::WrongEnd);
+            return fault(batches.len().max(1) - 1, Rule::WrongEnd);
         }
     }
-    match disks.and_then(|disks| disks.first_overfilled(request)) {
-        Some((batch, broker)) => {
-            fault(batch as usize, format!("broker {broker}"), Rule::DiskOverfilled)
-        }
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 /// The rules that one partition's lists must keep.
@@ -209,19 +239,24 @@ impl<'a> ListRules<'a> {
 struct DiskUse<'a> {
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
-    sizes: Vec<u64>,
+    sizes: &'a [u64],
     start: Vec<u128>,
     /// Each replica that comes or goes: its batch, whether it goes, and its bytes.
     changes: Vec<Vec<(u32, bool, u64)>>,
 }
 
 impl<'a> DiskUse<'a> {
-    /// `None` without sizes, or if no disk's capacity is known.
-    fn new(cluster: &'a Cluster, positions: &'a BrokerPositions) -> Option<Self> {
-        cluster.brokers.iter().find_map(|broker| broker.capacity_bytes)?;
+    fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, sizes: &'a [u64]) -> Self {
         let (start, changes) =
             (vec![0; cluster.brokers.len()], vec![Vec::new(); cluster.brokers.len()]);
-        Some(Self { cluster, positions, sizes: cluster.sizes()?, start, changes })
+        Self { cluster, positions, sizes, start, changes }
+    }
+
+    /// With the bytes of other partitions.
+    fn plus(mut self, other: Self) -> Self {
+        self.start.iter_mut().zip(other.start).for_each(|(own, more)| *own += more);
+        self.changes.iter_mut().zip(other.changes).for_each(|(own, more)| own.extend(more));
+        self
     }
 
     fn bytes(&self, index: usize, broker: BrokerId) -> u64 {

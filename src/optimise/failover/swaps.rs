@@ -3,6 +3,8 @@
 //! A swap leaves every broker's counts as they were. It is taken if it copies no more, costs no goal
 //! anything, and lets the two partitions take heirs that have less to inherit.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use itertools::Itertools;
 
@@ -138,11 +140,16 @@ impl<'a> Swaps<'a> {
             if self.load(list[0], heir) >= others {
                 continue;
             }
+            let siblings = self.siblings(partition, heir);
             for &follower in &list[1..] {
                 let Some(own) = self.replaced(partition, follower, heir) else { continue };
+                let own_copies = self.added_copies(partition, follower, heir);
                 for _ in 0..PARTNERS_TRIED.min(2 * self.followed[usize::from(heir)].len()) {
                     self.looks += 1;
-                    let partner = self.partner(partition, heir);
+                    let partner = self.partner(heir, siblings.clone());
+                    if own_copies + self.added_copies(partner, heir, follower) > 0 {
+                        continue;
+                    }
                     let other = self.replaced(partner, heir, follower);
                     if other.is_some_and(|o| self.swap([(partition, own.clone()), (partner, o)])) {
                         return true;
@@ -153,14 +160,24 @@ impl<'a> Swaps<'a> {
         false
     }
 
-    /// A partition that `broker` follows. Within one topic, a swap never costs `topics` anything.
-    fn partner(&mut self, partition: usize, broker: Broker) -> usize {
+    /// Where the partition's topic lies among the partitions that `broker` follows.
+    fn siblings(&self, partition: usize, broker: Broker) -> Range<usize> {
         let all = &self.followed[usize::from(broker)];
         let topic = &self.problem.topics[self.problem.topic_of(partition)];
-        let siblings =
-            all.partition_point(|&p| p < topic.start)..all.partition_point(|&p| p < topic.end);
+        all.partition_point(|&p| p < topic.start)..all.partition_point(|&p| p < topic.end)
+    }
+
+    /// A partition that `broker` follows. Within one topic, a swap never costs `topics` anything.
+    fn partner(&mut self, broker: Broker, siblings: Range<usize>) -> usize {
+        let all = &self.followed[usize::from(broker)];
         let prefers_sibling = !siblings.is_empty() && self.random.u8(..4) > 0;
         all[self.random.usize(if prefers_sibling { siblings } else { 0..all.len() })]
+    }
+
+    /// How many more copies the partition needs with `new` for `old`.
+    fn added_copies(&self, partition: usize, old: Broker, new: Broker) -> i64 {
+        let constraints = &self.problem.partitions[partition];
+        i64::from(constraints.is_on(old)) - i64::from(constraints.is_on(new))
     }
 
     /// The partition's list with `new` for the follower `old`, if that is allowed and as well spread.
@@ -176,19 +193,15 @@ impl<'a> Swaps<'a> {
         let changed: List = list.iter().map(|&b| if b == old { new } else { b }).collect();
         let keeps_diff = problem.objective.failover.reordering == Reordering::All
             || is_changed(problem, partition, &changed);
-        (keeps_diff && problem.violations(&changed) == problem.violations(list)).then_some(changed)
+        let is_as_spread = problem.rack(old) == problem.rack(new)
+            || problem.violations(&changed) == problem.violations(list);
+        (keeps_diff && is_as_spread).then_some(changed)
     }
 
     /// Gives two partitions these sets of brokers, if that gains.
     fn swap(&mut self, mut new: [(usize, List); 2]) -> bool {
         let problem = self.problem;
         let old = [0, 1].map(|side| (new[side].0, self.state.lists[new[side].0].clone()));
-        let copies = |lists: &[(usize, List)]| -> i64 {
-            lists.iter().map(|(partition, list)| problem.new_replicas(*partition, list)).sum()
-        };
-        if copies(&new) > copies(&old) {
-            return false;
-        }
         let mut change: i64 = old.iter().map(|(p, list)| self.count(*p, list, -1)).sum();
         for (partition, list) in &mut new {
             *list = least_reordered(problem, *partition, list);

@@ -3,12 +3,12 @@
 use std::{cmp::Reverse, ops::Bound};
 
 use itertools::Itertools;
-use prefetch_index::prefetch_index;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{
     Key, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting, largest_first,
+    prefetch_whole,
 };
 use crate::rollout::{load, steps::Urgency};
 
@@ -159,9 +159,8 @@ impl Packer<'_> {
             && let Some((key, next)) = self.queues[link].first_from(from)
             && key.urgency <= draft.filter.least_urgent
         {
-            // Steps lie all over memory. Each ends where the one after it begins.
-            let next = next.unwrap_or(key).change as usize;
-            (next..=next + 1).for_each(|index| prefetch_index(&self.waiting, index));
+            // Steps lie all over memory.
+            prefetch_whole(&self.waiting, next.unwrap_or(key).change as usize);
             from = Bound::Excluded(key);
             let room = self.room(link, draft);
             if self.strategy == Strategy::Fastest && largest_first(key.order) > room {

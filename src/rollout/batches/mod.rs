@@ -22,6 +22,7 @@ mod fill;
 mod queue;
 
 use itertools::Itertools;
+use prefetch_index::prefetch_index;
 
 use self::queue::{Key, Queue};
 use super::{
@@ -281,11 +282,16 @@ impl<'a> Packer<'a> {
 
     /// Ends a batch of these changes: frees what it dropped and queues each partition's next step.
     fn complete(&mut self, mut taken: Vec<u32>) -> Vec<Step> {
-        let Problem { cluster, positions, .. } = self.problem;
+        let Problem { cluster, positions, changes, .. } = self.problem;
         taken.sort_unstable();
-        for Waiting { step, size, sender, copies_left, .. } in
+        for Waiting { step, key, size, sender, copies_left, is_last, .. } in
             taken.iter().flat_map(|&index| &self.waiting[index as usize])
         {
+            if !is_last {
+                // The next step needs these, and they lie all over memory.
+                prefetch_whole(changes, key.change as usize);
+                prefetch_whole(&cluster.partitions, step.partition);
+            }
             self.disks.finish(step);
             let to_send = &mut self.bytes_left[load::sending(*sender)];
             *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
@@ -331,6 +337,11 @@ impl<'a> Packer<'a> {
             request.fill_limit(),
         ))
     }
+}
+
+/// Starts to load an item that may span two cache lines: it ends where the one after it begins.
+fn prefetch_whole<T>(items: &[T], index: usize) {
+    (index..=index + 1).for_each(|index| prefetch_index(items, index));
 }
 
 /// The [`Key::order`] that puts larger copies first.

@@ -11,14 +11,18 @@ use super::{
 };
 use crate::{
     optimise::tuning::replica_flow::TIE_SAMPLE,
-    problem::{Broker, has},
+    problem::{Broker, Constraints, has},
 };
 
 impl ReplicaFlow<'_> {
     pub(super) fn start(&mut self) {
-        let mut receivers = Receivers::new(self, self.problem.all_receivers());
+        let of_class = |receives: &Vec<bool>| {
+            Receivers::new(self, self.problem.all_receivers().filter(|&b| receives[usize::from(b)]))
+        };
+        let mut by_class: Vec<_> = self.problem.receivers.iter().map(of_class).collect();
         for partition in 0..self.lists.len() {
-            let rf = usize::from(self.problem.partitions[partition].rf);
+            let Constraints { rf, class, .. } = self.problem.partitions[partition];
+            let (rf, receivers) = (usize::from(rf), &mut by_class[usize::from(class)]);
             while self.lists[partition].len() > rf {
                 let movable =
                     self.lists[partition].iter().filter_map(|&from| self.movable(partition, from));
@@ -29,12 +33,12 @@ impl ReplicaFlow<'_> {
                 self.counts[usize::from(from)] -= 1;
             }
             while self.lists[partition].len() < rf {
-                let cheapest = self.cheapest_place(partition, None, &mut receivers);
+                let cheapest = self.cheapest_place(partition, None, receivers);
                 let to = cheapest.expect("a partition with too few brokers is pinned");
                 self.lists[partition].push(to);
                 self.counts[usize::from(to)] += 1;
             }
-            while let Some((from, to)) = self.better_step(partition, &mut receivers) {
+            while let Some((from, to)) = self.better_step(partition, receivers) {
                 self.step(partition, from, to);
             }
         }
@@ -63,7 +67,7 @@ impl ReplicaFlow<'_> {
     }
 
     /// The cheapest broker outside the list for one more replica, or for a replica that is on some
-    /// broker at some cost, if that is a gain.
+    /// broker at some cost, if that is a gain. `receivers` are those of the partition's class.
     fn cheapest_place(
         &self,
         partition: usize,
@@ -90,9 +94,7 @@ impl ReplicaFlow<'_> {
         for index in rotation(receivers.buckets.len(), partition) {
             let bucket = &mut receivers.buckets[index];
             let cost = self.cost(list, from, bucket.rack, true);
-            if (cost, i64::MIN) >= to_beat
-                || !self.problem.receives(constraints.class, bucket.brokers[0])
-            {
+            if (cost, i64::MIN) >= to_beat {
                 continue;
             }
             let mut seen = 0;
