@@ -4,6 +4,7 @@
 mod cluster;
 mod load;
 mod measure;
+mod placement;
 mod sizing;
 
 use std::{
@@ -55,13 +56,13 @@ enum Table {
     Loaded,
     Planners,
     Shapes,
+    Placement,
     Sizing,
 }
 
 #[derive(Clone, Copy)]
 enum Job {
     Plan,
-    Pooled,
     Replan,
     Check,
     CheckText,
@@ -92,6 +93,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Shapes) {
         bench.shapes([largest / 10, largest])?;
+    }
+    if wanted(Table::Placement) {
+        bench.placement(largest)?;
     }
     if wanted(Table::Sizing) {
         bench.sizing(largest)?;
@@ -168,14 +172,8 @@ impl Bench {
             ("50 racks", Job::Plan, |s| Shape { racks: 50, ..s }),
             ("A rack for each broker", Job::Plan, |s| Shape { racks: s.brokers, ..s }),
             ("No racks", Job::Plan, |s| Shape { racks: 0, ..s }),
-            ("20 pools", Job::Pooled, usual),
             ("Already optimal", Job::Replan, usual),
             ("With sizes", Job::Plan, |s| Shape { known: Known::Sizes, ..s }),
-            ("With sizes and 12 log directories", Job::Plan, |s| Shape {
-                known: Known::Sizes,
-                log_dirs: 12,
-                ..s
-            }),
             ("`check` with sizes and rates", Job::Check, Shape::loaded),
             ("`check`", Job::Check, usual),
             ("`check` of `--describe` text", Job::CheckText, usual),
@@ -208,13 +206,8 @@ impl Bench {
         let check = |input| self.measure(&[self.rackplan.as_os_str(), "check".as_ref(), input]);
         let (run, proven) = match job {
             Job::Plan => (self.plan()?, Some(self.proven()?)),
-            Job::Pooled => {
-                fs::write(self.path("policy.toml"), cluster.twenty_pools())?;
-                let run = || self.plan_once(&["--policy", "policy.toml"]);
-                (measure::median(self.runs, run)?, Some(self.proven()?))
-            }
             Job::Replan => {
-                self.plan_once(&[])?;
+                self.plan_once(&["cluster.json"])?;
                 cluster.after(&reassignment)?.write_json(&json)?;
                 let run = self.plan()?;
                 ensure!(!reassignment.exists(), "planning again changed something");
@@ -241,17 +234,16 @@ impl Bench {
         measure::median(self.runs, || self.once(command))
     }
 
-    fn plan_once(&self, flags: &[&str]) -> Result<Measured> {
+    fn plan_once(&self, input: &[&str]) -> Result<Measured> {
         if self.path("bundle").exists() {
             fs::remove_dir_all(self.path("bundle"))?;
         }
-        let arguments =
-            ["plan", "cluster.json", "--out", "bundle"].iter().chain(flags).map(OsStr::new);
+        let arguments = ["plan", "--out", "bundle"].iter().chain(input).map(OsStr::new);
         self.once(&[self.rackplan.as_os_str()].into_iter().chain(arguments).collect_vec())
     }
 
     fn plan(&self) -> Result<Measured> {
-        measure::median(self.runs, || self.plan_once(&[]))
+        measure::median(self.runs, || self.plan_once(&["cluster.json"]))
     }
 
     fn python_seconds(&self) -> Result<f64> {

@@ -38,7 +38,28 @@ pub fn once(folder: &Path, command: &[OsString]) -> Result<Measured> {
 
 /// The run with the median time, given the highest peak of all runs.
 pub fn median(runs: u8, run: impl FnMut() -> Result<Measured>) -> Result<Measured> {
-    let mut all = std::iter::repeat_with(run).take(runs.into()).collect::<Result<Vec<_>>>()?;
+    middle(std::iter::repeat_with(run).take(runs.into()).collect::<Result<_>>()?)
+}
+
+/// Two commands' medians, and the median of the second's time over the first's. They take turns,
+/// since a shared machine's speed drifts from one minute to the next.
+pub fn pair(
+    runs: u8,
+    mut first: impl FnMut() -> Result<Measured>,
+    mut second: impl FnMut() -> Result<Measured>,
+) -> Result<([Measured; 2], f64)> {
+    let (mut others, mut ratios) = (Vec::new(), Vec::new());
+    let first = median(runs, || {
+        let (one, other) = (first()?, second()?);
+        ratios.push(other.seconds / one.seconds);
+        others.push(other);
+        Ok(one)
+    })?;
+    ratios.sort_by(f64::total_cmp);
+    Ok(([first, middle(others)?], ratios[ratios.len() / 2]))
+}
+
+fn middle(mut all: Vec<Measured>) -> Result<Measured> {
     all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let peak_bytes = all.iter().map(|run| run.peak_bytes).max().context("there were no runs")?;
     Ok(Measured { peak_bytes, ..all.swap_remove(all.len() / 2) })

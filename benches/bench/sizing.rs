@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     Bench, SHAPE_BROKERS, SIZES,
     cluster::{Cluster, Shape},
-    number, print_header, seconds,
+    measure, number, print_header, seconds,
 };
 
 impl Bench {
@@ -29,7 +29,7 @@ impl Bench {
             let (disk, network) = (most("disk"), most("egress").max(most("ingress")));
             today
                 .after(&self.path("bundle/reassignment.json"))?
-                .write_json(&self.path("cluster.json"))?;
+                .write_json(&self.path("planned.json"))?;
 
             let limits = |disks: f64, networks: f64| {
                 let [disk, network] =
@@ -44,12 +44,13 @@ impl Bench {
             ];
             for (name, command) in rows {
                 let words =
-                    command.split(' ').chain(["cluster.json", "--format", "json"]).map(OsStr::new);
-                let run = self
-                    .measure(&[self.rackplan.as_os_str()].into_iter().chain(words).collect_vec())?;
+                    command.split(' ').chain(["planned.json", "--format", "json"]).map(OsStr::new);
+                let command = [self.rackplan.as_os_str()].into_iter().chain(words).collect_vec();
+                let plan = || self.plan_once(&["cluster.json"]);
+                let ([_, run], ratio) = measure::pair(self.runs, plan, || self.once(&command))?;
                 let answer =
                     answer(&serde_json::from_slice(&fs::read(self.path("stdout"))?)?, brokers);
-                let (time, ratio) = (seconds(run.seconds), run.seconds / plan);
+                let time = seconds(run.seconds);
                 println!("| {size} | {name} | {time} | {ratio:.1} | {answer} |");
             }
         }
