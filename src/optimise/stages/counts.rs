@@ -166,8 +166,7 @@ impl<'a> Search<'a> {
             }
         };
         flow.minimise(move_cost, cancel);
-        if problem.has_goal(Goal::Links) && !cancel.has_stopped() {
-            flow.freeze();
+        if problem.has_goal(Goal::Links) {
             flow.optimise(Goal::Links, &lists, cancel);
         }
         for (list, leader) in lists.iter_mut().zip(flow.leaders()) {

@@ -14,6 +14,8 @@
 //! **Weak spots.** Every leadership weighs the same, so it cannot balance traffic, and it cannot
 //! give a broker a partition that the broker does not hold: [`relaxed`] finds where that would help.
 
+mod bulk;
+mod by_topic;
 mod certificate;
 mod labels;
 mod network;
@@ -21,6 +23,7 @@ mod paths;
 pub mod relaxed;
 mod solve;
 mod steps;
+mod topic_labels;
 
 pub use network::LeaderFlow;
 
@@ -75,9 +78,6 @@ impl<'a> LeaderFlow<'a> {
             Goal::Piles | Goal::Moves | Goal::Copies | Goal::Failover => return,
         }
         self.record_tier(goal);
-        if !cancel.has_stopped() {
-            self.freeze();
-        }
     }
 
     /// Puts each list's chosen leader first.

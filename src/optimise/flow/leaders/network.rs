@@ -86,11 +86,13 @@ pub struct LeaderFlow<'a> {
     pub convex_arcs: ConvexArcs,
     broker_curves: Vec<Curve>,
     /// By topic node, from the first: its band. Empty if there is no tolerance for topics.
-    topic_bands: Vec<Band>,
+    pub topic_bands: Vec<Band>,
     /// Costs are divided by two to this power while a solution is still far away.
     pub scaling_bits: u32,
     /// How many updates of the potentials are tried before costs are scaled.
     pub max_tries: usize,
+    /// Whether the flow is the best for a goal that is not frozen yet.
+    is_solved: bool,
     pub labels: Labels,
     /// The second thread's, kept for their memory.
     pub second_labels: Labels,
@@ -99,16 +101,15 @@ pub struct LeaderFlow<'a> {
 }
 
 impl<'a> LeaderFlow<'a> {
-    /// `candidates` appends a partition's possible leaders, at least one, the one to start from first.
-    pub fn new(problem: &'a Problem, mut candidates: impl FnMut(usize, &mut Vec<Broker>)) -> Self {
-        let partitions = problem.partitions.len();
-        let mut flow = Self {
+    /// The root and the brokers, with no partition.
+    pub(super) fn empty(problem: &'a Problem) -> Self {
+        Self {
             problem,
             nodes: vec![Node::default(); 1 + problem.brokers()],
-            choices: Vec::with_capacity(3 * partitions),
-            open: Vec::with_capacity(partitions),
+            choices: Vec::new(),
+            open: Vec::new(),
             inbound: Vec::new(),
-            decided: Vec::with_capacity(partitions),
+            decided: Vec::new(),
             topic_nodes: Vec::new(),
             topic_open: Vec::new(),
             convex_arcs: ConvexArcs::None,
@@ -117,8 +118,20 @@ impl<'a> LeaderFlow<'a> {
             tiers: None,
             scaling_bits: 0,
             max_tries: UPDATES_BEFORE_SCALING,
+            is_solved: false,
             labels: Labels::default(),
             second_labels: Labels::default(),
+        }
+    }
+
+    /// `candidates` appends a partition's possible leaders, at least one, the one to start from first.
+    pub fn new(problem: &'a Problem, mut candidates: impl FnMut(usize, &mut Vec<Broker>)) -> Self {
+        let partitions = problem.partitions.len();
+        let mut flow = Self {
+            choices: Vec::with_capacity(3 * partitions),
+            open: Vec::with_capacity(partitions),
+            decided: Vec::with_capacity(partitions),
+            ..Self::empty(problem)
         };
         let mut brokers = Vec::new();
         for partition in 0..partitions {
@@ -189,7 +202,7 @@ impl<'a> LeaderFlow<'a> {
     }
 
     /// The flows on the arc above `node` that are best when a unit gains `margin` by taking it.
-    #[inline]
+    #[inline(always)]
     pub fn wanted(&self, node: usize, margin: i64) -> (i32, i32) {
         let Node { min, max, .. } = self.nodes[node];
         let Some(curve) = self.curve(node) else {
@@ -202,6 +215,7 @@ impl<'a> LeaderFlow<'a> {
     }
 
     pub fn even_out_brokers(&mut self, cancel: &Cancellation) {
+        self.freeze();
         self.convex_arcs = ConvexArcs::Brokers;
         // No leadership can leave its group, so each has a level of its own.
         for group in self.connected_brokers() {
@@ -216,18 +230,15 @@ impl<'a> LeaderFlow<'a> {
     }
 
     pub fn even_out_topics(&mut self, cancel: &Cancellation) {
+        self.freeze();
         self.add_topic_nodes();
         self.convex_arcs = ConvexArcs::Topics;
-        for (topic, partitions) in self.problem.topics.iter().enumerate() {
-            let topic_nodes = self.topic_nodes[topic].clone();
-            let level = self.water_level(topic_nodes.clone(), partitions.len());
-            self.nodes[topic_nodes].iter_mut().for_each(|node| node.potential = level);
-        }
         self.solve_all(true, cancel);
     }
 
     /// Minimises the sum of `cost(partition, leader)`.
     pub fn minimise(&mut self, cost: impl Fn(usize, Broker) -> i64, cancel: &Cancellation) {
+        self.freeze();
         let mut matters = false;
         for owner in &self.open {
             for index in owner.first as usize..owner.end as usize {
@@ -245,11 +256,16 @@ impl<'a> LeaderFlow<'a> {
     fn connected_brokers(&self) -> Vec<Vec<usize>> {
         let mut group_of: Vec<usize> = (0..self.problem.brokers()).collect();
         let broker = |at: u32| usize::from(self.broker_of(self.choices[at as usize].leaf as usize));
+        let mut apart = self.nodes[1..=group_of.len()].iter().filter(|node| node.max > 0).count();
         for owner in &self.open {
+            if apart == 1 {
+                break;
+            }
             for other in owner.first + 1..owner.end {
                 let (kept, merged) = (group_of[broker(owner.first)], group_of[broker(other)]);
                 if kept != merged {
                     group_of.iter_mut().filter(|own| **own == merged).for_each(|own| *own = kept);
+                    apart = apart.saturating_sub(1);
                 }
             }
         }
@@ -259,7 +275,11 @@ impl<'a> LeaderFlow<'a> {
         groups
     }
 
-    fn water_level(&self, nodes: impl Iterator<Item = usize> + Clone, total: usize) -> i64 {
+    pub(super) fn water_level(
+        &self,
+        nodes: impl Iterator<Item = usize> + Clone,
+        total: usize,
+    ) -> i64 {
         let limits = |node: &Node| Band::new(node.min.into(), node.max.into());
         water_level(
             nodes.filter_map(|node| Some((self.curve(node)?, limits(&self.nodes[node])))),
@@ -267,42 +287,32 @@ impl<'a> LeaderFlow<'a> {
         )
     }
 
-    /// Most of the work is inside topics, where it stays in the processor's cache, so each topic
-    /// can be solved alone first. That leaves the whole network only the brokers' totals to mend.
     fn solve_all(&mut self, topics_first: bool, cancel: &Cancellation) {
-        self.index_inbound();
         let open_among = |first: &mut usize, topic: &Range<usize>| {
             let open = self.open[*first..].iter().take_while(|p| p.partition < topic.end as u32);
             Some(std::mem::replace(first, *first + open.count())..*first)
         };
         let topics = &self.problem.topics[..self.topic_nodes.len()];
         self.topic_open = topics.iter().scan(0, open_among).collect();
-        for topic in (0..topics.len()).filter(|_| topics_first) {
-            let (nodes, open) = (self.topic_nodes[topic].clone(), self.topic_open[topic].clone());
-            self.solve(&Subnetwork { nodes: nodes.clone(), open, is_topic: true }, cancel);
-            let drift = std::mem::take(&mut self.nodes[ROOT].potential);
-            self.nodes[nodes].iter_mut().for_each(|node| node.potential -= drift);
-            self.nodes[ROOT].excess = 0;
-        }
+        let whole =
+            Subnetwork { nodes: 1..self.nodes.len(), open: 0..self.open.len(), is_topic: false };
         if topics_first {
-            self.recount_brokers();
+            self.inbound.resize(self.choices.len(), 0);
+            self.solve_each_topic(cancel);
+        } else {
+            self.index_inbound(whole.nodes.clone());
+            self.take_cheapest_choices(&whole);
         }
-        self.solve(
-            &Subnetwork { nodes: 1..self.nodes.len(), open: 0..self.open.len(), is_topic: false },
-            cancel,
-        );
+        self.solve(&whole, cancel);
+        self.is_solved = !cancel.has_stopped();
     }
 
-    fn recount_brokers(&mut self) {
-        let (above, topic_nodes) = self.nodes.split_at_mut(1 + self.problem.brokers());
-        above[1..].iter_mut().for_each(|broker| broker.excess = -broker.flow);
-        topic_nodes
-            .iter()
-            .for_each(|topic_node| above[topic_node.parent as usize].excess += topic_node.flow);
-    }
-
-    /// Keeps only what every best flow has in common with this one, and clears costs and potentials.
-    pub fn freeze(&mut self) {
+    /// Keeps only what every best flow for the last goal has in common with this one, and clears costs
+    /// and potentials. The next goal calls it, so the last is spared the work.
+    fn freeze(&mut self) {
+        if !std::mem::take(&mut self.is_solved) {
+            return;
+        }
         for node in 1..self.nodes.len() {
             let margin =
                 self.nodes[node].potential - self.nodes[self.nodes[node].parent as usize].potential;
@@ -377,11 +387,12 @@ impl<'a> LeaderFlow<'a> {
         }
     }
 
-    fn index_inbound(&mut self) {
-        self.nodes.iter_mut().for_each(|node| node.end = 0);
+    /// `leaves` must include every node that a choice names.
+    pub(super) fn index_inbound(&mut self, leaves: Range<usize>) {
+        self.nodes[leaves.clone()].iter_mut().for_each(|node| node.end = 0);
         self.choices.iter().for_each(|choice| self.nodes[choice.leaf as usize].end += 1);
         let mut total = 0;
-        for node in &mut self.nodes {
+        for node in &mut self.nodes[leaves] {
             (node.first, total) = (total, total + node.end);
             node.end = node.first;
         }

@@ -22,8 +22,7 @@ impl LeaderFlow<'_> {
                 );
             }
             if is_labelled(node) {
-                let switches =
-                    self.choices_at(node).iter().filter_map(|&choice| self.switch_to(choice));
+                let switches = self.choices_at(node).iter().map(|&choice| self.switch_to(choice));
                 min = switches
                     .filter(|&(from, _)| !is_labelled(from))
                     .fold(min, |min, (_, reduced_cost)| min.min(reduced_cost));
@@ -45,9 +44,7 @@ impl LeaderFlow<'_> {
     fn next_step(&mut self, part: &Subnetwork, node: usize) -> Option<(usize, Step)> {
         let label = self.labels.marks[node].label;
         let parent = self.parent(part, node);
-        if node != ROOT
-            && self.labels.marks[parent].label < label
-            && self.arc_reduced_cost(node, parent, 1) == Some(0)
+        if node != ROOT && self.labels.marks[parent].label < label && self.is_tight(node, parent, 1)
         {
             return Some((parent, Step::Up));
         }
@@ -69,9 +66,8 @@ impl LeaderFlow<'_> {
                 } else {
                     *self.labels.exits[node].get(cursor)? as usize
                 };
-                (self.labels.marks[child].label < label
-                    && self.arc_reduced_cost(child, node, -1) == Some(0))
-                .then_some((child, Step::Down))
+                (self.labels.marks[child].label < label && self.is_tight(child, node, -1))
+                    .then_some((child, Step::Down))
             };
             if step.is_some() {
                 return step;

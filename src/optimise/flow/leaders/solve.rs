@@ -8,21 +8,21 @@
 //! Convex costs can need one update of the potentials for each unit. So when updates pile up, costs
 //! lose their low bits, and get them back one at a time.
 
+use std::hint::select_unpredictable;
+
 use super::{
     network::{LeaderFlow, OpenPartition, ROOT, Subnetwork},
     steps::Step,
 };
-use crate::optimise::{
-    Cancellation,
-    tuning::leader_flow::{BULK_MIN_UNITS, BULK_PARTITIONS_PER_UNIT, SCALING_STEP},
-};
+use crate::optimise::{Cancellation, tuning::leader_flow::SCALING_STEP};
 
 /// With this many bits dropped, every cost is zero.
 const MAX_SCALING_BITS: u32 = 42;
 
 impl LeaderFlow<'_> {
+    /// Every partition in `part` must be on its cheapest choice.
     pub(super) fn solve(&mut self, part: &Subnetwork, cancel: &Cancellation) {
-        self.restore_optimality(part);
+        self.take_cheapest_flows(part);
         let max_tries = |flow: &Self| {
             if flow.scaling_bits < MAX_SCALING_BITS { flow.max_tries } else { usize::MAX }
         };
@@ -41,15 +41,19 @@ impl LeaderFlow<'_> {
                 (self.nodes[node].potential << self.scaling_bits) >> scaling_bits;
         }
         self.scaling_bits = scaling_bits;
-        self.restore_optimality(part);
+        self.take_cheapest_choices(part);
+        self.take_cheapest_flows(part);
     }
 
-    /// Makes every choice and flow the cheapest at today's potentials, with as little change as can be.
-    fn restore_optimality(&mut self, part: &Subnetwork) {
+    /// Switches each partition that has a cheaper choice at today's potentials.
+    pub(super) fn take_cheapest_choices(&mut self, part: &Subnetwork) {
         for index in part.open.clone() {
             let OpenPartition { first, end, chosen, .. } = self.open[index];
-            let best = (first..end)
-                .fold(chosen, |best, at| if self.paid(at) < self.paid(best) { at } else { best });
+            let (mut best, mut least) = (chosen, self.paid(chosen));
+            for at in first..end {
+                let paid = self.paid(at);
+                (best, least) = (select_unpredictable(paid < least, at, best), least.min(paid));
+            }
             if best != chosen {
                 self.take(
                     self.choices[chosen as usize].leaf as usize,
@@ -58,6 +62,10 @@ impl LeaderFlow<'_> {
                 );
             }
         }
+    }
+
+    /// Makes every arc's flow the cheapest at today's potentials, with as little change as can be.
+    fn take_cheapest_flows(&mut self, part: &Subnetwork) {
         // Children come after their parents, so going backwards passes each excess all the way up.
         for node in part.nodes.clone().rev() {
             let parent = self.parent(part, node);
@@ -103,49 +111,5 @@ impl LeaderFlow<'_> {
                 (potential_updates, is_fresh) = (potential_updates - 1, true);
             }
         }
-    }
-
-    /// Does the bulk of the work in passes that read memory in order: a partition switches whenever
-    /// that is tight and takes a unit to a broker with less excess.
-    fn push_in_bulk(&mut self, part: &Subnetwork) {
-        let through_topic = self.spans_topics(part);
-        let tops = if through_topic { 1..1 + self.problem.brokers() } else { part.nodes.clone() };
-        let worthwhile = BULK_MIN_UNITS + part.open.len() as i32 / BULK_PARTITIONS_PER_UNIT;
-        while self.nodes[tops.clone()].iter().map(|node| node.excess.max(0)).sum::<i32>()
-            > worthwhile
-        {
-            let mut switched = 0;
-            for owner in part.open.clone() {
-                switched += i32::from(self.switch_downhill(owner, through_topic));
-            }
-            if switched <= worthwhile {
-                break;
-            }
-        }
-    }
-
-    #[inline]
-    fn switch_downhill(&mut self, owner: usize, through_topic: bool) -> bool {
-        let OpenPartition { first, end, chosen, .. } = self.open[owner];
-        let top = |leaf: usize| if through_topic { self.nodes[leaf].parent as usize } else { leaf };
-        let is_tight = |leaf: usize, change| {
-            !through_topic || self.arc_reduced_cost(leaf, top(leaf), change) == Some(0)
-        };
-        let from = self.choices[chosen as usize].leaf as usize;
-        let (mut best, mut to_beat) = (None, self.nodes[top(from)].excess - 1);
-        for other in first..end {
-            let to = self.choices[other as usize].leaf as usize;
-            let excess = self.nodes[top(to)].excess;
-            if excess < to_beat && self.paid(other) == self.paid(chosen) && is_tight(to, 1) {
-                (best, to_beat) = (Some((other, to, top(to))), excess);
-            }
-        }
-        let Some((other, to, to_top)) = best.filter(|_| is_tight(from, -1)) else { return false };
-        if through_topic {
-            self.take(top(from), from, Step::Down);
-            self.take(to, to_top, Step::Up);
-        }
-        self.take(from, to, Step::Switch(other));
-        true
     }
 }

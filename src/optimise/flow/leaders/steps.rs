@@ -38,16 +38,27 @@ impl LeaderFlow<'_> {
         self.nodes[to].excess += 1;
     }
 
-    /// The reduced cost of changing the flow from `child` to `parent` by 1 or -1, if its limits allow that.
+    /// Whether the limits let the flow from `child` to `parent` change by 1 or -1, and the reduced cost.
+    #[inline(always)]
+    fn arc(&self, child: usize, parent: usize, change: i32) -> (bool, i64) {
+        let Node { flow, min, max, potential, .. } = self.nodes[child];
+        let unit = flow.min(flow + change).into();
+        let cost = self.curve(child).map_or(0, |curve| curve.marginal(unit) >> self.scaling_bits);
+        let reduced_cost = i64::from(change) * (cost + self.nodes[parent].potential - potential);
+        ((min <= flow + change) & (flow + change <= max), reduced_cost)
+    }
+
     #[inline]
     pub(super) fn arc_reduced_cost(&self, child: usize, parent: usize, change: i32) -> Option<i64> {
-        let Node { flow, min, max, potential, .. } = self.nodes[child];
-        (min..=max).contains(&(flow + change)).then(|| {
-            let unit = flow.min(flow + change).into();
-            let cost =
-                self.curve(child).map_or(0, |curve| curve.marginal(unit) >> self.scaling_bits);
-            i64::from(change) * (cost + self.nodes[parent].potential - potential)
-        })
+        let (is_allowed, reduced_cost) = self.arc(child, parent, change);
+        is_allowed.then_some(reduced_cost)
+    }
+
+    /// Whether that change is allowed, and has no reduced cost.
+    #[inline(always)]
+    pub(super) fn is_tight(&self, child: usize, parent: usize, change: i32) -> bool {
+        let (is_allowed, reduced_cost) = self.arc(child, parent, change);
+        is_allowed & (reduced_cost == 0)
     }
 
     /// Whether the part has both topic nodes and brokers.
@@ -76,12 +87,11 @@ impl LeaderFlow<'_> {
         &self.inbound[self.nodes[leaf].first as usize..self.nodes[leaf].end as usize]
     }
 
-    /// Where a partition's leadership is now, and the reduced cost of bringing it to `choice`.
+    /// Where a partition's leadership is now, which may be on `choice`, and the reduced cost of
+    /// bringing it there.
     #[inline]
-    pub(super) fn switch_to(&self, choice: u32) -> Option<(usize, i64)> {
+    pub(super) fn switch_to(&self, choice: u32) -> (usize, i64) {
         let chosen = self.open[self.choices[choice as usize].owner as usize].chosen;
-        (chosen != choice).then(|| {
-            (self.choices[chosen as usize].leaf as usize, self.paid(choice) - self.paid(chosen))
-        })
+        (self.choices[chosen as usize].leaf as usize, self.paid(choice) - self.paid(chosen))
     }
 }

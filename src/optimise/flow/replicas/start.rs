@@ -16,10 +16,8 @@ use crate::{
 
 impl ReplicaFlow<'_> {
     pub(super) fn start(&mut self) {
-        let of_class = |receives: &Vec<bool>| {
-            Receivers::new(self, self.problem.all_receivers().filter(|&b| receives[usize::from(b)]))
-        };
-        let mut by_class: Vec<_> = self.problem.receivers.iter().map(of_class).collect();
+        let of_class = |class: usize| Receivers::new(self, self.problem.receivers_of(class as u16));
+        let mut by_class: Vec<_> = (0..self.problem.receivers.len()).map(of_class).collect();
         for partition in 0..self.lists.len() {
             let Constraints { rf, class, .. } = self.problem.partitions[partition];
             let (rf, receivers) = (usize::from(rf), &mut by_class[usize::from(class)]);

@@ -13,7 +13,7 @@
 //! **Weak spots.** It is a heuristic, so `topics` is reported with its gap. It aims at plain
 //! evenness and knows nothing of `--topic-tolerance`.
 
-use std::ops::Range;
+use std::{hint::select_unpredictable, ops::Range};
 
 use super::{
     ReplicaFlow,
@@ -68,9 +68,8 @@ impl Penalties {
     fn cheapest_of(&self, brokers: impl Iterator<Item = Broker>) -> Option<Broker> {
         let (mut best, mut min) = (None, f32::INFINITY);
         for broker in brokers {
-            if self.costs[usize::from(broker)] < min {
-                (best, min) = (Some(broker), self.costs[usize::from(broker)]);
-            }
+            let cost = self.costs[usize::from(broker)];
+            (best, min) = select_unpredictable(cost < min, (Some(broker), cost), (best, min));
         }
         best
     }
@@ -264,25 +263,25 @@ impl ReplicaFlow<'_> {
         penalties: &mut Penalties,
     ) -> Option<Broker> {
         let constraints = &self.problem.partitions[partition];
-        let bonus = |broker: Broker| match constraints.is_on(broker) {
-            true if broker == constraints.old_leader => KEEP_LEADER + AVOID_COPY,
-            true => AVOID_COPY,
-            false => 0.0,
+        // For a broker that has the data.
+        let bonus = |broker: Broker| {
+            let is_leader = broker == constraints.old_leader;
+            select_unpredictable(is_leader, KEEP_LEADER + AVOID_COPY, AVOID_COPY)
         };
+        let has_data = constraints.is_on(from);
         let mut to_beat = penalties.costs[usize::from(from)]
             - penalties.topic_step(from)
-            - bonus(from)
+            - select_unpredictable(has_data, bonus(from), 0.0)
             - penalties.weight;
-        let may_copy = penalties.may_copy_off[usize::from(from)] || !constraints.is_on(from);
-        let may_return = |&to: &Broker| {
-            !has(&self.lists[partition], to)
-                && penalties.costs[usize::from(to)] - bonus(to) < to_beat
-        };
-        let may_gain =
-            (may_copy && penalties.floor < to_beat) || constraints.current.iter().any(may_return);
+        let may_copy = penalties.may_copy_off[usize::from(from)] | !has_data;
+        let list = self.lists[partition].as_slice();
+        let is_cheaper = |to: Broker| penalties.costs[usize::from(to)] - bonus(to) < to_beat;
+        let may_return = (constraints.current.iter())
+            .fold(false, |any, &to| any | (!has(list, to) & is_cheaper(to)));
+        let may_gain = (may_copy & (penalties.floor < to_beat)) | may_return;
         let replica = &may_gain.then(|| self.movable(partition, from))??;
         let mut best = None;
-        for &to in &constraints.current {
+        for &to in constraints.current.iter().filter(|_| may_return) {
             let cost = penalties.costs[usize::from(to)] - bonus(to);
             if cost < to_beat && replica.reduced_cost_on(to) == Some(0) {
                 (best, to_beat) = (Some(to), cost);

@@ -1,0 +1,79 @@
+//! Moves most of an excess in passes that read memory in order, which is quicker than path search: a
+//! partition switches whenever that is tight and takes a unit to a broker with less excess.
+
+use std::ops::Range;
+
+use super::{
+    network::{LeaderFlow, OpenPartition, Subnetwork},
+    steps::Step,
+};
+use crate::{
+    optimise::tuning::leader_flow::{BULK_MIN_UNITS, BULK_PARTITIONS_PER_UNIT},
+    parallel,
+};
+
+impl LeaderFlow<'_> {
+    pub(super) fn push_in_bulk(&mut self, part: &Subnetwork) {
+        let through_topic = self.spans_topics(part);
+        let tops = if through_topic { 1..1 + self.problem.brokers() } else { part.nodes.clone() };
+        let worthwhile = BULK_MIN_UNITS + part.open.len() as i32 / BULK_PARTITIONS_PER_UNIT;
+        let has_much_excess = |flow: &Self| {
+            flow.nodes[tops.clone()].iter().map(|node| node.excess.max(0)).sum::<i32>() > worthwhile
+        };
+        if !has_much_excess(self) {
+            return;
+        }
+        let owners = match through_topic {
+            true => parallel::halves(self.open.len(), |half| self.free_to_switch(half)).concat(),
+            false => part.open.clone().collect(),
+        };
+        loop {
+            let switched =
+                owners.iter().filter(|&&owner| self.switch_downhill(owner, through_topic));
+            if switched.count() as i32 <= worthwhile || !has_much_excess(self) {
+                return;
+            }
+        }
+    }
+
+    /// Those of the `open` partitions that any pass through topic nodes could switch. An arc that is
+    /// tight neither way carries no step, so it stays as it is.
+    fn free_to_switch(&self, open: Range<usize>) -> Vec<usize> {
+        let is_open = |choice: u32| {
+            let leaf = self.choices[choice as usize].leaf as usize;
+            let broker = self.nodes[leaf].parent as usize;
+            self.is_tight(leaf, broker, 1) | self.is_tight(leaf, broker, -1)
+        };
+        let is_free = |&owner: &usize| {
+            let OpenPartition { first, end, chosen, .. } = self.open[owner];
+            let is_as_good =
+                |&other: &u32| (self.paid(other) == self.paid(chosen)) & is_open(other);
+            is_open(chosen) && (first..end).filter(is_as_good).count() > 1
+        };
+        open.filter(is_free).collect()
+    }
+
+    #[inline(always)]
+    fn switch_downhill(&mut self, owner: usize, through_topic: bool) -> bool {
+        let OpenPartition { first, end, chosen, .. } = self.open[owner];
+        let top = |leaf: usize| if through_topic { self.nodes[leaf].parent as usize } else { leaf };
+        let is_tight =
+            |leaf: usize, change| !through_topic || self.is_tight(leaf, top(leaf), change);
+        let from = self.choices[chosen as usize].leaf as usize;
+        let (mut best, mut to_beat) = (None, self.nodes[top(from)].excess - 1);
+        for other in first..end {
+            let to = self.choices[other as usize].leaf as usize;
+            let excess = self.nodes[top(to)].excess;
+            if (excess < to_beat) & (self.paid(other) == self.paid(chosen)) && is_tight(to, 1) {
+                (best, to_beat) = (Some((other, to, top(to))), excess);
+            }
+        }
+        let Some((other, to, to_top)) = best.filter(|_| is_tight(from, -1)) else { return false };
+        if through_topic {
+            self.take(top(from), from, Step::Down);
+            self.take(to, to_top, Step::Up);
+        }
+        self.take(from, to, Step::Switch(other));
+        true
+    }
+}

@@ -1,0 +1,176 @@
+//! Carries labels from brokers into their topic nodes, and out to other brokers.
+//!
+//! Following a broker to its topic nodes would jump all over memory, so topics are read in turn
+//! instead: each takes the brokers' labels as they stand, and may lower some. Passing through a broker
+//! adds far more to a label than a step inside a topic, so one round uses a topic's long chains as well
+//! as its short.
+//!
+//! In a large cluster two threads each read half of the topics, and a broker takes its lower label.
+
+use std::{hint::select_unpredictable, ops::Range};
+
+use super::{
+    labels::{Labels, Mark, UNLABELLED},
+    network::{LeaderFlow, Node, OpenPartition, ROOT, Subnetwork},
+};
+use crate::{
+    optimise::tuning::leader_flow::{MIN_PARTITIONS_TO_SPLIT, SPARE_EXITS, TOPICS_BETWEEN_CHECKS},
+    parallel::both,
+};
+
+/// More than the steps of any path inside a topic.
+const WITHIN_TOPIC: u32 = 0xffff;
+
+impl LeaderFlow<'_> {
+    /// Labels the topic nodes, and the brokers that reach a shortage only through them.
+    pub(super) fn label_through_topics(
+        &mut self,
+        labels: &mut Labels,
+        part: &Subnetwork,
+        sources: &[usize],
+    ) {
+        labels.exits.resize(1 + self.problem.brokers(), Vec::new());
+        labels.exits.iter_mut().for_each(Vec::clear);
+        let halves = self.problem.topic_halves();
+        if self.problem.partitions.len() < MIN_PARTITIONS_TO_SPLIT || halves[0].is_empty() {
+            self.label_topics(labels, part, 0..self.topic_nodes.len(), sources);
+        } else {
+            self.label_halves(labels, part, halves, sources);
+        }
+    }
+
+    fn label_halves(
+        &mut self,
+        ours: &mut Labels,
+        part: &Subnetwork,
+        [first, second]: [Range<usize>; 2],
+        sources: &[usize],
+    ) {
+        let outer = 0..ours.exits.len();
+        let split = self.topic_nodes[second.start].start;
+        let mut theirs = std::mem::take(&mut self.second_labels);
+        theirs.marks.resize(self.nodes.len(), Mark::NONE);
+        theirs.exits.resize(outer.len(), Vec::new());
+        // A source that is a topic node is known only to the thread that reads its topic.
+        let known = |inner: Range<usize>| -> Vec<usize> {
+            sources.iter().copied().filter(|n| outer.contains(n) || inner.contains(n)).collect()
+        };
+        let (our_sources, their_sources) = (known(0..split), known(split..self.nodes.len()));
+        loop {
+            theirs.marks[outer.clone()].copy_from_slice(&ours.marks[outer.clone()]);
+            both(
+                || self.label_topics(ours, part, first.clone(), &our_sources),
+                || self.label_topics(&mut theirs, part, second.clone(), &their_sources),
+            );
+            let agree = outer.clone().all(|node| ours.has(node) == theirs.has(node));
+            for node in outer.clone() {
+                ours.marks[node].label = ours.marks[node].label.min(theirs.marks[node].label);
+                ours.exits[node].append(&mut theirs.exits[node]);
+            }
+            ours.marks[split..].copy_from_slice(&theirs.marks[split..]);
+            if agree || sources.iter().any(|&source| ours.has(source)) {
+                break;
+            }
+        }
+        self.second_labels = theirs;
+    }
+
+    /// Reads these topics round and round, until the sources have ways out or nothing more is labelled.
+    fn label_topics(
+        &self,
+        labels: &mut Labels,
+        part: &Subnetwork,
+        topics: Range<usize>,
+        sources: &[usize],
+    ) {
+        let (mut read, mut last_progress, mut switches) = (0, 0, Vec::new());
+        loop {
+            let topic = topics.start + labels.turn % topics.len();
+            labels.turn += 1;
+            if self.label_from_brokers(&mut labels.marks, topic) {
+                label_switches(&mut labels.marks, self.tight_switches(topic, &mut switches));
+                if self.label_brokers(labels, part, topic) {
+                    last_progress = read;
+                }
+            }
+            read += 1;
+            let has_plenty = |&source: &usize| match source {
+                ROOT => labels.has(source),
+                _ if self.is_topic_node(source) => false,
+                _ => labels.exits[source].len() >= SPARE_EXITS * self.nodes[source].excess as usize,
+            };
+            let is_enough = match read % topics.len() {
+                0 => sources.iter().any(|&source| labels.has(source)),
+                _ => {
+                    read % TOPICS_BETWEEN_CHECKS == 0
+                        && read >= 2 * last_progress
+                        && !sources.is_empty()
+                        && sources.iter().all(has_plenty)
+                }
+            };
+            if is_enough || read > last_progress + topics.len() {
+                return;
+            }
+        }
+    }
+
+    /// Starts a topic's labels afresh, from its shortages and its tight steps up to labelled brokers.
+    /// Returns whether it has any.
+    fn label_from_brokers(&self, marks: &mut [Mark], topic: usize) -> bool {
+        let mut lowest = UNLABELLED;
+        for node in self.topic_nodes[topic].clone() {
+            let Node { parent, excess, .. } = self.nodes[node];
+            let up = marks[parent as usize].label.saturating_add(1);
+            let up = select_unpredictable(self.is_tight(node, parent as usize, 1), up, UNLABELLED);
+            marks[node] = Mark { label: select_unpredictable(excess < 0, 0, up), cursor: 0 };
+            lowest = lowest.min(marks[node].label);
+        }
+        lowest != UNLABELLED
+    }
+
+    /// The topic's tight switches, each from one topic node to another, written into `buffer`.
+    fn tight_switches<'b>(&self, topic: usize, buffer: &'b mut Vec<[u32; 2]>) -> &'b [[u32; 2]] {
+        let open = &self.open[self.topic_open[topic].clone()];
+        let choices = open.first().zip(open.last()).map_or(0..0, |(a, z)| a.first..z.end);
+        buffer.resize(buffer.len().max(choices.len()), [0; 2]);
+        let mut count = 0;
+        for choice in choices {
+            let to = self.choices[choice as usize];
+            let OpenPartition { chosen, .. } = self.open[to.owner as usize];
+            // Writing each and keeping only some is quicker than a branch that cannot be foreseen.
+            buffer[count] = [self.choices[chosen as usize].leaf, to.leaf];
+            count += usize::from((choice != chosen) & (self.paid(choice) == self.paid(chosen)));
+        }
+        &buffer[..count]
+    }
+
+    /// Labels the brokers that can pass a unit into a topic. Returns whether one got its first label.
+    fn label_brokers(&self, labels: &mut Labels, part: &Subnetwork, topic: usize) -> bool {
+        let mut has_progress = false;
+        for node in self.topic_nodes[topic].clone() {
+            let (label, broker) = (labels.marks[node].label, self.nodes[node].parent as usize);
+            if (label < labels.marks[broker].label) & self.is_tight(node, broker, -1) {
+                labels.exits[broker].push(node as u32);
+                let through_topic = (label / WITHIN_TOPIC + 1) * WITHIN_TOPIC;
+                if through_topic < labels.marks[broker].label {
+                    has_progress |= !labels.has(broker);
+                    labels.marks[broker].label = through_topic;
+                    labels.queue.push(broker as u32);
+                    self.spread_labels(labels, part, usize::MAX);
+                }
+            }
+        }
+        has_progress
+    }
+}
+
+/// Lowers labels until none is more than one above that of a node it can switch to (Bellman-Ford).
+/// Passes go each way in turn, since Kafka lays a topic's partitions out in one long chain.
+fn label_switches(marks: &mut [Mark], switches: &[[u32; 2]]) {
+    let mut lower = |has_lowered: bool, &[from, to]: &[u32; 2]| {
+        let (old, new) = (marks[from as usize].label, marks[to as usize].label.saturating_add(1));
+        marks[from as usize].label = old.min(new);
+        has_lowered | (new < old)
+    };
+    while switches.iter().fold(false, &mut lower) && switches.iter().rfold(false, &mut lower) {}
+}
