@@ -80,7 +80,7 @@ pub const LIMITS: usize = 5;
 
 impl Score {
     /// The part that depends on one partition's list alone.
-    #[inline]
+    #[inline(always)]
     pub fn of_list(problem: &Problem, partition: usize, list: &[Broker]) -> Self {
         let objective = problem.objective;
         let (added, violations) = (problem.new_replicas(partition, list), problem.violations(list));
@@ -248,7 +248,7 @@ impl TopicSize {
     }
 
     /// The cost of the topic's replicas, or its leaders, on a broker.
-    #[inline]
+    #[inline(always)]
     pub fn curve(self, problem: &Problem, role: Role, broker: usize) -> Curve {
         let total = if role == Role::Leader { self.partitions } else { self.replicas };
         Curve {
@@ -263,7 +263,7 @@ impl TopicSize {
     }
 
     /// What these counts on one broker add to `topics` and to `piles`.
-    #[inline]
+    #[inline(always)]
     pub fn costs(self, problem: &Problem, broker: usize, on: OnBroker) -> (i64, i64) {
         let topics = self.curve(problem, Role::Replica, broker).cost(on.replicas.into())
             + self.curve(problem, Role::Leader, broker).cost(on.leaders.into());

@@ -176,7 +176,7 @@ impl Problem<'_> {
     }
 
     /// Whether the broker may lead the partition, supposing that it holds it.
-    #[inline]
+    #[inline(always)]
     pub fn may_lead(&self, partition: usize, broker: Broker) -> bool {
         let constraints = &self.partitions[partition];
         if constraints.leader_fixed {

@@ -169,18 +169,32 @@ impl Changes {
         let mut changes = Self { total: none, ..Self::default() };
         let mut cross_rack_bytes = (sizes.is_some() && topology.has_racks()).then_some(0);
         let mut by_reason: BTreeMap<Reason, Work> = BTreeMap::new();
+        let moves = dirs.sorted_moves();
+        // Each touched partition, with its rank: the most bytes copied first, then the most copies.
+        let mut all = Vec::new();
 
-        for (index, before, reason) in differences(cluster, after, reasons) {
-            let (old, new) = (topology.positions(&before), topology.positions(&after[index]));
+        for (index, reason) in touched(cluster, after, &moves, reasons) {
+            let partition = &cluster.partitions[index];
+            let (old, new) =
+                (topology.positions(&partition.target()), topology.positions(&after[index]));
             let size = sizes.as_ref().map_or(0, |sizes| sizes[index]);
             let added = new.iter().filter(|broker| !old.contains(broker));
             let copies = added.clone().count() as u64;
+            let written = copies + moves_of(&moves, index).len() as u64;
+            let rank = Reverse((written * partition.size_bytes.unwrap_or(0), written));
+            all.push((rank, index, reason));
+            if old == new {
+                continue;
+            }
             changes.total.add(copies, size);
             if let Some(reason) = reason {
                 by_reason.entry(reason).or_insert(none).add(copies, size);
             }
-            changes.reorders += u64::from(copies == 0 && old.len() == new.len());
             changes.leader_changes += u64::from(old[0] != new[0]);
+            if copies == 0 && old.len() == new.len() {
+                changes.reorders += 1;
+                continue;
+            }
             if new.len() > old.len() {
                 changes.raised_rf.add(cluster, index);
             } else if new.len() < old.len() {
@@ -193,7 +207,7 @@ impl Changes {
             }
             if let Some(so_far) = cross_rack_bytes {
                 // A new replica copies from whichever broker leads now.
-                let leading = cluster.partitions[index].leader.flatten();
+                let leading = partition.leader.flatten();
                 let running = old.iter().copied().find(|&broker| topology.up[broker]);
                 let source = leading.and_then(|id| cluster.broker_index(id)).or(running);
                 let crossing = added.map(|&to| Some(u64::from(topology.crosses(source?, to)?)));
@@ -201,25 +215,13 @@ impl Changes {
             }
         }
         let for_reason = |(reason, work)| ForReason { reason: name(reason), work };
-        let moves = dirs.sorted_moves();
         let moved = moves
             .iter()
             .map(|step| replica_size(cluster, sizes.as_deref(), step.partition, step.broker));
-        let all = touched(cluster, after, &moves, reasons).collect_vec();
-        let change = |&(index, reason): &(usize, _)| {
+        let change = |&(_, index, reason): &(_, usize, _)| {
             Change::of(cluster, index, after, (dirs, &moves), reason)
         };
-        let rank = |&&(index, _): &&(usize, _)| {
-            let (partition, inside) = (&cluster.partitions[index], moves_of(&moves, index).len());
-            let before = partition.target();
-            let copies =
-                (after[index].iter().filter(|id| !before.contains(id)).count() + inside) as u64;
-            (Reverse((copies * partition.size_bytes.unwrap_or(0), copies)), index)
-        };
-        let largest = all
-            .iter()
-            .map(|one| (rank(&one), one))
-            .k_smallest_relaxed_by_key(Self::MAX_LARGEST, |(rank, _)| *rank);
+        let largest = all.iter().k_smallest_relaxed_by_key(Self::MAX_LARGEST, |one| (one.0, one.1));
         Self {
             log_dir_moves: moves.len() as u64,
             log_dir_bytes: sizes.is_some().then(|| Bytes(moved.sum())),
@@ -227,7 +229,7 @@ impl Changes {
             cross_rack_bytes: cross_rack_bytes.map(Bytes),
             reasons: by_reason.into_iter().map(for_reason).collect(),
             listed: all.iter().take(MAX_LISTED).map(change).collect(),
-            largest: largest.map(|(_, one)| change(one)).collect(),
+            largest: largest.map(change).collect(),
             ..changes
         }
     }
@@ -249,23 +251,14 @@ fn touched<'a>(
     moves: &[DirMove],
     reasons: &'a [plan::Change],
 ) -> impl Iterator<Item = (usize, Option<Reason>)> + use<'a> {
-    let lists = differences(cluster, after, reasons).map(|(index, _, reason)| (index, reason));
-    let moved = moves.iter().map(|step| (step.partition, None)).collect_vec();
-    lists.merge_by(moved, |a, b| a.0 <= b.0).dedup_by(|a, b| a.0 == b.0)
-}
-
-/// Each changed partition's position, its list today and the reason given for it.
-fn differences<'a>(
-    cluster: &'a Cluster,
-    after: &'a [Replicas],
-    reasons: &'a [plan::Change],
-) -> impl Iterator<Item = (usize, Replicas, Option<Reason>)> + 'a {
     let mut reasons = reasons.iter().peekable();
-    cluster.partitions.iter().zip(after).enumerate().filter_map(move |(index, (partition, new))| {
+    let lists = cluster.partitions.iter().zip(after).enumerate();
+    let changed = lists.filter_map(move |(index, (partition, new))| {
         let reason = reasons.next_if(|change| change.partition == index).map(|c| c.reason);
-        let before = partition.target();
-        (before != *new).then_some((index, before, reason))
-    })
+        (partition.target() != *new).then_some((index, reason))
+    });
+    let moved = moves.iter().map(|step| (step.partition, None)).collect_vec();
+    changed.merge_by(moved, |a, b| a.0 <= b.0).dedup_by(|a, b| a.0 == b.0)
 }
 
 fn name(reason: Reason) -> String {

@@ -186,6 +186,7 @@ struct Measured<'a> {
     dirs: DirAudit<'a>,
     after: Audit,
     changes: Changes,
+    advice: Vec<Finding>,
 }
 
 impl<'a> Measured<'a> {
@@ -203,6 +204,7 @@ impl<'a> Measured<'a> {
             },
             changes: Changes::new(cluster, &plan.after, &plan.dirs, &plan.changes),
             dirs: DirAudit::of_plan(subject, &plan.after, &plan.dirs),
+            advice: advice::find(subject, &plan.after),
         }
     }
 }
@@ -213,7 +215,7 @@ impl PlanReport {
         plan: &Plan,
         rollout: &Rollout,
         Start { before, fingerprint, facts }: Start,
-        Measured { dirs, after, changes }: Measured,
+        Measured { dirs, after, changes, advice }: Measured,
     ) -> Self {
         let request = subject.request;
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
@@ -236,7 +238,7 @@ impl PlanReport {
             unmet: plan.unmet.iter().map(unmet).collect(),
             risks: risks::find(subject, &before, &after, &changes),
             warnings: warnings.unique().collect(),
-            advice: advice::find(subject, &plan.after),
+            advice,
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),
             disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref())
                 .with_change(&before, &after)

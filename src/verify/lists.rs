@@ -123,7 +123,7 @@ impl<'a> Verifier<'a> {
         self.leaving[self.positions.of(id)]
     }
 
-    #[inline]
+    #[inline(always)]
     fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
         let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
         self.leaving[at]
@@ -223,17 +223,19 @@ impl<'a> Verifier<'a> {
                 asked.or(cluster.topic_of(partition).replication_factor).map_or(kept, usize::from);
             let must_change = !self.meets_request(partition, &before, rf);
             is_forced |= must_change;
-            let is_unmet = !self.meets_request(partition, after, rf);
+            let is_changed = before != *after;
+            let is_unmet =
+                if is_changed { !self.meets_request(partition, after, rf) } else { must_change };
             let is_targeted = || {
                 self.is_targeted && !may_repair.has_one(partition, self.violations(plan, &before))
             };
-            let broken = if listed.next_if_eq(&index).is_some() != (before != *after) {
+            let broken = if listed.next_if_eq(&index).is_some() != is_changed {
                 Some(Rule::ChangeListIsWrong)
             } else if is_unmet && !excused.contains(&cluster.partition_name(index)) {
                 Some(Rule::RequestSilentlyUnmet)
             } else if is_unmet && is_selected && !self.has_obstacle(partition, rf) {
                 Some(Rule::UnmetWithoutCause)
-            } else if before == *after {
+            } else if !is_changed {
                 None
             } else if !is_selected {
                 Some(Rule::PinnedPartitionChanged)

@@ -4,7 +4,7 @@
 //! that pays least in goals plus potentials, and each broker the count that costs least less what it
 //! is paid. The sum is at most any plan's goals in that order.
 
-use std::array::from_fn;
+use std::{array::from_fn, ops::Range};
 
 use itertools::Itertools;
 
@@ -12,7 +12,8 @@ use super::caps::{Caps, minimise, squared};
 use crate::{
     model::goal::Goal,
     objective::Band,
-    problem::{Broker, List, Problem, ReplicaTier},
+    parallel,
+    problem::{Broker, List, Problem, ReplicaTier, has},
 };
 
 /// One for each of the flow's goals.
@@ -30,6 +31,13 @@ struct Chooser<'a> {
     potentials: Vec<Cost>,
     /// By class: each rack's receivers. Brokers and racks are both sorted, the lowest potential first.
     receivers: Vec<Vec<Vec<Broker>>>,
+}
+
+struct Chosen {
+    racks: i64,
+    moves: i64,
+    /// Replicas, by broker.
+    counts: Vec<i64>,
 }
 
 impl<'a> Chooser<'a> {
@@ -76,19 +84,33 @@ impl<'a> Chooser<'a> {
         while chosen.len() < usize::from(constraints.rf) {
             let beside =
                 |broker: Broker| problem.violations_beside(&chosen, None, problem.rack(broker));
-            let kept = constraints.current.iter().filter(|broker| !chosen.contains(broker));
+            let kept = constraints.current.iter().filter(|&&broker| !has(&chosen, broker));
             let mut best = kept.map(|&b| (cost(b, beside(b), Cost::default()), b)).min();
             let racks = &self.receivers[usize::from(constraints.class)];
             for rack in racks.iter().filter(|_| constraints.may_add) {
                 if best.is_some_and(|best| best.0 <= cost(rack[0], 0, copy)) {
                     break;
                 }
-                let new = rack.iter().find(|&&b| !chosen.contains(&b) && !constraints.is_on(b));
+                let new = rack.iter().find(|&&b| !has(&chosen, b) && !constraints.is_on(b));
                 best = best.into_iter().chain(new.map(|&b| (cost(b, beside(b), copy), b))).min();
             }
             chosen.push(best?.1);
         }
         (chosen.len() == usize::from(constraints.rf)).then_some(chosen)
+    }
+
+    /// The totals when each of these partitions takes its cheapest list.
+    fn choose(&self, partitions: Range<usize>) -> Option<Chosen> {
+        let mut chosen = Chosen { racks: 0, moves: 0, counts: vec![0; self.problem.brokers()] };
+        for partition in partitions {
+            let kept = List::from_slice(self.problem.partitions[partition].must_keep());
+            let list = self.cheapest(partition, kept)?;
+            let [violations, copied] = self.goals(partition, &list);
+            chosen.racks += violations;
+            chosen.moves += copied;
+            list.iter().for_each(|&broker| chosen.counts[usize::from(broker)] += 1);
+        }
+        Some(chosen)
     }
 
     /// What a list adds to `racks` and to `moves`.
@@ -106,16 +128,14 @@ fn weight(tier: &ReplicaTier, goal: Goal) -> i64 {
 /// Each tier's dual value, or `None` if the tiers are malformed.
 pub fn duals(problem: &Problem, tiers: &[ReplicaTier]) -> Option<Vec<i128>> {
     let chooser = Chooser::new(problem, tiers)?;
-    let (mut racks, mut moves) = (0, problem.dictated_moves);
-    let mut counts = vec![0; problem.brokers()];
+    let [front, back] = parallel::halves(problem.partitions.len(), |half| chooser.choose(half));
+    let (front, back) = (front?, back?);
+    let racks = front.racks + back.racks;
+    let moves = problem.dictated_moves + front.moves + back.moves;
     // The fewest and the most replicas that each broker can have, and by class those open to all.
     let mut ranges = vec![Band::default(); problem.brokers()];
     let mut open = vec![0; problem.receivers.len()];
     for (partition, constraints) in problem.partitions.iter().enumerate() {
-        let list = chooser.cheapest(partition, List::from_slice(constraints.must_keep()))?;
-        let [violations, copied] = chooser.goals(partition, &list);
-        (racks, moves) = (racks + violations, moves + copied);
-        list.iter().for_each(|&broker| counts[usize::from(broker)] += 1);
         open[usize::from(constraints.class)] += i64::from(constraints.may_add);
         for &broker in &constraints.current {
             let (is_kept, is_open) =
@@ -143,7 +163,8 @@ pub fn duals(problem: &Problem, tiers: &[ReplicaTier]) -> Option<Vec<i128>> {
             };
             // Later tiers choose among the counts that are best for this one.
             let (least, best) = minimise(*range, cost);
-            (dual, *range) = (dual + least + potential * counts[broker], best);
+            let count = i128::from(front.counts[broker] + back.counts[broker]);
+            (dual, *range) = (dual + least + potential * count, best);
         }
         dual
     };

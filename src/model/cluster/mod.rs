@@ -40,7 +40,12 @@ pub struct Cluster {
 impl Cluster {
     /// The position of a broker in [`Cluster::brokers`].
     pub fn broker_index(&self, id: BrokerId) -> Option<usize> {
-        self.brokers.binary_search_by_key(&id, |b| b.id).ok()
+        // Ids mostly run on without a gap.
+        let guess = id.0.checked_sub(self.brokers.first()?.id.0)? as usize;
+        match self.brokers.get(guess).is_some_and(|broker| broker.id == id) {
+            true => Some(guess),
+            false => self.brokers.binary_search_by_key(&id, |b| b.id).ok(),
+        }
     }
 
     pub fn broker(&self, id: BrokerId) -> Option<&Broker> {

@@ -69,7 +69,7 @@ pub struct Move {
 
 impl Partition {
     /// The replica list once any move under way has ended. Never empty.
-    #[inline]
+    #[inline(always)]
     pub fn target(&self) -> Replicas {
         match &self.moving {
             None => Replicas::from_slice(&self.replicas),

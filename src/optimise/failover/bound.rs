@@ -14,6 +14,7 @@ use crate::{
     model::goal::Goal,
     objective::Reordering,
     optimise::{bounds::Cap, tuning::failover::MAX_PAIRS_LISTED},
+    parallel,
     problem::{Bound, Broker, List, Method, Problem, has},
 };
 
@@ -26,8 +27,13 @@ pub fn bound(problem: &Problem, lists: &[List], caps: &[Cap]) -> Bound {
             && !problem.partitions[p].is_pinned()
             && (is_named || is_changed(problem, p, &lists[p]))
     };
-    let (free, fixed): (Vec<usize>, Vec<usize>) = problem.all().partition(is_free);
-    let relaxed = Relaxed::new(problem, caps, pairs(problem, lists, fixed.into_iter()));
+    let [(mut free, mut fixed), (more_free, more_fixed)] = parallel::halves(lists.len(), |half| {
+        let (free, fixed): (Vec<usize>, Vec<usize>) = half.partition(is_free);
+        (free, pairs(problem, lists, fixed.into_iter()))
+    });
+    free.extend(more_free);
+    more_fixed.into_iter().for_each(|(pair, load)| *fixed.entry(pair).or_default() += load);
+    let relaxed = Relaxed::new(problem, caps, fixed);
     let value = relaxed.poured(&free).max(relaxed.placed(&free).unwrap_or(0));
     Bound::new(value, Method::Counting)
 }

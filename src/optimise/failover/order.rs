@@ -1,5 +1,7 @@
 //! Orders the followers of each list. Each leader's partitions are a problem of their own.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::{
@@ -15,17 +17,35 @@ use crate::{
 
 /// Puts every list in Kafka's order, with the best heirs. Returns the value of `failover`.
 pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
-    let failover = &problem.objective.failover;
-    let reorders_all = failover.reordering == Reordering::All;
-    let mut leaders: Vec<Led> = (0..problem.brokers()).map(|_| Led::default()).collect();
     parallel::update(lists, |partition, list| {
         if *list != problem.today[partition] {
             *list = least_reordered(problem, partition, list);
         }
     });
+    let (middle, brokers) = (problem.brokers() / 2, problem.brokers());
+    let choose = |leaders| choose_heirs(problem, lists, leaders);
+    let halves = parallel::each(lists.len(), [0..middle, middle..brokers], choose);
+    for &(partition, heir) in halves.iter().flat_map(|half| &half.0) {
+        make_heir(&mut lists[partition], heir);
+    }
+    halves.iter().map(|half| half.1).sum()
+}
+
+/// For the lists that these brokers lead: each new heir with its partition, and what they all add
+/// to `failover`.
+fn choose_heirs(
+    problem: &Problem,
+    lists: &[List],
+    leaders: Range<usize>,
+) -> (Vec<(usize, Broker)>, i64) {
+    let failover = &problem.objective.failover;
+    let reorders_all = failover.reordering == Reordering::All;
+    let mut by_leader: Vec<Led> = leaders.clone().map(|_| Led::default()).collect();
     for (partition, list) in lists.iter().enumerate() {
         let [leader, heir, ..] = list[..] else { continue };
-        let (led, weight) = (&mut leaders[usize::from(leader)], failover.weight(partition));
+        let own = usize::from(leader).checked_sub(leaders.start);
+        let Some(led) = own.and_then(|own| by_leader.get_mut(own)) else { continue };
+        let weight = failover.weight(partition);
         led.heirs.push((heir, weight));
         let changed = is_changed(problem, partition, list);
         if changed || reorders_all {
@@ -40,8 +60,8 @@ pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
     // A named goal must reach its optimum at any size, or a second plan would go on from here.
     let is_exact =
         !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_CHAINS);
-    let mut value = 0;
-    for led in leaders.into_iter().filter(|led| !led.heirs.is_empty()) {
+    let (mut new_heirs, mut value) = (Vec::new(), 0);
+    for led in by_leader.into_iter().filter(|led| !led.heirs.is_empty()) {
         let mut loads = vec![0; problem.brokers()];
         led.heirs.iter().for_each(|&(heir, weight)| loads[usize::from(heir)] += weight);
         let mut chosen: (Vec<usize>, Vec<Item>) = Default::default();
@@ -54,12 +74,12 @@ pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
         }
         for (partition, item) in chosen.0.into_iter().zip(chosen.1) {
             if item.bin != item.options[0] {
-                make_heir(&mut lists[partition], item.bin as Broker);
+                new_heirs.push((partition, item.bin as Broker));
             }
         }
         value += loads.iter().map(|load| load * load).sum::<i64>();
     }
-    value
+    (new_heirs, value)
 }
 
 /// One broker's leaderships.

@@ -148,7 +148,7 @@ pub enum Block {
     Chart(Chart),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Table {
     pub style: TableStyle,
     pub header: Vec<String>,

@@ -52,7 +52,7 @@ impl Availability {
     fn of(copies: usize, min_isr: usize) -> Self {
         Self {
             offline: i64::from(copies == 0),
-            below_min_isr: i64::from(0 < copies && copies < min_isr),
+            below_min_isr: i64::from((0 < copies) & (copies < min_isr)),
             writable: i64::from(copies >= min_isr),
             one_copy: i64::from(copies == 1),
         }
@@ -133,17 +133,17 @@ impl<'a> Tally<'a> {
         }
         // Kafka caps min ISR at the number of replicas.
         let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
-        let today = Availability::of(copies.len(), min_isr);
-        let without = |lost| Availability::of(copies.len() - lost, min_isr).zip(today, i64::sub);
+        let with = |copies| Availability::of(copies, min_isr);
+        // What losing one more copy changes, when so many are lost already.
+        let one_more =
+            |lost| with(copies.len() - lost - 1).zip(with(copies.len() - lost), i64::sub);
 
-        self.nothing += today;
+        self.nothing += with(copies.len());
         let lose_each = |losses: &mut [Availability], place_of: &[Option<usize>]| {
             for (nth, &broker) in copies.iter().enumerate() {
                 let Some(place) = place_of[broker] else { continue };
-                let here = |&&other: &&usize| place_of[other] == Some(place);
-                if !copies[..nth].iter().any(|other| here(&other)) {
-                    losses[place] += without(copies[nth..].iter().filter(here).count());
-                }
+                let earlier = copies[..nth].iter().filter(|&&other| place_of[other] == Some(place));
+                losses[place] += one_more(earlier.count());
             }
         };
         lose_each(&mut self.racks, &self.topology.rack_of);
@@ -151,7 +151,7 @@ impl<'a> Tally<'a> {
             lose_each(&mut self.zones, &self.topology.zone_of);
         }
         for &broker in copies {
-            self.brokers[broker] += without(1);
+            self.brokers[broker] += one_more(0);
         }
     }
 
