@@ -53,7 +53,8 @@ pub fn without<'a>(
     list: &'a [BrokerId],
     others: &'a [BrokerId],
 ) -> impl Iterator<Item = BrokerId> + Clone + 'a {
-    list.iter().copied().filter(|broker| !others.contains(broker))
+    // Lists are so short that reading to the end costs less than a branch.
+    list.iter().copied().filter(|&one| others.iter().fold(true, |all, &other| all & (one != other)))
 }
 
 /// What a copy is for, the most pressing first.

@@ -4,10 +4,11 @@ use itertools::Itertools;
 
 use crate::{
     model::goal::Goal,
-    objective::Band,
+    objective::{Band, Role},
     optimise::{
         bounds::Effort,
         candidate::Candidate,
+        curve::Curve,
         flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
@@ -19,7 +20,7 @@ use crate::{
         search::{Search, least_change},
         tuning::reorder::ALWAYS_UP_TO,
     },
-    problem::Constraints,
+    problem::{Broker, Constraints},
 };
 
 impl Search<'_> {
@@ -77,11 +78,25 @@ impl Search<'_> {
             && problem.partitions.iter().all(Constraints::is_free)
     }
 
-    /// The same for `replicas`: a broker that could have any replica has none.
+    /// The same for `replicas`: a broker that could have any replica has none, or could take one from a
+    /// fuller broker in its own rack.
     fn can_mend_counts(&self) -> bool {
-        let is_empty = |broker| self.best.totals[usize::from(broker)].replicas == 0;
-        self.problem.all_receivers().any(is_empty)
-            && self.problem.partitions.iter().all(Constraints::is_free)
+        let problem = self.problem;
+        let count = |broker: Broker| self.best.totals[usize::from(broker)].replicas;
+        let marginal = |broker: Broker, change| {
+            Curve::of(problem, Role::Replica, broker.into()).marginal(count(broker) + change)
+        };
+        let is_uneven = |rack: &Vec<Broker>| {
+            let ends = rack.iter().copied().minmax_by_key(|&broker| marginal(broker, 0));
+            ends.into_option().is_some_and(|(to, from)| {
+                count(to) < count(from) && marginal(to, 0) < marginal(from, -1)
+            })
+        };
+        let takes_any = |&b: &Broker| problem.receivers.iter().all(|class| class[usize::from(b)]);
+        let open = problem.all_receivers().filter(takes_any);
+        (problem.all_receivers().any(|broker| count(broker) == 0)
+            || open.into_group_map_by(|&broker| problem.rack(broker)).values().any(is_uneven))
+            && problem.partitions.iter().all(Constraints::is_free)
     }
 
     /// Whether the goal is above its bound.

@@ -6,7 +6,7 @@
 //! any cost, they hold as few replicas as they ever can: they become a group of their own, and both
 //! groups get new quotas.
 
-use std::ops::Range;
+use std::{cell::Cell, ops::Range};
 
 use prefetch_index::prefetch_index;
 
@@ -189,9 +189,11 @@ impl ReplicaFlow<'_> {
             let node = queue[next];
             next += 1;
             let label = state.labels[node] + 1;
+            let labels = Cell::from_mut(&mut state.labels[..]).as_slice_of_cells();
+            let is_unlabelled = |to: Node| labels[to].get() == UNLABELLED;
             let mut reach = |to: Node, reduced_cost: i64, unlabelled: &mut Receivers| {
-                if reduced_cost == 0 && state.labels[to] == UNLABELLED {
-                    state.labels[to] = label;
+                if reduced_cost == 0 && is_unlabelled(to) {
+                    labels[to].set(label);
                     queue.push(to);
                     unlabelled.remove(to as Broker);
                 }
@@ -213,10 +215,9 @@ impl ReplicaFlow<'_> {
                 let Some(replica) = self.movable(partition as usize, node as Broker) else {
                     continue;
                 };
-                replica.find_return(|to, reduced_cost| {
+                for (to, reduced_cost) in replica.returns(|to| is_unlabelled(to.into())) {
                     reach(to.into(), reduced_cost, &mut unlabelled);
-                    false
-                });
+                }
                 while let Some(to) = unlabelled.find_tight(&replica, 0) {
                     reach(to.into(), 0, &mut unlabelled);
                 }
@@ -244,10 +245,8 @@ impl ReplicaFlow<'_> {
                 self.group_of[Node::from(from)] == state.group && is_labelled(from.into())
             }) {
                 let Some(replica) = self.movable(partition, from) else { continue };
-                replica.find_return(|to, reduced_cost| {
-                    min = if is_labelled(to.into()) { min } else { min.min(reduced_cost) };
-                    false
-                });
+                let returns = replica.returns(|to| !is_labelled(to.into()));
+                min = returns.fold(min, |min, (_, reduced_cost)| min.min(reduced_cost));
                 while let Some(reduced_cost) = outside.reduced_cost_under(&replica, min) {
                     min = reduced_cost;
                 }
@@ -334,14 +333,14 @@ impl ReplicaFlow<'_> {
             let partition = state.held[node][state.cursors[node]] as usize;
             self.read_ahead(&state.held[node], state.cursors[node]);
             let tight = self.movable(partition, from).and_then(|replica| {
-                let back = replica.find_return(|to, reduced_cost| {
-                    reduced_cost == 0 && state.labels[Node::from(to)] == next
-                });
+                let mut returns = replica.returns(|to| state.labels[Node::from(to)] == next);
+                let back = returns.find_map(|(to, reduced_cost)| (reduced_cost == 0).then_some(to));
                 back.or_else(|| state.layers[next as usize].find_tight(&replica, partition))
             });
             let Some(to) = tight else {
                 state.unread[node] -= 1;
-                state.cursors[node] = (state.cursors[node] + 1) % state.held[node].len();
+                let next = state.cursors[node] + 1;
+                state.cursors[node] = if next < state.held[node].len() { next } else { 0 };
                 continue;
             };
             // Making room may itself have moved a replica of this partition.

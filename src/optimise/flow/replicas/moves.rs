@@ -50,19 +50,20 @@ impl MoveCandidate<'_> {
         if group(to) == group(self.from) { self.reduced_cost_anywhere(to) } else { None }
     }
 
-    /// The first step back to a broker that already has the data for which `accept(broker, cost)`.
+    /// Each step back to a broker that already has the data, with its reduced cost. `is_wanted` is
+    /// asked first, since the cost takes longer.
     #[inline(always)]
-    pub(super) fn find_return(
+    pub(super) fn returns(
         &self,
-        mut accept: impl FnMut(Broker, i64) -> bool,
-    ) -> Option<Broker> {
-        let mut current = self.current.iter().copied();
-        current.find(|&to| self.reduced_cost_on(to).is_some_and(|cost| accept(to, cost)))
+        is_wanted: impl Fn(Broker) -> bool,
+    ) -> impl Iterator<Item = (Broker, i64)> {
+        let wanted = self.current.iter().copied().filter(move |&to| is_wanted(to));
+        wanted.filter_map(|to| Some((to, self.reduced_cost_on(to)?)))
     }
 
     #[inline(always)]
     pub(super) fn has_step_under(&self, limit: i64, receivers: &Receivers) -> bool {
-        self.find_return(|_, cost| cost < limit).is_some()
+        self.returns(|_| true).any(|(_, cost)| cost < limit)
             || receivers.reduced_cost_under(self, limit).is_some()
     }
 
