@@ -130,7 +130,7 @@ impl Change {
         Self {
             topic: topic.name.clone(),
             partition: partition.number,
-            before: partition.target(),
+            before: Replicas::from_slice(&partition.target()),
             after: after[index].clone(),
             log_dirs: after[index].iter().filter_map(dir_change).collect(),
             size_bytes: partition.size_bytes.map(Bytes),
@@ -255,7 +255,7 @@ fn touched<'a>(
     let lists = cluster.partitions.iter().zip(after).enumerate();
     let changed = lists.filter_map(move |(index, (partition, new))| {
         let reason = reasons.next_if(|change| change.partition == index).map(|c| c.reason);
-        (partition.target() != *new).then_some((index, reason))
+        (*partition.target() != new[..]).then_some((index, reason))
     });
     let moved = moves.iter().map(|step| (step.partition, None)).collect_vec();
     changed.merge_by(moved, |a, b| a.0 <= b.0).dedup_by(|a, b| a.0 == b.0)

@@ -40,12 +40,7 @@ impl<'a> Disks<'a> {
             Self { cluster, positions, sizes, volumes, dirs, used: empty.clone(), peak: empty };
         for (index, partition) in cluster.partitions.iter().enumerate().filter(|_| sizes.is_some())
         {
-            let target = partition.moving.as_ref().map(|_| partition.target());
-            target
-                .as_ref()
-                .unwrap_or(&partition.replicas)
-                .iter()
-                .for_each(|&id| disks.take(id, index));
+            partition.target().iter().for_each(|&id| disks.take(id, index));
         }
         disks
     }

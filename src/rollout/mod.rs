@@ -303,9 +303,13 @@ fn targets<'a>(
 
 fn changes(cluster: &Cluster, after: &[Replicas]) -> Vec<Step> {
     let lists = cluster.partitions.iter().map(|p| p.target()).zip(after).enumerate();
-    let changed = lists.filter(|(_, (from, to))| from != *to);
+    let changed = lists.filter(|(_, (from, to))| **from != to[..]);
     changed
-        .map(|(partition, (from, to))| Step { partition, from, to: Replicas::from_slice(to) })
+        .map(|(partition, (from, to))| Step {
+            partition,
+            from: Replicas::from_slice(&from),
+            to: Replicas::from_slice(to),
+        })
         .collect()
 }
 
@@ -334,7 +338,7 @@ fn elections(
         let unwanted = request.is_leaving(first) || request.demotes(broker);
         let off_limits =
             partition.moving.is_some() || topic.deleting || !request.selects(&topic.name);
-        let stays = after[index] == partition.target();
+        let stays = after[index][..] == *partition.target();
         changes && !stays || broker.state.is_up() && !unwanted && !off_limits
     };
     (0..after.len()).filter(needs_one).collect()

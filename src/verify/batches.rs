@@ -124,8 +124,7 @@ fn play(
         let (partition, end) = (&rules.cluster.partitions[index], &after[index]);
         let fault =
             |batch, rule| Err(UnsafeBatches::at(batch, rules.cluster.partition_name(index), rule));
-        let target = partition.moving.as_ref().map(|_| partition.target());
-        let start = target.as_ref().unwrap_or(&partition.replicas).as_slice();
+        let start = &*partition.target();
         disks.iter_mut().for_each(|disks| disks.count_at_start(index, start));
         let (mut now, mut last_batch) = (start, None);
         while let Some((_, batch, next)) = steps.next_if(|step| step.0 as usize == index) {

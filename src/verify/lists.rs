@@ -223,7 +223,7 @@ impl<'a> Verifier<'a> {
                 asked.or(cluster.topic_of(partition).replication_factor).map_or(kept, usize::from);
             let must_change = !self.meets_request(partition, &before, rf);
             is_forced |= must_change;
-            let is_changed = before != *after;
+            let is_changed = *before != after[..];
             let is_unmet =
                 if is_changed { !self.meets_request(partition, after, rf) } else { must_change };
             let is_targeted = || {
@@ -350,7 +350,7 @@ impl<'a> Verifier<'a> {
             copies += added;
             let Some(&size) = sizes.get(index) else { continue };
             copied += added * size;
-            for (when, list) in [&before, after].into_iter().enumerate() {
+            for (when, list) in [&*before, after].into_iter().enumerate() {
                 for &id in list {
                     disks[self.positions.of(id)][when] += partition.size_on(id).unwrap_or(size);
                 }

@@ -166,7 +166,7 @@ pub fn batches(
         for &(index, next) in batch {
             let now = reached
                 .insert(index, next.into())
-                .unwrap_or_else(|| cluster.partitions[index].target());
+                .unwrap_or_else(|| cluster.partitions[index].target()[..].into());
             for &id in next.iter().filter(|id| !now.contains(id)) {
                 fill.add(index, id, dirs.dir_of_new(index, id));
             }
@@ -229,7 +229,7 @@ impl<'a> Fill<'a> {
             }
         }
         for (index, partition) in cluster.partitions.iter().enumerate() {
-            partition.target().into_iter().for_each(|id| fill.add(index, id, partition.dir_on(id)));
+            partition.target().iter().for_each(|&id| fill.add(index, id, partition.dir_on(id)));
         }
         fill.restart();
         fill

@@ -35,7 +35,7 @@ pub fn check(cluster: &Cluster, policy: &Policy, plan: &Plan) -> Vec<Violation> 
     violations.extend(policy.max_replicas_per_broker.iter().flat_map(|&cap| {
         let mut counts = BTreeMap::<BrokerId, [u32; 2]>::new();
         for (partition, after) in cluster.partitions.iter().zip(&plan.after) {
-            for (when, list) in [&partition.target(), after].into_iter().enumerate() {
+            for (when, list) in [&*partition.target(), after].into_iter().enumerate() {
                 list.iter().for_each(|&id| counts.entry(id).or_default()[when] += 1);
             }
         }

@@ -22,7 +22,7 @@ impl<'a> Faults<'a> {
         let sizes = request.repair.then(|| cluster.sizes()).flatten();
         let mut held = BTreeMap::<BrokerId, u64>::new();
         for (partition, size) in cluster.partitions.iter().zip(sizes.unwrap_or_default()) {
-            for id in partition.target() {
+            for &id in partition.target().iter() {
                 *held.entry(id).or_default() += partition.size_on(id).unwrap_or(size);
             }
         }

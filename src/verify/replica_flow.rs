@@ -75,24 +75,32 @@ impl<'a> Chooser<'a> {
         let (problem, constraints) = (self.problem, &self.problem.partitions[partition]);
         let copy =
             self.per_byte_copied.map(|w| w.saturating_mul(problem.objective.copy_cost(partition)));
-        let cost = |broker: Broker, violations: i64, copy: Cost| -> Cost {
+        // A tuple is compared in a few instructions, and an array in a loop.
+        let cost = |broker: Broker, violations: i64, copy: Cost| -> (i64, i64, i64) {
             let potential = &self.potentials[usize::from(broker)];
-            from_fn(|at| {
+            let by_tier: Cost = from_fn(|at| {
                 copy[at].saturating_add(potential[at] + self.per_violation[at] * violations)
-            })
+            });
+            by_tier.into()
         };
         while chosen.len() < usize::from(constraints.rf) {
-            let beside =
-                |broker: Broker| problem.violations_beside(&chosen, None, problem.rack(broker));
-            let kept = constraints.current.iter().filter(|&&broker| !has(&chosen, broker));
-            let mut best = kept.map(|&b| (cost(b, beside(b), Cost::default()), b)).min();
+            let list = chosen.as_slice();
+            let offer = |broker: Broker, copy: Cost| {
+                let violations = problem.violations_beside(list, None, problem.rack(broker));
+                (cost(broker, violations, copy), broker)
+            };
+            let mut best = None;
+            for &kept in constraints.current.iter().filter(|&&broker| !has(list, broker)) {
+                keep_least(&mut best, offer(kept, Cost::default()));
+            }
             let racks = &self.receivers[usize::from(constraints.class)];
             for rack in racks.iter().filter(|_| constraints.may_add) {
                 if best.is_some_and(|best| best.0 <= cost(rack[0], 0, copy)) {
                     break;
                 }
-                let new = rack.iter().find(|&&b| !has(&chosen, b) && !constraints.is_on(b));
-                best = best.into_iter().chain(new.map(|&b| (cost(b, beside(b), copy), b))).min();
+                if let Some(&new) = rack.iter().find(|&&b| !has(list, b) && !constraints.is_on(b)) {
+                    keep_least(&mut best, offer(new, copy));
+                }
             }
             chosen.push(best?.1);
         }
@@ -118,6 +126,13 @@ impl<'a> Chooser<'a> {
         let problem = self.problem;
         let violations = (problem.violations(list) - problem.min_violations(partition)).max(0);
         [violations, problem.new_replicas(partition, list) * problem.objective.copy_cost(partition)]
+    }
+}
+
+#[inline(always)]
+fn keep_least<T: PartialOrd>(least: &mut Option<T>, other: T) {
+    if least.as_ref().is_none_or(|least| other < *least) {
+        *least = Some(other);
     }
 }
 

@@ -177,7 +177,7 @@ impl Kafka {
 
     fn start_move(&mut self, index: usize, target: &[BrokerId]) {
         let partition = &mut self.cluster.partitions[index];
-        if partition.target().as_slice() == target {
+        if partition.target() == target {
             return;
         }
         assert!(partition.moving.is_none(), "a new target replaced the move of partition {index}");
@@ -210,7 +210,7 @@ impl Kafka {
 
     fn end_move(&mut self, index: usize) {
         let partition = &mut self.cluster.partitions[index];
-        let target = partition.target();
+        let target = Replicas::from_slice(&partition.target());
         let moving = partition.moving.take().unwrap();
         let isr = partition.isr.take().unwrap().into_iter().chain(moving.adding);
         let isr: Replicas = isr.filter(|id| target.contains(id)).sorted().dedup().collect();
@@ -323,7 +323,10 @@ impl Admin for Kafka {
     fn list_moves(&mut self) -> Result<BTreeMap<TopicPartition, Replicas>> {
         self.call()?;
         let target = |&index| {
-            (TopicPartition::of(&self.cluster, index), self.cluster.partitions[index].target())
+            (
+                TopicPartition::of(&self.cluster, index),
+                self.cluster.partitions[index].target()[..].into(),
+            )
         };
         Ok(self.copies.keys().map(target).collect())
     }

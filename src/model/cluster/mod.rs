@@ -85,7 +85,7 @@ impl Cluster {
 
     /// Today's assignment, with each moving partition at its target.
     pub fn assignment(&self) -> Assignment {
-        self.partitions.iter().map(Partition::target).collect()
+        self.partitions.iter().map(|partition| Replicas::from_slice(&partition.target())).collect()
     }
 
     /// Whether a new replica of the partition would have anything to copy from.

@@ -1,6 +1,6 @@
 //! Topics and their partitions.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -70,9 +70,9 @@ pub struct Move {
 impl Partition {
     /// The replica list once any move under way has ended. Never empty.
     #[inline(always)]
-    pub fn target(&self) -> Replicas {
+    pub fn target(&self) -> Cow<'_, [BrokerId]> {
         match &self.moving {
-            None => Replicas::from_slice(&self.replicas),
+            None => Cow::Borrowed(&self.replicas),
             Some(moving) => {
                 let kept = |b: &BrokerId| !moving.removing.contains(b);
                 self.replicas.iter().copied().filter(kept).collect()

@@ -170,7 +170,7 @@ fn receives(case: &Case, broker: &Broker) -> bool {
 /// Every list that one partition may end with.
 pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Replicas> {
     let Case { cluster, request, .. } = case;
-    let (before, topic) = (partition.target(), cluster.topic_of(partition));
+    let (before, topic) = (Replicas::from_slice(&partition.target()), cluster.topic_of(partition));
     let broker = |id: &BrokerId| cluster.broker(*id).unwrap();
     let may_hold = |id: &BrokerId| {
         !request.is_leaving(*id) && topic.pool.iter().all(|p| p.holders.contains(id))

@@ -34,7 +34,7 @@ impl LogDirs<'_> {
         let mut by_broker = BTreeMap::<BrokerId, Vec<Replica>>::new();
         for (index, id, dir) in self.in_removed_dirs() {
             // The brokers that are leaving will be out of the list by then.
-            let mut list = self.cluster.partitions[index].target();
+            let mut list = self.cluster.partitions[index].target().into_owned();
             list.retain(|other| !self.request.is_leaving(*other));
             if list.contains(&id) && self.pin(index, id, &list).is_none() {
                 by_broker.entry(id).or_default().push((Reverse(self.size(index, id)), index, dir));

@@ -204,7 +204,8 @@ fn stage(step: &Step, partition: &Partition) -> Option<Stage> {
     if let Some(moving) = &partition.moving {
         let same_additions = moving.adding.len() == step.added().count()
             && step.added().all(|broker| moving.adding.contains(&broker));
-        let ours = same_additions && partition.target() == step.to && is_then_dropped(&step.to);
+        let ours =
+            same_additions && *partition.target() == step.to[..] && is_then_dropped(&step.to);
         return ours.then_some(Stage::Moving);
     }
     let kept: Vec<_> =

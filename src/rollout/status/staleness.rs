@@ -233,7 +233,7 @@ fn disk_limits(progress: &Progress, now: &Disks, rule: &DiskRule) -> Vec<Option<
     let (moving, mut start): (BTreeMap<_, _>, _) = (moving.collect(), now.clone());
     for change in &progress.plan.changes {
         let counted = match moving.get(&change.partition) {
-            Some(step) => step.from.clone(),
+            Some(step) => step.from[..].into(),
             None => progress.cluster.partitions[change.partition].target(),
         };
         without(&counted, &change.from).for_each(|broker| start.free(broker, change.partition));
