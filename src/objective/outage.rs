@@ -144,8 +144,11 @@ impl Outages {
         let mut copies = Vec::new();
         for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
             copies.clear();
-            let brokers = list.iter().map(|&id| positions.of(id));
-            copies.extend(brokers.filter(|&at| is_in_sync(partition, &cluster.brokers[at])));
+            for at in list.iter().map(|&id| positions.of(id)) {
+                if is_in_sync(partition, &cluster.brokers[at]) {
+                    copies.push(at);
+                }
+            }
             let writes = traffic.map_or(0, |known| known.loads[index].leader);
             outages.add(
                 &copies,
@@ -160,7 +163,9 @@ impl Outages {
     }
 
     fn add(&mut self, copies: &[usize], rates: Rates) {
-        for (place, &broker) in copies.iter().enumerate() {
+        // Followers carry nothing but shared reads.
+        let carriers = if rates.are_reads_shared { copies.len() } else { 1 };
+        for (place, &broker) in copies.iter().enumerate().take(carriers) {
             *self.usual[broker].get_or_insert_default() += rates.on(place, copies.len());
         }
         // Without rates of sending, only the leader's loss changes anything.
@@ -173,10 +178,9 @@ impl Outages {
                     continue;
                 }
                 let running = copies.iter().filter(|other| !is_lost(other)).count();
-                let changed = if rates.are_reads_shared { running } else { 1 };
                 let mut place = 0;
                 for (old_place, survivor) in copies.iter().enumerate() {
-                    if place == changed {
+                    if place == carriers {
                         break;
                     } else if is_lost(survivor) {
                         continue;

@@ -62,6 +62,8 @@ pub mod leader_flow {
     /// one for so many partitions.
     pub const BULK_MIN_UNITS: i32 = 4;
     pub const BULK_PARTITIONS_PER_UNIT: i32 = 2000;
+    /// A pass ends early once the excess is that small. Adding it up reads every broker.
+    pub const BULK_PARTITIONS_BETWEEN_CHECKS: usize = 8192;
     /// Labelling stops reading topics once each broker with an excess has this many labelled topic
     /// nodes for each unit, since some will lead nowhere. It checks after so many topics.
     pub const SPARE_EXITS: usize = 3;

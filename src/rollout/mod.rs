@@ -169,7 +169,9 @@ impl Rollout {
             verified?;
             Ok((schedule, dir_batches, advice))
         };
-        let (mut schedule, mut dir_batches, mut advice) = pack(None, settings)?;
+        let (packed, unrepaired) =
+            both(|| pack(None, settings), || unrepaired(cluster, request, after, &dead));
+        let (mut schedule, mut dir_batches, mut advice) = packed?;
         let is_ours_to_choose = settings.batch_size.is_none() && settings.throttle.is_none();
         let settings = &mut settings.clone();
         for size in SMALLER_BATCHES.into_iter().filter(|_| is_ours_to_choose) {
@@ -231,7 +233,7 @@ impl Rollout {
             advice.warnings.push("Without sizes, --batch-time has no effect.".into());
         }
         if !changes.is_empty() || !dirs.moves.is_empty() {
-            advice.warnings.extend(unrepaired(cluster, request, after, &dead));
+            advice.warnings.extend(unrepaired);
         }
         let Schedule { batches: steps, disks: end } = schedule;
         let between = steps.iter().map(|steps| Batch::of(steps, sizes));

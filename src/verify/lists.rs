@@ -51,12 +51,13 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
         return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
     }
     let verifier = Verifier::new(cluster, request, &plan.restrictions);
-    let measure = || {
+    let check_whole = || {
         let mut violations = verifier.check_totals(plan);
         violations
             .extend(request.policy.iter().flat_map(|rules| policy::check(cluster, rules, plan)));
-        (plan.objective.score(cluster, &plan.after), violations)
+        violations
     };
+    let measure = || both(|| plan.objective.score(cluster, &plan.after), check_whole);
     let ((mut violations, is_forced), (scores, others)) =
         both(|| verifier.check_lists(plan), measure);
     violations.extend(others);

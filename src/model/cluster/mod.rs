@@ -154,3 +154,17 @@ impl BrokerPositions {
         *self.small.get(id.0 as usize).unwrap_or_else(|| &self.large[&id]) as usize
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brokers_are_found_on_both_sides_of_a_gap() {
+        let brokers = [2, 3, 5, 6, 1001].map(|id| Broker::new(BrokerId(id))).into();
+        let cluster = Cluster { brokers, ..Cluster::default() };
+        let found = [1, 2, 3, 4, 5, 6, 7, 1001].map(|id| cluster.broker_index(BrokerId(id)));
+        assert_eq!(found, [None, Some(0), Some(1), None, Some(2), Some(3), None, Some(4)]);
+        assert_eq!(Cluster::default().broker_index(BrokerId(0)), None);
+    }
+}

@@ -50,7 +50,7 @@ fn choose_heirs(
         let changed = is_changed(problem, partition, list);
         if changed || reorders_all {
             let options: SmallVec<_> =
-                heirs(problem, partition, list).into_iter().map(u32::from).collect();
+                heirs(problem, partition, list).iter().map(|&heir| u32::from(heir)).collect();
             if options.len() > 1 {
                 led.free[usize::from(!changed)]
                     .push((partition, Item { weight, bin: options[0], options }));
@@ -114,7 +114,8 @@ fn ordered(before: &[Broker], chosen: &[Broker]) -> List {
 /// nor one that may not lead while another may.
 pub(super) fn heirs(problem: &Problem, partition: usize, list: &[Broker]) -> List {
     let constraints = &problem.partitions[partition];
-    let mut heirs = List::from_slice(&list[1..2]);
+    let mut heirs = List::new();
+    heirs.push(list[1]);
     if problem.objective.failover.reordering != Reordering::None && !constraints.is_pinned() {
         let leads = |&broker: &Broker| problem.leads(constraints.class, broker);
         let none_leads = !list[1..].iter().any(leads);

@@ -99,13 +99,15 @@ impl<'a> LabelledTopology<'a> {
     /// How the replicas on running brokers are spread, if each of those has a label.
     pub fn spread(&self, brokers: &[usize]) -> Option<RackSpread> {
         let mut spread = RackSpread::default();
-        for (place, &broker) in brokers.iter().enumerate().filter(|&(_, &b)| self.up[b]) {
-            let rack = Some(self.rack_of[broker]?);
+        let mut earlier = SmallVec::<[(usize, usize); 8]>::new();
+        for &broker in brokers.iter().filter(|&&broker| self.up[broker]) {
+            let (rack, zone) = self.rack_of[broker].zip(self.zone_of[broker])?;
             let (mut in_rack, mut in_zone) = (0, 0);
-            for &earlier in brokers[..place].iter().filter(|&&b| self.up[b]) {
-                in_rack += i64::from(self.rack_of[earlier] == rack);
-                in_zone += i64::from(self.zone_of[earlier] == self.zone_of[broker]);
+            for other in &earlier {
+                in_rack += i64::from(other.0 == rack);
+                in_zone += i64::from(other.1 == zone);
             }
+            earlier.push((rack, zone));
             spread.replicas += 1;
             spread.racks += usize::from(in_rack == 0);
             spread.zones += usize::from(in_zone == 0);

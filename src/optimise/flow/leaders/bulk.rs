@@ -8,7 +8,9 @@ use super::{
     steps::Step,
 };
 use crate::{
-    optimise::tuning::leader_flow::{BULK_MIN_UNITS, BULK_PARTITIONS_PER_UNIT},
+    optimise::tuning::leader_flow::{
+        BULK_MIN_UNITS, BULK_PARTITIONS_BETWEEN_CHECKS, BULK_PARTITIONS_PER_UNIT,
+    },
     parallel,
 };
 
@@ -28,9 +30,15 @@ impl LeaderFlow<'_> {
             false => part.open.clone().collect(),
         };
         loop {
-            let switched =
-                owners.iter().filter(|&&owner| self.switch_downhill(owner, through_topic));
-            if switched.count() as i32 <= worthwhile || !has_much_excess(self) {
+            let mut switched = 0;
+            for owners in owners.chunks(BULK_PARTITIONS_BETWEEN_CHECKS) {
+                switched +=
+                    owners.iter().filter(|&&p| self.switch_downhill(p, through_topic)).count();
+                if !has_much_excess(self) {
+                    return;
+                }
+            }
+            if switched as i32 <= worthwhile {
                 return;
             }
         }

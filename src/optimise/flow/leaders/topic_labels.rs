@@ -174,3 +174,22 @@ fn label_switches(marks: &mut [Mark], switches: &[[u32; 2]]) {
     };
     while switches.iter().fold(false, &mut lower) && switches.iter().rfold(false, &mut lower) {}
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chain_is_labelled_to_its_end_in_any_order() {
+        for seed in 0..20 {
+            let mut switches: Vec<_> = (0..50).map(|node| [node + 1, node]).collect();
+            // Node 51 can be switched to, but leads nowhere.
+            switches.push([7, 51]);
+            fastrand::Rng::with_seed(seed).shuffle(&mut switches);
+            let mut marks = [Mark::NONE; 52];
+            marks[0].label = 0;
+            label_switches(&mut marks, &switches);
+            assert!(marks.iter().map(|mark| mark.label).eq((0..=50).chain([UNLABELLED])));
+        }
+    }
+}
