@@ -1,5 +1,7 @@
 //! The state that the stages share: the best plan so far, and the bounds.
 
+use itertools::Itertools;
+
 use super::{
     Cancellation, Impossible,
     bounds::{Bounds, Effort},
@@ -36,7 +38,7 @@ pub fn least_change(problem: &Problem, cancel: &Cancellation) -> Vec<List> {
     }
     for (partition, list) in lists.iter_mut().enumerate() {
         let old = problem.partitions[partition].old_leader;
-        let leader = electable(problem, partition, list).min_by_key(|&broker| broker != old);
+        let leader = electable(problem, partition, list).find_or_first(|&broker| broker == old);
         leader.into_iter().for_each(|leader| promote(list, leader));
     }
     lists

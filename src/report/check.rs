@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
+    parallel::both,
     report::stats::{Audit, LabelledTopology, Leadership, Shapes},
 };
 
@@ -39,16 +40,25 @@ impl CheckReport {
     pub fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         let today = cluster.assignment();
-        let now = Audit::new(cluster, request, &today, settings.assume_min_isr);
         let topology = LabelledTopology::today(cluster);
-        let leadership = Leadership::of(cluster);
-        let breaches = breaches::find(cluster, request, &today);
-        let dirs = DirAudit::today(subject);
+        let other_passes = || {
+            let breaches = breaches::find(cluster, request, &today);
+            let shapes = Shapes::new(cluster, &topology, &today);
+            (
+                fingerprint(cluster),
+                Leadership::of(cluster),
+                breaches,
+                shapes,
+                DirAudit::today(subject),
+            )
+        };
+        let audit = || Audit::new(cluster, request, &today, settings.assume_min_isr);
+        let ((fingerprint, leadership, breaches, shapes, dirs), now) = both(other_passes, audit);
         let findings = faults::find(subject, &topology, &now, &dirs, leadership.as_ref(), breaches);
 
         Self {
             version: VERSION,
-            fingerprint: fingerprint(cluster),
+            fingerprint,
             cluster: ClusterFacts::new(subject),
             warnings: facts::warnings(subject)
                 .into_iter()
@@ -57,7 +67,7 @@ impl CheckReport {
             advice: faults::still_registered(cluster)
                 .chain(advice::find(subject, &today))
                 .collect(),
-            shapes: Shapes::new(cluster, &topology, &today),
+            shapes,
             disk: DiskCheck::new(subject, disk::held(&now).as_deref()).with_dirs(&dirs),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),

@@ -34,7 +34,6 @@ use crate::{
         units::Fraction,
     },
     objective::Objective,
-    parallel::both,
 };
 
 /// The figures of one assignment.
@@ -76,20 +75,18 @@ impl Audit {
         let mut coverage = Coverage::default();
         let mut links = links::Tally::new(&topology, rates.as_deref());
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
-        let tally = || {
-            let mut brokers = Vec::new();
-            for (index, list) in assignment.iter().enumerate() {
-                brokers.clear();
-                brokers.extend(list.iter().map(|&id| topology.position(id)));
-                load.add(index, &brokers);
-                loss.add(index, &brokers);
-                if topology.has_racks() {
-                    coverage.add(cluster, &topology, index, &brokers);
-                    links.add(index, &brokers);
-                }
+        let mut brokers = Vec::new();
+        for (index, list) in assignment.iter().enumerate() {
+            brokers.clear();
+            brokers.extend(list.iter().map(|&id| topology.position(id)));
+            load.add(index, &brokers);
+            loss.add(index, &brokers);
+            if topology.has_racks() {
+                coverage.add(cluster, &topology, index, &brokers);
+                links.add(index, &brokers);
             }
-        };
-        let ((), outages) = both(tally, || failover::outages(cluster, objective, assignment));
+        }
+        let outages = failover::outages(cluster, objective, assignment);
         let balance = load.finish();
         Self {
             failover: Failover::new(cluster, &outages, &balance),
