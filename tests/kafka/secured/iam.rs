@@ -133,7 +133,9 @@ fn the_token_is_the_one_that_aws_s_java_library_makes() {
             assert!(java.try_finish().is_none(), "{}", java.printed());
             let printed = java.printed().stdout;
             let whole_lines = printed.split_inclusive('\n').filter_map(|l| l.strip_suffix('\n'));
-            let mut theirs = whole_lines.map(SignedUrl::of);
+            // Now and then Java's library signs for 899 seconds, which changes the signature.
+            let mut theirs =
+                whole_lines.map(SignedUrl::of).filter(|url| url.query["X-Amz-Expires"] == "900");
             let same_second =
                 theirs.find(|url| url.query["X-Amz-Date"] == ours.query["X-Amz-Date"]);
             same_second.inspect(|theirs| assert_eq!(ours, *theirs)).is_some()
