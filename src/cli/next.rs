@@ -118,9 +118,9 @@ impl Typed {
             true => "",
             false => " once the new brokers have joined",
         };
-        let risks = match report.risks.is_empty() {
-            true => "",
-            false => ", adding --accept-risk if you accept each risk above",
+        let risks = match report.risks.iter().map(|risk| risk.kind).unique().join(",") {
+            kinds if kinds.is_empty() => kinds,
+            kinds => format!(", adding --accept-risk={kinds} if you accept each risk above"),
         };
         Some(Next { lead: format!("Next, run it{when}{risks}:"), words })
     }

@@ -132,9 +132,9 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
 
     let cut_short =
         report.cut_short.then_some("The search was cut short; a better plan may exist.");
-    output::echo(shown, "warning", report.warnings.iter().chain(&report.throttle.warnings));
+    output::echo(shown, "warning", report.warnings.iter().chain(report.throttle.other_warnings()));
     output::echo(shown, "warning", cut_short);
-    output::echo(shown, "risk", report.risks.iter().map(|risk| &risk.message));
+    output::echo(shown, "risk", report.risks.iter().map(ToString::to_string));
     output::echo(shown, "not met", report.unmet.iter().map(report::Unmet::sentence));
     if shown.is_none() && !report.disk.checked && report.changes.total.copies > 0 {
         diagnose("warning", &report.disk.summary);

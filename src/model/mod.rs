@@ -6,6 +6,7 @@ pub mod goal;
 pub mod policy;
 pub mod request;
 pub mod resource;
+pub mod risk;
 pub mod topology;
 pub mod units;
 pub mod volumes;

@@ -228,7 +228,7 @@ impl Draft {
                 format::count(report.changes.leader_changes, "preferred leader"),
             ),
         };
-        let risks = report.risks.iter().map(|risk| format!("Risk: {}", risk.message));
+        let risks = report.risks.iter().map(|risk| format!("Risk: {risk}"));
         let unmet = report.unmet.iter().map(Unmet::sentence).map(|why| format!("Not met: {why}"));
         let inside = report.throttle.log_dirs.iter().map(|advice| {
             format!(
@@ -243,7 +243,7 @@ impl Draft {
     pub fn cautions(&self) -> impl Iterator<Item = String> {
         let report = &self.planned.report;
         let cut_short = "The search was cut short; a better plan may exist.";
-        let warnings = report.warnings.iter().chain(&report.throttle.warnings).cloned();
+        let warnings = report.warnings.iter().chain(report.throttle.other_warnings()).cloned();
         warnings.chain(report.cut_short.then(|| cut_short.into()))
     }
 }

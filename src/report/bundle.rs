@@ -42,7 +42,6 @@ pub fn write(
     let write = || {
         let stage = bundle::Stage::new(folder, force)?;
         ensure_finished(folder)?;
-        let risks: Vec<String> = report.risks.iter().map(|risk| risk.message.clone()).collect();
         let reports = [
             ("report.json", Format::Json),
             ("report.md", Format::Markdown),
@@ -54,7 +53,7 @@ pub fn write(
             // The disk can work on these many small files while the others are being made.
             stage.flush()
         };
-        let whole_plan_files = || rollout.whole_plan_files(cluster, &risks, &mut &add);
+        let whole_plan_files = || rollout.whole_plan_files(cluster, &report.risks, &mut &add);
         let report_files = || {
             reports.into_iter().try_for_each(|(name, format)| {
                 anyhow::Ok(add(name, render::render(report, format)?.as_bytes())?)

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{cluster::Replicas, dir_plan::DirPlan, units::BytesPerSec},
+    model::{cluster::Replicas, dir_plan::DirPlan, risk::RiskKind, units::BytesPerSec},
     report::stats::Audit,
     rollout::{self, NoSafeOrder, Rollout},
 };
@@ -121,15 +121,16 @@ impl CompareReport {
         let dir_audit = DirAudit::of_plan(subject, after, &expected);
         let peak = disk::peak_in_one_go(cluster, after);
 
-        let mut findings = risks::find(subject, &self.now, &audit, &changes);
-        findings.extend(breaches::find(cluster, request, after));
+        let mut risks = risks::find(subject, &self.now, &audit, &changes);
         if changes.raised_rf.count > 0 {
-            findings.push(Kind::ReplicationFactorChange.with_message(format!(
+            risks.push(RiskKind::ReplicationFactorChange.with_message(format!(
                 "The replication factor rises for {}: {}.",
                 count(changes.raised_rf.count, "partition"),
                 format::names(&changes.raised_rf)
             )));
         }
+        let mut findings: Vec<_> = risks.into_iter().map(Finding::from).collect();
+        findings.extend(breaches::find(cluster, request, after));
         let is_stranded = |&index: &usize| {
             let partition = &cluster.partitions[index];
             !cluster.has_live_copy(partition)
@@ -187,10 +188,10 @@ impl CompareReport {
     pub fn add_own(&mut self, Planned { plan, report, .. }: Planned) {
         let (meets_request, ignores_racks) = (report.unmet.is_empty(), report.request.ignore_racks);
         let unmet = report.unmet.into_iter().map(|unmet| unmet.cause);
-        let warnings = unmet.chain(plan.warnings).chain(report.throttle.warnings);
+        let warnings = unmet.chain(plan.warnings).chain(report.throttle.other_warnings().cloned());
         let compared = Compared {
             name: "rackplan".into(),
-            findings: report.risks,
+            findings: report.risks.into_iter().map(Finding::from).collect(),
             warnings: warnings.filter(|warning| !self.warnings.contains(warning)).collect(),
             after: report.after,
             changes: report.changes,

@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::model::resource::Resource;
+use crate::model::{
+    resource::Resource,
+    risk::{Risk, RiskKind},
+};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Finding {
@@ -33,9 +36,6 @@ pub enum Kind {
     MissingLabel,
     AlikeLabels,
     CompositeLabels,
-    LostCoverage,
-    ReplicationFactorChange,
-    OverloadedBroker,
     NoRacks,
     TooFewRacks,
     TooFewReplicas,
@@ -48,6 +48,39 @@ pub enum Kind {
     NoSize,
     #[serde(untagged)]
     Skew(ResourceSkew),
+    #[serde(untagged)]
+    Risk(RiskName),
+}
+
+/// Written with underscores, as every other kind in a report is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
+pub struct RiskName(pub RiskKind);
+
+impl From<RiskName> for String {
+    fn from(RiskName(kind): RiskName) -> Self {
+        kind.to_string().replace('-', "_")
+    }
+}
+
+impl JsonSchema for RiskName {
+    fn schema_name() -> Cow<'static, str> {
+        "RiskKind".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": RiskKind::ALL.map(Self)})
+    }
+}
+
+impl From<Risk> for Finding {
+    fn from(Risk { kind, message }: Risk) -> Self {
+        Kind::Risk(RiskName(kind)).with_message(message)
+    }
+}
+
+pub fn serialize_risks<S: Serializer>(risks: &[Risk], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(risks.iter().cloned().map(Finding::from))
 }
 
 /// Written as the resource's name, then `_skew`.

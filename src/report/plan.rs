@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{dir_plan::DirPlan, request::Request},
+    model::{dir_plan::DirPlan, request::Request, risk::Risk},
     parallel::both,
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner,
@@ -105,7 +105,10 @@ pub struct PlanReport {
     /// The parts of the request that cannot be met.
     pub unmet: Vec<Unmet>,
     /// Outcomes that the operator may not have meant. With any, `apply` needs `--accept-risk`.
-    pub risks: Vec<Finding>,
+    /// That flag takes their kinds.
+    #[serde(serialize_with = "super::finding::serialize_risks")]
+    #[schemars(with = "Vec<Finding>")]
+    pub risks: Vec<Risk>,
     pub warnings: Vec<String>,
     /// What no plan can fix, and what would.
     pub advice: Vec<Finding>,
@@ -236,7 +239,8 @@ impl PlanReport {
             cut_short: plan.cut_short,
             goals: plan.goals.iter().map(proof).collect(),
             unmet: plan.unmet.iter().map(unmet).collect(),
-            risks: risks::find(subject, &before, &after, &changes),
+            risks: [risks::find(subject, &before, &after, &changes), rollout.advice.risks.clone()]
+                .concat(),
             warnings: warnings.unique().collect(),
             advice,
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),

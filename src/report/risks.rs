@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{
-    Changes, Finding, Subject, disk,
-    finding::Kind,
+    Changes, Subject, disk,
     format::{self, count, number, verb},
     survivors,
 };
@@ -15,15 +14,16 @@ use crate::{
         cluster::{Broker, BrokerId},
         goal::Goal,
         resource::Unit,
+        risk::{Risk, RiskKind},
     },
     report::stats::{Audit, Load, Loss},
     text,
 };
 
-pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) -> Vec<Finding> {
+pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) -> Vec<Risk> {
     let narrower = &changes.lost_coverage;
     let lost_coverage = (narrower.count > 0).then(|| {
-        Kind::LostCoverage.with_message(format!(
+        RiskKind::LostCoverage.with_message(format!(
             "{} {} rack coverage: {}.{}",
             count(narrower.count, "partition"),
             verb(narrower.count, "loses", "lose"),
@@ -33,7 +33,7 @@ pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) 
     });
     let lowered = &changes.lowered_rf;
     let lower_rf = (lowered.count > 0).then(|| {
-        Kind::ReplicationFactorChange.with_message(format!(
+        RiskKind::ReplicationFactorChange.with_message(format!(
             "The replication factor falls for {}: {}.",
             count(lowered.count, "partition"),
             format::names(lowered)
@@ -44,7 +44,7 @@ pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) 
         [worse_loss("zone", &was.zones, &is.zones), worse_loss("rack", &was.racks, &is.racks)];
     let overloads = overloads(subject, before, after, true);
     let overloads =
-        overloads.into_iter().map(|message| Kind::OverloadedBroker.with_message(message));
+        overloads.into_iter().map(|message| RiskKind::OverloadedBroker.with_message(message));
     let survivor = survivors::overload_after(before, after, true);
     losses
         .into_iter()
@@ -61,7 +61,7 @@ pub fn standing_overloads(subject: Subject, before: &Audit, after: &Audit) -> Ve
 }
 
 /// A risk only if the worst loss gets worse: one rack's loss may rise to where another's is today.
-fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Finding> {
+fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Risk> {
     let min_writable = before.iter().map(|loss| loss.leaves.writable).min()?;
     let max_offline = before.iter().map(|loss| loss.leaves.offline).max()?;
     let harm = |(_, is): &(&Loss, &Loss)| {
@@ -81,7 +81,7 @@ fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Finding> {
         let others = worse.iter().map(|pair| &pair.1.name).filter(|&name| *name != is.name);
         message += &format!(" It gets worse too for {}.", text::list(others));
     }
-    Some(Kind::RackLoss.with_message(message))
+    Some(RiskKind::RackLoss.with_message(message))
 }
 
 /// Brokers with over twice the mean load for their weight, whose load the plan `raised` or did not.

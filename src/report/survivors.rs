@@ -4,6 +4,7 @@ use super::{Finding, finding::Kind, format};
 use crate::{
     model::{
         resource::Resource,
+        risk::{Risk, RiskKind},
         units::{BytesPerSec, Fraction},
     },
     report::stats::{Audit, Busiest, Survivors},
@@ -37,8 +38,8 @@ fn worst(audit: &Audit) -> Option<Overload<'_>> {
 }
 
 impl Overload<'_> {
-    fn finding(&self) -> Finding {
-        Kind::OverloadedSurvivor.with_message(format!(
+    fn message(&self) -> String {
+        format!(
             "Losing {} leaves broker {} with {} of {}, which is {} of its capacity. rackplan \
              capacity says how many brokers would do.",
             format::place(self.loss.domain.name(), &self.loss.lost),
@@ -46,18 +47,18 @@ impl Overload<'_> {
             BytesPerSec(self.busiest.value),
             self.resource.row().label,
             format::share(Fraction(self.utilisation)),
-        ))
+        )
     }
 }
 
 pub fn overload(audit: &Audit) -> Option<Finding> {
-    worst(audit).map(|worst| worst.finding())
+    worst(audit).map(|worst| Kind::OverloadedSurvivor.with_message(worst.message()))
 }
 
 /// The overload that a plan leaves, if the plan `raised` it, or if it did not.
-pub fn overload_after(before: &Audit, after: &Audit, raised: bool) -> Option<Finding> {
+pub fn overload_after(before: &Audit, after: &Audit, raised: bool) -> Option<Risk> {
     let is = worst(after)?;
     let has_risen =
         worst(before).is_none_or(|was| is.utilisation > was.utilisation + NEGLIGIBLE_RISE);
-    (has_risen == raised).then(|| is.finding())
+    (has_risen == raised).then(|| RiskKind::OverloadedSurvivor.with_message(is.message()))
 }

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::dir_moves::DirAdvice;
-use crate::model::{cluster::BrokerId, units::BytesPerSec};
+use super::{dir_moves::DirAdvice, rate_risks};
+use crate::model::{cluster::BrokerId, risk::Risk, units::BytesPerSec};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Advice {
@@ -33,6 +33,9 @@ pub struct Advice {
     pub assumptions: Vec<String>,
     /// What is unsafe about the rate, as whole sentences. Show these with the summary.
     pub warnings: Vec<String>,
+    /// Those of the warnings that `apply` needs accepted. Reports list them with the plan's risks.
+    #[serde(skip)]
+    pub risks: Vec<Risk>,
     /// Commands to run in the bundle's folder: `rackplan apply` first, then the steps by hand.
     pub commands: Vec<Command>,
 }
@@ -71,15 +74,33 @@ pub struct Command {
 }
 
 impl Advice {
+    pub(super) fn add_risk(&mut self, risk: Risk) {
+        self.warnings.push(risk.message.clone());
+        self.risks.push(risk);
+    }
+
+    /// The warnings that are not risks.
+    pub fn other_warnings(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().filter(|text| self.risks.iter().all(|risk| risk.message != **text))
+    }
+
     /// Whether live writes take over half of the throttle in some batch.
     pub(super) fn is_crowded_by_writes(&self) -> bool {
         let rates = self.throttle_bytes_per_sec.zip(self.floor_bytes_per_sec);
         rates.is_some_and(|(throttle, floor)| floor.0 > throttle.0 / 2)
     }
 
-    /// By a fifth or more, or because it ends at all.
-    pub(super) fn is_much_faster_than(&self, other: &Self) -> bool {
+    /// Whether these smaller batches are worth having: they need a less risky rate, or save a fifth
+    /// of the time.
+    pub(super) fn improves_on(&self, other: &Self) -> bool {
+        let is_risky = |advice: &Self| {
+            let rate = advice.throttle_bytes_per_sec.unwrap_or_default();
+            !rate_risks(rate, advice.floor_bytes_per_sec, advice.ceiling_bytes_per_sec).is_empty()
+        };
+        if is_risky(other) {
+            return self.floor_bytes_per_sec < other.floor_bytes_per_sec;
+        }
         let other = other.duration_seconds.unwrap_or(u64::MAX);
-        self.duration_seconds.is_some_and(|seconds| seconds < other - other / 5)
+        !is_risky(self) && self.duration_seconds.is_some_and(|seconds| seconds < other - other / 5)
     }
 }

@@ -9,6 +9,7 @@ use super::{
     dir_moves::DirAdvice,
     load::{self, Load, MIN_BATCH_SECONDS},
     network::{Headroom, Network},
+    rate_risks,
 };
 use crate::{
     formats::rollout as files,
@@ -63,7 +64,7 @@ impl Advisor<'_> {
         let busiest = self.loads.iter().flatten().max_by_key(|load| load.writes_per_sec);
         let Some(busiest) = busiest else { return self.without_copies() };
         let floor = busiest.writes_per_sec;
-        let ceiling = self.ceiling(floor);
+        let ceiling = self.ceiling();
         let needed = self.settings.deadline.and_then(|seconds| self.rate_for(seconds));
         let rate =
             self.settings.throttle.map_or_else(|| self.choose(floor, ceiling, needed), |t| t.0);
@@ -80,12 +81,14 @@ impl Advisor<'_> {
             limiting_broker: self.limiting_broker(rate),
             duration_seconds: duration,
             batch_seconds: times,
-            log_dirs: None,
             deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
             assumptions: self.assumptions(ceiling),
-            warnings: self.warnings(rate, busiest, ceiling),
             commands: self.commands(Some(rate)),
+            ..Advice::default()
         };
+        rate_risks(BytesPerSec(rate), advice.floor_bytes_per_sec, advice.ceiling_bytes_per_sec)
+            .into_iter()
+            .for_each(|risk| advice.add_risk(risk));
         advice.summary = self.summary(rate, &advice);
         advice
     }
@@ -116,10 +119,15 @@ impl Advisor<'_> {
         }
     }
 
+    /// The broker whose known capacity sets the ceiling. `None` if the ceiling is assumed.
+    fn tightest(&self) -> Option<Headroom> {
+        let Network { tightest, has_unknown_capacity, .. } = *self.network;
+        tightest.filter(|headroom| !has_unknown_capacity || headroom.ceiling <= ASSUMED_SPARE)
+    }
+
     /// The highest throttle that counts as safe.
-    fn ceiling(&self, floor: u64) -> u64 {
-        let assumed = ASSUMED_SPARE.max(round_up(floor.saturating_mul(2)));
-        self.network.tightest.map_or(assumed, |headroom| headroom.ceiling)
+    fn ceiling(&self) -> u64 {
+        self.tightest().map_or(ASSUMED_SPARE, |headroom| headroom.ceiling)
     }
 
     fn choose(&self, floor: u64, ceiling: u64, needed: Option<u64>) -> u64 {
@@ -127,7 +135,13 @@ impl Advisor<'_> {
             Some(needed) => (needed.max(floor) as f64 * MARGIN) as u64,
             None => (ceiling / 2).max(floor.saturating_mul(2)),
         };
-        round_up(wanted).min(ceiling).max(MIN_ADVISED)
+        let rate = round_up(wanted).min(ceiling).max(MIN_ADVISED);
+        // A rate that stalls is of no use, so an assumed ceiling gives way. The plan then has a risk.
+        let clear_of_writes = (floor as f64 * MARGIN).ceil() as u64;
+        match self.tightest() {
+            None if rate < clear_of_writes => round_up(clear_of_writes),
+            _ => rate,
+        }
     }
 
     /// The least throttle that finishes within `seconds`, if the network could carry it.
@@ -209,7 +223,7 @@ impl Advisor<'_> {
                 count_batches(self.loads.len())
             ),
             Some(rate) => {
-                let outcome = if rate > ceiling && self.network.tightest.is_some() {
+                let outcome = if rate > ceiling && self.tightest().is_some() {
                     format!(
                         "No safe throttle does that: the brokers can spare {}",
                         BytesPerSec(ceiling)
@@ -231,35 +245,9 @@ impl Advisor<'_> {
         Deadline { seconds, needed_bytes_per_sec: needed.map(BytesPerSec), met, verdict }
     }
 
-    fn warnings(&self, rate: u64, busiest: &Load, ceiling: u64) -> Vec<String> {
-        let (floor, broker) = (BytesPerSec(busiest.writes_per_sec), busiest.at.broker);
-        let mut warnings = Vec::new();
-        if rate <= floor.0 {
-            warnings.push(format!(
-                "At {} the move never ends: live writes take {floor} of broker {broker}'s \
-                 throttle. A smaller --batch-size lowers that floor.",
-                BytesPerSec(rate)
-            ));
-        } else if (rate as f64) < floor.0 as f64 * MARGIN {
-            warnings.push(format!(
-                "The throttle is close to the floor of {floor}: a little more traffic at broker \
-                 {broker} stalls the move. A smaller --batch-size lowers that floor."
-            ));
-        }
-        if let Some(Headroom { broker, .. }) = self.network.tightest.filter(|_| rate > ceiling) {
-            warnings.push(format!(
-                "A throttle of {} is more than the {} that broker {broker} can spare, so \
-                 clients may suffer.",
-                BytesPerSec(rate),
-                BytesPerSec(ceiling)
-            ));
-        }
-        warnings
-    }
-
     fn assumptions(&self, ceiling: u64) -> Vec<String> {
         let spare = BytesPerSec(ceiling);
-        let bandwidth = match self.network.tightest {
+        let bandwidth = match self.tightest() {
             None => format!("Without --bandwidth, a broker is assumed to have {spare} to spare."),
             Some(Headroom { broker, capacity, traffic: None, .. }) => format!(
                 "Broker {broker} carries {}. A fifth stays free and clients are assumed to use \

@@ -19,6 +19,7 @@ use crate::{
         cluster::{BrokerId, Cluster},
         dir_plan::DirMove,
         request::Request,
+        risk::RiskKind,
         units::{Bytes, BytesPerSec},
     },
     text,
@@ -176,10 +177,10 @@ impl DirAdvice {
         if let Some(floor) =
             self.floor_bytes_per_sec.filter(|floor| (rate.0 as f64) < floor.0 as f64 * MARGIN)
         {
-            advice.warnings.push(format!(
+            advice.add_risk(RiskKind::LogDirThrottleTooLow.with_message(format!(
                 "At {rate} a move between log directories may never end: live writes take {floor} of \
                  that. Raise --log-dir-throttle, or lower --batch-size."
-            ));
+            )));
         }
         advice.assumptions.push(
             "Moves between log directories come last, and use no network. --log-dir-throttle sets \

@@ -14,6 +14,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirMove, moves_of},
+        risk::{Risk, RiskKind},
     },
 };
 
@@ -25,7 +26,8 @@ impl Rollout {
     /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
     /// to run without `--accept-risk` if there are `risks`.
     pub fn files(&self, cluster: &Cluster, risks: &[String], write: Write) -> io::Result<()> {
-        self.whole_plan_files(cluster, risks, write)?;
+        let risks = risks.iter().map(|text| RiskKind::Unspecified.with_message(text.clone()));
+        self.whole_plan_files(cluster, &risks.collect_vec(), write)?;
         self.batch_files(cluster, write)
     }
 
@@ -33,7 +35,7 @@ impl Rollout {
     pub fn whole_plan_files(
         &self,
         cluster: &Cluster,
-        risks: &[String],
+        risks: &[Risk],
         write: Write,
     ) -> io::Result<()> {
         let mut json = KafkaJson::new(cluster);
@@ -70,9 +72,8 @@ impl Rollout {
                 cluster,
                 self.changes.iter().map(|c| c.partition),
             ),
-            risks: risks.to_vec(),
             unrestorable: lost.iter().map(entry).collect(),
-            ..self.record.clone()
+            ..self.record.clone().with_risks(risks.iter().chain(&self.advice.risks))
         };
         write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
         write(files::SCRIPT, files::SCRIPT_CONTENT)

@@ -10,6 +10,7 @@ mod files;
 pub mod fixtures;
 pub mod load;
 mod network;
+mod rate;
 pub mod saved;
 mod settings;
 pub mod status;
@@ -20,6 +21,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use rate::rate_risks;
 pub use settings::Settings;
 pub use status::{Overrides, State, Status};
 
@@ -180,11 +182,28 @@ impl Rollout {
             }
             let smaller = Settings { batch_size: Some(size), ..settings.clone() };
             let (other, other_dirs, mut faster) = pack(None, &smaller)?;
-            if faster.is_much_faster_than(&advice) {
+            if faster.improves_on(&advice) {
                 faster.assumptions.push(format!(
                     "It uses --batch-size {size}, since live writes would take most of the throttle in larger batches."
                 ));
                 (schedule, dir_batches, advice, *settings) = (other, other_dirs, faster, smaller);
+            }
+        }
+        // A batch size limits only receivers, and one leader may be sending to many of them.
+        if let Some(ceiling) = advice.ceiling_bytes_per_sec
+            && is_ours_to_choose
+            && advice.is_crowded_by_writes()
+            && !advice.risks.is_empty()
+        {
+            let (seconds, throttle) = (u64::MAX, ceiling.0 / 2);
+            let limit = TimeLimit { seconds, throttle, writes, spare: &network.spare };
+            let (other, other_dirs, mut safer) = pack(Some(limit), settings)?;
+            if safer.improves_on(&advice) {
+                safer.assumptions.push(
+                    "A leader sends few busy partitions at once, since their live writes would take most of the throttle."
+                        .into(),
+                );
+                (schedule, dir_batches, advice) = (other, other_dirs, safer);
             }
         }
         // The throttle depends on the batches, so a time limit takes a second pass at the first's rate.
@@ -216,14 +235,10 @@ impl Rollout {
             batch_size: settings.copies_per_broker(),
             elections: elections.len(),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
+            throttle_given: settings.throttle.is_some() || settings.deadline.is_some(),
             floor_bytes_per_sec: advice.floor_bytes_per_sec,
-            // Without a known capacity, the operator's own rate says more than an assumed ceiling.
-            ceiling_bytes_per_sec: match network.tightest {
-                Some(_) => advice.ceiling_bytes_per_sec,
-                None => advice.ceiling_bytes_per_sec.max(advice.throttle_bytes_per_sec),
-            },
+            ceiling_bytes_per_sec: advice.ceiling_bytes_per_sec,
             write_bytes_per_sec: writes.map(|writes| BytesPerSec(total(writes.iter().copied()))),
-            throttle_risks: advice.warnings.clone(),
             ..Record::default()
         };
         if settings.batch_time.is_some()

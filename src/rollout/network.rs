@@ -23,6 +23,8 @@ pub struct Network {
     pub spare: Vec<u64>,
     /// Of the brokers that take part in a copy and have a known capacity, the one that can spare least.
     pub tightest: Option<Headroom>,
+    /// Whether a broker of unknown capacity takes part in a copy.
+    pub has_unknown_capacity: bool,
     /// Whether consumers' reads were given, and not assumed.
     pub has_reads: bool,
 }
@@ -58,6 +60,7 @@ impl NetworkInput<'_> {
         let mut network = Network {
             spare: vec![u64::MAX; 2 * capacities.len()],
             tightest: None,
+            has_unknown_capacity: true,
             has_reads: false,
         };
         if capacities.iter().all(Option::is_none) {
@@ -79,6 +82,9 @@ impl NetworkInput<'_> {
                 .for_each(|&id| takes_part[positions.of(id)] = true);
         }
 
+        network.has_unknown_capacity = (0..capacities.len()).any(|at| {
+            takes_part[at] && capacities[at].is_none() && cluster.brokers[at].state.is_up()
+        });
         let mut headrooms = Vec::new();
         for (position, (broker, capacity)) in cluster.brokers.iter().zip(capacities).enumerate() {
             let Some(capacity) = capacity else { continue };

@@ -70,3 +70,16 @@ fn a_throttle_of_zero_is_a_usage_error() {
     let output = Planned::replacement().rackplan(&["plan", "cluster.json", "--throttle=0"]);
     assert_eq!(output.status.code(), Some(2));
 }
+
+#[test]
+fn the_record_has_each_risks_kind_and_says_who_chose_the_rate() {
+    let record =
+        |flag| Planned::new(cluster(), &["--replace-broker=3=4", flag]).read("plan/rollout.json");
+    assert_eq!(record("--batch-time=1s")["throttle_given"], false);
+    assert_eq!(record("--deadline=1h")["throttle_given"], true);
+    let too_fast = record("--throttle=900MB/s");
+    assert_eq!(too_fast["throttle_given"], true);
+    assert_eq!(too_fast["ceiling_bytes_per_sec"], 100_000_000);
+    assert_eq!(too_fast["throttle_risk_kinds"], json!(["throttle-too-high"]));
+    assert_eq!(too_fast["risks"], json!([]));
+}

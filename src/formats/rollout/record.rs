@@ -7,6 +7,7 @@ use crate::{
     formats::reassignment::Entry,
     model::{
         cluster::BrokerId,
+        risk::{Risk, RiskKind},
         units::{BytesPerSec, Fraction},
     },
 };
@@ -30,6 +31,9 @@ pub struct Record {
     pub batch_size: u32,
     pub elections: usize,
     pub throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// Whether the user chose that rate, with `--throttle` or `--deadline`.
+    #[serde(default)]
+    pub throttle_given: bool,
     /// At or below this throttle some copy never ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub floor_bytes_per_sec: Option<BytesPerSec>,
@@ -45,8 +49,13 @@ pub struct Record {
     pub write_bytes_per_sec: Option<BytesPerSec>,
     /// Accepted with `--accept-risk`.
     pub risks: Vec<String>,
+    /// The kind of each of `risks`. Older bundles have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub risk_kinds: Vec<RiskKind>,
     /// What is unsafe about the recorded throttle; a risk unless the run is given another.
     pub throttle_risks: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub throttle_risk_kinds: Vec<RiskKind>,
     /// The starting lists that `rollback.json` lacks because they name a dead broker.
     pub unrestorable: Vec<Entry>,
 }
@@ -72,9 +81,42 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
+fn with_kinds(messages: &[String], kinds: &[RiskKind]) -> Vec<Risk> {
+    let kinds = kinds.iter().copied().chain(std::iter::repeat(RiskKind::Unspecified));
+    kinds.zip(messages).map(|(kind, message)| kind.with_message(message.clone())).collect()
+}
+
 impl Record {
     pub fn broker(&self, id: BrokerId) -> Option<&RecordedBroker> {
         self.brokers.binary_search_by_key(&id, |b| b.id).ok().map(|index| &self.brokers[index])
+    }
+
+    /// Every risk of running the plan at its recorded throttle.
+    pub fn risks(&self) -> Vec<Risk> {
+        [self.risks_at_any_rate(), with_kinds(&self.throttle_risks, &self.throttle_risk_kinds)]
+            .concat()
+    }
+
+    /// The risks that remain when a run is given another replication throttle.
+    pub fn risks_at_any_rate(&self) -> Vec<Risk> {
+        with_kinds(&self.risks, &self.risk_kinds)
+    }
+
+    /// Stores each risk once, however often it is given.
+    pub fn with_risks<'a>(mut self, risks: impl IntoIterator<Item = &'a Risk>) -> Self {
+        for Risk { kind, message } in risks {
+            let (messages, kinds) = match kind {
+                RiskKind::ThrottleTooLow | RiskKind::ThrottleTooHigh => {
+                    (&mut self.throttle_risks, &mut self.throttle_risk_kinds)
+                }
+                _ => (&mut self.risks, &mut self.risk_kinds),
+            };
+            if !messages.contains(message) {
+                messages.push(message.clone());
+                kinds.push(*kind);
+            }
+        }
+        self
     }
 
     /// Rejects values that `plan` never writes.
@@ -93,5 +135,30 @@ impl Record {
         ensure!(self.batch_size > 0, "batch_size is 0");
         ensure!((0.0..=1.0).contains(&self.max_disk_fill.0), "max_disk_fill is not from 0 to 1");
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_risk_is_lost_for_want_of_a_known_kind() {
+        let risks = [
+            RiskKind::RackLoss.with_message("Racks.".into()),
+            RiskKind::ThrottleTooLow.with_message("Slow.".into()),
+        ];
+        let mut stored = json!(Record::default().with_risks(&risks));
+        assert_eq!(stored["risk_kinds"], json!(["rack-loss"]));
+        let record = Record::deserialize(&stored).unwrap();
+        assert_eq!(record.risks(), risks);
+        assert_eq!(record.risks_at_any_rate(), risks[..1]);
+
+        stored["risk_kinds"] = json!(["of-a-later-version"]);
+        stored.as_object_mut().unwrap().remove("throttle_risk_kinds");
+        let unspecified = risks.map(|risk| Risk { kind: RiskKind::Unspecified, ..risk });
+        assert_eq!(Record::deserialize(&stored).unwrap().risks(), unspecified);
     }
 }

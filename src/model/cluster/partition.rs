@@ -26,6 +26,15 @@ pub struct Topic {
     pub rule: Option<u16>,
 }
 
+impl Topic {
+    /// Whether its leaders are Kafka's group, transaction or share coordinators. A new leader loads
+    /// the partition's state before it answers, and the clients of that partition wait meanwhile.
+    pub fn is_coordinator(&self) -> bool {
+        ["__consumer_offsets", "__transaction_state", "__share_group_state"]
+            .contains(&self.name.as_str())
+    }
+}
+
 /// The brokers that a topic may use.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pool {

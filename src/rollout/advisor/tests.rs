@@ -1,6 +1,7 @@
 use crate::{
     model::{
         cluster::{BrokerId, Cluster},
+        risk::RiskKind,
         units::BytesPerSec,
     },
     rollout::{
@@ -60,7 +61,52 @@ fn writes_count_once_for_each_follower_and_new_replica() {
 #[test]
 fn a_total_write_rate_is_shared_out() {
     let advice = advice(None, Settings { write_rate: rate(40), ..Settings::default() });
-    assert_eq!((advice.floor_bytes_per_sec, advice.throttle_bytes_per_sec), (rate(120), rate(240)));
+    assert_eq!((advice.floor_bytes_per_sec, advice.throttle_bytes_per_sec), (rate(60), rate(100)));
+}
+
+fn risks(advice: &Advice) -> Vec<RiskKind> {
+    advice.risks.iter().map(|risk| risk.kind).collect()
+}
+
+/// Broker 1 leads twelve partitions. Their third replicas go to `receivers` new brokers.
+fn busy_leader(writes_each: u64, receivers: u32) -> Advice {
+    let mut cluster = sized(cluster(&"a".repeat(15), &[&[1, 2, 3][..]; 12]), &[200 * GB]);
+    cluster.partitions.iter_mut().for_each(|p| p.write_bytes_per_sec = Some(writes_each * MB));
+    let after: Vec<_> = (0..12).map(|number| [1, 2, 4 + number % receivers]).collect();
+    let after: Vec<_> = after.iter().map(|list| &list[..]).collect();
+    rollout(&cluster, &after, &Settings::default()).advice
+}
+
+#[test]
+fn without_a_bandwidth_fewer_copies_run_at_once_before_the_rate_passes_100_megabytes() {
+    for receivers in [1, 12] {
+        let advice = busy_leader(10, receivers);
+        assert!(advice.throttle_bytes_per_sec <= rate(100), "{advice:?}");
+        assert!(advice.duration_seconds.is_some());
+        assert_eq!(risks(&advice), []);
+    }
+}
+
+#[test]
+fn a_partition_that_alone_needs_over_100_megabytes_is_a_risk() {
+    let advice = busy_leader(40, 12);
+    assert_eq!((advice.floor_bytes_per_sec, advice.throttle_bytes_per_sec), (rate(120), rate(150)));
+    assert_eq!(risks(&advice), [RiskKind::ThrottleTooHigh]);
+}
+
+#[test]
+fn a_given_rate_over_100_megabytes_is_a_risk_unless_the_bandwidth_allows_it() {
+    let given = Settings { throttle: rate(101), ..Settings::default() };
+    assert_eq!(risks(&advice(None, given.clone())), [RiskKind::ThrottleTooHigh]);
+    assert_eq!(risks(&advice(None, Settings { bandwidth: rate(1000), ..given })), []);
+}
+
+#[test]
+fn one_brokers_large_network_says_nothing_of_the_others() {
+    let mut cluster = two_partitions(None);
+    cluster.brokers[0].network_bytes_per_sec = Some(3000 * MB);
+    let advice = rollout(&cluster, &[&[1, 2, 4], &[1, 2, 5]], &Settings::default()).advice;
+    assert_eq!(advice.ceiling_bytes_per_sec, rate(100));
 }
 
 #[test]
@@ -123,7 +169,8 @@ fn consumers_and_each_brokers_own_network_set_the_ceiling_and_the_speed() {
     let roomy_others = Settings { bandwidth: rate(1000), ..Settings::default() };
     let advice = rollout(&cluster, after, &roomy_others).advice;
     assert_eq!(advice.ceiling_bytes_per_sec, rate(0));
-    assert!(advice.warnings.iter().any(|w| w.contains("broker 1 can spare")), "{advice:?}");
+    assert!(risks(&advice).contains(&RiskKind::ThrottleTooHigh), "{advice:?}");
+    assert!(advice.assumptions.iter().any(|a| a.starts_with("Broker 1 has the least to spare")));
 
     let forced = rollout(&cluster, after, &Settings { throttle: rate(83), ..roomy_others }).advice;
     assert_eq!(forced.duration_seconds, Some(20_000u64.div_ceil(250 - 220) - HEAD_START));

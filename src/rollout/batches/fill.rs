@@ -220,7 +220,10 @@ impl Packer<'_> {
         let loads = received.chain([(load::sending(waiting.sender), sent)]);
         let fits = |(link, more): (usize, LinkLoad)| {
             let sum = draft.links[link].plus(more);
-            let in_time = |limit: TimeLimit| sum.bytes <= limit.bytes(link, sum.writes_per_sec);
+            let in_time = |limit: TimeLimit| {
+                sum.writes_per_sec < limit.throttle
+                    && sum.bytes <= limit.bytes(link, sum.writes_per_sec)
+            };
             (sum.bytes <= draft.length || draft.taken.is_empty())
                 && (draft.links[link].copies == 0 || problem.time_limit.is_none_or(in_time))
         };

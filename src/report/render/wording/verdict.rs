@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{
-    Side, advice, alerts, answers, figures, log_dirs, proven, survivors, trends, warnings,
-};
+use super::{Side, advice, answers, figures, log_dirs, proven, survivors, trends, warnings};
 use crate::{
     model::goal::Goal,
     report::{
@@ -76,9 +74,8 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
             "The search was cut short. This is the best verified plan so far; a better may exist.";
         points.push(Point::alert("Cut short", text));
     }
-    points.extend(alerts("Risk", &report.risks));
-    points.extend(report.throttle.warnings.iter().map(|text| Point::alert("Throttle", text)));
-    points.extend(warnings(&report.warnings));
+    points.extend(report.risks.iter().map(|risk| Point::alert("Risk", risk.to_string())));
+    points.extend(warnings(report.throttle.other_warnings().chain(&report.warnings)));
 
     let copies_any = report.changes.total.copies + report.changes.log_dir_moves > 0;
     if report.changes.total.partitions > 0 {

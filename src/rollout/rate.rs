@@ -1,0 +1,54 @@
+//! The one judge of a replication throttle, for `plan` and `apply` alike.
+
+use super::advisor::MARGIN;
+use crate::model::{
+    risk::{Risk, RiskKind},
+    units::BytesPerSec,
+};
+
+/// What is unsafe about copying at `rate`. Live writes take `floor` of the throttle, and the brokers
+/// can spare `ceiling`. A limit that is `None` is not judged.
+pub fn rate_risks(
+    rate: BytesPerSec,
+    floor: Option<BytesPerSec>,
+    ceiling: Option<BytesPerSec>,
+) -> Vec<Risk> {
+    let too_low = floor.filter(|floor| (rate.0 as f64) < floor.0 as f64 * MARGIN).map(|floor| {
+        let outcome = match rate <= floor {
+            true => "the move never ends",
+            false => "a little more traffic stalls the move",
+        };
+        RiskKind::ThrottleTooLow.with_message(format!(
+            "At a throttle of {rate} {outcome}: live writes take {floor} of it. Raise --throttle, \
+             or plan with a smaller --batch-size."
+        ))
+    });
+    let too_high = ceiling.filter(|&ceiling| rate > ceiling).map(|ceiling| {
+        RiskKind::ThrottleTooHigh.with_message(format!(
+            "A throttle of {rate} is above the {ceiling} that the brokers are taken to have \
+             spare, so clients may suffer. Lower --throttle, or plan with --bandwidth if they can \
+             carry more."
+        ))
+    });
+    too_low.into_iter().chain(too_high).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_safe_from_a_quarter_above_the_floor_up_to_the_ceiling() {
+        let kinds = |rate, floor, ceiling| {
+            let [floor, ceiling] = [floor, ceiling].map(|limit| Some(BytesPerSec(limit)));
+            let risks = rate_risks(BytesPerSec(rate), floor, ceiling);
+            risks.iter().map(|risk| risk.kind).collect::<Vec<_>>()
+        };
+        assert_eq!(kinds(19, 16, 85), [RiskKind::ThrottleTooLow]);
+        assert_eq!(kinds(20, 16, 85), []);
+        assert_eq!(kinds(85, 16, 85), []);
+        assert_eq!(kinds(86, 16, 85), [RiskKind::ThrottleTooHigh]);
+        assert_eq!(kinds(90, 100, 85), [RiskKind::ThrottleTooLow, RiskKind::ThrottleTooHigh]);
+        assert_eq!(rate_risks(BytesPerSec(1), None, None), []);
+    }
+}
