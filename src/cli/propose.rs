@@ -58,12 +58,15 @@ enum Print {
 
 pub fn run(args: Args) -> Result<Exit> {
     let Args { every, format, source, .. } = args;
-    let source = source.check()?;
+    let mut source = source.check()?;
     ensure!(
         every.is_none() || !source.inputs().any(|file| file == Path::new("-")),
         "--every cannot read standard input more than once. Name a file"
     );
     let config = Config::read(&args.config, &source.inputs().collect_vec())?;
+    if source.volume_sizes.is_empty() {
+        source.volume_sizes.clone_from(&config.volume_sizes);
+    }
     stop_on_signal(every.is_some())?;
     let exporter = args.listen.map(Exporter::listen).transpose()?;
     if let Some(exporter) = &exporter {

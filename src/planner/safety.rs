@@ -70,6 +70,9 @@ pub fn receivers(
             BrokerState::Live if broker.has_failed_log_dir() => {
                 Some("has a failed log directory".into())
             }
+            BrokerState::Live if cluster.has_missed_disks_of(broker) => {
+                Some("did not report its disks, which may be full".into())
+            }
             BrokerState::Live => is_full.then(|| {
                 format!("is already above the disk fill limit of {}", request.fill_limit())
             }),
@@ -182,6 +185,13 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
             "This drain covers the {} in the input. Any other topic keeps its replicas on broker {}.",
             text::count(cluster.topics.len(), "topic"),
             text::list(unseen)
+        ));
+    }
+    let voters = text::list(request.leaving().filter(|&id| cluster.is_voter(id)));
+    if !voters.is_empty() {
+        notices.push(format!(
+            "The controller quorum has broker {voters} among its voters. A voter must keep running \
+             once it is empty, until it has been taken out of the quorum."
         ));
     }
     let is_unsettled =

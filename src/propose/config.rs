@@ -18,6 +18,7 @@ use crate::{
     },
     model::{cluster::BrokerId, policy::Policy, request::Request, units::BytesPerSec},
     report, rollout,
+    source::VolumeSize,
 };
 
 const KEEP: usize = 20;
@@ -31,6 +32,8 @@ pub struct Config {
     pub fill_brokers: Vec<BrokerId>,
     pub diff_file: Option<PathBuf>,
     pub metrics_file: Option<PathBuf>,
+    /// From the `[cluster]` table. The flag replaces them.
+    pub volume_sizes: Vec<VolumeSize>,
     pub planning: Planning,
     pub triggers: Triggers,
     pub webhook: Option<Webhook>,
@@ -78,6 +81,12 @@ impl Planning {
     }
 }
 
+fn read_cluster(mut keys: Keys) -> Result<Vec<VolumeSize>> {
+    let sizes = keys.list("log-dir-capacity")?;
+    keys.finish()?;
+    Ok(sizes)
+}
+
 impl Config {
     /// `inputs` are the other files that the run reads, which it must not write over.
     pub fn read(path: &Path, inputs: &[&Path]) -> Result<Self> {
@@ -101,6 +110,7 @@ impl Config {
             fill_brokers: document.fill_brokers.0,
             diff_file: document.diff_file.map(beside),
             metrics_file: document.metrics_file.map(beside),
+            volume_sizes: read_cluster(Keys::new(&document.cluster)).context("[cluster]")?,
             planning: Planning::read(Keys::new(&document.request), beside).context("[request]")?,
             triggers: document.triggers,
             webhook: webhook.transpose().context("[webhook]")?,

@@ -1,6 +1,6 @@
 //! How full each disk gets while a plan runs, and whether that could be checked at all.
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -58,9 +58,18 @@ impl DiskCheck {
         };
         let blind = check.peaks.iter().zip(&cluster.brokers);
         let blind = blind.filter(|(peak, broker)| peak.fill.is_none() && broker.state.is_up());
-        let blind = blind.map(|(peak, _)| peak.broker).collect_vec();
-        check.checked = !check.peaks.is_empty() && blind.is_empty();
-        check.summary = check.summary(&blind);
+        let (unread, no_capacity): (Vec<_>, Vec<_>) = blind.partition_map(|(_, broker)| {
+            if broker.disks_unread { Either::Left(broker.id) } else { Either::Right(broker.id) }
+        });
+        check.checked = !check.peaks.is_empty() && unread.is_empty() && no_capacity.is_empty();
+        check.summary = check.summary(&no_capacity);
+        if !unread.is_empty() {
+            check.summary = format!(
+                "The disks of {} could not be read, and were NOT checked. {}",
+                format::brokers(&unread),
+                check.summary
+            );
+        }
         check
     }
 

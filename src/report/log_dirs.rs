@@ -247,13 +247,15 @@ pub fn assumptions(Subject { cluster, request, .. }: Subject) -> Vec<String> {
         let brokers = cluster.brokers.iter().filter(|broker| {
             broker.dirs().len() > 1
                 && broker.capacity_bytes.is_some() == is_shared
-                && broker.dirs().iter().any(|dir| !dir.failed && dir.total_bytes.is_none())
+                && (0..)
+                    .zip(broker.dirs())
+                    .any(|(at, dir)| !dir.failed && !broker.knows_volume_size(at))
         });
         let ids = brokers.map(|broker| broker.id).collect_vec();
         (!ids.is_empty()).then(|| format::brokers(&ids))
     };
     let shared = unsized_dirs(true).map(|brokers| {
-        format!("The sizes of the log directories on {brokers} are unknown, so each counts as an equal part of the capacity.")
+        format!("The sizes of the log directories on {brokers} are unknown, so each counts as an equal part of the capacity; --log-dir-capacity gives them.")
     });
     let alike = unsized_dirs(false).filter(|_| request.balance_log_dirs).map(|brokers| {
         format!("The sizes of the log directories on {brokers} are unknown, so they count as alike, and as even within a tenth of their mean use.")

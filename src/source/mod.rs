@@ -5,6 +5,7 @@
 mod assemble;
 mod live;
 pub mod prometheus;
+mod volume_sizes;
 
 use std::{
     collections::BTreeMap,
@@ -15,6 +16,7 @@ use std::{
 use anyhow::Result;
 
 use self::prometheus::Prometheus;
+pub use self::volume_sizes::VolumeSize;
 use crate::{
     formats::{
         self,
@@ -30,6 +32,8 @@ pub struct Source {
     pub location: Location,
     /// The operator's own, which override what the cluster says.
     pub racks: BTreeMap<BrokerId, String>,
+    /// For the volumes whose size the source lacks.
+    pub volume_sizes: Vec<VolumeSize>,
     pub prometheus: Option<Prometheus>,
 }
 
@@ -54,6 +58,7 @@ impl Source {
             Location::Files(paths) => self.read_files(paths)?,
             Location::Live(live) => self.read_live(live)?,
         };
+        volume_sizes::apply(&self.volume_sizes, &mut cluster)?;
         if let Some(prometheus) = &self.prometheus {
             prometheus.add_rates(&mut cluster)?;
         }
@@ -80,7 +85,9 @@ impl Source {
     /// Reads a live cluster again, through a client that is already connected to it.
     pub fn load_through(&self, client: &Client) -> Result<Cluster> {
         client.refresh()?;
-        assemble::finish(assemble::assemble(live::read(client, None)?, &self.racks)?)
+        let mut cluster = assemble::assemble(live::read(client, None)?, &self.racks)?;
+        volume_sizes::apply(&self.volume_sizes, &mut cluster)?;
+        assemble::finish(cluster)
     }
 
     fn read_files(&self, paths: &[PathBuf]) -> Result<Cluster> {

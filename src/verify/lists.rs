@@ -108,7 +108,11 @@ impl<'a> Verifier<'a> {
             is_targeted: request.is_targeted(),
             leaving: each(&|broker| request.is_leaving(broker.id)),
             demoted: each(&|broker| request.demotes(broker)),
-            barred: each(&|broker| is_left_out(broker.id) || broker.has_failed_log_dir()),
+            barred: each(&|broker| {
+                is_left_out(broker.id)
+                    || broker.has_failed_log_dir()
+                    || cluster.has_missed_disks_of(broker)
+            }),
         }
     }
 

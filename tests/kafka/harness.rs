@@ -1,7 +1,7 @@
 //! A loopback KRaft cluster for one test, and the means to act on it.
 //!
 //! [`Setup::release`] picks the release. Brokers are numbered from 1 in the order of their racks.
-//! Broker 1 is also the only controller, so tests stop the others.
+//! Broker 1 is also a controller, and by default the only one, so tests stop the others.
 
 mod bundles;
 mod ports;
@@ -50,6 +50,8 @@ pub struct Setup {
     pub release: Release,
     /// One broker for each. An empty label gives a broker without a rack.
     pub racks: Vec<&'static str>,
+    /// How many brokers after broker 1 are voters of the controller quorum too.
+    pub more_voters: u32,
     /// `key=value` lines for every broker. `{dir}` stands for a folder of the broker's own.
     pub properties: Vec<String>,
     /// Names and protocols of listeners beside `PLAINTEXT`, which the brokers and the harness use.
@@ -66,7 +68,8 @@ pub struct Kafka {
     nodes: BTreeMap<u32, Node>,
     setup: Setup,
     cluster_id: String,
-    controller_port: Port,
+    /// For each voter, from broker 1 on.
+    controller_ports: Vec<Port>,
     dir: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
@@ -89,9 +92,9 @@ impl Kafka {
         setup.release.home();
         let mut kafka = Self {
             nodes: BTreeMap::new(),
+            controller_ports: (0..=setup.more_voters).map(|_| Port::reserve()).collect(),
             setup,
             cluster_id: format!("rackplan{:013}A", fastrand::u32(..)),
-            controller_port: Port::reserve(),
             dir: tempfile::Builder::new().prefix("rackplan-kafka-").tempdir().unwrap(),
             _turn: turn,
         };
@@ -155,6 +158,14 @@ impl Kafka {
         tool
     }
 
+    /// What `kafka-metadata-quorum describe --status` prints.
+    pub fn quorum_status(&self) -> String {
+        let mut tool = Command::new("java");
+        tool.args(["-XX:TieredStopAtLevel=1", "-cp"]).arg(self.setup.release.home().join("libs/*"));
+        tool.arg("org.apache.kafka.tools.MetadataQuorumCommand");
+        tool.args(["--bootstrap-server", &self.bootstrap(), "describe", "--status"]).success()
+    }
+
     /// A rackplan command, such as `plan`, that reads this cluster and runs in [`Kafka::dir`].
     pub fn rackplan(&self, command: &str) -> Command {
         let mut rackplan = rackplan();
@@ -199,15 +210,18 @@ impl Kafka {
             .clone()
             .map(|(name, _)| format!("{name}://{}", self.address(id, name)))
             .join(",");
-        let controller = match id {
-            1 => format!(",CONTROLLER://127.0.0.1:{}", self.controller_port.number),
-            _ => String::new(),
+        let (role, controller) = match self.controller_ports.get(id as usize - 1) {
+            Some(port) => (",controller", format!(",CONTROLLER://127.0.0.1:{}", port.number)),
+            None => ("", String::new()),
         };
+        let voters = (1..).zip(&self.controller_ports);
+        let voters = voters.map(|(id, port)| format!("{id}@127.0.0.1:{}", port.number)).join(",");
         let protocols = listeners.map(|(name, protocol)| format!("{name}:{protocol}")).join(",");
         let dir = self.node_dir(id);
         // Too few brokers for it keep `__consumer_offsets` from appearing in the middle of a test.
         let properties = format!(
-            "listeners={advertised}{controller}\nadvertised.listeners={advertised}\n\
+            "process.roles=broker{role}\ncontroller.quorum.voters={voters}\n\
+             listeners={advertised}{controller}\nadvertised.listeners={advertised}\n\
              listener.security.protocol.map={protocols},CONTROLLER:PLAINTEXT\n\
              offsets.topic.replication.factor=99\n{}\n",
             self.setup.properties.join("\n").replace("{dir}", dir.to_str().unwrap())
@@ -220,7 +234,7 @@ impl Kafka {
     fn launch(&mut self, broker: u32) {
         let dir = self.node_dir(broker);
         let node = self.nodes.get_mut(&broker).unwrap();
-        let ports = [node.ports["PLAINTEXT"].number, self.controller_port.number];
+        let ports = [node.ports["PLAINTEXT"].number, self.controller_ports[0].number];
         let mut command = self.setup.release.script();
         command.arg("node").arg(&dir).args([&self.cluster_id, &broker.to_string(), node.rack]);
         command.args(ports.map(|port| port.to_string())).args(&self.setup.format_args);

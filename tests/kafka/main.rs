@@ -7,6 +7,7 @@ mod live;
 mod log_dirs;
 mod operations;
 mod propose;
+mod quorum;
 mod rates;
 mod review;
 mod secured;

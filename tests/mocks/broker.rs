@@ -13,8 +13,9 @@ use bytes::Bytes;
 use kafka_protocol::{
     messages::{
         ApiKey, ApiVersionsResponse, BrokerId, DescribeConfigsResponse, DescribeLogDirsResponse,
-        ListPartitionReassignmentsResponse, MetadataResponse, ResponseHeader,
-        SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeResponse, TopicName,
+        DescribeQuorumResponse, ListPartitionReassignmentsResponse, MetadataResponse,
+        ResponseHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeResponse,
+        TopicName,
         api_versions_response::ApiVersion,
         describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult},
         describe_log_dirs_response::{
@@ -52,6 +53,10 @@ pub struct State {
     pub move_faults: Vec<Option<i16>>,
     /// Every broker's directories, each with the size of `t-0` if it is there.
     pub dirs: Vec<(&'static str, Option<i64>)>,
+    /// Error codes for the directories in the next answers about them.
+    pub dir_faults: Vec<i16>,
+    /// The error code of the controller quorum. `None` does not take the request, as with ZooKeeper.
+    pub quorum_fault: Option<i16>,
     /// The SASL messages that came. All are accepted.
     pub logins: Vec<String>,
 }
@@ -65,6 +70,8 @@ impl Default for State {
             moving: None,
             move_faults: Vec::new(),
             dirs: vec![("/data", Some(100))],
+            dir_faults: Vec::new(),
+            quorum_fault: None,
             logins: Vec::new(),
         }
     }
@@ -121,11 +128,14 @@ impl MockCluster {
         header.encode(out, api.response_header_version(version)).unwrap();
         let mut state = self.state();
         let encoded = match api {
-            ApiKey::ApiVersions => versions().encode(out, version),
+            ApiKey::ApiVersions => state.versions().encode(out, version),
             ApiKey::Metadata => state.metadata(self.port).encode(out, version),
             ApiKey::DescribeConfigs => configs().encode(out, version),
             ApiKey::DescribeLogDirs => state.log_dirs().encode(out, version),
             ApiKey::ListPartitionReassignments => state.moves()?.encode(out, version),
+            ApiKey::DescribeQuorum => DescribeQuorumResponse::default()
+                .with_error_code(state.quorum_fault?)
+                .encode(out, version),
             ApiKey::SaslHandshake => SaslHandshakeResponse::default().encode(out, version),
             ApiKey::SaslAuthenticate => {
                 let login = SaslAuthenticateRequest::decode(&mut request, version).unwrap();
@@ -157,13 +167,15 @@ impl State {
             .with_topics(vec![topic.with_partitions(vec![partition])])
     }
 
-    fn log_dirs(&self) -> DescribeLogDirsResponse {
+    fn log_dirs(&mut self) -> DescribeLogDirsResponse {
+        let fault = self.dir_faults.pop().unwrap_or(0);
         let topic = |size| {
             let log = DescribeLogDirsPartition::default().with_partition_size(size);
             DescribeLogDirsTopic::default().with_name(name()).with_partitions(vec![log])
         };
         let dir = |&(path, size): &(&'static str, Option<i64>)| {
             DescribeLogDirsResult::default()
+                .with_error_code(fault)
                 .with_log_dir(path.into())
                 .with_total_bytes(1 << 40)
                 .with_usable_bytes(1 << 39)
@@ -186,11 +198,13 @@ impl State {
         };
         Some(answer.with_topics(self.moving.iter().map(topic).collect()))
     }
-}
 
-fn versions() -> ApiVersionsResponse {
-    let range = |(api, max)| ApiVersion::default().with_api_key(api as i16).with_max_version(max);
-    ApiVersionsResponse::default().with_api_keys(APIS.map(range).into())
+    fn versions(&self) -> ApiVersionsResponse {
+        let range =
+            |(api, max)| ApiVersion::default().with_api_key(api as i16).with_max_version(max);
+        let apis = APIS.into_iter().chain(self.quorum_fault.map(|_| (ApiKey::DescribeQuorum, 1)));
+        ApiVersionsResponse::default().with_api_keys(apis.map(range).collect())
+    }
 }
 
 fn configs() -> DescribeConfigsResponse {

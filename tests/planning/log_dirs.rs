@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Planned, cluster, hard_cases::text, plan, rackplan, run, run_on};
+use super::{Planned, cluster, hard_cases::text, loaded::Report, plan, rackplan, run, run_on};
 
 const GB: u64 = 1_000_000_000;
 
@@ -121,4 +121,71 @@ fn a_repair_mends_racks_and_dead_brokers_and_leaves_skew_alone() {
     let mut cluster = cluster(&["a", "a", "b", "c", "c"], &[("t", &lists)]);
     cluster["brokers"].as_array_mut().unwrap().pop();
     assert_eq!(plan(&cluster, "--repair").ends(0, &[]).changes(), ["t-0 [1,4,3]", "t-2 [1,3,4]"]);
+}
+
+#[test]
+fn a_broker_whose_disks_were_not_read_gets_no_replica() {
+    let mut cluster = with_disks(&[(1, 0, 40), (2, 0, 50)]);
+    let unread = json!({"id": 3, "rack": "a", "disks_unread": true});
+    cluster["brokers"].as_array_mut().unwrap().push(unread);
+    for capacity in ["", "--capacity 9TB"] {
+        let planned = plan(&cluster, &format!("--remove-broker 1 {capacity}"));
+        assert_eq!(planned.ends(0, &["Broker 3 did not report its disks"]).changes(), ["t-0 [2]"]);
+    }
+    plan(&cluster, "--replace-broker 1=3").ends(1, &["did not report its disks"]);
+    let report = Report::of(&cluster, "--capacity 9TB").0;
+    assert_eq!(report["disk"]["checked"], false);
+    assert_eq!(report["disk"]["peaks"][2]["fill"], Value::Null);
+}
+
+/// As `kafka-log-dirs` shows it: broker 1 has six replicas of 100 GB on the first of three disks.
+fn without_volume_sizes() -> String {
+    let log = |n| json!({"partition": format!("t-{n}"), "size": 100 * GB, "isFuture": false});
+    let dir = |disk: usize| {
+        let logs = (0..6).filter(|_| disk == 0).map(log).collect_vec();
+        json!({"logDir": format!("/data-{disk}/log1"), "error": null, "partitions": logs})
+    };
+    let dirs =
+        json!({"version": 1, "brokers": [{"broker": 1, "logDirs": [dir(0), dir(1), dir(2)]}]});
+    format!("{}\n{dirs}", cluster(&["a"], &[("t", &[&[1][..]; 6])]))
+}
+
+fn empty_the_first_disk(flags: &str) -> Planned {
+    run_on(&without_volume_sizes(), &format!("--remove-log-dir 1:/data-0/log1 {flags}"), "json")
+}
+
+#[test]
+fn given_volume_sizes_keep_a_small_disk_under_the_limit() {
+    for flags in [
+        "--log-dir-capacity /data-0=2TB,/data-1/=250GB --log-dir-capacity /data-2/log1=750GB",
+        "--log-dir-capacity 1:/data-1=250GB,/data-0=2TB,/data-1=9TB,/data-2=750GB",
+        "--log-dir-capacity /data-0=2TB,/data-1=250GB --capacity 3TB",
+    ] {
+        let report: Value =
+            serde_json::from_str(&empty_the_first_disk(flags).ends(0, &[]).stdout).unwrap();
+        let dirs = report["disk"]["log_dirs"].as_array().unwrap().iter();
+        let gb = |bytes: &Value| bytes.as_u64().unwrap() / GB;
+        let ends = dirs.map(|dir| (gb(&dir["after"]["bytes"]), gb(&dir["volume_bytes"])));
+        assert_eq!(ends.collect_vec(), [(0, 2000), (100, 250), (500, 750)], "{flags}");
+        assert_eq!(report["risks"], json!([]), "{flags}");
+    }
+}
+
+#[test]
+fn directories_under_one_given_path_share_its_volume() {
+    let report = run_on(&without_volume_sizes(), "--log-dir-capacity /=1TB", "json");
+    let report: Value = serde_json::from_str(&report.ends(0, &[]).stdout).unwrap();
+    assert_eq!(report["disk"]["peaks"][0]["fill"], 0.6);
+}
+
+#[test]
+fn a_volume_size_that_fits_no_directory_is_refused() {
+    let given = |sizes| empty_the_first_disk(&format!("--log-dir-capacity {sizes}"));
+    given("/data=1TB").ends(1, &["/data-0/log1, /data-1/log1, /data-2/log1"]);
+    given("7:/data-0=1TB").ends(1, &["appears nowhere"]);
+    given("/data-0=1TB,/data-0/=2TB").ends(1, &["two sizes"]);
+    given("1TB").ends(2, &["3:/data/1=250GB"]);
+    given("/data-0=0").ends(2, &["cannot be 0"]);
+    let bare = cluster(&["a"], &[("t", &[&[1]])]);
+    plan(&bare, "--log-dir-capacity /d=1TB").ends(1, &["kafka-log-dirs"]);
 }

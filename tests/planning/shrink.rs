@@ -110,3 +110,12 @@ fn what_cannot_be_done_is_refused_with_the_way_out() {
     dead["brokers"].as_array_mut().unwrap().remove(0);
     plan(&dead, "--shrink 1").ends(1, &["--remove-broker 1"]);
 }
+
+#[test]
+fn voters_of_the_controller_quorum_are_never_chosen() {
+    let mut cluster = five();
+    cluster["quorum_voters"] = json!([2, 4, 5]);
+    assert_eq!(Report::of(&cluster, "--shrink 2").0["shrink"]["brokers"], json!([1, 3]));
+    plan(&cluster, "--shrink 3 --replication-factor 2").ends(1, &["needs its voters (2, 4, 5)"]);
+    plan(&cluster, "--remove-broker 2").ends(0, &["has broker 2 among its voters"]);
+}

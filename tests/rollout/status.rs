@@ -143,6 +143,7 @@ fn stopping_the_drained_broker_leaves_the_plan_done() {
 #[test]
 fn only_empty_log_directories_make_a_broker_safe_to_stop() {
     let mut planned = Planned::applied();
+    planned.cluster["quorum_voters"] = json!([1]);
     let unseen = &planned.status()["drains"][0];
     assert_eq!(unseen["safe_to_stop"], false);
     assert_mentions(&unseen["detail"], "were not seen");
@@ -167,4 +168,26 @@ fn only_empty_log_directories_make_a_broker_safe_to_stop() {
         Value::Null,
         "another cluster's broker 3 is not the drained one"
     );
+}
+
+#[test]
+fn an_empty_broker_that_is_or_may_be_a_voter_is_not_safe_to_stop() {
+    let planned = Planned::applied();
+    let unknown = planned.drain_with(json!({"logDir": "/d", "error": null, "partitions": []}));
+    assert_eq!(unknown["safe_to_stop"], false);
+    assert_mentions(&unknown["detail"], "kafka-metadata-quorum describe --status");
+
+    let with_voters = |voters: &str| {
+        let output = format!(
+            "ClusterId:              first\nLeaderId:               1\nCurrentVoters:          {voters}\n"
+        );
+        fs::write(planned.path("quorum.txt"), output).unwrap();
+        planned.status_with(&["dirs.json", "quorum.txt"])["drains"][0].clone()
+    };
+    for voters in ["[3,1,2]", r#"[{"id": 1}, {"id": 2}, {"id": 3, "endpoints": ["C://k:9093"]}]"#] {
+        let voter = with_voters(voters);
+        assert_eq!(voter["safe_to_stop"], false);
+        assert_mentions(&voter["detail"], "a voter of the controller quorum (1, 2, 3)");
+    }
+    assert_eq!(with_voters("[3000,3001,3002]")["safe_to_stop"], true);
 }

@@ -11,7 +11,7 @@ use crate::{
         cluster::BrokerId,
         request::{ForBroker, Ranged},
     },
-    source::{LiveCluster, Location, Source},
+    source::{LiveCluster, Location, Source, VolumeSize},
 };
 
 const HEADING: &str = "Cluster";
@@ -31,6 +31,9 @@ pub struct SourceFlags {
     /// Supply or override racks, as in 1-2=a,3=b
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
     racks: Vec<Ranged<ForBroker<String>>>,
+    /// A volume's size where the source has none, as in /data/1=250GB or 3:/data/1=250GB
+    #[arg(long, value_name = "[ID:]PATH=SIZE", value_delimiter = ',', help_heading = HEADING)]
+    log_dir_capacity: Vec<VolumeSize>,
     /// Estimate rates by watching the live cluster this long, as in 60s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
     sample: Option<Duration>,
@@ -50,7 +53,8 @@ impl SourceFlags {
 
     pub fn check(&self) -> Result<Source> {
         let (racks, location) = (self.racks()?, self.location()?);
-        Ok(Source { location, racks, prometheus: self.prometheus.check()? })
+        let volume_sizes = self.log_dir_capacity.clone();
+        Ok(Source { location, racks, volume_sizes, prometheus: self.prometheus.check()? })
     }
 
     fn location(&self) -> Result<Location> {

@@ -31,6 +31,7 @@ pub struct Facts<'a> {
     inputs: &'a [Input<'a>],
     pub cluster_id: Claim<String>,
     pub rate_source: Claim<RateSource>,
+    pub quorum_voters: Claim<Vec<BrokerId>>,
     pub brokers: BTreeMap<BrokerId, BrokerFacts>,
     /// In order of first mention. Every topic number here is a position in this list.
     pub topics: Vec<TopicFacts>,
@@ -69,6 +70,7 @@ pub struct BrokerFacts {
     pub saved_dirs: Claim<Vec<LogDir>>,
     /// As the broker reported them.
     pub dirs: Claim<Vec<DirFacts>>,
+    pub disks_unread: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -163,6 +165,11 @@ impl<'a> Facts<'a> {
 
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warnings.insert(warning.into());
+    }
+
+    pub fn set_voters(&mut self, voters: Vec<BrokerId>, origin: Origin) -> Result<(), Cause> {
+        let set = self.quorum_voters.set(voters.into_iter().sorted().dedup().collect(), origin);
+        set.map_err(|earlier| self.disagreement("the voters of the controller quorum", earlier))
     }
 
     /// The number of a topic, which is added if it is new.

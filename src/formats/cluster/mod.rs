@@ -31,7 +31,7 @@ use crate::text::list;
 
 const EXPECTED: &str = "a snapshot, reassignment JSON, or the output of kafka-topics --describe, \
     kafka-broker-api-versions, kafka-cluster list-endpoints, kafka-log-dirs, kafka-configs, \
-    kafka-reassign-partitions or kcat -L";
+    kafka-reassign-partitions, kafka-metadata-quorum describe --status or kcat -L";
 const PROPOSAL: &str =
     "this is a proposal, not the cluster as it is. To judge it, give it to compare --plan";
 const TOPICS_TO_MOVE: &str = "this lists topics to move, which is the input of --generate and \

@@ -31,6 +31,9 @@ struct Document<'a> {
     version: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster_id: Option<&'a str>,
+    /// The node ids of the KRaft controller quorum's voters. Empty with ZooKeeper.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quorum_voters: Option<&'a [BrokerId]>,
     /// False if nothing showed the racks, so that a broker without one may yet have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     racks_known: Option<bool>,
@@ -81,6 +84,9 @@ pub struct BrokerRow {
     network_bytes_per_sec: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_dirs: Option<Vec<LogDir>>,
+    /// True if it was asked for its log directories and gave none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    disks_unread: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -207,12 +213,13 @@ impl BrokerRow {
             capacity_bytes: broker.capacity_bytes,
             network_bytes_per_sec: broker.network_bytes_per_sec,
             log_dirs: broker.log_dirs.clone(),
+            disks_unread: broker.disks_unread,
         }
     }
 
     pub fn record(self, facts: &mut Facts, at: Origin) -> Result<(), Cause> {
         let id = self.id;
-        facts.broker(id)?;
+        facts.broker(id)?.disks_unread |= self.disks_unread;
         if let Some(rack) = self.rack.filter(|rack| !rack.is_empty()) {
             facts.set_rack(id, Some(&rack), at)?;
         }
@@ -350,6 +357,7 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
     let document = Document {
         version: Some(VERSION),
         cluster_id: cluster.id.as_deref(),
+        quorum_voters: cluster.quorum_voters.as_deref(),
         racks_known: (!cluster.brokers_described).then_some(false),
         partial: cluster.partial,
         warnings: kept.map(String::as_str).collect(),

@@ -36,6 +36,9 @@ pub struct ConfigFile {
     pub metrics_file: Option<PathBuf>,
     /// Read through [`Keys`].
     #[serde(default)]
+    pub cluster: toml::Table,
+    /// Read through [`Keys`].
+    #[serde(default)]
     pub request: toml::Table,
     #[serde(default)]
     pub triggers: Triggers,

@@ -4,6 +4,7 @@ pub mod brokers;
 pub mod configs;
 pub mod log_dirs;
 pub mod partitions;
+mod quorum;
 
 use anyhow::anyhow;
 use kafka_protocol::messages::TopicName;

@@ -64,6 +64,9 @@ pub struct Broker {
     pub network_bytes_per_sec: Option<u64>,
     /// `None` when its log directories were not seen.
     pub log_dirs: Option<Vec<LogDir>>,
+    /// It was asked for its log directories and gave none, so its disks may be full. It then has
+    /// neither `log_dirs` nor a capacity.
+    pub disks_unread: bool,
 }
 
 impl Broker {
@@ -78,6 +81,7 @@ impl Broker {
             capacity_bytes: None,
             network_bytes_per_sec: None,
             log_dirs: None,
+            disks_unread: false,
         }
     }
 

@@ -107,10 +107,24 @@ impl Broker {
     }
 
     /// The size of the volume under a directory. `kafka-log-dirs` does not show it, and then the
-    /// broker's capacity is taken to be shared equally.
+    /// directories of unknown size are taken to share the rest of the broker's capacity equally.
     pub fn volume_bytes(&self, dir: DirIndex) -> Option<u64> {
-        let share = || Some(self.capacity_bytes? / self.dirs().len() as u64);
+        let share = || {
+            let volumes = self.dirs().iter().filter(|dir| dir.same_volume_as.is_none());
+            let known = volumes.filter_map(|dir| dir.total_bytes).fold(0, u64::saturating_add);
+            Some(self.capacity_bytes?.saturating_sub(known) / self.unsized_dirs() as u64)
+        };
         self.dir(dir).total_bytes.or_else(share).filter(|&bytes| bytes > 0)
+    }
+
+    /// Whether [`Broker::volume_bytes`] has a size that was read or given, and is no equal share.
+    pub fn knows_volume_size(&self, dir: DirIndex) -> bool {
+        self.volume_bytes(dir).is_some()
+            && (self.dir(dir).total_bytes.is_some() || self.unsized_dirs() == 1)
+    }
+
+    fn unsized_dirs(&self) -> usize {
+        self.dirs().iter().filter(|dir| dir.total_bytes.is_none()).count()
     }
 }
 
@@ -144,6 +158,12 @@ impl Cluster {
     pub fn has_dirs_to_choose(&self) -> bool {
         self.brokers.iter().any(|broker| broker.dirs().len() > 1)
             && self.partitions.iter().any(|partition| !partition.log_dirs.is_empty())
+    }
+
+    /// Whether the broker failed to report its disks while others did. It then gets no new replicas.
+    /// If no broker reported, a plan goes by counts alone, and its report names that as a risk.
+    pub fn has_missed_disks_of(&self, broker: &Broker) -> bool {
+        broker.disks_unread && self.brokers.iter().any(|other| other.log_dirs.is_some())
     }
 
     /// Kafka refuses a directory for a partition if its future log's folder, which is

@@ -25,6 +25,9 @@ pub struct Cluster {
     pub topics: Vec<Topic>,
     /// Sorted by topic, then number. No list is empty or names a broker twice.
     pub partitions: Vec<Partition>,
+    /// The voters of the KRaft controller quorum, sorted. Some or all may be no brokers. Empty with
+    /// ZooKeeper, and `None` if unknown.
+    pub quorum_voters: Option<Vec<BrokerId>>,
     /// Whether anything described the brokers: a listing, a live cluster or `--racks`.
     pub brokers_described: bool,
     /// Whether there are signs that some partitions are missing.
@@ -64,6 +67,11 @@ impl Cluster {
             }
         }
         positions
+    }
+
+    /// Whether the broker is known to be a voter of the controller quorum too.
+    pub fn is_voter(&self, id: BrokerId) -> bool {
+        self.quorum_voters.as_ref().is_some_and(|voters| voters.contains(&id))
     }
 
     pub fn topic_of(&self, partition: &Partition) -> &Topic {

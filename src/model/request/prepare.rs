@@ -28,7 +28,9 @@ impl Request {
                 broker.id,
                 broker.weight
             );
-            broker.capacity_bytes = broker.capacity_bytes.or(self.capacity.map(|c| c.0));
+            // A size says nothing of the room on a disk whose use was not read.
+            let capacity = self.capacity.filter(|_| !broker.disks_unread);
+            broker.capacity_bytes = broker.capacity_bytes.or(capacity.map(|c| c.0));
             broker.network_bytes_per_sec =
                 broker.network_bytes_per_sec.or(self.bandwidth.map(|rate| rate.0));
             if let (Some(pattern), Some(rack)) = (&self.zone_pattern, &broker.rack) {

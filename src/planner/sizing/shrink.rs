@@ -1,7 +1,8 @@
 //! Chooses which brokers to empty.
 //!
 //! **Goal.** Zones and then racks as equal in brokers as can be, then the fewest bytes, among the
-//! choices that can be drained with no loss of rack coverage.
+//! choices that can be drained with no loss of rack coverage. A voter of the controller quorum is
+//! never chosen, since it could not be stopped.
 //!
 //! **Method.** A drain copies exactly what its brokers hold, so the best choice is found greedily:
 //! take the emptiest broker of the largest rack, again and again. If counting or its plan shows that
@@ -151,7 +152,8 @@ impl<'a> Chooser<'a> {
                 || request.add_broker.iter().any(|new| new.broker == id)
                 || request.replace_broker.iter().any(|pair| pair.value == id)
         };
-        let candidates = brokers().filter(|(_, b)| b.state.is_up() && !is_wanted(b.id));
+        let candidates = brokers()
+            .filter(|(_, b)| b.state.is_up() && !is_wanted(b.id) && !cluster.is_voter(b.id));
         let (candidates, plans_left) =
             (candidates.map(|(at, _)| at).collect(), max_plans(cluster, MAX_PLANS));
         Ok(Self {
@@ -180,12 +182,26 @@ impl<'a> Chooser<'a> {
             text::count(brokers, "broker"),
             if count < brokers { ", or lower it with --replication-factor" } else { "" }
         );
+        let voters = self.voters();
+        ensure!(
+            count <= self.candidates.len() || voters.is_empty(),
+            "--shrink {count} has only {} to choose from, since the controller quorum needs its \
+             voters ({}). Shrink by fewer, or take a voter out of the quorum first",
+            text::count(self.candidates.len(), "broker"),
+            text::list(voters)
+        );
         ensure!(
             count <= self.candidates.len(),
             "--shrink {count} has only {} to choose from, since other flags name the rest as receivers",
             text::count(self.candidates.len(), "broker")
         );
         Ok(())
+    }
+
+    /// The voters of the controller quorum among the brokers that stay.
+    fn voters(&self) -> Vec<BrokerId> {
+        let ids = self.cluster.brokers.iter().map(|broker| broker.id);
+        ids.filter(|&id| self.cluster.is_voter(id) && !self.request.is_leaving(id)).collect()
     }
 
     fn ids(&self, chosen: &[usize]) -> Vec<BrokerId> {
@@ -351,7 +367,7 @@ impl<'a> Chooser<'a> {
         let most =
             fullest.map(|(_, fullest)| amount(&fullest)).filter(|most| *most != amount(chosen));
         let most = most.map_or(String::new(), |most| format!("; the worst has {most}"));
-        match &self.obstacle {
+        let reason = match &self.obstacle {
             _ if !is_clean => {
                 format!("{facts} No choice was found that drains fully and keeps rack coverage.")
             }
@@ -363,6 +379,13 @@ impl<'a> Chooser<'a> {
             }
             _ if leaves.is_empty() => format!("{facts} No choice has less{most}."),
             _ => format!("{facts} No choice with racks as equal has less{most}."),
+        };
+        match self.voters() {
+            voters if voters.is_empty() => reason,
+            voters => format!(
+                "{reason} The voters of the controller quorum ({}) were not considered.",
+                text::list(voters)
+            ),
         }
     }
 }

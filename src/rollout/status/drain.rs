@@ -1,6 +1,7 @@
 //! Whether a broker that the plan empties may be stopped.
 //!
-//! A replica list can miss what the input does not show, so only empty log directories count.
+//! A replica list can miss what the input does not show, so only empty log directories count. A
+//! broker that is also a voter of the controller quorum is needed however empty it is.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -35,17 +36,39 @@ impl Drain {
         } else if !held.is_empty() {
             Some(format!("it is still a replica of {held}"))
         } else {
-            leftovers(broker, cluster, live)
+            leftovers(broker, cluster, live).or_else(|| quorum_role(id, cluster, live))
         };
         let detail = match &obstacle {
             Some(obstacle) => format!("Keep broker {id} running: {obstacle}."),
             None => format!(
-                "Broker {id} is safe to stop: its log directories {}. Stop it before a new topic lands \
-                 on it; if it is also a controller, mind the quorum.",
+                "Broker {id} is safe to stop: it is no voter of the controller quorum, and its log \
+                 directories {}. Stop it before a new topic lands on it.",
                 if live { "are empty" } else { "were empty when this input was saved" }
             ),
         };
         Self { broker: id, safe_to_stop: obstacle.is_none(), detail }
+    }
+}
+
+fn quorum_role(id: BrokerId, cluster: &Cluster, live: bool) -> Option<String> {
+    match &cluster.quorum_voters {
+        Some(voters) if voters.contains(&id) => Some(format!(
+            "it holds no replica, but is a voter of the controller quorum ({}). Take it out of the \
+             quorum first, or keep it running with process.roles=controller",
+            text::list(voters)
+        )),
+        Some(_) => None,
+        None if live => Some(
+            "it holds no replica, but the controller quorum could not be read, and it may be a \
+             voter. Try again, with the Describe right on the cluster"
+                .into(),
+        ),
+        None => Some(
+            "it holds no replica, but this input does not show whether it is a voter of the \
+             controller quorum. Read the live cluster, or add the output of kafka-metadata-quorum \
+             describe --status"
+                .into(),
+        ),
     }
 }
 

@@ -46,6 +46,7 @@ pub fn merge(
             capacity_bytes: broker.capacity_bytes.take(),
             network_bytes_per_sec: broker.network_bytes_per_sec.take(),
             log_dirs: broker.saved_dirs.get().cloned(),
+            disks_unread: broker.disks_unread,
             ..Broker::new(id)
         });
     }

@@ -32,8 +32,11 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
     replica_dirs::resolve_paths(&facts, &mut cluster)?;
     disks::merge(&mut facts, &positions, &mut cluster);
     for broker in &mut cluster.brokers {
-        broker.capacity_bytes = broker.capacity_bytes.or(broker.sum_of_volumes());
+        broker.disks_unread &= broker.log_dirs.is_none();
+        let capacity = broker.capacity_bytes.or(broker.sum_of_volumes());
+        broker.capacity_bytes = capacity.filter(|_| !broker.disks_unread);
     }
+    cluster.quorum_voters = facts.quorum_voters.take();
     cluster.id = facts.cluster_id.take();
     cluster.rate_source = facts.rate_source.take();
     cluster.partial = facts.partial;

@@ -1,6 +1,10 @@
 //! Asks every broker for its log directories.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::BTreeMap,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{anyhow, bail};
 use itertools::Itertools;
@@ -15,6 +19,9 @@ use crate::{
     text::list,
 };
 
+/// Few and short: a broker that has just died stays listed until it is fenced, and holds up each try.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
 pub enum Answer {
     Dirs(Vec<LogDir>, Instant),
     /// It runs, but did not give its directories.
@@ -22,15 +29,39 @@ pub enum Answer {
     Unreachable(Error),
 }
 
-/// One answer for each of `brokers`, in their order.
+impl Answer {
+    /// A refused login is not tried again, since that can lock the account.
+    fn is_worth_repeating(&self) -> bool {
+        let (Self::Withheld(error) | Self::Unreachable(error)) = self else { return false };
+        error.is_transient() || matches!(error, Error::Refused(_))
+    }
+}
+
+/// One answer for each of `brokers`, in their order. Those that fail are asked again.
 pub fn ask(client: &Client, brokers: &[&Node]) -> Vec<Answer> {
-    let ids = brokers.iter().map(|broker| broker.id).collect_vec();
-    let answers = client.log_dirs(&ids, Scope::All).into_iter().map(|answer| match answer {
+    let mut answers = ask_once(client, brokers.iter().copied()).collect_vec();
+    for pause in RETRY_PAUSES {
+        let failed = answers.iter().positions(Answer::is_worth_repeating).collect_vec();
+        if failed.is_empty() {
+            break;
+        }
+        thread::sleep(pause);
+        let again = ask_once(client, failed.iter().map(|&at| brokers[at]));
+        failed.iter().zip(again).for_each(|(&at, answer)| answers[at] = answer);
+    }
+    answers
+}
+
+fn ask_once<'a>(
+    client: &Client,
+    brokers: impl Iterator<Item = &'a Node>,
+) -> impl Iterator<Item = Answer> {
+    let ids = brokers.map(|broker| broker.id).collect_vec();
+    client.log_dirs(&ids, Scope::All).into_iter().map(|answer| match answer {
         Ok((dirs, when)) => Answer::Dirs(dirs, when),
         Err(error @ (Error::Unreachable(_) | Error::Login(_))) => Answer::Unreachable(error),
         Err(error) => Answer::Withheld(error),
-    });
-    answers.collect()
+    })
 }
 
 /// The usual cause of failure is a bootstrap address that works and advertised ones that do not.
@@ -53,6 +84,8 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
     let mut withheld: BTreeMap<String, Vec<BrokerId>> = BTreeMap::new();
     let mut without_capacity = Vec::new();
     for (&Node { id, address, .. }, answer) in brokers.iter().zip(answers) {
+        let is_unread = !matches!(answer, Answer::Dirs(..));
+        facts.broker(*id).map_err(|cause| anyhow!(cause))?.disks_unread = is_unread;
         match answer {
             Answer::Dirs(dirs, _) => {
                 if dirs.iter().any(|dir| !dir.failed && dir.volume_bytes.is_none()) {
@@ -73,7 +106,7 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
             }
             Answer::Unreachable(error) => facts.warn(format!(
                 "Broker {id} is listed but cannot be reached at {address}, so its disks are \
-                 unknown: {error}. Check it before sending it data, or give --exclude-broker {id}."
+                 unknown: {error}."
             )),
         }
     }
@@ -82,7 +115,10 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
     }
     if !without_capacity.is_empty() {
         let ids = list(without_capacity);
-        facts.warn(format!("Broker {ids} did not report a disk capacity. Give --capacity."));
+        facts.warn(format!(
+            "Broker {ids} did not report a disk capacity. Give --capacity, or --log-dir-capacity \
+             for each volume."
+        ));
     }
     Ok(())
 }

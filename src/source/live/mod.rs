@@ -15,7 +15,7 @@ use crate::{
         cluster::facts::{Cause, Facts},
         input::Origin,
     },
-    kafka::{Client, Listing},
+    kafka::{Client, Error, Listing},
     model::cluster::BrokerState,
 };
 
@@ -35,6 +35,7 @@ pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'
         answers = disks::ask(client, &running);
     }
     disks::record(&running, answers, &mut facts)?;
+    record_quorum(client, &mut facts).map_err(|cause| anyhow!(cause))?;
     let partitions = moves::settled_partitions(client, &running, &mut facts)?;
 
     let listed = partitions.iter().map(|p| p.topic).dedup().collect_vec();
@@ -60,6 +61,21 @@ fn record_listing(listing: &Listing, facts: &mut Facts) -> Result<(), Cause> {
             "This cluster is Redpanda. It does not show which replicas lag, and has neither \
              Kafka's throttles nor its elections, so rackplan can plan for it but not run a plan.",
         );
+    }
+    Ok(())
+}
+
+fn record_quorum(client: &Client, facts: &mut Facts) -> Result<(), Cause> {
+    match client.quorum_voters() {
+        Ok(voters) => return facts.set_voters(voters, Origin::default()),
+        // Redpanda has a quorum among its brokers, and does not show it.
+        Err(Error::Unsupported(_)) if client.listing().is_redpanda() => {}
+        // With ZooKeeper any broker can take over as controller.
+        Err(Error::Unsupported(_)) => return facts.set_voters(Vec::new(), Origin::default()),
+        Err(error) => facts.warn(format!(
+            "The voters of the controller quorum are unknown, so no broker counts as safe to \
+             stop: {error}."
+        )),
     }
     Ok(())
 }

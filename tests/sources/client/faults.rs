@@ -94,3 +94,30 @@ fn redpanda_s_silent_refusal_is_not_read_as_empty_disks() {
     assert_mentions(&outcome.stderr, &["Sizes and disks are unknown", "lacks the Describe right"]);
     assert_eq!(outcome.snapshot()["partial"], true);
 }
+
+#[test]
+fn log_directories_are_asked_for_again() {
+    let dir_faults = vec![UnknownServerError.code(); 4];
+    let snapshot = read(State { dir_faults, ..State::default() }).snapshot();
+    assert_eq!(column(&snapshot["brokers"], "capacity_bytes"), json!(vec![1u64 << 40; 3]));
+}
+
+#[test]
+fn a_directory_that_cannot_be_read_is_neither_failed_nor_empty() {
+    let dir_faults = vec![UnknownServerError.code(); 1000];
+    let snapshot = read(State { dir_faults, ..State::default() }).snapshot();
+    assert_eq!(column(&snapshot["brokers"], "disks_unread"), json!([true, true, true]));
+    assert_eq!(column(&snapshot["brokers"], "log_dirs"), json!([null, null, null]));
+}
+
+#[test]
+fn only_zookeeper_counts_as_having_no_quorum() {
+    assert_eq!(read(State::default()).snapshot()["quorum_voters"], json!([]));
+    let redpanda = State { cluster_id: "redpanda.test", ..State::default() };
+    assert_eq!(read(redpanda).snapshot()["quorum_voters"], json!(null));
+    for fault in [UnknownServerError.code(), 0] {
+        let outcome = read(State { quorum_fault: Some(fault), ..State::default() });
+        assert_eq!(outcome.snapshot()["quorum_voters"], json!(null));
+        assert_mentions(&outcome.stderr, &["no broker counts as safe to stop"]);
+    }
+}

@@ -43,7 +43,8 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
     for id in found.without_state.into_iter().filter(|_| listing) {
         facts.set_state(id, BrokerState::Live, origin).map_err(|c| facts.error(origin, c))?;
     }
-    let is_kafkas = |key: &Key| matches!(key, Key::Brokers | Key::Topics | Key::Partitions);
+    let is_kafkas =
+        |key: &Key| matches!(key, Key::QuorumVoters | Key::Brokers | Key::Topics | Key::Partitions);
     Ok(if found.keys.iter().any(is_kafkas) { Outcome::Read } else { Outcome::Foreign })
 }
 
@@ -52,6 +53,7 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
 enum Key {
     Version,
     ClusterId,
+    QuorumVoters,
     RacksKnown,
     Partial,
     Warnings,
@@ -120,6 +122,11 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
                         facts.cluster_id.set(id, origin).map_err(|earlier| {
                             Error::custom(facts.disagreement("the cluster id", earlier))
                         })?;
+                    }
+                }
+                Key::QuorumVoters => {
+                    if let Some(voters) = map.next_value()? {
+                        facts.set_voters(voters, origin).map_err(Error::custom)?;
                     }
                 }
                 Key::RacksKnown => found.racks_known = map.next_value()?,

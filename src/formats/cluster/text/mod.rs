@@ -5,6 +5,7 @@ mod configs;
 mod describe;
 pub mod kcat;
 mod moves;
+mod quorum;
 
 use std::sync::LazyLock;
 
@@ -34,7 +35,8 @@ impl TextReader {
             || self.kcat.read(line, facts, origin)?
             || self.brokers.read(line, facts, origin)?
             || self.configs.read(line, facts, origin)?
-            || moves::read(line, facts, origin)?;
+            || moves::read(line, facts, origin)?
+            || quorum::read(line, facts, origin)?;
         if known {
             return Ok(true);
         }

@@ -12,6 +12,7 @@ use kafka_protocol::messages::{
 use super::{Scope, unsigned};
 use crate::{
     kafka::{
+        ResponseError,
         client::{Client, To},
         error::{Error, Result},
     },
@@ -80,6 +81,11 @@ impl Client {
 }
 
 fn log_dir(dir: DescribeLogDirsResult, cordoned: bool) -> Result<LogDir> {
+    // Only this error says that the directory is offline. With any other it was merely not read.
+    let failed = dir.error_code == ResponseError::KafkaStorageError.code();
+    if !failed {
+        Error::check(dir.error_code, "Describe")?;
+    }
     // Kafka says -1 for what it does not know.
     let volume = u64::try_from(dir.total_bytes).ok().zip(dir.usable_bytes.try_into().ok());
     let mut topics = Vec::new();
@@ -92,7 +98,7 @@ fn log_dir(dir: DescribeLogDirsResult, cordoned: bool) -> Result<LogDir> {
     }
     Ok(LogDir {
         path: dir.log_dir.to_string(),
-        failed: dir.error_code != 0,
+        failed,
         cordoned,
         volume_bytes: volume.filter(|(total, _)| (1..=MAX_VOLUME_BYTES).contains(total)),
         topics,
