@@ -1,7 +1,6 @@
 //! The same cluster through librdkafka, with the same TLS and login.
 //!
-//! It lists every partition, in a fraction of the memory that decoded messages take, and it finds
-//! partition leaders and group coordinators by itself.
+//! It finds partition leaders and group coordinators by itself, which `--sample` needs.
 
 use std::{
     ffi::CString,
@@ -9,24 +8,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use itertools::Itertools;
-use kafka_protocol::ResponseError;
 use openssl::x509::X509;
 use rdkafka::{
     ClientConfig, ClientContext,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::{KafkaError, KafkaResult},
-    metadata::MetadataTopic,
     types::RDKafkaRespErr,
 };
 
 use super::{
-    admin::partitions::{PartitionState, TopicState},
     client::Client,
     config::Config,
-    error::Error,
     sasl::{Bearer, Sasl},
     tls::TlsSettings,
 };
@@ -38,17 +33,6 @@ pub struct Handle<'a> {
 }
 
 impl Client {
-    /// Calls `each` for every topic that the user may see. Kafka leaves out the others in silence.
-    pub fn for_each_topic(
-        &self,
-        each: impl FnMut(TopicState) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        // Asking for all topics, and for none by name, cannot create one.
-        let listed = self.librdkafka(None)?.call(|c, timeout| c.fetch_metadata(None, timeout));
-        let listed = listed.context("the cluster did not list its topics")?;
-        listed.topics().iter().map(topic_state).try_for_each(each)
-    }
-
     /// A new handle. `group` is needed only to read that group's committed offsets.
     pub(super) fn librdkafka(&self, group: Option<&str>) -> anyhow::Result<Handle<'_>> {
         let mut settings = client_config(&self.config)?;
@@ -86,7 +70,7 @@ impl Handle<'_> {
             }
             match *self.consumer.context().cause.lock().unwrap_or_else(PoisonError::into_inner) {
                 Some(cause) => anyhow!("{cause}"),
-                None => anyhow!("{error}"),
+                None => error.into(),
             }
         })
     }
@@ -146,18 +130,6 @@ impl ClientContext for Context {
     }
 }
 
-fn topic_state(topic: &MetadataTopic) -> TopicState {
-    let code = topic.error().and_then(|code| ResponseError::try_from_code(code as i16));
-    let states = topic.partitions().iter();
-    let states = states.map(|p| PartitionState::new(p.id(), p.leader(), p.replicas(), p.isr()));
-    let mut partitions: Result<Vec<_>, _> = match code {
-        Some(code) if topic.partitions().is_empty() => Err(Error::Refused(code)),
-        _ => states.collect(),
-    };
-    partitions.iter_mut().for_each(|all| all.sort_unstable_by_key(|state| state.number));
-    TopicState { name: topic.name().into(), partitions }
-}
-
 fn client_config(config: &Config) -> anyhow::Result<ClientConfig> {
     let protocol = match (&config.sasl, &config.tls) {
         (None, None) => "plaintext",
@@ -208,6 +180,9 @@ fn set_tls(config: &mut ClientConfig, tls: &TlsSettings) -> anyhow::Result<()> {
     config
         .set("enable.ssl.certificate.verification", tls.verify_certificate.to_string())
         .set("ssl.endpoint.identification.algorithm", algorithm);
+    if let Some(suites) = tls.protocols.for_librdkafka()? {
+        config.set("ssl.cipher.suites", suites);
+    }
     if let Some(roots) = &tls.roots {
         config.set("ssl.ca.pem", pem(roots)?);
     }
@@ -219,4 +194,51 @@ fn set_tls(config: &mut ClientConfig, tls: &TlsSettings) -> anyhow::Result<()> {
         config.set("ssl.key.pem", String::from_utf8(identity.key.private_key_to_pem_pkcs8()?)?);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{io::Read, net::TcpListener};
+
+    use super::*;
+
+    /// The cipher suites in librdkafka's ClientHello, by their numbers.
+    fn offered(properties: &str) -> anyhow::Result<Vec<u16>> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let address = listener.local_addr()?.to_string();
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, format!("security.protocol=SSL\n{properties}"))?;
+        let mut settings = client_config(&Config::load(&address, Some(file.path()))?)?;
+        settings.set("bootstrap.servers", address).set("enable.sparse.connections", "false");
+        let _consumer: BaseConsumer = settings.create()?;
+        let mut stream = listener.accept()?.0;
+        let mut take = |length: usize| {
+            let mut bytes = vec![0; length];
+            stream.read_exact(&mut bytes).unwrap();
+            bytes
+        };
+        // The headers, the version and the random bytes end with the length of the session id.
+        let session_id = take(44)[43];
+        take(session_id.into());
+        let number = |pair: &[u8]| u16::from_be_bytes([pair[0], pair[1]]);
+        let length = number(&take(2));
+        let renegotiation_signal = 0x00ff;
+        let suites = take(length.into());
+        Ok(suites.chunks(2).map(number).filter(|&n| n != renegotiation_signal).sorted().collect())
+    }
+
+    #[test]
+    fn librdkafka_offers_only_what_the_properties_allow() {
+        let tls13 = [0x1301, 0x1302, 0x1303];
+        assert_eq!(offered("ssl.enabled.protocols=TLSv1.3").unwrap(), tls13);
+        let java = "TLS_AES_128_GCM_SHA256, TLS_AES_256_GCM_SHA384, TLS_CHACHA20_POLY1305_SHA256, \
+                    TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, TLS_DH_anon_WITH_AES_256_GCM_SHA384";
+        for suites in [java, "ECDHE-RSA-AES256-GCM-SHA384"] {
+            let offered = offered(&format!("ssl.cipher.suites={suites}")).unwrap();
+            assert_eq!(offered, [&tls13[..], &[0xc030]].concat());
+        }
+        for limit in ["ssl.protocol=TLSv1.2", "ssl.cipher.suites=TLS_AES_256_GCM_SHA384"] {
+            assert!(offered(limit).unwrap_err().to_string().contains("cannot be kept from"));
+        }
+    }
 }

@@ -30,6 +30,8 @@ fn a_secured_cluster_is_read_with_the_files_that_operators_have() {
     let cluster = Secured::start();
     scenarios!(&cluster;
         every_kind_of_store_opens_mutual_tls,
+        a_pkcs12_key_s_issuers_are_not_trusted,
+        only_the_listed_versions_and_suites_are_used,
         plain_and_scram_log_in,
         each_failure_has_its_own_message,
         missing_rights_are_named,
@@ -92,6 +94,48 @@ fn every_kind_of_store_opens_mutual_tls(cluster: &Secured) {
         cluster
             .sees_everything("MISNAMED", &format!("security.protocol=SSL\n{TRUST}\n{unchecked}"));
     }
+}
+
+fn a_pkcs12_key_s_issuers_are_not_trusted(cluster: &Secured) {
+    let trusting = |store| format!("security.protocol=SSL\n{}", TRUST.replace("trust.jks", store));
+    for store in ["client.p12", "client-old.p12", "client-and-other.p12"] {
+        cluster.fails("MODERN", &trusting(store), "certificate is not trusted");
+    }
+    cluster.sees_everything("MODERN", &trusting("client-and-root.p12"));
+}
+
+/// `NARROW` has one suite of TLS 1.2, and `MODERN` one of TLS 1.3.
+fn only_the_listed_versions_and_suites_are_used(cluster: &Secured) {
+    let tls = |limit: &str| format!("security.protocol=SSL\n{TRUST}\nssl.{limit}");
+    for (listener, limit) in [
+        ("NARROW", "enabled.protocols=TLSv1.3"),
+        ("NARROW", "cipher.suites=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"),
+        ("NARROW", "cipher.suites=TLS_AES_128_GCM_SHA256"),
+        ("NARROW", "cipher.suites=ECDHE-RSA-AES256-GCM-SHA384"),
+        ("MODERN", "enabled.protocols=TLSv1.2,TLSv1.1,TLSv1"),
+        ("MODERN", "protocol=TLSv1.2"),
+        ("MODERN", "cipher.suites=TLS_AES_256_GCM_SHA384"),
+        ("MODERN", "cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
+    ] {
+        cluster.fails(listener, &tls(limit), "a version and a cipher suite");
+    }
+    cluster.sees_everything("MODERN", &tls("enabled.protocols=TLSv1.3"));
+    cluster.sees_everything("NARROW", &tls("cipher.suites=ECDHE-RSA-AES128-GCM-SHA256"));
+    for (listener, limit) in [
+        ("NARROW", "enabled.protocols=TLSv1.2, TLSv1.1"),
+        ("NARROW", "cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
+        ("MODERN", "cipher.suites=TLS_AES_128_GCM_SHA256"),
+    ] {
+        assert_sees_everything(&cluster.command("snapshot", listener, &tls(limit)).success());
+    }
+    let mut sample = cluster.command(
+        "snapshot",
+        "MUTUAL",
+        &tls("protocol=TLSv1.2\nssl.keystore.location=client.pem\nssl.key.password=key-s3cr3t"),
+    );
+    let Reading { snapshot, warnings } = Reading::of(sample.args(["--sample", "1s"]));
+    assert!(warnings.contains("cannot be kept from TLSv1.3"), "{warnings}");
+    assert_eq!(column(&snapshot["partitions"], "messages_per_sec"), json!([null, null]));
 }
 
 /// `reader` has only the rights that `docs/security.md` lists.

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow, ensure};
 use kafka_protocol::{
     ResponseError,
     messages::{
         ApiKey, ListPartitionReassignmentsRequest, MetadataRequest,
         list_partition_reassignments_request::ListPartitionReassignmentsTopics,
-        metadata_request::MetadataRequestTopic,
+        metadata_request::MetadataRequestTopic, metadata_response::MetadataResponseTopic,
     },
 };
 
@@ -38,18 +38,22 @@ pub struct PartitionState {
 
 impl PartitionState {
     /// Takes the numbers of a Metadata answer.
-    pub(in crate::kafka) fn new<T: Copy + Into<i32>>(
-        number: i32,
-        leader: T,
-        replicas: &[T],
-        isr: &[T],
-    ) -> Result<Self> {
+    fn new<T: Copy + Into<i32>>(number: i32, leader: T, replicas: &[T], isr: &[T]) -> Result<Self> {
         let (replicas, mut isr) = (broker_ids(replicas)?, broker_ids(isr)?);
         // With ZooKeeper, the end of a move shortens the replica list before the ISR.
         isr.retain(|id| replicas.contains(id));
         let leader = leader.into().try_into().ok().map(BrokerId);
         Ok(Self { number: unsigned(number)?, leader, replicas, isr })
     }
+}
+
+fn partition_states(topic: &MetadataResponseTopic) -> Result<Vec<PartitionState>> {
+    let states = topic.partitions.iter().map(|p| {
+        PartitionState::new(p.partition_index, p.leader_id, &p.replica_nodes, &p.isr_nodes)
+    });
+    let mut states = states.collect::<Result<Vec<_>>>()?;
+    states.sort_unstable_by_key(|state| state.number);
+    Ok(states)
 }
 
 pub struct Reassignment {
@@ -62,6 +66,31 @@ pub struct Reassignment {
 }
 
 impl Client {
+    /// Calls `each` for every topic that the user may see. Kafka leaves out the others in silence.
+    pub fn for_each_topic(
+        &self,
+        each: impl FnMut(TopicState) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        // Asking for all topics, and for none by name, cannot create one.
+        let request = MetadataRequest::default().with_topics(None);
+        let answer = self.retry(|| self.send(To::Any, &request));
+        let answer = answer.context("the cluster did not list its topics")?;
+        // The address that answered may be a fallback among the bootstrap servers.
+        ensure!(
+            answer.cluster_id.as_deref() == self.listing().cluster_id.as_deref(),
+            "brokers of two clusters answered. Check that --bootstrap-server names only one"
+        );
+        let state = |topic: MetadataResponseTopic| {
+            let name = topic.name.as_ref().map(|name| name.to_string()).unwrap_or_default();
+            let partitions = match Error::check_topic(topic.error_code, "Describe", &name) {
+                Err(error) if topic.partitions.is_empty() => Err(error),
+                _ => partition_states(&topic),
+            };
+            TopicState { name, partitions }
+        };
+        answer.topics.into_iter().map(state).try_for_each(each)
+    }
+
     /// One answer for each of `topics`, in their order, from a broker's copy of the metadata.
     /// Retried.
     pub fn metadata(&self, topics: &[&str]) -> Result<Vec<TopicState>> {
@@ -76,12 +105,7 @@ impl Client {
             let missing = || Error::Invalid(anyhow!("no answer came for {name}"));
             let topic = by_name.get(name).ok_or_else(missing)?;
             Error::check_topic(topic.error_code, "Describe", name)?;
-            let states = topic.partitions.iter().map(|p| {
-                PartitionState::new(p.partition_index, p.leader_id, &p.replica_nodes, &p.isr_nodes)
-            });
-            let mut states = states.collect::<Result<Vec<_>>>()?;
-            states.sort_unstable_by_key(|state| state.number);
-            Ok(states)
+            partition_states(topic)
         };
         let state = |&name: &&str| TopicState { name: name.into(), partitions: partitions(name) };
         Ok(topics.iter().map(state).collect())

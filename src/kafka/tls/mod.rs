@@ -2,6 +2,7 @@
 //!
 //! It is OpenSSL, like librdkafka's, so that both accept the same certificates.
 
+mod protocols;
 mod stores;
 
 use std::{net::TcpStream, path::PathBuf};
@@ -16,7 +17,11 @@ use openssl::{
     },
 };
 
-pub use self::stores::{Identity, identity, roots};
+pub use self::{
+    protocols::Protocols,
+    stores::{Identity, identity, roots},
+};
+use super::config::unsupported;
 use crate::formats::properties::Properties;
 
 /// OpenSSL's `X509_V_ERR_HOSTNAME_MISMATCH` and `X509_V_ERR_IP_ADDRESS_MISMATCH`.
@@ -34,6 +39,7 @@ pub struct TlsSettings {
     /// `None` trusts what the system trusts.
     pub roots: Option<Vec<X509>>,
     pub identity: Option<Identity>,
+    pub protocols: Protocols,
     pub revocations: Option<PathBuf>,
     pub verify_certificate: bool,
     pub verify_host_name: bool,
@@ -42,11 +48,17 @@ pub struct TlsSettings {
 impl Tls {
     pub fn new(properties: &Properties) -> anyhow::Result<Self> {
         const NAME_CHECK: &str = "ssl.endpoint.identification.algorithm";
+        // Such a class decides whom to trust. The system's roots are no substitute.
+        let engine = properties.get("ssl.engine.factory.class");
+        if engine.is_some_and(|class| !class.ends_with(".DefaultSslEngineFactory")) {
+            return Err(unsupported("a custom ssl.engine.factory.class"));
+        }
         // Java turns it off with an empty value, and librdkafka with `none`.
         let is_blank = properties.has(NAME_CHECK) && properties.get(NAME_CHECK).is_none();
         let settings = TlsSettings {
             roots: roots(properties)?,
             identity: identity(properties)?,
+            protocols: Protocols::new(properties)?,
             revocations: properties.get("ssl.crl.location").map(PathBuf::from),
             verify_certificate: !properties.is("enable.ssl.certificate.verification", "false"),
             verify_host_name: !is_blank && !properties.is(NAME_CHECK, "none"),
@@ -62,6 +74,7 @@ impl Tls {
 
 fn connector(tls: &TlsSettings) -> anyhow::Result<SslConnector> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+    tls.protocols.restrict(&mut builder)?;
     let mut store = X509StoreBuilder::new()?;
     match &tls.roots {
         Some(roots) => roots.iter().try_for_each(|root| store.add_cert(root.clone()))?,
@@ -96,6 +109,11 @@ fn tls_failure(error: HandshakeError<TcpStream>, host: &str, tls: &TlsSettings) 
     let verdict = handshake.ssl().verify_result();
     if verdict == X509VerifyResult::OK || !tls.verify_certificate {
         return match handshake.error().to_string().contains("alert") {
+            true if !tls.protocols.is_unrestricted() => anyhow!(
+                "the broker ended the TLS handshake. Check that it has a version and a cipher \
+                 suite that ssl.enabled.protocols, ssl.protocol and ssl.cipher.suites allow, and \
+                 that it accepts the client certificate or needs none"
+            ),
             true => refused_client(tls),
             false => anyhow!("the TLS handshake failed. Does this listener use TLS?"),
         };

@@ -1,7 +1,7 @@
 //! Loads certificates and keys from JKS, PKCS12 and PEM. They stay in memory.
 
 use std::{
-    fs,
+    fs, iter,
     path::Path,
     sync::{LazyLock, OnceLock},
 };
@@ -9,10 +9,10 @@ use std::{
 use anyhow::{Context, anyhow, bail, ensure};
 use itertools::Itertools;
 use openssl::{
-    pkcs12::Pkcs12,
+    pkcs12::{ParsedPkcs12_2, Pkcs12},
     pkey::{PKey, Private},
     provider::Provider,
-    x509::X509,
+    x509::{X509, X509VerifyResult},
 };
 use regex::Regex;
 
@@ -39,8 +39,30 @@ pub fn roots(properties: &Properties) -> anyhow::Result<Option<Vec<X509>>> {
     let keys =
         ["ssl.truststore.certificates", "ssl.ca.pem", "ssl.truststore.location", "ssl.ca.location"];
     let Some(store) = Store::open(properties, &keys)? else { return Ok(None) };
-    let roots = store.certificates(properties, "ssl.truststore.password")?;
+    let password = "ssl.truststore.password";
+    let roots = match store.format() {
+        Format::Pkcs12 => trusted_entries(store.pkcs12(properties, password)?),
+        Format::Jks | Format::Pem => store.certificates(properties, password)?,
+    };
+    ensure!(!roots.is_empty(), "{} holds no certificate", store.setting);
     Ok(Some(roots))
+}
+
+/// Java trusts a key's own certificate, and those that were imported as entries of their own. It
+/// does not trust a key's issuers. OpenSSL hides the attribute that marks an entry, so beside a key
+/// an entry is known by its alias: keytool names an issuer by its subject, as in `CN=root`.
+fn trusted_entries(store: ParsedPkcs12_2) -> Vec<X509> {
+    let others = store.ca.into_iter().flatten().collect_vec();
+    let Some(own) = store.cert else { return others };
+    let issuer = |of: &&X509| others.iter().find(|other| other.issued(of) == X509VerifyResult::OK);
+    let chain = iter::successors(Some(&own), issuer).take(others.len() + 1).collect_vec();
+    let is_entry = |certificate: &&X509| {
+        // An issuer that was also imported is stored twice.
+        let is_only_an_issuer = chain.contains(certificate)
+            && others.iter().filter(|other| other == certificate).count() == 1;
+        !is_only_an_issuer && certificate.alias().is_some_and(|alias| !alias.contains(&b'='))
+    };
+    others.iter().filter(is_entry).chain([&own]).cloned().collect()
 }
 
 pub fn identity(properties: &Properties) -> anyhow::Result<Option<Identity>> {
@@ -199,7 +221,7 @@ impl Store {
         &self,
         properties: &Properties,
         password_setting: &str,
-    ) -> anyhow::Result<openssl::pkcs12::ParsedPkcs12_2> {
+    ) -> anyhow::Result<ParsedPkcs12_2> {
         // Older keytools encrypt with RC2, which OpenSSL 3 has only in its legacy provider.
         static LEGACY: OnceLock<Option<Provider>> = OnceLock::new();
         LEGACY.get_or_init(|| Provider::try_load(None, "legacy", true).ok());

@@ -158,4 +158,10 @@ pub fn write_all(dir: &Path) {
              -deststorepass {STORE_SECRET} -destkeypass {key_secret}"
         ));
     }
+    for (store, root) in [("client-and-root.p12", "root"), ("client-and-other.p12", "other-root")] {
+        fs::copy(dir.join("client.p12"), dir.join(store)).unwrap();
+        keytool(format!(
+            "-importcert -file {root}.pem -keystore {store} -storepass {STORE_SECRET}"
+        ));
+    }
 }

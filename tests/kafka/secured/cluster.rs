@@ -48,6 +48,10 @@ impl Secured {
             listener.name.mutual.ssl.client.auth=required
             listener.name.misnamed.ssl.keystore.type=PEM
             listener.name.misnamed.ssl.keystore.location={files}/misnamed.pem
+            listener.name.narrow.ssl.enabled.protocols=TLSv1.2
+            listener.name.narrow.ssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+            listener.name.modern.ssl.enabled.protocols=TLSv1.3
+            listener.name.modern.ssl.cipher.suites=TLS_AES_128_GCM_SHA256
             sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
             listener.name.login.sasl.enabled.mechanisms=SCRAM-SHA-512
             listener.name.login.scram-sha-512.{scram}
@@ -74,6 +78,8 @@ impl Secured {
             listeners: vec![
                 ("MUTUAL", "SSL"),
                 ("MISNAMED", "SSL"),
+                ("NARROW", "SSL"),
+                ("MODERN", "SSL"),
                 ("LOGIN", "SASL_PLAINTEXT"),
                 ("LOGIN_TLS", "SASL_SSL"),
                 ("OAUTH", "SASL_PLAINTEXT"),
@@ -129,11 +135,12 @@ impl Secured {
         command
     }
 
-    /// The login works without a warning, and the fullest log holds no secret.
+    /// The login works without a warning, and the fullest log holds no secret. The sample makes
+    /// librdkafka log in too.
     #[track_caller]
     pub fn sees_everything(&self, listener: &str, properties: &str) {
-        let finished =
-            self.command("snapshot", listener, properties).env("RUST_LOG", "trace").finish();
+        let mut command = self.command("snapshot", listener, properties);
+        let finished = command.args(["--sample", "1s"]).env("RUST_LOG", "trace").finish();
         assert_eq!(finished.code, Some(0), "with {properties}: {finished}");
         self.assert_no_secret(&finished.to_string());
         assert_sees_everything(&finished.stdout);

@@ -125,6 +125,9 @@ pub fn each_kerberos_failure_names_its_cause(cluster: &Secured) {
     }
     let hasty = format!("{good}\nrequest.timeout.ms=5000");
     let mut without_plugins = cluster.command("snapshot", "KERBEROS", &hasty);
-    let failed = without_plugins.env("SASL_PATH", cluster.path("authorities")).finish();
+    let failed = without_plugins
+        .args(["--sample", "1s"])
+        .env("SASL_PATH", cluster.path("authorities"))
+        .finish();
     assert!(failed.stderr.contains("Install Cyrus SASL's GSSAPI plugin"), "{failed}");
 }
