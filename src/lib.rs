@@ -15,6 +15,7 @@ mod planner;
 mod problem;
 mod propose;
 mod report;
+mod retry;
 mod rollout;
 mod source;
 mod text;

@@ -53,14 +53,6 @@ impl Properties {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
-    /// Whether a value has the marks of UTF-8 that was read as ISO 8859-1, as in `Ã©` for `é`.
-    pub fn looks_misread(&self) -> bool {
-        self.0.values().filter(|value| !value.is_ascii()).any(|value| {
-            let bytes: Result<Vec<u8>, _> = value.chars().map(u8::try_from).collect();
-            bytes.is_ok_and(|bytes| str::from_utf8(&bytes).is_ok())
-        })
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -69,6 +61,12 @@ impl Properties {
 impl From<HashMap<String, String>> for Properties {
     fn from(values: HashMap<String, String>) -> Self {
         Self(values)
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a str)> for Properties {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
 }
 

@@ -13,19 +13,19 @@ use itertools::Itertools;
 
 use super::{
     admin::brokers::{Listing, read_listing},
-    config::{Config, with_encoding_hint},
+    config::Config,
     connection::{Connection, Request, is_timeout},
     error::{Error, Result},
     socket::Address,
 };
-use crate::model::cluster::BrokerId;
+use crate::{model::cluster::BrokerId, retry::Backoff};
 
 /// Well within the usual limit of 1,024 open files.
 const MAX_KEPT_CONNECTIONS: usize = 256;
 /// How many other brokers to try, beside the bootstrap servers, when the usual one fails.
 const FALLBACK_BROKERS: usize = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
 
 /// Where a request goes.
 #[derive(Clone, Copy, Debug)]
@@ -58,11 +58,6 @@ impl Client {
     /// Takes the values of `--bootstrap-server` and `--command-config`, and lists the brokers.
     pub fn connect(bootstrap: &str, command_config: Option<&Path>) -> anyhow::Result<Self> {
         let config = Arc::new(Config::load(bootstrap, command_config)?);
-        let looks_misread = config.looks_misread;
-        Self::start(config).map_err(|error| with_encoding_hint(error, looks_misread))
-    }
-
-    fn start(config: Arc<Config>) -> anyhow::Result<Self> {
         if let Some(sasl) = &config.sasl {
             sasl.set_environment();
         }
@@ -144,23 +139,17 @@ impl Client {
 
     /// Repeats `call` while its failure is transient, for about as long as the request timeout,
     /// and reads the brokers again in between. Only for what is safe to send twice.
-    pub(super) fn retry<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    pub(super) fn retry<T>(&self, call: impl FnMut() -> Result<T>) -> Result<T> {
         let mut first_failure = None;
-        let mut pause = FIRST_PAUSE;
-        loop {
-            let error = match call() {
-                Err(error) if error.is_transient() => error,
-                result => return result,
-            };
+        BACKOFF.retry(call, |error, _, pause| {
             let since = *first_failure.get_or_insert_with(Instant::now);
-            if since.elapsed() >= self.config.request_timeout {
-                return Err(error);
+            if !error.is_transient() || since.elapsed() >= self.config.request_timeout {
+                return None;
             }
             tracing::debug!("trying again: {error}");
             self.state().listing_is_stale = true;
-            thread::sleep(pause);
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
+            Some(pause)
+        })
     }
 
     /// An address at which a broker has answered lately.

@@ -26,8 +26,6 @@ pub struct Config {
     pub sasl: Option<Sasl>,
     pub setup_timeout: Duration,
     pub request_timeout: Duration,
-    /// See [`Properties::looks_misread`].
-    pub looks_misread: bool,
     /// When and why a token or ticket could last not be had.
     login_failure: Mutex<Option<(Instant, String)>>,
 }
@@ -42,8 +40,7 @@ impl Config {
         let name = path.display().to_string();
         let bytes = read_small(path).with_context(|| format!("cannot read {name}"))?;
         let properties = Properties::parse(&bytes).context(name.clone())?;
-        let config = Self::new(bootstrap, &properties).context(name);
-        config.map_err(|error| with_encoding_hint(error, properties.looks_misread()))
+        Self::new(bootstrap, &properties).context(name)
     }
 
     fn new(bootstrap: Vec<Address>, properties: &Properties) -> anyhow::Result<Self> {
@@ -57,7 +54,6 @@ impl Config {
             tls: tls.then(|| Tls::new(properties)).transpose()?,
             setup_timeout: setup_timeout.unwrap_or(SETUP_TIMEOUT),
             request_timeout: request_timeout.unwrap_or(REQUEST_TIMEOUT),
-            looks_misread: properties.looks_misread(),
             login_failure: Mutex::default(),
             bootstrap,
         })
@@ -112,17 +108,6 @@ fn refuse_config_providers(properties: &Properties) -> anyhow::Result<()> {
     match properties.get("config.providers").is_some() && properties.iter().any(is_indirect) {
         true => Err(unsupported("settings from config.providers")),
         false => Ok(()),
-    }
-}
-
-/// A password or a path that was saved as UTF-8 fails with no other sign of why.
-pub fn with_encoding_hint(error: anyhow::Error, looks_misread: bool) -> anyhow::Error {
-    match looks_misread {
-        false => error,
-        true => anyhow!(
-            "{error:#}\nThe client properties seem to be UTF-8. Like Java, rackplan reads the file \
-             as ISO 8859-1: write é as \\u00e9"
-        ),
     }
 }
 

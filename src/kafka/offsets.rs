@@ -1,9 +1,6 @@
 //! Partitions' offsets and consumer groups' progress, through librdkafka. No group is joined.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use rdkafka::{
@@ -14,12 +11,14 @@ use rdkafka::{
 use rustc_hash::FxHashMap;
 
 use super::{client::Client, librdkafka::Context};
+use crate::retry::Backoff;
 
 /// librdkafka matches an answer to its request in quadratic time.
 const PARTITIONS_PER_REQUEST: usize = 2000;
 /// One partition whose leader has just moved fails the whole request.
 const ATTEMPTS: u32 = 4;
-const PAUSE: Duration = Duration::from_millis(500);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(2) };
 
 /// An offset, and when the cluster gave it.
 #[derive(Clone, Copy, Debug)]
@@ -99,24 +98,19 @@ impl Client {
 
 fn retrying<T>(call: impl Fn() -> Result<T>) -> Result<T> {
     use RDKafkaErrorCode::*;
-    let mut attempt = 1;
-    loop {
-        let error = match call() {
-            Ok(answer) => return Ok(answer),
-            Err(error) => error,
-        };
-        match error.downcast_ref().and_then(KafkaError::rdkafka_error_code) {
-            Some(
-                NotLeaderForPartition
+    let code =
+        |error: &anyhow::Error| error.downcast_ref().and_then(KafkaError::rdkafka_error_code);
+    let answer = BACKOFF.retry(call, |error, failures, pause| {
+        let is_transient = matches!(
+            code(error)?,
+            NotLeaderForPartition
                 | LeaderNotAvailable
                 | OffsetNotAvailable
                 | NotCoordinator
-                | CoordinatorLoadInProgress,
-            ) if attempt < ATTEMPTS => thread::sleep(PAUSE * attempt),
-            // Its own text calls every request a metadata fetch, and gives the code twice.
-            Some(code) => return Err(anyhow!("{code}")),
-            None => return Err(error),
-        }
-        attempt += 1;
-    }
+                | CoordinatorLoadInProgress
+        );
+        (is_transient && failures < ATTEMPTS).then_some(pause)
+    });
+    // librdkafka's own text calls every request a metadata fetch, and gives the code twice.
+    answer.map_err(|error| code(&error).map_or(error, |code| anyhow!("{code}")))
 }

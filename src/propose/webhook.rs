@@ -1,13 +1,14 @@
 //! A message to a Slack-style incoming webhook. Its URL is a secret, and appears in no output.
 
-use std::{path::PathBuf, thread, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ureq::{Agent, http::Uri};
+use ureq::http::{Request, Uri};
 
 use crate::{
     formats::{config::WebhookTable, toml_file::read_text},
     http,
+    retry::Backoff,
     text::printable,
 };
 
@@ -15,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
-const MAX_PAUSE_SECONDS: u64 = 30;
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 /// Chat services cut or refuse long messages.
 const MAX_CHARACTERS: usize = 3000;
 
@@ -29,7 +31,7 @@ pub struct Webhook {
 struct Failure {
     cause: String,
     may_pass: bool,
-    retry_after: Option<u64>,
+    retry_after: Option<Duration>,
 }
 
 impl Webhook {
@@ -58,26 +60,28 @@ impl Webhook {
 
     pub fn send(&self, text: &str) -> Result<()> {
         let body = payload(text);
-        let mut attempt = 0;
-        loop {
-            let sent = http::with_client(self.timeout, |agent| self.post(agent, &body));
-            let Err(failure) = sent else { return Ok(()) };
-            if !failure.may_pass || attempt == self.retries {
-                bail!("the webhook failed: {}. The next run will try again", failure.cause);
-            }
-            let pause = failure.retry_after.unwrap_or(1 << attempt).min(MAX_PAUSE_SECONDS);
-            tracing::info!("The webhook failed: {}. Trying again in {pause} s.", failure.cause);
-            thread::sleep(Duration::from_secs(pause));
-            attempt += 1;
-        }
+        let sent = BACKOFF.retry(
+            || self.post(&body),
+            |failure, failures, due| {
+                if !failure.may_pass || failures > self.retries {
+                    return None;
+                }
+                let pause = failure.retry_after.unwrap_or(due).min(BACKOFF.longest);
+                let seconds = pause.as_secs();
+                tracing::info!("Trying again in {seconds} s, as the webhook {}", failure.cause);
+                Some(pause)
+            },
+        );
+        sent.map_err(|failure| {
+            anyhow!("the message is left for the next run, as the webhook {}", failure.cause)
+        })
     }
 
-    fn post(&self, agent: &Agent, body: &str) -> Result<(), Failure> {
-        let request = agent.post(&self.url).content_type("application/json");
-        let response = request.send(body).map_err(|error| Failure {
-            cause: http::describe(&error),
-            may_pass: true,
-            retry_after: None,
+    fn post(&self, body: &str) -> Result<(), Failure> {
+        let request = Request::post(&self.url).header("content-type", "application/json");
+        let request = request.body(body.as_bytes()).expect("the URL and the header are valid");
+        let response = http::Client::new(self.timeout, 0).send(request).map_err(|cause| {
+            Failure { cause: cause.to_string(), may_pass: true, retry_after: None }
         })?;
         let status = response.status();
         if status.is_success() {
@@ -85,9 +89,11 @@ impl Webhook {
         }
         let retry_after = response.headers().get("retry-after");
         Err(Failure {
-            cause: format!("it answered {status}"),
+            cause: format!("answered {status}"),
             may_pass: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
-            retry_after: retry_after.and_then(|seconds| seconds.to_str().ok()?.parse().ok()),
+            retry_after: retry_after
+                .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+                .map(Duration::from_secs),
         })
     }
 }

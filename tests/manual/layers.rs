@@ -10,9 +10,10 @@ use regex::Regex;
 use crate::{checkout, read};
 
 /// Lowest first.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "text",
     "parallel",
+    "retry",
     "http",
     "model",
     "formats",

@@ -100,7 +100,7 @@ fn a_proposal_is_announced_once_and_names_stay_text() {
 fn retries_are_bounded_and_the_next_run_delivers() {
     let site = Site::skewed(PATIENT);
     let received = serve(&site, None, &[BUSY, BUSY, BUSY, "429 Slow Down\r\nRetry-After: 0", OK]);
-    assert_has(&site.expect_error(), "the webhook failed: it answered 503");
+    assert_has(&site.expect_error(), "the webhook answered 503");
     assert_eq!(count(&received), 3);
     site.expect("unchanged");
     site.expect("unchanged");
@@ -112,7 +112,7 @@ fn a_refusal_or_a_redirect_is_not_followed_up() {
     for answers in [&["404 Not Found"], &["302 Found\r\nLocation: /elsewhere"]] {
         let site = Site::skewed(PATIENT);
         let received = serve(&site, None, answers);
-        assert_has(&site.expect_error(), &format!("it answered {}", &answers[0][..3]));
+        assert_has(&site.expect_error(), &format!("webhook answered {}", &answers[0][..3]));
         assert_eq!(count(&received), 1);
     }
 }
@@ -162,8 +162,23 @@ fn https_needs_a_certificate_that_the_machine_trusts() {
     tls.set_certificate_chain_file(site.path("cert.pem")).unwrap();
     let received = serve(&site, Some(tls.build()), &[OK]);
 
-    assert_has(&site.expect_error(), "TLS failed");
+    assert_has(&site.expect_error(), "failed the TLS handshake");
     assert_eq!(count(&received), 0);
     site.command().env("SSL_CERT_FILE", site.path("cert.pem")).success();
     assert_eq!(count(&received), 1);
+}
+
+#[test]
+fn a_plain_url_goes_through_no_proxy() {
+    let site = Site::skewed("[webhook]\nurl-file = 'url'\nretries = 0");
+    let received = serve(&site, None, &[OK]);
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    proxy.set_nonblocking(true).unwrap();
+    let address = proxy.local_addr().unwrap().to_string();
+    let mut command = site.command();
+    command
+        .env("NO_PROXY", "")
+        .envs(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|v| (v, &address)));
+    command.success();
+    assert!(count(&received) == 1 && proxy.accept().is_err());
 }

@@ -54,6 +54,10 @@ fn a_mechanism_that_is_lacking_shows_how_to_save_files() {
     let (_listener, address) = listener();
     let cases = [
         ("sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.assertion.file=hunter2", "assertion"),
+        (
+            "sasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=p\nssl.engine.factory.class=hunter2",
+            "ssl.engine.factory.class",
+        ),
         ("sasl.mechanism=hunter2", "this sasl.mechanism"),
         ("sasl.mechanism=SCRAM-SHA-256\nsasl.jaas.config=M required tokenauth=true;", "token"),
         ("config.providers=env\nsasl.password=${env:hunter2}", "config.providers"),
@@ -90,7 +94,9 @@ fn a_faulty_setting_is_named_and_never_shown() {
             "security.protocol=SSL\nssl.truststore.location=c".into(),
             "not in the JKS, PKCS12 or PEM",
         ),
-        ("security.protocol=SSL\nssl.ca.location=hunter2é".into(), "seem to be UTF-8"),
+        ("security.protocol=SSL\nssl.enabled.protocols=TLSv1.1".into(), "allow no cipher suite"),
+        ("security.protocol=SSL\nssl.cipher.suites=TLS_hunter2".into(), "allow no cipher suite"),
+        ("security.protocol=SSL\nssl.cipher.suites=hunter2".into(), "names no cipher suite"),
         ("security.protocol=SSL\nssl.key.pem=hunter2".into(), "both a certificate and a key"),
         ("security.protocol=SSL\nssl.crl.location=c".into(), "revocation list"),
     ];
@@ -98,6 +104,29 @@ fn a_faulty_setting_is_named_and_never_shown() {
         connect(&address, &settings).assert_error(&[cause]);
     }
     connect(&format!("me:hunter2@{address}"), "").assert_error(&["must be HOST:PORT"]);
+}
+
+#[test]
+fn an_oauth_secret_goes_through_no_proxy_in_clear() {
+    let closed = listener().1;
+    let (proxy, proxy_address) = listener();
+    proxy.set_nonblocking(true).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let properties = format!(
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n\
+         sasl.oauthbearer.token.endpoint.url=http://{closed}/token\n\
+         sasl.jaas.config=M required clientId=app clientSecret=hunter2;"
+    );
+    std::fs::write(&file, properties).unwrap();
+    let mut command = crate::rackplan();
+    command.env_clear().env("HTTP_PROXY", proxy_address);
+    command.args(["snapshot", "--bootstrap-server", &closed, "--command-config"]).arg(file.path());
+    let stderr = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    crate::assert_mentions(
+        &stderr,
+        &["token endpoint cannot be reached", "HTTP_PROXY is not used"],
+    );
+    assert!(proxy.accept().is_err());
 }
 
 #[test]

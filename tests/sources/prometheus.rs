@@ -5,6 +5,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
+    sync::mpsc,
     thread,
 };
 
@@ -49,11 +50,20 @@ fn rates() -> Value {
 
 /// Runs with every log on, and checks that the token is nowhere in the output.
 fn snapshot(url: &str, flags: &[&str], token: Option<&str>) -> Outcome {
+    snapshot_with(&[], url, flags, token)
+}
+
+fn snapshot_with(
+    variables: &[(&str, &str)],
+    url: &str,
+    flags: &[&str],
+    token: Option<&str>,
+) -> Outcome {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("cluster"), CLUSTER).unwrap();
     fs::write(dir.path().join("token"), format!("\u{feff}{TOKEN}\r\n")).unwrap();
     let mut command = rackplan();
-    command.current_dir(&dir).env_clear().env("RUST_LOG", "trace");
+    command.current_dir(&dir).env_clear().env("RUST_LOG", "trace").envs(variables.iter().copied());
     command.envs(token.map(|token| ("RACKPLAN_PROMETHEUS_TOKEN", token)));
     command.args(["snapshot", "cluster", "--prometheus", url, "--prometheus-query", "writes=x"]);
     let output = command.args(flags).output().unwrap();
@@ -129,4 +139,58 @@ fn mistaken_flags_are_refused_and_a_secret_in_them_is_not_repeated() {
     ] {
         snapshot(&url, &flags, None).assert_error(&[words]);
     }
+}
+
+/// A server that refuses everything, and the heads of the requests that it got.
+fn witness() -> (String, mpsc::Receiver<String>) {
+    let (sender, heads) = mpsc::channel();
+    let url = serve(move |head| {
+        sender.send(head.to_owned()).unwrap();
+        response("403 Forbidden", "")
+    });
+    (url, heads)
+}
+
+#[test]
+fn a_proxy_is_chosen_by_scheme_and_never_sees_a_secret() {
+    let (proxy, heads) = witness();
+    let plain = serve(|_| response("200 OK", rates()));
+    let secure = plain.replace("http:", "https:");
+    let login = [("RACKPLAN_PROMETHEUS_PASSWORD", TOKEN), ("HTTP_PROXY", &proxy)];
+    snapshot_with(&login, &plain, &["--prometheus-user", "me"], None).snapshot();
+    for name in ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY"] {
+        snapshot_with(&[(name, &proxy)], &plain, &[], Some(TOKEN)).snapshot();
+    }
+    snapshot_with(&[("HTTPS_PROXY", &proxy)], &plain, &[], None).snapshot();
+    snapshot_with(&[("HTTP_PROXY", &proxy), ("NO_PROXY", "127.0.0.1")], &plain, &[], None)
+        .snapshot();
+    assert_eq!(heads.try_recv().ok(), None);
+
+    for (name, url, token) in [("HTTP_PROXY", &plain, None), ("HTTPS_PROXY", &secure, Some(TOKEN))]
+    {
+        let (other, other_heads) = witness();
+        snapshot_with(&[("ALL_PROXY", &other), (name, &proxy)], url, &[], token)
+            .assert_error(&["the proxy refused", name]);
+        let head = heads.try_recv().unwrap();
+        assert!(head.starts_with("CONNECT ") && !head.contains(TOKEN), "{head}");
+        assert_eq!(other_heads.try_recv().ok(), None);
+    }
+}
+
+#[test]
+fn a_proxy_that_cannot_be_used_is_named_and_not_skipped() {
+    let (url, heads) = witness();
+    for proxy in [url.replace("http:", "socks5:"), format!("http://me:{TOKEN} @")] {
+        snapshot_with(&[("HTTP_PROXY", &proxy)], &url, &[], None)
+            .assert_error(&["HTTP_PROXY is not the URL of an HTTP proxy"]);
+    }
+    assert_eq!(heads.try_recv().ok(), None);
+}
+
+#[test]
+fn a_redirect_carries_the_token_nowhere() {
+    let (elsewhere, heads) = witness();
+    let url = serve(move |_| response(&format!("307 Moved\r\nlocation: {elsewhere}"), ""));
+    snapshot(&url, &[], Some(TOKEN)).assert_error(&["redirects are not followed"]);
+    assert_eq!(heads.try_recv().ok(), None);
 }

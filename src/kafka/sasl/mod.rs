@@ -105,7 +105,13 @@ impl Sasl {
             }
         };
         explain_rejection(outcome, || {
-            anyhow!("the broker refused the user name or password for {}", self.mechanism())
+            let hint = match self {
+                Self::Plain(user) | Self::Scram(_, user) if !user.is_ascii() => {
+                    ". Like Java, rackplan reads the file as ISO 8859-1: write é as \\u00e9"
+                }
+                _ => "",
+            };
+            anyhow!("the broker refused the user name or password for {}{hint}", self.mechanism())
         })
     }
 }
@@ -135,6 +141,10 @@ impl User {
             })
         };
         Ok(Self { name: credential("username")?, password: credential("password")? })
+    }
+
+    fn is_ascii(&self) -> bool {
+        self.name.is_ascii() && self.password.is_ascii()
     }
 }
 

@@ -13,7 +13,7 @@ use base64::{
 use serde_json::Value;
 use ureq::http::{Request, Uri};
 
-use super::{bearer::Token, http::Http};
+use super::{bearer::Token, http};
 use crate::{
     formats::properties::Properties,
     kafka::config::{read_small, unsupported},
@@ -124,7 +124,8 @@ impl Endpoint {
             .header("content-type", "application/x-www-form-urlencoded")
             .body(self.form.as_bytes())?;
         let asked = SystemTime::now();
-        let answer = Http::for_token_endpoint(&self.jaas)?.send(request);
+        let answer =
+            http::for_token_endpoint(&self.jaas).context("sasl.jaas.config")?.send(request);
         let answer = answer.map_err(|cause| anyhow!("the token endpoint {cause}"))?;
         let status = answer.status();
         if !status.is_success() {

@@ -2,21 +2,20 @@
 
 use std::{
     env,
-    io::ErrorKind,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ureq::http::StatusCode;
+use ureq::http::{Request, Response, StatusCode};
 
 use crate::{
     formats::{
-        input::{read_at_most, read_file},
+        input::read_file,
         limits::{MAX_ANSWER_BYTES, MAX_SETTINGS_BYTES},
         prometheus::{self, Fault, Series},
     },
-    http,
+    http::{self, Failure},
 };
 
 const TOKEN_VARIABLE: &str = "RACKPLAN_PROMETHEUS_TOKEN";
@@ -56,7 +55,8 @@ impl<'a> Client<'a> {
 
     pub fn query(&self, promql: &str) -> Result<Vec<Series>> {
         tracing::debug!("asking Prometheus: {promql}");
-        let (status, body) = self.exchange(promql).map_err(|error| self.transport_error(&error))?;
+        let response = self.exchange(promql)?;
+        let status = response.status();
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             match &self.login {
                 Some(_) if self.server.user.is_some() => {
@@ -69,7 +69,7 @@ impl<'a> Client<'a> {
                 ),
             }
         }
-        match prometheus::read(&body) {
+        match prometheus::read(response.body()) {
             Ok(series) if status.is_success() => Ok(series),
             Err(Fault::Failed { kind, message }) => match (kind.as_str(), self.quote(&message)) {
                 ("bad_data", said) => bail!(
@@ -94,33 +94,29 @@ impl<'a> Client<'a> {
         }
     }
 
-    fn exchange(&self, promql: &str) -> Result<(StatusCode, Vec<u8>), ureq::Error> {
-        http::with_client(self.server.timeout, |client| {
-            let mut request = client.post(format!("{}/api/v1/query", self.server.url));
-            if let Some(Login { scheme, credentials, .. }) = &self.login {
-                request = request.header("authorization", format!("{scheme} {credentials}"));
-            }
-            let mut response = request.send_form([("query", promql)])?;
-            let body = read_at_most(response.body_mut().as_reader(), 0, MAX_ANSWER_BYTES)?;
-            Ok((response.status(), body))
-        })
-    }
-
-    fn transport_error(&self, error: &ureq::Error) -> anyhow::Error {
-        match error {
-            ureq::Error::Timeout(_) => anyhow!(
+    fn exchange(&self, promql: &str) -> Result<Response<Vec<u8>>> {
+        let mut request = Request::post(format!("{}/api/v1/query", self.server.url))
+            .header("content-type", "application/x-www-form-urlencoded");
+        if let Some(Login { scheme, credentials, .. }) = &self.login {
+            request = request.header("authorization", format!("{scheme} {credentials}"));
+        }
+        let form =
+            form_urlencoded::Serializer::new(String::new()).append_pair("query", promql).finish();
+        let client = http::Client {
+            carries_secret: self.login.is_some(),
+            ..http::Client::new(self.server.timeout, MAX_ANSWER_BYTES)
+        };
+        client.send(request.body(form.as_bytes())?).map_err(|failure| match failure {
+            Failure::Timeout => anyhow!(
                 "it did not answer within {}. Raise --prometheus-timeout, or give a shorter --window",
                 humantime::format_duration(self.server.timeout)
             ),
-            ureq::Error::Io(error) if error.kind() == ErrorKind::FileTooLarge => anyhow!(
+            Failure::TooLarge => anyhow!(
                 "its answer is over the limit of {} MiB. Narrow it with --prometheus-filter",
                 MAX_ANSWER_BYTES >> 20
             ),
-            ureq::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                anyhow!("its answer stops short. Try again")
-            }
-            other => anyhow!(http::describe(other)),
-        }
+            other => anyhow!("it {other}"),
+        })
     }
 
     /// The start of the server's own words. A gateway may repeat the request's headers in them.

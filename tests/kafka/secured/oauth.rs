@@ -77,8 +77,10 @@ pub fn client_credentials_log_in(cluster: &Secured) {
     assert_eq!(web.requests().len(), forms.len(), "one token serves every connection");
 
     let web = issuer(cluster, true, HOUR);
-    let trust = format!(r#"{CLIENT} ssl.truststore.location="trust.jks""#);
-    cluster.sees_everything("OAUTH", &with_url(&format!("{}/token", web.url), &trust));
+    for prefix in ["", "oauth."] {
+        let trust = format!(r#"{CLIENT} {prefix}ssl.truststore.location="trust.jks""#);
+        cluster.sees_everything("OAUTH", &with_url(&format!("{}/token", web.url), &trust));
+    }
 }
 
 pub fn a_token_file_logs_in(cluster: &Secured) {
@@ -100,6 +102,7 @@ pub fn each_oauth_failure_names_its_cause(cluster: &Secured) {
         (good.replace("\"kafka\"", "\"other\""), "refused the token (insufficient_scope)"),
         (good.replace("clientSecret", "secret"), "needs clientSecret"),
         (with_issuer(&untrusted), "failed the TLS handshake"),
+        (good.replace("scope=", "ssl.enabled.protocols=TLSv1.3 scope="), "cannot limit the TLS"),
         (with_issuer(&page), "holds no access_token"),
         (with_issuer(&redirect), "answered 302"),
         (with_url("", CLIENT), "needs sasl.oauthbearer.token.endpoint.url"),
@@ -121,7 +124,7 @@ pub fn every_connection_sends_the_extensions(cluster: &Secured) {
     let mock = MockCluster::start(State::default());
     let options = r#"extension_logicalCluster="lkc-1" extension_identityPoolId="pool-2""#;
     let properties = with_url("file:token", options);
-    cluster.command_at("snapshot", &mock.address(), &properties).success();
+    cluster.command_at("snapshot", &mock.address(), &properties).args(["--sample", "1s"]).success();
     let expected = format!(
         "n,,\x01auth=Bearer {token}\x01identityPoolId=pool-2\x01logicalCluster=lkc-1\x01\x01"
     );

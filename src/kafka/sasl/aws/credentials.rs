@@ -29,7 +29,7 @@ use crate::{
     formats::properties::Properties,
     kafka::{
         config::read_small,
-        sasl::{hmac, http::Http},
+        sasl::{hmac, http},
     },
 };
 
@@ -120,14 +120,13 @@ fn quietly<T>(future: impl Future<Output = T>) -> T {
 /// This machine's files, network and programs.
 #[derive(Clone, Debug)]
 struct System {
-    http: Arc<Http>,
     /// The chain passes over a source that fails, so the causes are kept here.
     failures: Arc<Mutex<Vec<String>>>,
 }
 
 impl System {
     fn new() -> Self {
-        Self { http: Arc::new(Http::new()), failures: Arc::default() }
+        Self { failures: Arc::default() }
     }
 
     fn context(&self) -> Context {
@@ -169,8 +168,9 @@ impl FileRead for System {
 impl HttpSend for System {
     async fn http_send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let host = request.uri().host().unwrap_or_default().to_owned();
+        let client = http::for_aws(request.uri().scheme_str() == Some("http"));
         let (head, body) = request.into_parts();
-        let answer = self.http.send(Request::from_parts(head, &body)).map_err(|cause| {
+        let answer = client.send(Request::from_parts(head, &body)).map_err(|cause| {
             self.note(format!("{host} {cause}"));
             Error::unexpected("a request failed")
         })?;
