@@ -1,9 +1,11 @@
 //! Reads write, read and message rates from Prometheus. `docs/load.md` describes it for operators.
 //!
-//! A topic's rate is a percentile, over a window, of the sum over all brokers. [`targets`] checks
-//! that the sum is over the right brokers, and [`sharing`] divides it among the partitions.
+//! A topic's rate is a percentile, over a window, of the sum over all brokers. [`discovery`] finds
+//! the series, [`targets`] checks that the sum is over the right brokers, and [`sharing`] divides it
+//! among the partitions.
 
 mod client;
+mod discovery;
 mod queries;
 mod sharing;
 mod targets;
@@ -16,10 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::client::Server;
 use self::{
-    client::Client,
-    queries::{EXPORTERS, Exporter, Queries},
-    sharing::Evidence,
-    targets::Matching,
+    client::Client, discovery::Exporter, queries::Queries, sharing::Evidence, targets::Matching,
 };
 use crate::{
     formats::prometheus::Series,
@@ -111,18 +110,15 @@ impl Reader<'_> {
         if !self.settings.queries.is_empty() {
             return self.read_own_queries();
         }
-        let mut found = Vec::new();
-        for exporter in &EXPORTERS {
-            let targets = self.client.query(&self.queries.targets(exporter))?;
-            found.extend((!targets.is_empty()).then_some((exporter, targets)));
-        }
+        let merged = self.client.query(&self.queries.topics_of_two_clusters())?;
         ensure!(
-            found.len() <= 1,
-            "it has series from {}. Pick this cluster's, as in --prometheus-filter 'job=\"kafka\"'",
-            found.iter().map(|(exporter, _)| exporter.name).join(" and from ")
+            merged.is_empty(),
+            "kafka_exporter shows more than one cluster, each with its own {}, so their rates \
+             would be mixed. Pick one, as in --prometheus-filter 'cluster=\"prod\"'",
+            list(merged.iter().map(|series| series.label("topic")).sorted())
         );
-        match found.pop() {
-            Some((exporter, targets)) => self.read_exporter(exporter, targets),
+        match Exporter::find(&self.client, &self.queries)? {
+            Some(exporter) => self.read_exporter(&exporter),
             None => self.read_offsets_alone(),
         }
     }
@@ -146,39 +142,37 @@ impl Reader<'_> {
         let series = self.client.query(&self.queries.percentile(&query))?;
         if !self.record(Rate::Messages, &series, &[], |_| false) {
             bail!(
-                "it has none of the series {}{}. Check that it scrapes the brokers, or give \
+                "it has no counter of Kafka's BytesInPerSec with a topic label, and no offsets of \
+                 these topics from kafka_exporter{}. Check that it scrapes the brokers, or give \
                  --prometheus-query",
-                list(EXPORTERS.iter().map(|exporter| exporter.counter(Rate::Writes).0)),
                 if self.settings.filter.is_empty() {
                     ""
                 } else {
-                    " that match --prometheus-filter"
+                    ", among the series that match --prometheus-filter"
                 }
             );
         }
+        self.refuse_other_cluster(&self.client.query(&query)?)?;
         self.warn(
             "Prometheus has kafka_exporter's offsets alone, so writes and reads are unknown.",
         );
         self.check_history(&query)
     }
 
-    fn read_exporter(&mut self, exporter: &Exporter, targets: Vec<Series>) -> Result<()> {
+    fn read_exporter(&mut self, exporter: &Exporter) -> Result<()> {
         let (client, queries) = (&self.client, &self.queries);
         let answers = targets::Answers {
-            targets,
-            targets_with_topics: client.query(&queries.targets_with_topics(exporter))?,
-            scrapes: client.query(&queries.scrapes(exporter))?,
-            resets: client.query(&queries.resets(exporter))?,
+            targets: client.query(&queries.targets(&exporter.writes))?,
+            targets_with_topics: client
+                .query(&queries.targets_with_topics(&exporter.writes.by_topic))?,
+            scrapes: client.query(&queries.scrapes(&exporter.writes))?,
+            resets: client.query(&queries.resets(&exporter.writes))?,
         };
-        ensure!(
-            !answers.targets_with_topics.is_empty(),
-            "it has the brokers' totals, but no series for any topic. Either nothing was written \
-             since the brokers started, or the exporter's rules leave topics out"
-        );
         let matching = Matching::new(self.settings, &answers, self.cluster)?;
-        let writes = queries.rate(exporter.counter(Rate::Writes));
-        let trends = client.query(&queries.offset_trends(exporter))?;
+        let writes = queries.rate(&exporter.writes);
+        let trends = client.query(&queries.offset_trends(&exporter.end_offsets))?;
         let recent_writes = client.query(&writes)?;
+        self.refuse_other_cluster(&recent_writes)?;
         let evidence = Evidence::new(&trends, &recent_writes, &matching);
         let shares = evidence.shares(self.cluster);
         matching.warnings.iter().for_each(|warning| self.warn(warning));
@@ -186,7 +180,7 @@ impl Reader<'_> {
 
         let mut left_out = FxHashSet::default();
         for rate in Rate::ALL {
-            let counter = exporter.counter(rate);
+            let counter = &exporter.counter(rate);
             let series =
                 self.client.query(&self.queries.percentile(&self.queries.rate(counter)))?;
             let increases = self.client.query(&self.queries.increase(counter))?;
@@ -202,7 +196,7 @@ impl Reader<'_> {
                 is_complete && !increases.contains_key(topic) && !left_out.contains(topic)
             };
             if !self.record(rate, &series, &shares, is_idle) {
-                let name = counter.0;
+                let name = &counter.by_topic;
                 self.warn(format!(
                     "Prometheus has no {name} for these topics, so {rate} are unknown."
                 ));
@@ -211,13 +205,32 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn has_topic(&self, name: &str) -> bool {
+        self.cluster.topics.binary_search_by(|topic| topic.name.as_str().cmp(name)).is_ok()
+    }
+
+    /// Clusters share the names of some topics, such as `__consumer_offsets`. Only the log
+    /// directories show that an input leaves no topic out, so without them this cannot be told.
+    fn refuse_other_cluster(&self, recent_rates: &[Series]) -> Result<()> {
+        let is_whole =
+            !self.cluster.partial && self.cluster.brokers.iter().any(|b| b.log_dirs.is_some());
+        let (own, foreign): (Vec<_>, Vec<_>) =
+            recent_rates.iter().partition(|series| self.has_topic(series.label("topic")));
+        let total = |all: &[&Series]| all.iter().map(|series| series.value).sum::<f64>();
+        ensure!(
+            !is_whole || total(&own) >= total(&foreign),
+            "most of its writes are to topics that this cluster lacks ({}). Either it is watching \
+             another cluster, or the input is older than those topics",
+            list(foreign.iter().map(|series| series.label("topic")).sorted().dedup())
+        );
+        Ok(())
+    }
+
     /// Whether the series of topics explain the brokers' totals, which are under the empty name.
     fn accounts_for_all(&mut self, rate: Rate, increases: &FxHashMap<&str, f64>) -> Result<bool> {
         let topics = || increases.iter().filter(|(topic, _)| !topic.is_empty());
         let all: f64 = topics().map(|(_, increase)| increase).sum();
-        let is_own = |name: &str| {
-            self.cluster.topics.binary_search_by(|t| t.name.as_str().cmp(name)).is_ok()
-        };
+        let is_own = |name: &str| self.has_topic(name);
         let own: f64 =
             topics().filter(|(name, _)| is_own(name)).map(|(_, increase)| increase).sum();
         let is_mostly_foreign = 2.0 * own < all;

@@ -48,6 +48,25 @@ const MSK: Names = [
     r#"kafka_server_BrokerTopicMetrics_Count{name="MessagesInPerSec","#,
     r#"kafka_log_Log_Value{name="LogEndOffset","#,
 ];
+const BITNAMI: Names = [
+    "kafka_server_brokertopicmetrics_bytesinpersec_count{",
+    "kafka_server_brokertopicmetrics_bytesoutpersec_count{",
+    "kafka_server_brokertopicmetrics_messagesinpersec_count{",
+    "kafka_log_log_logendoffset_value{",
+];
+const BARE: Names = [
+    "kafka_server_brokertopicmetrics_bytesinpersec{",
+    "kafka_server_brokertopicmetrics_bytesoutpersec{",
+    "kafka_server_brokertopicmetrics_messagesinpersec{",
+    JMX[3],
+];
+const HOME_MADE: Names = [
+    "acme_kafka_topic_bytes_in_total{",
+    "acme_kafka_topic_bytes_out_total{",
+    "acme_kafka_topic_messages_in_total{",
+    "acme_kafka_log_end_offset{",
+];
+const OFFSETS_ALONE: Names = ["a{", "b{", "c{", REPORTER[3]];
 
 /// Brokers 1, 2 and 3 take 4000, 1000 and 1000 B/s for `orders`, and 600, 100 and none for
 /// `page.views`, which has no offsets. Reads are twice the writes, and a message is 10 bytes.
@@ -55,6 +74,12 @@ const MSK: Names = [
 struct Situation {
     cluster: &'static str,
     names: Names,
+    /// A part of those names, and what replaces it in a broker's totals.
+    totals: [&'static str; 2],
+    /// What the offsets were when the series began.
+    first_offset: u64,
+    /// The series of bytes and messages are rates that wobble, and not counters.
+    gauges: bool,
     /// With `N` for the broker's id.
     target: &'static str,
     /// For how many hours, up to now, each broker was scraped.
@@ -73,6 +98,9 @@ struct Situation {
 const PLAIN: Situation = Situation {
     cluster: "plain",
     names: JMX,
+    totals: ["", ""],
+    first_offset: 0,
+    gauges: false,
     target: r#"instance="kafka-N.example.test:9404""#,
     hours: [25; 3],
     lapse: 0,
@@ -81,7 +109,7 @@ const PLAIN: Situation = Situation {
     peaks: false,
 };
 const ADDRESSES: &str = r#"instance="192.0.2.N:9404",node="nN""#;
-const SITUATIONS: [Situation; 11] = [
+const SITUATIONS: [Situation; 20] = [
     PLAIN,
     Situation { cluster: "week", hours: [170; 3], peaks: true, ..PLAIN },
     Situation { cluster: "strimzi", names: REPORTER, target: r#"pod="main-pool-N""#, ..PLAIN },
@@ -93,6 +121,16 @@ const SITUATIONS: [Situation; 11] = [
     Situation { cluster: "hidden", hidden: "page.views", ..PLAIN },
     Situation { cluster: "restart", restart: true, ..PLAIN },
     Situation { cluster: "offsets", names: ["in{", "out{", "records{", REPORTER[3]], ..PLAIN },
+    Situation { cluster: "other-offsets", names: OFFSETS_ALONE, first_offset: 1 << 30, ..PLAIN },
+    // A second kafka_exporter of the first cluster, whose scrapes come a little later.
+    Situation { cluster: "offsets-copy", names: OFFSETS_ALONE, first_offset: 3000, ..PLAIN },
+    Situation { cluster: "bitnami", names: BITNAMI, totals: ["metrics", "metrics_total"], ..PLAIN },
+    Situation { cluster: "confluent", names: BITNAMI, totals: ["{", "_alltopics{"], ..PLAIN },
+    Situation { cluster: "bare", names: BARE, restart: true, ..PLAIN },
+    Situation { cluster: "home-made", names: HOME_MADE, ..PLAIN },
+    Situation { cluster: "gauges", names: BARE, gauges: true, ..PLAIN },
+    Situation { cluster: "both", names: BARE, gauges: true, ..PLAIN },
+    Situation { cluster: "both", names: HOME_MADE, ..PLAIN },
 ];
 
 impl Situation {
@@ -114,11 +152,15 @@ impl Situation {
             let end =
                 if broker == 3 && self.lapse > 0 { now - self.lapse * HOUR } else { now + HOUR };
             let mut series = |name: &str, labels: &str, resets, rate: &dyn Fn(u64) -> u64| {
-                let mut total = 0;
+                let is_offset = name == self.names[3];
+                let mut total = if is_offset { self.first_offset } else { 0 };
                 for time in (now - hours * HOUR..end).step_by(SCRAPE_SECONDS) {
                     let age = now.saturating_sub(time);
                     total = if resets && age == 5 * HOUR { 0 } else { total };
                     total += rate(age) * SCRAPE_SECONDS as u64;
+                    if self.gauges && !is_offset {
+                        total = rate(age) + age % 7;
+                    }
                     let cluster = self.cluster;
                     writeln!(out, "{name}{labels}{target},cluster=\"{cluster}\"}} {total} {time}")
                         .unwrap();
@@ -132,7 +174,13 @@ impl Situation {
                     if topic.is_empty() { "".into() } else { format!("topic=\"{topic}\",") };
                 for (name, tenths) in self.names.iter().zip([10, 20, 1]) {
                     let rate = |age| self.writes(broker, topic, age) * tenths / 10;
-                    series(name, &labels, self.restart && broker == 2, &rate);
+                    let [part, in_totals] = if topic.is_empty() { self.totals } else { ["", ""] };
+                    series(
+                        &name.replace(part, in_totals),
+                        &labels,
+                        self.restart && broker == 2,
+                        &rate,
+                    );
                 }
             }
             for partition in [broker - 1, (broker + 1) % 3] {
@@ -203,6 +251,9 @@ fn days_of_history_give_each_partition_its_rates_or_a_reason() {
         what_is_missing_is_unknown,
         own_queries_replace_the_usual_ones,
         a_wrong_login_or_cluster_is_refused,
+        a_rate_is_not_taken_for_a_counter,
+        kafka_exporters_of_two_clusters_are_not_merged,
+        another_cluster_with_some_of_the_same_topics_is_refused,
     );
 }
 
@@ -251,6 +302,11 @@ fn every_exporter_gives_the_same_rates(history: &History) {
         ("plain", &[][..]),
         ("strimzi", &[]),
         ("msk", &[]),
+        ("bitnami", &[]),
+        ("confluent", &[]),
+        ("bare", &[reset]),
+        ("home-made", &[]),
+        ("both", &[]),
         ("restart", &[reset]),
         ("lapsed", &["no longer scrapes broker 3"]),
     ] {
@@ -295,7 +351,7 @@ fn what_is_missing_is_unknown(history: &History) {
     assert_eq!(column(&offsets, WRITES), json!([null, null, null, null, null, null, null]));
 
     let nothing = history.run(r#"--prometheus-filter cluster="absent""#);
-    assert_refused(nothing, "none of the series kafka_server_brokertopicmetrics_bytesin_total");
+    assert_refused(nothing, "no counter of Kafka's BytesInPerSec");
 }
 
 fn own_queries_replace_the_usual_ones(history: &History) {
@@ -310,7 +366,11 @@ fn own_queries_replace_the_usual_ones(history: &History) {
 }
 
 fn a_wrong_login_or_cluster_is_refused(history: &History) {
-    assert_refused(history.run(""), "from the JMX exporter and from Strimzi's metrics reporter");
+    let two = history.run(r#"--prometheus-filter cluster=~"plain|strimzi""#);
+    assert_refused(
+        two,
+        "writes from different brokers in kafka_server_brokertopicmetrics_bytesin_",
+    );
     let two = history.run(r#"--prometheus-filter cluster=~"plain|restart""#);
     assert_refused(two, "more brokers than the cluster has");
 
@@ -325,4 +385,34 @@ fn a_wrong_login_or_cluster_is_refused(history: &History) {
     assert_refused(command.finish(), "it wants a login (401");
     command.args(["--prometheus-user", "reader"]).env("RACKPLAN_PROMETHEUS_PASSWORD", "wrong");
     assert_refused(command.finish(), "it refused the user and password (401");
+}
+
+fn a_rate_is_not_taken_for_a_counter(history: &History) {
+    let gauges = history.run(r#"--prometheus-filter cluster="gauges""#);
+    assert_refused(
+        gauges,
+        "--prometheus-query 'writes=kafka_server_brokertopicmetrics_bytesinpersec'",
+    );
+}
+
+fn kafka_exporters_of_two_clusters_are_not_merged(history: &History) {
+    for clusters in ["offsets|other-offsets", "plain|offsets|other-offsets"] {
+        let two = history.run(&format!(r#"--prometheus-filter cluster=~"{clusters}""#));
+        assert_refused(two, "kafka_exporter shows more than one cluster, each with its own orders");
+    }
+    let flags = r#"--window 1d --prometheus-filter cluster=~"offsets|offsets-copy""#;
+    let copies = history.read(flags, &["writes and reads are unknown", "No message rate"]);
+    assert_eq!(column(&copies, MESSAGES), json!([null, 400, 100, 100, null, null, null]));
+}
+
+fn another_cluster_with_some_of_the_same_topics_is_refused(history: &History) {
+    let mut other: Value = serde_json::from_str(&CLUSTER.replace("orders", "parcels")).unwrap();
+    other["brokers"] = (1..=3).map(|id| json!({"id": id, "log_dirs": [{"path": "/d"}]})).collect();
+    fs::write(history.dir.path().join("whole.json"), other.to_string()).unwrap();
+    let mut command =
+        history.rackplan(r#"snapshot whole.json --prometheus-filter cluster="plain""#);
+    assert_refused(
+        history.prometheus.feed(&mut command),
+        "topics that this cluster lacks (orders)",
+    );
 }
