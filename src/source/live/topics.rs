@@ -1,6 +1,6 @@
 //! Every partition, and the settings of its topic.
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use itertools::Itertools;
 
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
         cluster::facts::{Facts, TOPIC_CONFIGS},
         input::Origin,
     },
-    kafka::{Client, Error, TopicState},
+    kafka::{Client, Configs, Error, ResponseError, TopicState},
     model::cluster::Partition,
     text::{count, list},
 };
@@ -46,16 +46,23 @@ pub fn partitions(client: &Client, facts: &mut Facts) -> anyhow::Result<Vec<Part
     Ok(all)
 }
 
-/// Adds min ISR and the rest for `topics`, or warns that they were withheld.
+/// Adds min ISR and the rest for `topics`, or warns that they are withheld. A mere failure is an
+/// error: a plan without them could go below min ISR, or break a placement rule.
 pub fn record_configs(client: &Client, topics: &[u32], facts: &mut Facts) -> anyhow::Result<()> {
     let names = topics.iter().map(|&topic| &*facts.topics[topic as usize].name).collect_vec();
     let mut failure = None;
-    let answers = client.topic_configs(&names, &TOPIC_CONFIGS).unwrap_or_else(|error| {
-        failure = Some(error);
-        Vec::new()
-    });
-    for (&topic, answer) in topics.iter().zip(answers) {
-        let Ok(configs) = answer.map_err(|error| failure = Some(error)) else { continue };
+    let mut note = |error| match error {
+        Error::Denied(_)
+        | Error::Unsupported(_)
+        | Error::Refused(ResponseError::UnknownTopicOrPartition) => {
+            failure = Some(error);
+            Ok(())
+        }
+        _ => bail!("cannot read the topics' min ISR and placement rules: {error}. Try again"),
+    };
+    let answers = client.topic_configs(&names, &TOPIC_CONFIGS);
+    for (&topic, answer) in topics.iter().zip(answers.or_else(|e| note(e).map(|()| Vec::new()))?) {
+        let configs = answer.or_else(|error| note(error).map(|()| Configs::new()))?;
         for (key, value) in configs.iter().filter_map(|(key, c)| Some((key, c.value.as_ref()?))) {
             let set = facts.set_topic_config(topic, (key, value), Origin::default());
             set.map_err(|cause| anyhow!("{}: {cause}", facts.topics[topic as usize].name))?;

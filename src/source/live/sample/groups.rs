@@ -47,25 +47,35 @@ impl Commits {
         Ok(Self(groups))
     }
 
-    /// Each partition's records read a second, by all groups together.
-    pub fn rates_since(self, client: &Client, partitions: &[(&str, u32)]) -> Result<Vec<f64>> {
+    /// Each partition's records read a second, by all groups together. It is unknown if one of
+    /// them went back.
+    pub fn rates_since(
+        self,
+        client: &Client,
+        partitions: &[(&str, u32)],
+    ) -> Result<Vec<Option<f64>>> {
         let latest = in_parallel(&self.0, |group| {
             let own = group.offsets.iter().map(|&(index, _)| partitions[index]).collect_vec();
             committed(client, &group.name, &own)
         })?;
-        let mut rates = vec![0.0; partitions.len()];
+        let mut rates = vec![Some(0.0); partitions.len()];
         for (group, latest) in self.0.iter().zip(latest) {
             for (&(index, first), last) in group.offsets.iter().zip(latest) {
-                rates[index] += last.and_then(|last| advance(first, last)).unwrap_or(0.0);
+                rates[index] = with_group(rates[index], first, last);
             }
         }
         // More likely than that nobody reads is that consumers keep their offsets elsewhere.
         ensure!(
-            rates.iter().any(|&rate| rate > 0.0),
+            rates.iter().flatten().any(|&rate| rate > 0.0),
             "No consumer group committed any progress during the sample"
         );
         Ok(rates)
     }
+}
+
+/// A group whose offset has expired or was deleted reads nothing.
+fn with_group(others: Option<f64>, first: Position, last: Option<Position>) -> Option<f64> {
+    Some(others? + last.map_or(Some(0.0), |last| advance(first, last))?)
 }
 
 fn committed(
@@ -93,4 +103,21 @@ fn in_parallel<T: Sync, R: Send>(
         results.extend(done?);
     }
     Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    #[test]
+    fn a_group_that_rewinds_makes_reads_unknown_and_not_zero() {
+        let first = Position { offset: 100, when: Instant::now() };
+        let later = |offset| Some(Position { offset, when: first.when + Duration::from_secs(10) });
+        assert_eq!(with_group(Some(1.0), first, later(150)), Some(6.0));
+        assert_eq!(with_group(Some(1.0), first, None), Some(1.0));
+        assert_eq!(with_group(Some(1.0), first, later(20)), None);
+        assert_eq!(with_group(None, first, later(150)), None);
+    }
 }

@@ -72,7 +72,8 @@ pub fn rates(
         let messages = first.zip(last).and_then(|(first, last)| advance(first, last));
         let stored =
             start.zip(last).and_then(|(start, last)| last.offset.checked_sub(start.offset));
-        let records = records_read.as_ref().ok().filter(|_| offsets.is_ok()).map(|all| all[index]);
+        let records =
+            records_read.as_ref().ok().filter(|_| offsets.is_ok()).and_then(|all| all[index]);
         let reads = records.and_then(|records| read_bytes(records, log, messages, stored));
         let rates = [log.rate(), reads, messages].map(|rate| rate.map(|rate| rate.round() as u64));
         ((partition.topic, partition.number), rates)
