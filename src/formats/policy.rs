@@ -93,12 +93,8 @@ pub fn parse(text: &str) -> Result<Policy> {
 impl Rule {
     fn checked(self, text: &str, pools: &BTreeMap<String, NamedPool>) -> Result<TopicRule> {
         let line = line_at(text, self.pattern.span().start);
-        let pattern = Pattern::whole(self.pattern.get_ref()).map_err(|error| {
-            // The crate's message draws the pattern over several lines, and ends with the cause.
-            let message = error.to_string();
-            let cause = message.rsplit("error: ").next().unwrap_or_default();
-            anyhow!("line {line}: `match` is not a regular expression, as in 'logs-.*': {cause}")
-        })?;
+        let pattern = Pattern::whole(self.pattern.get_ref());
+        let pattern = pattern.map_err(|cause| anyhow!("line {line}: `match`: {cause}"))?;
         if let Some(pool) = &self.pool {
             ensure!(
                 pools.contains_key(pool.get_ref()),

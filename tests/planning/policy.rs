@@ -214,6 +214,48 @@ fn a_bad_file_gets_its_line_and_cause() {
 }
 
 #[test]
+fn a_pasted_or_mistyped_line_is_told_its_cause() {
+    for (policy, saying) in [
+        ("version =\u{a0}1", "line 1: there is a no-break space (U+00A0)"),
+        ("[[topics]]\n\u{a0}\u{a0}match = 't'", "line 2: there is a no-break space"),
+        ("[pools]\np = [\n  1,\u{202f}2]", "line 3: there is a no-break space (U+202F)"),
+        ("version = 1\u{200b}", "line 1: there is an invisible character (U+200B)"),
+        ("[[topics]]\nmatch = \u{2018}t\u{2019}", "line 2: there is a curly quote"),
+        ("[[topics]]\nmatch = \"t\u{201d}", "line 2: there is a curly quote"),
+        ("```toml\nversion = 1\n```", "line 1: this is a Markdown code fence"),
+        ("version = 1\n```", "line 2: this is a Markdown code fence"),
+        ("version = 1\r[pools]\r", "line 1: lines end in a carriage return alone"),
+        ("version: 1", "line 1: this looks like YAML or JSON"),
+        ("{\"version\": 1}", "line 1: this looks like YAML or JSON"),
+        ("version = 1 // first", "line 1: a comment starts with #"),
+        ("version = \"1\"", "line 1: `version` takes a whole number, without quotes"),
+        ("version = 1.0", "line 1: `version` takes a whole number"),
+        ("max_replicas_per_broker = 4,000", "line 1: a number is written without"),
+        ("[topics]\nmatch = 't'", "with double brackets, as in [[topics]]"),
+        ("[pools]\np = '1-3'", "line 2: `p` takes a list in square brackets"),
+        ("[pools]\np = [1-3]", "line 2: text, a range or a figure with a unit needs quotes"),
+        ("[[topics]]\nmatch = logs-.*", "line 2: text, a range or a figure with a unit needs"),
+        ("[[topics]]\nmatch = 7", "line 2: `match` takes text in quotes"),
+        ("[[topics]]\nmatch = 't,u'", "line 2: `match`: no topic's name can hold ','"),
+        (
+            "[[topics]]\nmatch = '(t{1,200}){1,200}'",
+            "line 2: `match`: the pattern compiles to more",
+        ),
+    ] {
+        let site = Site::new(&cluster(&NINE, &[("t", &[&[1, 2, 3]])]), policy);
+        site.run("check").ends(1, &[saying]);
+    }
+}
+
+/// With Unicode's `\w`, each of these would compile to 5 MB, far over the limit.
+#[test]
+fn many_patterns_with_counts_are_read_within_the_size_limit() {
+    let rule = |n| format!("[[topics]]\nmatch = '\\w{{1,100}}\\.{n}'\nreplication_factor = 2\n");
+    let site = Site::new(&cluster(&NINE, &[("t.99", &[&[1, 4, 7]])]), (0..100).map(rule).join(""));
+    assert_eq!(site.findings("policy_breach").len(), 1);
+}
+
+#[test]
 fn a_rule_with_no_effect_is_a_warning() {
     let policy = "topics = [{match = 't.*'}, {match = 't1'}, {match = 'T1'}]";
     let site = Site::new(&cluster(&NINE, &[("t1", &[&[1, 2, 3]])]), policy);

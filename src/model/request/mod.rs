@@ -2,6 +2,7 @@
 
 mod confine;
 mod log_dirs;
+mod pattern;
 mod prepare;
 mod values;
 
@@ -9,8 +10,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use log_dirs::BrokerDir;
+pub use pattern::Pattern;
 pub use prepare::WEIGHTS;
-pub use values::{ForBroker, NewBroker, Pattern, Ranged, parse_fan_out, parse_replication_factor};
+pub use values::{ForBroker, NewBroker, Ranged, parse_fan_out, parse_replication_factor};
 
 use crate::model::{
     cluster::{Broker, BrokerId, Topic},

@@ -2,7 +2,6 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -84,45 +83,5 @@ impl FromStr for NewBroker {
         }
         let ForBroker { broker, value } = text.parse()?;
         Ok(Self { broker, rack: Some(value) })
-    }
-}
-
-/// A regular expression, kept with the text that the operator typed.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Pattern {
-    text: String,
-    #[serde(skip)]
-    regex: Regex,
-}
-
-impl Pattern {
-    /// A pattern that must match a whole name.
-    pub fn whole(text: &str) -> Result<Self, regex::Error> {
-        // Checked alone first, so that `a)(b` cannot close the group around it.
-        Regex::new(text)?;
-        let regex = Regex::new(&format!("^(?:{text})$"))?;
-        Ok(Self { text: text.into(), regex })
-    }
-
-    /// A pattern whose first group picks a part out of a name.
-    pub fn capturing(text: &str) -> Result<Self, String> {
-        let regex = Regex::new(text).map_err(|error| error.to_string())?;
-        if regex.captures_len() < 2 {
-            return Err("expected a group around the zone, as in '^(az[0-9]+)-'".into());
-        }
-        Ok(Self { text: text.into(), regex })
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        self.regex.is_match(name)
-    }
-
-    pub fn capture<'a>(&self, name: &'a str) -> Option<&'a str> {
-        Some(self.regex.captures(name)?.get(1)?.as_str())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.text
     }
 }

@@ -1,5 +1,7 @@
 //! What the TOML files share: the config of `propose`, and the policy.
 
+mod mistakes;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -38,14 +40,19 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 /// Gives the line's number but not its text, which could hold a secret.
 fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
-        let mut cause = error.message().to_owned();
-        if cause.contains("escape") {
-            cause += ". Put text that has backslashes in single quotes";
-        }
-        match error.span().filter(|span| span.end > 0) {
-            Some(span) => anyhow!("line {}: {cause}", line_at(text, span.start)),
-            None => anyhow!("{cause}"),
-        }
+        let is_toml = text.parse::<toml::Table>().is_ok();
+        // A missing top-level key has an empty span at the start, and belongs to no line.
+        let Some(span) = error.span().filter(|span| span.end > 0 || !is_toml) else {
+            return anyhow!("{}", error.message());
+        };
+        let number = line_at(text, span.start);
+        let cause = if is_toml {
+            let before = text[..span.start].rsplit('\n').next().unwrap_or_default();
+            mistakes::in_value(before, error.message())
+        } else {
+            mistakes::in_syntax(text.lines().nth(number - 1).unwrap_or_default(), error.message())
+        };
+        anyhow!("line {number}: {cause}")
     })
 }
 
