@@ -23,10 +23,6 @@ pub fn of_stdout() -> Screen {
     }
 }
 
-#[expect(unsafe_code)]
 fn columns() -> Option<usize> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: TIOCGWINSZ writes one `winsize`, and fails if the descriptor is no terminal.
-    let status = unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &raw mut size) };
-    (status == 0 && size.ws_col > 0).then_some(size.ws_col.into())
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }

@@ -24,6 +24,8 @@ const PLAN: &str = "plan cluster.json --goals racks,leaders,replicas --out out";
 
 const INTERRUPT: u64 = 1 << (Signal::SIGINT as u64 - 1);
 const POLL: Duration = Duration::from_millis(5);
+/// Over a minute, which only a hang takes.
+const MAX_POLLS: usize = 12_000;
 
 /// A plan held at its first word of progress, because its terminal's output is suspended.
 struct Held {
@@ -56,18 +58,26 @@ impl Held {
 
     /// Polls the numeric fields of the process's status, which are read as hexadecimal.
     fn await_status(&mut self, done: impl Fn(&dyn Fn(&str) -> u64) -> bool) {
-        loop {
-            assert_eq!(self.child.try_wait().unwrap(), None);
-            let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        self.poll("the process's status", |child| {
+            assert_eq!(child.try_wait().unwrap(), None);
+            let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
             let field = |name: &str| {
                 let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
                 u64::from_str_radix(value[1..].trim(), 16).unwrap()
             };
-            if done(&field) {
+            done(&field)
+        });
+    }
+
+    fn poll(&mut self, awaited: &str, done: impl Fn(&mut Child) -> bool) {
+        for _ in 0..MAX_POLLS {
+            if done(&mut self.child) {
                 return;
             }
             thread::sleep(POLL);
         }
+        self.child.kill().unwrap();
+        panic!("gave up waiting for {awaited}");
     }
 
     fn interrupt(&self) {
@@ -77,6 +87,7 @@ impl Held {
     /// Lets it finish, and returns what the terminal was sent.
     fn release(mut self) -> String {
         tcflow(&self.terminal, FlowArg::TCOON).unwrap();
+        self.poll("the plan to end", |child| child.try_wait().unwrap().is_some());
         assert!(self.child.wait().unwrap().success());
         drop(self.terminal);
         String::from_utf8(self.screen.join().unwrap()).unwrap()
@@ -109,7 +120,7 @@ fn a_second_ctrl_c_quits_and_writes_nothing() {
     let mut held = Held::start(&desk);
     held.interrupt();
     // Signals that come together are merged, so the second may have to be sent again.
-    for _ in 0..10_000 {
+    for _ in 0..MAX_POLLS {
         if held.child.try_wait().unwrap().is_some() {
             break;
         }
