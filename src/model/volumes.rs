@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex},
+    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex, Replicas},
+    dir_plan::DirPlan,
     units::{Bytes, Fraction},
 };
 
@@ -160,6 +161,44 @@ impl Volumes {
     pub fn today(&self) -> Levels {
         let used = self.all.iter().map(|volume| volume.replica_bytes);
         Levels { used: used.collect(), dirs: self.dirs.clone() }
+    }
+
+    /// The levels at the end of a plan, and each volume's peak if all its moves start together.
+    pub fn after(
+        &self,
+        cluster: &Cluster,
+        after: &[Replicas],
+        dirs: &DirPlan,
+    ) -> (Levels, Vec<u64>) {
+        let (mut end, mut peak) = (self.today(), self.today().used);
+        if self.all.is_empty() {
+            return (end, peak);
+        }
+        let sizes = cluster.sizes();
+        let mut shift = |index: usize, id: BrokerId, dir: Option<DirIndex>, arrives: bool| {
+            let Some(dir) = dir else { return };
+            let size = replica_size(cluster, sizes.as_deref(), index, id);
+            if arrives {
+                end.add(self.positions.of(id), dir, size);
+                self.under(id, dir).into_iter().for_each(|volume| peak[volume] += size);
+            } else {
+                end.remove(self.positions.of(id), dir, size);
+            }
+        };
+        for (index, (partition, list)) in cluster.partitions.iter().zip(after).enumerate() {
+            let before = partition.target();
+            for &id in before.iter().filter(|id| !list.contains(id)) {
+                shift(index, id, partition.dir_on(id), false);
+            }
+            for &id in list.iter().filter(|id| !before.contains(id)) {
+                shift(index, id, dirs.dir_of_new(index, id).or(partition.dir_on(id)), true);
+            }
+        }
+        for step in &dirs.moves {
+            shift(step.partition, step.broker, Some(step.from), false);
+            shift(step.partition, step.broker, Some(step.to), true);
+        }
+        (end, peak)
     }
 
     /// The volumes of the broker at this position.

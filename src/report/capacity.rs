@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Finding, Subject, VERSION, changes::Work, facts, faults, finding::Kind,
+    ClusterFacts, Finding, Planned, Subject, VERSION, changes::Work, facts, faults, finding::Kind,
     format,
 };
 use crate::{
@@ -21,7 +21,6 @@ use crate::{
         sizing::{self, Addition, Answer, Limit, Question, Survive, Usage},
     },
     report::stats::{Audit, Availability},
-    rollout::Rollout,
 };
 
 /// What `rackplan capacity` found.
@@ -66,6 +65,8 @@ pub struct ResourceUse {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Use {
     pub broker: BrokerId,
+    /// Set where one volume is fuller than the broker as a whole. The figures are then that volume's.
+    pub log_dir: Option<String>,
     /// In bytes, bytes per second or replicas.
     pub value: u64,
     /// For a disk, its size times `--max-disk-fill`.
@@ -121,6 +122,8 @@ pub struct NewBrokers {
 pub struct SizePlan {
     #[serde(flatten)]
     pub work: Work,
+    /// Replicas that stay on their broker and change log directory.
+    pub log_dir_moves: u64,
     /// Null when the plan copies nothing.
     pub throttle_bytes_per_sec: Option<BytesPerSec>,
     /// Null without sizes, or if the copying would never end.
@@ -133,7 +136,10 @@ pub struct SizePlan {
 impl CapacityReport {
     pub fn new(subject: Subject, asked: Question, control: &Control) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
-        let sizing = sizing::size(cluster, request, asked, control)?;
+        let planner = |cluster: &Cluster, request: &Request| {
+            Planned::new(Subject { cluster, request, ..subject }, control)
+        };
+        let sizing = sizing::size(cluster, request, asked, &planner)?;
         let answer = sizing.answer.as_ref().ok();
         let resource = |(at, usage): (usize, &Usage)| {
             let factor = asked.factor(usage.limit);
@@ -186,32 +192,24 @@ impl CapacityReport {
                 .push("The rates come from a short sample, which may be far from the peak.".into());
         }
         match sizing.answer {
-            Ok(answer) => report.add_answer(subject, &answer, sizing.is_proven, sizing.one_fewer),
+            Ok(answer) => report.add_answer(&answer, sizing.is_proven, sizing.one_fewer),
             Err(why) => report.findings.push(Kind::NoSize.with_message(why)),
         }
         Ok(report)
     }
 
-    fn add_answer(&mut self, subject: Subject, answer: &Answer, proven: bool, one_fewer: String) {
+    fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {
         let Answer { cluster, request, .. } = answer;
-        let plan = answer.plan.as_ref().map(|plan| {
-            let advice =
-                match Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout) {
-                    Ok(rollout) => rollout.advice,
-                    Err(error) => {
-                        self.findings.push(
-                            Kind::OverfullDisk.with_message(format::capital(&format!("{error}."))),
-                        );
-                        Default::default()
-                    }
-                };
-            self.warnings.extend(advice.warnings);
+        let plan = answer.plan.as_ref().map(|Planned { report, .. }| {
+            let risks = report.risks.iter().map(|risk| format!("The plan has a risk. {risk}"));
+            self.warnings.extend(risks.chain(report.throttle.other_warnings().cloned()));
             let cut_short = "The search was cut short, so fewer brokers may do.";
-            self.warnings.extend((plan.cut_short && !proven).then(|| cut_short.into()));
+            self.warnings.extend((report.cut_short && !proven).then(|| cut_short.into()));
             SizePlan {
-                work: Changes::new(cluster, &plan.after, &plan.dirs, &[]).total,
-                throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
-                duration_seconds: advice.duration_seconds,
+                work: report.changes.total,
+                log_dir_moves: report.changes.log_dir_moves,
+                throttle_bytes_per_sec: report.throttle.throttle_bytes_per_sec,
+                duration_seconds: report.throttle.duration_seconds,
                 flags: flags(request),
             }
         });
@@ -248,6 +246,7 @@ impl Use {
         });
         Self {
             broker: cluster.brokers[broker].id,
+            log_dir: usage.volumes[broker].map(|dir| cluster.brokers[broker].dir(dir).path.clone()),
             value,
             limit,
             share: Fraction(share),
@@ -267,9 +266,12 @@ impl ResourceUse {
             (format!("after {}", grown.iter().chain(&lost).join(" and ")), &self.after_loss),
         ];
         let (when, over) = cases.into_iter().find(|(_, own)| own.share.0 > 1.0)?;
+        let place = match &over.log_dir {
+            Some(path) => format!("Log directory {}:{path}", over.broker),
+            None => format!("Broker {}", over.broker),
+        };
         Some(Kind::OverLimit.with_message(format!(
-            "Broker {} is over its limit on {} {when}: {} of {}.",
-            over.broker,
+            "{place} is over its limit on {} {when}: {} of {}.",
             self.name.label(),
             self.name.format(over.value),
             self.name.format(over.limit),

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster, DirIndex, Replicas},
+        cluster::{BrokerId, Cluster, Replicas},
         dir_plan::DirPlan,
         units::{Bytes, Fraction},
-        volumes::{DirUse, Levels, Volumes, replica_size},
+        volumes::{DirUse, Levels, Volumes},
     },
     text,
 };
@@ -63,40 +63,8 @@ impl<'a> DirAudit<'a> {
 
     /// The peaks are those of starting every move together.
     pub fn of_plan(subject: Subject<'a>, after: &[Replicas], dirs: &DirPlan) -> Self {
-        let (cluster, audit) = (subject.cluster, Self::today(subject));
-        if audit.volumes.all.is_empty() {
-            return audit;
-        }
-        let (sizes, positions) = (cluster.sizes(), cluster.broker_positions());
-        let (mut end, mut peak) = (audit.now.clone(), audit.now.used.clone());
-        let mut shift = |index: usize, id: BrokerId, dir: Option<DirIndex>, arrives: bool| {
-            let Some(dir) = dir else { return };
-            let size = replica_size(cluster, sizes.as_deref(), index, id);
-            let change = |amount: &mut u64, by: u64| {
-                *amount = if arrives { *amount + by } else { *amount - by }
-            };
-            let dir = &mut end.dirs[positions.of(id)][usize::from(dir)];
-            change(&mut dir.replicas, 1);
-            change(&mut dir.replica_bytes, size);
-            if let Some(volume) = dir.volume {
-                change(&mut end.used[volume], size);
-                peak[volume] += if arrives { size } else { 0 };
-            }
-        };
-        for (index, (partition, list)) in cluster.partitions.iter().zip(after).enumerate() {
-            let before = partition.target();
-            for &id in before.iter().filter(|id| !list.contains(id)) {
-                shift(index, id, partition.dir_on(id), false);
-            }
-            for &id in list.iter().filter(|id| !before.contains(id)) {
-                shift(index, id, dirs.dir_of_new(index, id).or(partition.dir_on(id)), true);
-            }
-        }
-        for step in &dirs.moves {
-            shift(step.partition, step.broker, Some(step.from), false);
-            shift(step.partition, step.broker, Some(step.to), true);
-        }
-        Self { planned: Some((end, peak)), ..audit }
+        let audit = Self::today(subject);
+        Self { planned: Some(audit.volumes.after(subject.cluster, after, dirs)), ..audit }
     }
 
     /// Takes each volume's peak from the plan's own batches.

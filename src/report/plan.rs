@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{dir_plan::DirPlan, request::Request, risk::Risk},
+    model::{cluster::Cluster, dir_plan::DirPlan, request::Request, risk::Risk},
     parallel::both,
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner,
@@ -34,6 +34,12 @@ pub struct Planned {
     pub report: PlanReport,
 }
 
+impl AsRef<Plan> for Planned {
+    fn as_ref(&self) -> &Plan {
+        &self.plan
+    }
+}
+
 impl Planned {
     pub fn new(subject: Subject, control: &Control) -> Result<Self> {
         let make = || planner::make(subject.cluster, subject.request, control);
@@ -43,11 +49,10 @@ impl Planned {
 
     /// The same, with `count` more brokers chosen to be emptied.
     pub fn shrinking(subject: Subject, count: usize, control: &Control) -> Result<Self> {
-        let mut request = subject.request.clone();
-        let choose = || sizing::shrink(subject.cluster, &mut request, count, control);
-        let (chosen, start) = both(choose, || Start::new(subject));
-        let (shrink, plan) = chosen?;
-        let mut planned = Self::of(Subject { request: &request, ..subject }, plan, start)?;
+        let planner =
+            |_: &Cluster, request: &Request| Self::new(Subject { request, ..subject }, control);
+        let (shrink, mut planned) =
+            sizing::shrink(subject.cluster, subject.request, count, &planner)?;
         planned.report.shrink = Some(shrink);
         Ok(planned)
     }

@@ -3,6 +3,7 @@
 mod browser;
 mod bundle;
 mod capacity;
+mod capacity_volumes;
 mod check;
 mod compare;
 mod failover;

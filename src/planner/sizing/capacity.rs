@@ -15,14 +15,16 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{
-    Control, Limit, MIN_PLANS, Question, Survive, Usage,
+    Limit, MIN_PLANS, Planner, Question, Survive, Usage,
     demand::{Demand, Kind, Need},
+    disks,
     ladder::{Addition, Ladder, add_brokers},
     max_plans, try_plan,
 };
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster, Replicas},
+        dir_plan::DirPlan,
         goal::Goal,
         request::{MAX_BROKERS, Request},
         units::Fraction,
@@ -41,7 +43,7 @@ const MIN_TIGHTNESS: f64 = 0.5;
 /// How far over its limits a size is taken to be, if it got no plan to measure.
 const OVERSHOOT_WITHOUT_PLAN: f64 = 1.05;
 
-pub struct Sizing {
+pub struct Sizing<P> {
     /// Each known limit, as the cluster is.
     pub today: Vec<Usage>,
     /// The other limits, each with what the input lacks.
@@ -49,7 +51,7 @@ pub struct Sizing {
     /// Brokers that are not live, which the answer does without.
     pub absent: Vec<BrokerId>,
     /// The error says why no size was found.
-    pub answer: Result<Answer, String>,
+    pub answer: Result<Answer<P>, String>,
     /// Whether one broker fewer than the answer is shown not to do.
     pub is_proven: bool,
     /// Why it does not, or why that is unproven, as a clause.
@@ -57,24 +59,24 @@ pub struct Sizing {
 }
 
 /// A size that does, and the plan that shows it.
-pub struct Answer {
+pub struct Answer<P> {
     pub added: Vec<Addition>,
     pub removed: Vec<BrokerId>,
     /// With the new brokers.
     pub cluster: Cluster,
     pub request: Request,
     /// `None` if the cluster does as it is.
-    pub plan: Option<Plan>,
+    pub plan: Option<P>,
     pub usage: Vec<Usage>,
 }
 
 /// `cluster` has been through [`Request::prepare`].
-pub fn size(
+pub fn size<P: AsRef<Plan>>(
     cluster: &Cluster,
     request: &Request,
     asked: Question,
-    control: &Control,
-) -> Result<Sizing> {
+    planner: Planner<P>,
+) -> Result<Sizing<P>> {
     let absent = cluster.brokers.iter().filter(|broker| broker.state != BrokerState::Live);
     let absent = absent.map(|broker| broker.id).collect_vec();
     // Naming the goals makes even a short sample of rates count.
@@ -84,10 +86,11 @@ pub fn size(
     if absent.len() == cluster.brokers.len() {
         bail!("no broker is live, so there is nothing to size");
     }
+    disks::refuse_gaps(cluster)?;
     let today = cluster.assignment();
     let now = Objective::new(cluster, &measuring, today.iter().map(|list| list.len()));
     let (known, unknown) = known_limits(cluster, request, &now)?;
-    let usage = Usage::all(cluster, request, &now, &today, &known, asked);
+    let usage = Usage::all(cluster, request, &now, (&today, &DirPlan::default()), &known, asked);
 
     let wanted = |(p, list): (_, &Replicas)| request.replicas_wanted(cluster.topic_of(p), list);
     let rfs = cluster.partitions.iter().zip(&today).map(wanted).collect_vec();
@@ -100,11 +103,12 @@ pub fn size(
     let names_goals =
         cluster.rates_sampled || (known.contains(&Limit::Egress) && asked.survive != Survive::None);
     let goals = if names_goals { objective.goals.clone() } else { Vec::new() };
-    let fill = request.fill_limit().0 / asked.factor(Limit::Disk);
-    let lowered = Fraction((fill * 1000.0 + 1e-9).floor() / 1000.0);
-    let max_disk_fill = (asked.growth.0 > 0.0 && known.contains(&Limit::Disk)).then_some(lowered);
-    let request =
-        Request { goals, max_disk_fill: max_disk_fill.or(request.max_disk_fill), ..sizing };
+    let grows = asked.growth.0 > 0.0 && known.contains(&Limit::Disk);
+    let fill = request.fill_limit().0 / if grows { asked.factor(Limit::Disk) } else { 1.0 };
+    // Rounded as it is printed, so that the printed flag gives this very plan.
+    let fill = Fraction((fill * 1000.0 + 1e-9).floor().max(1.0) / 10.0 / 100.0);
+    let max_disk_fill = (grows || request.max_disk_fill.is_some()).then_some(fill);
+    let request = Request { goals, max_disk_fill, ..sizing };
     let plans_left = max_plans(cluster, MAX_PLANS);
     let mut search = Search {
         cluster,
@@ -112,7 +116,7 @@ pub fn size(
         limits: &measuring,
         known,
         asked,
-        control,
+        planner,
         ladder,
         plans_left,
         has_failed: false,
@@ -172,7 +176,7 @@ fn known_limits(
     Ok((known, unknown))
 }
 
-struct Search<'a> {
+struct Search<'a, P> {
     cluster: &'a Cluster,
     /// What every plan is asked.
     request: Request,
@@ -180,7 +184,7 @@ struct Search<'a> {
     limits: &'a Request,
     known: Vec<Limit>,
     asked: Question,
-    control: &'a Control,
+    planner: Planner<'a, P>,
     ladder: Ladder<'a>,
     plans_left: usize,
     has_failed: bool,
@@ -189,29 +193,21 @@ struct Search<'a> {
 /// How far a size's plan is over its limits, and why, as a clause.
 type Failure = (f64, String);
 
-impl Search<'_> {
+impl<P: AsRef<Plan>> Search<'_, P> {
     /// The smallest size found to do, as the brokers added. `as_it_is` shows that 0 does.
     fn run(
         &mut self,
         demand: &Demand,
-        as_it_is: Option<Answer>,
-    ) -> Result<Result<(i64, Answer), String>> {
-        let (fewest, most) =
-            (1 - self.ladder.brokers(), (MAX_BROKERS - self.cluster.brokers.len()) as i64);
+        as_it_is: Option<Answer<P>>,
+    ) -> Result<Result<(i64, Answer<P>), String>> {
+        let fewest = (1 - self.ladder.brokers()).max(-self.ladder.removable());
+        let most = (MAX_BROKERS - self.cluster.brokers.len()) as i64;
+        if let Some(why) = self.beyond_any_size(demand, most).filter(|_| as_it_is.is_none()) {
+            return Ok(Err(why));
+        }
         let mut size = 0;
         while let Some(need) = self.ladder.shortage(size).filter(|_| as_it_is.is_none()) {
-            let mut needs = self.ladder.needs(size).into_iter().filter(Need::is_short);
-            let is_lasting = |need: &Need| {
-                let has_no_broker = !(0..self.cluster.brokers.len())
-                    .any(|at| demand.objective.staying[at] && demand.is_among(need.class, at));
-                matches!(need.kind, Kind::Partition(_) | Kind::Leader) || has_no_broker
-            };
-            if let Some(lasting) = needs.find(is_lasting) {
-                return Ok(Err(format!(
-                    "No number of brokers would do: {}.",
-                    demand.explain(lasting)
-                )));
-            } else if size == most {
+            if size == most {
                 let (most, why) = (text::number(MAX_BROKERS as u64), demand.explain(need));
                 return Ok(Err(format!("Even {most} brokers would not do: {why}.")));
             }
@@ -223,7 +219,7 @@ impl Search<'_> {
 
         let (least, mut failed, mut why) = (size, size - 1, String::new());
         let mut best = as_it_is.map(|answer| (0, answer));
-        let limit = |best: &Option<(i64, Answer)>| best.as_ref().map_or(most + 1, |best| best.0);
+        let limit = |best: &Option<(i64, Answer<P>)>| best.as_ref().map_or(most + 1, |best| best.0);
         while self.plans_left > 0 && size < limit(&best) {
             let mut guess = None;
             match self.try_size(size)? {
@@ -231,7 +227,8 @@ impl Search<'_> {
                 Err((overshoot, cause)) => {
                     (failed, why) = (size, cause);
                     let wanted = self.tightness(size, |_| true) / overshoot;
-                    guess = (size + 1..limit(&best))
+                    guess = (size + 1
+                        ..limit(&best).min(size + 1 + self.ladder.brokers() + size.max(0)))
                         .find(|&more| self.tightness(more, |_| true) <= wanted);
                 }
             }
@@ -263,10 +260,19 @@ impl Search<'_> {
         }))
     }
 
+    /// What even the `most` new brokers would not mend, as whole sentences.
+    fn beyond_any_size(&self, demand: &Demand, most: i64) -> Option<String> {
+        let other_files = disks::filled_by_other_files(self.cluster, self.limits, self.asked);
+        other_files.filter(|_| self.known.contains(&Limit::Disk)).or_else(|| {
+            let need = self.ladder.shortage_despite(most)?;
+            Some(format!("No number of brokers would do: {}.", demand.explain(need)))
+        })
+    }
+
     /// The largest part of its room that any need for these limits takes, where more brokers help.
     fn tightness(&mut self, size: i64, counts: fn(Limit) -> bool) -> f64 {
         let needs = self.ladder.needs(size).into_iter();
-        let needs = needs.filter(|need| !matches!(need.kind, Kind::Partition(_)));
+        let needs = needs.filter(|need| !matches!(need.kind, Kind::Partition(..)));
         needs
             .filter(|need| need.limit().is_some_and(counts))
             .map(|need| need.ratio())
@@ -275,7 +281,7 @@ impl Search<'_> {
 
     /// Network bands take half of the slack, since a loss adds unevenness of its own. Once a plan has
     /// failed they are the narrowest, which costs copies and saves brokers.
-    fn try_size(&mut self, size: i64) -> Result<Result<Answer, Failure>> {
+    fn try_size(&mut self, size: i64) -> Result<Result<Answer<P>, Failure>> {
         let tightness =
             self.tightness(size, |limit| matches!(limit, Limit::Ingress | Limit::Egress));
         let slack = (50.0 * (1.0 / tightness - 1.0)).floor().clamp(TOLERANCES.0, TOLERANCES.1);
@@ -291,21 +297,32 @@ impl Search<'_> {
         }
     }
 
-    fn try_request(&mut self, size: i64, mut request: Request) -> Result<Result<Answer, Failure>> {
+    fn try_request(
+        &mut self,
+        size: i64,
+        mut request: Request,
+    ) -> Result<Result<Answer<P>, Failure>> {
         self.plans_left -= 1;
         let (mut cluster, (added, removed)) = (self.cluster.clone(), self.ladder.brokers_of(size));
         add_brokers(&mut cluster, &mut request, &added);
         request.remove_broker.extend(&removed);
-        let plan = match try_plan(&cluster, &request, self.control)? {
+        let planned = match try_plan(&cluster, &request, self.planner)? {
             Ok(plan) => plan,
             Err(refusal) => return Ok(Err((OVERSHOOT_WITHOUT_PLAN, refusal.to_string()))),
         };
+        let plan = planned.as_ref();
         let measuring =
             Request { remove_broker: request.remove_broker.clone(), ..self.limits.clone() };
         let objective =
             Objective::new(&cluster, &measuring, plan.after.iter().map(|list| list.len()));
-        let usage =
-            Usage::all(&cluster, &measuring, &objective, &plan.after, &self.known, self.asked);
+        let usage = Usage::all(
+            &cluster,
+            &measuring,
+            &objective,
+            (&plan.after, &plan.dirs),
+            &self.known,
+            self.asked,
+        );
         let peaks = usage.iter().map(|usage| (usage.peak(self.asked).share, usage.limit));
         let (peak, limit) = peaks.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, Limit::Disk));
         tracing::debug!(size, peak, ?limit, tolerance = ?request.load_tolerance);
@@ -321,19 +338,23 @@ impl Search<'_> {
             (OVERSHOOT_WITHOUT_PLAN, format!("the plan cannot place {names}. {cause}"))
         } else if peak > 1.0 {
             let share = Fraction(peak);
+            let is_volume = limit == Limit::Disk && cluster.has_dirs_to_choose();
+            let place = if is_volume { "a volume" } else { "a broker" };
             (
                 peak,
                 format!(
-                    "the best plan found takes a broker to {share} of its limit on {}",
+                    "the best plan found takes {place} to {share} of its limit on {}",
                     limit.label()
                 ),
             )
+        } else if let Some(unmet) = plan.unmet.first() {
+            (1.0, format!("the best plan found falls short. {}", unmet.cause.trim_end_matches('.')))
         } else if racks.is_some_and(|racks| {
             racks.value > 0 && !(racks.proven && request.rebalance && racks.value <= racks.before)
         }) {
             (OVERSHOOT_WITHOUT_PLAN, "the best plan found gives up rack coverage".into())
         } else {
-            return Ok(Ok(Answer { added, removed, cluster, request, plan: Some(plan), usage }));
+            return Ok(Ok(Answer { added, removed, cluster, request, plan: Some(planned), usage }));
         };
         Ok(Err(failure))
     }
@@ -342,6 +363,9 @@ impl Search<'_> {
     fn one_fewer(&mut self, demand: &Demand, size: i64) -> (bool, String) {
         if self.ladder.brokers() + size == 1 {
             return (true, "no broker would be left".into());
+        }
+        if size == -self.ladder.removable() {
+            return (true, "only a voter of the controller quorum could go".into());
         }
         match self.ladder.shortage(size - 1) {
             Some(need) if self.ladder.is_ruled_out(size - 1) => (true, demand.explain(need)),

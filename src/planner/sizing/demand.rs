@@ -31,7 +31,7 @@ pub struct Supply {
     /// The position of a broker that they are like.
     pub like: usize,
     pub count: usize,
-    /// What they can take together, and the most that one can. Infinite without a limit.
+    /// What they can take together, and the largest replica that one can. Infinite without a limit.
     pub room: ByLimit,
     pub largest: ByLimit,
 }
@@ -43,7 +43,8 @@ pub enum Kind {
     Leader,
     /// Racks enough for as good a spread as today's brokers allow.
     Coverage,
-    Partition(Limit),
+    /// The largest replica: of all, or of those that a best spread puts in this zone.
+    Partition(Limit, Option<usize>),
     Total(Limit),
     /// The part that a best spread puts in this zone.
     InZone(Limit, usize),
@@ -73,7 +74,7 @@ impl Need {
     pub fn limit(&self) -> Option<Limit> {
         match self.kind {
             Kind::Brokers | Kind::Leader | Kind::Coverage => None,
-            Kind::Partition(limit) | Kind::Total(limit) | Kind::InZone(limit, _) => Some(limit),
+            Kind::Partition(limit, _) | Kind::Total(limit) | Kind::InZone(limit, _) => Some(limit),
             Kind::LessBroker | Kind::LessZone(_) => Some(Limit::Egress),
         }
     }
@@ -201,6 +202,7 @@ impl<'a> Demand<'a> {
         let zeros = vec![ByLimit::default(); topology.zones()];
         let (mut room, mut forced, mut is_used) =
             (zeros.clone(), zeros, vec![false; topology.zones()]);
+        let (mut largest_forced, mut largest_room_in) = (room.clone(), room.clone());
         let (mut total, mut largest, mut largest_room) = <(ByLimit, ByLimit, ByLimit)>::default();
         for group in members {
             let zone = topology.zone_of_broker(group.like);
@@ -208,6 +210,7 @@ impl<'a> Demand<'a> {
             for at in 0..Limit::ALL.len() {
                 room[zone][at] += group.room[at];
                 largest_room[at] = largest_room[at].max(group.largest[at]);
+                largest_room_in[zone][at] = largest_room_in[zone][at].max(group.largest[at]);
             }
         }
         // What a loss saves in network out: each zone's at most, all zones', and all brokers'.
@@ -219,6 +222,9 @@ impl<'a> Demand<'a> {
                 let (sent, writes) = (loads.sum[EGRESS], loads.sum[Limit::Ingress as usize]);
                 for (zone, &(min, max)) in spread.iter().enumerate() {
                     (0..total.len()).for_each(|at| forced[zone][at] += min as f64 * loads.sum[at]);
+                    for at in (0..total.len()).filter(|_| min > 0) {
+                        largest_forced[zone][at] = largest_forced[zone][at].max(loads.largest[at]);
+                    }
                     saved[zone] += if max >= rf { sent } else { max as f64 * writes };
                 }
                 let spans_zones = spread.iter().all(|copies| copies.1 < rf);
@@ -236,10 +242,14 @@ impl<'a> Demand<'a> {
         };
         let mut needs = Vec::new();
         for (at, limit) in Limit::ALL.into_iter().enumerate() {
-            needs.push((Kind::Partition(limit), largest[at], largest_room[at]));
+            needs.push((Kind::Partition(limit, None), largest[at], largest_room[at]));
             needs.push((Kind::Total(limit), total[at], room_but(at, None)));
             let in_zone = |&z: &usize| (Kind::InZone(limit, z), forced[z][at], room[z][at]);
             needs.extend(zones.iter().filter(|_| at != EGRESS).map(in_zone));
+            let largest_in = |&z: &usize| {
+                (Kind::Partition(limit, Some(z)), largest_forced[z][at], largest_room_in[z][at])
+            };
+            needs.extend(zones.iter().filter(|_| at != EGRESS).map(largest_in));
         }
         let (sent, room_in_all) = (total[EGRESS], room_but(EGRESS, None));
         let on_average = |kind, losses: usize, saved: f64| {
@@ -301,9 +311,14 @@ impl<'a> Demand<'a> {
             ),
             Kind::Leader => format!("no broker{pool} would be allowed to lead"),
             Kind::Coverage => format!("the brokers{pool} would cover too few racks"),
-            Kind::Partition(_) => {
+            Kind::Partition(_, at) => {
+                let place = at.map_or(String::new(), |at| format!(" in {}", zone(at)));
+                let holder = match limit {
+                    Limit::Disk if cluster.has_dirs_to_choose() => "volume of a broker",
+                    _ => "broker",
+                };
                 format!(
-                    "one partition alone would need {amount}, and no broker{pool} has room for more than {room}"
+                    "one partition alone would need {amount}, and no {holder}{place}{pool} has room for more than {room}"
                 )
             }
             Kind::Total(_) => format!("the brokers{pool} {lack}"),

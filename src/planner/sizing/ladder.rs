@@ -3,6 +3,7 @@
 //! Brokers of one rack that may hold and lead the same topics form a group. A new broker is like the
 //! one with the highest id in the group that it joins: in hardware, weight and pools. Each rung of the
 //! ladder adds a broker to the group where it helps most, or takes one from where it is missed least.
+//! A voter of the controller quorum is never taken.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,6 +12,7 @@ use itertools::Itertools;
 use super::{
     Limit, Question,
     demand::{Demand, Need, Supply},
+    disks,
     limit::ByLimit,
 };
 use crate::model::{
@@ -26,9 +28,14 @@ const PROOF_WORK: usize = 300_000;
 struct Group {
     /// Broker positions, in the order in which they would go: the smallest, then the emptiest.
     members: Vec<usize>,
+    /// How many may go. The rest are voters, and come last.
+    removable: i64,
     newest: usize,
     /// What a new broker could take.
     new_room: ByLimit,
+    /// The largest replica that some member could take, and that a new broker could.
+    largest: ByLimit,
+    new_largest: ByLimit,
     /// For each limit, what each member can take, largest first.
     rooms: [Vec<f64>; Limit::ALL.len()],
 }
@@ -67,6 +74,11 @@ impl<'a> Ladder<'a> {
             }
             _ => f64::INFINITY,
         };
+        let largest = |limit: Limit, broker: &Broker| {
+            let counts = limit == Limit::Disk && known.contains(&limit);
+            let volume = counts.then(|| disks::largest_volume(broker, request, question)).flatten();
+            room(limit, broker).min(volume.unwrap_or(f64::INFINITY))
+        };
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
         for at in objective.staying.iter().positions(|&stays| stays) {
             let roles = objective.classes.iter().map(|class| (class.holds[at], class.leads[at]));
@@ -77,17 +89,31 @@ impl<'a> Ladder<'a> {
         }
         let group = |mut members: Vec<usize>| {
             let newest = members[members.len() - 1];
-            let new = Broker { log_dirs: None, ..cluster.brokers[newest].clone() };
+            let new = disks::empty_copy(&cluster.brokers[newest], cluster.brokers[newest].id);
             members.reverse();
             members.sort_by_key(|&at| {
                 let broker = &cluster.brokers[at];
-                (broker.capacity_bytes, broker.network_bytes_per_sec, held[at])
+                (
+                    cluster.is_voter(broker.id),
+                    broker.capacity_bytes,
+                    broker.network_bytes_per_sec,
+                    held[at],
+                )
             });
             let rooms = Limit::ALL.map(|limit| {
                 let rooms = members.iter().map(|&at| room(limit, &cluster.brokers[at]));
                 rooms.sorted_by(|a, b| b.total_cmp(a)).collect()
             });
-            Group { members, newest, new_room: Limit::ALL.map(|limit| room(limit, &new)), rooms }
+            let brokers = || members.iter().map(|&at| &cluster.brokers[at]);
+            Group {
+                removable: brokers().filter(|broker| !cluster.is_voter(broker.id)).count() as i64,
+                newest,
+                new_room: Limit::ALL.map(|limit| room(limit, &new)),
+                largest: Limit::ALL.map(|l| brokers().map(|b| largest(l, b)).fold(0.0, f64::max)),
+                new_largest: Limit::ALL.map(|limit| largest(limit, &new)),
+                rooms,
+                members,
+            }
         };
         let groups = groups.into_values().map(group).collect_vec();
         Self { cluster, demand, rungs: [(0, vec![0; groups.len()])].into(), groups }
@@ -98,17 +124,29 @@ impl<'a> Ladder<'a> {
         self.groups.iter().map(|group| group.members.len() as i64).sum()
     }
 
+    /// How many of them are no voters.
+    pub fn removable(&self) -> i64 {
+        self.groups.iter().map(|group| group.removable).sum()
+    }
+
+    /// A need that stays unmet with `count` more brokers in every group.
+    pub fn shortage_despite(&self, count: i64) -> Option<Need> {
+        self.demand.shortage(&self.supply(&vec![count; self.groups.len()]))
+    }
+
     /// The most that the groups could offer after a change, whichever of their brokers go.
     fn supply(&self, change: &[i64]) -> Vec<Supply> {
         let supply = |(group, &change): (&Group, &i64)| {
             let (added, count) = (change.max(0), group.members.len() as i64 + change);
-            let new = |at: usize| if added > 0 { group.new_room[at] } else { 0.0 };
+            let new = |figure: f64| if added > 0 { figure } else { 0.0 };
             let kept = |at: usize| group.rooms[at][..(count - added) as usize].iter().sum::<f64>();
             Supply {
                 like: group.newest,
                 count: count as usize,
-                room: std::array::from_fn(|at| kept(at) + added as f64 * new(at)),
-                largest: std::array::from_fn(|at| group.rooms[at][0].max(new(at))),
+                room: std::array::from_fn(|at| kept(at) + added as f64 * new(group.new_room[at])),
+                largest: std::array::from_fn(|at| {
+                    group.largest[at].max(new(group.new_largest[at]))
+                }),
             }
         };
         self.groups.iter().zip(change).map(supply).collect()
@@ -123,7 +161,8 @@ impl<'a> Ladder<'a> {
             }
             let last = &self.rungs[&(next - step)];
             let count = |at: usize| self.groups[at].members.len() as i64 + last[at];
-            let open = (0..last.len()).filter(|&at| count(at) + step >= 0);
+            let open =
+                (0..last.len()).filter(|&at| self.groups[at].removable + last[at] + step >= 0);
             let changes =
                 open.k_smallest_by_key(GROUPS_TRIED, |&at| (count(at) * step, at)).map(|at| {
                     let mut change = last.clone();
@@ -175,8 +214,7 @@ impl<'a> Ladder<'a> {
             return self.demand.shortage(&self.supply(change)).is_some();
         }
         (first..change.len()).all(|at| {
-            let most =
-                if left > 0 { left } else { (-left).min(self.groups[at].members.len() as i64) };
+            let most = if left > 0 { left } else { (-left).min(self.groups[at].removable) };
             let least = if at + 1 == change.len() { left.abs() } else { 1 };
             let are_short = (least..=most).all(|count| {
                 change[at] = count * left.signum();
@@ -213,7 +251,7 @@ pub fn add_brokers(cluster: &mut Cluster, request: &mut Request, added: &[Additi
         ids.extend(joining.collect_vec());
     };
     for &(like, id) in &new {
-        let broker = cluster.broker(like).map(|b| Broker { id, log_dirs: None, ..b.clone() });
+        let broker = cluster.broker(like).map(|b| disks::empty_copy(b, id));
         cluster.brokers.extend(broker);
     }
     let mut grown = rustc_hash::FxHashMap::<Arc<Pool>, Arc<Pool>>::default();

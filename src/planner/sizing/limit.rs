@@ -35,12 +35,11 @@ impl Limit {
 
     /// The most that the broker may have. A disk's is its fill limit, for all that is on it.
     pub fn of(self, broker: &Broker, request: &Request) -> Option<u64> {
-        let limit = match self {
-            Self::Disk => Some((broker.capacity_bytes? as f64 * request.fill_limit().0) as u64),
-            Self::Ingress | Self::Egress => broker.network_bytes_per_sec,
-            Self::Replicas => request.replica_cap().map(u64::from),
-        };
-        limit.filter(|&limit| limit > 0)
+        match self {
+            Self::Disk => Some(super::disks::limit(broker.capacity_bytes?, request)),
+            Self::Ingress | Self::Egress => broker.network_bytes_per_sec.filter(|&rate| rate > 0),
+            Self::Replicas => request.replica_cap().filter(|&cap| cap > 0).map(u64::from),
+        }
     }
 
     /// What the broker has of it that is no replica's.

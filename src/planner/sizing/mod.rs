@@ -2,6 +2,7 @@
 
 mod capacity;
 mod demand;
+mod disks;
 mod ladder;
 mod limit;
 mod shrink;
@@ -17,11 +18,9 @@ pub use limit::Limit;
 pub use shrink::{Shrink, shrink};
 pub use usage::{Question, Survive, Usage, Use};
 
-use super::Control;
 use crate::{
     model::{cluster::Cluster, request::Request},
-    plan::Plan,
-    verify::Rejected,
+    verify::{Rejected, batches::UnsafeBatches},
 };
 
 /// Plans made for one question, times partitions. Large clusters get the least, so that a question
@@ -33,10 +32,13 @@ fn max_plans(cluster: &Cluster, most: usize) -> usize {
     (PARTITIONS_PLANNED / cluster.partitions.len().max(1)).clamp(MIN_PLANS, most)
 }
 
+/// Does all that `rackplan plan` does, batches included, so that an answer is one that it can write.
+pub type Planner<'a, P> = &'a dyn Fn(&Cluster, &Request) -> Result<P>;
+
 /// The inner error says that these brokers will not do. The outer one is a fault of rackplan's own.
-fn try_plan(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
-    match super::make(cluster, request, control) {
-        Err(error) if error.is::<Rejected>() => Err(error),
+fn try_plan<P>(cluster: &Cluster, request: &Request, planner: Planner<P>) -> Result<Result<P>> {
+    match planner(cluster, request) {
+        Err(error) if error.is::<Rejected>() || error.is::<UnsafeBatches>() => Err(error),
         outcome => Ok(outcome),
     }
 }

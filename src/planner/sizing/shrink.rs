@@ -23,7 +23,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Control, Limit, Question, Survive,
+    Limit, Planner, Question, Survive,
     demand::{Demand, Kind, Need, Supply},
     max_plans, try_plan,
 };
@@ -52,13 +52,13 @@ pub struct Shrink {
     pub reason: String,
 }
 
-/// Adds `count` brokers to those that `request` removes, and plans it.
-pub fn shrink(
+/// Chooses `count` brokers beside those that `request` removes, and plans to empty them all.
+pub fn shrink<P: AsRef<Plan>>(
     cluster: &Cluster,
-    request: &mut Request,
+    request: &Request,
     count: usize,
-    control: &Control,
-) -> Result<(Shrink, Plan)> {
+    planner: Planner<P>,
+) -> Result<(Shrink, P)> {
     refuse_unknown_racks(cluster, request)?;
     let today = cluster.assignment();
     let wanted = |(p, list): (_, &Replicas)| request.replicas_wanted(cluster.topic_of(p), list);
@@ -69,10 +69,10 @@ pub fn shrink(
     let mut chooser = Chooser::new(cluster, request, &demand, holdings(cluster, &today), count)?;
     chooser.refuse_too_few(rfs.iter().copied().max().unwrap_or(1))?;
 
-    let mut found = chooser.search(true, control)?;
+    let mut found = chooser.search(true, planner)?;
     if found.is_none() && chooser.fallback.is_none() {
         chooser.plans_left = chooser.plans_left.max(1);
-        found = chooser.search(false, control)?;
+        found = chooser.search(false, planner)?;
     }
     let is_clean = found.is_some();
     let Some((chosen, plan)) = found.or(chooser.fallback.take()) else {
@@ -87,7 +87,6 @@ pub fn shrink(
     };
     let shrink =
         Shrink { brokers: chooser.ids(&chosen), reason: chooser.reason(&chosen, is_clean) };
-    request.remove_broker.extend(&shrink.brokers);
     Ok((shrink, plan))
 }
 
@@ -114,7 +113,7 @@ struct Choices {
     spared: Vec<usize>,
 }
 
-struct Chooser<'a> {
+struct Chooser<'a, P> {
     cluster: &'a Cluster,
     request: &'a Request,
     demand: &'a Demand<'a>,
@@ -126,10 +125,10 @@ struct Chooser<'a> {
     /// The first choice that would not do, and why, as a clause.
     obstacle: Option<(Vec<BrokerId>, String)>,
     /// The first choice that got a plan, though one that leaves something to be desired.
-    fallback: Option<(Vec<usize>, Plan)>,
+    fallback: Option<(Vec<usize>, P)>,
 }
 
-impl<'a> Chooser<'a> {
+impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
     fn new(
         cluster: &'a Cluster,
         request: &'a Request,
@@ -251,8 +250,8 @@ impl<'a> Chooser<'a> {
     fn search(
         &mut self,
         keeps_coverage: bool,
-        control: &Control,
-    ) -> Result<Option<(Vec<usize>, Plan)>> {
+        planner: Planner<P>,
+    ) -> Result<Option<(Vec<usize>, P)>> {
         let mut queue = BTreeMap::new();
         queue.extend(self.cheapest(&Choices::default()).map(|best| (best, Choices::default())));
         let mut work = 0;
@@ -260,7 +259,7 @@ impl<'a> Chooser<'a> {
         {
             let blamed = match self.shortage(&chosen, keeps_coverage) {
                 Some(need) => self.blame(&chosen, need),
-                None => match self.drain(&chosen, keeps_coverage, control)? {
+                None => match self.drain(&chosen, keeps_coverage, planner)? {
                     Ok(plan) => return Ok(Some((chosen, plan))),
                     Err(blamed) => blamed,
                 },
@@ -313,18 +312,19 @@ impl<'a> Chooser<'a> {
         &mut self,
         chosen: &[usize],
         keeps_coverage: bool,
-        control: &Control,
-    ) -> Result<Result<Plan, Vec<usize>>> {
+        planner: Planner<P>,
+    ) -> Result<Result<P, Vec<usize>>> {
         self.plans_left -= 1;
         let (ids, mut request) = (self.ids(chosen), self.request.clone());
         request.remove_broker.extend(&ids);
-        let plan = match try_plan(self.cluster, &request, control)? {
+        let planned = match try_plan(self.cluster, &request, planner)? {
             Ok(plan) => plan,
             Err(refusal) => {
                 self.obstacle.get_or_insert((ids, refusal.to_string()));
                 return Ok(Err(chosen.to_vec()));
             }
         };
+        let plan = planned.as_ref();
         let stuck = plan.after.iter().flatten().find(|id| ids.binary_search(id).is_ok());
         let loses_coverage = plan.goals.iter().any(|g| g.name == Goal::Racks && g.value > g.before);
         let (why, blamed) = match stuck {
@@ -335,10 +335,10 @@ impl<'a> Chooser<'a> {
             None if keeps_coverage && loses_coverage => {
                 ("partitions would lose rack coverage".into(), chosen.to_vec())
             }
-            None => return Ok(Ok(plan)),
+            None => return Ok(Ok(planned)),
         };
         self.obstacle.get_or_insert((ids, why));
-        self.fallback.get_or_insert((chosen.to_vec(), plan));
+        self.fallback.get_or_insert((chosen.to_vec(), planned));
         Ok(Err(blamed))
     }
 

@@ -9,6 +9,7 @@ use super::{Limit, Question, Survive, Usage, demand::Demand, ladder::Ladder};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Partition, Pool, Topic},
+        dir_plan::DirPlan,
         goal::Goal,
         request::Request,
         units::Fraction,
@@ -76,9 +77,16 @@ fn brokers_with_just_the_room_that_an_assignment_uses_are_not_ruled_out() {
             }
         };
         set_limits(&mut cluster, 1);
-        let used = Usage::all(&cluster, &request, &objective, &today, &[limit], asked)[0]
-            .peak(asked)
-            .share;
+        let used = Usage::all(
+            &cluster,
+            &request,
+            &objective,
+            (&today, &DirPlan::default()),
+            &[limit],
+            asked,
+        )[0]
+        .peak(asked)
+        .share;
         let mut is_ruled_out = |scale: f64| {
             set_limits(&mut cluster, scale.ceil() as u64);
             let demand = Demand::new(&cluster, &objective, &rfs, asked);

@@ -4,12 +4,14 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Limit;
+use super::{Limit, disks};
 use crate::{
     model::{
-        cluster::{Cluster, Replicas},
+        cluster::{Cluster, DirIndex, Replicas},
+        dir_plan::DirPlan,
         request::Request,
         units::Fraction,
+        volumes::Volumes,
     },
     objective::{Domain, Objective, Outages},
 };
@@ -53,6 +55,9 @@ pub struct Usage {
     /// `None` for a broker that is not running, or is being emptied.
     pub limits: Vec<Option<u64>>,
     pub usual: Vec<u64>,
+    /// Where a volume is fuller than its broker as a whole, its first log directory. The broker's
+    /// figures here are then that volume's.
+    pub volumes: Vec<Option<DirIndex>>,
     /// After the loss that takes a broker nearest to its limit. As usual if no loss does that.
     pub worst: Vec<u64>,
     /// That loss, and the position of a broker that is lost in it.
@@ -74,7 +79,7 @@ impl Usage {
         cluster: &Cluster,
         request: &Request,
         objective: &Objective,
-        assignment: &[Replicas],
+        (assignment, dirs): (&[Replicas], &DirPlan),
         limits: &[Limit],
         question: Question,
     ) -> Vec<Self> {
@@ -97,11 +102,38 @@ impl Usage {
                     }
                 }
             }
-            let mut usage = Self { limit, limits, worst: usual.clone(), usual, loss: None };
+            let volumes = vec![None; usual.len()];
+            let mut usage = Self { limit, limits, usual, volumes, worst: Vec::new(), loss: None };
+            if limit == Limit::Disk {
+                usage.find_fullest_volumes(cluster, request, assignment, dirs);
+            }
+            usage.worst.clone_from(&usage.usual);
             outages.inspect(|outages| usage.find_worst_loss(outages, question));
             usage
         };
         limits.iter().map(measure).collect()
+    }
+
+    fn find_fullest_volumes(
+        &mut self,
+        cluster: &Cluster,
+        request: &Request,
+        assignment: &[Replicas],
+        dirs: &DirPlan,
+    ) {
+        let volumes = Volumes::new(cluster, cluster.sizes().as_deref());
+        let (levels, _) = volumes.after(cluster, assignment, dirs);
+        for (volume, replicas) in volumes.all.iter().zip(levels.used) {
+            let at = volume.broker;
+            let (Some(capacity), Some(known)) = (volume.capacity, self.limits[at]) else {
+                continue;
+            };
+            let (used, limit) = (replicas + volume.other_bytes, disks::limit(capacity, request));
+            if used as f64 / limit as f64 > self.usual[at] as f64 / known as f64 {
+                (self.usual[at], self.limits[at]) = (used, Some(limit));
+                self.volumes[at] = Some(volume.dirs[0]);
+            }
+        }
     }
 
     fn find_worst_loss(&mut self, outages: &Outages, question: Question) {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{alerts, bars, figures, subject, warnings};
 use crate::{
     model::units::Fraction,
-    planner::sizing::Survive,
+    planner::sizing::{Limit, Survive},
     report::{
         Finding,
         capacity::{CapacityReport, NewBrokers, ResourceUse, Size, SizePlan, Use},
@@ -34,7 +34,10 @@ impl Report for CapacityReport {
         }));
         points.extend(super::rates(&self.cluster));
 
-        let heading = "The fullest broker, as a part of its limit";
+        let heading = match self.resources.iter().any(|own| own.now.log_dir.is_some()) {
+            true => "The fullest broker or volume, as a part of its limit",
+            false => "The fullest broker, as a part of its limit",
+        };
         let short = Section::of(heading, [Block::Table(self.table(false))]);
         let whole = Section::of(heading, [Block::Table(self.table(true))]);
         let note = "One bar for each broker, grouped by rack. The line marks its limit.";
@@ -77,6 +80,10 @@ impl CapacityReport {
             }
             true => format!("The brokers have room for {asked}."),
             false => format!("As they are, the brokers have no room for {asked}."),
+        };
+        let verdict = match self.unchecked.iter().any(|own| own.name == Limit::Disk) {
+            true => format!("{verdict} Disk was NOT checked."),
+            false => verdict,
         };
         let Some(size) = &self.answer else { return verdict };
         let (added, removed) =
@@ -203,11 +210,15 @@ fn answer_points(size: &Size) -> Vec<Point> {
 }
 
 fn cost(plan: &SizePlan) -> String {
-    let copies = match plan.work.copies {
-        0 => format!("reorders {} and copies nothing", count(plan.work.partitions, "partition")),
-        copies => {
-            format!("copies {}", figures::with_bytes(count(copies, "replica"), plan.work.bytes))
+    let copied = figures::with_bytes(count(plan.work.copies, "replica"), plan.work.bytes);
+    let moved = format!("moves {} between log directories", count(plan.log_dir_moves, "replica"));
+    let copies = match (plan.work.copies, plan.log_dir_moves) {
+        (0, 0) => {
+            format!("reorders {} and copies nothing", count(plan.work.partitions, "partition"))
         }
+        (0, _) => moved,
+        (_, 0) => format!("copies {copied}"),
+        _ => format!("copies {copied} and {moved}"),
     };
     let time = plan.duration_seconds.zip(plan.throttle_bytes_per_sec);
     let time = time.map_or(String::new(), |(seconds, rate)| {
