@@ -74,3 +74,20 @@ fn unknown_rates_are_named_and_coverage_is_by_stored_bytes() {
     );
     assert_eq!(outcome.snapshot()["rates"]["coverage"], 0.75);
 }
+
+#[test]
+fn a_saved_sample_moves_nothing_unless_a_goal_names_the_load() {
+    let row = |number: u32, rate: u32| {
+        json!({"topic": "t", "partition": number, "replicas": [number / 2 + 1],
+               "size_bytes": 1000, "write_bytes_per_sec": rate})
+    };
+    let mut given = json!({"partitions": [row(0, 9000), row(1, 9000), row(2, 10), row(3, 10)]});
+    let copies = |given: &Value, flags: &str| {
+        let command = format!("plan s --racks 1=a,2=a --format json{flags}");
+        run(&command, &[("s", &given.to_string())]).snapshot()["changes"]["copies"].clone()
+    };
+    assert_eq!(copies(&given, ""), 2);
+    given["rates"] = json!({"source": "sample", "window_seconds": 1});
+    assert_eq!(copies(&given, ""), 0);
+    assert_eq!(copies(&given, " --goals ingress,replicas"), 2);
+}

@@ -32,7 +32,7 @@ pub struct Cluster {
     pub brokers_described: bool,
     /// Whether there are signs that some partitions are missing.
     pub partial: bool,
-    /// Whether the write rates come from this run's short sample and not from a snapshot.
+    /// Whether the rates come from a short sample, taken in this run or for a snapshot.
     pub rates_sampled: bool,
     /// Where the rates came from, if rackplan measured them, in this run or for a snapshot.
     pub rate_source: Option<RateSource>,

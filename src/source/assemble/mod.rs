@@ -15,7 +15,7 @@ use crate::{
         limits::{MAX_DATA_BYTES, MAX_DISK_BYTES, MAX_NETWORK_BYTES_PER_SEC, MAX_RATE},
     },
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{BrokerId, Cluster, RateSource},
         units::{Bytes, BytesPerSec},
     },
     parallel::both,
@@ -39,6 +39,7 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
     cluster.quorum_voters = facts.quorum_voters.take();
     cluster.id = facts.cluster_id.take();
     cluster.rate_source = facts.rate_source.take();
+    cluster.rates_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));
     cluster.partial = facts.partial;
     cluster.warnings = facts.warnings.into_iter().collect();
     Ok(cluster)

@@ -86,6 +86,7 @@ impl Prometheus {
         for partition in &mut cluster.partitions {
             Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
         }
+        cluster.rates_sampled = false;
         cluster.warnings.retain(|warning| !warning.starts_with(RateSource::WARNING));
         let url = self.server.url.clone();
         let queries = Queries::new(&self.filter, self.window, self.percentile);
