@@ -242,5 +242,5 @@ pub fn is_in_sync(partition: &Partition, broker: &Broker) -> bool {
     let lags = partition.is_lagging(broker.id)
         && partition.replicas.contains(&broker.id)
         && !partition.moving.as_ref().is_some_and(|moving| moving.adding.contains(&broker.id));
-    broker.state.is_up() && !lags
+    broker.state.is_up() && !lags && !partition.is_observing(broker.id)
 }

@@ -84,8 +84,9 @@ fn health(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
     let stopped: Vec<_> =
         cluster.brokers.iter().filter(|b| !b.state.is_up()).map(|b| b.id).collect();
     let out = |p: &Partition, id| p.is_lagging(id) || stopped.binary_search(&id).is_ok();
-    let is_offline =
-        |p: &Partition| p.leader == Some(None) || p.replicas.iter().all(|&id| out(p, id));
+    let is_offline = |p: &Partition| {
+        p.leader == Some(None) || p.replicas.iter().all(|&id| out(p, id) || p.is_observing(id))
+    };
     let lacks_a_copy = |p: &Partition| {
         let adding = |id| p.moving.as_ref().is_some_and(|moving| moving.adding.contains(&id));
         p.replicas.iter().any(|&id| out(p, id) && !adding(id)) && !is_offline(p)

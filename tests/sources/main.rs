@@ -8,6 +8,7 @@ mod loads;
 mod merging;
 mod model;
 mod mutations;
+mod observers;
 mod prometheus;
 mod properties;
 mod refusals;

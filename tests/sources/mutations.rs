@@ -70,7 +70,7 @@ fn two_cores_read_what_one_does_and_refuse_it_in_the_same_words() {
     let rows = (0..400).map(|row| {
         let more = [
             r#""size_bytes": 7.5, "isr": [2, 1]"#,
-            r#""observers": [3], "note": "}, {""#,
+            r#""observers": [2], "note": "}, {""#,
             r#""adding_replicas": [1], "copied": [{"broker": 1, "bytes": 2}], "x": [{}, {}]"#,
         ];
         let (topic, number, more) = (row / 7 * 17 % 1000, row % 7, more[row % 3]);

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     dir_paths::DirPaths,
+    placement::Placement,
     validity::{check_dir_count, check_partition, check_rack, check_topic_name},
 };
 pub use crate::formats::input::Cause;
@@ -106,6 +107,9 @@ pub struct TopicFacts {
     pub min_isr: Claim<u32>,
     pub tiered: bool,
     pub constrained: bool,
+    pub promotes_observers: bool,
+    /// Where the observers start in a replica list, by the placement constraints.
+    pub first_observer: Option<usize>,
     pub deleting: bool,
     /// Some of its partitions came from output that a filter had stripped of headers.
     pub filtered: bool,
@@ -211,11 +215,19 @@ impl<'a> Facts<'a> {
         set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
     }
 
-    /// Takes `a=1,b=2`. A value may hold commas, but what matters of it comes before the first.
+    /// Takes `a=1,b=2`. Of the values that matter, only JSON holds commas.
     pub fn set_topic_configs(&mut self, topic: u32, text: &str, at: Origin) -> Result<(), Cause> {
-        text.split(',')
-            .filter_map(|setting| setting.trim().split_once('='))
-            .try_for_each(|setting| self.set_topic_config(topic, setting, at))
+        let starts = text.match_indices(',').map(|(comma, _)| comma + 1);
+        for rest in [0].into_iter().chain(starts).map(|start| text[start..].trim_start()) {
+            let setting = TOPIC_CONFIGS
+                .into_iter()
+                .find_map(|key| Some((key, rest.strip_prefix(key)?.strip_prefix('=')?)));
+            let Some((key, rest)) = setting else { continue };
+            let is_json = key == PLACEMENT && rest.contains('{') && !rest.starts_with(',');
+            let value = if is_json { rest } else { rest.split(',').next().unwrap_or_default() };
+            self.set_topic_config(topic, (key, value.trim_end()), at)?;
+        }
+        Ok(())
     }
 
     /// Takes one of a topic's settings, by Kafka's name for it.
@@ -233,7 +245,12 @@ impl<'a> Facts<'a> {
                 return self.set_min_isr(topic, value.parse().map_err(unreadable)?, origin);
             }
             TIERED => facts.tiered |= value.eq_ignore_ascii_case("true"),
-            PLACEMENT => facts.constrained |= value.contains('"'),
+            PLACEMENT => {
+                facts.constrained |= value.contains('"');
+                let placement = Placement::parse(value).unwrap_or_default();
+                facts.promotes_observers |= placement.promotes_observers();
+                facts.first_observer = facts.first_observer.or(placement.first_observer());
+            }
             _ => {}
         }
         Ok(())

@@ -6,6 +6,7 @@
 pub mod dir_paths;
 pub mod facts;
 mod json;
+mod placement;
 pub mod snapshot;
 mod text;
 pub mod validity;

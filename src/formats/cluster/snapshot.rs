@@ -102,6 +102,9 @@ pub struct TopicRow<'a> {
     /// It has observers or placement constraints.
     #[serde(default, skip_serializing_if = "is_default")]
     constrained: bool,
+    /// A leader takes its observers into the ISR when that falls below min ISR.
+    #[serde(default, skip_serializing_if = "is_default")]
+    promotes_observers: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     deleting: bool,
 }
@@ -145,9 +148,9 @@ pub struct PartitionRow<'a> {
     /// How much each adding replica holds so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     copied: Option<Vec<Copied>>,
-    /// Confluent's reassignment JSON has them. They mark the topic as constrained.
+    /// The replicas that Confluent Server keeps out of the ISR. They mark the topic as constrained.
     #[serde(skip_serializing_if = "Option::is_none")]
-    observers: Option<Vec<BrokerId>>,
+    observers: Option<Replicas>,
 }
 
 /// serde borrows a string only where it is a field of its own.
@@ -260,13 +263,16 @@ impl BrokerRow {
 impl<'a> TopicRow<'a> {
     /// `None` if nothing but its name is known.
     fn of(topic: &'a Topic) -> Option<Self> {
-        let &Topic { ref name, min_isr, tiered, constrained, deleting, .. } = topic;
-        let row = Self { topic: name.into(), min_isr, tiered, constrained, deleting };
+        let &Topic { ref name, min_isr, tiered, constrained, promotes_observers, deleting, .. } =
+            topic;
+        let row =
+            Self { topic: name.into(), min_isr, tiered, constrained, promotes_observers, deleting };
         (!row.is_bare()).then_some(row)
     }
 
     pub fn is_bare(&self) -> bool {
-        self.min_isr.is_none() && !(self.tiered || self.constrained || self.deleting)
+        self.min_isr.is_none()
+            && !(self.tiered || self.constrained || self.promotes_observers || self.deleting)
     }
 
     pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
@@ -274,6 +280,7 @@ impl<'a> TopicRow<'a> {
         let topic = &mut facts.topics[number as usize];
         topic.tiered |= self.tiered;
         topic.constrained |= self.constrained;
+        topic.promotes_observers |= self.promotes_observers;
         topic.deleting |= self.deleting;
         self.min_isr.map_or(Ok(()), |min_isr| facts.set_min_isr(number, min_isr, origin))
     }
@@ -304,19 +311,14 @@ impl<'a> PartitionRow<'a> {
             removing_replicas: moving.map(|m| m.removing.clone()),
             copied: copied
                 .map(|list| list.iter().map(|&(broker, bytes)| Copied { broker, bytes }).collect()),
-            observers: None,
+            observers: partition.observers.as_deref().cloned(),
         }
     }
 
     pub fn record(mut self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let topic = facts.topic(&self.topic)?;
-        facts.topics[topic as usize].constrained |= self.has_observers();
         let partition = self.take_partition(topic, &mut facts.dir_paths)?;
         facts.add_partition(partition, origin)
-    }
-
-    pub fn has_observers(&self) -> bool {
-        self.observers.as_ref().is_some_and(|observers| !observers.is_empty())
     }
 
     /// By reference, since a row is large enough for moving it to show in a profile.
@@ -339,6 +341,7 @@ impl<'a> PartitionRow<'a> {
             replicas: std::mem::take(&mut self.replicas),
             leader: self.leader.map(|id| u32::try_from(id).ok().map(BrokerId)),
             isr: self.isr.take(),
+            observers: self.observers.take().map(Box::new),
             size_bytes: self.size_bytes,
             replica_bytes: self.replica_bytes.take(),
             write_bytes_per_sec: self.write_bytes_per_sec,

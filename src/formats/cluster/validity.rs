@@ -66,6 +66,10 @@ fn normalise(partition: &mut Partition) {
     if let Some(isr) = &mut partition.isr {
         isr.sort_unstable();
     }
+    partition.observers.take_if(|observers| observers.is_empty());
+    if let Some(observers) = &mut partition.observers {
+        observers.sort_unstable();
+    }
     if let Some(moving) = &mut partition.moving {
         moving.adding.sort_unstable();
         moving.removing.sort_unstable();
@@ -121,5 +125,6 @@ fn list_fault(partition: &Partition) -> Option<String> {
     among_replicas("in its replicas", replicas)
         .or_else(|| among_replicas("as leader", partition.leader.flatten().as_slice()))
         .or_else(|| among_replicas("in its ISR", partition.isr.as_deref()?))
+        .or_else(|| among_replicas("in its observers", partition.observers.as_deref()?))
         .or_else(|| move_fault(partition.moving.as_deref()?))
 }

@@ -17,6 +17,8 @@ pub struct Topic {
     pub tiered: bool,
     /// It has observers or placement constraints, which a plain replica list would break.
     pub constrained: bool,
+    /// A leader takes its observers into the ISR when that falls below min ISR.
+    pub promotes_observers: bool,
     pub deleting: bool,
     /// Where the request confines it. `None` leaves it the whole cluster.
     pub pool: Option<Arc<Pool>>,
@@ -55,6 +57,8 @@ pub struct Partition {
     pub leader: Option<Option<BrokerId>>,
     /// Sorted by id.
     pub isr: Option<Replicas>,
+    /// The replicas that Confluent Server keeps out of the ISR by design. Sorted, and never empty.
+    pub observers: Option<Box<Replicas>>,
     /// The size of the largest replica.
     pub size_bytes: Option<u64>,
     /// Each replica's own size, in the order of `replicas`. `None` where they do not differ.
@@ -120,9 +124,19 @@ impl Partition {
         (self.replica_bytes.is_some() || self.is_lost(broker)).then(|| self.size_on(broker))?
     }
 
-    /// Whether the replica is known to be out of sync, as a lost one is.
+    /// Whether the replica is known to be out of sync, as a lost one is. An observer is not expected
+    /// in the ISR, so it does not count.
     #[inline]
     pub fn is_lagging(&self, broker: BrokerId) -> bool {
-        self.isr.as_ref().is_some_and(|isr| !isr.contains(&broker)) || self.is_lost(broker)
+        let is_outside = self.isr.as_ref().is_some_and(|isr| !isr.contains(&broker));
+        (is_outside && !self.is_observing(broker)) || self.is_lost(broker)
+    }
+
+    /// Whether the replica is an observer that has not been promoted to the ISR. Writes do not wait
+    /// for it, it does not count towards min ISR, and no clean election picks it.
+    #[inline]
+    pub fn is_observing(&self, broker: BrokerId) -> bool {
+        self.observers.as_ref().is_some_and(|observers| observers.contains(&broker))
+            && self.isr.as_ref().is_none_or(|isr| !isr.contains(&broker))
     }
 }

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::LabelledTopology;
-use crate::model::units::{BytesPerSec, Fraction};
+use crate::model::{
+    cluster::Cluster,
+    units::{BytesPerSec, Fraction},
+};
 
 /// Beyond this a matrix is too wide to read.
 const MAX_MATRIX_RACKS: usize = 16;
@@ -68,16 +71,18 @@ impl<'a> Tally<'a> {
         Self { topology, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
     }
 
-    pub fn add(&mut self, index: usize, brokers: &[usize]) {
+    pub fn add(&mut self, cluster: &Cluster, index: usize, brokers: &[usize]) {
         let rate = self.rates.map_or(0, |rates| rates[index]);
         let zone_of = &self.topology.zone_of;
-        let mut crossing = 0;
+        let (mut crossing, mut waits) = (0, false);
         for &follower in &brokers[1..] {
             let (Some(from), Some(to)) = (zone_of[brokers[0]], zone_of[follower]) else {
                 self.links.unknown += 1;
                 continue;
             };
             crossing += u64::from(from != to);
+            waits |=
+                from != to && !cluster.partitions[index].is_observing(cluster.brokers[follower].id);
             if let Some(matrix) = &mut self.links.matrix {
                 matrix.links[from][to] += 1;
                 if let Some(bytes) = &mut matrix.bytes_per_sec {
@@ -87,7 +92,7 @@ impl<'a> Tally<'a> {
         }
         self.links.total += brokers.len() as u64 - 1;
         self.links.crossing += crossing;
-        self.links.waiting_partitions += u64::from(crossing > 0);
+        self.links.waiting_partitions += u64::from(waits);
         self.partitions += 1;
         self.written += rate as f64;
         self.crossing_bytes += crossing * rate;

@@ -134,16 +134,24 @@ impl<'a> Tally<'a> {
         // Kafka caps min ISR at the number of replicas.
         let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
         let with = |copies| Availability::of(copies, min_isr);
-        // What losing one more copy changes, when so many are lost already.
-        let one_more =
-            |lost| with(copies.len() - lost - 1).zip(with(copies.len() - lost), i64::sub);
+        let standby = self.promotable(partition, brokers, copies.len() >= min_isr);
+        // What losing one more copy changes, when `lost` are gone already and `spare` observers
+        // survive. Only a leader promotes, so observers do not help once every copy is lost.
+        let one_more = |lost: usize, spare: usize| {
+            let promoted = |left: usize| match left {
+                0 => with(0),
+                _ => with((left + spare).min(min_isr).max(left)),
+            };
+            promoted(copies.len() - lost - 1).zip(promoted(copies.len() - lost), i64::sub)
+        };
 
         self.nothing += with(copies.len());
         let lose_each = |losses: &mut [Availability], place_of: &[Option<usize>]| {
             for (nth, &broker) in copies.iter().enumerate() {
                 let Some(place) = place_of[broker] else { continue };
-                let earlier = copies[..nth].iter().filter(|&&other| place_of[other] == Some(place));
-                losses[place] += one_more(earlier.count());
+                let there =
+                    |all: &[usize]| all.iter().filter(|&&b| place_of[b] == Some(place)).count();
+                losses[place] += one_more(there(&copies[..nth]), standby.len() - there(&standby));
             }
         };
         lose_each(&mut self.racks, &self.topology.rack_of);
@@ -151,8 +159,26 @@ impl<'a> Tally<'a> {
             lose_each(&mut self.zones, &self.topology.zone_of);
         }
         for &broker in copies {
-            self.brokers[broker] += one_more(0);
+            self.brokers[broker] += one_more(0, standby.len());
         }
+    }
+
+    /// The observers that would join the ISR to keep it at min ISR. If the partition is below that
+    /// today, they have had their chance and are too far behind.
+    fn promotable(&self, partition: &Partition, brokers: &[usize], is_writable: bool) -> Positions {
+        if partition.observers.is_none()
+            || !is_writable
+            || !self.cluster.topic_of(partition).promotes_observers
+        {
+            return Positions::new();
+        }
+        let is_ready = |&at: &usize| {
+            let broker = &self.cluster.brokers[at];
+            broker.state.is_up()
+                && partition.is_observing(broker.id)
+                && !partition.is_lost(broker.id)
+        };
+        brokers.iter().copied().filter(is_ready).collect()
     }
 
     pub fn finish(self) -> Losses {

@@ -83,7 +83,7 @@ impl Audit {
             loss.add(index, &brokers);
             if topology.has_racks() {
                 coverage.add(cluster, &topology, index, &brokers);
-                links.add(index, &brokers);
+                links.add(cluster, index, &brokers);
             }
         }
         let outages = failover::outages(cluster, objective, assignment);

@@ -4,7 +4,7 @@ use std::mem;
 
 use crate::{
     formats::{cluster::facts::Facts, input::Origin},
-    model::cluster::{Cluster, Partition, Topic},
+    model::cluster::{Cluster, Partition, Replicas, Topic},
     text::{count, list},
 };
 
@@ -32,14 +32,18 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
             min_isr: topic.min_isr.get().copied(),
             tiered: topic.tiered,
             constrained: topic.constrained,
+            promotes_observers: topic.promotes_observers,
             deleting: topic.deleting,
             ..Topic::default()
         });
     }
-    // Each pass over a million partitions reads 160 MB, so this one does two jobs.
+    // Each pass over a million partitions reads 160 MB, so this one does three jobs.
     let (mut is_sorted, mut previous) = (true, None);
     for partition in &mut partitions {
         partition.topic = positions.of(partition.topic).expect("it has a partition");
+        if partition.observers.is_some() {
+            cluster.topics[partition.topic as usize].constrained = true;
+        }
         is_sorted &= previous.replace(key(partition)) < Some(key(partition));
     }
     if !is_sorted {
@@ -47,6 +51,7 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
     }
     cluster.partitions = partitions;
     add_moves(facts, &positions, &origins, cluster)?;
+    infer_observers(facts, &positions, cluster);
     check_complete(facts, &positions, cluster)?;
     warn_of_hidden_moves(facts, cluster);
     Ok(positions)
@@ -103,6 +108,7 @@ fn absorb(known: &mut Partition, other: Partition) -> Result<(), &'static str> {
         ("log directories", other.log_dirs.is_empty() || known.log_dirs == other.log_dirs),
         ("leader", agree(&mut known.leader, other.leader)),
         ("ISR", agree(&mut known.isr, other.isr)),
+        ("observers", agree(&mut known.observers, other.observers)),
         ("size", agree(&mut known.size_bytes, other.size_bytes)),
         ("replica sizes", agree(&mut known.replica_bytes, other.replica_bytes)),
         ("write rate", agree(&mut known.write_bytes_per_sec, other.write_bytes_per_sec)),
@@ -146,6 +152,23 @@ fn add_moves(
     Ok(())
 }
 
+/// Only Confluent's own tools name the observers. Otherwise the placement constraints show them.
+fn infer_observers(facts: &Facts, positions: &TopicPositions, cluster: &mut Cluster) {
+    for (topic, number) in facts.topics.iter().zip(0..) {
+        let (Some(first), Some(at)) = (topic.first_observer, positions.of(number)) else {
+            continue;
+        };
+        let start = cluster.partitions.partition_point(|p| p.topic < at);
+        for partition in cluster.partitions[start..].iter_mut().take_while(|p| p.topic == at) {
+            if partition.observers.is_none() && partition.target().len() > first {
+                let mut observers = Replicas::from_slice(&partition.target()[first..]);
+                observers.sort_unstable();
+                partition.observers = Some(Box::new(observers));
+            }
+        }
+    }
+}
+
 /// A header's count must be met exactly. Without one, a gap is only a sign of a filter.
 fn check_complete(
     facts: &mut Facts,
@@ -184,7 +207,7 @@ fn warn_of_hidden_moves(facts: &mut Facts, cluster: &Cluster) {
     }
     let may_be_moving = |topic: &&[Partition]| {
         let shortest = topic.iter().map(|p| p.replicas.len()).min().unwrap_or(0);
-        let lags = |p: &Partition| p.isr.as_ref().is_some_and(|isr| isr.len() < p.replicas.len());
+        let lags = |p: &Partition| p.replicas.iter().any(|&id| p.is_lagging(id));
         topic.iter().any(|p| p.replicas.len() > shortest && lags(p))
     };
     let topics = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter(may_be_moving);

@@ -41,8 +41,8 @@ pub struct Parsed<'a> {
 
 #[derive(Default)]
 struct Half<'a> {
-    /// Each run of rows that share a topic, and whether any has observers.
-    topics: Vec<(Cow<'a, str>, bool)>,
+    /// Each run of rows that share a topic.
+    topics: Vec<Cow<'a, str>>,
     /// Their topic numbers are positions in `topics`.
     partitions: Vec<Partition>,
     origins: Vec<Origin>,
@@ -102,12 +102,11 @@ impl<'a> Half<'a> {
     }
 
     fn add(&mut self, row: &mut PartitionRow<'a>) -> Result<(), Cause> {
-        if self.topics.last().is_none_or(|(name, _)| *name != row.topic) {
+        if self.topics.last().is_none_or(|name| *name != row.topic) {
             check_topic_name(&row.topic)?;
-            self.topics.push((row.topic.clone(), false));
+            self.topics.push(row.topic.clone());
         }
         let topic = self.topics.len() - 1;
-        self.topics[topic].1 |= row.has_observers();
         let partition = row.take_partition(topic as u32, &mut self.dir_paths)?;
         check_partition(self.partitions.push_mut(partition))
     }
@@ -123,12 +122,8 @@ impl Parsed<'_> {
                     *dir = dir.index().map_or(*dir, |number| dirs[usize::from(number)]);
                 }
             }
-            let mut numbers = Vec::with_capacity(topics.len());
-            for (name, has_observers) in topics {
-                let number = facts.topic(&name)?;
-                facts.topics[number as usize].constrained |= has_observers;
-                numbers.push(number);
-            }
+            let numbers = topics.iter().map(|name| facts.topic(name));
+            let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
             facts.add_checked_partitions(partitions, origins, &numbers);
         }
         Ok(())

@@ -92,7 +92,6 @@ impl Reader {
         };
         let about_topic = &mut facts.topics[topic as usize];
         about_topic.filtered |= self.topic != Some(topic);
-        about_topic.constrained |= fields.has_observers;
         about_topic.deleting |= fields.deleting == Some("true");
         let partition = Partition {
             topic,
@@ -100,6 +99,7 @@ impl Reader {
             replicas,
             leader: fields.leader.map(leader).transpose()?,
             isr: fields.isr.map(broker_ids).transpose()?,
+            observers: fields.observers.map(broker_ids).transpose()?.map(Box::new),
             moving,
             ..Partition::default()
         };
@@ -166,7 +166,7 @@ struct Fields<'a> {
     adding: Option<&'a str>,
     removing: Option<&'a str>,
     deleting: Option<&'a str>,
-    has_observers: bool,
+    observers: Option<&'a str>,
 }
 
 impl<'a> Fields<'a> {
@@ -191,10 +191,8 @@ impl<'a> Fields<'a> {
                 "Adding Replicas" => &mut fields.adding,
                 "Removing Replicas" => &mut fields.removing,
                 "MarkedForDeletion" => &mut fields.deleting,
-                _ => {
-                    fields.has_observers |= name.ends_with("Observers") && !value.is_empty();
-                    continue;
-                }
+                "Observers" | "LiveObservers" => &mut fields.observers,
+                _ => continue,
             };
             if field.replace(value).is_some() {
                 return Err(format!("{name} comes twice on this line. Were its line breaks lost?"));
