@@ -256,6 +256,17 @@ fn many_patterns_with_counts_are_read_within_the_size_limit() {
 }
 
 #[test]
+fn a_pattern_that_was_taken_for_a_prefix_is_refused() {
+    let site = |policy| Site::new(&cluster(&NINE, &[("pay.eu", &[&[1, 4, 7]])]), policy);
+    let saying = ["'pay' matches no topic's whole name, only the start of pay.eu"];
+    site("topics = [{match = 'pay'}]").run("plan").ends(1, &saying);
+    site("version = 1").run("plan --exclude-topics pay").ends(1, &saying);
+    site("topics = [{match = 'pay$'}]")
+        .run("plan --exclude-topics other")
+        .ends(0, &["'other' matches no topic"]);
+}
+
+#[test]
 fn a_rule_with_no_effect_is_a_warning() {
     let policy = "topics = [{match = 't.*'}, {match = 't1'}, {match = 'T1'}]";
     let site = Site::new(&cluster(&NINE, &[("t1", &[&[1, 2, 3]])]), policy);

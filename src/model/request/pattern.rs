@@ -3,7 +3,7 @@
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::{
     ParserBuilder,
-    hir::{Hir, HirKind},
+    hir::{Hir, HirKind, Repetition},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -36,6 +36,12 @@ impl Pattern {
                 "no topic's name can hold {stray:?}. Give a regular expression, as in 'orders|logs-.*'"
             ));
         }
+        if let Some(before) = shell_wildcard(&parsed) {
+            return Err(format!(
+                "in a regular expression `{before}*` only repeats {before:?}. For any text, write .* \
+                 as in 'logs-.*'. To repeat it, write ({before})*"
+            ));
+        }
         let mut builder = RegexBuilder::new(&format!("^(?:{text})$"));
         Self::compile(text, builder.unicode(false), TOPIC_PATTERN_BYTES)
     }
@@ -66,6 +72,25 @@ impl Pattern {
         self.regex.is_match(name.as_bytes())
     }
 
+    /// If a pattern for topics matches none of `names`, the first whose leading words it matches.
+    /// Its author probably meant that one, and took the pattern for a prefix.
+    pub fn near_miss<'a>(
+        &self,
+        mut names: impl Iterator<Item = &'a str> + Clone,
+    ) -> Option<&'a str> {
+        if names.clone().any(|name| self.matches(name)) {
+            return None;
+        }
+        let prefix =
+            RegexBuilder::new(&format!("^(?:{})", self.text)).unicode(false).build().ok()?;
+        names.find(|name| {
+            let name = name.as_bytes();
+            let end = prefix.find(name).map_or(0, |found| found.end());
+            // `tenant1` is not a slip for `tenant10`.
+            end > 0 && !name[end - 1..].iter().take(2).all(u8::is_ascii_alphanumeric)
+        })
+    }
+
     pub fn capture<'a>(&self, name: &'a str) -> Option<&'a str> {
         name.get(self.regex.captures(name.as_bytes())?.get(1)?.range())
     }
@@ -91,6 +116,17 @@ fn impossible_character(pattern: &Hir) -> Option<char> {
     }
 }
 
+/// The character before a `*` that was probably meant as in a shell, like that of `logs-*`.
+fn shell_wildcard(pattern: &Hir) -> Option<char> {
+    if let HirKind::Repetition(Repetition { min: 0, max: None, sub, .. }) = pattern.kind()
+        && let HirKind::Literal(literal) = sub.kind()
+        && let [character] = *literal.0
+    {
+        return Some(character.into());
+    }
+    pattern.kind().subs().iter().find_map(shell_wildcard)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -111,6 +147,16 @@ mod tests {
     fn a_pattern_that_compiles_to_megabytes_is_refused() {
         assert!(Pattern::whole(r"(\w{1,100}){1,100}").unwrap_err().contains("limit of 65 KiB"));
         assert!(Pattern::capturing(r"(\w{1,150})").unwrap_err().contains("limit of 4096 KiB"));
+    }
+
+    #[test]
+    fn a_shell_s_wildcard_is_refused() {
+        for text in ["logs-*", r"orders|payments\.*", "(tmp*)"] {
+            assert!(Pattern::whole(text).unwrap_err().contains("write .*"), "{text}");
+        }
+        for text in ["t0.*", "t(0)*", r"t\d*", "t[01]*", "(?:t0)*"] {
+            assert!(Pattern::whole(text).unwrap().matches("t0"), "{text}");
+        }
     }
 
     #[test]

@@ -18,6 +18,7 @@ impl Request {
     pub fn prepare(&mut self, cluster: &mut Cluster) -> Result<()> {
         self.add_brokers(cluster)?;
         self.check_names(cluster)?;
+        self.check_patterns(cluster)?;
         for broker in &mut cluster.brokers {
             if let Some(weight) = self.broker_weight.iter().rfind(|w| w.broker == broker.id) {
                 broker.weight = weight.value;
@@ -65,6 +66,30 @@ impl Request {
             };
             let rack = new.rack.clone();
             cluster.brokers.insert(position, Broker { rack, ..Broker::new(new.broker) });
+        }
+        Ok(())
+    }
+
+    /// A pattern that misses its topics would let a plan move those that it was to hold in place.
+    fn check_patterns(&self, cluster: &mut Cluster) -> Result<()> {
+        let excluded = self.exclude_topics.iter().map(|pattern| ("--exclude-topics", pattern));
+        let rules = self.policy.iter().flat_map(|policy| &policy.topics);
+        for (owner, pattern) in
+            excluded.chain(rules.map(|rule| ("the policy's rule", &rule.pattern)))
+        {
+            if let Some(name) = pattern.near_miss(cluster.topics.iter().map(|t| t.name.as_str())) {
+                bail!(
+                    "{owner} '{}' matches no topic's whole name, only the start of {name}. End it \
+                     with .* to match such topics, or with $ if it is right as it is",
+                    pattern.as_str()
+                );
+            }
+        }
+        if let Some(pattern) = &self.exclude_topics
+            && !cluster.topics.iter().any(|topic| pattern.matches(&topic.name))
+        {
+            let pattern = pattern.as_str();
+            cluster.warnings.push(format!("--exclude-topics '{pattern}' matches no topic."));
         }
         Ok(())
     }
