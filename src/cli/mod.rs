@@ -81,15 +81,17 @@ enum Exit {
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     let command = if args.iter().any(|arg| arg == "-h") { help::short() } else { help::long() };
-    let cli = match command.try_get_matches_from(&args).and_then(|m| Cli::from_arg_matches(&m)) {
-        Ok(cli) => cli,
+    let matches = command.try_get_matches_from(&args);
+    let (cli, typed) = match matches.and_then(|m| Ok((Cli::from_arg_matches(&m)?, Typed::new(&m))))
+    {
+        Ok(parsed) => parsed,
         Err(usage) => {
             let _ = usage.print();
             return ExitCode::from(usage.exit_code() as u8);
         }
     };
     start_logging(cli.verbose);
-    match dispatch(cli.command, &Typed::new(&args)) {
+    match dispatch(cli.command, &typed) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -1,8 +1,8 @@
 //! The command that a text report ends with. It repeats what the operator typed, so it can be pasted.
 
-use std::{ffi::OsString, path::Path};
+use std::path::Path;
 
-use clap::CommandFactory;
+use clap::{ArgMatches, CommandFactory, parser::ValueSource};
 use itertools::Itertools;
 
 use super::Cli;
@@ -19,28 +19,24 @@ const OWN: [&str; 8] =
 pub struct Typed(Vec<(Option<String>, Vec<String>)>);
 
 impl Typed {
-    /// `args` have been parsed already, and begin with the program's name.
-    pub fn new(args: &[OsString]) -> Self {
-        let words = args.iter().skip(1).map(|arg| arg.to_string_lossy().into_owned());
-        let mut words = words.skip_while(|word| word.starts_with('-')).peekable();
+    pub fn new(matches: &ArgMatches) -> Self {
+        let Some((name, matches)) = matches.subcommand() else { return Self(Vec::new()) };
         let cli = Cli::command();
-        let command = words.next().and_then(|name| cli.find_subcommand(name));
+        let args = cli.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
+        let given = args
+            .filter(|arg| {
+                matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+            })
+            .sorted_by_key(|arg| matches.index_of(arg.get_id().as_str()));
         let mut typed = Vec::new();
-        while let Some(word) = words.next() {
-            let is_flag = |word: &String| word.starts_with('-') && word != "-";
-            if word == "--" {
-                let plain = |file: String| if is_flag(&file) { format!("./{file}") } else { file };
-                typed.extend(words.by_ref().map(|file| (None, vec![plain(file)])));
-            } else if let Some(flag) = word.strip_prefix("--") {
-                let name = flag.split('=').next().unwrap_or_default().to_owned();
-                let mut args = command.into_iter().flat_map(clap::Command::get_arguments);
-                let arg = args.find(|arg| arg.get_long() == Some(&name));
-                let arg = arg.filter(|arg| arg.get_action().takes_values() && !flag.contains('='));
-                let most = arg.map_or(0, |arg| arg.get_num_args().map_or(1, |n| n.max_values()));
-                let values = words.peeking_take_while(|word| !is_flag(word)).take(most);
-                typed.push((Some(name), [word].into_iter().chain(values).collect()));
-            } else if !is_flag(&word) {
-                typed.push((None, vec![word]));
+        for arg in given {
+            for values in matches.get_raw_occurrences(arg.get_id().as_str()).into_iter().flatten() {
+                let values = values.map(|value| value.to_string_lossy().into_owned()).collect();
+                typed.extend(
+                    spelled(arg, values)
+                        .into_iter()
+                        .map(|words| (arg.get_long().map(Into::into), words)),
+                );
             }
         }
         Self(typed)
@@ -140,10 +136,44 @@ impl Typed {
     }
 }
 
+/// One use of an argument, as groups of words that stay on one line.
+fn spelled(arg: &clap::Arg, values: Vec<String>) -> Vec<Vec<String>> {
+    let is_like_a_flag = |word: &str| word.starts_with('-') && word != "-";
+    let Some(long) = arg.get_long() else {
+        let plain = |file: String| if is_like_a_flag(&file) { format!("./{file}") } else { file };
+        return values.into_iter().map(|file| vec![plain(file)]).collect();
+    };
+    let (flag, value) = (format!("--{long}"), values.join(","));
+    vec![if !arg.get_action().takes_values() || values.is_empty() {
+        vec![flag]
+    } else if arg.is_require_equals_set() || is_like_a_flag(&value) {
+        vec![format!("{flag}={value}")]
+    } else {
+        vec![flag, value]
+    }]
+}
+
 fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,%+@".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_command_has_what_was_typed_and_no_defaults() {
+        let typed = "rackplan -v plan --remove-broker 3,4 a.txt --exclude-topics=-old.* --rebalance \
+                     --racks=1=a --racks 2=b --details -- -b.txt";
+        let matches = Cli::command().get_matches_from(typed.split(' '));
+        assert_eq!(
+            Typed::new(&matches).plan("", &[]).words.join(" "),
+            "rackplan plan --remove-broker 3,4 a.txt ./-b.txt '--exclude-topics=-old.*' --rebalance \
+             --racks 1=a --racks 2=b"
+        );
     }
 }
