@@ -1,6 +1,11 @@
 //! Real brokers under known traffic, read through the JMX exporter and Prometheus, and sampled.
 
-use std::{fs, path::Path, process::Command, thread, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -14,9 +19,10 @@ use super::{
 use crate::harness::{Finished, Kafka, Port, Run, Setup, wait_until};
 
 const JMX_EXPORTER: &str = "io.prometheus.jmx:jmx_prometheus_javaagent:1.0.1";
-const WINDOW: &str = "20s";
-/// Kafka counts each record's framing too, and a short window has few scrapes.
-const TOLERANCE: f64 = 0.1;
+const WINDOW: Duration = Duration::from_secs(20);
+const SCRAPE: Duration = Duration::from_secs(2);
+/// Kafka counts each record's framing too: at most 70 bytes, on records of 2,000 or more.
+const FRAMING: f64 = 0.05;
 
 #[test]
 fn prometheus_and_a_sample_find_what_clients_sent_and_read() {
@@ -37,8 +43,7 @@ fn prometheus_and_a_sample_find_what_clients_sent_and_read() {
     let pods = (1..).zip(&targets).map(
         |(id, target)| json!({"targets": [target], "labels": {"pod": format!("main-kafka-{id}")}}),
     );
-    let job =
-        json!({"job_name": "kafka", "scrape_interval": "2s", "static_configs": pods.collect_vec()});
+    let job = json!({"job_name": "kafka", "scrape_interval": seconds(SCRAPE), "static_configs": pods.collect_vec()});
     let prometheus = Prometheus::start(dir.path(), &json!({"scrape_configs": [job]}));
     let mut traffic = Traffic::produce(&kafka.bootstrap());
 
@@ -89,32 +94,43 @@ fn snapshot(finished: &Finished) -> Option<Value> {
     Some(snapshot)
 }
 
-fn sample(kafka: &Kafka, time: &str) -> Finished {
-    let finished = kafka.rackplan("snapshot").args(["--sample", time]).finish();
+fn seconds(time: Duration) -> String {
+    format!("{}s", time.as_secs())
+}
+
+fn sample(kafka: &Kafka, time: Duration) -> Finished {
+    let finished = kafka.rackplan("snapshot").args(["--sample", &seconds(time)]).finish();
     assert_eq!(finished.code, Some(0), "{finished}");
     finished
 }
 
-/// Whether every rate is known and near the clients' own count.
-fn agrees(source: &str, finished: &Finished, counted: &Counts) -> bool {
+/// Whether every rate is known, and within the range that the clients themselves counted.
+fn agrees(source: &str, finished: &Finished, counted: [Counts; 2]) -> bool {
     println!("{source}: {}", finished.stderr);
     let Some(snapshot) = snapshot(finished) else { return false };
-    let mut is_near = true;
+    let mut is_within = true;
     for (index, field) in [WRITES, READS, MESSAGES].into_iter().enumerate() {
-        let (found, counted) = (column(&snapshot, field), counted.map(|row| row[index].round()));
-        println!("{field}: found {found}, counted {counted:?}");
-        is_near &= counted.iter().enumerate().all(|(partition, counted)| {
-            found[partition]
-                .as_f64()
-                .is_some_and(|rate| (rate - counted).abs() <= TOLERANCE * counted)
+        let found = column(&snapshot, field);
+        let [low, high] = counted.map(|counts| counts.map(|row| row[index]));
+        println!("{field}: found {found}, counted {low:.0?} to {high:.0?}");
+        is_within &= (0..low.len()).all(|at| {
+            let range = low[at].floor()..=(high[at] * (1.0 + FRAMING)).ceil();
+            found[at].as_f64().is_some_and(|rate| range.contains(&rate))
         });
     }
-    is_near
+    is_within
+}
+
+/// A sample's rate is a mean, so it lies between those of the parts of the sample.
+fn sample_agrees(kafka: &Kafka, traffic: &Traffic, length: Duration) -> bool {
+    let began = Instant::now();
+    let finished = sample(kafka, length);
+    agrees("--sample", &finished, traffic.range(began, length / 4))
 }
 
 fn without_a_consumer_group_sampled_reads_are_unknown(kafka: &Kafka) {
     wait_until("a sample finds messages", || {
-        let finished = sample(kafka, "2s");
+        let finished = sample(kafka, Duration::from_secs(2));
         let snapshot = snapshot(&finished).unwrap();
         assert_eq!(column(&snapshot, READS), json!([null, null, null, null, null, null]));
         assert_eq!(snapshot["rates"]["source"], "sample");
@@ -123,26 +139,30 @@ fn without_a_consumer_group_sampled_reads_are_unknown(kafka: &Kafka) {
     });
 }
 
-/// A busy machine makes traffic uneven, so one good window is enough for each source.
+/// Brokers and commits trail the clients' counts by a moment, so each source may try again.
 fn both_sources_agree_with_the_clients(kafka: &Kafka, prometheus: &Prometheus, traffic: &Traffic) {
     wait_until("both groups read", || {
-        let ((), rates) = traffic.measure(|| thread::sleep(Duration::from_secs(2)));
-        rates[1..4].iter().all(|[written, read, _]| *read > 1.5 * written)
+        let [low, _] = traffic.range(Instant::now() - 2 * SCRAPE, SCRAPE);
+        low[1..4].iter().all(|[written, read, _]| *read > 1.5 * written)
     });
     let (mut sampled, mut scraped) = (false, false);
     wait_until("both sources agree with the clients", || {
-        let (finished, counted) = traffic.measure(|| sample(kafka, WINDOW));
-        sampled |= agrees("--sample", &finished, &counted);
+        let began = Instant::now();
+        sampled |= sample_agrees(kafka, traffic, WINDOW);
         let mut command = kafka.rackplan("snapshot");
-        let finished = prometheus.feed(command.args(["--window", WINDOW, "--percentile", "50"]));
-        scraped |= agrees("--prometheus", &finished, &counted);
+        let finished =
+            prometheus.feed(command.args(["--window", &seconds(WINDOW), "--percentile", "50"]));
+        scraped |= agrees("--prometheus", &finished, traffic.range(began, SCRAPE));
         sampled && scraped
     });
 }
 
 fn a_dead_broker_does_not_stop_a_sample(kafka: &Kafka, traffic: &Traffic) {
+    // Traffic stalls until the leaders have moved, which would make the range too wide to mean much.
+    kafka.await_partitions("the dead broker leads nothing", |all| {
+        all.values().all(|partition| partition.leader.is_some_and(|id| id != 3))
+    });
     wait_until("a sample agrees with the clients while a broker is down", || {
-        let (finished, counted) = traffic.measure(|| sample(kafka, "10s"));
-        agrees("--sample, with a broker down", &finished, &counted)
+        sample_agrees(kafka, traffic, WINDOW / 2)
     });
 }

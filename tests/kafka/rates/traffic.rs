@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use itertools::iproduct;
 use rdkafka::{
     ClientConfig, Message,
     consumer::{BaseConsumer, Consumer},
@@ -32,6 +33,8 @@ pub type Counts = [[f64; 3]; PARTITIONS.len()];
 pub struct Traffic {
     config: ClientConfig,
     counts: Arc<Mutex<Counts>>,
+    /// The counts at every tick.
+    history: Arc<Mutex<Vec<(Instant, Counts)>>>,
     stop: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -41,8 +44,18 @@ impl Traffic {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", bootstrap);
         let producer: BaseProducer = config.create().unwrap();
-        let mut traffic =
-            Self { config, counts: Arc::default(), stop: Arc::default(), threads: Vec::new() };
+        let mut traffic = Self {
+            config,
+            counts: Arc::default(),
+            history: Arc::default(),
+            stop: Arc::default(),
+            threads: Vec::new(),
+        };
+        let history = Arc::clone(&traffic.history);
+        traffic.repeat(move |counts| {
+            history.lock().unwrap().push((Instant::now(), *counts.lock().unwrap()));
+            thread::sleep(TICK);
+        });
         let mut next = Instant::now();
         traffic.repeat(move |counts| {
             for (index, (topic, partition, records, bytes)) in PARTITIONS.into_iter().enumerate() {
@@ -79,15 +92,22 @@ impl Traffic {
         });
     }
 
-    /// What `work` gives, and the counts for each second that it ran.
-    pub fn measure<T>(&self, work: impl FnOnce() -> T) -> (T, Counts) {
-        let (before, began) = (*self.counts.lock().unwrap(), Instant::now());
-        let result = work();
-        let (mut rates, seconds) = (*self.counts.lock().unwrap(), began.elapsed().as_secs_f64());
-        for (rate, before) in rates.as_flattened_mut().iter_mut().zip(before.as_flattened()) {
-            *rate = (*rate - before) / seconds;
+    /// The lowest and the highest rates a second over any `span` that began after `since`. They are
+    /// close together if traffic was even, and further apart on a busy machine.
+    pub fn range(&self, since: Instant, span: Duration) -> [Counts; 2] {
+        let history = self.history.lock().unwrap();
+        let [mut low, mut high] = [f64::MAX, 0.0].map(|rate| [[rate; 3]; PARTITIONS.len()]);
+        for (began, before) in history.iter().filter(|(began, _)| *began + TICK >= since) {
+            let end = history.partition_point(|(when, _)| *when < *began + span);
+            let Some((ended, after)) = history.get(end) else { break };
+            for (row, column) in iproduct!(0..PARTITIONS.len(), 0..3) {
+                let rate =
+                    (after[row][column] - before[row][column]) / (*ended - *began).as_secs_f64();
+                low[row][column] = low[row][column].min(rate);
+                high[row][column] = high[row][column].max(rate);
+            }
         }
-        (result, rates)
+        [low, high]
     }
 
     fn repeat(&mut self, mut step: impl FnMut(&Mutex<Counts>) + Send + 'static) {
