@@ -28,7 +28,8 @@ pub enum Pin {
     Moving,
     Constrained,
     Deleting,
-    /// Kafka would reject any new list that names this broker.
+    /// This broker is cordoned, and no new list may name it. Or it is down, and may stay in a list
+    /// only through a change of order.
     Unusable(BrokerId),
 }
 
@@ -52,15 +53,13 @@ impl Pin {
             Self::Constrained => "Their topics have observers or placement constraints, which a plain replica list would break.".into(),
             Self::Deleting => "Their topics are being deleted.".into(),
             Self::Unusable(id) => {
-                let state = match cluster.broker(id).map(|broker| broker.state) {
-                    Some(BrokerState::Cordoned) => "cordoned",
-                    Some(BrokerState::Fenced) => "fenced",
-                    _ => "down",
+                let state = cluster.broker(id).map(|broker| broker.state);
+                let obstacle = match state {
+                    Some(BrokerState::Cordoned) => "cordoned, and Kafka rejects any list that names it. Lift the cordon",
+                    Some(BrokerState::Fenced) => "fenced, and a move that keeps it may never end. Bring it back",
+                    _ => "down, and a move that keeps it may never end. Bring it back",
                 };
-                format!(
-                    "Broker {id} is {state}, and Kafka's tools reject a list that names it. Bring it back, or pass \
-                     --remove-broker {id} or --replace-broker {id}=NEW."
-                )
+                format!("Broker {id} is {obstacle}, or pass --remove-broker {id} or --replace-broker {id}=NEW.")
             }
         }
     }
@@ -136,6 +135,20 @@ impl<'a> Rules<'a> {
         self.leads[usize::from(broker)]
     }
 
+    fn stays_down(&self, broker: Broker) -> bool {
+        !self.cluster.brokers[usize::from(broker)].state.is_up()
+            && !self.request.is_leaving(self.id(broker))
+    }
+
+    /// Whether a demoted broker leads in place of a preferred leader that is down.
+    fn has_demoted_stand_in(&self, partition: &Partition, preferred: Broker) -> bool {
+        let broker = |id: BrokerId| &self.cluster.brokers[self.positions.of(id)];
+        let first_up = || partition.replicas.iter().copied().find(|&id| broker(id).state.is_up());
+        self.stays_down(preferred)
+            && (partition.leader.unwrap_or_else(first_up))
+                .is_some_and(|id| self.request.demotes(broker(id)))
+    }
+
     /// What the request itself demands of a partition, if anything.
     pub fn demand(&self, partition: &Partition, before: &List, rf: usize) -> Option<Reason> {
         let request = self.request;
@@ -166,6 +179,8 @@ impl<'a> Rules<'a> {
         } else if !self.leads(before[0]) {
             let is_demoted = request.demotes(&self.cluster.brokers[usize::from(before[0])]);
             Some(if is_demoted { Reason::Demote } else { Reason::Policy })
+        } else if self.has_demoted_stand_in(partition, before[0]) {
+            Some(Reason::Demote)
         } else {
             removing.any(|&id| request.is_leaving(id)).then_some(Reason::Drain)
         }
@@ -188,8 +203,8 @@ impl<'a> Rules<'a> {
     /// Why no new list at all may be sent for the partition, if that is so.
     pub fn pin(&self, partition: &Partition, before: &List, is_selected: bool) -> Option<Pin> {
         let topic = self.cluster.topic_of(partition);
-        let is_unusable = |&&broker: &&Broker| {
-            self.cluster.brokers[usize::from(broker)].state != BrokerState::Live
+        let is_cordoned = |&&broker: &&Broker| {
+            self.cluster.brokers[usize::from(broker)].state == BrokerState::Cordoned
                 && !self.request.is_leaving(self.id(broker))
         };
         let pins = [
@@ -201,7 +216,7 @@ impl<'a> Rules<'a> {
         ];
         let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
         pin.or_else(|| {
-            before.iter().find(is_unusable).map(|&broker| Pin::Unusable(self.id(broker)))
+            before.iter().find(is_cordoned).map(|&broker| Pin::Unusable(self.id(broker)))
         })
     }
 
@@ -218,10 +233,24 @@ impl<'a> Rules<'a> {
     ) -> Result<(Constraints, Option<Pin>), Pin> {
         let is_targeted = self.is_targeted && !is_open;
         let must_go = |broker: Broker| self.must_go(broker) || self.is_displaced(partition, broker);
+        // Up to Kafka 4.2, a move that adds or drops replicas ends only once all of its target is in
+        // sync. A new order takes effect at once, whoever is down.
+        let down = before.iter().copied().find(|&broker| self.stays_down(broker));
+        if let Some(down) = down
+            && (rf != before.len() || before.iter().any(|&broker| must_go(broker)))
+        {
+            return Err(Pin::Unusable(self.id(down)));
+        }
+        // A broker that is only restarting must find its leaders waiting for it.
+        if self.stays_down(before[0]) && self.demand(partition, before, rf).is_none() {
+            return Ok((Constraints::pinned(List::from_slice(before), self.class), None));
+        }
         let start = replaced.unwrap_or(before);
         let is_successor = |broker: &Broker| !before.contains(broker);
-        let lags =
-            |broker: &Broker| !is_successor(broker) && partition.is_lagging(self.id(*broker));
+        let is_down = |broker: &Broker| down.is_some() && self.stays_down(*broker);
+        let lags = |broker: &Broker| {
+            is_down(broker) || (!is_successor(broker) && partition.is_lagging(self.id(*broker)))
+        };
         let mut current: List = start.iter().copied().filter(|&b| !must_go(b)).collect();
         let is_like_for_like = replaced.is_some() && current.len() == rf && start.len() == rf;
 
@@ -237,10 +266,12 @@ impl<'a> Rules<'a> {
         }
 
         // Required replicas go first in `current`, and those that cannot be elected last.
-        let keeps_all = self.request.leaders_only || (is_targeted && current.len() <= rf);
+        let keeps_all =
+            self.request.leaders_only || down.is_some() || (is_targeted && current.len() <= rf);
         let is_required =
             |b: &Broker| keeps_all || is_successor(b) || (may_keep_laggard && !lags(b));
-        let is_unelectable = |broker: &Broker| lags(broker) && *broker != start[0];
+        let is_unelectable =
+            |broker: &Broker| is_down(broker) || (lags(broker) && *broker != start[0]);
         let required = current.iter().filter(|broker| is_required(broker)).count();
         if required > 0 || may_keep_laggard {
             current.sort_by_key(|broker| (!is_required(broker), is_unelectable(broker)));

@@ -7,7 +7,7 @@ use super::{conflicts, replica_counts};
 use crate::{
     model::goal::Goal,
     model::{
-        cluster::{Broker, BrokerState, Cluster, Partition},
+        cluster::{Broker, BrokerId, BrokerState, Cluster, Partition},
         request::Request,
         units::Bytes,
     },
@@ -192,6 +192,17 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
         notices.push(format!(
             "The controller quorum has broker {voters} among its voters. A voter must keep running \
              once it is empty, until it has been taken out of the quorum."
+        ));
+    }
+    let down = cluster.brokers.iter().filter(|b| !b.state.is_up() && !request.is_leaving(b.id));
+    let holds_any = |id: &BrokerId| cluster.partitions.iter().any(|p| p.replicas.contains(id));
+    let down = down.map(|broker| broker.id).filter(holds_any).collect_vec();
+    if !down.is_empty() {
+        notices.push(format!(
+            "While broker {} is down, its partitions keep their brokers, and only their order may change. \
+             --remove-broker {} replaces its replicas.",
+            text::list(&down),
+            down.iter().join(",")
         ));
     }
     let is_unsettled =

@@ -30,7 +30,7 @@ pub fn strays_left_behind(cluster: &Cluster, request: &Request) -> Vec<Unmet> {
     unmet.filter(|unmet| !unmet.partitions.is_empty()).collect()
 }
 
-/// Partitions that a demoted broker leads in place of a preferred leader that cannot be elected.
+/// Partitions that a demoted broker leads in place of a preferred leader that is out of sync.
 pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) -> Option<Unmet> {
     let demoted = cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect_vec();
     let is_up = |id: BrokerId| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
@@ -40,11 +40,12 @@ pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) 
             .flatten()
             .is_some_and(|id| demoted.contains(&id) && list[1..].contains(&id))
             && partition.replicas.contains(&list[0])
-            && (partition.is_lagging(list[0]) || !is_up(list[0]))
+            && partition.is_lagging(list[0])
+            && is_up(list[0])
     });
     let partitions = stuck.map(|index| cluster.partition_name(index)).collect_vec();
-    let cause = "A demoted broker leads them in place of a preferred leader that is down or out of sync, \
-        so no election can take them off it. Bring that replica back, or remove its broker too.";
+    let cause = "A demoted broker leads them in place of a preferred leader that is out of sync, \
+        so no election can take them off it. Plan again once that replica has caught up.";
     (!partitions.is_empty()).then(|| Unmet { cause: cause.into(), partitions })
 }
 

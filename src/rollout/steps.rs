@@ -153,7 +153,8 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    /// Kafka rejects a list that names a dead or cordoned broker, so all of them go in one step.
+    /// Kafka rejects a list that names a cordoned broker, and up to 4.2 never ends a copy whose target
+    /// has a dead one. So all of them go in one step.
     fn replace_all(
         &self,
         list: &[BrokerId],

@@ -30,7 +30,7 @@ pub enum Rule {
     BatchSize,
     #[error("is listed twice")]
     ListedTwice,
-    #[error("gets a list that Kafka would reject")]
+    #[error("gets a list that Kafka would reject or never finish moving to")]
     RejectedList,
     #[error("is copied to a broker that the plan does not give it")]
     StrayCopy,
@@ -189,7 +189,7 @@ impl<'a> ListRules<'a> {
         if added().any(|broker| !end.contains(broker)) {
             return Some(Rule::StrayCopy);
         }
-        // Kafka rejects a list that names a dead or cordoned broker, so those all go at once.
+        // No copy may keep a dead or cordoned broker, so those all go at once.
         if added().count() > 1 && now.iter().all(is_usable) {
             return Some(Rule::SeveralCopies);
         }

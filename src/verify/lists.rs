@@ -146,14 +146,31 @@ impl<'a> Verifier<'a> {
         self.cluster.brokers[self.positions.of(id)].state
     }
 
-    fn names_unusable(&self, list: &[BrokerId]) -> bool {
-        list.iter().any(|&id| self.state(id) != BrokerState::Live && !self.is_leaving(id))
+    fn keeps_cordoned(&self, list: &[BrokerId]) -> bool {
+        list.iter().any(|&id| self.state(id) == BrokerState::Cordoned && !self.is_leaving(id))
+    }
+
+    fn keeps_down(&self, list: &[BrokerId]) -> bool {
+        list.iter().any(|&id| !self.state(id).is_up() && !self.is_leaving(id))
+    }
+
+    fn is_out_of_sync(&self, partition: &Partition, id: BrokerId) -> bool {
+        partition.is_lagging(id) || !self.state(id).is_up()
     }
 
     fn meets_request(&self, partition: &Partition, list: &[BrokerId], rf: usize) -> bool {
+        // No election can take a partition off a demoted broker while its first replica is down.
+        let is_led_by_demoted = || {
+            let running = partition.replicas.iter().copied().find(|&id| self.state(id).is_up());
+            partition
+                .leader
+                .unwrap_or(running)
+                .is_some_and(|id| self.demoted[self.positions.of(id)])
+        };
         list.len() == rf
             && self.may_lead(partition, list[0])
             && !list.iter().any(|&id| self.must_go(partition, id))
+            && (self.state(list[0]).is_up() || !is_led_by_demoted())
     }
 
     /// Whether no new list may be sent for it at all.
@@ -168,12 +185,20 @@ impl<'a> Verifier<'a> {
             || topic.constrained
             || topic.deleting
             || !has_source
-            || self.names_unusable(&partition.replicas)
+            || self.keeps_cordoned(&partition.replicas)
     }
 
     /// Whether something stands between the partition and what the request asks of it.
     fn has_obstacle(&self, partition: &Partition, rf: usize) -> bool {
         let (request, before) = (self.request, &partition.replicas);
+        if self.keeps_down(before) && !self.is_pinned(partition) {
+            let could_lead = |&id: &BrokerId| {
+                self.may_lead(partition, id) && !self.is_out_of_sync(partition, id)
+            };
+            return before.len() != rf
+                || before.iter().any(|&id| self.must_go(partition, id))
+                || !before.iter().any(could_lead);
+        }
         let usable =
             |id: &BrokerId| self.state(*id) == BrokerState::Live && !self.must_go(partition, *id);
         let kept: Vec<BrokerId> = before.iter().copied().filter(usable).collect();
@@ -222,10 +247,11 @@ impl<'a> Verifier<'a> {
         let may_repair = repair::Faults::new(cluster, request, &plan.objective);
         for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
             let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
-            let asked = request.replication_factor.filter(|_| is_selected);
-            let kept = before.iter().filter(|id| !request.drop_broker.contains(id)).count();
-            let rf =
-                asked.or(cluster.topic_of(partition).replication_factor).map_or(kept, usize::from);
+            let topic = cluster.topic_of(partition);
+            let is_named = !topic.is_coordinator() || request.topics.is_some();
+            let asked = request.replication_factor.filter(|_| is_selected && is_named);
+            let kept = before.iter().filter(|id| !request.drop_broker.contains(id));
+            let rf = asked.or(topic.replication_factor).map_or(kept.count(), usize::from);
             let must_change = !self.meets_request(partition, &before, rf);
             is_forced |= must_change;
             let is_changed = *before != after[..];
@@ -292,9 +318,12 @@ impl<'a> Verifier<'a> {
             })
         };
 
-        if self.is_pinned(partition) {
+        let only_reorders = after.len() == before.len() && added().next().is_none();
+
+        if self.is_pinned(partition) || (self.keeps_down(before) && !only_reorders) {
             Some(Rule::PinnedPartitionChanged)
-        } else if self.names_unusable(after) || after.iter().any(|&id| self.must_go(partition, id))
+        } else if added().any(|&id| self.state(id) != BrokerState::Live)
+            || after.iter().any(|&id| self.must_go(partition, id))
         {
             Some(Rule::NamesUnusableBroker)
         } else if after.len() != rf {
@@ -308,7 +337,7 @@ impl<'a> Verifier<'a> {
             Some(Rule::DropsInSyncKeepsLagging)
         } else if after[0] != before[0]
             && before.contains(&after[0])
-            && partition.is_lagging(after[0])
+            && self.is_out_of_sync(partition, after[0])
         {
             Some(Rule::LaggingLeader)
         } else if is_targeted
@@ -339,7 +368,9 @@ impl<'a> Verifier<'a> {
         let may_choose_heir = goals.contains(&Goal::Failover)
             || (goals.is_empty() && !self.is_targeted && changes_anyway);
         let is_allowed = keep_order(&after[1..])
-            || (may_choose_heir && !partition.is_lagging(after[1]) && keep_order(&after[2..]));
+            || (may_choose_heir
+                && !(before.contains(&after[1]) && self.is_out_of_sync(partition, after[1]))
+                && keep_order(&after[2..]));
         (!is_allowed).then_some(Rule::FollowersReordered)
     }
 

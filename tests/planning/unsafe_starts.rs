@@ -28,6 +28,42 @@ fn partitions_on_an_unusable_broker_stay_put_until_it_is_removed() {
     }
 }
 
+/// Broker 3 is down, and the first running replica leads.
+fn one_down(lists: &[&[u32]]) -> Value {
+    let mut cluster = cluster(&["a", "b", "c", "a", "b"], &[("t", lists)]);
+    cluster["brokers"][2]["state"] = json!("down");
+    for (partition, list) in cluster["partitions"].as_array_mut().unwrap().iter_mut().zip(lists) {
+        let running: Vec<_> = list.iter().filter(|&&id| id != 3).collect();
+        (partition["leader"], partition["isr"]) = (json!(running[0]), json!(running));
+    }
+    cluster
+}
+
+#[test]
+fn with_a_broker_down_a_demotion_moves_every_leader_that_has_a_running_follower() {
+    let mut cluster = one_down(&[&[1, 3, 5], &[3, 1, 2], &[3, 2, 1], &[1, 2, 3]]);
+    let moved = ["t-0 [5,1,3]", "t-1 [2,3,1]", "t-3 [2,1,3]"];
+    assert_eq!(plan(&cluster, "--demote-broker 1").ends(0, &[]).changes(), moved);
+    for partition in cluster["partitions"].as_array_mut().unwrap() {
+        (partition["leader"], partition["isr"]) = (Value::Null, Value::Null);
+        partition.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    }
+    assert_eq!(plan(&cluster, "--demote-broker 1").ends(0, &[]).changes(), moved);
+
+    let alone = one_down(&[&[1, 3], &[3, 1]]);
+    assert!(plan(&alone, "--demote-broker 1").ends(4, &["t-0", "t-1"]).changes().is_empty());
+}
+
+#[test]
+fn a_broker_that_is_down_keeps_its_leaders_and_stays_in_no_list_that_changes_brokers() {
+    let cluster = one_down(&[&[1, 2, 3], &[1, 2, 3], &[3, 1, 2]]);
+    let changes = plan(&cluster, "").ends(0, &["only their order may change"]).changes();
+    assert!(changes == ["t-0 [2,1,3]"] || changes == ["t-1 [2,1,3]"], "{changes:?}");
+    for flags in ["--remove-broker 1", "--replace-broker 1=4", "--replication-factor 4"] {
+        assert!(plan(&cluster, flags).ends(4, &["may never end"]).changes().is_empty());
+    }
+}
+
 #[test]
 fn special_topics_stay_put_and_make_a_drain_incomplete() {
     for (mark, saying) in [("constrained", "observers"), ("deleting", "being deleted")] {

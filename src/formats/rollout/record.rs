@@ -56,7 +56,8 @@ pub struct Record {
     pub throttle_risks: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub throttle_risk_kinds: Vec<RiskKind>,
-    /// The starting lists that `rollback.json` lacks because they name a dead broker.
+    /// The starting lists that `rollback.json` lacks: they name a dead broker, so Kafka's tool would
+    /// refuse the whole file.
     pub unrestorable: Vec<Entry>,
 }
 

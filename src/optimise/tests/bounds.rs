@@ -35,6 +35,7 @@ fn with_problem(case: &Case, check: impl FnOnce(&Problem) -> Option<()>) -> bool
 }
 
 /// From a poor plan and then a good one. Their certificates are checked on the way.
+/// `None` if the plan breaks a limit: certificates assume that it does not, so nothing was checked.
 fn bounds_without_joint_model(case: &Case, problem: &Problem) -> Option<ByGoal<Bound>> {
     let cancel = Cancellation::default();
     let mut search = Search::from_least_change(problem, &cancel).ok()?;
@@ -42,11 +43,10 @@ fn bounds_without_joint_model(case: &Case, problem: &Problem) -> Option<ByGoal<B
     pipeline::find_plan(&mut search);
     search.bounds.compute(&search.best, problem.goals(), Effort::Thorough);
     let Search { best, bounds, .. } = search;
+    best.score.is_allowed(problem).then_some(())?;
     let outcome = |&goal: &_| GoalOutcome::new(goal, 0, best.score.goals[goal], &bounds.best[goal]);
     let outcomes = problem.objective.goals.iter().map(outcome).collect_vec();
-    if best.score.is_allowed(problem) {
-        assert_eq!(verify::proofs(problem, &best.lists, &outcomes, &bounds.best), [], "{case}");
-    }
+    assert_eq!(verify::proofs(problem, &best.lists, &outcomes, &bounds.best), [], "{case}");
     Some(bounds.best)
 }
 

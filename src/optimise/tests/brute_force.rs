@@ -180,7 +180,13 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
     };
     let lags = |id: &BrokerId| before.contains(id) && partition.is_lagging(*id);
     let rf = replication_factor(case, partition);
-    let must_change = !before.iter().all(may_hold) || rf != before.len() || !may_lead(&before[0]);
+    let stays_down = |id: &BrokerId| !broker(id).state.is_up() && !request.is_leaving(*id);
+    let has_down = before.iter().any(stays_down);
+    let stand_in = partition.replicas.iter().find(|id| broker(id).state.is_up());
+    let needs_other_set = !before.iter().all(may_hold) || rf != before.len();
+    let must_change = needs_other_set
+        || !may_lead(&before[0])
+        || (stays_down(&before[0]) && stand_in.is_some_and(|id| request.demotes(broker(id))));
 
     let successor = |id: &BrokerId| {
         let pair = request.replace_broker.iter().find(|pair| pair.broker == *id);
@@ -195,7 +201,11 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
         || (request.leaders_only && rf != before.len())
         || partition.moving.is_some()
         || !before.iter().any(|id| broker(id).state.is_up())
-        || before.iter().any(|id| broker(id).state != BrokerState::Live && !request.is_leaving(*id))
+        || before
+            .iter()
+            .any(|id| broker(id).state == BrokerState::Cordoned && !request.is_leaving(*id))
+        || (has_down && needs_other_set)
+        || (stays_down(&before[0]) && !must_change)
         || (has_laggard && in_sync.len() < rf && before.iter().any(|id| !may_hold(id) && !lags(id)))
     {
         return vec![before];
@@ -211,7 +221,7 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
         };
         before.iter().filter_map(successor).all(|new| set.contains(&new))
             && (keeps_in_sync || !has_laggard)
-            && (added(set) == 0 || !request.leaders_only)
+            && (added(set) == 0 || !(request.leaders_only || has_down))
             && (added(set) == rf.saturating_sub(survivors.len()) || !request.is_targeted())
     };
     let sets = cluster
@@ -230,7 +240,7 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
     let mut lists = sets
         .iter()
         .flat_map(rotations)
-        .filter(|list| list[0] == start[0] || !lags(&list[0]))
+        .filter(|list| (list[0] == start[0] || !lags(&list[0])) && !stays_down(&list[0]))
         .collect_vec();
     let has_leader = lists.iter().any(|list| may_lead(&list[0]));
     let is_fixed = sets.len() == 1 && added(&sets[0]) == 0 && sets[0].contains(&start[0]);

@@ -160,12 +160,13 @@ impl<'a> LogDirs<'a> {
     }
 
     /// Why a replica may not change directory, if that is so. `list` is its partition's by then.
-    /// Kafka's tool sends the list along with the directory, so what bars a new list bars this too.
+    /// Kafka's tool sends the list along with the directory, and a cordoned broker in it bars that.
     fn pin(&self, index: usize, broker: BrokerId, list: &[BrokerId]) -> Option<Pin> {
         let partition = &self.cluster.partitions[index];
         let topic = self.cluster.topic_of(partition);
         let is_unusable = |&&id: &&BrokerId| {
-            self.cluster.broker(id).is_some_and(|b| b.state != BrokerState::Live)
+            let state = self.cluster.brokers[self.position(id)].state;
+            state == BrokerState::Cordoned || (id == broker && !state.is_up())
         };
         let pins = [
             (!self.selected[partition.topic as usize], Pin::Filtered),

@@ -33,6 +33,8 @@ fn a_spoiled_list_breaks_the_rule_for_it() {
         ("", 0, &[1, 1, 2][..], Rule::MalformedList),
         ("", 0, &[1, 2, 9], Rule::MalformedList),
         ("", 2, &[3, 1], Rule::PinnedPartitionChanged),
+        ("", 2, &[1, 5], Rule::PinnedPartitionChanged),
+        ("", 2, &[5, 3], Rule::LaggingLeader),
         ("--exclude-topics a", 0, &[2, 1, 3], Rule::PinnedPartitionChanged),
         ("", 0, &[1, 2, 5], Rule::NamesUnusableBroker),
         ("--exclude-broker 4", 0, &[1, 2, 4], Rule::CopiesToBarredBroker),
