@@ -81,6 +81,10 @@ fn paths<'a>(
     }
 }
 
+/// Kafka's tool ignores keys that it does not know.
+const DEAD_BROKER_NOTE: &str = "\"note\":\"kafka-reassign-partitions refuses this file while a broker \
+    that it names is down. rackplan apply can run it.\",\n";
+
 /// Writes lists of partitions as Kafka's tools read them, one to a line so that they diff well.
 /// `serde_json` has no such layout.
 pub struct KafkaJson<'a> {
@@ -106,7 +110,18 @@ impl<'a> KafkaJson<'a> {
         entries: impl IntoIterator<Item = (usize, &'l [BrokerId])>,
         dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
     ) -> &[u8] {
-        self.document(entries.into_iter().map(|(partition, list)| (partition, Some(list))), dir_on)
+        let (cluster, mut names_dead) = (self.cluster, false);
+        let dead = cluster.brokers.iter().filter(|broker| !broker.state.is_up());
+        let dead: Vec<_> = dead.map(|broker| broker.id).collect();
+        let entries = entries.into_iter().map(|(partition, list)| {
+            names_dead |= dead.iter().any(|id| list.contains(id));
+            (partition, Some(list))
+        });
+        self.document(entries, dir_on);
+        if names_dead {
+            self.bytes.splice(1..1, DEAD_BROKER_NOTE.bytes());
+        }
+        &self.bytes
     }
 
     /// For `kafka-leader-election`.

@@ -99,7 +99,7 @@ impl<'a> Group<'a> {
             self.place(request)
         );
         let Some(rf) = rule.replication_factor else { return Ok(()) };
-        if let Some(asked) = request.replication_factor.filter(|&asked| asked != rf) {
+        if let Some(asked) = request.rf_asked_of(self.topic).filter(|&asked| asked != rf) {
             bail!(
                 "--replication-factor {asked} contradicts {rule}, which gives {name} {rf}. Change \
                  the rule, or leave its topics out with --exclude-topics"

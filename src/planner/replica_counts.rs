@@ -12,6 +12,7 @@ use crate::{
 };
 
 pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -> Result<()> {
+    warnings.extend(coordinators_kept(cluster, request));
     let sets_rf = cluster.topics.iter().any(|topic| topic.replication_factor.is_some());
     if !sets_rf && request.drop_broker.is_empty() {
         return Ok(());
@@ -27,7 +28,7 @@ pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -
     let lowered =
         cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(lowered).collect_vec();
     let cause = |topic: &Topic, rf: usize| match request.rule_of(topic) {
-        _ if request.replication_factor.is_some() => format!("--replication-factor {rf}"),
+        _ if request.rf_asked_of(topic).is_some() => format!("--replication-factor {rf}"),
         Some(rule) if rule.replication_factor.is_some() => {
             format!("replication_factor = {rf} in {rule}")
         }
@@ -61,4 +62,22 @@ pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -
         )
     }));
     Ok(())
+}
+
+/// Names the coordinator topics whose RF `--replication-factor` would change if `--topics` selected them.
+fn coordinators_kept(cluster: &Cluster, request: &Request) -> Option<String> {
+    let rf = usize::from(request.replication_factor?);
+    let would_change = |partition: &Partition| partition.target().len() != rf;
+    let kept = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(|partitions| {
+        let topic = cluster.topic_of(&partitions[0]);
+        let is_kept = request.rf_asked_of(topic).is_none() && request.selects(&topic.name);
+        (is_kept && partitions.iter().any(would_change)).then_some(&topic.name)
+    });
+    let names = text::list(kept);
+    (!names.is_empty()).then(|| {
+        format!(
+            "The replication factor of {names} stays as it is, since every consumer group or \
+             transaction depends on it. To change it too, select it with --topics."
+        )
+    })
 }

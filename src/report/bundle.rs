@@ -50,6 +50,7 @@ pub fn write(
         let add = |name: &str, content: &[u8]| stage.add(name, content);
         let batch_files = || {
             rollout.batch_files(cluster, &mut &add)?;
+            rollout.election_files(cluster, &mut &add)?;
             // The disk can work on these many small files while the others are being made.
             stage.flush()
         };

@@ -35,6 +35,8 @@ pub struct Changes {
     pub touched: u64,
     /// Partitions whose preferred leader changes.
     pub leader_changes: u64,
+    /// Those of them that are group, transaction or share coordinators.
+    pub coordinator_leader_changes: u64,
     /// Bytes that new replicas fetch from a leader in another rack. Null without sizes or racks.
     pub cross_rack_bytes: Option<Bytes>,
     /// Partitions left on fewer racks, or less evenly on as many.
@@ -191,6 +193,8 @@ impl Changes {
                 by_reason.entry(reason).or_insert(none).add(copies, size);
             }
             changes.leader_changes += u64::from(old[0] != new[0]);
+            changes.coordinator_leader_changes +=
+                u64::from(old[0] != new[0] && cluster.topic_of(partition).is_coordinator());
             if copies == 0 && old.len() == new.len() {
                 changes.reorders += 1;
                 continue;

@@ -126,6 +126,8 @@ pub struct PlanReport {
     pub batches: Batches,
     /// The partitions in `election.json`: their preferred leader changes, or is not leading now.
     pub elections: u64,
+    /// Those of them that move a group, transaction or share coordinator.
+    pub coordinator_elections: u64,
     pub throttle: Advice,
     /// Null without `--cross-rack-price`.
     pub cost: Option<Cost>,
@@ -262,6 +264,7 @@ impl PlanReport {
             },
             cost: Cost::new(subject, &before, &after, &changes),
             elections: rollout.elections() as u64,
+            coordinator_elections: rollout.coordinator_elections(subject.cluster) as u64,
             frontier: Vec::new(),
             before,
             after,

@@ -4,15 +4,13 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use super::{
     Settings,
-    advice::{Advice, Bottleneck, Command, Deadline, Direction},
-    batches::MAX_PARTITIONS,
+    advice::{Advice, Bottleneck, Deadline, Direction},
     dir_moves::DirAdvice,
     load::{self, Load, MIN_BATCH_SECONDS},
     network::{Headroom, Network},
     rate_risks,
 };
 use crate::{
-    formats::rollout as files,
     model::{cluster::Cluster, units::BytesPerSec},
     text,
 };
@@ -35,8 +33,6 @@ pub struct Advisor<'a> {
     pub has_sizes: bool,
     pub has_writes: bool,
     pub network: &'a Network,
-    pub elections: usize,
-    pub drops_dead_replicas: bool,
     /// The moves that follow those batches.
     pub dir_moves: Option<&'a DirAdvice>,
 }
@@ -83,7 +79,6 @@ impl Advisor<'_> {
             batch_seconds: times,
             deadline: self.settings.deadline.map(|s| self.deadline(s, needed, duration, ceiling)),
             assumptions: self.assumptions(ceiling),
-            commands: self.commands(Some(rate)),
             ..Advice::default()
         };
         rate_risks(BytesPerSec(rate), advice.floor_bytes_per_sec, advice.ceiling_bytes_per_sec)
@@ -114,7 +109,6 @@ impl Advisor<'_> {
             duration_seconds: duration,
             batch_seconds: vec![Some(MIN_BATCH_SECONDS); self.loads.len()],
             deadline,
-            commands: self.commands(None),
             ..Advice::default()
         }
     }
@@ -291,67 +285,6 @@ impl Advisor<'_> {
             self.settings.copies_per_broker()
         );
         vec![method, bandwidth, writes]
-    }
-
-    fn commands(&self, rate: Option<u64>) -> Vec<Command> {
-        const SERVER: &str = r#"--bootstrap-server "$BOOTSTRAP""#;
-        let mut commands = Vec::new();
-        let mut add =
-            |purpose: &str, line| commands.push(Command { purpose: purpose.into(), line });
-        if self.batches() == 0 && self.elections == 0 {
-            return commands;
-        }
-        add("Run the whole plan", format!("rackplan apply {SERVER} --plan ."));
-        if self.batches() > 0 {
-            let file = files::batch_path(0, self.batches());
-            let tool =
-                format!("kafka-reassign-partitions.sh {SERVER} --reassignment-json-file {file}");
-            let inside = self.dir_moves.map_or(String::new(), |moves| {
-                format!(" --replica-alter-log-dirs-throttle {}", moves.throttle_bytes_per_sec.0)
-            });
-            let (execute, verify) =
-                (format!("{tool} --execute{inside}"), format!("{tool} --verify"));
-            match rate {
-                Some(rate) if self.drops_dead_replicas => {
-                    let purpose = format!(
-                        "Or by hand, batch by batch. --throttle fails on a dead broker's \
-                         partitions, so first set {rate} with kafka-configs, then execute"
-                    );
-                    add(&purpose, execute);
-                    add("Repeat until it is complete; this clears the throttles", verify);
-                }
-                Some(rate) => {
-                    add(
-                        "Or by hand, batch by batch: execute",
-                        format!("{execute} --throttle {rate}"),
-                    );
-                    add("Repeat until it is complete; this clears the throttles", verify);
-                }
-                None if self.dir_moves.is_some() => {
-                    add("Or by hand, batch by batch: execute", execute);
-                    add("Repeat until it is complete; this clears the throttles", verify);
-                }
-                None => {
-                    add("Or by hand, batch by batch: execute", execute);
-                    add("Verify", format!("{verify} --preserve-throttles"));
-                }
-            }
-        }
-        if self.elections > 0 {
-            let purpose = if self.elections > MAX_PARTITIONS {
-                "Last, elect the leaders. Kafka refuses over 10,000 at once, so pass each batch file first"
-            } else {
-                "Last, elect the leaders"
-            };
-            let file = files::ELECTION;
-            add(
-                purpose,
-                format!(
-                    "kafka-leader-election.sh {SERVER} --election-type preferred --path-to-json-file {file}"
-                ),
-            );
-        }
-        commands
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use itertools::Itertools;
 
-use super::{Rollout, dead_brokers, names_any, steps::Step};
+use super::{Rollout, dead_brokers, election_parts, names_any, steps::Step};
 use crate::{
     formats::{
         fingerprint::fingerprint_of_others,
@@ -101,6 +101,18 @@ impl Rollout {
         Ok(())
     }
 
+    /// The elections in parts, if there are too many to run by hand at once. `apply` does not read them.
+    pub fn election_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
+        let parts = election_parts(cluster, &self.elections);
+        if parts.len() > 1 {
+            let mut json = KafkaJson::new(cluster);
+            for (index, part) in parts.iter().enumerate() {
+                write(&files::election_path(index, parts.len()), json.election(part))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Kafka's reassignment JSON for the changed partitions; its list is empty if there are none.
     pub fn reassignment_json(&self, cluster: &Cluster) -> Vec<u8> {
         let moves = self.dirs.sorted_moves();
@@ -126,7 +138,11 @@ impl Rollout {
         all.dedup_by(|a, b| a.partition == b.partition).collect()
     }
 
-    fn list_after<'a>(&'a self, cluster: &'a Cluster, partition: usize) -> &'a [BrokerId] {
+    pub(super) fn list_after<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        partition: usize,
+    ) -> &'a [BrokerId] {
         match self.changes.binary_search_by_key(&partition, |change| change.partition) {
             Ok(index) => &self.changes[index].to,
             Err(_) => &cluster.partitions[partition].replicas,

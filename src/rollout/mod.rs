@@ -3,6 +3,7 @@
 mod advice;
 pub mod advisor;
 pub mod batches;
+mod commands;
 pub mod dir_moves;
 pub mod disks;
 mod files;
@@ -21,6 +22,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use batches::MAX_COORDINATORS;
 pub use rate::rate_risks;
 pub use settings::Settings;
 pub use status::{Overrides, State, Status};
@@ -159,11 +161,7 @@ impl Rollout {
                     has_sizes: sizes.is_some(),
                     has_writes: writes.is_some(),
                     network: &network,
-                    elections: elections.len(),
                     dir_moves: mover.advise(&dir_batches, disks).as_ref(),
-                    drops_dead_replicas: changes
-                        .iter()
-                        .any(|change| names_any(&change.from, &dead)),
                 }
                 .advise()
             };
@@ -171,8 +169,10 @@ impl Rollout {
             verified?;
             Ok((schedule, dir_batches, advice))
         };
-        let (packed, unrepaired) =
-            both(|| pack(None, settings), || unrepaired(cluster, request, after, &dead));
+        let only_reorders = dirs.moves.is_empty()
+            && changes.iter().all(|change| !change.copies() && change.dropped().next().is_none());
+        let unrepaired = || unrepaired(cluster, request, after, &dead, only_reorders);
+        let (packed, unrepaired) = both(|| pack(None, settings), unrepaired);
         let (mut schedule, mut dir_batches, mut advice) = packed?;
         let is_ours_to_choose = settings.batch_size.is_none() && settings.throttle.is_none();
         let settings = &mut settings.clone();
@@ -253,7 +253,7 @@ impl Rollout {
         let Schedule { batches: steps, disks: end } = schedule;
         let between = steps.iter().map(|steps| Batch::of(steps, sizes));
         let (brokers, volumes) = end.peak.split_at(cluster.brokers.len());
-        Ok(Self {
+        let mut rollout = Self {
             batches: between
                 .chain(dir_batches.iter().map(|moves| Batch::inside(moves, disks)))
                 .collect(),
@@ -266,7 +266,9 @@ impl Rollout {
             steps,
             elections,
             record,
-        })
+        };
+        rollout.advice.commands = rollout.commands(cluster);
+        Ok(rollout)
     }
 
     /// Leaves out the elections of the partitions for which `keep` is false.
@@ -283,6 +285,11 @@ impl Rollout {
     /// How many partitions need a leader election, whether or not their lists change.
     pub fn elections(&self) -> usize {
         self.elections.len()
+    }
+
+    /// How many of those are coordinators.
+    pub fn coordinator_elections(&self, cluster: &Cluster) -> usize {
+        self.elections.iter().filter(|&&index| is_coordinator(cluster, index)).count()
     }
 }
 
@@ -361,6 +368,15 @@ fn elections(
     (0..after.len()).filter(needs_one).collect()
 }
 
+fn is_coordinator(cluster: &Cluster, partition: usize) -> bool {
+    cluster.topic_of(&cluster.partitions[partition]).is_coordinator()
+}
+
+/// The elections in groups that are each safe to run at once.
+fn election_parts(cluster: &Cluster, elections: &[usize]) -> Vec<Vec<usize>> {
+    batches::into_requests(elections.to_vec(), |&index| is_coordinator(cluster, index))
+}
+
 fn recorded_brokers(cluster: &Cluster, request: &Request) -> Vec<RecordedBroker> {
     let brokers = cluster.brokers.iter().map(|broker| RecordedBroker {
         id: broker.id,
@@ -379,11 +395,12 @@ fn unrepaired(
     request: &Request,
     after: &[Replicas],
     dead: &[BrokerId],
+    only_reorders: bool,
 ) -> Option<String> {
     let keeps_one = |&index: &usize| {
         let partition = &cluster.partitions[index];
         let is_behind = |&broker: &BrokerId| match dead.binary_search(&broker) {
-            Ok(_) => !request.is_leaving(broker),
+            Ok(_) => !only_reorders && !request.is_leaving(broker),
             Err(_) => partition.is_lagging(broker) && partition.replicas.contains(&broker),
         };
         partition.moving.is_none() && after[index].iter().any(is_behind)

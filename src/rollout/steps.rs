@@ -43,6 +43,15 @@ impl Step {
         if self.to.contains(&leader) { leader } else { self.to[0] }
     }
 
+    /// Whether a coordinator changes broker: its leader is dropped, or Kafka's own leader balancing
+    /// will elect a new first replica.
+    pub fn moves_coordinator(&self, cluster: &Cluster) -> bool {
+        let partition = &cluster.partitions[self.partition];
+        let drops_leader = || self.dropped().any(|id| partition.leader == Some(Some(id)));
+        cluster.topic_of(partition).is_coordinator()
+            && (self.from[0] != self.to[0] || drops_leader())
+    }
+
     /// How many replicas fetch each live write from the leader during the step.
     pub fn streams_from_leader(&self) -> u64 {
         (self.from.len() - 1 + self.added().count()) as u64

@@ -1,6 +1,7 @@
 //! Bundles, `status` and `apply.sh`, through the binary and without a cluster.
 
 mod bundle;
+mod by_hand;
 mod script;
 mod status;
 

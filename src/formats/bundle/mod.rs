@@ -24,8 +24,8 @@ use super::{
 };
 
 /// What a bundle holds only sometimes. Left beside a newer bundle, it would pass for part of it.
-const OPTIONAL: [&str; 5] =
-    ["reassignment.json", "rollback.json", "election.json", "batches", SCRIPT];
+const OPTIONAL: [&str; 6] =
+    ["reassignment.json", "rollback.json", "election.json", "elections", "batches", SCRIPT];
 
 /// Refuses a folder with anything in it, unless `force` is set.
 pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {

@@ -8,13 +8,20 @@ use itertools::Itertools;
 use super::Request;
 use crate::{
     model::{
-        cluster::{Broker, Cluster, Pool},
+        cluster::{Broker, Cluster, Pool, Topic},
         policy::{Policy, TopicRule},
     },
     text,
 };
 
 impl Request {
+    /// What `--replication-factor` asks of the topic. Every consumer group and transaction depends on
+    /// the coordinator topics, so `--topics` must select those.
+    pub fn rf_asked_of(&self, topic: &Topic) -> Option<u16> {
+        let is_meant = !topic.is_coordinator() || self.topics.is_some();
+        self.replication_factor.filter(|_| is_meant && self.selects(&topic.name))
+    }
+
     pub(super) fn confine_topics(&self, cluster: &mut Cluster) -> Result<()> {
         if self.policy.is_none() && self.move_to.is_empty() && self.replication_factor.is_none() {
             return Ok(());
@@ -32,8 +39,8 @@ impl Request {
             let pool = || self.pool(policy, rule, is_moved, &cluster.brokers).map(Arc::new);
             topic.pool.clone_from(pools.entry((at, is_moved)).or_insert_with(pool));
             topic.rule = at.map(|at| at as u16);
-            topic.replication_factor = (self.replication_factor.filter(|_| is_selected))
-                .or(rule.and_then(|rule| rule.replication_factor));
+            topic.replication_factor =
+                self.rf_asked_of(topic).or(rule.and_then(|rule| rule.replication_factor));
         }
         for (rule, _) in policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
             let why = match cluster.topics.iter().any(|topic| rule.pattern.matches(&topic.name)) {

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Key, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting, largest_first,
-    prefetch_whole,
+    Key, MAX_COORDINATORS, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting,
+    largest_first, prefetch_whole,
 };
 use crate::rollout::{load, steps::Urgency};
 
@@ -44,6 +44,7 @@ struct Draft {
     /// Positions in the problem's changes.
     taken: Vec<u32>,
     links: Vec<LinkLoad>,
+    coordinators: usize,
     /// By topic.
     list_bytes: FxHashMap<u32, usize>,
 }
@@ -80,6 +81,7 @@ impl Packer<'_> {
             length: u64::MAX,
             taken: Vec::new(),
             links: vec![LinkLoad::default(); self.queues.len()],
+            coordinators: 0,
             list_bytes: FxHashMap::default(),
         };
         if self.evens_out_links() {
@@ -203,6 +205,7 @@ impl Packer<'_> {
                 && self.shortfall(broker, size) == 0
         };
         if key.urgency > draft.filter.least_urgent
+            || (waiting.moves_coordinator && draft.coordinators == MAX_COORDINATORS)
             || !receivers.iter().all(has_room)
             || self.disks.volumes_taking(step).any(|disk| self.shortfall(disk, size) > 0)
         {
@@ -236,6 +239,7 @@ impl Packer<'_> {
         }
 
         *listed += waiting.list_bytes as usize;
+        draft.coordinators += usize::from(waiting.moves_coordinator);
         loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
         self.disks.start(step);
         self.queues[load::receiving(receivers[0])].sorted().remove(&key);

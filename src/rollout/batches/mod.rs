@@ -21,14 +21,13 @@
 mod fill;
 mod queue;
 
-use itertools::Itertools;
 use prefetch_index::prefetch_index;
 
 use self::queue::{Key, Queue};
 use super::{
-    NoSafeOrder,
+    NoSafeOrder, dead_brokers,
     disks::Disks,
-    load,
+    load, names_any,
     steps::{Step, Stepper, Urgency, without},
 };
 use crate::{
@@ -42,6 +41,8 @@ use crate::{
 
 /// Kafka's controller takes no more changes in one request.
 pub const MAX_PARTITIONS: usize = 10_000;
+/// The most coordinators that one batch or election file moves: a tenth of Kafka's default of 50.
+pub const MAX_COORDINATORS: usize = 5;
 /// A topic's list of throttled replicas is one config value, and Kafka's protocol caps those.
 pub const MAX_LIST_BYTES: usize = 32_767;
 /// The shuffled attempts together place at most this many copies and number at most 500.
@@ -114,6 +115,7 @@ struct Waiting {
     /// How many copies the partition still needs, this step's included.
     copies_left: u32,
     is_last: bool,
+    moves_coordinator: bool,
     /// Whether the batch being filled has it.
     is_taken: bool,
     topic: u32,
@@ -175,7 +177,7 @@ impl<'a> Packer<'a> {
     }
 
     fn run(mut self) -> Result<Schedule<'a>, NoSafeOrder> {
-        let changes = self.problem.changes;
+        let Problem { cluster, changes, .. } = self.problem;
         let (mut drops, mut reorders) = (Vec::new(), Vec::new());
         for change in changes.iter().filter(|change| !change.copies()) {
             if change.to.len() < change.from.len() {
@@ -186,7 +188,8 @@ impl<'a> Packer<'a> {
             }
         }
         self.queue_first_steps();
-        let mut batches = drops.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec).collect_vec();
+        let moves_coordinator = |step: &Step| step.moves_coordinator(cluster);
+        let mut batches = into_requests(drops, moves_coordinator);
         while self.receivers().next().is_some() {
             let taken = self.next_batch();
             if taken.is_empty() {
@@ -194,7 +197,11 @@ impl<'a> Packer<'a> {
             }
             batches.push(self.complete(taken));
         }
-        batches.extend(reorders.chunks(MAX_PARTITIONS).map(<[Step]>::to_vec));
+        // Kafka's tool refuses a whole file for one list that names a dead broker, so those go apart.
+        let dead = dead_brokers(cluster);
+        let (with_dead, others) = reorders.into_iter().partition(|step| names_any(&step.to, &dead));
+        batches.extend(into_requests(others, moves_coordinator));
+        batches.extend(into_requests(with_dead, moves_coordinator));
         Ok(Schedule { batches, disks: self.disks })
     }
 
@@ -257,6 +264,7 @@ impl<'a> Packer<'a> {
             sender,
             copies_left: without(&change.to, from).count() as u32,
             is_last: step.to == change.to,
+            moves_coordinator: step.moves_coordinator(cluster),
             is_taken: false,
             topic: partition.topic,
             list_bytes: list_bytes(partition.number, &step) as u32,
@@ -337,6 +345,27 @@ impl<'a> Packer<'a> {
             request.fill_limit(),
         ))
     }
+}
+
+/// Splits changes that copy nothing into requests that Kafka takes, each with only a few
+/// coordinators. Each request keeps the order of `items`.
+pub fn into_requests<T>(items: Vec<T>, is_coordinator: impl Fn(&T) -> bool) -> Vec<Vec<T>> {
+    let mut requests: Vec<Vec<T>> = Vec::new();
+    let mut coordinators = 0;
+    for item in items {
+        let more = usize::from(is_coordinator(&item));
+        coordinators += more;
+        match requests.last_mut() {
+            Some(last) if last.len() < MAX_PARTITIONS && coordinators <= MAX_COORDINATORS => {
+                last.push(item);
+            }
+            _ => {
+                requests.push(vec![item]);
+                coordinators = more;
+            }
+        }
+    }
+    requests
 }
 
 /// Starts to load an item that may span two cache lines: it ends where the one after it begins.

@@ -82,6 +82,7 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
         points.extend(trends::with_figures(&report.cluster, before, after));
         points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
     }
+    points.extend(coordinators(report));
     points.extend(log_dirs::moves(report));
     // A plan that copies nothing cannot fill a disk.
     let rank = if copies_any { Rank::Essential } else { Rank::Background };
@@ -100,6 +101,17 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.extend(for_free(report));
     points.extend(super::rates(&report.cluster));
     points
+}
+
+fn coordinators(report: &PlanReport) -> Option<Point> {
+    let moved = report.coordinator_elections;
+    let text = format!(
+        "{} of consumer groups or transactions {} broker, a few at a time. The clients of each \
+         pause until it has loaded its state.",
+        count(moved, "coordinator"),
+        format::verb(moved, "changes", "change"),
+    );
+    (moved > 0).then(|| Point::new("Clients", text))
 }
 
 /// What reordering alone would gain, if anything.
