@@ -25,13 +25,14 @@ pub enum RiskKind {
     ThrottleTooLow,
     ThrottleTooHigh,
     LogDirThrottleTooLow,
+    LogDirThrottleTooHigh,
     /// From a bundle that records no kind, or a kind that this version does not know.
     #[serde(other)]
     Unspecified,
 }
 
 impl RiskKind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::RackLoss,
         Self::LostCoverage,
         Self::ReplicationFactorChange,
@@ -41,6 +42,7 @@ impl RiskKind {
         Self::ThrottleTooLow,
         Self::ThrottleTooHigh,
         Self::LogDirThrottleTooLow,
+        Self::LogDirThrottleTooHigh,
         Self::Unspecified,
     ];
 

@@ -12,10 +12,11 @@ use super::{
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
-        dir_plan::DirPlan,
+        dir_plan::{DirPlan, DirWork, default_throttle},
         units::{Bytes, Fraction},
         volumes::{DirUse, Levels, Volumes},
     },
+    rollout::load,
     text,
 };
 
@@ -113,12 +114,17 @@ impl<'a> DirAudit<'a> {
         };
         let (name, now) = fullest(&self.now.used)?;
         let end = self.planned.as_ref().and_then(|(end, _)| fullest(&end.used));
-        Some(match end.filter(|(_, after)| *after != now) {
+        let highest = end.as_ref().map_or(now.0, |(_, after)| after.0.max(now.0));
+        let peak = self.planned.as_ref().and_then(|(_, peak)| fullest(peak));
+        let peak = peak.filter(|(_, peak)| peak.0 >= highest + 0.001);
+        let peak = peak.map(|(name, peak)| format!(" On the way, {name} reaches {peak}."));
+        let ends = match end.filter(|(_, after)| *after != now) {
             None => format!("The fullest log directory is {name}, at {now}."),
             Some((name, after)) => {
                 format!("The fullest log directory goes {now} → {after}, and is then {name}.")
             }
-        })
+        };
+        Some(ends + &peak.unwrap_or_default())
     }
 
     /// What `check` finds.

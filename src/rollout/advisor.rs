@@ -18,7 +18,7 @@ use crate::{
 /// Kafka's own advice for the least throttle that it keeps accurately.
 pub const MIN_ADVISED: u64 = 1_000_000;
 /// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
-const ASSUMED_SPARE: u64 = 100_000_000;
+pub const ASSUMED_SPARE: u64 = 100_000_000;
 /// How far the advice stays above the floor and above what a deadline needs.
 pub const MARGIN: f64 = 1.25;
 /// No search for a rate goes past this.

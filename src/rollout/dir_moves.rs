@@ -2,7 +2,7 @@
 //!
 //! They follow the copies between brokers. Each broker works alone, under a throttle of its own, and
 //! holds both copies of a replica until its move ends. Live writes to a moving replica count against
-//! that throttle, as they do between brokers.
+//! that throttle, as they do between brokers, and pile up on both disks: see [`DirWork`].
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,22 +11,26 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Advice, NoSafeOrder, Settings, advisor::MARGIN, batches::MAX_PARTITIONS, disks::Disks,
+    Advice, NoSafeOrder, Settings,
+    advisor::{ASSUMED_SPARE, MARGIN},
+    batches::MAX_PARTITIONS,
+    disks::Disks,
     load::MIN_BATCH_SECONDS,
 };
+pub use crate::model::dir_plan::DEFAULT_THROTTLE;
 use crate::{
     model::{
         cluster::{BrokerId, Cluster},
-        dir_plan::DirMove,
+        dir_plan::{DirMove, DirWork, default_throttle},
         request::Request,
         risk::RiskKind,
-        units::{Bytes, BytesPerSec},
+        units::{Bytes, BytesPerSec, Fraction},
     },
     text,
 };
 
-/// About a third of what a spinning disk reads or writes in sequence, which leaves clients the rest.
-pub const DEFAULT_THROTTLE: BytesPerSec = BytesPerSec(50_000_000);
+/// Beside other moves, growth may take a disk that replicas are leaving this far past the fill limit.
+const MAX_SHARED_GROWTH: f64 = 0.01;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "LogDirAdvice")]
@@ -41,6 +45,9 @@ pub struct DirAdvice {
     pub duration_seconds: Option<u64>,
     #[serde(skip)]
     pub batch_seconds: Vec<Option<u64>>,
+    /// The highest rate that counts as safe.
+    #[serde(skip)]
+    ceiling: BytesPerSec,
 }
 
 pub struct DirMover<'a> {
@@ -51,7 +58,68 @@ pub struct DirMover<'a> {
     pub writes: Option<&'a [u64]>,
 }
 
+/// One broker's part of a batch.
+#[derive(Clone, Default)]
+struct Draft {
+    moves: usize,
+    work: DirWork,
+    /// By disk.
+    shares: BTreeMap<usize, Share>,
+}
+
+/// What a draft does to one disk.
+#[derive(Clone, Copy, Default)]
+struct Share {
+    /// The bytes of the replicas that move to it, if any do.
+    arriving: Option<u64>,
+    /// To the logs that are moving to it or from it.
+    writes_per_sec: u64,
+}
+
+/// By disk, in bytes of replicas.
+struct Limits {
+    fill: Vec<u64>,
+    /// Once all moves have ended. Someone else's plan may end above the fill limit.
+    end: Vec<u64>,
+    full: Vec<u64>,
+}
+
+impl Draft {
+    /// Each disk that it touches, with the most that it adds there. Moves that never end have no
+    /// peak, and are a risk of their own.
+    fn peaks(&self, throttle: u64) -> impl Iterator<Item = (usize, u64)> + '_ {
+        let seconds = self.work.seconds(throttle).unwrap_or(0);
+        self.shares.iter().map(move |(&disk, share)| {
+            let growth = share.writes_per_sec.saturating_mul(seconds);
+            (disk, growth.saturating_add(share.arriving.unwrap_or(0)))
+        })
+    }
+
+    /// A disk that has no room for it.
+    fn overfills(&self, throttle: u64, disks: &Disks, limits: &Limits) -> Option<usize> {
+        let is_over = |&(disk, added): &(usize, u64)| {
+            let (used, fill, full) = (disks.used[disk], limits.fill[disk], limits.full[disk]);
+            let arriving = self.shares[&disk].arriving;
+            // A disk above the limit can be relieved only by moves that first make it fuller.
+            let mut allowance = full.saturating_sub(used) / 2;
+            if self.moves > 1 {
+                allowance = allowance.min((full as f64 * MAX_SHARED_GROWTH) as u64);
+            }
+            let peak = used.saturating_add(added);
+            let grows_too_much = peak > fill && added - arriving.unwrap_or(0) > allowance;
+            grows_too_much || (arriving.is_some() && added > 0 && peak > fill.max(limits.end[disk]))
+        };
+        self.peaks(throttle).find(is_over).map(|(disk, _)| disk)
+    }
+}
+
 impl DirMover<'_> {
+    /// As given, or else twice the writes to the busiest of `moves`.
+    pub fn throttle<'m>(&self, moves: impl IntoIterator<Item = &'m DirMove>) -> u64 {
+        let busiest = moves.into_iter().map(|step| self.writes_to(step)).max().unwrap_or(0);
+        self.settings.log_dir_throttle.map_or(default_throttle(busiest), |rate| rate.0)
+    }
+
     /// Cuts each broker's moves into batches, and plays them on `disks`. A move is taken out of its
     /// order only if the one before it has no room.
     pub fn schedule(
@@ -62,14 +130,12 @@ impl DirMover<'_> {
         let mut end = disks.clone();
         moves.iter().for_each(|step| end.start_inside(step));
         moves.iter().for_each(|step| end.finish_inside(step));
-        let limits = disks.volume_limits(self.request.fill_limit());
-        let ceiling = |disk: usize| limits[disk].max(end.used[disk]);
-        let fits = |step: &DirMove, disks: &Disks| {
-            let size = disks.replica_size(step.broker, step.partition);
-            disks
-                .disk_under(step.broker, step.to)
-                .is_none_or(|disk| size == 0 || disks.used[disk] + size <= ceiling(disk))
+        let limits = Limits {
+            fill: disks.volume_limits(self.request.fill_limit()),
+            end: end.used,
+            full: disks.volume_limits(Fraction(1.0)),
         };
+        let throttle = self.throttle(moves);
 
         let mut queues = BTreeMap::<BrokerId, VecDeque<DirMove>>::new();
         moves.iter().for_each(|step| queues.entry(step.broker).or_default().push_back(*step));
@@ -77,25 +143,34 @@ impl DirMover<'_> {
         while !queues.is_empty() {
             let mut batch = Vec::new();
             for queue in queues.values_mut() {
-                let Some(first) = queue.iter().position(|step| fits(step, disks)) else {
-                    return Err(self.blocked(&queue[0], disks));
+                let blocker = |step: &DirMove| {
+                    self.with(Draft::default(), step, disks).overfills(throttle, disks, &limits)
+                };
+                let Some(first) = queue.iter().position(|step| blocker(step).is_none()) else {
+                    let disk = blocker(&queue[0]).expect("no move fits");
+                    return Err(self.blocked(&queue[0], disk, throttle, disks));
                 };
                 let first = queue.remove(first).expect("it was just found");
                 queue.push_front(first);
-                let (start, mut load) = (batch.len(), (0, 0));
-                while batch.len() - start < self.settings.copies_per_broker() as usize
+                let mut draft = Draft::default();
+                while draft.moves < self.settings.copies_per_broker() as usize
                     && batch.len() < MAX_PARTITIONS
-                    && let Some(step) = queue.front().filter(|step| fits(step, disks)).copied()
+                    && let Some(step) = queue.front()
                 {
-                    load = self.plus(load, &step, disks);
-                    if batch.len() > start && !self.is_in_time(load) {
+                    let larger = self.with(draft.clone(), step, disks);
+                    if draft.moves > 0
+                        && (!self.suits_throttle(larger.work, throttle)
+                            || larger.overfills(throttle, disks, &limits).is_some())
+                    {
                         break;
                     }
-                    disks.start_inside(&step);
+                    draft = larger;
                     batch.extend(queue.pop_front());
                 }
+                draft.peaks(throttle).for_each(|(disk, added)| disks.hold_briefly(disk, added));
             }
             queues.retain(|_, queue| !queue.is_empty());
+            batch.iter().for_each(|step| disks.start_inside(step));
             batch.iter().for_each(|step| disks.finish_inside(step));
             batch.sort_unstable();
             batches.push(batch);
@@ -108,54 +183,78 @@ impl DirMover<'_> {
         let loads = batches.iter().map(|batch| {
             let by_broker = batch.iter().into_grouping_map_by(|step| step.broker);
             by_broker
-                .fold((0, 0), |load, _, step| self.plus(load, step, disks))
+                .fold(DirWork::default(), |work, _, step| work.plus(self.work(step, disks)))
                 .into_values()
                 .collect_vec()
         });
         let loads = loads.collect_vec();
-        let floor = loads.iter().flatten().map(|&(_, writes)| writes).max()?;
-        let advised = DEFAULT_THROTTLE.0.max(floor.saturating_mul(2).next_multiple_of(1_000_000));
-        let rate = self.settings.log_dir_throttle.map_or(advised, |rate| rate.0);
-        let seconds = |batch: &Vec<(u64, u64)>| {
-            batch.iter().try_fold(MIN_BATCH_SECONDS, |longest, &(bytes, writes)| {
-                let left =
-                    rate.checked_sub(writes).filter(|&left| left > 0 && disks.has_sizes())?;
-                Some(longest.max(bytes.div_ceil(left)))
+        let floor = loads.iter().flatten().map(|work| work.writes_per_sec).max()?;
+        let rate = self.throttle(batches.iter().flatten());
+        let seconds = |batch: &Vec<DirWork>| {
+            batch.iter().try_fold(MIN_BATCH_SECONDS, |longest, work| {
+                Some(longest.max(work.seconds(rate).filter(|_| disks.has_sizes())?))
             })
         };
         let batch_seconds = loads.iter().map(seconds).collect_vec();
+        // As between brokers: a fifth of the bandwidth stays free, and clients use half of the rest.
+        let spare = self.settings.bandwidth.map(|bandwidth| bandwidth.0 / 5 * 2);
         Some(DirAdvice {
             moves: batches.iter().map(Vec::len).sum::<usize>() as u64,
-            bytes: Bytes(loads.iter().flatten().map(|&(bytes, _)| bytes).sum()),
+            bytes: Bytes(loads.iter().flatten().map(|work| work.bytes).sum()),
             throttle_bytes_per_sec: BytesPerSec(rate),
             floor_bytes_per_sec: self.writes.map(|_| BytesPerSec(floor)),
             duration_seconds: batch_seconds.iter().copied().sum(),
             batch_seconds,
+            ceiling: BytesPerSec(spare.unwrap_or(ASSUMED_SPARE).max(DEFAULT_THROTTLE.0)),
         })
     }
 
-    /// A broker's bytes to copy and its live writes, with one more move.
-    fn plus(&self, (bytes, writes): (u64, u64), step: &DirMove, disks: &Disks) -> (u64, u64) {
-        let more = self.writes.map_or(0, |writes| writes[step.partition]);
-        (bytes + disks.replica_size(step.broker, step.partition), writes.saturating_add(more))
+    fn writes_to(&self, step: &DirMove) -> u64 {
+        self.writes.map_or(0, |writes| writes[step.partition])
     }
 
-    fn is_in_time(&self, (bytes, writes): (u64, u64)) -> bool {
-        let rate =
-            self.settings.log_dir_throttle.unwrap_or(DEFAULT_THROTTLE).0.saturating_sub(writes);
-        self.settings.batch_time.is_none_or(|seconds| bytes <= rate.saturating_mul(seconds))
+    fn work(&self, step: &DirMove, disks: &Disks) -> DirWork {
+        let bytes = disks.replica_size(step.broker, step.partition);
+        DirWork { bytes, writes_per_sec: self.writes_to(step) }
     }
 
-    fn blocked(&self, step: &DirMove, disks: &Disks) -> NoSafeOrder {
-        let broker = self.cluster.broker(step.broker).expect("a move is on a known broker");
+    /// The draft with one more move.
+    fn with(&self, mut draft: Draft, step: &DirMove, disks: &Disks) -> Draft {
+        let work = self.work(step, disks);
+        for dir in [step.from, step.to] {
+            let Some(disk) = disks.disk_under(step.broker, dir) else { continue };
+            let share = draft.shares.entry(disk).or_default();
+            share.writes_per_sec = share.writes_per_sec.saturating_add(work.writes_per_sec);
+            if dir == step.to {
+                *share.arriving.get_or_insert(0) += work.bytes;
+            }
+        }
+        Draft { moves: draft.moves + 1, work: draft.work.plus(work), ..draft }
+    }
+
+    /// Whether live writes leave half of the throttle, and the work ends within `--batch-time`.
+    fn suits_throttle(&self, work: DirWork, throttle: u64) -> bool {
+        let is_in_time = |limit| work.seconds(throttle).is_some_and(|seconds| seconds <= limit);
+        work.writes_per_sec <= throttle / 2 && self.settings.batch_time.is_none_or(is_in_time)
+    }
+
+    fn blocked(&self, step: &DirMove, disk: usize, throttle: u64, disks: &Disks) -> NoSafeOrder {
+        let work = self.work(step, disks);
+        let growth = work.writes_per_sec.saturating_mul(work.seconds(throttle).unwrap_or(0));
+        let (grows, faster) = match growth {
+            0 => (String::new(), ""),
+            _ => (
+                format!(" and pauses retention, which adds {} to each", Bytes(growth)),
+                "--log-dir-throttle or ",
+            ),
+        };
         NoSafeOrder(format!(
-            "found no safe order for the moves between log directories: {}:{} has no room for {} ({}) \
-             within the {} fill limit, since Kafka keeps both copies until a move ends. Raise \
-             --max-disk-fill, or free space there",
-            broker.id,
-            broker.dir(step.to).path,
+            "found no safe order for the moves between log directories: {} has no room to move {} ({}) \
+             within the {} fill limit, since Kafka keeps both copies until a move ends{grows}. Raise \
+             {faster}--max-disk-fill, or free space there",
+            disks.name(disk),
             self.cluster.partition_name(step.partition),
-            Bytes(disks.replica_size(step.broker, step.partition)),
+            Bytes(work.bytes),
             self.request.fill_limit(),
         ))
     }
@@ -179,7 +278,15 @@ impl DirAdvice {
         {
             advice.add_risk(RiskKind::LogDirThrottleTooLow.with_message(format!(
                 "At {rate} a move between log directories may never end: live writes take {floor} of \
-                 that. Raise --log-dir-throttle, or lower --batch-size."
+                 that. Retention is paused meanwhile, so both disks can fill. Raise --log-dir-throttle."
+            )));
+        }
+        if rate > self.ceiling {
+            advice.add_risk(RiskKind::LogDirThrottleTooHigh.with_message(format!(
+                "At {rate}, moves between log directories take more than the {} that a disk is taken \
+                 to have spare, so clients may suffer. Lower --log-dir-throttle, or give --bandwidth \
+                 if the disks can carry more.",
+                self.ceiling
             )));
         }
         advice.assumptions.push(
@@ -187,6 +294,10 @@ impl DirAdvice {
              their rate; a disk must have that much to spare."
                 .into(),
         );
+        advice.assumptions.push(match self.floor_bytes_per_sec {
+            Some(_) => "Kafka pauses a log's retention while it moves. Peaks count its growth on both disks.",
+            None => "Kafka pauses a log's retention while it moves. Without write rates, peaks leave that growth out.",
+        }.into());
         advice.batch_seconds.extend(&self.batch_seconds);
         advice.log_dirs = Some(self.clone());
     }

@@ -106,6 +106,11 @@ impl<'a> Disks<'a> {
         self.peak[disk] = self.peak[disk].max(self.used[disk]);
     }
 
+    /// Counts bytes towards the disk's peak that are gone again by the end of the batch.
+    pub fn hold_briefly(&mut self, disk: usize, bytes: u64) {
+        self.peak[disk] = self.peak[disk].max(self.used[disk].saturating_add(bytes));
+    }
+
     pub fn free_bytes(&mut self, disk: usize, bytes: u64) {
         self.used[disk] = self.used[disk].saturating_sub(bytes);
     }

@@ -147,7 +147,8 @@ impl Rollout {
                 let lists = schedule.batches.iter().map(|steps| targets(steps).collect());
                 let lists = lists.collect_vec();
                 verify::batches::check(cluster, request, after, &lists)?;
-                verify::log_dirs::batches(cluster, request, dirs, &lists, &dir_batches)
+                let live = writes.map(|writes| (writes, mover.throttle(&dirs.moves)));
+                verify::log_dirs::batches(cluster, request, dirs, &lists, &dir_batches, live)
             };
             let advise = || {
                 let mut estimator =

@@ -4,6 +4,9 @@
 //! It counts the bytes on each volume itself, from the cluster, and shares no logic with the code
 //! that chooses directories or packs batches.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
@@ -143,12 +146,17 @@ fn ends_of_replicas(
 
 /// Plays the batches of `lists` and then those of `moves`. No volume may be given a replica that takes
 /// it above the fill limit, its start and its level at the end of that part.
+///
+/// `live` has each partition's write rate and the throttle of `moves`. Retention is paused for a
+/// moving log, so its writes count on both volumes until its broker's moves in the batch have ended.
+/// That may take a volume that only gives replicas above the limit, by half of its free space at most.
 pub fn batches(
     cluster: &Cluster,
     request: &Request,
     dirs: &DirPlan,
     lists: &[Batch],
     moves: &[Vec<DirMove>],
+    live: Option<(&[u64], u64)>,
 ) -> Result<(), UnsafeBatches> {
     let mut scheduled = moves.concat();
     scheduled.sort_unstable();
@@ -179,8 +187,12 @@ pub fn batches(
     }
     fill.end_part(request)?;
     for batch in moves {
+        let growth = live.map_or(Vec::new(), |(writes, rate)| fill.growth(batch, writes, rate));
+        fill.check_room_to_grow(&growth, request)?;
+        growth.iter().for_each(|&(broker, dir, bytes)| fill.level(broker, dir).now += bytes);
         batch.iter().for_each(|step| fill.add(step.partition, step.broker, Some(step.to)));
         fill.batch += 1;
+        growth.iter().for_each(|&(broker, dir, bytes)| fill.level(broker, dir).now -= bytes);
         batch.iter().for_each(|step| fill.remove(step.partition, step.broker, Some(step.from)));
     }
     fill.end_part(request)
@@ -263,6 +275,48 @@ impl<'a> Fill<'a> {
     fn remove(&mut self, index: usize, broker: BrokerId, dir: Option<DirIndex>) {
         let size = self.size(index, broker);
         dir.into_iter().for_each(|dir| self.level(broker, dir).now -= size);
+    }
+
+    /// What is written to each volume during a batch of moves, with its broker and first directory.
+    fn growth(
+        &self,
+        batch: &[DirMove],
+        writes: &[u64],
+        throttle: u64,
+    ) -> Vec<(BrokerId, DirIndex, u128)> {
+        let mut grown = BTreeMap::<_, u128>::new();
+        for (broker, moves) in batch.iter().into_group_map_by(|step| step.broker) {
+            let bytes: u128 = moves.iter().map(|step| self.size(step.partition, broker)).sum();
+            let taken: u128 = moves.iter().map(|step| u128::from(writes[step.partition])).sum();
+            // Moves that never end are the report's to flag.
+            let left = u128::from(throttle).saturating_sub(taken);
+            let seconds = if left == 0 { 0 } else { bytes.div_ceil(left) };
+            for step in moves {
+                for dir in [step.from, step.to] {
+                    let volume = self.volume_of[&broker].1[usize::from(dir)];
+                    *grown.entry((broker, volume)).or_default() +=
+                        u128::from(writes[step.partition]) * seconds;
+                }
+            }
+        }
+        grown.into_iter().map(|((broker, dir), bytes)| (broker, dir, bytes)).collect()
+    }
+
+    fn check_room_to_grow(
+        &mut self,
+        growth: &[(BrokerId, DirIndex, u128)],
+        request: &Request,
+    ) -> Result<(), UnsafeBatches> {
+        for &(id, dir, bytes) in growth {
+            let broker = self.cluster.broker(id).expect("a move is on a known broker");
+            let now = self.level(id, dir).now;
+            let free = broker.volume_bytes(dir).map_or(u128::MAX, u128::from).saturating_sub(now);
+            if bytes > free / 2 && now + bytes > limit(broker, dir, request) {
+                let (batch, rule) = (self.batch + 1, batches::Rule::DiskOverfilled);
+                return Err(UnsafeBatches { batch, subject: name(broker, dir), rule });
+            }
+        }
+        Ok(())
     }
 
     fn volumes(&self) -> impl Iterator<Item = (&Broker, DirIndex, &Level)> {

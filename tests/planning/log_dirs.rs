@@ -77,6 +77,45 @@ fn an_emptied_directory_sends_away_only_what_its_broker_has_no_room_for() {
     assert_eq!(other.into_iter().map(|end| end.1).collect_vec(), [60]);
 }
 
+fn written_to(mut cluster: Value, bytes_per_sec: u64) -> Value {
+    for partition in cluster["partitions"].as_array_mut().unwrap() {
+        partition["write_bytes_per_sec"] = json!(bytes_per_sec);
+    }
+    cluster
+}
+
+fn report(cluster: &Value, flags: &str) -> Value {
+    serde_json::from_str(&run(cluster, flags, "json").ends(0, &[]).stdout).unwrap()
+}
+
+#[test]
+fn the_peak_counts_what_is_written_during_a_move_on_both_disks() {
+    // 40 GB at 50 - 10 MB/s take 1,000 s, in which 10 GB are written.
+    let cluster = written_to(with_disks(&[(1, 0, 40), (1, 1, 20), (1, 2, 60)]), 10_000_000);
+    let dirs = &report(&cluster, "--remove-log-dir 1:/d0")["disk"]["log_dirs"];
+    assert_eq!([0, 1, 2].map(|dir| dirs[dir]["peak_fill"].as_f64().unwrap()), [0.5, 0.7, 0.6]);
+    plan(&cluster, "--remove-log-dir 1:/d0 --log-dir-throttle 20MB/s")
+        .ends(1, &["1:/d1 has no room", "adds 40.0 GB", "--log-dir-throttle"]);
+}
+
+#[test]
+fn a_replica_goes_only_where_it_has_room_to_grow() {
+    let cluster = with_disks(&[(1, 0, 40), (1, 1, 40), (1, 2, 60)]);
+    assert_eq!(plan(&cluster, "--remove-log-dir 1:/d0").changes(), ["t-0 [1]"]);
+    let busy = written_to(cluster, 10_000_000);
+    assert_eq!(plan(&busy, "--remove-log-dir 1:/d0").ends(0, &[]).changes(), ["t-0 [2]"]);
+}
+
+#[test]
+fn busy_logs_change_directory_one_by_one_before_the_throttle_rises() {
+    let cluster = with_disks(&[(1, 0, 1); 10]);
+    let busy = report(&written_to(cluster.clone(), 20_000_000), "--remove-log-dir 1:/d0");
+    assert_eq!(busy["throttle"]["log_dirs"]["throttle_bytes_per_sec"], 50_000_000);
+    assert_eq!((&busy["batches"]["count"], &busy["risks"]), (&json!(10), &json!([])));
+    let busier = report(&written_to(cluster, 60_000_000), "--remove-log-dir 1:/d0");
+    assert_eq!(busier["risks"][0]["kind"], "log_dir_throttle_too_high");
+}
+
 #[test]
 fn a_request_about_unknown_directories_says_what_is_missing() {
     plan(&lopsided(), "--remove-log-dir 1:/d7").ends(1, &["/d0, /d1, /d2"]);

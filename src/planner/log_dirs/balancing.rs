@@ -2,7 +2,7 @@
 //!
 //! **Goal.** Each volume ends within its band, moving the fewest bytes. The band is the broker's own
 //! fill give or take 10 points, or else everything up to the fill limit. No move takes a volume above
-//! that limit, even while both copies exist.
+//! that limit, even while both copies exist and grow.
 //!
 //! **Method.** The *excess* is how far the volumes are outside their bands, in bytes. Each round makes
 //! the move that takes most off it for each byte moved, with a small charge for the move itself.
@@ -18,7 +18,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Levels, LogDirs};
 use crate::{
@@ -49,6 +49,8 @@ pub struct Disk {
     pub limit: u64,
     /// The size and partition of each replica that may leave it.
     pub movable: BTreeSet<(u64, usize)>,
+    /// By partition: how much each of those grows while it moves, if at all.
+    pub growth: FxHashMap<usize, u64>,
 }
 
 /// A move between two positions in a broker's disks.
@@ -61,6 +63,11 @@ pub struct Shift {
 }
 
 impl Disk {
+    /// The room that one of its replicas needs on another disk.
+    fn room_needed(&self, (size, partition): (u64, usize)) -> u64 {
+        size + self.growth.get(&partition).unwrap_or(&0)
+    }
+
     fn excess_at(&self, used: u64) -> u64 {
         used.saturating_sub(self.band.1) + self.band.0.saturating_sub(used)
     }
@@ -113,6 +120,9 @@ impl LogDirs<'_> {
             let (own, broker) = (volumes.of_broker(position), cluster.brokers[position].id);
             for volume in own.clone() {
                 disks[volume].movable = std::mem::take(&mut movable[volume]).into_iter().collect();
+                let growth =
+                    disks[volume].movable.iter().map(|&(_, p)| (p, self.growth(p, broker)));
+                disks[volume].growth = growth.filter(|&(_, bytes)| bytes > 0).collect();
             }
             for Shift { size, partition, to, .. } in shifts(&disks[own.clone()], budget) {
                 let from: DirIndex =
@@ -142,7 +152,7 @@ impl LogDirs<'_> {
                 None => (0, limit),
             };
             let limit = if self.open_dirs[volume].is_empty() { 0 } else { limit };
-            Disk { used: levels.used[volume], band, limit, movable: BTreeSet::new() }
+            Disk { used: levels.used[volume], band, limit, ..Disk::default() }
         };
         own.enumerate().map(disk).collect()
     }
@@ -211,7 +221,8 @@ fn other_starts(disks: &[Disk], smallest: u64, budget: u64) -> Vec<Vec<Shift>> {
         |used: &[u64], at: usize| i128::from(used[at] - fine[at]) - i128::from(disks[at].band.1);
     let shift = |used: &[u64], from: usize, (size, partition): (u64, usize), budget: u64| {
         let fits = |&to: &usize| {
-            to != from && size <= disks[to].limit.saturating_sub(used[to]).min(budget)
+            let room = disks[to].limit.saturating_sub(used[to]);
+            to != from && size <= budget && disks[from].room_needed((size, partition)) <= room
         };
         let to = (0..disks.len()).filter(fits).min_by_key(|&to| over(used, to))?;
         Some(Shift { size, partition, from, to })
@@ -262,15 +273,18 @@ fn best_shift(disks: &[Disk], charge: f64, budget: u64) -> Option<Shift> {
         if ceiling <= best.map_or(0.0, |(worth, _)| worth) {
             continue;
         }
-        let most = target.limit.saturating_sub(target.used).min(budget);
+        let room = target.limit.saturating_sub(target.used);
+        let most = room.min(budget);
+        let fits = |replica: &&(u64, usize)| source.room_needed(**replica) <= room;
         // The gain is linear between these sizes, so the best replica is next to one of them.
         let spare = source.used.saturating_sub(source.band.0);
         let turns = [over, under, spare, target.band.1.saturating_sub(target.used), most];
         let near = turns.into_iter().flat_map(|turn| {
-            let below = source.movable.range(..=(turn, usize::MAX)).next_back();
-            below.into_iter().chain(source.movable.range((turn, 0)..).next())
+            let below = source.movable.range(..=(turn.min(most), usize::MAX)).rfind(fits);
+            let above = source.movable.range((turn, 0)..).take_while(|replica| replica.0 <= most);
+            below.into_iter().chain(above.filter(fits).take(1))
         });
-        for &(size, partition) in near.filter(|replica| replica.0 <= most) {
+        for &(size, partition) in near {
             let after = source.excess_at(source.used - size) + target.excess_at(target.used + size);
             let worth = (source.excess() + target.excess()).saturating_sub(after) as f64
                 / (size as f64 + charge);

@@ -79,7 +79,8 @@ impl LogDirs<'_> {
         let mut emptying = Emptying::default();
         for &(Reverse(size), partition, from) in replicas {
             let room = |volume: usize| self.limits[volume].saturating_sub(levels.used[volume]);
-            let fitting = self.open_volumes(position).filter(|&volume| size <= room(volume));
+            let needed = size + self.growth(partition, broker);
+            let fitting = self.open_volumes(position).filter(|&volume| needed <= room(volume));
             let volume = match is_tight {
                 true => fitting.min_by_key(|&volume| room(volume)),
                 false => self.emptiest(fitting, size, |volume| levels.used[volume], &levels),

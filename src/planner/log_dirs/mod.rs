@@ -27,7 +27,7 @@ use super::rules::Pin;
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster, DirIndex},
-        dir_plan::{DirMove, DirPlan},
+        dir_plan::{DirMove, DirPlan, DirWork, default_throttle},
         goal::Goal,
         request::Request,
         units::Bytes,
@@ -41,6 +41,7 @@ pub struct LogDirs<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
     sizes: Option<Vec<u64>>,
+    writes: Option<Vec<u64>>,
     volumes: Volumes,
     /// By volume: the bytes of replicas that bring it to the fill limit.
     limits: Vec<u64>,
@@ -80,6 +81,7 @@ impl<'a> LogDirs<'a> {
             selected: cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect(),
             under_way: under_way.collect(),
             sizes,
+            writes: cluster.write_rates(),
             volumes,
         })
     }
@@ -133,6 +135,14 @@ impl<'a> LogDirs<'a> {
     #[inline]
     fn size(&self, partition: usize, broker: BrokerId) -> u64 {
         replica_size(self.cluster, self.sizes.as_deref(), partition, broker)
+    }
+
+    /// How much a replica grows while it moves alone at the default throttle.
+    fn growth(&self, partition: usize, broker: BrokerId) -> u64 {
+        let writes_per_sec = self.writes.as_ref().map_or(0, |writes| writes[partition]);
+        let work = DirWork { bytes: self.size(partition, broker), writes_per_sec };
+        let seconds = work.seconds(default_throttle(writes_per_sec));
+        writes_per_sec.saturating_mul(seconds.expect("the default throttle is above the writes"))
     }
 
     fn position(&self, broker: BrokerId) -> usize {

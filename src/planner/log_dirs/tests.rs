@@ -22,6 +22,7 @@ fn disks(replicas: &[Vec<u64>]) -> Vec<Disk> {
         band: (mean.saturating_sub(10), mean + 10),
         limit: 100,
         movable: sizes.iter().copied().zip(&mut partitions).collect(),
+        ..Disk::default()
     };
     replicas.iter().map(disk).collect()
 }
@@ -113,6 +114,9 @@ fn random_requests_on_tight_disks_are_planned_or_refused_and_never_rejected() {
         } else if random.u8(..4) == 0 {
             cluster.brokers[0].log_dirs.as_mut().unwrap()[1].same_volume_as = Some("/d0".into());
             cluster.brokers[2].log_dirs.as_mut().unwrap()[1].cordoned = true;
+        }
+        for partition in cluster.partitions.iter_mut().filter(|_| seed % 2 == 1) {
+            partition.write_bytes_per_sec = Some(u64::from(partition.number % 4) * 1_000_000);
         }
         let mut maybe = |odds: u8| random.u8(..odds) == 0;
         let removed = [1, 2].into_iter().filter(|_| maybe(3));

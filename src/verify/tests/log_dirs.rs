@@ -51,7 +51,9 @@ fn a_damaged_plan_is_caught() {
 fn a_volume_must_have_room_while_both_copies_exist() {
     let (cluster, request) = (three_brokers(), Request::default());
     let broken = |dirs: &DirPlan, lists: &[batches::Batch], moves: &[Vec<DirMove>]| {
-        log_dirs::batches(&cluster, &request, dirs, lists, moves).err().map(|fault| fault.rule)
+        log_dirs::batches(&cluster, &request, dirs, lists, moves, None)
+            .err()
+            .map(|fault| fault.rule)
     };
     // t-2 takes the place of t-3 in the first directory of broker 3, which cannot hold both.
     let new = |partition, broker| Placement {
@@ -69,8 +71,26 @@ fn a_volume_must_have_room_while_both_copies_exist() {
         Request { max_disk_fill: Some(crate::model::units::Fraction(0.6)), ..Request::default() };
     let inside = DirPlan { new_replicas: Vec::new(), moves: vec![moved(1, 1, 1), moved(0, 1, 0)] };
     let check = |moves: &[Vec<DirMove>]| {
-        log_dirs::batches(&cluster, &request, &inside, &[], moves).unwrap_err().rule
+        log_dirs::batches(&cluster, &request, &inside, &[], moves, None).unwrap_err().rule
     };
     assert_eq!(check(std::slice::from_ref(&inside.moves)), batches::Rule::DiskOverfilled);
     assert_eq!(check(&[vec![inside.moves[0]]]), batches::Rule::WrongEnd);
+}
+
+#[test]
+fn a_moving_log_grows_on_both_volumes() {
+    // The 50 on broker 3 moves to an empty disk at 10 a second, less the writes.
+    let inside = DirPlan { new_replicas: Vec::new(), moves: vec![moved(3, 3, 0)] };
+    let broken = |other_bytes: [u64; 2], writes: u64| {
+        let mut cluster = three_brokers();
+        let dirs = cluster.brokers[2].log_dirs.iter_mut().flatten();
+        dirs.zip(other_bytes).for_each(|(dir, bytes)| dir.other_bytes = bytes);
+        let (moves, live) = (std::slice::from_ref(&inside.moves), Some((&[writes; 4][..], 10)));
+        let checked = log_dirs::batches(&cluster, &Request::default(), &inside, &[], moves, live);
+        checked.err().map(|fault| fault.subject)
+    };
+    assert_eq!(broken([0, 20], 2), None);
+    assert_eq!(broken([0, 30], 2).unwrap(), "log directory 3:/d1");
+    assert_eq!(broken([38, 0], 1), None);
+    assert_eq!(broken([38, 0], 2).unwrap(), "log directory 3:/d0");
 }
