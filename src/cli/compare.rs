@@ -20,6 +20,7 @@ use crate::{
     model::{
         cluster::{Assignment, Cluster},
         dir_plan::DirPlan,
+        risk::RiskKind,
     },
     planner,
     report::{
@@ -56,6 +57,9 @@ pub struct Args {
     /// Exit 3 if a given plan has findings
     #[arg(long)]
     exit_code: bool,
+    /// Do not exit 3 for these kinds of risk, such as unchecked-disk
+    #[arg(long, value_name = "KIND", value_delimiter = ',', requires = "exit_code")]
+    accept_risk: Vec<RiskKind>,
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
@@ -129,7 +133,9 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         output::echo(shown, "finding", findings.iter().map(|finding| &finding.message));
     }
     output::echo(shown, "warning", report.all_warnings());
-    Ok(output::exit(args.exit_code && !findings.is_empty()))
+    let mut risks = findings.iter().map(|finding| finding.risk());
+    let are_accepted = risks.all(|risk| risk.is_some_and(|kind| args.accept_risk.contains(&kind)));
+    Ok(output::exit(args.exit_code && !are_accepted))
 }
 
 /// The plan's name, the assignment that it leads to, and the log directories that it names.

@@ -136,9 +136,6 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     output::echo(shown, "warning", cut_short);
     output::echo(shown, "risk", report.risks.iter().map(ToString::to_string));
     output::echo(shown, "not met", report.unmet.iter().map(report::Unmet::sentence));
-    if shown.is_none() && !report.disk.checked && report.changes.total.copies > 0 {
-        diagnose("warning", &report.disk.summary);
-    }
     let note = |text: String| diagnose("note", &one_line(&text));
     if let Some(folder) = set_aside {
         note(format!("Files in the way that rackplan did not write are in {}", folder.display()));

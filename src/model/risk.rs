@@ -22,6 +22,10 @@ pub enum RiskKind {
     OverloadedSurvivor,
     OverloadedBroker,
     UncheckedDisk,
+    UnchosenLogDir,
+    UnknownMinIsr,
+    UnlistedMove,
+    CoordinatorsAtOnce,
     ThrottleTooLow,
     ThrottleTooHigh,
     LogDirThrottleTooLow,
@@ -32,13 +36,17 @@ pub enum RiskKind {
 }
 
 impl RiskKind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 15] = [
         Self::RackLoss,
         Self::LostCoverage,
         Self::ReplicationFactorChange,
         Self::OverloadedSurvivor,
         Self::OverloadedBroker,
         Self::UncheckedDisk,
+        Self::UnchosenLogDir,
+        Self::UnknownMinIsr,
+        Self::UnlistedMove,
+        Self::CoordinatorsAtOnce,
         Self::ThrottleTooLow,
         Self::ThrottleTooHigh,
         Self::LogDirThrottleTooLow,

@@ -54,13 +54,6 @@ pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -
             text::list(topics)
         );
     }
-    let unknown = lowered.iter().filter(|(topic, _)| topic.min_isr.is_none());
-    warnings.extend(unknown.clone().map(|&(_, rf)| rf).min().map(|rf| {
-        format!(
-            "min.insync.replicas is unknown for {}. Check that it is at most {rf} before lowering the RF.",
-            text::list(unknown.map(|(topic, _)| &topic.name))
-        )
-    }));
     Ok(())
 }
 

@@ -12,13 +12,13 @@ use super::{
     given_dirs,
     log_dirs::DirAudit,
     proof::GoalProof,
-    risks,
+    review, risks, unknowns,
 };
 use crate::{
     formats::fingerprint::fingerprint,
     model::{cluster::Replicas, dir_plan::DirPlan, risk::RiskKind, units::BytesPerSec},
     report::stats::Audit,
-    rollout::{self, NoSafeOrder, Rollout},
+    rollout::{self, MAX_COORDINATORS, NoSafeOrder, Rollout},
 };
 
 /// A KRaft controller starts this many changes of one request and fails the rest.
@@ -129,20 +129,10 @@ impl CompareReport {
                 format::names(&changes.raised_rf)
             )));
         }
+        risks.extend(unknowns::find(subject, after, &expected));
         let mut findings: Vec<_> = risks.into_iter().map(Finding::from).collect();
         findings.extend(breaches::find(cluster, request, after));
-        let is_stranded = |&index: &usize| {
-            let partition = &cluster.partitions[index];
-            !cluster.has_live_copy(partition)
-                && after[index].iter().any(|id| !partition.replicas.contains(id))
-        };
-        let stranded: Vec<usize> = (0..after.len()).filter(is_stranded).collect();
-        if !stranded.is_empty() {
-            findings.push(Kind::Offline.with_message(format!(
-                "No live copy exists to copy from, so these moves would never end: {}.",
-                crate::text::list(stranded.iter().map(|&index| cluster.partition_name(index)))
-            )));
-        }
+        findings.extend(review::find(subject, after));
         findings.extend(self.overfull(subject, &audit, peak.as_deref()));
         findings.extend(dir_audit.overfilled());
         let advice = match Rollout::new(cluster, request, after, &expected, subject.rollout) {
@@ -162,6 +152,14 @@ impl CompareReport {
                  its free space, so the figures for directories are a guess at that.",
                 count(unnamed, "new replica")
             ));
+        }
+        if changes.coordinator_leader_changes > MAX_COORDINATORS as u64 {
+            findings.push(Finding::from(RiskKind::CoordinatorsAtOnce.with_message(format!(
+                "Run in one go, it moves {} of consumer groups or transactions together, and their \
+                 clients all pause. Split it into files of {MAX_COORDINATORS} coordinators, as the \
+                 batches of a bundle are.",
+                count(changes.coordinator_leader_changes, "coordinator")
+            ))));
         }
         if changes.total.partitions > MAX_CHANGES_IN_A_REQUEST {
             warnings.push(format!(

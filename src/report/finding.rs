@@ -46,6 +46,8 @@ pub enum Kind {
     BrokerLoss,
     OverLimit,
     NoSize,
+    UnsafeChange,
+    RequestUnmet,
     #[serde(untagged)]
     Skew(ResourceSkew),
     #[serde(untagged)]
@@ -70,6 +72,15 @@ impl JsonSchema for RiskName {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "enum": RiskKind::ALL.map(Self)})
+    }
+}
+
+impl Finding {
+    pub fn risk(&self) -> Option<RiskKind> {
+        match self.kind {
+            Kind::Risk(RiskName(kind)) => Some(kind),
+            _ => None,
+        }
     }
 }
 

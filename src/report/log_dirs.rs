@@ -14,7 +14,7 @@ use crate::{
         cluster::{BrokerId, Cluster, Replicas},
         dir_plan::{DirPlan, DirWork, default_throttle},
         units::{Bytes, Fraction},
-        volumes::{DirUse, Levels, Volumes},
+        volumes::{DirUse, Levels, Volumes, replica_size},
     },
     rollout::load,
     text,
@@ -65,7 +65,35 @@ impl<'a> DirAudit<'a> {
     /// The peaks are those of starting every move together.
     pub fn of_plan(subject: Subject<'a>, after: &[Replicas], dirs: &DirPlan) -> Self {
         let audit = Self::today(subject);
-        Self { planned: Some(audit.volumes.after(subject.cluster, after, dirs)), ..audit }
+        let (end, mut peak) = audit.volumes.after(subject.cluster, after, dirs);
+        if !dirs.moves.is_empty() {
+            audit.add_growth(dirs, subject.cluster.sizes().as_deref(), &mut peak);
+        }
+        Self { planned: Some((end, peak)), ..audit }
+    }
+
+    /// Adds what is written to the moving logs, on both volumes, until their broker's moves have ended.
+    fn add_growth(&self, dirs: &DirPlan, sizes: Option<&[u64]>, peak: &mut [u64]) {
+        let Subject { cluster, rollout, .. } = self.subject;
+        let Some(writes) = load::write_rates(cluster, sizes, rollout.write_rate) else { return };
+        for (broker, moves) in dirs.moves.iter().into_group_map_by(|step| step.broker) {
+            let each = moves.iter().map(|step| DirWork {
+                bytes: replica_size(cluster, sizes, step.partition, broker),
+                writes_per_sec: writes[step.partition],
+            });
+            let work = each.fold(DirWork::default(), DirWork::plus);
+            let given = rollout.log_dir_throttle.map(|rate| rate.0);
+            let seconds = work.seconds(given.unwrap_or(default_throttle(work.writes_per_sec)));
+            for step in moves {
+                // Logs whose moves never end fill their disks.
+                let growth = writes[step.partition].saturating_mul(seconds.unwrap_or(u64::MAX));
+                let volumes = [step.from, step.to].map(|dir| self.volumes.under(broker, dir));
+                for volume in volumes.into_iter().flatten() {
+                    let full = self.volumes.all[volume].limit(Fraction(1.0)).max(peak[volume]);
+                    peak[volume] = peak[volume].saturating_add(growth).min(full);
+                }
+            }
+        }
     }
 
     /// Takes each volume's peak from the plan's own batches.

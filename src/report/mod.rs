@@ -19,9 +19,11 @@ mod plan;
 mod proof;
 mod rejection;
 pub mod render;
+mod review;
 mod risks;
 pub mod stats;
 mod survivors;
+mod unknowns;
 
 pub use capacity::CapacityReport;
 pub use changes::{Change, Changes};

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{
     Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, facts,
-    format::number, log_dirs::DirAudit, proof::GoalProof, risks,
+    format::number, log_dirs::DirAudit, proof::GoalProof, risks, unknowns,
 };
 use crate::{
     formats::fingerprint::fingerprint,
@@ -246,8 +246,12 @@ impl PlanReport {
             cut_short: plan.cut_short,
             goals: plan.goals.iter().map(proof).collect(),
             unmet: plan.unmet.iter().map(unmet).collect(),
-            risks: [risks::find(subject, &before, &after, &changes), rollout.advice.risks.clone()]
-                .concat(),
+            risks: [
+                risks::find(subject, &before, &after, &changes),
+                unknowns::find(subject, &plan.after, &plan.dirs),
+                rollout.advice.risks.clone(),
+            ]
+            .concat(),
             warnings: warnings.unique().collect(),
             advice,
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),

@@ -57,15 +57,24 @@ fn replica_list(cluster: &Cluster, entry: &PlanEntry) -> (Replicas, Vec<String>)
     } else if entry.replicas.len() > MAX_REPLICAS {
         return (replicas, vec![format!("rackplan reads at most {MAX_REPLICAS} replicas")]);
     }
+    // Kafka's API takes a new order whoever is down.
+    let number = u32::try_from(entry.partition).ok();
+    let index = number.and_then(|number| cluster.partition_index(&entry.topic, number));
+    let only_reorders = index.map(|index| &cluster.partitions[index].replicas).is_some_and(|now| {
+        let listed = |id: &BrokerId| entry.replicas.iter().any(|&other| i64::from(id.0) == other);
+        now.len() == entry.replicas.len()
+            && now.iter().all(listed)
+            && !now.iter().map(|id| i64::from(id.0)).eq(entry.replicas.iter().copied())
+    });
     for (place, &id) in entry.replicas.iter().enumerate() {
         let broker = u32::try_from(id).ok().and_then(|id| cluster.broker(BrokerId(id)));
         let fault = match broker.map(|broker| broker.state) {
             _ if entry.replicas[..place].contains(&id) => "is listed twice",
             None => "is unknown",
-            Some(BrokerState::Down) => "is down",
-            Some(BrokerState::Fenced) => "is fenced",
+            Some(BrokerState::Down) if !only_reorders => "is down",
+            Some(BrokerState::Fenced) if !only_reorders => "is fenced",
             Some(BrokerState::Cordoned) => "is cordoned",
-            Some(BrokerState::Live) => {
+            Some(_) => {
                 replicas.extend(broker.map(|broker| broker.id));
                 continue;
             }

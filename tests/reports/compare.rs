@@ -55,7 +55,7 @@ fn moving_a_partition_that_has_no_live_copy_is_a_finding_and_repairs_nothing() {
 #[test]
 fn findings_gate_a_plan_and_a_harmless_one_passes() {
     let findings = |plan: &[&[u32]], code| {
-        let desk = desk(&six_brokers(), plan);
+        let desk = desk(&with_room(six_brokers()), plan);
         desk.run(&format!("{COMPARE} --exit-code")).exits(code);
         kinds(&desk.json(COMPARE)["plans"][0]["findings"]).join(" ")
     };
@@ -131,7 +131,8 @@ fn a_loss_is_a_finding_only_if_the_worst_one_gets_worse() {
     let two_racks =
         cluster(&["a", "a", "b", "b"], &[&[1, 2, 3], &[2, 1, 4], &[1, 2, 4], &[3, 4, 1]]);
     let findings = |plan: &[&[u32]]| {
-        kinds(&desk(&two_racks, plan).json(COMPARE)["plans"][0]["findings"]).join(" ")
+        kinds(&desk(&with_room(two_racks.clone()), plan).json(COMPARE)["plans"][0]["findings"])
+            .join(" ")
     };
     assert_eq!(findings(&[&[1, 4, 3]]), "");
     assert_eq!(findings(&[&[1, 2, 3], &[2, 1, 4], &[1, 2, 4], &[3, 2, 1]]), "rack_loss");

@@ -14,3 +14,4 @@ mod plan;
 mod summary;
 mod support;
 mod terminal;
+mod unknowns;

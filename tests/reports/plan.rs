@@ -136,7 +136,7 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_status() {
 #[test]
 fn risks_are_raised_and_reach_standard_error() {
     let lists: [&[u32]; 4] = [&[1, 2, 3], &[2, 3, 4], &[3, 4, 2], &[4, 2, 3]];
-    let desk = Desk::new(&cluster(&["a", "b", "c", "a"], &lists));
+    let desk = Desk::new(&with_room(cluster(&["a", "b", "c", "a"], &lists)));
     assert!(kinds(&desk.json("plan cluster.json")["risks"]).is_empty());
     let last_of_rack = desk.json("plan cluster.json --remove-broker 3");
     assert_eq!(kinds(&last_of_rack["risks"]), ["rack_loss", "lost_coverage"]);

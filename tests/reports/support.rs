@@ -34,6 +34,12 @@ pub fn with(mut cluster: Value, list: &str, field: &str, value: impl Into<Value>
     cluster
 }
 
+/// With small partitions, large disks and a min ISR of 2, so that none of those is unknown.
+pub fn with_room(mut cluster: Value) -> Value {
+    cluster["topics"] = json!([{"topic": "orders", "min_isr": 2}]);
+    with(with(cluster, "partitions", "size_bytes", 1000), "brokers", "capacity_bytes", GB)
+}
+
 /// Two brokers in one rack and a third in another, which leads 7 of 12 partitions.
 pub fn two_racks() -> Value {
     let lists =

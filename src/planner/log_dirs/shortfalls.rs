@@ -1,4 +1,4 @@
-//! What a plan leaves undone inside the brokers, and what it could not see there.
+//! What a plan leaves undone inside the brokers.
 
 use std::collections::BTreeMap;
 
@@ -26,8 +26,6 @@ impl LogDirs<'_> {
             Some(cause) if must_relieve => plan.unmet.push(unmet(cause)),
             cause => plan.warnings.extend(cause),
         }
-        let unnamed = self.unnamed(plan);
-        plan.warnings.extend(unnamed);
     }
 
     fn left_in_removed_dirs(&self, plan: &Plan) -> Vec<Unmet> {
@@ -120,28 +118,5 @@ impl LogDirs<'_> {
         (!names.is_empty()).then(|| {
             format!("A log directory stays above the fill limit of {limit}: {names}. {way_out}.")
         })
-    }
-
-    /// New replicas whose directory is left to Kafka.
-    fn unnamed(&self, plan: &Plan) -> Vec<String> {
-        let (mut unseen, mut long_names) = (Vec::new(), Vec::new());
-        for index in plan.changes.iter().map(|change| change.partition) {
-            let partition = &self.cluster.partitions[index];
-            for &id in plan.after[index].iter().filter(|id| !partition.replicas.contains(id)) {
-                if self.volumes.of_broker(self.position(id)).is_empty() {
-                    unseen.push(id);
-                } else if !self.cluster.can_name_dir(partition) {
-                    long_names.push(&self.cluster.topic_of(partition).name);
-                }
-            }
-        }
-        let unseen = text::list(unseen.into_iter().unique().sorted());
-        let long_names = text::list(long_names.into_iter().dedup());
-        let effect = "Kafka will choose, by the number of logs and whatever the free space";
-        let warnings = [
-            (!unseen.is_empty()).then(|| format!("The log directories of broker {unseen} are unknown, so its new replicas get none. {effect}.")),
-            (!long_names.is_empty()).then(|| format!("A topic's name is too long for its new replicas to be given a log directory. {effect}: {long_names}.")),
-        ];
-        warnings.into_iter().flatten().collect()
     }
 }

@@ -80,7 +80,10 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     let mut points = Vec::new();
     for (at, plan) in report.all_plans().enumerate() {
         let label = if at < report.plans.len() { "Finding" } else { "Risk" };
-        points.extend(plan.findings.iter().map(|f| Point::alert(label, of(plan, &f.message))));
+        points.extend(plan.findings.iter().map(|finding| {
+            let kind = finding.risk().map_or(String::new(), |kind| format!(" ({kind})"));
+            Point::alert(label, of(plan, &finding.message) + &kind)
+        }));
     }
     points.extend(warnings(report.all_warnings()));
     for (plan, &side) in report.plans.iter().zip(&sides[1..]) {
