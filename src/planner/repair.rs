@@ -73,7 +73,7 @@ pub fn unmended(
             && problem.violations(&lists[partition]) > problem.min_violations(partition)
     });
     let partitions = violating.map(|index| cluster.partition_name(index)).collect_vec();
-    let cause = "They could be spread better over the racks, but no plan within the limits does that. \
+    let cause = "Some partitions could be spread better over the racks, but no plan within the limits does that. \
                  The warnings say which brokers cannot receive and which partitions cannot change.";
     let violating = (!partitions.is_empty()).then(|| Unmet { cause: cause.into(), partitions });
 

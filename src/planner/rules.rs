@@ -41,17 +41,17 @@ impl Pin {
                 the RF with --replication-factor."
                 .into(),
             Self::MoreThanReorder => "Keeping to the policy takes more than a new order. Leave out --leaders-only.".into(),
-            Self::NoOtherLeader => "Their brokers are all demoted or outside the policy's leader racks. To give them another \
-                leader, allow copies with --rebalance and let a broker that may lead receive."
+            Self::NoOtherLeader => "Every replica of these partitions is on a broker that is demoted or outside the policy's \
+                leader racks. For another leader, allow copies with --rebalance and let a broker that may lead receive."
                 .into(),
-            Self::LeaderLags => "The only replicas that could lead them are out of sync. Plan again once those have caught up.".into(),
+            Self::LeaderLags => "The only replicas that could lead these partitions are out of sync. Plan again once those have caught up.".into(),
             Self::Lagging => "A replica is out of sync, and an in-sync one would be dropped while it stayed. Plan again \
                 once it has caught up, or remove its broker too."
                 .into(),
-            Self::Filtered => "--topics or --exclude-topics leaves them out.".into(),
-            Self::Moving => "They are being reassigned already, and count at their targets. Plan again when that has ended.".into(),
-            Self::Constrained => "Their topics have observers or placement constraints, which a plain replica list would break.".into(),
-            Self::Deleting => "Their topics are being deleted.".into(),
+            Self::Filtered => "--topics or --exclude-topics leaves these partitions out.".into(),
+            Self::Moving => "These partitions are being reassigned already, and count at their targets. Plan again when that has ended.".into(),
+            Self::Constrained => "These partitions' topics have observers or placement constraints, which a plain replica list would break.".into(),
+            Self::Deleting => "These partitions' topics are being deleted.".into(),
             Self::Unusable(id) => {
                 let state = cluster.broker(id).map(|broker| broker.state);
                 let obstacle = match state {

@@ -21,7 +21,7 @@ pub fn strays_left_behind(cluster: &Cluster, request: &Request) -> Vec<Unmet> {
     let unmet = leaving.map(|broker| {
         let strays = broker.log_dirs.iter().flatten().flat_map(|dir| dir.strays.iter().cloned());
         let cause = format!(
-            "Broker {} has them in its log directories, but the assignment does not put them there, \
+            "Broker {} has these partitions in its log directories, but the assignment does not put them there, \
              so the plan cannot move them. Read the whole cluster, with rights to describe every topic.",
             broker.id
         );
@@ -44,7 +44,7 @@ pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) 
             && is_up(list[0])
     });
     let partitions = stuck.map(|index| cluster.partition_name(index)).collect_vec();
-    let cause = "A demoted broker leads them in place of a preferred leader that is out of sync, \
+    let cause = "A demoted broker leads these partitions in place of a preferred leader that is out of sync, \
         so no election can take them off it. Plan again once that replica has caught up.";
     (!partitions.is_empty()).then(|| Unmet { cause: cause.into(), partitions })
 }

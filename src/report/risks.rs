@@ -109,7 +109,10 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
             load > 2.0 * mean && load - mean >= min_gap(goal) && (is.value > was.value) == raised
         });
         let over = over
-            .map(|((b, is), _)| format!("{} ({})", b.id, format::amount(goal, is.value)))
+            .map(|((b, is), _)| match goal {
+                Goal::Load(_) => format!("{} ({})", b.id, format::amount(goal, is.value)),
+                _ => format!("{} ({} {})", b.id, number(is.value), format::load_name(goal)),
+            })
             .collect_vec();
         let n = over.len() as u64;
         (n > 0).then(|| {

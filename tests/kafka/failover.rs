@@ -30,4 +30,13 @@ fn a_stopped_racks_leaders_go_where_check_said() {
         json!({"broker": busiest, "value": leaders, "utilisation": null})
     );
     assert_eq!((busiest, leaders), (Some(4), 5));
+
+    // Broker 1 is the only other running replica of two of those, and both name a dead broker.
+    let demotion = kafka.rackplan("plan").args(["--demote-broker=4", "--out=demote"]).finish();
+    assert_eq!(demotion.code, Some(4), "{demotion}");
+    let lists = kafka.lists_of("demote/reassignment.json");
+    assert_eq!(lists.values().collect_vec(), [&[1, 3, 4], &[1, 4, 2]]);
+    let by_hand = ["--execute", "--reassignment-json-file", "demote/batches/0001.json"];
+    let refused = kafka.tool("kafka-reassign-partitions").args(by_hand).finish();
+    assert!(refused.to_string().contains("Unknown broker id"), "{refused}");
 }

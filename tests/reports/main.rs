@@ -15,3 +15,4 @@ mod summary;
 mod support;
 mod terminal;
 mod unknowns;
+mod wording;

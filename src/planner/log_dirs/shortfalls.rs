@@ -45,7 +45,7 @@ impl LogDirs<'_> {
         }
         let unmet = by_pin.into_iter().map(|(pin, partitions)| Unmet {
             cause: format!(
-                "They stay in a log directory that is to be emptied. {}",
+                "Some replicas stay in a log directory that is to be emptied. {}",
                 pin.cause(self.cluster)
             ),
             partitions: partitions.into_iter().unique().collect(),

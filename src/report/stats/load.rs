@@ -108,8 +108,8 @@ impl<'a> Tally<'a> {
         Self {
             cluster,
             objective,
-            leaders: Counts::new(&objective.leaders),
-            replicas: Counts::new(&objective.replicas),
+            leaders: Counts::new(cluster.brokers.len()),
+            replicas: Counts::new(cluster.brokers.len()),
             loads: vec![vec![0; cluster.brokers.len()]; objective.resources.len()],
             topic: 0,
         }
@@ -118,8 +118,8 @@ impl<'a> Tally<'a> {
     pub fn add(&mut self, index: usize, brokers: &[usize]) {
         let topic = self.cluster.partitions[index].topic;
         if topic != self.topic {
-            self.topic = topic;
             self.end_topic();
+            self.topic = topic;
         }
         for &broker in brokers {
             self.replicas.add(broker);
@@ -133,8 +133,11 @@ impl<'a> Tally<'a> {
     }
 
     fn end_topic(&mut self) {
-        self.leaders.end_topic();
-        self.replicas.end_topic();
+        if !self.replicas.touched.is_empty() {
+            let [replicas, leaders] = &self.objective.class_of(self.topic as usize).topic_parts;
+            self.replicas.end_topic(replicas);
+            self.leaders.end_topic(leaders);
+        }
     }
 
     pub fn finish(mut self) -> Balance {
@@ -182,21 +185,13 @@ struct Counts {
     in_topic: Vec<u64>,
     /// The brokers with some of this topic, so that ending a topic does not visit every broker.
     touched: Vec<usize>,
-    /// By broker: its fair part of any topic.
-    parts: Vec<f64>,
     topic_excess: u64,
 }
 
 impl Counts {
-    fn new(shares: &Shares) -> Self {
-        let total = shares.fair.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        Self {
-            all: vec![0; shares.fair.len()],
-            in_topic: vec![0; shares.fair.len()],
-            touched: Vec::new(),
-            parts: shares.fair.iter().map(|share| share / total).collect(),
-            topic_excess: 0,
-        }
+    fn new(brokers: usize) -> Self {
+        let (all, in_topic) = (vec![0; brokers], vec![0; brokers]);
+        Self { all, in_topic, touched: Vec::new(), topic_excess: 0 }
     }
 
     fn add(&mut self, broker: usize) {
@@ -206,11 +201,12 @@ impl Counts {
         self.in_topic[broker] += 1;
     }
 
-    fn end_topic(&mut self) {
+    /// `parts` has each broker's even part of the topic.
+    fn end_topic(&mut self, parts: &[f64]) {
         let total: u64 = self.touched.iter().map(|&broker| self.in_topic[broker]).sum();
         for broker in self.touched.drain(..) {
             let count = std::mem::take(&mut self.in_topic[broker]);
-            let even = (total as f64 * self.parts[broker] - ROUNDING).ceil() as u64;
+            let even = (total as f64 * parts[broker] - ROUNDING).ceil() as u64;
             self.topic_excess += count.saturating_sub(even);
             self.all[broker] += count;
         }

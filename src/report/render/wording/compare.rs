@@ -101,7 +101,12 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     points.extend(report.own_plan.iter().map(|own| {
         let cut_short = if own.cut_short { " The search was cut short." } else { "" };
         let line = match own.meets_request {
-            true => proven::line(&own.goals, &own.compared.changes, own.ignores_racks),
+            true => proven::line(
+                &own.goals,
+                &own.compared.changes,
+                own.ignores_racks,
+                report.cluster.domain(),
+            ),
             false => "It cannot meet all of the request.".into(),
         };
         Point::new("Own plan", line + cut_short)

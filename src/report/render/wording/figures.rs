@@ -19,12 +19,27 @@ pub fn label(goal: Goal, cluster: &ClusterFacts) -> String {
         Goal::Leaders | Goal::Replicas | Goal::Load(_) => {
             format!("{} per broker", format::load_name(goal))
         }
-        Goal::Piles => "new replicas that crowd a topic".into(),
+        Goal::Piles => "new replicas far over a topic's share".into(),
         Goal::Links => format!("cross-{} links", cluster.domain()),
         Goal::Moves | Goal::Copies => "new replicas".into(),
-        Goal::Topics => "replicas and leaders bunched by topic".into(),
+        Goal::Topics => "replicas and leaders over a topic's share".into(),
         Goal::Elections => "leader changes".into(),
         Goal::Failover => "most leaders that one broker inherits".into(),
+    }
+}
+
+/// A goal's name in a sentence. `domain` is what links cross.
+pub fn name(goal: Goal, domain: &str) -> String {
+    match goal {
+        Goal::Racks => "rack coverage".into(),
+        Goal::Fill => "disk fill".into(),
+        Goal::Leaders | Goal::Replicas | Goal::Load(_) => format::load_name(goal).into(),
+        Goal::Piles => "the spread of new replicas".into(),
+        Goal::Links => format!("cross-{domain} links"),
+        Goal::Moves | Goal::Copies => "copying".into(),
+        Goal::Topics => "the spread of topics".into(),
+        Goal::Elections => "leader changes".into(),
+        Goal::Failover => "failover".into(),
     }
 }
 

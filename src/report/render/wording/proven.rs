@@ -5,6 +5,7 @@
 
 use itertools::Itertools;
 
+use super::figures;
 use crate::{
     model::goal::Goal,
     report::{
@@ -19,7 +20,8 @@ pub fn is_about_racks(goal: Goal) -> bool {
     matches!(goal, Goal::Racks | Goal::Links)
 }
 
-pub fn line(goals: &[GoalProof], changes: &Changes, ignores_racks: bool) -> String {
+pub fn line(goals: &[GoalProof], changes: &Changes, ignores_racks: bool, domain: &str) -> String {
+    let name = |goal| figures::name(goal, domain);
     let proven = goals.iter().take_while(|goal| goal.outcome.proven).count();
     let moves = goals.iter().take(proven + 1).position(|goal| goal.outcome.name == Goal::Moves);
     let least = moves.and_then(|at| {
@@ -44,8 +46,9 @@ pub fn line(goals: &[GoalProof], changes: &Changes, ignores_racks: bool) -> Stri
             "It is the best plan found; a better one may exist.".into()
         }
         (Some(open), None) => format!(
-            "It is proven best on {}; a plan that is also better on {open} may exist.",
-            names.iter().format(", ")
+            "It is proven best on {}; a plan that is also better on {} may exist.",
+            names.into_iter().map(name).join(", "),
+            name(open)
         ),
     }
 }
@@ -89,7 +92,7 @@ mod tests {
             }
         };
         let goals = goals.iter().map(proof).collect_vec();
-        line(&goals, &changes, false)
+        line(&goals, &changes, false, "rack")
     }
 
     #[test]
@@ -107,7 +110,7 @@ mod tests {
         let goals = [(Goal::Racks, 0, 0), (Goal::DISK, 9, 8), (Goal::Moves, 7, 7)];
         assert_eq!(
             line_for(&goals, true),
-            "It is proven best on racks; a plan that is also better on disk may exist."
+            "It is proven best on rack coverage; a plan that is also better on disk use may exist."
         );
         assert!(line_for(&goals[1..], true).starts_with("It is the best plan found"));
     }

@@ -32,7 +32,7 @@ fn lost(loss: &Survivors) -> String {
     format::place(loss.domain.name(), &loss.lost)
 }
 
-/// The most that a loss of the widest kind leaves on one survivor, with a figure for each side.
+/// The most that a loss of the widest kind leaves on one survivor: today, or today and after a plan.
 pub fn point(sides: &[Side]) -> Option<Point> {
     let widest = sides[0].audit.failover.losses().next()?;
     let most = |side: Side, goal| {
@@ -43,14 +43,16 @@ pub fn point(sides: &[Side]) -> Option<Point> {
     let rates = [(EGRESS, "going out"), (Goal::TRAFFIC, "of writes")];
     let rate = rates.into_iter().find(|rate| busiest(widest, rate.0).is_some());
     let shown = [(Goal::Leaders, "leaders")].into_iter().chain(rate);
-    let figures = shown
-        .clone()
-        .map(|(goal, what)| format!("{} {what}", across(sides, |side| most(side, goal))));
-    let text = format!(
-        "Losing a {} leaves a survivor with up to {}.",
-        widest.domain.name(),
-        figures.format(" and ")
-    );
+    let with_noun = |side: Side, (goal, what)| Some(format!("{} {what}", most(side, goal)?));
+    let leaves = |side| shown.clone().filter_map(|figure| with_noun(side, figure)).join(" and ");
+    let (today, last) = (leaves(sides[0]), leaves(sides[sides.len() - 1]));
+    let domain = widest.domain.name();
+    let text = match today == last {
+        true => format!("Losing a {domain} leaves a survivor with up to {last}."),
+        false => format!(
+            "Losing a {domain} will leave a survivor with up to {last}. Today it is {today}."
+        ),
+    };
     let is_unchanged = |(goal, _)| sides.iter().map(|&side| most(side, goal)).all_equal();
     let is_news = sides.len() == 1 || !shown.into_iter().all(is_unchanged);
     Some(Point::new("Failover", text).ranked(if is_news { Rank::Background } else { Rank::Detail }))

@@ -59,7 +59,15 @@ fn sorted(cluster: &ClusterFacts, before: Side, after: Side) -> (Vec<Item>, Vec<
     trends.extend(of_losses("zone", &was.zones, &is.zones));
     trends.extend(of_losses("rack", &was.racks, &is.racks));
     if let Some(changes) = after.changes {
+        let failover =
+            changes.reasons.iter().find(|found| found.reason.parse() == Ok(Goal::Failover));
         let counted = [
+            (
+                BETTER,
+                failover.map_or(0, |found| found.work.partitions),
+                "a better next leader",
+                "failover",
+            ),
             (BETTER, changes.raised_rf.count, "a higher RF", "RF"),
             (WORSE, changes.lowered_rf.count, "a lower RF", "RF"),
             (WORSE, changes.lost_coverage.count, "less rack coverage", "rack coverage"),
@@ -69,10 +77,10 @@ fn sorted(cluster: &ClusterFacts, before: Side, after: Side) -> (Vec<Item>, Vec<
         }
     }
     for goal in Goal::all() {
-        let trend = of_goal(goal, cluster, before, after);
+        let peak = higher_peak(goal, cluster, before, after);
+        let trend = of_goal(goal, cluster, [before, after], peak.is_some());
         let is_worse = trend.as_ref().is_some_and(|trend| trend.0 == WORSE);
-        trends.extend(trend);
-        trends.extend(higher_peak(goal, cluster, before, after).filter(|_| !is_worse));
+        trends.extend(trend.into_iter().chain(peak.filter(|_| !is_worse)));
     }
     let changed = trends.into_iter().filter(|trend| trend.0.is_ne());
     changed.partition_map(|(way, item)| if way == BETTER { Left(item) } else { Right(item) })
@@ -80,16 +88,6 @@ fn sorted(cluster: &ClusterFacts, before: Side, after: Side) -> (Vec<Item>, Vec<
 
 fn item(name: &str, brief: &str, figure: String) -> Item {
     Item { name: format::capital(name), brief: brief.into(), figure }
-}
-
-/// A goal's name in a list of what improves.
-fn brief(goal: Goal, cluster: &ClusterFacts) -> String {
-    match goal {
-        Goal::Racks => "rack coverage".into(),
-        Goal::Fill => "disk fill".into(),
-        Goal::Topics => "the spread of topics".into(),
-        _ => figures::label(goal, cluster).replace(" per broker", ""),
-    }
 }
 
 /// The brokers that were to be emptied, and are.
@@ -103,7 +101,12 @@ fn emptied(before: Side, after: Side) -> Option<String> {
         .then(|| format!("Every replica in the input leaves {}.", format::brokers(&ids)))
 }
 
-fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Option<Trend> {
+fn of_goal(
+    goal: Goal,
+    cluster: &ClusterFacts,
+    [before, after]: [Side; 2],
+    peak_rises: bool,
+) -> Option<Trend> {
     let measure = |Side { audit, .. }: Side| match goal {
         Goal::Racks => {
             audit.coverage.as_ref().filter(|c| c.unknown == 0).map(|c| c.violations.count)
@@ -120,15 +123,18 @@ fn of_goal(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) -> Opt
     let way = is.cmp(&was);
     let label = figures::label(goal, cluster);
     let width = |side: Side| side.audit.balance.spread(goal).map(|s| s.max - s.min);
-    // A range can stay as wide, or widen, while most brokers come nearer to their share.
-    let (what, was, is) = if width(before).is_some() && width(after).cmp(&width(before)) != way {
+    // A range can stay as wide, widen or rise while most brokers come nearer to their share.
+    let range_misleads = width(after).cmp(&width(before)) != way || (way == BETTER && peak_rises);
+    let mut brief = figures::name(goal, cluster.domain());
+    let (what, was, is) = if width(before).is_some() && range_misleads {
+        brief = format!("the balance of {brief}");
         let what = label.replace("per broker", "beyond a fair share");
         (what, format::amount(goal, was), format::amount(goal, is))
     } else {
         (label, figures::figure(goal, before)?, figures::figure(goal, after)?)
     };
     // A change too small to show in the figures cannot matter.
-    (was != is).then(|| (way, item(&what, &brief(goal, cluster), format!("{was} → {is}"))))
+    (was != is).then(|| (way, item(&what, &brief, format!("{was} → {is}"))))
 }
 
 /// A drain raises the fair shares, so the busiest broker can gain load with no goal getting worse.
@@ -138,7 +144,7 @@ fn higher_peak(goal: Goal, cluster: &ClusterFacts, before: Side, after: Side) ->
     let what = figures::label(goal, cluster).replace("per broker", "on the busiest broker");
     let (from, to) = (format::amount(goal, was), format::amount(goal, is));
     (is > was && from != to)
-        .then(|| (WORSE, item(&what, &brief(goal, cluster), format!("{from} → {to}"))))
+        .then(|| (WORSE, item(&what, format::load_name(goal), format!("{from} → {to}"))))
 }
 
 /// The loss that gets most better, and the one that gets most worse.

@@ -92,7 +92,9 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     if report.unmet.is_empty()
         && (report.changes.total.partitions > 0 || report.changes.touched == 0)
     {
-        let line = proven::line(&report.goals, &report.changes, report.request.ignore_racks);
+        let domain = report.cluster.domain();
+        let line =
+            proven::line(&report.goals, &report.changes, report.request.ignore_racks, domain);
         points.push(Point::new("Proof", line));
     }
     points.extend(figures::utilisation(&[before, after]).map(|p| p.ranked(Rank::Background)));
