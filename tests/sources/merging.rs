@@ -146,3 +146,19 @@ fn a_failed_directory_is_kept() {
     let snapshot = run("snapshot t s", &[("t", TOPICS), ("s", &sizes)]).snapshot();
     assert_eq!(snapshot["brokers"][0]["log_dirs"][0]["failed"], true);
 }
+
+#[test]
+fn without_a_listing_a_broker_that_is_in_no_isr_gets_no_replica() {
+    let plan = |lists_with_3: usize| {
+        let line = |number| {
+            let (replicas, isr) = if number < lists_with_3 { ("1,3", "1") } else { ("1,2", "1,2") };
+            format!("Topic: t Partition: {number} Leader: 1 Replicas: {replicas} Isr: {isr}\n")
+        };
+        let topics: String = (0..9).map(line).collect();
+        run("plan t --racks 1=a,2=b,3=c --format diff", &[("t", &topics)])
+    };
+    let dead = plan(2);
+    crate::assert_mentions(&dead.stderr, &["Broker 3 is in no ISR"]);
+    assert!(dead.stdout.contains("->") && !dead.stdout.contains("+3"), "{}", dead.stdout);
+    assert!(plan(1).stdout.contains("+3"));
+}

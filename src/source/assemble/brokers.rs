@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{anyhow, ensure};
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::{
@@ -36,8 +37,18 @@ pub fn merge(
     }
     override_racks(facts, racks)?;
     cluster.brokers_described = facts.has_racks || !racks.is_empty();
+    let has_dirs = facts.brokers.iter().filter(|(_, broker)| broker.dirs.get().is_some());
+    working.extend(has_dirs.map(|(&id, _)| id));
+    let absent = if facts.has_listing { Vec::new() } else { absent_from_isrs(cluster, &working) };
+    if !absent.is_empty() {
+        facts.warn(format!(
+            "Broker {} is in no ISR and nothing lists the brokers, so it is taken to be down. If it \
+             is only catching up, add the output of kafka-broker-api-versions.",
+            list(&absent)
+        ));
+    }
     for (&id, broker) in &mut facts.brokers {
-        let is_up = !facts.has_listing || working.contains(&id) || broker.dirs.get().is_some();
+        let is_up = working.contains(&id) || !(facts.has_listing || absent.contains(&id));
         let presumed = if is_up { BrokerState::Live } else { BrokerState::Down };
         cluster.brokers.push(Broker {
             rack: broker.rack.take().flatten(),
@@ -51,6 +62,16 @@ pub fn merge(
         });
     }
     Ok(())
+}
+
+/// The brokers that show no sign of life, and are out of sync in several partitions. One replica
+/// can lag by itself, and one that a move adds has yet to catch up.
+fn absent_from_isrs(cluster: &Cluster, working: &FxHashSet<BrokerId>) -> Vec<BrokerId> {
+    let settled = cluster.partitions.iter().filter(|p| p.isr.is_some() && p.moving.is_none());
+    let lagging = settled.flat_map(|partition| {
+        partition.replicas.iter().filter(|id| !working.contains(id) && partition.is_lagging(**id))
+    });
+    lagging.duplicates().copied().sorted().collect()
 }
 
 fn override_racks(facts: &mut Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow::Result<()> {
