@@ -102,7 +102,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     request.prepare(&mut cluster)?;
     let subject =
         Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
-    let (planned, set_aside) = args.search.watch(|control| {
+    let planned = args.search.watch(|control| {
         let mut planned = match args.shrink {
             Some(count) => Planned::shrinking(subject, count.get(), control)?,
             None => Planned::new(subject, control)?,
@@ -112,8 +112,8 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         }
         // Here one Ctrl-C cannot stop it half-way, and no report has yet spoken of its files.
         let write = |folder| bundle::write(folder, args.force, &cluster, &planned);
-        let set_aside = args.out.as_deref().map(write).transpose()?.flatten();
-        Ok((planned, set_aside))
+        args.out.as_deref().map(write).transpose()?;
+        Ok(planned)
     })?;
     let Planned { plan, rollout, report } = &planned;
 
@@ -137,9 +137,6 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     output::echo(shown, "risk", report.risks.iter().map(ToString::to_string));
     output::echo(shown, "not met", report.unmet.iter().map(report::Unmet::sentence));
     let note = |text: String| diagnose("note", &one_line(&text));
-    if let Some(folder) = set_aside {
-        note(format!("Files in the way that rackplan did not write are in {}", folder.display()));
-    }
     if let Some(folder) = &args.out {
         note(format!("The bundle is in {}", folder.display()));
     }

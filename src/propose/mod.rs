@@ -123,7 +123,7 @@ impl Proposer {
                     self.config.planning.recorded.clone(),
                     [&reasons[..], &draft.summary()].concat(),
                     &draft.diff,
-                    |path| bundle::write(path, false, &survey.cluster, &draft.planned).map(drop),
+                    |path| bundle::write(path, false, &survey.cluster, &draft.planned),
                 );
                 let added = added.context("no proposal was written")?;
                 let total = draft.planned.report.changes.total;

@@ -1,6 +1,6 @@
 //! Writes a plan's bundle: the rollout's files and the reports.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
@@ -31,14 +31,12 @@ fn ensure_finished(folder: &Path) -> Result<()> {
 }
 
 /// Writes the bundle into `folder`, which must be absent or empty unless `force` is set.
-///
-/// Returns where files went that were in the way and that rackplan had not written, if any were.
 pub fn write(
     folder: &Path,
     force: bool,
     cluster: &Cluster,
     Planned { rollout, report, .. }: &Planned,
-) -> Result<Option<PathBuf>> {
+) -> Result<()> {
     let write = || {
         let stage = bundle::Stage::new(folder, force)?;
         ensure_finished(folder)?;

@@ -58,7 +58,6 @@ fn compare_measures_the_bundle_as_its_report_did() {
 fn force_knows_the_bundles_files_as_its_own() {
     let released = Released::new();
     released.command("plan cluster.json --out bundle --force").success();
-    assert!(!released.path("bundle/replaced-1").exists());
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn force_leaves_nothing_of_the_old_plan_and_all_other_files() {
 }
 
 #[test]
-fn force_sets_aside_what_was_edited_added_or_linked() {
+fn force_refuses_to_delete_what_was_edited_added_or_linked() {
     let desk = planned_before();
     let edited = desk.read("out/reassignment.json").replace('1', "2");
     desk.write("out/reassignment.json", &edited);
@@ -74,21 +74,35 @@ fn force_sets_aside_what_was_edited_added_or_linked() {
     fs::remove_file(desk.path("out/report.md")).unwrap();
     symlink(desk.path("elsewhere.md"), desk.path("out/report.md")).unwrap();
 
-    assert_says(&desk.run(&format!("{PLAN} --force")).exits(0).stderr, &["replaced-1"]);
-    assert_eq!(desk.list("out/replaced-1"), ["batches", "reassignment.json", "report.md"]);
-    assert_eq!(desk.read("out/replaced-1/reassignment.json"), edited);
-    assert_eq!(desk.read("out/replaced-1/batches/mine.json"), "added");
+    let files = desk.list("out");
+    let refused = desk.run(&format!("{PLAN} --force")).exits(1);
+    assert_says(&refused.stderr, &["batches, reassignment.json, report.md. Move them away"]);
+    assert_eq!(desk.list("out"), files);
+    assert_eq!(desk.read("out/reassignment.json"), edited);
+    assert_eq!(desk.read("out/batches/mine.json"), "added");
     assert_eq!(desk.read("elsewhere.md"), "linked");
 }
 
 #[test]
 fn force_keeps_a_strangers_files_that_have_a_bundles_names() {
-    let desk = Desk::new(&two_racks());
-    desk.write("out/rollback.json", "the only way back");
-    desk.write("out/replaced-1/rollback.json", "an earlier one");
+    for name in ["rollback.json", "report.md"] {
+        let desk = Desk::new(&two_racks());
+        desk.write(&format!("out/{name}"), "mine");
+        assert_says(&desk.run(&format!("{PLAN} --force")).exits(1).stderr, &[name]);
+        assert_eq!(desk.list("out"), [name]);
+        assert_eq!(desk.read(&format!("out/{name}")), "mine");
+    }
+}
+
+#[test]
+fn force_replaces_a_bundle_that_a_crash_left_half_deleted() {
+    let desk = planned_before();
+    for name in ["out/rollout.json", "out/report.md", "out/batches/0001.json"] {
+        fs::remove_file(desk.path(name)).unwrap();
+    }
     desk.run(&format!("{PLAN} --force")).exits(0);
-    assert_eq!(desk.read("out/replaced-1/rollback.json"), "an earlier one");
-    assert_eq!(desk.read("out/replaced-2/rollback.json"), "the only way back");
+    desk.run("plan cluster.json --out fresh").exits(0);
+    assert_eq!(desk.list("out"), desk.list("fresh"));
 }
 
 #[test]

@@ -40,7 +40,7 @@ impl Manifest {
     }
 }
 
-/// Should the hash ever change, an old bundle is merely kept when it could have been deleted.
+/// Should the hash ever change, `--force` merely refuses to delete an old bundle.
 fn checksum(content: &[u8]) -> String {
     let mut hasher = rustc_hash::FxHasher::default();
     hasher.write(content);

@@ -1,9 +1,9 @@
 //! The bundle folder, which gets all of its files or none.
 //!
 //! Files are written to a hidden stage first. A new folder is then one rename. An existing folder
-//! may be a mount point, the working directory or the home of other files, so it stays, and its
-//! few top-level entries are swapped: all the old ones leave before a new one arrives, `apply.sh`
-//! leaves first and arrives last, and an error undoes the swap.
+//! may be a mount point, the working directory or the home of other files, so it stays: the old
+//! bundle is deleted from it, and the new one is moved in. A bundle runs only with its record, which
+//! is deleted first and arrives last, so a crash in between leaves nothing that runs.
 
 mod manifest;
 
@@ -15,13 +15,14 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::manifest::Manifest;
 use super::{
     disk::{self, Lock, StagedFolder},
-    rollout::SCRIPT,
+    rollout::{RECORD, SCRIPT},
 };
+use crate::text::list;
 
 /// What a bundle holds only sometimes. Left beside a newer bundle, it would pass for part of it.
 const OPTIONAL: [&str; 6] =
@@ -39,7 +40,24 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
          keep any other files",
         folder.display()
     );
-    Ok(())
+    replaceable(folder, &Manifest::default()).map(drop)
+}
+
+/// The entries that must go to make room for `new`. Only what rackplan wrote is ever deleted: an
+/// edited `rollback.json` may be the only way back.
+fn replaceable(folder: &Path, new: &Manifest) -> Result<Vec<String>> {
+    let old = Manifest::read(folder).unwrap_or_default();
+    let mut names = entries(folder)?;
+    names.retain(|name| new.names(name) || old.names(name) || OPTIONAL.contains(&name.as_str()));
+    names.sort();
+    let foreign = list(names.iter().filter(|name| !old.is_unchanged(folder, name)));
+    ensure!(
+        foreign.is_empty(),
+        "--force deletes only what rackplan wrote, and these in {} were edited or written by \
+         something else: {foreign}. Move them away, or choose another folder",
+        folder.display()
+    );
+    Ok(names)
 }
 
 /// Whether the folder holds an unedited bundle and nothing else but the entries named in `besides`.
@@ -93,80 +111,35 @@ impl Stage {
         self.files.flush()
     }
 
-    /// Moves the files into place. Returns where files that were in the way went, if any were.
-    pub fn commit(self) -> Result<Option<PathBuf>> {
+    /// Moves the files into place.
+    pub fn commit(self) -> Result<()> {
         fs::write(self.files.path().join(manifest::NAME), serde_json::to_vec(&self.manifest)?)?;
         if self.lock.is_some() {
-            return self.swap();
+            return self.replace();
         }
         // This fails if another run has filled the folder meanwhile.
         self.files.commit(&self.folder)?;
-        Ok(None)
+        Ok(())
     }
 
     fn manifest(&self) -> MutexGuard<'_, Manifest> {
         self.manifest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn swap(&self) -> Result<Option<PathBuf>> {
+    fn replace(&self) -> Result<()> {
         self.files.flush()?;
-        let old = Manifest::read(&self.folder);
-        let mut leaving = entries(&self.folder)?;
-        leaving.retain(|name| {
-            self.manifest().names(name)
-                || OPTIONAL.contains(&name.as_str())
-                || old.as_ref().is_some_and(|old| old.names(name))
-        });
-        leaving.sort_by_key(|name| name != SCRIPT);
+        // The manifest always covers the files that are there, so the next run can delete them.
+        let order = |name: &String| (name == RECORD, name != manifest::NAME);
+        let mut leaving = replaceable(&self.folder, &self.manifest())?;
+        leaving.sort_by_key(order);
+        leaving.iter().rev().try_for_each(|name| disk::remove(&self.folder.join(name)))?;
         let mut arriving = entries(self.files.path())?;
-        arriving.sort_by_key(|name| (name == SCRIPT, name != manifest::NAME));
-
-        let bin = StagedFolder::new_in(&self.folder)?;
-        let mut kept: Option<PathBuf> = None;
-        let mut renames = Vec::new();
-        for name in &leaving {
-            let ours = old.as_ref().is_some_and(|old| old.is_unchanged(&self.folder, name));
-            if !ours && kept.is_none() {
-                kept = Some(self.new_keeping_folder()?);
-            }
-            let to = kept.as_deref().filter(|_| !ours).unwrap_or(bin.path());
-            renames.push((self.folder.join(name), to.join(name)));
+        arriving.sort_by_key(order);
+        for name in arriving {
+            fs::rename(self.files.path().join(&name), self.folder.join(&name))?;
         }
-        renames.extend(arriving.iter().map(|n| (self.files.path().join(n), self.folder.join(n))));
-
-        if let Err((error, undone)) = rename_all(&renames) {
-            if !undone {
-                let bin = bin.keep();
-                bail!("{error}; the earlier bundle is in {} until the next run", bin.display());
-            }
-            kept.map(fs::remove_dir);
-            return Err(error.into());
-        }
-        disk::flush(&self.folder)?;
-        Ok(kept)
+        Ok(disk::flush(&self.folder)?)
     }
-
-    fn new_keeping_folder(&self) -> io::Result<PathBuf> {
-        let mut number = 1;
-        loop {
-            let path = self.folder.join(format!("replaced-{number}"));
-            match fs::create_dir(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-                made => return made.map(|()| path),
-            }
-        }
-    }
-}
-
-/// Does every rename or none. A failure says whether those already done could be undone.
-fn rename_all(renames: &[(PathBuf, PathBuf)]) -> Result<(), (io::Error, bool)> {
-    for (done, (from, to)) in renames.iter().enumerate() {
-        if let Err(error) = fs::rename(from, to) {
-            let mut earlier = renames[..done].iter().rev();
-            return Err((error, earlier.all(|(from, to)| fs::rename(to, from).is_ok())));
-        }
-    }
-    Ok(())
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<String>> {
@@ -176,16 +149,6 @@ fn entries(folder: &Path) -> io::Result<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_failed_rename_undoes_the_earlier_ones() {
-        let home = tempfile::tempdir().unwrap();
-        let at = |name| home.path().join(name);
-        fs::write(at("a"), "kept").unwrap();
-        let outcome = rename_all(&[(at("a"), at("b")), (at("absent"), at("c"))]);
-        assert!(matches!(outcome, Err((_, true))));
-        assert_eq!(entries(home.path()).unwrap(), ["a"]);
-    }
 
     #[test]
     fn an_abandoned_stage_leaves_nothing() {
