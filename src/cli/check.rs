@@ -11,6 +11,7 @@ use super::{
     output,
 };
 use crate::{
+    execute::Overview,
     formats,
     model::{
         goal::Goal,
@@ -106,7 +107,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         goals: Goal::all(),
         ..Request::default()
     };
-    let mut cluster = args.source.check()?.load()?;
+    let (mut cluster, overview) = Overview::load(&args.source.check()?)?;
     request.prepare(&mut cluster)?;
     // Racks missing on only some brokers are a finding here, and no reason to refuse.
     if !cluster.brokers_described && !args.ignore_racks {
@@ -115,7 +116,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
     let subject =
         Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
-    let report = CheckReport::new(subject);
+    let report = CheckReport::new(subject).with_throttles(&overview);
     let format = Format::from(args.format);
     output::print_report(&report, format, args.text, typed.after_check(&report))?;
     output::echo(Some(format), "warning", &report.warnings);

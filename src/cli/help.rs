@@ -7,7 +7,7 @@ use super::Cli;
 use crate::model::goal::Goal;
 
 /// The flags that `-h` shows, for each command that has too many. It hides any other.
-const COMMON: [(&str, &str); 6] = [
+const COMMON: [(&str, &str); 7] = [
     (
         "check",
         "bootstrap-server command-config racks prometheus policy capacity tolerance details format exit-code",
@@ -26,8 +26,9 @@ const COMMON: [(&str, &str); 6] = [
     ),
     (
         "apply",
-        "bootstrap-server command-config plan dry-run throttle max-partitions accept-risk until abort rollback",
+        "bootstrap-server command-config plan dry-run throttle accept-risk during resume abort rollback clear-throttles",
     ),
+    ("status", "bootstrap-server command-config plan format exit-code"),
     ("propose", "bootstrap-server command-config prometheus config every listen format exit-code"),
 ];
 

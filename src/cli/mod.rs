@@ -56,7 +56,7 @@ enum Command {
     Capacity(Box<capacity::Args>),
     /// Run a plan on a cluster: the only command that changes one
     Apply(apply::Args),
-    /// Say whether a plan is not started, moving, done or stale
+    /// Show what is running, moving and throttled, or how far a plan is
     Status(status::Args),
     /// Write a proposal when a trigger fires, once or on a schedule
     Propose(propose::Args),

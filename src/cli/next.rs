@@ -86,8 +86,15 @@ impl Typed {
             let lead = "Next, see what evening out the log directories would do:";
             return Some(self.plan(lead, &["--balance-log-dirs".into()]));
         }
-        let beyond_a_plan =
-            [BrokerDown, FailedLogDir, Offline, UnderReplicated, RackLoss, CompositeLabels];
+        let beyond_a_plan = [
+            BrokerDown,
+            FailedLogDir,
+            Offline,
+            UnderReplicated,
+            RackLoss,
+            CompositeLabels,
+            LeftOverThrottle,
+        ];
         let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind));
         helps.then(|| self.plan("Next, see what a plan would do:", &[]))
     }

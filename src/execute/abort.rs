@@ -1,21 +1,25 @@
 //! `--abort`: cancels the plan's running moves and restores those replica lists. Finished moves stay.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{
-    Session,
-    admin::{PartitionState, read_back},
-    dir_moves,
-    events::{DirChange, Ending, Event, Outcome, Reassignment},
-    throttles,
+    admin::{PartitionState, Refused, read_back},
+    events::{Ending, Event, Outcome},
+    session::Session,
 };
 use crate::{
-    formats::{reassignment::TopicPartition, rollout::PlanFiles},
+    formats::{
+        reassignment::TopicPartition,
+        rollout::PlanFiles,
+        run_records::{DirChange, Reassignment},
+    },
     model::cluster::{BrokerId, BrokerState, Cluster},
     rollout::{
-        saved::SavedPlan,
-        status::progress::{Progress, Stage},
+        status::{
+            dir_progress::DirStep,
+            progress::{Progress, Stage},
+        },
         steps::Step,
     },
     text,
@@ -27,65 +31,81 @@ pub fn abort(
     plan: &PlanFiles,
     cluster: Cluster,
 ) -> Result<(Outcome, Cluster)> {
-    session.until_result(cluster, |session, cluster, _| {
-        let located = SavedPlan::locate(plan, cluster);
+    // ZooKeeper's controller refuses any list with a dead broker, and KRaft's an unregistered one.
+    let mut refuses_dead_brokers = false;
+    session.until_result(cluster, |session, cluster| {
+        let located = session.locate(plan, cluster);
         let progress = Progress::new(&located, cluster);
-        let moving = progress.steps_at(Stage::Moving);
         let per_request = session.options.per_request();
-        session.note_dir_moves(&progress);
-        let inside = progress.dirs.moving().copied().collect_vec();
-        let mut has_sent = !inside.is_empty();
-        if has_sent {
-            dir_moves::cancel(session, cluster, &inside)?;
-        }
-        for steps in moving.chunks(per_request) {
+        let mut has_sent = false;
+        for steps in progress.steps_at(Stage::Moving).chunks(per_request) {
             has_sent |= cancel(session, cluster, steps)?;
         }
-        for steps in reorderable(&progress).chunks(per_request) {
+        let (inside, _) = split_dir_moves(session, &progress)?;
+        if !inside.is_empty() {
+            cancel_dir_moves(session, cluster, &inside)?;
+            has_sent = true;
+        }
+        let (on_live_brokers, others): (Vec<_>, Vec<_>) = (reorderable(&progress).into_iter())
+            .partition(|step| step.from.iter().all(|&id| progress.is_up(id)));
+        for steps in on_live_brokers.chunks(per_request) {
             reorder(session, cluster, steps)?;
             has_sent = true;
         }
+        if !others.is_empty() && !refuses_dead_brokers {
+            match others.chunks(per_request).try_for_each(|steps| reorder(session, cluster, steps))
+            {
+                Err(error) if error.is::<Refused>() => refuses_dead_brokers = true,
+                sent => sent?,
+            }
+            has_sent = true;
+        }
         if has_sent {
-            session.failures = None;
+            session.note_success();
             return Ok(None);
         }
         // A reading can be behind a move that was started a moment ago.
         let listed = session.admin.list_moves()?;
-        let located =
+        let mut located =
             listed.keys().filter_map(|name| cluster.partition_index(&name.topic, name.number));
-        anyhow::ensure!(
-            located.into_iter().all(|index| cluster.partitions[index].moving.is_some()),
+        ensure!(
+            located.all(|index| cluster.partitions[index].moving.is_some()),
             "the brokers do not yet show a move that the controller lists"
         );
-        end(session, &progress).map(Some)
+        session.update_throttles(false)?;
+        Ok(Some(outcome(session, &progress)))
     })
 }
 
 /// Reports what an abort would send.
-pub fn describe(session: &mut Session, progress: &Progress) {
+pub fn describe(session: &mut Session, progress: &Progress) -> Result<()> {
     let cluster = progress.cluster;
     let (safe, risky): (Vec<_>, Vec<_>) =
         progress.steps_at(Stage::Moving).into_iter().partition(|step| {
-            cluster.partitions[step.partition]
-                .isr
-                .as_ref()
-                .is_some_and(|isr| is_safe_to_cancel(step, isr))
+            let isr = cluster.partitions[step.partition].isr.as_ref();
+            isr.is_some_and(|isr| is_safe_to_cancel(cluster, step, isr))
         });
     safe.iter().for_each(|step| session.emit(Event::WouldCancel(Reassignment::of(cluster, step))));
-    if !risky.is_empty() {
-        session.emit(Event::Warning { message: not_cancelled(cluster, &risky) });
-    }
-    for step in progress.dirs.moving() {
+    let (inside, left_inside) = split_dir_moves(session, progress)?;
+    for step in &inside {
         session.emit(Event::WouldCancelLogDirMove(DirChange::of(cluster, step)));
+    }
+    for message in not_cancelled(cluster, &risky, &left_inside) {
+        session.emit(Event::Warning { message });
     }
     for step in reorderable(progress) {
         session.emit(Event::WouldReassign(reordering(cluster, step)));
     }
+    Ok(())
 }
 
-/// A cancel drops the new replicas. If only they are in sync, that loses the newest records.
-fn is_safe_to_cancel(step: &Step, isr: &[BrokerId]) -> bool {
-    step.from.iter().any(|broker| isr.contains(broker))
+/// A cancel drops the new replicas from the ISR. That must neither lose records nor stop writes.
+/// An unknown min ISR counts as the highest that the old list could meet.
+fn is_safe_to_cancel(cluster: &Cluster, step: &Step, isr: &[BrokerId]) -> bool {
+    let min_isr = cluster.topic_of(&cluster.partitions[step.partition]).min_isr;
+    let needed = step.from.len().min(min_isr.map_or(usize::MAX, |min| min as usize));
+    let left = step.from.iter().filter(|broker| isr.contains(broker)).count();
+    left > 0 && left >= needed.min(isr.len())
 }
 
 /// Cancels those that it safely can, and returns whether there were any.
@@ -94,13 +114,13 @@ fn cancel(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<b
     let states = session.admin.describe(&names)?.1;
     let all = steps.iter().zip(names).zip(states);
     let safe = all.filter(|((step, _), state)| {
-        state.as_ref().is_some_and(|s| is_safe_to_cancel(step, &s.isr))
+        state.as_ref().is_some_and(|s| is_safe_to_cancel(cluster, step, &s.isr))
     });
     let (steps, names): (Vec<&&Step>, Vec<_>) = safe.map(|(step, _)| step).unzip();
     if steps.is_empty() {
         return Ok(false);
     }
-    session.admin.reassign(&names.iter().map(|name| (name.clone(), None)).collect_vec())?;
+    session.writer()?.reassign(&names.iter().map(|name| (name.clone(), None)).collect_vec())?;
     // One that ended just before the cancel stays on its target.
     let mut states = Vec::new();
     read_back(session.admin, "a cancel", |admin| {
@@ -124,12 +144,48 @@ fn cancel(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<b
     Ok(true)
 }
 
+/// The moves between directories that may be cancelled, and those that must be left to end.
+fn split_dir_moves<'a>(
+    session: &mut Session,
+    progress: &Progress<'a>,
+) -> Result<(Vec<DirStep<'a>>, Vec<DirStep<'a>>)> {
+    let mut clean = Vec::new();
+    for broker in progress.dirs.moving().map(|step| step.broker).unique() {
+        clean.extend(session.admin.cancels_dir_moves_cleanly(broker)?.then_some(broker));
+    }
+    Ok(progress.dirs.moving().partition(|step| clean.contains(&step.broker)))
+}
+
+/// Cancels moves by asking for the directory that each replica is in.
+fn cancel_dir_moves(session: &mut Session, cluster: &Cluster, steps: &[DirStep]) -> Result<()> {
+    let changes = steps.iter().map(|step| DirChange::of(cluster, step)).collect_vec();
+    let (replicas, mut logs) = (changes.iter().map(DirChange::replica).collect_vec(), Vec::new());
+    // A move that ends just before its cancel is sent back by it, and that is then cancelled in turn.
+    read_back(session.writer()?, "a cancel of a move between log directories", |admin| {
+        logs = admin.replica_logs(&replicas).into_iter().flatten().collect();
+        ensure!(logs.len() == changes.len(), "a broker did not show its log directories");
+        let moving = changes.iter().zip(&logs).filter(|(_, logs)| logs.future.is_some());
+        let stays = moving.filter_map(|(change, logs)| {
+            Some(DirChange { log_dir: logs.current.clone()?.0, ..change.clone() })
+        });
+        admin.alter_log_dirs(&stays.collect_vec())?;
+        Ok(logs.iter().all(|logs| logs.future.is_none()))
+    })?;
+    for (change, logs) in changes.into_iter().zip(logs) {
+        session.emit(match logs.is_in(&change.log_dir) {
+            true => Event::LogDirMoveFinished(change),
+            false => Event::LogDirMoveCancelled(change),
+        });
+    }
+    Ok(())
+}
+
 /// A cancel leaves the old replicas in another order, and so may change the preferred leader.
 fn reorderable<'a>(progress: &Progress<'a>) -> Vec<&'a Step> {
-    let is_usable =
-        |&id: &_| progress.cluster.broker(id).is_some_and(|b| b.state == BrokerState::Live);
+    let is_cordoned =
+        |&id: &_| progress.cluster.broker(id).is_some_and(|b| b.state == BrokerState::Cordoned);
     let mut cancelled = progress.steps_at(Stage::Cancelled);
-    cancelled.retain(|step| step.from.iter().all(is_usable));
+    cancelled.retain(|step| !step.from.iter().any(is_cordoned));
     cancelled
 }
 
@@ -142,7 +198,7 @@ fn reorder(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<
     let changes = steps.iter().map(|step| reordering(cluster, step)).collect_vec();
     let names = changes.iter().map(|change| change.name.clone()).collect_vec();
     let targets = changes.iter().map(|change| (change.name.clone(), Some(change.to.as_slice())));
-    session.admin.reassign(&targets.collect_vec())?;
+    session.writer()?.reassign(&targets.collect_vec())?;
     read_back(session.admin, "a change of replica order", |admin| {
         let states = admin.describe(&names)?.1;
         Ok(states
@@ -154,50 +210,62 @@ fn reorder(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<
     Ok(())
 }
 
-fn end(session: &mut Session, progress: &Progress) -> Result<Outcome> {
-    let (cluster, moving) = (progress.cluster, progress.steps_at(Stage::Moving));
-    let rate = session.folder.throttle_in_use().or(progress.plan.record.throttle_bytes_per_sec);
-    let needed = rate.map(|rate| throttles::needed(cluster, moving.iter().copied(), rate));
-    // A broker that this run has throttled, and that does not show whether it is moving replicas.
-    let throttled =
-        session.throttles.unrestored().filter_map(|entity| entity.broker()).collect_vec();
-    let unseen =
-        progress.dirs.left.iter().filter(|step| step.from.is_none()).map(|step| step.broker);
-    let unseen = unseen.filter(|id| throttled.contains(id)).unique().collect_vec();
-    let dir_rate = session.options.dir_rate(progress.plan.record);
-    session.throttles.inside = throttles::needed_inside(unseen.iter().copied(), dir_rate);
-    session.throttles.set(session.admin, needed.unwrap_or_default(), &session.running, false)?;
+fn outcome(session: &Session, progress: &Progress) -> Outcome {
+    let cluster = progress.cluster;
+    let inside = progress.dirs.moving().copied().collect_vec();
+    let mut left = not_cancelled(cluster, &progress.steps_at(Stage::Moving), &inside);
+    let recorded = session.journal.records.dir_moves().map(|change| change.broker);
+    let is_unseen = |id: &BrokerId| cluster.broker(*id).is_none_or(|b| b.log_dirs.is_none());
+    let unseen = text::list(recorded.filter(is_unseen).unique());
+    if !unseen.is_empty() {
+        left.push(format!(
+            "Broker {unseen} does not show its log directories, so moves between them may go on, \
+             throttled. Abort again once it does."
+        ));
+    }
+    let disordered =
+        names(cluster, progress.steps_at(Stage::Cancelled).iter().map(|s| s.partition));
+    if !disordered.is_empty() {
+        left.push(format!(
+            "The replica order of {disordered} is not restored: Kafka rejects those lists, which \
+             name a cordoned broker or one that has gone."
+        ));
+    }
+    if !left.is_empty() {
+        return Ending::Incomplete.saying(left.join(" "));
+    }
+    let mut message =
+        "Aborted: nothing of this plan is moving. Finished moves stay; --rollback undoes them."
+            .to_owned();
+    let others = text::list(&session.throttles.seen_moving);
+    if !others.is_empty() {
+        message += &format!(
+            " Another plan's moves of {others} go on, throttled; --abort without --plan cancels them."
+        );
+    }
+    Ending::Done.saying(message)
+}
 
-    let disordered = progress.steps_at(Stage::Cancelled);
-    Ok(if !moving.is_empty() {
-        Ending::Incomplete.saying(not_cancelled(cluster, &moving))
-    } else if !unseen.is_empty() {
-        Ending::Incomplete.saying(format!(
-            "Broker {} does not show its log directories, so moves between them may go on, throttled. \
-             Abort again once it does.",
-            text::list(unseen)
-        ))
-    } else if !disordered.is_empty() {
-        Ending::Incomplete.saying(format!(
-            "Aborted, but the replica order of {} is not restored: Kafka rejects a list that names \
-             a dead or cordoned broker.",
-            names(cluster, &disordered)
-        ))
-    } else {
-        Ending::Done.saying(
-            "Aborted: nothing of this plan is moving. Finished moves stay; --rollback undoes them.",
+/// Why these moves were left to end.
+fn not_cancelled(cluster: &Cluster, steps: &[&Step], inside: &[DirStep]) -> Vec<String> {
+    let after = "Once they have ended, `rackplan apply --clear-throttles` removes their throttles.";
+    let between = (!steps.is_empty()).then(|| {
+        format!(
+            "The moves of {} go on, throttled: too few of their old replicas are in sync, so a \
+             cancel could lose records or stop writes. Abort again when more are. {after}",
+            names(cluster, steps.iter().map(|step| step.partition))
         )
-    })
+    });
+    let inside = (!inside.is_empty()).then(|| {
+        format!(
+            "The moves of {} between log directories go on, throttled: before Kafka 4.3, a cancel \
+             can stop a log's retention until the broker restarts (KAFKA-19458). {after}",
+            names(cluster, inside.iter().map(|step| step.partition))
+        )
+    });
+    between.into_iter().chain(inside).collect()
 }
 
-fn not_cancelled(cluster: &Cluster, steps: &[&Step]) -> String {
-    format!(
-        "The moves of {} go on, throttled: none of their old replicas is in sync, so a cancel could \
-         lose records. Try again once one is, or once they have ended.",
-        names(cluster, steps)
-    )
-}
-
-fn names(cluster: &Cluster, steps: &[&Step]) -> String {
-    text::list(steps.iter().map(|step| cluster.partition_name(step.partition)))
+fn names(cluster: &Cluster, partitions: impl Iterator<Item = usize>) -> String {
+    text::list(partitions.map(|partition| cluster.partition_name(partition)))
 }

@@ -4,9 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, bail};
 
-use super::events::DirChange;
 use crate::{
-    formats::{reassignment::TopicPartition, run_folder::Entity},
+    formats::{
+        reassignment::TopicPartition,
+        run_records::{DirChange, RunRecord, RunRecords},
+        throttle_settings::{Entity, Values},
+    },
     model::cluster::{BrokerId, Cluster, Replicas},
 };
 
@@ -15,6 +18,8 @@ pub const PROPAGATION_TIME: Duration = Duration::from_secs(10);
 
 /// A write that fails with anything but [`Refused`] may have happened, or may yet.
 pub trait Admin {
+    fn cluster_id(&self) -> Option<String>;
+
     /// Everything, with sizes. This is the only call whose cost grows with the cluster.
     fn read_cluster(&mut self) -> Result<Cluster>;
 
@@ -27,19 +32,26 @@ pub trait Admin {
         partitions: &[TopicPartition],
     ) -> Result<(Vec<BrokerId>, Vec<Option<PartitionState>>)>;
 
-    /// The size of each of these replicas, where its broker says.
-    fn replica_sizes(&mut self, replicas: &[(BrokerId, TopicPartition)]) -> Vec<Option<u64>>;
-
-    /// Where each of these replicas is on its broker.
+    /// Where each of these replicas is on its broker. `None` if the broker does not say.
     fn replica_logs(&mut self, replicas: &[(BrokerId, TopicPartition)])
-    -> Result<Vec<ReplicaLogs>>;
+    -> Vec<Option<ReplicaLogs>>;
+
+    /// Whether the broker is known to resume retention after a cancelled move between directories.
+    fn cancels_dir_moves_cleanly(&mut self, broker: BrokerId) -> Result<bool>;
 
     /// Those of `keys` that are set on each entity itself. `None` for a topic that is gone.
-    fn read_configs(
-        &mut self,
-        entities: &[Entity],
-        keys: &[&str],
-    ) -> Result<Vec<Option<BTreeMap<String, String>>>>;
+    fn read_configs(&mut self, entities: &[Entity], keys: &[&str]) -> Result<Vec<Option<Values>>>;
+
+    /// The throttle rates that are set for every broker at once.
+    fn read_default_rates(&mut self) -> Result<Values>;
+
+    /// All the records of runs, or `only` one if it is there.
+    fn read_records(&mut self, only: Option<&RunRecord>) -> Result<RunRecords>;
+
+    fn write_records(&mut self, add: &[RunRecord], remove: &[RunRecord]) -> Result<()>;
+
+    /// Rewrites `record` every few seconds, whatever else the process is doing. `None` stops that.
+    fn set_heartbeat(&mut self, record: Option<RunRecord>);
 
     fn alter_configs(&mut self, changes: &[ConfigChange], validate_only: bool) -> Result<()>;
 
@@ -56,6 +68,9 @@ pub trait Admin {
 
     /// Fails with [`Interrupted`] once the operator has asked the run to end.
     fn sleep(&mut self, time: Duration) -> Result<()>;
+
+    /// A short sleep that nothing interrupts, so that a run can clean up after Ctrl-C.
+    fn pause(&mut self, time: Duration);
 }
 
 #[derive(Clone)]
@@ -66,12 +81,23 @@ pub struct PartitionState {
     pub isr: Replicas,
 }
 
-/// The paths of the directories that hold a replica's logs.
+/// A replica's logs: the path of the directory that holds each, and its size.
 #[derive(Clone, Default)]
 pub struct ReplicaLogs {
-    pub current: Option<String>,
-    /// While it moves between directories, with the bytes copied so far.
+    pub current: Option<(String, u64)>,
+    /// While the replica moves between directories.
     pub future: Option<(String, u64)>,
+}
+
+impl ReplicaLogs {
+    pub fn is_in(&self, dir: &str) -> bool {
+        self.current.as_ref().is_some_and(|(path, _)| path == dir)
+    }
+
+    /// The bytes copied so far, if the replica is moving to `dir`.
+    pub fn copied_to(&self, dir: &str) -> Option<u64> {
+        self.future.as_ref().filter(|(path, _)| path == dir).map(|&(_, bytes)| bytes)
+    }
 }
 
 pub struct ConfigChange {
@@ -80,10 +106,15 @@ pub struct ConfigChange {
     pub settings: Vec<(&'static str, Option<String>)>,
 }
 
-/// A failure that waiting will not mend, such as a missing right.
+/// Kafka rejected a request, as for a missing right. It is sent again only a few times.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
+
+/// A failure that is not the cluster's, such as a full local disk. It ends the run at once.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct NonRetriable(pub anyhow::Error);
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -101,7 +132,7 @@ pub fn read_back(
         if waited >= PROPAGATION_TIME {
             bail!(Refused(format!("Kafka accepted {change}, but it had no effect")));
         }
-        admin.sleep((waited / 2).max(Duration::from_millis(10)))?;
+        admin.pause((waited / 2).max(Duration::from_millis(10)));
     }
     Ok(())
 }

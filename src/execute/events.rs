@@ -2,17 +2,19 @@
 
 use std::{fmt, time::Duration};
 
-use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 use crate::{
-    formats::{reassignment::TopicPartition, run_folder::Entity},
+    formats::{
+        reassignment::TopicPartition,
+        run_records::{DirChange, Reassignment},
+        throttle_settings::Entity,
+    },
     model::{
-        cluster::{BrokerId, Cluster, Replicas},
+        cluster::BrokerId,
         units::{Bytes, BytesPerSec},
     },
-    rollout::{saved::SavedPlan, status::dir_progress::DirStep, steps::Step},
     text,
 };
 
@@ -40,6 +42,8 @@ pub enum Event {
     LogDirMoveFinished(DirChange),
     LogDirMoveCancelled(DirChange),
     Elected(Election),
+    ThrottleCleared(Clearing),
+    WouldClearThrottle(Clearing),
     WouldConfigure {
         entity: Entity,
         key: String,
@@ -56,20 +60,12 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Reassignment {
-    #[serde(flatten)]
-    pub name: TopicPartition,
-    pub from: Replicas,
-    pub to: Replicas,
-}
-
-/// The directory that a replica is to be in.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct DirChange {
-    #[serde(flatten)]
-    pub name: TopicPartition,
-    pub broker: BrokerId,
-    pub log_dir: String,
+pub struct Clearing {
+    pub entity: Entity,
+    pub key: &'static str,
+    pub value: String,
+    /// The part of a list that a move still needs, or the operator's own rate.
+    pub left: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -80,7 +76,7 @@ pub struct Election {
 }
 
 /// How far the run is. Bytes and times are `None` without sizes.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Totals {
     pub partitions: usize,
     pub partitions_done: usize,
@@ -105,33 +101,10 @@ pub enum Ending {
     Done,
     /// Early, as `--until` or `--stop-after-batch` asked.
     Stopped,
-    /// An abort or a rollback left some lists unrestored.
+    /// An abort or a rollback left something undone.
     Incomplete,
     Interrupted,
     Failed,
-}
-
-impl Reassignment {
-    pub fn of(cluster: &Cluster, step: &Step) -> Self {
-        let name = TopicPartition::of(cluster, step.partition);
-        Self { name, from: step.from.clone(), to: step.to.clone() }
-    }
-}
-
-impl DirChange {
-    pub fn of(cluster: &Cluster, step: &DirStep) -> Self {
-        let name = TopicPartition::of(cluster, step.partition);
-        Self { name, broker: step.broker, log_dir: step.to.into() }
-    }
-
-    /// The directories that the plan names for a step's new replicas.
-    pub fn of_new(cluster: &Cluster, plan: &SavedPlan, step: &Step) -> Vec<Self> {
-        let named = step.added().filter_map(|broker| {
-            let log_dir = plan.new_dir(step.partition, broker)?.into();
-            Some(Self { name: TopicPartition::of(cluster, step.partition), broker, log_dir })
-        });
-        named.collect()
-    }
 }
 
 impl Totals {
@@ -166,6 +139,8 @@ impl fmt::Display for Event {
             Self::WouldSetLogDir(change) => write!(f, "Would assign {change}"),
             Self::WouldCancelLogDirMove(change) => write!(f, "Would cancel the move of {change}"),
             Self::Elected(Election { name, leader }) => write!(f, "Elected {leader} for {name}"),
+            Self::ThrottleCleared(setting) => write!(f, "Cleared {setting}"),
+            Self::WouldClearThrottle(setting) => write!(f, "Would clear {setting}"),
             Self::WouldConfigure { entity, key, value } => {
                 write!(f, "Would set {key}={value} on {entity}")
             }
@@ -182,16 +157,10 @@ impl fmt::Display for Event {
     }
 }
 
-impl fmt::Display for Reassignment {
+impl fmt::Display for Clearing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [from, to] = [&self.from, &self.to].map(|list| list.iter().join(","));
-        write!(f, "{} [{from}] -> [{to}]", self.name)
-    }
-}
-
-impl fmt::Display for DirChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {}:{}", self.name, self.broker, self.log_dir)
+        write!(f, "{}={} on {}", self.key, self.value, self.entity)?;
+        self.left.iter().try_for_each(|left| write!(f, ", leaving {left:?}"))
     }
 }
 

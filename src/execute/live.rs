@@ -1,8 +1,10 @@
 //! A real cluster and the real clock.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, HashMap},
-    thread,
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -11,30 +13,38 @@ use itertools::Itertools;
 
 use super::{
     admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs},
-    events::DirChange,
+    journal::HEARTBEAT,
 };
 use crate::{
-    formats::{reassignment::TopicPartition, run_folder::Entity},
+    formats::{
+        reassignment::TopicPartition,
+        run_records::{DirChange, RunRecord, RunRecords},
+        throttle_settings::{Entity, RATES, Values},
+    },
     kafka::{self, Client, Scope},
     model::cluster::{BrokerId, Cluster, Replicas},
     rollout::steps::without,
+    source::Source,
 };
 
 /// How soon an interruption is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(200);
 
 pub struct LiveAdmin<'a> {
-    client: &'a Client,
-    read_cluster: &'a dyn Fn() -> Result<Cluster>,
+    client: Arc<Client>,
+    source: &'a Source,
     is_interrupted: &'a dyn Fn() -> bool,
-    /// The wall clock is read once, so that setting it does not disturb a run.
-    began: (Duration, Instant),
+    /// Dropping the sender ends the thread.
+    heartbeat: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// The wall clock and the monotonic clock at one moment.
+    began: Cell<(Duration, Instant)>,
 }
 
 impl<'a> LiveAdmin<'a> {
+    /// `client` is connected to `source`.
     pub fn new(
-        client: &'a Client,
-        read_cluster: &'a dyn Fn() -> Result<Cluster>,
+        client: Client,
+        source: &'a Source,
         is_interrupted: &'a dyn Fn() -> bool,
     ) -> Result<Self> {
         ensure!(
@@ -42,26 +52,18 @@ impl<'a> LiveAdmin<'a> {
             "this is Redpanda, which ignores Kafka's throttles and has no preferred elections, so \
              a plan cannot be run safely. Use its own balancer, or `rpk cluster partitions move`"
         );
-        let began = (SystemTime::UNIX_EPOCH.elapsed()?, Instant::now());
-        Ok(Self { client, read_cluster, is_interrupted, began })
-    }
-
-    /// What the brokers of these replicas say of them.
-    fn log_dirs(
-        &self,
-        replicas: &[(BrokerId, TopicPartition)],
-    ) -> Vec<(BrokerId, Result<Vec<kafka::LogDir>, kafka::Error>)> {
-        let brokers = replicas.iter().map(|(broker, _)| *broker).unique().collect_vec();
-        let names = replicas.iter().map(|(_, name)| (&*name.topic, name.number)).unique();
-        let topics = names.into_group_map().into_iter().collect_vec();
-        let answers = self.client.log_dirs(&brokers, Scope::Only(&topics));
-        brokers.into_iter().zip(answers.into_iter().map(|answer| Ok(answer?.0))).collect()
+        let began = Cell::new((wall_clock(), Instant::now()));
+        Ok(Self { client: Arc::new(client), source, is_interrupted, heartbeat: None, began })
     }
 }
 
 impl Admin for LiveAdmin<'_> {
+    fn cluster_id(&self) -> Option<String> {
+        self.client.listing().cluster_id.clone()
+    }
+
     fn read_cluster(&mut self) -> Result<Cluster> {
-        (self.read_cluster)()
+        self.source.load_through(&self.client)
     }
 
     fn list_moves(&mut self) -> Result<BTreeMap<TopicPartition, Replicas>> {
@@ -97,51 +99,73 @@ impl Admin for LiveAdmin<'_> {
         Ok((running, partitions.iter().map(state).collect()))
     }
 
-    fn replica_sizes(&mut self, replicas: &[(BrokerId, TopicPartition)]) -> Vec<Option<u64>> {
-        let answers = self.log_dirs(replicas);
-        let mut sizes = HashMap::new();
-        for &(broker, ref answer) in &answers {
-            // Sizes only feed the display and the predictions, so a failure is not the run's.
-            for (topic, logs) in answer.iter().flatten().flat_map(|dir| &dir.topics) {
-                let current = logs.iter().filter(|log| !log.future);
-                sizes.extend(current.map(|log| ((broker, topic.as_str(), log.number), log.bytes)));
-            }
-        }
-        let size = |(broker, name): &(BrokerId, TopicPartition)| {
-            sizes.get(&(*broker, &*name.topic, name.number)).copied()
-        };
-        replicas.iter().map(size).collect()
-    }
-
     fn replica_logs(
         &mut self,
         replicas: &[(BrokerId, TopicPartition)],
-    ) -> Result<Vec<ReplicaLogs>> {
-        let mut found = HashMap::<_, ReplicaLogs>::new();
-        for (broker, answer) in self.log_dirs(replicas) {
-            let dirs = classified(answer)
-                .with_context(|| format!("cannot read the log directories of broker {broker}"))?;
-            for kafka::LogDir { path, topics, .. } in &dirs {
-                for (topic, log) in
-                    topics.iter().flat_map(|(topic, logs)| logs.iter().map(move |log| (topic, log)))
-                {
-                    let name = TopicPartition { topic: topic.as_str().into(), number: log.number };
-                    let logs = found.entry((broker, name)).or_default();
-                    match log.future {
-                        true => logs.future = Some((path.clone(), log.bytes)),
-                        false => logs.current = Some(path.clone()),
-                    }
-                }
-            }
-        }
-        Ok(replicas.iter().map(|replica| found.remove(replica).unwrap_or_default()).collect())
+    ) -> Vec<Option<ReplicaLogs>> {
+        let brokers = replicas.iter().map(|(broker, _)| *broker).unique().collect_vec();
+        let names = replicas.iter().map(|(_, name)| (&*name.topic, name.number)).unique();
+        let topics = names.into_group_map().into_iter().collect_vec();
+        let answers = self.client.log_dirs(&brokers, Scope::Only(&topics));
+        let by_broker = brokers.iter().zip(&answers).filter_map(|(&broker, answer)| {
+            Some((broker, logs_by_partition(&answer.as_ref().ok()?.0)))
+        });
+        let by_broker: HashMap<_, _> = by_broker.collect();
+        let logs = |(broker, name): &(BrokerId, TopicPartition)| {
+            let found = by_broker.get(broker)?.get(&(&*name.topic, name.number));
+            Some(found.cloned().unwrap_or_default())
+        };
+        replicas.iter().map(logs).collect()
     }
 
-    fn read_configs(
-        &mut self,
-        entities: &[Entity],
-        keys: &[&str],
-    ) -> Result<Vec<Option<BTreeMap<String, String>>>> {
+    fn cancels_dir_moves_cleanly(&mut self, broker: BrokerId) -> Result<bool> {
+        classified(self.client.cancels_dir_moves_cleanly(broker))
+    }
+
+    fn read_default_rates(&mut self) -> Result<Values> {
+        let configs = classified(self.client.default_broker_configs(&RATES));
+        own_values(configs.context("cannot read the brokers' default settings")?, &RATES)
+    }
+
+    fn read_records(&mut self, only: Option<&RunRecord>) -> Result<RunRecords> {
+        let only = only.map(RunRecord::client_id);
+        let quotas = classified(self.client.client_quotas(only.as_deref()))?;
+        let records = quotas.into_iter().filter_map(|(id, time)| {
+            Some(RunRecord::from_client_id(&id)?.map(|record| (record, time as u64)))
+        });
+        Ok(RunRecords(records.try_collect()?))
+    }
+
+    fn write_records(&mut self, add: &[RunRecord], remove: &[RunRecord]) -> Result<()> {
+        let removed = remove.iter().map(|record| (record.client_id(), None));
+        let quotas = removed.chain(add.iter().map(as_quota)).collect_vec();
+        classified(self.client.alter_client_quotas(&quotas))
+    }
+
+    fn set_heartbeat(&mut self, record: Option<RunRecord>) {
+        if let Some((stop, thread)) = self.heartbeat.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+        self.heartbeat = record.map(|record| {
+            let (client, (stop, stopped)) = (Arc::clone(&self.client), mpsc::channel());
+            let thread = thread::spawn(move || {
+                while stopped.recv_timeout(HEARTBEAT) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    // The run itself reports a cluster that does not answer.
+                    let written = client.alter_client_quotas(&[as_quota(&record)]);
+                    if written
+                        .is_err_and(|e| matches!(e.downcast_ref(), Some(kafka::Error::Login(_))))
+                    {
+                        // Quick retries would lock the account.
+                        let _ = stopped.recv_timeout(HEARTBEAT * 20);
+                    }
+                }
+            });
+            (stop, thread)
+        });
+    }
+
+    fn read_configs(&mut self, entities: &[Entity], keys: &[&str]) -> Result<Vec<Option<Values>>> {
         let topics = entities.iter().filter_map(Entity::topic).collect_vec();
         let mut of_topics = classified(self.client.topic_configs(&topics, keys))?.into_iter();
         let read = |entity: &Entity| {
@@ -186,8 +210,18 @@ impl Admin for LiveAdmin<'_> {
         classified(self.client.elect_preferred_leaders(partitions))
     }
 
+    /// Follows the wall clock forwards, as after a suspend, since change windows go by it.
     fn now(&self) -> Duration {
-        self.began.0 + self.began.1.elapsed()
+        let mut began = self.began.get();
+        if wall_clock() > began.0 + began.1.elapsed() {
+            began = (wall_clock(), Instant::now());
+            self.began.set(began);
+        }
+        began.0 + began.1.elapsed()
+    }
+
+    fn pause(&mut self, time: Duration) {
+        thread::sleep(time);
     }
 
     fn sleep(&mut self, time: Duration) -> Result<()> {
@@ -200,6 +234,29 @@ impl Admin for LiveAdmin<'_> {
             }
         }
     }
+}
+
+fn wall_clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A quota must be above zero.
+fn as_quota(record: &RunRecord) -> (String, Option<f64>) {
+    (record.client_id(), Some(wall_clock().as_secs().max(1) as f64))
+}
+
+fn logs_by_partition(dirs: &[kafka::LogDir]) -> HashMap<(&str, u32), ReplicaLogs> {
+    let mut found = HashMap::<_, ReplicaLogs>::new();
+    for kafka::LogDir { path, topics, .. } in dirs {
+        for (topic, logs) in topics {
+            for log in logs {
+                let replica = found.entry((topic.as_str(), log.number)).or_default();
+                let place = if log.future { &mut replica.future } else { &mut replica.current };
+                *place = Some((path.clone(), log.bytes));
+            }
+        }
+    }
+    found
 }
 
 /// Marks as [`Refused`] the errors that waiting will not mend. A failed login is not one, since a
@@ -220,7 +277,7 @@ fn unless_deleted<T>(result: Result<T, kafka::Error>) -> Result<Option<T>> {
     }
 }
 
-fn own_values(configs: kafka::Configs, keys: &[&str]) -> Result<BTreeMap<String, String>> {
+fn own_values(configs: kafka::Configs, keys: &[&str]) -> Result<Values> {
     let own =
         configs.into_iter().filter(|(key, config)| config.is_own && keys.contains(&key.as_str()));
     own.map(|(key, config)| match config.value {

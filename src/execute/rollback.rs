@@ -4,67 +4,77 @@
 //! at once, and would not notice what has died or grown since. Moves between log directories
 //! came last, so they are undone first, in a plan of their own.
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::{
-    Options, Session, Throttle, abort,
+    abort,
     events::{Ending, Event, Outcome},
-    run::{Run, TIME_TO_FREE_SPACE},
+    job::Job,
+    run::{Run, TIME_TO_FREE_SPACE, TIME_TO_RESTART},
+    session::Session,
 };
 use crate::{
-    formats::rollout::{PlanFiles, SCRIPT},
+    formats::{
+        rollout::{PlanFiles, SCRIPT, Texts},
+        run_folder::RunFolder,
+    },
     model::{
-        cluster::{BrokerState, Cluster, DirIndex},
+        cluster::{BrokerId, BrokerState, Cluster, DirIndex},
         dir_plan::{DirMove, DirPlan, Placement},
         request::Request,
     },
     rollout::{
         NoSafeOrder, Rollout, Settings,
         saved::{SavedDir, SavedPlan},
-        status::progress::Progress,
+        status::progress::{Progress, Stage},
+        steps::Step,
     },
     text,
 };
 
-/// `earlier` is a rollback that an earlier run began.
-pub fn roll_back(
-    session: &mut Session,
-    forward: &PlanFiles,
-    earlier: Option<PlanFiles>,
-    mut cluster: Cluster,
-) -> Result<Outcome> {
-    let was_resumed = earlier.is_some();
-    let mut back = match earlier {
-        Some(earlier) if is_moving(&earlier, &mut cluster) => earlier,
+/// How long a rollback waits for a broker that was dead already when the plan was made.
+const TIME_TO_RETURN: Duration = Duration::from_secs(60);
+const PAUSE_WHILE_WAITING: Duration = Duration::from_secs(3);
+
+pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Result<Outcome> {
+    let (forward, was_resumed) = (job.plan(), job.rollback().is_some());
+    let mut planned;
+    let mut back = match job.rollback() {
+        Some(earlier) if !progress(session, earlier, &mut cluster, |p| p.is_idle()) => earlier,
         // One that is taken up again is planned again, for the cluster as it is by then.
         _ => {
             if !was_resumed {
                 let aborted;
                 (aborted, cluster) = abort::abort(session, forward, cluster)?;
-                if is_moving(forward, &mut cluster) {
+                if progress(session, forward, &mut cluster, |p| {
+                    !p.steps_at(Stage::Moving).is_empty()
+                }) {
                     return Ok(aborted);
                 }
             }
-            plan_and_save(session, forward, &mut cluster)?
+            cluster = wait_until_ready(session, forward, cluster)?;
+            planned = plan_and_save(session, forward, &mut cluster)?;
+            &planned
         }
     };
-    let (mut outcome, mut cluster) = Run::new(session, &back).finish(session, cluster)?;
+    let (mut outcome, mut cluster) = Run::new(session, back).finish(session, cluster)?;
     let was_inside = !back.dir_moves.is_empty();
     if was_inside && outcome.result == Ending::Done {
-        back = plan_and_save(session, forward, &mut cluster)?;
-        (outcome, cluster) = Run::new(session, &back).finish(session, cluster)?;
+        planned = plan_and_save(session, forward, &mut cluster)?;
+        back = &planned;
+        (outcome, cluster) = Run::new(session, back).finish(session, cluster)?;
     }
 
     let (forward, back) =
-        (SavedPlan::locate(forward, &mut cluster), SavedPlan::locate(&back, &mut cluster));
+        (session.locate(forward, &mut cluster), session.locate(back, &mut cluster));
     // A rollback that never got going must not bar the way forward.
     let never_began = !Progress::new(&back, &cluster).has_begun()
         && Progress::new(&forward, &cluster).strayed().next().is_none();
     if outcome.result == Ending::Done || never_began {
-        session.folder.remove_rollback()?;
+        session.save(RunFolder::remove_rollback)?;
     }
     if outcome.result != Ending::Done {
         return Ok(outcome);
@@ -89,30 +99,72 @@ pub fn roll_back(
     })
 }
 
+/// Waits for moves between directories that could not be cancelled, and for a while for the brokers
+/// that are to get their replicas back, since one may be starting.
+fn wait_until_ready(
+    session: &mut Session,
+    forward: &PlanFiles,
+    cluster: Cluster,
+) -> Result<Cluster> {
+    let (began, mut said) = (session.admin.now(), String::new());
+    let waited = session.until_result(cluster, |session, cluster| {
+        let plan = session.locate(forward, cluster);
+        let (progress, waited) = (Progress::new(&plan, cluster), session.admin.now() - began);
+        let is_awaited = |&id: &BrokerId| {
+            let was_up = plan.record.broker(id).is_some_and(|broker| broker.up);
+            !progress.is_up(id) && waited < if was_up { TIME_TO_RESTART } else { TIME_TO_RETURN }
+        };
+        let changes = plan.changes.iter().filter(|change| !change.only_reorders());
+        let changed = changes.filter(|c| cluster.partitions[c.partition].replicas != c.from);
+        let down: BTreeSet<_> = changed.flat_map(|c| c.from.clone()).filter(is_awaited).collect();
+        let message = if progress.dirs.moving().next().is_some() {
+            "Waiting for the moves between log directories that cannot be cancelled safely.".into()
+        } else if !down.is_empty() {
+            format!("Waiting to see whether broker {} comes back.", text::list(down))
+        } else {
+            return Ok(Some(()));
+        };
+        if std::mem::replace(&mut said, message.clone()) != message {
+            session.emit(Event::Waiting { message });
+        }
+        session.note_success();
+        session.admin.sleep(PAUSE_WHILE_WAITING.max(session.reading_time * 4))?;
+        Ok(None)
+    });
+    Ok(waited?.1)
+}
+
 /// If the disks leave no order, it waits once for Kafka to delete the replicas that were just dropped.
 fn plan_and_save(
     session: &mut Session,
     forward: &PlanFiles,
     cluster: &mut Cluster,
 ) -> Result<PlanFiles> {
-    let (back, files) = match plan(forward, cluster, session.options) {
+    let (back, files) = match plan(session, forward, cluster) {
         Err(error) if error.is::<NoSafeOrder>() => {
             let message =
                 "Waiting to see whether Kafka frees the disk space that the way back needs.";
             session.emit(Event::Waiting { message: message.into() });
             session.admin.sleep(TIME_TO_FREE_SPACE)?;
             *cluster = session.read_cluster()?;
-            plan(forward, cluster, session.options)?
+            plan(session, forward, cluster)?
         }
         planned => planned?,
     };
-    session.folder.save_rollback(&files)?;
+    session.save(|folder| folder.save_rollback(&files))?;
+    // The run shares it before its first change.
+    (session.handover.rolling_back, session.handover.rollback) = (true, back.texts.clone());
     Ok(back)
 }
 
-fn is_moving(plan: &PlanFiles, cluster: &mut Cluster) -> bool {
-    let plan = SavedPlan::locate(plan, cluster);
-    !Progress::new(&plan, cluster).is_idle()
+fn progress<T>(
+    session: &Session,
+    plan: &PlanFiles,
+    cluster: &mut Cluster,
+    ask: impl FnOnce(&Progress) -> T,
+) -> T {
+    let plan = session.locate(plan, cluster);
+    ask(&Progress::new(&plan, cluster))
 }
 
 /// The saved directory, if it can take a replica today.
@@ -139,15 +191,28 @@ fn moves_back(plan: &SavedPlan, cluster: &Cluster) -> Vec<DirMove> {
 
 /// Plans the way back, or its first part, and returns it with its files by path.
 pub fn plan(
+    session: &Session,
     forward: &PlanFiles,
     cluster: &mut Cluster,
-    options: &Options,
-) -> Result<(PlanFiles, BTreeMap<String, Vec<u8>>)> {
-    let (plan, record) = (SavedPlan::locate(forward, cluster), &forward.record);
-    let is_usable = |&id: &_| cluster.broker(id).is_some_and(|b| b.state == BrokerState::Live);
+) -> Result<(PlanFiles, Texts)> {
+    let (plan, record) = (session.locate(forward, cluster), &forward.record);
+    let limits = &session.options.limits;
+    let state = |id| cluster.broker(id).map(|broker| broker.state);
+    // A dead broker may stay in a list whose order is all that changes.
+    let can_restore = |change: &&Step| {
+        let stay = || {
+            let now = &cluster.partitions[change.partition].replicas;
+            now.len() == change.from.len() && now.iter().all(|id| change.from.contains(id))
+        };
+        change.from.iter().all(|&id| match state(id) {
+            Some(BrokerState::Live) => true,
+            Some(BrokerState::Fenced | BrokerState::Down) => stay(),
+            Some(BrokerState::Cordoned) | None => false,
+        })
+    };
     let mut after = cluster.assignment();
     let mut dirs = DirPlan { moves: moves_back(&plan, cluster), ..DirPlan::default() };
-    let restorable = plan.changes.iter().filter(|change| change.from.iter().all(is_usable));
+    let restorable = plan.changes.iter().filter(can_restore);
     for change in restorable.filter(|_| dirs.moves.is_empty()) {
         let now = &cluster.partitions[change.partition];
         let returning = || change.from.iter().filter(|id| !now.replicas.contains(id));
@@ -174,15 +239,12 @@ pub fn plan(
     let request = Request {
         remove_broker: written_off.map(|broker| broker.id).collect(),
         ignore_racks: record.ignore_racks,
-        max_disk_fill: options.max_disk_fill.or(Some(record.max_disk_fill)),
+        max_disk_fill: limits.max_disk_fill.or(Some(record.max_disk_fill)),
         ..Request::default()
     };
     let settings = Settings {
-        throttle: match options.throttle {
-            Throttle::Fixed(rate) => Some(rate),
-            Throttle::Planned | Throttle::Auto => record.throttle_bytes_per_sec,
-        },
-        log_dir_throttle: options.log_dir_throttle.or(record.log_dir_throttle_bytes_per_sec),
+        throttle: limits.fixed_rate().or(record.throttle_bytes_per_sec),
+        log_dir_throttle: limits.log_dir_throttle.or(record.log_dir_throttle_bytes_per_sec),
         write_rate: record.write_bytes_per_sec,
         batch_size: Some(record.batch_size),
         ..Settings::default()
@@ -192,14 +254,13 @@ pub fn plan(
     rollout.retain_elections(|partition| {
         dirs.moves.is_empty() && plan.change_index(partition).is_some()
     });
-    rollout.keep_ceiling(record.ceiling_bytes_per_sec.or(record.throttle_bytes_per_sec));
+    rollout.keep_limits_of(record);
 
-    let mut files = BTreeMap::new();
+    let mut files = Texts::new();
     rollout.files(cluster, &[], &mut |name, content| {
-        files.insert(name.to_owned(), content.to_vec());
+        files.insert(name.to_owned(), String::from_utf8_lossy(content).into());
         Ok(())
     })?;
     files.remove(SCRIPT);
-    let open = |name: &str| files.get(name).cloned().ok_or(io::ErrorKind::NotFound.into());
-    Ok((PlanFiles::parse(Path::new("run/undo"), &open)?, files))
+    Ok((PlanFiles::from_texts(Path::new("run/undo"), &files)?, files))
 }

@@ -1,7 +1,5 @@
 //! Short hashes of a cluster's assignment, which reports and bundles store.
 
-use std::fmt::Write;
-
 use sha2::{Digest, Sha256};
 
 use crate::model::cluster::Cluster;
@@ -42,8 +40,13 @@ fn digest(cluster: &Cluster, preamble: &[u8], partitions: impl Iterator<Item = u
         }
     }
     hash.update(&chunk);
-    hash.finalize()[..16].iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex(hash)
+}
+
+pub fn fingerprint_of_bytes(bytes: &[u8]) -> String {
+    hex(Sha256::new_with_prefix(bytes))
+}
+
+fn hex(hash: Sha256) -> String {
+    hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

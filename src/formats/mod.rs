@@ -17,6 +17,8 @@ pub mod proposals;
 pub mod reassignment;
 pub mod rollout;
 pub mod run_folder;
+pub mod run_records;
 mod scan;
+pub mod throttle_settings;
 pub mod toml_file;
 mod transcript;

@@ -9,7 +9,7 @@ use super::cluster::dir_paths::ANY;
 use crate::model::cluster::{BrokerId, Cluster, DirIndex, Replicas};
 
 /// A partition by name, which stays valid from one reading of a cluster to the next.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TopicPartition {
     pub topic: Arc<str>,
     #[serde(rename = "partition")]

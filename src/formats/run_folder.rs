@@ -1,76 +1,41 @@
-//! The `run` folder inside a bundle: the little that `apply` cannot read back from the cluster.
+//! The `run` folder inside a bundle: the log of its runs, and a rollback's plan.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     fs::{self, File},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{
     disk::{self, Busy, Lock, StagedFolder},
-    rollout::PlanFiles,
+    rollout::{PlanFiles, Texts},
+    throttle_settings::{Entity, ThrottleConfigs, Values},
 };
 use crate::model::{cluster::BrokerId, units::BytesPerSec};
 
-/// What a setting belongs to. Brokers sort first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Entity {
-    Broker(BrokerId),
-    Topic(String),
-}
-
-impl Entity {
-    pub fn broker(&self) -> Option<BrokerId> {
-        match self {
-            Self::Broker(id) => Some(*id),
-            Self::Topic(_) => None,
-        }
-    }
-
-    pub fn topic(&self) -> Option<&str> {
-        match self {
-            Self::Broker(_) => None,
-            Self::Topic(name) => Some(name),
-        }
-    }
-}
-
-impl fmt::Display for Entity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Broker(id) => write!(f, "broker {id}"),
-            Self::Topic(name) => write!(f, "topic {name}"),
-        }
-    }
-}
-
-/// Throttle settings, by entity and then by key.
-pub type ThrottleConfigs = BTreeMap<Entity, BTreeMap<String, String>>;
-
-/// `throttles-before.json`. It exists from before the first throttle is set until the last is restored.
-#[derive(Serialize, Deserialize)]
+/// `throttles-before.json`, in which version 0.1 kept the operator's settings during a run.
+#[derive(Deserialize)]
 struct SavedThrottles {
     version: u32,
     cluster_id: Option<String>,
-    before: Vec<(Entity, BTreeMap<String, String>)>,
+    before: Vec<(Entity, Values)>,
     /// The brokers in `before` whose settings may have been changed.
     touched: BTreeSet<BrokerId>,
 }
 
-/// `memory.json`, from which `status` learns the rate of a run.
-#[derive(Serialize, Deserialize)]
-struct RunState {
+/// `memory.json`, in which version 0.1 kept the rate of a run.
+#[derive(Deserialize)]
+struct SavedRate {
     throttle: Option<BytesPerSec>,
 }
 
 const THROTTLES: &str = "throttles-before.json";
-const STATE: &str = "memory.json";
+const RATE: &str = "memory.json";
 const DISKS: &str = "disks-before.json";
+const LOCK: &str = "lock";
 const ROLLBACK: &str = "undo";
 
 pub struct RunFolder {
@@ -82,13 +47,14 @@ impl RunFolder {
         Self { path: bundle.join("run") }
     }
 
-    /// Creates the folder, and keeps other runs of this bundle out.
+    /// Creates the folder, and keeps `plan --force` and `propose` from replacing the bundle.
+    /// Fails with [`Busy`] if a run on this machine has it.
     pub fn lock(&self) -> Result<Lock> {
-        let path = self.path.join("lock");
+        let path = self.path.join(LOCK);
         let lock =
             fs::create_dir_all(&self.path).map_err(Into::into).and_then(|()| Lock::take(&path));
         lock.map_err(|error| match error.is::<Busy>() {
-            true => anyhow::anyhow!("another `rackplan apply` is running this plan; stop it first"),
+            true => error.context("another `rackplan apply` is running this plan; stop it first"),
             false => error.context(format!("cannot write {}", path.display())),
         })
     }
@@ -104,11 +70,8 @@ impl RunFolder {
         self.path.join(THROTTLES).exists()
     }
 
-    /// The earlier settings of each entity that a run has changed and not yet restored.
+    /// The earlier settings of each entity that a run of version 0.1 changed and did not restore.
     pub fn saved_throttles(&self, cluster_id: Option<&str>) -> Result<ThrottleConfigs> {
-        if !self.has_saved_throttles() {
-            return Ok(ThrottleConfigs::new());
-        }
         let saved: SavedThrottles = self.read(THROTTLES)?;
         ensure!(saved.version == 1, "run/{THROTTLES} is from another version of rackplan");
         ensure!(
@@ -121,28 +84,13 @@ impl RunFolder {
         Ok(saved.before.into_iter().filter(|(entity, _)| is_touched(entity)).collect())
     }
 
-    /// With nothing to save, removes the file.
-    pub fn save_throttles(&self, cluster_id: Option<&str>, before: &ThrottleConfigs) -> Result<()> {
-        if before.is_empty() {
-            return disk::remove(&self.path.join(THROTTLES));
-        }
-        let saved = SavedThrottles {
-            version: 1,
-            cluster_id: cluster_id.map(Into::into),
-            before: before.clone().into_iter().collect(),
-            touched: before.keys().filter_map(Entity::broker).collect(),
-        };
-        disk::write(&self.path.join(THROTTLES), &serde_json::to_vec_pretty(&saved)?)
+    pub fn remove_saved_throttles(&self) -> Result<()> {
+        disk::remove(&self.path.join(THROTTLES))
     }
 
-    /// The rate that an unfinished run last set.
-    pub fn throttle_in_use(&self) -> Option<BytesPerSec> {
-        self.read::<RunState>(STATE).ok()?.throttle.filter(|_| self.has_saved_throttles())
-    }
-
-    pub fn save_throttle_in_use(&self, rate: BytesPerSec) -> Result<()> {
-        let state = RunState { throttle: Some(rate) };
-        disk::write(&self.path.join(STATE), &serde_json::to_vec(&state)?)
+    /// The rate that an unfinished run of version 0.1 last set.
+    pub fn saved_rate(&self) -> Option<BytesPerSec> {
+        self.read::<SavedRate>(RATE).ok()?.throttle.filter(|_| self.has_saved_throttles())
     }
 
     /// What each broker's disks held besides replicas before the first move, if that was saved.
@@ -160,8 +108,8 @@ impl RunFolder {
         path.exists().then(|| PlanFiles::read(&path)).transpose()
     }
 
-    /// Saves a rollback's files, by path inside its bundle, in place of any earlier one's.
-    pub fn save_rollback(&self, files: &BTreeMap<String, Vec<u8>>) -> Result<()> {
+    /// Saves a rollback's files in place of any earlier one's.
+    pub fn save_rollback(&self, files: &Texts) -> Result<()> {
         let path = self.path.join(ROLLBACK);
         let write = || {
             let stage = StagedFolder::new_in(&self.path)?;
@@ -194,8 +142,10 @@ impl RunFolder {
     }
 }
 
-/// Whether `apply` has begun something from this bundle that only the bundle can finish.
+/// Whether `apply` is running this bundle, or has left something in it that the next run needs.
 pub fn is_unfinished(bundle: &Path) -> bool {
     let run = RunFolder::of(bundle);
-    run.has_saved_throttles() || run.path.join(ROLLBACK).exists()
+    let lock = run.path.join(LOCK);
+    let is_running = lock.exists() && Lock::take(&lock).is_err_and(|error| error.is::<Busy>());
+    is_running || run.has_saved_throttles() || run.path.join(ROLLBACK).exists()
 }

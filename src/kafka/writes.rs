@@ -1,4 +1,4 @@
-//! The four requests that change a cluster. Only `rackplan apply` sends them.
+//! The requests that change a cluster. Only `rackplan apply` sends them.
 //!
 //! Each is sent once. After [`Error::NoAnswer`], or a timeout that a broker reports, the change may
 //! have been made or may yet be, so the caller reads the cluster before it sends one again.
@@ -8,8 +8,9 @@ use itertools::Itertools;
 use kafka_protocol::{
     ResponseError,
     messages::{
-        self, AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, ElectLeadersRequest,
-        IncrementalAlterConfigsRequest,
+        self, AlterClientQuotasRequest, AlterPartitionReassignmentsRequest,
+        AlterReplicaLogDirsRequest, ElectLeadersRequest, IncrementalAlterConfigsRequest,
+        alter_client_quotas_request::{EntityData, EntryData, OpData},
         alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic},
         alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic},
         elect_leaders_request::TopicPartitions,
@@ -19,14 +20,17 @@ use kafka_protocol::{
 };
 
 use super::{
-    admin::topic_name,
+    admin::{
+        quotas::{CLIENT_ID, QUOTA},
+        topic_name,
+    },
     client::{Client, To},
     error::Error,
 };
 use crate::{formats::reassignment::TopicPartition, model::cluster::BrokerId};
 
 /// KRaft fails a whole request that changes over 10,000 settings, and a topic has two throttle lists.
-const TOPICS_PER_REQUEST: usize = 1000;
+const ENTITIES_PER_REQUEST: usize = 1000;
 
 /// The numbers that the protocol gives to resource types, operations and election types.
 const TOPIC: i8 = 2;
@@ -168,10 +172,31 @@ impl Client {
         topics: &[(&str, Settings)],
         validate_only: bool,
     ) -> Result<()> {
-        for some in topics.chunks(TOPICS_PER_REQUEST) {
+        for some in topics.chunks(ENTITIES_PER_REQUEST) {
             let resources = some.iter().map(|(name, settings)| resource(TOPIC, name, settings));
             self.alter_configs(To::Any, resources.collect(), validate_only)
                 .context("cannot change the settings of topics")?;
+        }
+        Ok(())
+    }
+
+    /// Sets the [`QUOTA`] of each client id, and removes it for those without a value.
+    pub fn alter_client_quotas(&self, quotas: &[(String, Option<f64>)]) -> Result<()> {
+        for some in quotas.chunks(ENTITIES_PER_REQUEST) {
+            let entries = some.iter().map(|(id, value)| {
+                let client = EntityData::default()
+                    .with_entity_type(CLIENT_ID)
+                    .with_entity_name(Some(id.clone().into()));
+                let change = OpData::default()
+                    .with_key(QUOTA)
+                    .with_value(value.unwrap_or_default())
+                    .with_remove(value.is_none());
+                EntryData::default().with_entity(vec![client]).with_ops(vec![change])
+            });
+            let request = AlterClientQuotasRequest::default().with_entries(entries.collect());
+            for answer in self.send(To::Any, &request)?.entries {
+                explained(Error::check(answer.error_code, "AlterConfigs"), &answer.error_message)?;
+            }
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The facts that everything else works from: the cluster, the request, goals and resources.
 
+pub mod change_window;
 pub mod cluster;
 pub mod dir_plan;
 pub mod goal;
+pub mod growth;
 pub mod policy;
 pub mod request;
 pub mod resource;

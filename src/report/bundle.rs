@@ -23,8 +23,8 @@ pub fn ensure_free(folder: &Path, force: bool) -> Result<()> {
 fn ensure_finished(folder: &Path) -> Result<()> {
     ensure!(
         !run_folder::is_unfinished(folder),
-        "the plan in {} has been started and not finished, and its files are needed to put the \
-         throttles back. Finish it with `rackplan apply`, or end it with --abort",
+        "the plan in {} has been started and not finished, and the run needs its files. \
+         Finish it with `rackplan apply`, or end it with --abort or --rollback",
         folder.display()
     );
     Ok(())

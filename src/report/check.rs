@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::{
     ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, breaches, cost, disk, facts,
-    faults, log_dirs::DirAudit,
+    faults, finding::Kind, log_dirs::DirAudit,
 };
 use crate::{
+    execute::Overview,
     formats::fingerprint::fingerprint,
     parallel::both,
     report::stats::{Audit, LabelledTopology, Leadership, Shapes},
@@ -37,6 +38,13 @@ pub struct CheckReport {
 }
 
 impl CheckReport {
+    /// Adds what only a live cluster shows.
+    pub fn with_throttles(mut self, overview: &Overview) -> Self {
+        self.findings.extend(overview.left_over().map(|m| Kind::LeftOverThrottle.with_message(m)));
+        self.warnings.extend_from_slice(&overview.warnings);
+        self
+    }
+
     pub fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         let today = cluster.assignment();

@@ -46,6 +46,7 @@ pub enum Kind {
     BrokerLoss,
     OverLimit,
     NoSize,
+    LeftOverThrottle,
     UnsafeChange,
     RequestUnmet,
     #[serde(untagged)]

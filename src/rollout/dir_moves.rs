@@ -23,7 +23,7 @@ use crate::{
         cluster::{BrokerId, Cluster},
         dir_plan::{DirMove, DirWork, default_throttle},
         request::Request,
-        risk::RiskKind,
+        risk::{Risk, RiskKind},
         units::{Bytes, BytesPerSec, Fraction},
     },
     text,
@@ -260,6 +260,17 @@ impl DirMover<'_> {
     }
 }
 
+/// The risk of moving logs between directories at `rate`, if the disks can spare only `ceiling`.
+pub fn dir_rate_risk(rate: BytesPerSec, ceiling: BytesPerSec) -> Option<Risk> {
+    (rate > ceiling).then(|| {
+        RiskKind::LogDirThrottleTooHigh.with_message(format!(
+            "At {rate}, moves between log directories take more than the {ceiling} that a disk is \
+             taken to have spare, so clients may suffer. Lower --log-dir-throttle, or plan with \
+             --bandwidth if the disks can carry more."
+        ))
+    })
+}
+
 impl DirAdvice {
     /// Adds these moves to the advice on the batches before them.
     pub fn append_to(&self, advice: &mut Advice) {
@@ -281,14 +292,7 @@ impl DirAdvice {
                  that. Retention is paused meanwhile, so both disks can fill. Raise --log-dir-throttle."
             )));
         }
-        if rate > self.ceiling {
-            advice.add_risk(RiskKind::LogDirThrottleTooHigh.with_message(format!(
-                "At {rate}, moves between log directories take more than the {} that a disk is taken \
-                 to have spare, so clients may suffer. Lower --log-dir-throttle, or give --bandwidth \
-                 if the disks can carry more.",
-                self.ceiling
-            )));
-        }
+        dir_rate_risk(rate, self.ceiling).into_iter().for_each(|risk| advice.add_risk(risk));
         advice.assumptions.push(
             "Moves between log directories come last, and use no network. --log-dir-throttle sets \
              their rate; a disk must have that much to spare."

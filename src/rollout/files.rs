@@ -14,7 +14,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirMove, moves_of},
-        risk::{Risk, RiskKind},
+        risk::Risk,
     },
 };
 
@@ -25,9 +25,8 @@ impl Rollout {
     /// Passes each machine file of the bundle to `write`, with its path inside the bundle, such as
     /// `batches/0001.json`. A path that ends in `.sh` must be made executable. `apply` refuses
     /// to run without `--accept-risk` if there are `risks`.
-    pub fn files(&self, cluster: &Cluster, risks: &[String], write: Write) -> io::Result<()> {
-        let risks = risks.iter().map(|text| RiskKind::Unspecified.with_message(text.clone()));
-        self.whole_plan_files(cluster, &risks.collect_vec(), write)?;
+    pub fn files(&self, cluster: &Cluster, risks: &[Risk], write: Write) -> io::Result<()> {
+        self.whole_plan_files(cluster, risks, write)?;
         self.batch_files(cluster, write)
     }
 

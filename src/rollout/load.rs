@@ -61,12 +61,17 @@ pub struct Load {
 }
 
 impl Load {
-    /// Infinite if writes leave nothing of the throttle.
     pub fn seconds(&self, throttle: u64) -> f64 {
-        match throttle.saturating_sub(self.writes_per_sec).min(self.spare) {
-            0 => f64::INFINITY,
-            rate => self.bytes as f64 / rate as f64,
-        }
+        seconds(self.bytes, throttle, self.writes_per_sec, self.spare)
+    }
+}
+
+/// How long one broker needs for `bytes` in one direction. Infinite if live `writes` leave nothing
+/// of the throttle. Every time that `plan`, `status` and `apply` predict comes from here.
+pub fn seconds(bytes: u64, throttle: u64, writes: u64, spare: u64) -> f64 {
+    match throttle.saturating_sub(writes).min(spare) {
+        0 => f64::INFINITY,
+        rate => bytes as f64 / rate as f64,
     }
 }
 

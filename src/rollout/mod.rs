@@ -170,8 +170,7 @@ impl Rollout {
             verified?;
             Ok((schedule, dir_batches, advice))
         };
-        let only_reorders = dirs.moves.is_empty()
-            && changes.iter().all(|change| !change.copies() && change.dropped().next().is_none());
+        let only_reorders = dirs.moves.is_empty() && changes.iter().all(Step::only_reorders);
         let unrepaired = || unrepaired(cluster, request, after, &dead, only_reorders);
         let (packed, unrepaired) = both(|| pack(None, settings), unrepaired);
         let (mut schedule, mut dir_batches, mut advice) = packed?;
@@ -220,7 +219,7 @@ impl Rollout {
         let record = Record {
             version: VERSION,
             cluster_id: cluster.id.clone(),
-            brokers: recorded_brokers(cluster, request),
+            brokers: recorded_brokers(cluster, request, &network.spare),
             ignore_racks: request.ignore_racks,
             max_disk_fill: request.fill_limit(),
             batches: schedule.batches.len() + dir_batches.len(),
@@ -230,6 +229,7 @@ impl Rollout {
                 .as_ref()
                 .map(|moves| moves.throttle_bytes_per_sec))
             .or(settings.log_dir_throttle),
+            log_dir_throttle_given: settings.log_dir_throttle.is_some(),
             emptied_log_dirs: (request.remove_log_dir.iter())
                 .map(|dir| RecordedDir { broker: dir.broker, path: dir.path.clone() })
                 .collect(),
@@ -278,9 +278,17 @@ impl Rollout {
         self.record.elections = self.elections.len();
     }
 
-    /// Records another plan's ceiling for the throttle, where that plan knew more of the network.
-    pub fn keep_ceiling(&mut self, ceiling: Option<BytesPerSec>) {
-        self.record.ceiling_bytes_per_sec = ceiling.or(self.record.ceiling_bytes_per_sec);
+    /// For a rollback: takes over what the plan that it undoes knew of the network and the rates.
+    pub fn keep_limits_of(&mut self, forward: &Record) {
+        let record = &mut self.record;
+        let ceiling = forward.ceiling_bytes_per_sec.or(forward.throttle_bytes_per_sec);
+        record.ceiling_bytes_per_sec = ceiling.or(record.ceiling_bytes_per_sec);
+        record.throttle_given = forward.throttle_given;
+        record.log_dir_throttle_given = forward.log_dir_throttle_given;
+        for broker in &mut record.brokers {
+            broker.spare_bytes_per_sec =
+                forward.broker(broker.id).and_then(|b| b.spare_bytes_per_sec);
+        }
     }
 
     /// How many partitions need a leader election, whether or not their lists change.
@@ -378,14 +386,14 @@ fn election_parts(cluster: &Cluster, elections: &[usize]) -> Vec<Vec<usize>> {
     batches::into_requests(elections.to_vec(), |&index| is_coordinator(cluster, index))
 }
 
-fn recorded_brokers(cluster: &Cluster, request: &Request) -> Vec<RecordedBroker> {
-    let brokers = cluster.brokers.iter().map(|broker| RecordedBroker {
-        id: broker.id,
-        rack: broker.rack.clone(),
-        zone: broker.zone.clone(),
-        up: broker.state.is_up(),
-        leaving: request.is_leaving(broker.id),
-        capacity_bytes: broker.capacity_bytes,
+fn recorded_brokers(cluster: &Cluster, request: &Request, spare: &[u64]) -> Vec<RecordedBroker> {
+    let brokers = cluster.brokers.iter().enumerate().map(|(position, broker)| {
+        let spare = [load::sending(position), load::receiving(position)].map(|link| spare[link]);
+        RecordedBroker {
+            leaving: request.is_leaving(broker.id),
+            spare_bytes_per_sec: (spare != [u64::MAX; 2]).then_some(spare),
+            ..broker.into()
+        }
     });
     brokers.collect()
 }

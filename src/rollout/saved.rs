@@ -1,5 +1,7 @@
 //! A bundle's plan, with its partitions located in today's cluster.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use super::steps::Step;
 use crate::{
     formats::{
@@ -23,6 +25,8 @@ pub struct SavedPlan<'a> {
     pub elections: Vec<usize>,
     /// Planned partitions that the cluster does not have. They are in no other field.
     pub missing: Vec<TopicPartition>,
+    /// How many planned partitions are left out because their topics were deleted.
+    pub skipped: usize,
 }
 
 /// A directory for one replica. It is a path, since a broker's directories may change.
@@ -42,17 +46,30 @@ pub struct SavedMove<'a> {
 
 impl<'a> SavedPlan<'a> {
     /// Also tells `cluster` what only the plan knows: absent brokers, capacities and zones.
-    pub fn locate(files: &'a PlanFiles, cluster: &mut Cluster) -> Self {
+    ///
+    /// The `deleted` topics are left out. If that is all of them and no cluster id shows that this
+    /// is the plan's cluster, they count as missing: it may well be another cluster.
+    pub fn locate(
+        files: &'a PlanFiles,
+        cluster: &mut Cluster,
+        deleted: &BTreeSet<Arc<str>>,
+    ) -> Self {
         fill_in_brokers(&files.record, cluster);
-        let locate = |name: &TopicPartition| cluster.partition_index(&name.topic, name.number);
+        let locate = |name: &TopicPartition| {
+            let index = cluster.partition_index(&name.topic, name.number);
+            index.filter(|_| !deleted.contains(&name.topic))
+        };
         let located: Vec<_> = files.partitions.iter().map(|p| locate(&p.name)).collect();
+        let is_same_cluster = files.record.cluster_id.is_some() && cluster.id.is_some()
+            || located.iter().any(Option::is_some);
 
-        let (mut changes, mut missing) = (Vec::new(), Vec::new());
+        let (mut changes, mut missing, mut skipped) = (Vec::new(), Vec::new(), 0);
         for (planned, &partition) in files.partitions.iter().zip(&located) {
             let (from, to) = (planned.from.clone(), planned.to.clone());
             match partition {
                 Some(_) if from == to => {}
                 Some(partition) => changes.push(Step { partition, from, to }),
+                None if is_same_cluster && deleted.contains(&planned.name.topic) => skipped += 1,
                 None => missing.push(planned.name.clone()),
             }
         }
@@ -85,7 +102,17 @@ impl<'a> SavedPlan<'a> {
             Some(SavedMove { batch, from: on_broker(from_dirs)?, to: on_broker(to_dirs)? })
         });
         let (record, dir_moves) = (&files.record, dir_moves.collect());
-        Self { record, changes, batches, dir_moves, new_dirs, dropped_dirs, elections, missing }
+        Self {
+            record,
+            changes,
+            batches,
+            dir_moves,
+            new_dirs,
+            dropped_dirs,
+            elections,
+            missing,
+            skipped,
+        }
     }
 
     /// The directory named for a new replica.

@@ -38,9 +38,18 @@ impl Step {
         self.added().next().is_some()
     }
 
+    pub fn only_reorders(&self) -> bool {
+        !self.copies() && self.from.len() == self.to.len()
+    }
+
     /// A move changes the leader only by dropping it.
     pub fn leader_after(&self, leader: BrokerId) -> BrokerId {
         if self.to.contains(&leader) { leader } else { self.to[0] }
+    }
+
+    /// How many replicas fetch each live write from the leader during the step.
+    pub fn streams_from_leader(&self) -> u64 {
+        (self.from.len() - 1 + self.added().count()) as u64
     }
 
     /// Whether a coordinator changes broker: its leader is dropped, or Kafka's own leader balancing
@@ -50,11 +59,6 @@ impl Step {
         let drops_leader = || self.dropped().any(|id| partition.leader == Some(Some(id)));
         cluster.topic_of(partition).is_coordinator()
             && (self.from[0] != self.to[0] || drops_leader())
-    }
-
-    /// How many replicas fetch each live write from the leader during the step.
-    pub fn streams_from_leader(&self) -> u64 {
-        (self.from.len() - 1 + self.added().count()) as u64
     }
 }
 

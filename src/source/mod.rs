@@ -52,17 +52,31 @@ pub struct LiveCluster {
     pub sample: Option<Duration>,
 }
 
+impl LiveCluster {
+    pub fn connect(&self) -> Result<Client> {
+        Client::connect(&self.bootstrap_server, self.command_config.as_deref())
+    }
+}
+
 impl Source {
     pub fn load(&self) -> Result<Cluster> {
-        let mut cluster = match &self.location {
-            Location::Files(paths) => self.read_files(paths)?,
-            Location::Live(live) => self.read_live(live)?,
+        Ok(self.load_and_keep_client()?.0)
+    }
+
+    /// Also returns a live cluster's client, so that further reads need no second login.
+    pub fn load_and_keep_client(&self) -> Result<(Cluster, Option<Client>)> {
+        let (mut cluster, client) = match &self.location {
+            Location::Files(paths) => (self.read_files(paths)?, None),
+            Location::Live(live) => {
+                let client = live.connect()?;
+                (self.read_live(live, &client)?, Some(client))
+            }
         };
         volume_sizes::apply(&self.volume_sizes, &mut cluster)?;
         if let Some(prometheus) = &self.prometheus {
             prometheus.add_rates(&mut cluster)?;
         }
-        assemble::finish(cluster)
+        Ok((assemble::finish(cluster)?, client))
     }
 
     pub fn live(&self) -> Option<&LiveCluster> {
@@ -102,9 +116,8 @@ impl Source {
         assemble::assemble(formats::cluster::read(&inputs)?, &self.racks)
     }
 
-    fn read_live(&self, live: &LiveCluster) -> Result<Cluster> {
-        let client = Client::connect(&live.bootstrap_server, live.command_config.as_deref())?;
-        let facts = live::read(&client, live.sample)?;
+    fn read_live(&self, live: &LiveCluster, client: &Client) -> Result<Cluster> {
+        let facts = live::read(client, live.sample)?;
         let mut cluster = assemble::assemble(facts, &self.racks)?;
         cluster.rates_sampled = live.sample.is_some()
             && cluster

@@ -4,9 +4,10 @@
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use itertools::Itertools;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::harness::{ANY_DISK, Kafka, Release, Run, Setup, scenarios, wait_until};
+use crate::harness::{ANY_DISK, Kafka, Leashed, Release, Run, Setup, scenarios, wait_until};
 
 const DIRS: [&str; 3] = ["d0", "d1", "d2"];
 
@@ -22,7 +23,13 @@ fn replicas_end_in_the_planned_directories_on_kafka_3_9() {
 
 fn run_scenarios(release: Release) {
     let dirs = DIRS.iter().map(|name| format!("{{dir}}/{name}")).join(",");
-    let properties = vec![format!("log.dirs={dirs}"), "metadata.log.dir={dir}/metadata".into()];
+    let properties = vec![
+        format!("log.dirs={dirs}"),
+        "metadata.log.dir={dir}/metadata".into(),
+        "log.retention.check.interval.ms=500".into(),
+        // A throttled move still makes one fetch in each quota window, so fetches must be small.
+        "replica.fetch.max.bytes=65536".into(),
+    ];
     let racks = vec!["a", "b", "c", "c"];
     let mut kafka = Kafka::start_with(Setup { release, racks, properties, ..Setup::default() });
     kafka.create_topic("orders", &[&[1, 2, 3][..]; 6], &[("min.insync.replicas", "2")]);
@@ -33,7 +40,12 @@ fn run_scenarios(release: Release) {
     records.extend(kafka.fill("large", 8000));
     let writer = kafka.keep_writing("orders", 1000);
 
-    scenarios!(&mut kafka; empty_a_directory, balance_from_saved_output, repair_a_failed_directory);
+    scenarios!(&mut kafka;
+        empty_a_directory,
+        balance_from_saved_output,
+        repair_a_failed_directory,
+        abort_a_move_and_keep_retention_working,
+    );
 
     let written = writer.stop();
     assert!(!written.is_empty());
@@ -96,6 +108,45 @@ fn repair_a_failed_directory(kafka: &mut Kafka) {
     });
     let on_4 = placement(kafka, 4);
     assert!(lost.iter().all(|name| on_4[name] == on_4["idle-0"]), "{on_4:?}");
+}
+
+/// A cancel on a broker with KAFKA-19458 would stop the log's retention.
+fn abort_a_move_and_keep_retention_working(kafka: &mut Kafka) {
+    kafka.create_topic("aging", &[&[1]], &[]);
+    let records = kafka.fill("aging", 5000);
+    let from = placement(kafka, 1)["aging-0"];
+    let emptied = format!("1:{}", path(kafka, 1, from).display());
+    let request = ["--topics", "aging", "--remove-log-dir", &emptied, "--out", "aging"];
+    let planned = kafka.rackplan("plan").args(ANY_DISK).args(request).finish();
+    assert!(matches!(planned.code, Some(0 | 4)), "{planned}");
+    let apply = |options: &[&str]| {
+        let mut apply = kafka.rackplan("apply");
+        apply.args(["--plan", "aging", "--accept-risk"]).args(options);
+        apply
+    };
+    let run = Leashed::spawn(&apply(&["--log-dir-throttle", "2000", "--format=json"]));
+    wait_until("it moves", || run.printed().stdout.contains("log_dir_move_started"));
+    run.signal(Signal::SIGTERM);
+    run.finish();
+
+    let aborted = apply(&["--abort"]).finish();
+    if kafka.release() >= (4, 3) {
+        assert!(aborted.code == Some(0) && aborted.stderr.contains("Cancelled"), "{aborted}");
+    } else {
+        assert!(aborted.code == Some(4) && aborted.stderr.contains("KAFKA-19458"), "{aborted}");
+        assert_eq!(kafka.status("aging")["log_dir_moves_under_way"], 1);
+        apply(&["--rollback", "--dry-run"]).success();
+        apply(&[]).success();
+    }
+    let now_in = placement(kafka, 1)["aging-0"];
+    assert_eq!(now_in == from, kafka.release() >= (4, 3));
+    wait_until("the throttles are gone", || kafka.throttle_settings().is_empty());
+    kafka.assert_holds(&records);
+
+    let mut configs = kafka.tool("kafka-configs");
+    configs.args(["--alter", "--topic=aging", "--add-config=retention.ms=1"]).success();
+    let first_segment = path(kafka, 1, now_in).join(format!("aging-0/{:020}.log", 0));
+    wait_until("retention deletes the records", || !first_segment.exists());
 }
 
 /// Runs a bundle, checks that each replica is where it says, and returns how many it names.

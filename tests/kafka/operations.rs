@@ -4,9 +4,11 @@
 
 mod benchmark;
 mod brokers;
+mod handover;
 mod interruptions;
 mod old_bundle;
 mod rights;
+mod throttles;
 
 use std::{collections::BTreeSet, process::Command};
 
@@ -47,8 +49,15 @@ fn run_scenarios(release: Release) {
         brokers::drain_a_broker,
         brokers::restart_the_receiver_and_the_controller,
         brokers::replace_a_dead_broker,
+        brokers::move_leaders_and_abort_beside_a_dead_broker,
         interruptions::stop_abort_kill_and_roll_back,
-        old_bundle::finish_a_half_run_bundle_with_its_own_script,
+        handover::abort_and_resume_without_the_bundle,
+        handover::plan_again_after_a_stop,
+        handover::skip_a_deleted_topic,
+        throttles::keep_to_the_operators_limits,
+        throttles::start_nothing_that_live_writes_would_stall,
+        throttles::clear_what_kafkas_tool_left,
+        old_bundle::finish_a_half_run_bundle,
         rights::change_a_replication_factor_with_the_listed_rights,
     );
 
@@ -101,6 +110,15 @@ fn await_throttles(kafka: &Kafka, expected: &BTreeSet<String>) {
     wait_until(&format!("the throttles are {expected:?}"), || {
         kafka.throttle_settings() == *expected
     });
+}
+
+/// The throttles are the operator's own, and no run has left a record.
+#[track_caller]
+fn await_nothing_of_ours(kafka: &Kafka, throttles: &BTreeSet<String>) {
+    await_throttles(kafka, throttles);
+    let quotas =
+        kafka.tool("kafka-configs").args(["--describe", "--entity-type=clients"]).success();
+    assert!(!quotas.contains("rackplan"), "{quotas}");
 }
 
 #[track_caller]

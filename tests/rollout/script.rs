@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use crate::{Planned, text};
 
-/// Nothing listens here, and no test gets as far as connecting.
+/// Nothing listens here.
 const SERVER: &str = "--bootstrap-server=127.0.0.1:1";
 
 #[test]
@@ -19,13 +19,17 @@ fn the_script_passes_its_folder_and_arguments_on_as_data() {
 
 #[test]
 fn mistakes_are_caught_before_the_cluster_is_asked() {
-    let mistakes: [(&[&str], i32, &str); 8] = [
+    let mistakes: [(&[&str], i32, &str); 12] = [
         (&["--plan=plan"], 2, "--bootstrap-server"),
         (&[SERVER, "--plan=plan", "--throttle=fast"], 2, "or auto"),
         (&[SERVER, "--plan=plan", "--max-partitions=0"], 2, "--max-partitions"),
         (&[SERVER, "--plan=plan", "--until=25:00"], 2, "a time of day"),
         (&[SERVER, "--plan=plan", "--abort", "--rollback"], 2, "cannot be used with"),
         (&[SERVER, "--plan=plan", "--racks=1=a,1=b"], 1, "two racks"),
+        (&[SERVER], 2, "--plan"),
+        (&[SERVER, "--plan=plan", "--clear-throttles"], 2, "cannot be used with"),
+        (&[SERVER, "--plan=plan", "--accept-risk=racks"], 2, "expected one of rack-loss"),
+        (&[SERVER, "--plan=plan", "--during=nights"], 2, "expected hours"),
         (&[SERVER, "--plan=nowhere"], 1, "nowhere"),
         (&[SERVER, "--plan=."], 1, "has no rollout.json"),
     ];
@@ -38,7 +42,7 @@ fn mistakes_are_caught_before_the_cluster_is_asked() {
 }
 
 #[test]
-fn a_run_is_refused_while_an_older_bundles_script_holds_the_lock() {
+fn a_run_is_refused_while_another_has_the_folder() {
     let planned = Planned::replacement();
     fs::create_dir(planned.path("plan/run")).unwrap();
     let mut locked = Command::new("flock");
@@ -47,4 +51,17 @@ fn a_run_is_refused_while_an_older_bundles_script_holds_the_lock() {
         locked.args(["apply", SERVER, "--plan"]).arg(planned.path("plan")).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(text(&output.stderr).contains("is running this plan"), "{}", text(&output.stderr));
+}
+
+#[test]
+fn only_an_abort_goes_on_from_a_folder_that_cannot_be_written_to() {
+    let planned = Planned::replacement();
+    // Permissions would not stop root.
+    fs::write(planned.path("plan/run"), "").unwrap();
+    for (action, complaint) in
+        [("--rollback", "cannot write"), ("--abort", "cannot read the cluster")]
+    {
+        let output = planned.rackplan(&["apply", SERVER, "--plan=plan", action]);
+        assert!(text(&output.stderr).contains(complaint), "{}", text(&output.stderr));
+    }
 }

@@ -65,6 +65,8 @@ impl Display {
             | Event::LogDirMoveFinished(_)
             | Event::Elected(_) => return Ok(()),
             Event::WouldConfigure { .. }
+            | Event::ThrottleCleared(_)
+            | Event::WouldClearThrottle(_)
             | Event::WouldReassign(_)
             | Event::WouldCancel(_)
             | Event::WouldSetLogDir(_)

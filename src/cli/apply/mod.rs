@@ -1,7 +1,6 @@
 //! `rackplan apply`.
 
 mod display;
-pub mod old_script;
 
 use std::{
     path::{Path, PathBuf},
@@ -13,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use jiff::{ZonedDateTime, civil::Time};
+use jiff::{SignedDuration, ZonedDateTime, civil::Time};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     flag, low_level,
@@ -22,11 +21,12 @@ use signal_hook::{
 use self::display::{Display, Format};
 use super::{Exit, flags::source::SourceFlags, output};
 use crate::{
-    execute::{self, Action, Ending, LiveAdmin, Options, Throttle},
-    formats::{rollout::PlanFiles, run_folder::RunFolder},
-    kafka::Client,
+    execute::{self, Action, Bundle, Ending, Limits, LiveAdmin, Options, Throttle},
+    formats::{disk::Busy, rollout::PlanFiles, run_folder::RunFolder},
     model::{
+        change_window::ChangeWindow,
         request::{ForBroker, Ranged},
+        risk::RiskKind,
         units::{BytesPerSec, Fraction},
     },
     rollout::{Overrides, Status},
@@ -34,11 +34,15 @@ use crate::{
     text::printable,
 };
 
+/// `--until` with a time that passed no longer ago than this means today, and starts nothing.
+const RECENTLY: SignedDuration = SignedDuration::from_hours(4);
+
 const EXAMPLES: &str = "\
 Examples:
   rackplan apply --bootstrap-server localhost:9092 --plan plan --dry-run   Check it, change nothing
   rackplan apply --bootstrap-server localhost:9092 --plan plan             Run it, or go on with it
   rackplan apply --bootstrap-server localhost:9092 --plan plan --rollback  Undo it
+  rackplan apply --bootstrap-server localhost:9092 --abort                 Cancel any run's moves
 
 This is the only command that changes a cluster. Pause any other balancer first.";
 
@@ -50,7 +54,8 @@ pub struct Args {
     bootstrap_server: String,
     /// The folder that `plan --out` wrote
     #[arg(long, value_name = "DIR")]
-    plan: PathBuf,
+    #[arg(required_unless_present_any = ["resume", "abort", "rollback", "clear_throttles"])]
+    plan: Option<PathBuf>,
     /// The client properties that Kafka's own tools take
     #[arg(long, value_name = "FILE")]
     command_config: Option<PathBuf>,
@@ -66,21 +71,31 @@ pub struct Args {
     /// The most partitions in motion, or in one request
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     max_partitions: Option<u16>,
-    /// Run a plan although its report names risks
-    #[arg(long)]
-    accept_risk: bool,
+    /// Run a plan although it has risks: any, or only these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',', num_args = 0.., require_equals = true)]
+    accept_risk: Option<Vec<RiskKind>>,
     /// Stop after the next batch, or after batch N
     #[arg(long, value_name = "N")]
     stop_after_batch: Option<Option<usize>>,
     /// Start no copy that would end after this local time
     #[arg(long, value_name = "HH:MM", value_parser = parse_time)]
     until: Option<Time>,
+    /// Copy only then, such as 'Mon-Fri 22:00-06:00 Europe/Berlin', and sleep in between
+    #[arg(long, value_name = "WINDOW")]
+    during: Vec<ChangeWindow>,
+    /// Go on with the run that is recorded on the cluster, without its folder
+    #[arg(long, group = "action")]
+    resume: bool,
     /// Cancel what is moving and restore those replica lists
-    #[arg(long, conflicts_with_all = ["rollback", "until", "stop_after_batch"])]
+    #[arg(long, group = "action", conflicts_with_all = ["until", "during", "stop_after_batch"])]
     abort: bool,
     /// Cancel what is moving, then undo the plan with throttled moves
-    #[arg(long)]
+    #[arg(long, group = "action")]
     rollback: bool,
+    /// Remove the throttles that serve no move; with =all, the brokers' standing rates too
+    #[arg(long, value_name = "all", value_parser = ["all"], require_equals = true, hide_possible_values = true)]
+    #[arg(group = "action", conflicts_with_all = ["plan", "until", "during", "stop_after_batch"])]
+    clear_throttles: Option<Option<String>>,
     /// The racks that the plan was given, if it was
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',')]
     racks: Vec<Ranged<ForBroker<String>>>,
@@ -108,89 +123,88 @@ fn parse_time(text: &str) -> Result<Time, String> {
     Time::strptime("%H:%M", text).map_err(|_| "expected a time of day such as 06:00".into())
 }
 
-/// The next moment after `now` at which the clock shows `time`, since the Unix epoch.
+/// The next moment at which the clock shows `time`, or the last if that was [`RECENTLY`]. It is
+/// given since the Unix epoch.
 fn next_time(time: Time, now: &ZonedDateTime) -> Result<Duration> {
-    let today = now.with().time(time).build()?;
-    let next = if today > *now { today } else { today.tomorrow()? };
+    let earliest = now.checked_sub(RECENTLY)?;
+    let same_day = earliest.with().time(time).build()?;
+    let next = if same_day > earliest { same_day } else { same_day.tomorrow()? };
     Ok(Duration::from_secs(next.timestamp().as_second().try_into()?))
 }
 
-fn action(abort: bool, rollback: bool) -> Action {
-    match (abort, rollback) {
-        (true, _) => Action::Abort,
-        (_, true) => Action::Rollback,
-        _ => Action::Run,
+impl Args {
+    fn options(&self) -> Result<Options> {
+        let action = match &self.clear_throttles {
+            Some(all) => Action::ClearThrottles { all: all.is_some() },
+            None if self.abort => Action::Abort,
+            None if self.rollback => Action::Rollback,
+            None => Action::Run,
+        };
+        let accepted_risks = match &self.accept_risk {
+            Some(kinds) if kinds.is_empty() => RiskKind::ALL.into(),
+            kinds => kinds.clone().unwrap_or_default(),
+        };
+        let user = std::env::var("USER").map(|user| user + "@").unwrap_or_default();
+        let host = gethostname::gethostname();
+        Ok(Options {
+            action,
+            dry_run: self.dry_run,
+            limits: Limits {
+                accepted_risks,
+                throttle: self.throttle,
+                log_dir_throttle: self.log_dir_throttle,
+                max_disk_fill: self.max_disk_fill,
+                max_partitions: self.max_partitions.map(usize::from),
+                during: self.during.clone(),
+            },
+            stop_after_batch: self.stop_after_batch,
+            until: self.until.map(|time| next_time(time, &ZonedDateTime::now())).transpose()?,
+            poll: self.poll.map(|seconds| Duration::from_secs(seconds.into())),
+            process: format!("{user}{}, process {}", host.display(), std::process::id()),
+        })
     }
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let options = Options {
-        action: action(args.abort, args.rollback),
-        dry_run: args.dry_run,
-        accept_risk: args.accept_risk,
-        throttle: args.throttle.unwrap_or_default(),
-        log_dir_throttle: args.log_dir_throttle,
-        max_disk_fill: args.max_disk_fill,
-        stop_after_batch: args.stop_after_batch,
-        until: args.until.map(|time| next_time(time, &ZonedDateTime::now())).transpose()?,
-        max_partitions: args.max_partitions.map(usize::from),
-        poll: args.poll.map(|seconds| Duration::from_secs(seconds.into())),
-    };
+    let options = args.options()?;
     let source =
         SourceFlags::live(args.bootstrap_server, args.command_config, args.racks).check()?;
-    // A link such as proposals/latest may be moved during the run.
-    let bundle =
-        args.plan.canonicalize().with_context(|| format!("cannot read {}", args.plan.display()))?;
-    let plan = PlanFiles::read(&bundle)?;
-    let _lock = (!options.dry_run).then(|| RunFolder::of(&bundle).lock()).transpose()?;
-    let job = Job {
-        bundle: &bundle,
-        plan: &plan,
-        source: &source,
-        options: &options,
-        format: args.format,
+    let bundle = args.plan.as_deref().map(read_bundle).transpose()?;
+    let folder = bundle.as_ref().filter(|_| !options.dry_run).map(|b| RunFolder::of(&b.path));
+    let (_lock, log) = match folder.map(|f| anyhow::Ok((f.lock()?, f.open_log()?))).transpose() {
+        // Cancelling must work from a folder that cannot be written to.
+        Err(error) if args.abort && !error.is::<Busy>() => (None, None),
+        opened => opened?.unzip(),
     };
-    let exit = job.run(&|| false)?;
-    if exit == Exit::Done && args.format == Format::Text && !options.dry_run {
+
+    let client = source.live().context("give --bootstrap-server")?.connect()?;
+    let signal = catch_signals()?;
+    let is_interrupted = || signal.load(Ordering::Relaxed) != 0;
+    let mut cluster = LiveAdmin::new(client, &source, &is_interrupted)?;
+    let mut display = Display::new(args.format, log);
+    let outcome =
+        execute::apply(bundle.as_ref(), &options, &mut cluster, &mut |event| display.show(&event));
+    match outcome.result {
+        Ending::Done | Ending::Stopped => {}
+        Ending::Incomplete => return Ok(Exit::RequestUnmet),
+        Ending::Failed => return Ok(Exit::Failed),
+        Ending::Interrupted => {
+            // Dying of the signal tells a calling shell to stop too.
+            let _ = low_level::emulate_default_handler(signal.load(Ordering::Relaxed) as i32);
+            return Ok(Exit::Failed);
+        }
+    }
+    if let Some(bundle) = bundle.filter(|_| args.format == Format::Text && !options.dry_run) {
         // The run has succeeded, whether or not the cluster can still be read.
-        let _ = print_status(&bundle, &source, &options);
+        let _ = print_status(&bundle.path, &source, &options.limits);
     }
-    Ok(exit)
+    Ok(Exit::Done)
 }
 
-struct Job<'a> {
-    bundle: &'a Path,
-    plan: &'a PlanFiles,
-    source: &'a Source,
-    options: &'a Options,
-    format: Format,
-}
-
-impl Job<'_> {
-    /// A signal ends the run, and so does `is_abandoned`.
-    fn run(&self, is_abandoned: &dyn Fn() -> bool) -> Result<Exit> {
-        let Self { bundle, plan, source, options, format } = *self;
-        let live = source.live().context("give --bootstrap-server")?;
-        let client = Client::connect(&live.bootstrap_server, live.command_config.as_deref())?;
-        let signal = catch_signals()?;
-        let is_interrupted = || signal.load(Ordering::Relaxed) != 0 || is_abandoned();
-        let read_cluster = || source.load_through(&client);
-        let mut cluster = LiveAdmin::new(&client, &read_cluster, &is_interrupted)?;
-        let log = (!options.dry_run).then(|| RunFolder::of(bundle).open_log()).transpose()?;
-        let mut display = Display::new(format, log);
-        let outcome =
-            execute::apply(bundle, plan, options, &mut cluster, &mut |event| display.show(&event));
-        Ok(match outcome.result {
-            Ending::Done | Ending::Stopped => Exit::Done,
-            Ending::Incomplete => Exit::RequestUnmet,
-            Ending::Failed => Exit::Failed,
-            Ending::Interrupted => {
-                // Dying of the signal tells a calling shell to stop too.
-                let _ = low_level::emulate_default_handler(signal.load(Ordering::Relaxed) as i32);
-                Exit::Failed
-            }
-        })
-    }
+fn read_bundle(path: &Path) -> Result<Bundle> {
+    // A link such as proposals/latest may be moved during the run.
+    let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Bundle { plan: PlanFiles::read(&path)?, path })
 }
 
 /// Holds the first signal's number, or 0. A second signal ends the process at once.
@@ -204,9 +218,9 @@ fn catch_signals() -> Result<Arc<AtomicUsize>> {
     Ok(number)
 }
 
-fn print_status(bundle: &Path, source: &Source, options: &Options) -> Result<()> {
-    let throttle = if let Throttle::Fixed(rate) = options.throttle { Some(rate) } else { None };
-    let overrides = Overrides { throttle, max_disk_fill: options.max_disk_fill };
+fn print_status(bundle: &Path, source: &Source, limits: &Limits) -> Result<()> {
+    let overrides =
+        Overrides { throttle: limits.fixed_rate(), max_disk_fill: limits.max_disk_fill };
     let status = Status::new(bundle, source.load()?, true, overrides)?;
     output::print(|out| out.write_all(printable(&status.to_string()).as_bytes()))
 }
@@ -216,9 +230,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_time_that_has_passed_today_is_tomorrows() {
-        let now: ZonedDateTime = "1970-01-01T22:00:00+00:00[UTC]".parse().unwrap();
-        let hours = |text| next_time(parse_time(text).unwrap(), &now).unwrap().as_secs() / 3600;
-        assert_eq!(["23:00", "22:00", "06:00"].map(hours), [23, 46, 30]);
+    fn a_time_that_has_just_passed_is_not_tomorrows() {
+        let hours = |now: &str, text| {
+            let now = format!("1970-01-02T{now}:00+00:00[UTC]").parse().unwrap();
+            next_time(parse_time(text).unwrap(), &now).unwrap().as_secs() as i64 / 3600 - 24
+        };
+        let times = ["23:00", "22:00", "19:00", "17:00", "06:00"];
+        assert_eq!(times.map(|time| hours("22:00", time)), [23, 22, 19, 41, 30]);
+        assert_eq!(["23:00", "06:00"].map(|time| hours("01:00", time)), [-1, 6]);
     }
 }

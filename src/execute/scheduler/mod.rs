@@ -1,4 +1,4 @@
-//! Decides which steps start next, with no barrier between batches. It touches nothing.
+//! Decides which moves start next, with no barrier between batches. It touches nothing.
 //!
 //! **Goal.** Keep the broker with the most left to copy busy all the time.
 //!
@@ -6,7 +6,8 @@
 //! and in-sync replicas. A broker sends, and receives, at most `--batch-size` copies at once. A broker
 //! or volume that cannot hold everything that it is yet to receive takes its copies in batch order,
 //! each only once there is room. Since the batches were checked, the earliest unfinished one can
-//! then always go on.
+//! then always go on. A move must also fit its throttles beside the live writes, and end in time.
+//! Moves between a broker's log directories come last, under the same rules.
 //!
 //! **Method.** Receivers with a free slot are served busiest first. Each picks the sender with the
 //! most bytes left for each copy that it would then be sending, and takes its largest partition.
@@ -22,18 +23,21 @@ mod tasks;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
 };
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use self::tasks::{SLOT, Task};
+pub use self::tasks::{Change, TINY_BYTES, TaskId};
+use self::tasks::{SLOT, Task, Tasks};
+use super::bandwidth::{Bandwidth, PassedOver, TooBusy, Usage};
 use crate::{
+    formats::throttle_settings::{INTRA_BROKER, SENDING},
     model::cluster::Cluster,
     rollout::{
         batches::{MAX_LIST_BYTES, list_bytes},
-        load::{receiving, sending},
-        status::progress::{Progress, Stage},
+        status::progress::Progress,
         steps::{Step, Urgency},
     },
 };
@@ -52,39 +56,42 @@ pub struct Limits<'a> {
     pub disk_room: &'a [u64],
 }
 
-/// The time within which a copy must end if it is to start.
+/// What one choice of moves may use.
 #[derive(Clone, Copy)]
-pub struct Window {
-    pub seconds: u64,
-    pub throttle: u64,
+pub struct Allowance {
+    pub moves: usize,
+    /// The time within which each must end.
+    pub seconds: Option<u64>,
+    /// How many of them may change a coordinator.
+    pub coordinators: usize,
 }
 
-/// One broker in one direction.
+/// What goes through one of a broker's throttles.
 #[derive(Clone, Default)]
 struct Link {
     bytes_left: u64,
     /// Since the scheduler was made.
     bytes_copied: u64,
-    /// Of the copies under way.
+    /// Of the moves under way.
     slots_used: u32,
     bytes_moving: u64,
     writes_moving: u64,
     dead_replicas_waiting: u32,
 }
 
-/// A task's place among those with the same sender and receiver: urgency, order and number.
-type Key = (Urgency, u64, u32);
+/// A task's place among those with the same source and target: urgency, order and id.
+type Key = (Urgency, u64, TaskId);
 
 pub struct Scheduler<'a> {
     cluster: &'a Cluster,
+    bandwidth: &'a Bandwidth,
     tasks: Vec<Task<'a>>,
     links: Vec<Link>,
-    /// By receiver and then sender: the copies whose partitions are ready for them.
+    /// By target and then source link: the copies whose partitions are ready for them.
     queues: Vec<BTreeMap<usize, BTreeSet<Key>>>,
-    drops: VecDeque<u32>,
-    reorders: VecDeque<u32>,
-    /// By partition.
-    moving: BTreeMap<usize, u32>,
+    drops: VecDeque<TaskId>,
+    reorders: VecDeque<TaskId>,
+    moving: BTreeSet<TaskId>,
     /// For each link, in the units of [`SLOT`].
     slots: u32,
     max_moving: usize,
@@ -93,10 +100,10 @@ pub struct Scheduler<'a> {
     tight: FxHashMap<usize, BTreeMap<usize, u32>>,
     /// By topic.
     list_bytes: FxHashMap<u32, usize>,
-    /// Whether the last choice passed over a copy because it would not end within the window.
-    pub ran_out_of_time: bool,
-    /// Whether the last choice stopped only because its request was full.
-    pub has_more_to_start: bool,
+    /// What is left of the present choice's allowance.
+    pub allowance: Allowance,
+    /// By the last choice.
+    pub passed_over: PassedOver,
 }
 
 impl<'a> Scheduler<'a> {
@@ -104,37 +111,37 @@ impl<'a> Scheduler<'a> {
     pub fn new(
         progress: &Progress<'a>,
         limits: &Limits,
+        bandwidth: &'a Bandwidth,
         can_start: impl Fn(&Step) -> bool,
     ) -> Self {
-        let Progress { cluster, plan, .. } = *progress;
-        let brokers = cluster.brokers.len();
-        let (tasks, firsts) = tasks::unfinished(progress, limits.batches);
-        let mut links = vec![Link::default(); 2 * brokers];
+        let Tasks { all: tasks, firsts } = Tasks::new(progress, limits, bandwidth);
+        let mut links = vec![Link::default(); bandwidth.links.len()];
         for (link, bytes, _) in tasks.iter().flat_map(|task| task.loads(task.lacking)) {
             links[link].bytes_left = links[link].bytes_left.saturating_add(bytes);
         }
         let mut scheduler = Self {
-            cluster,
+            cluster: progress.cluster,
+            bandwidth,
             tasks,
+            queues: vec![BTreeMap::new(); links.len()],
             links,
-            queues: vec![BTreeMap::new(); brokers],
             drops: VecDeque::new(),
             reorders: VecDeque::new(),
-            moving: BTreeMap::new(),
-            slots: plan.record.batch_size.saturating_mul(SLOT),
+            moving: BTreeSet::new(),
+            slots: progress.plan.record.batch_size.saturating_mul(SLOT),
             max_moving: limits.max_moving,
             disk_room: limits.disk_room.to_vec(),
             tight: FxHashMap::default(),
             list_bytes: FxHashMap::default(),
-            ran_out_of_time: false,
-            has_more_to_start: true,
+            allowance: Allowance { moves: 0, seconds: None, coordinators: 0 },
+            passed_over: PassedOver::default(),
         };
-        for &(id, _) in firsts.iter().filter(|(_, stage)| *stage == Stage::Moving) {
+        for &(id, _) in firsts.iter().filter(|(_, is_moving)| *is_moving) {
             scheduler.count_as_moving(id);
         }
         scheduler.find_tight_disks();
-        for (id, stage) in firsts {
-            if stage != Stage::Moving && can_start(scheduler.tasks[id as usize].step) {
+        for (id, _) in firsts.into_iter().filter(|(_, is_moving)| !is_moving) {
+            if !matches!(scheduler.change(id), Change::Replicas { step, .. } if !can_start(step)) {
                 scheduler.enqueue(id);
             }
         }
@@ -142,8 +149,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn find_tight_disks(&mut self) {
-        let tasks = (0..).zip(&self.tasks);
-        let waiting = tasks.filter(|(id, task)| self.moving.get(&task.step.partition) != Some(id));
+        let waiting = (0..).zip(&self.tasks).filter(|(id, _)| !self.moving.contains(id));
         let copies = waiting.flat_map(|(_, task)| task.disks.iter().map(move |&disk| (disk, task)));
         let mut to_come = vec![0u64; self.disk_room.len()];
         for (disk, task) in copies.clone() {
@@ -154,76 +160,84 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn enqueue(&mut self, id: u32) {
+    fn enqueue(&mut self, id: TaskId) {
         let task = &self.tasks[id as usize];
-        let Some(&receiver) = task.receivers.first() else {
-            let drops = task.step.to.len() < task.step.from.len();
-            return if drops { &mut self.drops } else { &mut self.reorders }.push_back(id);
-        };
-        let order = match task.urgency {
+        let order = match task.change {
+            Change::Replicas { step, .. } if !step.copies() => {
+                let drops = step.to.len() < step.from.len();
+                return if drops { &mut self.drops } else { &mut self.reorders }.push_back(id);
+            }
+            Change::LogDir(_) => task.batch as u64,
             _ if task.disks.iter().any(|disk| self.tight.contains_key(disk)) => task.batch as u64,
             // Small partitions first, so that the most are safe again soonest.
-            Urgency::DeadReplica => task.size,
+            _ if task.urgency == Urgency::DeadReplica => task.size,
             _ => u64::MAX - task.size,
         };
-        self.queues[receiver].entry(task.sender).or_default().insert((task.urgency, order, id));
+        let queue = self.queues[task.targets[0]].entry(task.source).or_default();
+        queue.insert((task.urgency, order, id));
         for (link, ..) in task.loads(0).filter(|_| task.urgency == Urgency::DeadReplica) {
             self.links[link].dead_replicas_waiting += 1;
         }
     }
 
-    /// Chooses up to `most` steps to start now, and counts them as moving.
-    pub fn start(&mut self, most: usize, window: Option<Window>) -> Vec<&Task<'a>> {
-        let most = most.min(self.max_moving.saturating_sub(self.moving.len()));
-        self.ran_out_of_time = false;
-        let mut started = self.drops.drain(..most.min(self.drops.len())).collect_vec();
-        started.iter().for_each(|&id| self.count_as_moving(id));
-        self.start_copies(most, window, false, &mut started);
+    /// Chooses the moves to start now, and counts them as moving.
+    pub fn start(&mut self, allowance: Allowance) -> Vec<TaskId> {
+        let moves = allowance.moves.min(self.max_moving.saturating_sub(self.moving.len()));
+        (self.allowance, self.passed_over) =
+            (Allowance { moves, ..allowance }, PassedOver::default());
+        let mut started = Vec::new();
+        let drops = std::mem::take(&mut self.drops);
+        self.drops = self.start_in_order(drops, &mut started);
+        self.start_copies(false, &mut started);
         if self.moving.is_empty() {
-            self.start_copies(most, window, true, &mut started);
+            self.start_copies(true, &mut started);
         }
         // They shift leaders, which the plan has balanced for where the replicas end up.
-        while started.len() < most
-            && !self.has_copies_waiting()
-            && let Some(id) = self.reorders.pop_front()
-        {
-            self.count_as_moving(id);
-            started.push(id);
+        if !self.has_copies_waiting() {
+            let reorders = std::mem::take(&mut self.reorders);
+            self.reorders = self.start_in_order(reorders, &mut started);
         }
-        self.has_more_to_start = started.len() == most;
-        started.into_iter().map(|id| &self.tasks[id as usize]).collect()
+        started
+    }
+
+    /// For steps that copy nothing. Returns those that must wait.
+    fn start_in_order(
+        &mut self,
+        mut queue: VecDeque<TaskId>,
+        started: &mut Vec<TaskId>,
+    ) -> VecDeque<TaskId> {
+        let mut paced = Vec::new();
+        while self.allowance.moves > 0
+            && let Some(id) = queue.pop_front()
+        {
+            match self.is_paced(&self.tasks[id as usize]) {
+                true => paced.push(id),
+                false => self.begin(id, started),
+            }
+        }
+        self.passed_over.is_pacing |= !paced.is_empty();
+        queue.extend(paced);
+        queue
     }
 
     /// With `thorough`, nothing is passed over that may start.
-    fn start_copies(
-        &mut self,
-        most: usize,
-        window: Option<Window>,
-        thorough: bool,
-        started: &mut Vec<u32>,
-    ) {
-        let receivers = (0..self.queues.len()).filter(|&broker| !self.queues[broker].is_empty());
-        for receiver in receivers.sorted_by_key(|&b| Reverse(self.links[receiving(b)].bytes_left)) {
-            while started.len() < most
-                && self.links[receiving(receiver)].slots_used < self.slots
-                && let Some(key) = self.best_copy(receiver, window, thorough)
+    fn start_copies(&mut self, thorough: bool, started: &mut Vec<TaskId>) {
+        let targets = (0..self.queues.len()).filter(|&link| !self.queues[link].is_empty());
+        for target in targets.sorted_by_key(|&link| Reverse(self.links[link].bytes_left)) {
+            while self.allowance.moves > 0
+                && self.links[target].slots_used < self.slots
+                && let Some(key) = self.best_copy(target, thorough)
             {
-                self.dequeue(receiver, key);
-                self.count_as_moving(key.2);
-                started.push(key.2);
+                self.dequeue(target, key);
+                self.begin(key.2, started);
             }
         }
     }
 
-    fn best_copy(
-        &mut self,
-        receiver: usize,
-        window: Option<Window>,
-        thorough: bool,
-    ) -> Option<Key> {
-        let (mut best, mut out_of_time) = (None, false);
-        for (&sender, queue) in &self.queues[receiver] {
-            let link = &self.links[sending(sender)];
+    fn best_copy(&mut self, target: usize, thorough: bool) -> Option<Key> {
+        let (mut best, mut passed_over) = (None, self.passed_over);
+        for (&source, queue) in &self.queues[target] {
+            let link = &self.links[source];
             let share = Reverse(link.bytes_left / u64::from(link.slots_used + SLOT));
             let could_win = |key: &Key| best.is_none_or(|(rank, _)| (key.0, share) < rank);
             if link.slots_used >= self.slots || !queue.first().is_some_and(could_win) {
@@ -232,22 +246,20 @@ impl<'a> Scheduler<'a> {
             let found =
                 queue.iter().take(if thorough { usize::MAX } else { LOOKAHEAD }).find(|key| {
                     let task = &self.tasks[key.2 as usize];
-                    let may_start =
-                        self.has_room(task) && (thorough || !self.delays_a_repair(task));
-                    let in_time = window.is_none_or(|window| self.ends_within(task, window));
-                    out_of_time |= may_start && !in_time;
-                    may_start && in_time
+                    self.has_room(task)
+                        && (thorough || !self.delays_a_repair(task))
+                        && self.admits(task, &mut passed_over)
                 });
             if let Some(&key) = found.filter(|key| could_win(key)) {
                 best = Some(((key.0, share), key));
             }
         }
-        self.ran_out_of_time |= out_of_time;
+        self.passed_over = passed_over;
         best.map(|(_, key)| key)
     }
 
     fn has_room(&self, task: &Task) -> bool {
-        let has_slot = |&broker: &usize| self.links[receiving(broker)].slots_used < self.slots;
+        let has_slot = |&link: &usize| self.links[link].slots_used < self.slots;
         let has_room_on = |&disk: &usize| {
             self.tight.get(&disk).is_none_or(|batches| {
                 batches.keys().next() == Some(&task.batch)
@@ -255,7 +267,7 @@ impl<'a> Scheduler<'a> {
             })
         };
         let (topic, more) = self.listing(task);
-        task.receivers.iter().all(has_slot)
+        task.targets.iter().all(has_slot)
             && task.disks.iter().all(has_room_on)
             && self.list_bytes.get(&topic).unwrap_or(&0) + more <= LIST_BYTES
     }
@@ -266,27 +278,56 @@ impl<'a> Scheduler<'a> {
             && task.loads(0).any(|(link, ..)| self.links[link].dead_replicas_waiting > 0)
     }
 
-    fn ends_within(&self, task: &Task, window: Window) -> bool {
-        task.loads(task.size).all(|(link, bytes, writes)| {
-            let link = &self.links[link];
-            let rate = window.throttle.saturating_sub(link.writes_moving.saturating_add(writes));
-            link.bytes_moving.saturating_add(bytes) <= rate.saturating_mul(window.seconds)
-        })
+    fn is_paced(&self, task: &Task) -> bool {
+        task.moves_coordinator && self.allowance.coordinators == 0
+    }
+
+    /// Whether the task fits its throttles and the allowance, beside the moves under way.
+    fn admits(&self, task: &Task, passed_over: &mut PassedOver) -> bool {
+        let mut seconds = 0;
+        for (index, bytes, writes) in task.loads(task.size) {
+            let (link, throttle) = (&self.links[index], self.bandwidth.links[index]);
+            let writes = link.writes_moving.saturating_add(writes);
+            let needed = throttle.seconds(link.bytes_moving.saturating_add(bytes), writes);
+            let growth = needed.map(|seconds| seconds.saturating_mul(writes));
+            let too_much = growth.filter(|&growth| growth > task.room_to_grow);
+            if !throttle.fits(writes) || too_much.is_some() {
+                let (partition, writes) = (task.partition, writes + throttle.standing_writes);
+                passed_over.note_too_busy(TooBusy {
+                    partition,
+                    throttle,
+                    writes,
+                    growth: too_much,
+                });
+                return false;
+            }
+            seconds = seconds.max(needed.unwrap_or(u64::MAX));
+        }
+        if self.allowance.seconds.is_some_and(|allowed| seconds > allowed) {
+            passed_over.note_too_long(task.partition, seconds);
+            return false;
+        }
+        passed_over.is_pacing |= self.is_paced(task);
+        !self.is_paced(task)
     }
 
     /// The task's topic, and what it adds to that topic's throttle lists.
     fn listing(&self, task: &Task) -> (u32, usize) {
-        let partition = &self.cluster.partitions[task.step.partition];
-        let bytes = if task.step.copies() { list_bytes(partition.number, task.step) } else { 0 };
-        (partition.topic, bytes)
+        let partition = &self.cluster.partitions[task.partition];
+        match task.change {
+            Change::Replicas { step, .. } if step.copies() => {
+                (partition.topic, list_bytes(partition.number, step))
+            }
+            _ => (partition.topic, 0),
+        }
     }
 
-    fn dequeue(&mut self, receiver: usize, key: Key) {
+    fn dequeue(&mut self, target: usize, key: Key) {
         let task = &self.tasks[key.2 as usize];
-        let queue = self.queues[receiver].get_mut(&task.sender).expect("the key came from it");
+        let queue = self.queues[target].get_mut(&task.source).expect("the key came from it");
         queue.remove(&key);
         if queue.is_empty() {
-            self.queues[receiver].remove(&task.sender);
+            self.queues[target].remove(&task.source);
         }
         for (link, ..) in task.loads(0).filter(|_| task.urgency == Urgency::DeadReplica) {
             self.links[link].dead_replicas_waiting -= 1;
@@ -300,7 +341,14 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn count_as_moving(&mut self, id: u32) {
+    fn begin(&mut self, id: TaskId, started: &mut Vec<TaskId>) {
+        self.allowance.moves -= 1;
+        self.allowance.coordinators -= usize::from(self.tasks[id as usize].moves_coordinator);
+        self.count_as_moving(id);
+        started.push(id);
+    }
+
+    fn count_as_moving(&mut self, id: TaskId) {
         let task = &self.tasks[id as usize];
         for (link, bytes, writes) in task.loads(task.lacking) {
             let link = &mut self.links[link];
@@ -310,12 +358,12 @@ impl<'a> Scheduler<'a> {
         }
         let (topic, bytes) = self.listing(task);
         *self.list_bytes.entry(topic).or_default() += bytes;
-        self.moving.insert(task.step.partition, id);
+        self.moving.insert(id);
     }
 
-    /// Notes how large the new replica of a moving partition has grown.
-    pub fn record_copied(&mut self, partition: usize, copied: u64) {
-        let task = &mut self.tasks[self.moving[&partition] as usize];
+    /// Notes how large the new log of a move has grown.
+    pub fn record_copied(&mut self, id: TaskId, copied: u64) {
+        let task = &mut self.tasks[id as usize];
         let gain = task.lacking.saturating_sub(task.size.saturating_sub(copied));
         task.lacking -= gain;
         for (link, bytes, _) in task.loads(gain) {
@@ -326,10 +374,11 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Frees a finished step's slots and readies the partition's next step.
-    pub fn finish(&mut self, partition: usize) {
-        self.record_copied(partition, u64::MAX);
-        let task = &self.tasks[self.moving.remove(&partition).expect("it was moving") as usize];
+    /// Frees a finished move's slots and readies the partition's next step.
+    pub fn finish(&mut self, id: TaskId) {
+        self.record_copied(id, u64::MAX);
+        self.moving.remove(&id);
+        let task = &self.tasks[id as usize];
         for (link, _, writes) in task.loads(0) {
             let link = &mut self.links[link];
             link.slots_used -= task.slot_share;
@@ -342,30 +391,43 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    pub fn moving(&self) -> impl ExactSizeIterator<Item = &'a Step> + '_ {
-        self.moving.values().map(|&id| self.tasks[id as usize].step)
+    pub fn change(&self, id: TaskId) -> Change<'a> {
+        self.tasks[id as usize].change
+    }
+
+    pub fn moving(&self) -> impl ExactSizeIterator<Item = (TaskId, Change<'a>)> + '_ {
+        self.moving.iter().map(|&id| (id, self.change(id)))
     }
 
     pub fn has_copies_waiting(&self) -> bool {
-        self.queues.iter().any(|senders| !senders.is_empty())
+        self.queues.iter().any(|sources| !sources.is_empty())
     }
 
     pub fn bytes_left(&self) -> u64 {
-        let received =
-            (0..self.queues.len()).map(|broker| self.links[receiving(broker)].bytes_left);
-        received.fold(0, u64::saturating_add)
+        let links = self.links.iter().zip(&self.bandwidth.links);
+        let arriving = links.filter(|(_, throttle)| throttle.kind != SENDING);
+        arriving.fold(0, |sum, (link, _)| sum.saturating_add(link.bytes_left))
     }
 
     /// What the busiest link needs. `None` if live writes use up some link's throttle.
-    pub fn seconds_left(&self, throttle: u64) -> Option<u64> {
-        self.links.iter().filter(|link| link.bytes_left > 0).try_fold(0, |longest, link| {
-            let rate = throttle.checked_sub(link.writes_moving).filter(|&rate| rate > 0)?;
-            Some(link.bytes_left.div_ceil(rate).max(longest))
+    pub fn seconds_left(&self) -> Option<u64> {
+        let links = self.links.iter().zip(&self.bandwidth.links);
+        links.filter(|(link, _)| link.bytes_left > 0).try_fold(0, |longest, (link, throttle)| {
+            Some(throttle.seconds(link.bytes_left, link.writes_moving)?.max(longest))
         })
     }
 
-    /// The most that any link has carried since the scheduler was made.
-    pub fn most_copied(&self) -> u64 {
-        self.links.iter().map(|link| link.bytes_copied).max().unwrap_or(0)
+    /// How the throttles between brokers have been used in the `time` since the scheduler was made.
+    pub fn usage(&self, time: Duration) -> Usage {
+        let mut usage = Usage::default();
+        for (link, throttle) in self.links.iter().zip(&self.bandwidth.links) {
+            if throttle.kind != INTRA_BROKER && (link.bytes_copied > 0 || link.slots_used > 0) {
+                let writes = link.writes_moving.saturating_add(throttle.standing_writes);
+                let copying = (link.bytes_copied as f64 / time.as_secs_f64()) as u64;
+                usage.writes = usage.writes.max(writes);
+                usage.total = usage.total.max(copying.saturating_add(writes));
+            }
+        }
+        usage
     }
 }

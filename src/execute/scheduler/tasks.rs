@@ -1,118 +1,211 @@
-//! The steps that a run has yet to finish, with what the scheduler needs to know of each.
+//! The moves that a run has yet to finish, with what the scheduler needs to know of each.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use super::Limits;
 use crate::{
-    model::{cluster::BrokerId, request::Request},
+    execute::bandwidth::{Bandwidth, link},
+    formats::throttle_settings::{INTRA_BROKER, RECEIVING, SENDING},
+    model::{
+        cluster::{BrokerId, BrokerPositions, DirIndex},
+        request::Request,
+        units::Fraction,
+    },
     rollout::{
-        Settings,
-        load::{self, receiving, sending},
-        status::progress::{Progress, Stage},
+        Settings, load,
+        status::{
+            dir_progress::DirStep,
+            progress::{Progress, Stage},
+        },
         steps::{Step, Stepper, Urgency},
     },
 };
 
-/// A copy takes this many units of its brokers' slots, and a tiny one takes one.
+/// A move takes this many units of its brokers' slots, and a tiny one takes one.
 pub const SLOT: u32 = 10;
 /// Kafka copies this much in one fetch, so such a move takes no bandwidth to speak of, only latency.
-const TINY_BYTES: u64 = 1 << 20;
+pub const TINY_BYTES: u64 = 1 << 20;
 
-/// One unfinished step.
+/// A position among a scheduler's tasks.
+pub type TaskId = u32;
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// `expected` is the replica list that the partition should have when the step starts.
+    Replicas {
+        step: &'a Step,
+        expected: &'a [BrokerId],
+    },
+    LogDir(DirStep<'a>),
+}
+
 pub struct Task<'a> {
-    pub step: &'a Step,
-    /// The replica list that the partition should have when the step starts.
-    pub expected: &'a [BrokerId],
+    pub change: Change<'a>,
+    pub partition: usize,
     /// The same partition's next task.
-    pub(super) next: Option<u32>,
-    pub(super) batch: usize,
-    pub(super) urgency: Urgency,
-    /// Broker positions.
-    pub(super) sender: usize,
-    pub(super) receivers: SmallVec<[usize; 2]>,
-    /// The receivers, and the volumes in them that need room, as `Disks` numbers them.
-    pub(super) disks: SmallVec<[usize; 2]>,
+    pub next: Option<TaskId>,
+    pub batch: usize,
+    pub urgency: Urgency,
+    /// The links that the data leaves and arrives by. They are the same inside a broker, and there
+    /// are no targets if nothing is copied.
+    pub source: usize,
+    pub targets: SmallVec<[usize; 2]>,
+    /// The brokers and volumes that need room, as `Disks` numbers them.
+    pub disks: SmallVec<[usize; 2]>,
     /// Of one new replica. At least 1, so that without sizes copies are counted.
-    pub(super) size: u64,
+    pub size: u64,
     /// What each new replica still lacks.
-    pub(super) lacking: u64,
-    pub(super) writes: u64,
-    pub(super) slot_share: u32,
+    pub lacking: u64,
+    /// The live writes that it adds to each target's throttle, and to the source's.
+    pub writes: u64,
+    pub source_writes: u64,
+    pub slot_share: u32,
+    /// Whether it changes the broker that coordinates some groups or transactions.
+    pub moves_coordinator: bool,
+    /// What live writes may add to its disks before it ends. Kafka pauses a log's retention while
+    /// the log moves between directories.
+    pub room_to_grow: u64,
 }
 
 impl Task<'_> {
     /// Each link that it uses, with the bytes and the live writes there if each copy is `bytes`.
-    pub(super) fn loads(&self, bytes: u64) -> impl Iterator<Item = (usize, u64, u64)> + '_ {
-        let copies = self.receivers.len() as u64;
-        let sent = (copies > 0).then(|| {
-            let writes = self.writes.saturating_mul(self.step.streams_from_leader());
-            (sending(self.sender), bytes.saturating_mul(copies), writes)
-        });
-        self.receivers
-            .iter()
-            .map(move |&broker| (receiving(broker), bytes, self.writes))
-            .chain(sent)
+    pub fn loads(&self, bytes: u64) -> impl Iterator<Item = (usize, u64, u64)> + '_ {
+        let sends = self.targets.first().is_some_and(|&target| target != self.source);
+        let sent = bytes.saturating_mul(self.targets.len() as u64);
+        let targets = self.targets.iter().map(move |&target| (target, bytes, self.writes));
+        targets.chain(sends.then_some((self.source, sent, self.source_writes)))
     }
 }
 
-/// The unfinished steps of the first `batches`, and any that are moving. Also gives the position of
-/// each partition's first task, with its stage.
-pub fn unfinished<'a>(
-    progress: &Progress<'a>,
-    batches: usize,
-) -> (Vec<Task<'a>>, Vec<(u32, Stage)>) {
-    let Progress { cluster, plan, .. } = *progress;
-    let (positions, sizes) = (cluster.broker_positions(), cluster.sizes());
-    let writes = progress.write_rates(sizes.as_deref());
-    let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
-    let request = Request {
-        remove_broker: leaving.map(|broker| broker.id).collect(),
-        ignore_racks: plan.record.ignore_racks,
-        ..Request::default()
-    };
-    let stepper = Stepper::new(cluster, &positions, &request);
-    // A batch size below the default is a wish to go gently.
-    let may_crowd =
-        sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
-    let disks = progress.disks(&positions, None);
-    let mut tasks = Vec::<Task>::new();
-    let (mut firsts, mut latest) = (Vec::new(), FxHashMap::<usize, u32>::default());
-    for (batch, steps) in progress.left.iter().enumerate() {
-        for &(step, stage) in steps.iter().filter(|s| batch < batches || s.1 == Stage::Moving) {
-            let (id, partition) = (tasks.len() as u32, &cluster.partitions[step.partition]);
-            let (leader, expected) = match latest.insert(step.partition, id) {
-                Some(earlier) => {
-                    let earlier = &mut tasks[earlier as usize];
-                    earlier.next = Some(id);
-                    (earlier.step.leader_after(cluster.brokers[earlier.sender].id), &step.from)
-                }
-                None => {
-                    firsts.push((id, stage));
-                    let leader = load::leader(cluster, &positions, partition);
-                    (leader.unwrap_or(step.from[0]), &partition.replicas)
-                }
-            };
-            let (change, _) = progress.unfinished(step.partition).expect("it has a step left");
-            let size = sizes.as_ref().map_or(0, |sizes| sizes[step.partition]);
-            let lacking = step.added().map(|broker| progress.to_copy(step, broker, size)).max();
-            let task = Task {
-                step,
-                expected,
-                next: None,
-                batch,
-                urgency: stepper.urgency(change, &step.from),
-                sender: positions.of(leader),
-                receivers: step.added().map(|broker| positions.of(broker)).collect(),
-                disks: (step.added().map(|broker| positions.of(broker)))
-                    .chain(disks.volumes_taking(step))
-                    .collect(),
-                slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
-                size: size.max(1),
-                lacking: lacking.unwrap_or(0).max(1),
-                writes: writes.as_ref().map_or(0, |writes| writes[step.partition]),
-            };
-            tasks.push(task);
+/// The tasks that `limits` allow, and any that are under way.
+pub struct Tasks<'a> {
+    pub all: Vec<Task<'a>>,
+    /// Those that wait for no other, each with whether it is under way.
+    pub firsts: Vec<(TaskId, bool)>,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn new(progress: &Progress<'a>, limits: &Limits, bandwidth: &Bandwidth) -> Self {
+        let mut tasks = Self { all: Vec::new(), firsts: Vec::new() };
+        let positions = progress.cluster.broker_positions();
+        tasks.add_steps(progress, &positions, limits, bandwidth);
+        tasks.add_dir_moves(progress, &positions, limits, bandwidth);
+        tasks
+    }
+
+    fn add_steps(
+        &mut self,
+        progress: &Progress<'a>,
+        positions: &BrokerPositions,
+        limits: &Limits,
+        bandwidth: &Bandwidth,
+    ) {
+        let Progress { cluster, plan, .. } = *progress;
+        let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
+        let request = Request {
+            remove_broker: leaving.map(|broker| broker.id).collect(),
+            ignore_racks: plan.record.ignore_racks,
+            ..Request::default()
+        };
+        let (stepper, sizes) = (Stepper::new(cluster, positions, &request), cluster.sizes());
+        // A batch size below the default is a wish to go gently.
+        let may_crowd =
+            sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
+        let disks = progress.disks(positions, None);
+        // By partition: its latest task, and its leader after that.
+        let mut latest = FxHashMap::<usize, (TaskId, BrokerId)>::default();
+        for (batch, steps) in progress.left.iter().enumerate() {
+            let is_wanted = |stage| batch < limits.batches || stage == Stage::Moving;
+            for &(step, stage) in steps.iter().filter(|(_, stage)| is_wanted(*stage)) {
+                let (id, partition) =
+                    (self.all.len() as TaskId, &cluster.partitions[step.partition]);
+                let (leader, expected) = match latest.get(&step.partition) {
+                    Some(&(earlier, leader)) => {
+                        self.all[earlier as usize].next = Some(id);
+                        (leader, &step.from)
+                    }
+                    None => {
+                        self.firsts.push((id, stage == Stage::Moving));
+                        let leader = load::leader(cluster, positions, partition);
+                        (leader.unwrap_or(step.from[0]), &partition.replicas)
+                    }
+                };
+                latest.insert(step.partition, (id, step.leader_after(leader)));
+                let (change, _) = progress.unfinished(step.partition).expect("it has a step left");
+                let size = sizes.as_ref().map_or(0, |sizes| sizes[step.partition]);
+                let lacking = step.added().map(|broker| progress.to_copy(step, broker, size)).max();
+                let receivers = step.added().map(|broker| positions.of(broker));
+                let is_counted = bandwidth.already_listed.contains(&step.partition);
+                let followers = step.from.iter().filter(|&&id| id != leader && progress.is_up(id));
+                let streams = step.added().count() + if is_counted { 0 } else { followers.count() };
+                let writes = bandwidth.writes[step.partition];
+                self.all.push(Task {
+                    change: Change::Replicas { step, expected },
+                    partition: step.partition,
+                    next: None,
+                    batch,
+                    urgency: stepper.urgency(change, &step.from),
+                    source: link(positions.of(leader), SENDING),
+                    targets: receivers.clone().map(|broker| link(broker, RECEIVING)).collect(),
+                    disks: receivers.chain(disks.volumes_taking(step)).collect(),
+                    size: size.max(1),
+                    lacking: lacking.unwrap_or(0).max(1),
+                    writes,
+                    source_writes: writes.saturating_mul(streams as u64),
+                    slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
+                    moves_coordinator: step.moves_coordinator(cluster),
+                    room_to_grow: u64::MAX,
+                });
+            }
         }
     }
-    (tasks, firsts)
+
+    fn add_dir_moves(
+        &mut self,
+        progress: &Progress<'a>,
+        positions: &BrokerPositions,
+        limits: &Limits,
+        bandwidth: &Bandwidth,
+    ) {
+        let Progress { cluster, dirs, .. } = progress;
+        let (disks, is_their_turn) = (progress.disks(positions, None), progress.is_at_dir_moves());
+        for step in &dirs.left {
+            let volume = step.target(cluster).and_then(|dir| disks.disk_under(step.broker, dir));
+            let may_start = is_their_turn && step.batch < limits.batches && volume.is_some();
+            if !may_start && !step.is_moving() {
+                continue;
+            }
+            let link = link(positions.of(step.broker), INTRA_BROKER);
+            self.firsts.push((self.all.len() as TaskId, step.is_moving()));
+            self.all.push(Task {
+                change: Change::LogDir(*step),
+                partition: step.partition,
+                next: None,
+                batch: step.batch,
+                urgency: Urgency::Balance,
+                source: link,
+                targets: smallvec![link],
+                disks: volume.into_iter().collect(),
+                size: step.size.max(1),
+                lacking: step.lacking().max(1),
+                writes: bandwidth.writes[step.partition],
+                source_writes: 0,
+                slot_share: SLOT,
+                moves_coordinator: false,
+                room_to_grow: room_to_grow(progress, step),
+            });
+        }
+    }
+}
+
+/// Half of what the fuller of the two volumes has free during the move.
+fn room_to_grow(progress: &Progress, step: &DirStep) -> u64 {
+    let volumes = &progress.dirs.volumes;
+    let free = |dir: Option<DirIndex>| {
+        let volume = &volumes.all[volumes.under(step.broker, dir?)?];
+        Some(volume.limit(Fraction(1.0)).saturating_sub(volume.replica_bytes))
+    };
+    let on_target = free(step.target(progress.cluster)).map(|free| free.saturating_sub(step.size));
+    free(step.from).into_iter().chain(on_target).min().unwrap_or(u64::MAX) / 2
 }

@@ -48,81 +48,11 @@ fn a_rollback_killed_anywhere_finishes_when_run_again() {
 }
 
 #[test]
-fn an_abort_killed_anywhere_restores_the_order() {
-    for calls in 0.. {
-        let mut site = Site::mixed();
-        site.begin_and_die();
-        let has_ended = site.apply_for(calls, &abort());
-        site.assert_ends_on(&abort(), START);
-        assert_eq!(site.kafka.configs, [].into());
-        if has_ended {
-            return assert!(calls > 10);
-        }
-    }
-}
-
-#[test]
-fn a_move_whose_old_replicas_all_lag_is_not_cancelled() {
-    let mut site = Site::mixed();
-    site.begin_and_die();
-    let at_risk = site.kafka.moving()[0];
-    let partition = &mut site.kafka.cluster.partitions[at_risk];
-    partition.isr = Some(partition.moving.as_ref().unwrap().adding.clone());
-    for options in [abort(), rollback()] {
-        site.assert_ends(&options, Ending::Incomplete, "a cancel could lose records");
-        assert_eq!(site.kafka.moving(), [at_risk]);
-        assert!(!site.kafka.configs.is_empty());
-    }
-}
-
-#[test]
-fn a_rollback_says_so_when_every_old_list_names_a_dead_broker() {
-    let mut site = Site::repair();
-    site.apply(&run());
-    let repaired = site.kafka.lists();
-    site.assert_ends(
-        &rollback(),
-        Ending::Incomplete,
-        "Nothing could be rolled back. Each of t-0, t-1",
-    );
-    assert_eq!(site.kafka.lists(), repaired);
-}
-
-#[test]
-fn a_rollback_names_the_lists_that_it_leaves_out() {
-    let cluster = sized(cluster("aaaa", &[&[1], &[2]]), &[GB]);
-    let request = Request { remove_broker: ids(&[1, 2]).to_vec(), ..Request::default() };
-    let mut site = Site::new(cluster, &request, &[&[3], &[4]]);
-    site.apply(&run());
-    site.kafka.stop_broker(1);
-    site.assert_ends(&rollback(), Ending::Incomplete, "Rolled back, except t-0:");
-    assert_eq!(site.kafka.lists(), [[3], [2]]);
-}
-
-#[test]
-fn a_rollback_does_not_overwrite_someone_elses_change() {
-    let mut site = Site::mixed();
-    site.apply(&run());
-    site.kafka.cluster.partitions[1].replicas = ids(&[2, 5]);
-    site.assert_ends(&rollback(), Ending::Failed, "something else changed t-1");
-}
-
-#[test]
-fn a_rollback_that_no_disk_has_room_for_changes_nothing() {
-    let mut site = Site::mixed();
-    site.apply(&run());
-    site.kafka.cluster.brokers[0].capacity_bytes = Some(3 * GB);
-    site.assert_ends(&rollback(), Ending::Failed, "Broker 1 would go");
-    site.assert_ends_on(&run(), END);
-}
-
-#[test]
 fn a_stale_plan_is_refused_before_anything_changes() {
     type Change = fn(&mut Cluster);
-    let changes: [(Change, &str); 7] = [
+    let changes: [(Change, &str); 6] = [
         (|c| c.id = Some("other".into()), "This is cluster other"),
         (|c| c.partitions[1].replicas = ids(&[1, 2]), "t-1 is on [1,2]"),
-        (|c| _ = c.partitions.pop(), "not in this input: u-0"),
         (|c| c.brokers[2].state = BrokerState::Fenced, "Broker 3 is down"),
         (|c| c.brokers[2].state = BrokerState::Cordoned, "Broker 3 is cordoned"),
         (|c| c.brokers[3].rack = Some("a".into()), r#"Broker 4 has rack "a""#),
@@ -134,6 +64,7 @@ fn a_stale_plan_is_refused_before_anything_changes() {
             change(&mut site.kafka.cluster);
             site.assert_ends(&Options { dry_run, ..run() }, Ending::Failed, words);
             assert!(site.kafka.seen.writes == 0 && site.kafka.now < seconds(1));
+            assert_eq!(site.kafka.records, Default::default());
         }
     }
 }
@@ -172,7 +103,7 @@ fn a_topic_that_a_restarting_broker_briefly_omits_does_not_end_the_run() {
     let mut site = Site::mixed();
     let mut omitted = None;
     site.kafka.meanwhile = Some(Box::new(move |kafka| {
-        let is_hidden = (seconds(1)..seconds(4)).contains(&kafka.now);
+        let is_hidden = (seconds(5)..seconds(9)).contains(&kafka.now);
         match omitted.take() {
             Some(partition) if !is_hidden => kafka.cluster.partitions.push(partition),
             None if is_hidden => omitted = kafka.cluster.partitions.pop(),
@@ -181,8 +112,102 @@ fn a_topic_that_a_restarting_broker_briefly_omits_does_not_end_the_run() {
         // A broker that comes and goes calls for a reading of the whole cluster.
         if is_hidden { kafka.stop_broker(5) } else { kafka.start_broker(5) }
     }));
-    site.assert_ends_on(&Options { max_partitions: Some(1), ..run() }, END);
-    assert!(site.said().contains("not in this input: u-0"), "{}", site.said());
+    site.assert_ends_on(&at_most(1), END);
+    assert!(site.said().contains("left u-0 out of its metadata"), "{}", site.said());
+}
+
+#[test]
+fn a_topic_that_is_deleted_at_any_time_is_skipped() {
+    for deleted_at in (0..40).step_by(3) {
+        let mut site = Site::mixed();
+        site.kafka.meanwhile = Some(Box::new(move |kafka| {
+            if kafka.now >= seconds(deleted_at) && kafka.cluster.topics.len() == 2 {
+                kafka.delete_last_topic();
+            }
+        }));
+        site.assert_ends(
+            &at_most(1),
+            Ending::Done,
+            "Finished, less 1 partition of deleted topics.",
+        );
+        assert_eq!(site.kafka.lists(), END[..3]);
+        assert_eq!(site.said().matches("Skipping the partitions of deleted topics: u.").count(), 1);
+        assert!(
+            site.kafka.configs.is_empty() && site.kafka.records.0.is_empty(),
+            "{}",
+            site.said()
+        );
+    }
+}
+
+#[test]
+fn a_new_topic_with_a_deleted_ones_name_is_left_alone() {
+    let mut site = Site::mixed();
+    let mut again = site.kafka.cluster.clone();
+    again.partitions[3].replicas = ids(&[2, 1]);
+    site.kafka.delete_last_topic();
+    site.kafka.meanwhile = Some(Box::new(move |kafka| {
+        if kafka.now > seconds(20) && kafka.cluster.topics.len() == 1 {
+            kafka.cluster.topics.push(again.topics[1].clone());
+            kafka.cluster.partitions.push(again.partitions[3].clone());
+        }
+    }));
+    site.assert_ends(&at_most(1), Ending::Done, "Finished, less 1 partition");
+    assert_eq!(site.kafka.lists()[3], [2, 1]);
+}
+
+#[test]
+fn a_cluster_with_no_id_and_none_of_the_planned_topics_is_another_cluster() {
+    let mut cluster = sized(cluster("aa", &[&[1]]), &[GB]);
+    cluster.id = None;
+    let mut site = Site::new(cluster, &Request::default(), &[&[2]]);
+    site.kafka.cluster.topics[0].name = "other".into();
+    site.assert_ends(&run(), Ending::Failed, "not in this input: t-0");
+}
+
+#[test]
+fn no_copy_starts_to_a_disk_that_was_not_read() {
+    for (back_at, ending, words) in
+        [(200, Ending::Done, "Finished"), (9000, Ending::Failed, "Broker 3 did not report its log")]
+    {
+        let mut site = Site::mixed();
+        site.kafka.faults.hides_disks = vec![BrokerId(3)];
+        site.kafka.meanwhile = Some(Box::new(move |kafka| match kafka.now < seconds(back_at) {
+            true => assert_eq!(kafka.seen.writes, 0),
+            false => kafka.faults.hides_disks.clear(),
+        }));
+        site.assert_ends(&accepting(&RiskKind::ALL), ending, words);
+    }
+}
+
+#[test]
+fn copying_to_a_disk_of_unknown_size_is_a_risk() {
+    let mut site = Site::mixed();
+    site.kafka.faults.hides_capacity = true;
+    for dry_run in [true, false] {
+        let options = Options { dry_run, ..run() };
+        site.assert_ends(&options, Ending::Failed, "give --accept-risk=unchecked-disk.");
+    }
+    assert_eq!(site.kafka.seen.writes, 0);
+    site.assert_ends_on(&accepting(&[RiskKind::UncheckedDisk]), END);
+}
+
+#[test]
+fn a_local_write_error_ends_the_run_at_once() {
+    let mut site = Site::mixed();
+    fs::create_dir(site.bundle.path().join("run/disks-before.json")).unwrap();
+    site.assert_ends(&run(), Ending::Failed, "cannot write");
+    assert_eq!(site.said().matches("cannot write").count(), 1, "{}", site.said());
+    assert!(site.kafka.now < seconds(1));
+}
+
+#[test]
+fn leaders_move_while_a_broker_in_their_lists_is_dead() {
+    let mut dead = Kafka::new(sized(cluster("abc", &[&[1, 2, 3][..]; 2]), &[GB]));
+    dead.stop_broker(2);
+    let mut site = Site::new(dead.cluster, &Request::default(), &[&[3, 2, 1][..]; 2]);
+    site.assert_ends(&run(), Ending::Done, "Finished");
+    assert!(site.kafka.cluster.partitions.iter().all(|p| p.leader == Some(Some(BrokerId(3)))));
 }
 
 #[test]
@@ -202,17 +227,19 @@ fn a_request_that_kafka_keeps_refusing_ends_the_run_with_the_throttles_restored(
     let mut site = Site::mixed();
     site.kafka.faults.refuses_moves = true;
     site.assert_ends(&run(), Ending::Failed, "gave up after 4 tries: the broker answered Invalid");
-    assert!(site.kafka.configs.is_empty() && !is_unfinished(site.bundle.path()));
+    assert!(site.kafka.configs.is_empty() && !site.said().contains("may still"), "{}", site.said());
 }
 
 #[test]
 fn a_short_outage_is_sat_out_and_a_long_one_ends_the_run() {
     for (length, ending, words) in
-        [(200, Ending::Done, "Finished"), (900, Ending::Failed, "may still be set")]
+        [(200, Ending::Done, "Finished"), (900, Ending::Failed, "may still be running")]
     {
         let mut site = Site::mixed();
-        site.kafka.meanwhile =
-            Some(Box::new(move |kafka| kafka.faults.unreachable_until = seconds(length)));
+        site.kafka.meanwhile = Some(Box::new(move |kafka| {
+            kafka.faults.unreachable_until =
+                seconds(length * kafka.seen.moves_started.min(1) as u64);
+        }));
         site.assert_ends(&run(), ending, words);
     }
 }
@@ -226,52 +253,11 @@ fn a_restarting_broker_is_waited_for_and_a_dead_one_makes_the_plan_stale() {
         let cluster = sized(cluster("aaaa", &[&[1], &[1]]), &[2 * GB, GB]);
         let mut site = Site::new(cluster, &Request::default(), &[&[2], &[4]]);
         site.kafka.meanwhile = Some(Box::new(move |kafka| match kafka.now < seconds(back_at) {
+            true if kafka.seen.moves_started == 0 => {}
             true => kafka.stop_broker(4),
             false => kafka.start_broker(4),
         }));
-        site.assert_ends(&Options { max_partitions: Some(1), ..run() }, ending, words);
+        site.assert_ends(&at_most(1), ending, words);
         assert_eq!(site.kafka.configs, [].into());
     }
-}
-
-#[test]
-fn a_broker_that_dies_throttled_is_put_right_once_it_is_back() {
-    let mut site = Site::mixed();
-    site.begin_and_die();
-    site.kafka.stop_broker(3);
-    site.assert_ends(&abort(), Ending::Failed, "Broker 3 went down with this plan's throttle set");
-    assert_eq!(site.kafka.configs.keys().collect_vec(), [&Entity::Broker(BrokerId(3))]);
-    site.kafka.start_broker(3);
-    site.assert_ends_on(&abort(), START);
-    assert_eq!(site.kafka.configs, [].into());
-}
-
-#[test]
-fn lists_that_an_operator_deletes_are_set_again_within_seconds() {
-    let mut site = Site::mixed();
-    site.kafka.faults.loses_throttles = true;
-    let mut deleted_at = None;
-    site.kafka.meanwhile = Some(Box::new(move |kafka| match deleted_at {
-        None => {
-            kafka.configs.retain(|entity, _| entity.broker().is_some());
-            deleted_at = Some(kafka.now);
-        }
-        Some(at) => kafka.faults.loses_throttles = kafka.now - at < seconds(3),
-    }));
-    site.assert_ends_on(&run(), END);
-    assert!(site.said().contains("Strimzi"), "{}", site.said());
-}
-
-#[test]
-fn an_item_that_someone_adds_to_a_list_during_the_run_stays() {
-    let (mut site, topic) = (Site::mixed(), Entity::Topic("t".into()));
-    let (listed, mut is_added) = (topic.clone(), false);
-    site.kafka.meanwhile = Some(Box::new(move |kafka| {
-        if let Some(values) = kafka.configs.get_mut(&listed).filter(|_| !is_added) {
-            *values.get_mut(LISTS[0]).unwrap() += ",7:5";
-            is_added = true;
-        }
-    }));
-    site.assert_ends_on(&run(), END);
-    assert_eq!(site.kafka.configs, [(topic, [(LISTS[0].into(), "7:5".into())].into())].into());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::{
-    execute::throttles::LOG_DIR_RATE,
+    formats::throttle_settings::INTRA_BROKER,
     model::{
         cluster::DirIndex,
         dir_plan::{DirMove, Placement},
@@ -13,6 +13,8 @@ use crate::{
     planner::{self, Control},
     rollout::fixtures::{random_disks, with_dirs},
 };
+
+const LOG_DIR_RATE: &str = RATES[INTRA_BROKER];
 
 type Places = BTreeMap<(usize, BrokerId), DirIndex>;
 
@@ -30,8 +32,7 @@ fn site() -> Site {
     let mut site =
         Site::with_dirs(cluster, &Request::default(), (&after, &dirs), &one_at_a_time(), &[])
             .unwrap();
-    let earlier = [(LOG_DIR_RATE.to_owned(), "7000000".to_owned())];
-    site.kafka.configs.insert(Entity::Broker(BrokerId(1)), earlier.into());
+    site.set(broker(1), LOG_DIR_RATE, "70000000");
     site
 }
 
@@ -95,11 +96,54 @@ fn an_interrupted_move_keeps_its_throttle_until_it_is_aborted() {
     let mut site = site();
     site.kafka.meanwhile =
         Some(Box::new(|kafka| kafka.faults.is_interrupted = !kafka.dirs.future.is_empty()));
-    site.assert_ends(&run(), Ending::Interrupted, "Throttles may still be set");
+    site.assert_ends(&run(), Ending::Interrupted, "may still be running, throttled");
     assert_eq!(site.kafka.configs[&Entity::Broker(BrokerId(1))][LOG_DIR_RATE], "50000000");
     (site.kafka.meanwhile, site.kafka.faults.is_interrupted) = (None, false);
     site.assert_ends_in(&abort(), &places([[(3, 1), (2, 0)], [(1, 0), (2, 1)], [(1, 0), (2, 0)]]));
     assert!(site.said().contains("Cancelled the move of t-1 to 1:/d1"));
+}
+
+#[test]
+fn a_move_is_left_to_end_where_a_cancel_would_stop_retention() {
+    for has_bundle in [true, false] {
+        let mut site = site();
+        site.kafka.faults.breaks_retention_on_cancel = true;
+        site.die_inside();
+        site.kafka.faults.copies_stall = true;
+        let folder = has_bundle.then(|| site.bundle.path().to_owned());
+        let aborted = site.apply_from(folder.as_deref(), &abort());
+        assert!(aborted.result == Ending::Incomplete && aborted.message.contains("KAFKA-19458"));
+        site.kafka.faults.copies_stall = false;
+        site.assert_ends_in(&rollback(), &start());
+    }
+}
+
+#[test]
+fn a_move_that_live_writes_would_stall_is_not_started() {
+    let mut site = site();
+    site.kafka.writes.insert(1, 45_000_000);
+    site.kafka.cluster.brokers.iter_mut().for_each(|broker| {
+        broker.capacity_bytes = Some(2000 * GB);
+        broker.log_dirs.iter_mut().flatten().for_each(|dir| dir.total_bytes = Some(1000 * GB));
+    });
+    site.assert_ends(&run(), Ending::Failed, "Run again with --log-dir-throttle 90MB/s");
+    assert_eq!(site.kafka.dirs.moves_started, 1);
+}
+
+#[test]
+fn a_move_whose_paused_retention_could_fill_a_disk_is_not_started() {
+    // The move takes 2,000 s, in which the log grows by 20 GB on a disk that has 20 GB free.
+    let cluster =
+        with_dirs(sized(cluster("a", &[&[1]]), &[80 * GB]), &[100 * GB, 900 * GB], &[&[0]]);
+    let moves = vec![DirMove { partition: 0, broker: BrokerId(1), from: 0, to: 1 }];
+    let plan = (&cluster.assignment()[..], &DirPlan { moves, ..DirPlan::default() });
+    let mut site =
+        Site::with_dirs(cluster, &Request::default(), plan, &one_at_a_time(), &[]).unwrap();
+    site.kafka.writes.insert(0, 10_000_000);
+    site.assert_ends(&run(), Ending::Failed, "Kafka pauses retention while t-0 changes");
+    assert_eq!(site.kafka.seen.writes, 0);
+    let faster = Limits { log_dir_throttle: Some(BytesPerSec(100_000_000)), ..Limits::default() };
+    site.assert_ends(&with(faster), Ending::Done, "");
 }
 
 #[test]
@@ -134,9 +178,10 @@ fn a_move_goes_on_throttled_after_its_broker_restarts() {
     site.die_inside();
     let began = site.kafka.now;
     site.kafka.meanwhile = Some(Box::new(move |kafka| match (kafka.now - began).as_secs() {
-        2..60 => kafka.stop_broker(1),
+        ..20 => kafka.faults.copies_stall = true,
+        20..60 => kafka.stop_broker(1),
         60..70 => kafka.start_broker(1),
-        _ => {}
+        _ => kafka.faults.copies_stall = false,
     }));
     site.assert_ends_in(&run(), &end());
     assert!(site.said().contains("Broker 1 is down"), "{}", site.said());
@@ -146,7 +191,7 @@ fn a_move_goes_on_throttled_after_its_broker_restarts() {
 fn stops_and_dry_runs_cover_the_moves_inside_brokers() {
     let mut site = site();
     site.assert_ends(&Options { dry_run: true, ..run() }, Ending::Done, "Dry run");
-    for words in ["Would assign t-0 to 3:/d1", "Would assign t-2 to 1:/d1", LOG_DIR_RATE] {
+    for words in ["Would assign t-0 to 3:/d1", "Would assign t-2 to 1:/d1"] {
         assert!(site.said().contains(words), "{}", site.said());
     }
     assert_eq!(site.kafka.seen.writes, 0);
@@ -156,11 +201,16 @@ fn stops_and_dry_runs_cover_the_moves_inside_brokers() {
         "2 of 3",
     );
     assert_eq!(site.kafka.dirs.moves_started, 1);
-    // The last move takes 20 s at the plan's throttle, and 5 s at this one.
-    let soon = Options { until: Some(site.kafka.now + seconds(15)), ..run() };
+    site.apply(&Options { dry_run: true, ..run() });
+    assert!(site.said().contains(&format!("Would set {LOG_DIR_RATE}=50000000")), "{}", site.said());
+    // The last move takes 20 s at the plan's throttle, and 10 s at this one.
+    let soon = Options { until: Some(site.kafka.now + seconds(19)), ..run() };
     site.assert_ends(&soon, Ending::Stopped, "would not end by");
     site.assert_ends_in(
-        &Options { log_dir_throttle: Some(BytesPerSec(200_000_000)), ..soon },
+        &Options {
+            until: soon.until,
+            ..with(Limits { log_dir_throttle: Some(BytesPerSec(100_000_000)), ..Limits::default() })
+        },
         &end(),
     );
 }
@@ -180,11 +230,11 @@ fn planned_directories_are_reached_on_a_flaky_cluster_and_none_overfills() {
         };
         let (before, options) = (
             site.kafka.dirs.current.clone(),
-            Options { accept_risk: true, poll: Some(seconds(5)), ..run() },
+            Options { poll: Some(seconds(5)), ..accepting(&RiskKind::ALL) },
         );
         (site.kafka.faults.flakiness, site.kafka.faults.random) =
             (3, fastrand::Rng::with_seed(seed));
-        while site.apply(&options).message.starts_with("timed out") {}
+        while site.apply(&options).message.contains("timed out") {}
         site.kafka.faults.flakiness = 0;
         site.assert_ends(&options, Ending::Done, "");
         let dirs = &site.kafka.dirs;
@@ -205,7 +255,10 @@ fn planned_directories_are_reached_on_a_flaky_cluster_and_none_overfills() {
         (moved, placed) = (moved + plan.dirs.moves.len(), placed + plan.dirs.new_replicas.len());
 
         site.assert_ends(
-            &Options { max_disk_fill: Some(Fraction(1.0)), ..rollback() },
+            &Options {
+                action: Action::Rollback,
+                ..with(Limits { max_disk_fill: Some(Fraction(1.0)), ..Limits::default() })
+            },
             Ending::Done,
             "Rolled back",
         );

@@ -1,32 +1,34 @@
 //! Runs against a simulated cluster. Real Kafka is in `tests/kafka`.
 
+mod aborts;
 mod faults;
+mod handover;
 mod log_dirs;
 mod options;
 mod random;
-mod simulated_dirs;
 mod simulation;
 mod speed;
+mod throttles;
+mod timing;
 
-use std::{fs, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use itertools::Itertools;
 use tempfile::TempDir;
 
 use self::simulation::Kafka;
-use super::{
-    Action, Ending, Event, Options, Outcome, apply,
-    throttles::{LISTS, RATES},
-};
+use super::{Action, Bundle, Ending, Event, Limits, Options, Outcome, Overview, Throttle, apply};
 use crate::{
     formats::{
         rollout::PlanFiles,
-        run_folder::{Entity, is_unfinished},
+        run_folder::is_unfinished,
+        throttle_settings::{Entity, LISTS, RATES},
     },
     model::{
         cluster::{BrokerId, Cluster, Replicas, Topic},
         dir_plan::DirPlan,
         request::Request,
+        risk::{Risk, RiskKind},
         units::BytesPerSec,
     },
     rollout::{
@@ -53,7 +55,7 @@ impl Site {
         request: &Request,
         after: &[Replicas],
         settings: &Settings,
-        risks: &[String],
+        risks: &[Risk],
     ) -> anyhow::Result<Self> {
         Self::with_dirs(cluster, request, (after, &DirPlan::default()), settings, risks)
     }
@@ -63,13 +65,9 @@ impl Site {
         request: &Request,
         (after, dirs): (&[Replicas], &DirPlan),
         settings: &Settings,
-        risks: &[String],
+        risks: &[Risk],
     ) -> anyhow::Result<Self> {
-        // In memory where there is such a folder, since a run flushes its files at every change.
-        let bundle = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new())?;
-        ["batches", "run"].iter().try_for_each(|name| fs::create_dir(bundle.path().join(name)))?;
-        let write = &mut |name: &str, content: &[u8]| fs::write(bundle.path().join(name), content);
-        Rollout::new(&cluster, request, after, dirs, settings)?.files(&cluster, risks, write)?;
+        let bundle = write_bundle(&cluster, request, (after, dirs), settings, risks)?;
         Ok(Self { kafka: Kafka::new(cluster), bundle, events: Vec::new() })
     }
 
@@ -92,27 +90,31 @@ impl Site {
     }
 
     fn with_earlier_throttles(mut self) -> Self {
-        let settings = [
-            (Entity::Broker(BrokerId(2)), RATES[0], "77000000"),
-            (Entity::Broker(BrokerId(5)), RATES[1], "88000000"),
-            (Entity::Topic("t".into()), LISTS[0], "1:2,9:1"),
-            (Entity::Topic("t".into()), LISTS[1], ""),
-            (Entity::Topic("u".into()), LISTS[1], "*"),
-        ];
-        for (entity, key, value) in settings {
-            self.kafka.configs.entry(entity).or_default().insert(key.into(), value.into());
-        }
+        self.set(broker(2), RATES[0], "77000000");
+        self.set(broker(5), RATES[1], "88000000");
+        self.set(topic("t"), LISTS[0], "1:2,9:1");
+        self.set(topic("t"), LISTS[1], "");
+        self.set(topic("u"), LISTS[1], "*");
         self
     }
 
+    /// As the operator would.
+    fn set(&mut self, entity: Entity, key: &str, value: &str) {
+        self.kafka.configs.entry(entity).or_default().insert(key.into(), value.into());
+    }
+
     fn apply(&mut self, options: &Options) -> Outcome {
-        let plan = PlanFiles::read(self.bundle.path()).unwrap();
+        let folder = self.bundle.path().to_owned();
+        self.apply_from(Some(&folder), options)
+    }
+
+    fn apply_from(&mut self, folder: Option<&Path>, options: &Options) -> Outcome {
         let clock = self.kafka.clock.clone();
         let mut record = |event| match event {
             Event::Progress(_) => {}
             event => self.events.push((clock.get(), event)),
         };
-        apply(self.bundle.path(), &plan, options, &mut self.kafka, &mut record)
+        apply(folder.map(read_bundle).as_ref(), options, &mut self.kafka, &mut record)
     }
 
     /// Returns whether the run ended before it was killed.
@@ -125,8 +127,33 @@ impl Site {
 
     /// Leaves the first copies under way, with no run watching them.
     fn begin_and_die(&mut self) {
-        self.kafka.faults.copies_stall = true;
-        assert!(!self.apply_for(60, &run()) && !self.kafka.moving().is_empty());
+        let folder = self.bundle.path().to_owned();
+        self.begin_and_die_in(&folder, &run());
+    }
+
+    fn begin_and_die_in(&mut self, folder: &Path, options: &Options) {
+        let started = self.kafka.seen.moves_started;
+        self.kafka.meanwhile = Some(Box::new(move |kafka| {
+            kafka.faults.copies_stall = kafka.seen.moves_started > started;
+            kafka.faults.calls_left = kafka.faults.copies_stall.then_some(0);
+        }));
+        let outcome = self.apply_from(Some(folder), options);
+        assert!(outcome.result == Ending::Interrupted, "{}", self.said());
+        assert!(!self.kafka.moving().is_empty());
+        (self.kafka.meanwhile, self.kafka.faults.calls_left) = (None, None);
+    }
+
+    /// Lets time pass with no run watching.
+    fn wait(&mut self, time: Duration) {
+        use super::admin::Admin;
+        (0..time.as_secs()).for_each(|_| self.kafka.sleep(seconds(1)).unwrap());
+    }
+
+    /// What `status` shows without a plan.
+    fn overview(&mut self) -> Overview {
+        use super::admin::Admin;
+        let cluster = self.kafka.read_cluster().unwrap();
+        Overview::read(&mut self.kafka, &cluster)
     }
 
     fn said(&self) -> String {
@@ -139,6 +166,13 @@ impl Site {
         assert!(outcome.result == ending && outcome.message.contains(words), "{}", self.said());
     }
 
+    /// As a colleague who has no bundle.
+    #[track_caller]
+    fn assert_ends_alone(&mut self, options: &Options, ending: Ending, words: &str) {
+        let outcome = self.apply_from(None, options);
+        assert!(outcome.result == ending && outcome.message.contains(words), "{}", self.said());
+    }
+
     #[track_caller]
     fn assert_ends_on(&mut self, options: &Options, lists: [&[u32]; 4]) {
         self.assert_ends(options, Ending::Done, "");
@@ -147,7 +181,40 @@ impl Site {
             self.kafka.cluster.partitions.iter().all(|p| p.leader == Some(Some(p.replicas[0])))
         );
         assert!(!is_unfinished(self.bundle.path()));
+        assert_eq!(self.kafka.records, Default::default(), "{}", self.said());
     }
+}
+
+fn write_bundle(
+    cluster: &Cluster,
+    request: &Request,
+    (after, dirs): (&[Replicas], &DirPlan),
+    settings: &Settings,
+    risks: &[Risk],
+) -> anyhow::Result<TempDir> {
+    let bundle = empty_bundle();
+    let write = &mut |name: &str, content: &[u8]| fs::write(bundle.path().join(name), content);
+    Rollout::new(cluster, request, after, dirs, settings)?.files(cluster, risks, write)?;
+    Ok(bundle)
+}
+
+fn empty_bundle() -> TempDir {
+    // In memory where there is such a folder, since a run flushes its files.
+    let bundle = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+    ["batches", "run"].iter().for_each(|name| fs::create_dir(bundle.path().join(name)).unwrap());
+    bundle
+}
+
+fn read_bundle(folder: &Path) -> Bundle {
+    Bundle { path: folder.into(), plan: PlanFiles::read(folder).unwrap() }
+}
+
+fn broker(id: u32) -> Entity {
+    Entity::Broker(BrokerId(id))
+}
+
+fn topic(name: &str) -> Entity {
+    Entity::Topic(name.into())
 }
 
 fn lists(lists: &[&[u32]]) -> Vec<Replicas> {
@@ -168,6 +235,26 @@ fn two_topics() -> Cluster {
 
 fn run() -> Options {
     Options::default()
+}
+
+fn with(limits: Limits) -> Options {
+    Options { limits, ..run() }
+}
+
+fn at_most(partitions: usize) -> Options {
+    with(Limits { max_partitions: Some(partitions), ..Limits::default() })
+}
+
+fn accepting(kinds: &[RiskKind]) -> Options {
+    with(Limits { accepted_risks: kinds.into(), ..Limits::default() })
+}
+
+fn throttled(throttle: Throttle) -> Options {
+    with(Limits { throttle: Some(throttle), ..Limits::default() })
+}
+
+fn clear() -> Options {
+    Options { action: Action::ClearThrottles { all: false }, ..run() }
 }
 
 fn abort() -> Options {

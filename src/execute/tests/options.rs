@@ -1,17 +1,20 @@
 //! What each option of `apply` does.
 
 use super::*;
-use crate::execute::Throttle;
 
 #[test]
 fn risks_must_be_accepted() {
-    let risks = ["Lower RF.".into()];
+    let kinds = [RiskKind::RackLoss, RiskKind::ReplicationFactorChange];
+    let risks =
+        [kinds[0].with_message("Few racks.".into()), kinds[1].with_message("Lower RF.".into())];
     let mut site =
         Site::plan(two_topics(), &Request::default(), &lists(&END), &one_at_a_time(), &risks)
             .unwrap();
-    site.assert_ends(&run(), Ending::Failed, "Lower RF. To run it anyway, give --accept-risk");
-    assert_eq!(site.kafka.seen.writes, 0);
-    site.assert_ends_on(&Options { accept_risk: true, ..run() }, END);
+    let flag = "To run it anyway, give --accept-risk=rack-loss,replication-factor-change.";
+    site.assert_ends(&run(), Ending::Failed, &format!("risks. Few racks. Lower RF. {flag}"));
+    site.assert_ends(&accepting(&kinds[..1]), Ending::Failed, &format!("risks. Lower RF. {flag}"));
+    assert!(site.kafka.seen.writes == 0 && site.kafka.records.0.is_empty());
+    site.assert_ends_on(&accepting(&kinds), END);
 }
 
 #[test]
@@ -28,7 +31,7 @@ fn a_dry_run_shows_what_the_real_one_sends_and_changes_nothing() {
             Ending::Done,
             "nothing was changed",
         );
-        assert!(site.kafka.seen.writes == writes && !is_unfinished(site.bundle.path()));
+        assert!(site.kafka.seen.writes == writes && site.kafka.records.0.is_empty());
         site.assert_ends_on(&options, end);
         let steps = |prefix| {
             let lines = site.events.iter().map(|(_, event)| event.to_string());
@@ -59,19 +62,6 @@ fn a_run_stops_after_the_batch_asked_for() {
 }
 
 #[test]
-fn only_copies_that_end_in_time_are_started() {
-    // They take 1,000 s, 100 s and 10 s, from one leader.
-    for (until, started) in [(5, 0), (60, 1), (200, 2), (1200, 3)] {
-        let cluster = sized(cluster("aaaa", &[&[1], &[1], &[1]]), &[100 * GB, 10 * GB, GB]);
-        let mut site = Site::new(cluster, &Request::default(), &[&[2], &[2], &[3]]);
-        let ending = if started == 3 { Ending::Done } else { Ending::Stopped };
-        site.assert_ends(&Options { until: Some(seconds(until)), ..run() }, ending, "");
-        assert_eq!(site.kafka.seen.moves_started, started, "{}", site.said());
-        assert!(site.kafka.now < seconds(until) && site.kafka.configs.is_empty());
-    }
-}
-
-#[test]
 fn max_partitions_caps_the_moves_and_every_request() {
     let cluster = sized(cluster("aaaa", &[&[1, 2][..]; 40]), &[1000]);
     let after = [vec![ids(&[3, 2]); 10], vec![ids(&[1, 4]); 10], vec![ids(&[2, 1]); 20]].concat();
@@ -79,7 +69,7 @@ fn max_partitions_caps_the_moves_and_every_request() {
         let mut site =
             Site::plan(cluster.clone(), &Request::default(), &after, &Settings::default(), &[])
                 .unwrap();
-        site.assert_ends(&Options { max_partitions, ..run() }, Ending::Done, "");
+        site.assert_ends(&max_partitions.map_or(run(), at_most), Ending::Done, "");
         let seen = &site.kafka.seen;
         assert!(most.contains(&seen.most_moving) && most.contains(&seen.largest_request));
     }
@@ -104,7 +94,7 @@ fn a_leader_is_elected_as_soon_as_its_partition_is_in_place() {
     site.assert_ends(&run(), Ending::Done, "");
     let (time, _) =
         site.events.iter().find(|(_, event)| matches!(event, Event::Elected(_))).unwrap();
-    assert!(*time < seconds(15) && site.kafka.now > seconds(1000), "{}", site.said());
+    assert!(*time < seconds(20) && site.kafka.now > seconds(1000), "{}", site.said());
 }
 
 #[test]
@@ -121,7 +111,7 @@ fn the_automatic_throttle_rises_to_the_ceiling_and_falls_to_the_floor() {
         let lags = (seconds(400)..seconds(600)).contains(&kafka.now);
         kafka.cluster.partitions[1].isr = Some(ids(if lags { &[3] } else { &[3, 4] }));
     }));
-    site.assert_ends(&Options { throttle: Throttle::Auto, ..run() }, Ending::Done, "");
+    site.assert_ends(&throttled(Throttle::Auto), Ending::Done, "");
     let rate_at = |time| {
         let mut earlier = site.events.iter().rev().filter(|(at, _)| *at <= seconds(time));
         earlier.find_map(|(_, event)| match event {
@@ -129,5 +119,5 @@ fn the_automatic_throttle_rises_to_the_ceiling_and_falls_to_the_floor() {
             _ => None,
         })
     };
-    assert_eq!([1, 399, 599, 1200].map(rate_at), [95, 190, 25, 190].map(Some), "{}", site.said());
+    assert_eq!([5, 399, 599, 1200].map(rate_at), [95, 190, 25, 190].map(Some), "{}", site.said());
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::{execute::admin::Admin, model::units::Fraction};
+use crate::model::units::Fraction;
 
 fn random_list(random: &mut Rng, brokers: u32) -> Replicas {
     let mut all = (1..=brokers).collect_vec();
@@ -61,7 +61,7 @@ fn every_rule_holds_whatever_the_order_of_events() {
             }
             // The operator takes a minute, by when dropped replicas are deleted.
             site.kafka.faults.calls_left = None;
-            (0..61).for_each(|_| site.kafka.sleep(seconds(1)).unwrap());
+            site.wait(seconds(61));
         }
         let story = || format!("seed {seed}:\n{}", site.said());
         assert_eq!(outcome.unwrap().result, Ending::Done, "{}", story());

@@ -89,8 +89,7 @@ fn ideal_seconds(site: &Site) -> f64 {
 fn overhead(mut site: Site) -> f64 {
     let ideal = ideal_seconds(&site);
     site.kafka.latency = Duration::from_millis(10);
-    let plan = PlanFiles::read(site.bundle.path()).unwrap();
-    let outcome = apply(site.bundle.path(), &plan, &run(), &mut site.kafka, &mut drop);
+    let outcome = apply(Some(&read_bundle(site.bundle.path())), &run(), &mut site.kafka, &mut drop);
     assert_eq!(outcome.result, Ending::Done, "{outcome:?}");
     let taken = site.kafka.now.as_secs_f64();
     println!(

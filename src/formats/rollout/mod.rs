@@ -3,7 +3,7 @@
 mod read;
 mod record;
 
-pub use read::{PlanFiles, PlannedPartition};
+pub use read::{MAX_SHARED_BYTES, PlanFiles, PlannedPartition, Texts};
 pub use record::{Record, RecordedBroker, RecordedDir, VERSION};
 
 pub const REASSIGNMENT: &str = "reassignment.json";

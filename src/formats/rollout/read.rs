@@ -2,7 +2,13 @@
 //!
 //! No cluster is consulted, so damage to a file is never mistaken for a change in the cluster.
 
-use std::{collections::BTreeSet, fs, io, path::Path, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -11,13 +17,25 @@ use serde::Deserialize;
 use super::{ELECTION, REASSIGNMENT, RECORD, ROLLBACK, Record, VERSION, batch_path};
 use crate::{
     formats::{
+        fingerprint::fingerprint_of_bytes,
         input::Input,
         reassignment::{Document, Entry, TopicPartition},
     },
     model::cluster::{BrokerId, Replicas},
 };
 
+/// The most that a plan's files may take for a run to store them on the cluster.
+pub const MAX_SHARED_BYTES: usize = 8 << 20;
+
+/// The content of a plan's files, by path inside the bundle.
+pub type Texts = BTreeMap<String, String>;
+
+#[derive(Default)]
 pub struct PlanFiles {
+    /// The same for every copy of a bundle.
+    pub id: String,
+    /// `None` if they take more than [`MAX_SHARED_BYTES`].
+    pub texts: Option<Texts>,
     pub record: Record,
     /// Sorted by name.
     pub partitions: Vec<PlannedPartition>,
@@ -41,7 +59,7 @@ pub struct PlannedPartition {
 }
 
 /// Gives the content of a file by its path inside the bundle.
-type Open<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
+type Open<'a> = &'a dyn Fn(&str) -> io::Result<String>;
 
 impl PlanFiles {
     pub fn read(folder: &Path) -> Result<Self> {
@@ -50,7 +68,13 @@ impl PlanFiles {
             "{} has no {RECORD}. Give --plan the folder that `rackplan plan --out` wrote",
             folder.display()
         );
-        Self::parse(folder, &|name| fs::read(folder.join(name)))
+        let open = |name: &str| Ok(Input::decode(name, &fs::read(folder.join(name))?).text.into());
+        Self::parse(folder, &open)
+    }
+
+    /// `folder` is only for messages.
+    pub fn from_texts(folder: &Path, texts: &Texts) -> Result<Self> {
+        Self::parse(folder, &|name| texts.get(name).cloned().ok_or(io::ErrorKind::NotFound.into()))
     }
 
     /// Whether the plan changes this partition's replica list.
@@ -64,8 +88,7 @@ impl PlanFiles {
         self.partitions.iter().any(|p| !p.to_dirs.is_empty() || !p.from_dirs.is_empty())
     }
 
-    /// `folder` is only for messages.
-    pub fn parse(folder: &Path, open: Open) -> Result<Self> {
+    fn parse(folder: &Path, open: Open) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u64,
@@ -77,7 +100,19 @@ impl PlanFiles {
             "{} has version {version}, which this rackplan does not read. Use the one that wrote it",
             folder.join(RECORD).display()
         );
-        Self::parse_current_version(open).with_context(damaged)
+        let texts = RefCell::new(Texts::new());
+        let open_and_keep = |name: &str| {
+            open(name).inspect(|text| _ = texts.borrow_mut().insert(name.into(), text.clone()))
+        };
+        let plan = Self::parse_current_version(&open_and_keep).with_context(damaged)?;
+        let texts = texts.into_inner();
+        let each: String = texts.values().map(|t| fingerprint_of_bytes(t.as_bytes())).collect();
+        let can_share = texts.values().map(String::len).sum::<usize>() <= MAX_SHARED_BYTES;
+        Ok(Self {
+            id: fingerprint_of_bytes(each.as_bytes()),
+            texts: can_share.then_some(texts),
+            ..plan
+        })
     }
 
     fn parse_current_version(open: Open) -> Result<Self> {
@@ -95,7 +130,7 @@ impl PlanFiles {
             record.elections
         );
         let elections = named(elections).map(|(name, _)| name).collect();
-        Ok(Self { record, partitions, batches, dir_moves, elections })
+        Ok(Self { record, partitions, batches, dir_moves, elections, ..Self::default() })
     }
 }
 
@@ -267,6 +302,5 @@ fn read_entries(open: Open, name: &str, required: bool) -> Result<Vec<Entry>> {
 
 fn read_json<T: serde::de::DeserializeOwned>(open: Open, name: &str) -> Result<T> {
     let context = || format!("cannot read {name}");
-    let bytes = open(name).with_context(context)?;
-    serde_json::from_str(&Input::decode(name, &bytes).text).with_context(context)
+    serde_json::from_str(&open(name).with_context(context)?).with_context(context)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     formats::reassignment::Entry,
     model::{
-        cluster::BrokerId,
+        cluster::{Broker, BrokerId},
         risk::{Risk, RiskKind},
         units::{BytesPerSec, Fraction},
     },
@@ -42,6 +42,8 @@ pub struct Record {
     pub ceiling_bytes_per_sec: Option<BytesPerSec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_dir_throttle_bytes_per_sec: Option<BytesPerSec>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub log_dir_throttle_given: bool,
     /// The log directories that the plan sets out to empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub emptied_log_dirs: Vec<RecordedDir>,
@@ -70,6 +72,23 @@ pub struct RecordedBroker {
     /// Whether the plan sets out to empty it.
     pub leaving: bool,
     pub capacity_bytes: Option<u64>,
+    /// What its network leaves for copying, sending and then receiving, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spare_bytes_per_sec: Option<[u64; 2]>,
+}
+
+impl From<&Broker> for RecordedBroker {
+    fn from(broker: &Broker) -> Self {
+        Self {
+            id: broker.id,
+            rack: broker.rack.clone(),
+            zone: broker.zone.clone(),
+            up: broker.state.is_up(),
+            leaving: false,
+            capacity_bytes: broker.capacity_bytes,
+            spare_bytes_per_sec: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -36,6 +36,7 @@ struct Kind {
 
 const TOPIC: Kind = Kind { resource_type: 2, own_source: 1 };
 const BROKER: Kind = Kind { resource_type: 4, own_source: 2 };
+const EVERY_BROKER: Kind = Kind { resource_type: 4, own_source: 3 };
 
 impl Client {
     /// One answer for each of `topics`, in their order. No `keys` means all. Retried.
@@ -50,6 +51,11 @@ impl Client {
     /// Only the broker itself can answer, so a dead one is not waited for. No `keys` means all.
     pub fn broker_configs(&self, id: BrokerId, keys: &[&str]) -> Result<Configs> {
         self.configs(To::Broker(id), BROKER, &[&id.to_string()], keys)?.remove(0)
+    }
+
+    /// What has been set for every broker at once, with `--entity-default`. Retried.
+    pub fn default_broker_configs(&self, keys: &[&str]) -> Result<Configs> {
+        self.retry(|| self.configs(To::Any, EVERY_BROKER, &[""], keys))?.remove(0)
     }
 
     fn configs(

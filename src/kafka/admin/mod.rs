@@ -5,6 +5,7 @@ pub mod configs;
 pub mod log_dirs;
 pub mod partitions;
 mod quorum;
+pub mod quotas;
 
 use anyhow::anyhow;
 use kafka_protocol::messages::TopicName;

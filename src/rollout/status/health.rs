@@ -6,8 +6,13 @@ use crate::{model::cluster::BrokerId, text};
 /// Sentences on what is offline, under-replicated or moving, beyond what the plan set out to repair.
 pub fn obstacles(progress: &Progress) -> Vec<String> {
     let Progress { plan, cluster, .. } = progress;
-    let written_off =
-        |id: BrokerId| plan.record.broker(id).is_some_and(|b| b.leaving) && !progress.is_up(id);
+    // Moving leaders takes nothing from a cluster that was already a broker short when it was planned.
+    let only_leaders = progress.steps_left().all(|(step, _)| step.only_reorders())
+        && progress.dirs.left.is_empty();
+    let written_off = |id: BrokerId| {
+        let then = plan.record.broker(id);
+        then.is_some_and(|then| then.leaving || only_leaders && !then.up) && !progress.is_up(id)
+    };
     let [mut moving, mut offline, mut lost, mut lagging] = [const { Vec::new() }; 4];
     for (index, partition) in cluster.partitions.iter().enumerate() {
         let planned = progress.unfinished(index);
@@ -17,7 +22,8 @@ pub fn obstacles(progress: &Progress) -> Vec<String> {
             continue;
         }
         let to_be_dropped = |id| planned.is_some_and(|(change, _)| !change.to.contains(&id));
-        let behind = |id| partition.is_lagging(id) || !progress.is_up(id);
+        let behind =
+            |id| partition.is_lagging(id) || !progress.is_up(id) && !partition.is_observing(id);
         let replicas = || partition.replicas.iter().copied();
         if partition.moving.is_some() {
             moving.push(index);
@@ -27,18 +33,16 @@ pub fn obstacles(progress: &Progress) -> Vec<String> {
             }
         } else if replicas().any(|id| partition.is_lost(id) && !to_be_dropped(id)) {
             lost.push(index);
-        } else if !cluster.topic_of(partition).constrained
-            // Observers, which only such topics have, are out of sync by design.
-            && replicas().any(|id| behind(id) && !to_be_dropped(id) && !written_off(id))
-        {
+        } else if replicas().any(|id| behind(id) && !to_be_dropped(id) && !written_off(id)) {
             lagging.push(index);
         }
     }
     // A lagging replica that a later step drops would be kept by this one, at an in-sync one's cost.
     for &(step, stage) in progress.next_batch().map_or(&[][..], |batch| &progress.left[batch]) {
         let partition = &cluster.partitions[step.partition];
-        let keeps_one =
-            step.to.iter().any(|&id| step.from.contains(&id) && partition.is_lagging(id));
+        let holds_it_up =
+            |id| partition.is_lagging(id) && (progress.is_up(id) || !step.only_reorders());
+        let keeps_one = step.to.iter().any(|&id| step.from.contains(&id) && holds_it_up(id));
         if keeps_one && stage != Stage::Moving && partition.leader != Some(None) {
             lagging.push(step.partition);
         }

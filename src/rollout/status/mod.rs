@@ -7,7 +7,7 @@ pub mod health;
 pub mod progress;
 pub mod staleness;
 
-use std::{fmt, path::Path};
+use std::{collections::BTreeSet, fmt, path::Path};
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -93,7 +93,11 @@ impl Status {
         let rollback = run.rollback()?;
         let rolling_back = rollback.is_some();
         let files = rollback.map_or_else(|| PlanFiles::read(bundle), Ok)?;
-        let plan = SavedPlan::locate(&files, &mut cluster);
+        // Only a whole, live cluster shows that a topic is gone and not merely left out.
+        let names = files.partitions.iter().map(|p| &p.name).filter(|_| live && !cluster.partial);
+        let deleted = names.filter(|n| cluster.partition_index(&n.topic, n.number).is_none());
+        let deleted: BTreeSet<_> = deleted.map(|name| name.topic.clone()).collect();
+        let plan = SavedPlan::locate(&files, &mut cluster, &deleted);
         let progress = Progress::new(&plan, &cluster);
         let fill_limit = overrides.max_disk_fill.unwrap_or(plan.record.max_disk_fill);
         let staleness = Staleness::of(&progress, &DiskRule { fill_limit, ..DiskRule::default() });
@@ -105,14 +109,21 @@ impl Status {
             _ => State::NotStarted,
         };
         let throttle =
-            overrides.throttle.or(run.throttle_in_use()).or(plan.record.throttle_bytes_per_sec);
+            overrides.throttle.or(run.saved_rate()).or(plan.record.throttle_bytes_per_sec);
         let loads = progress.loads();
-        let same_cluster = staleness::other_cluster(&progress).is_none();
+        let same_cluster = staleness::other_cluster(plan.record, cluster.id.as_ref()).is_none();
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving && same_cluster);
         let leaving = leaving.filter_map(|broker| cluster.broker(broker.id));
 
         let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
+        warnings.extend(staleness.unchecked_disks.map(|risk| risk.message));
+        if plan.skipped > 0 {
+            let topics = text::list(&deleted);
+            warnings.push(format!("The partitions of deleted topics are left out: {topics}."));
+        }
         warnings.extend(loose_ends(&progress, &run));
+        let mut unhealthy = staleness.unread_disks;
+        unhealthy.extend(health::obstacles(&progress).into_iter().filter(|_| same_cluster));
         let dirs = &progress.dirs;
         let dir_throttle = plan.record.log_dir_throttle_bytes_per_sec.unwrap_or(DEFAULT_THROTTLE);
         let emptied = plan.record.emptied_log_dirs.iter().filter(|_| same_cluster);
@@ -136,7 +147,7 @@ impl Status {
             seconds_left: loads
                 .and_then(|loads| load::total_seconds(&loads, throttle.unwrap_or_default().0)),
             stale,
-            unhealthy: if same_cluster { health::obstacles(&progress) } else { Vec::new() },
+            unhealthy,
             drains: leaving.map(|broker| Drain::of(broker, &cluster, live)).collect(),
             emptied_log_dirs: emptied
                 .map(|dir| EmptiedDir::of(dir.broker, &dir.path, &cluster))

@@ -5,7 +5,7 @@
 
 use super::dir_progress::DirProgress;
 use crate::{
-    model::cluster::{BrokerId, BrokerPositions, Cluster, Partition},
+    model::cluster::{Broker, BrokerId, BrokerPositions, Cluster, Partition},
     rollout::{
         disks::Disks,
         load::{self, Load, LoadEstimator},
@@ -80,6 +80,19 @@ impl<'a> Progress<'a> {
     /// Whether nothing of the plan is being copied, between brokers or inside one.
     pub fn is_idle(&self) -> bool {
         self.steps_at(Stage::Moving).is_empty() && self.dirs.moving().next().is_none()
+    }
+
+    /// Whether one of the plan's moves of this partition is under way.
+    pub fn is_moving(&self, partition: usize) -> bool {
+        self.unfinished(partition).is_some_and(|(_, stage)| stage == Stage::Moving)
+            || self.dirs.moving().any(|step| step.partition == partition)
+    }
+
+    /// Moves between log directories come last, after the elections unless some are under way already.
+    pub fn is_at_dir_moves(&self) -> bool {
+        self.steps_left().next().is_none()
+            && !self.dirs.left.is_empty()
+            && (!self.is_idle() || self.elections_left().is_empty())
     }
 
     /// Every unfinished step, in running order.
@@ -174,12 +187,20 @@ impl<'a> Progress<'a> {
         load::write_rates(self.cluster, sizes, total)
     }
 
+    /// By link: what the plan took the network to leave for copying.
+    pub fn spare_network(&self) -> Vec<u64> {
+        let spare = |broker: &Broker| self.plan.record.broker(broker.id)?.spare_bytes_per_sec;
+        self.cluster.brokers.iter().flat_map(|b| spare(b).unwrap_or([u64::MAX; 2])).collect()
+    }
+
     /// The loads of each unfinished batch, from today's sizes. `None` without sizes.
     pub fn loads(&self) -> Option<Vec<Vec<Load>>> {
         let sizes = self.cluster.sizes()?;
         let writes = self.write_rates(Some(&sizes));
         let positions = self.cluster.broker_positions();
-        let mut estimator = LoadEstimator::new(self.cluster, &positions, writes.as_deref(), None);
+        let spare = self.spare_network();
+        let mut estimator =
+            LoadEstimator::new(self.cluster, &positions, writes.as_deref(), Some(&spare));
         let to_copy = |step: &Step, receiver| self.to_copy(step, receiver, sizes[step.partition]);
         let batches = self.left.iter().filter(|steps| !steps.is_empty());
         Some(
@@ -200,7 +221,6 @@ fn stage(step: &Step, partition: &Partition) -> Option<Stage> {
             tail.len() == step.dropped().count() && without(tail, &step.from).next().is_none()
         })
     };
-    let reorders_only = !step.copies() && step.from.len() == step.to.len();
     if let Some(moving) = &partition.moving {
         let same_additions = moving.adding.len() == step.added().count()
             && step.added().all(|broker| moving.adding.contains(&broker));
@@ -212,7 +232,7 @@ fn stage(step: &Step, partition: &Partition) -> Option<Stage> {
         step.to.iter().copied().filter(|broker| step.from.contains(broker)).collect();
     if list == step.from.as_slice() {
         Some(Stage::Pending)
-    } else if !reorders_only && is_then_dropped(&kept) {
+    } else if !step.only_reorders() && is_then_dropped(&kept) {
         Some(Stage::Cancelled)
     } else if list.len() > step.to.len() && is_then_dropped(&step.to) {
         // Older tools, and a broker that lags its controller, do not mark a move.

@@ -8,10 +8,11 @@ use itertools::Itertools;
 
 use super::progress::{Progress, Stage};
 use crate::{
-    formats::fingerprint::fingerprint_of_others,
+    formats::{fingerprint::fingerprint_of_others, rollout::Record},
     model::{
-        cluster::{BrokerId, BrokerPositions, BrokerState},
+        cluster::{Broker, BrokerId, BrokerPositions, BrokerState},
         request::Request,
+        risk::{Risk, RiskKind},
         units::{Bytes, Fraction},
     },
     rollout::{disks::Disks, steps::without},
@@ -26,6 +27,10 @@ pub struct Staleness {
     pub down_brokers: Vec<String>,
     /// Kept apart because it can pass: Kafka frees a dropped replica's space a minute later.
     pub full_disks: Vec<String>,
+    /// Brokers that did not report what the next copies depend on. The plan is not stale, but waits.
+    pub unread_disks: Vec<String>,
+    /// Some disk that is to receive replicas has no known size.
+    pub unchecked_disks: Option<Risk>,
     pub warnings: Vec<String>,
     /// By disk, as [`Disks`] numbers them: the bytes that it may take now, beyond the copies under way.
     pub disk_room: Vec<u64>,
@@ -43,12 +48,13 @@ pub struct DiskRule {
 impl Staleness {
     pub fn of(progress: &Progress, rule: &DiskRule) -> Self {
         let mut staleness = Self::default();
-        staleness.changes.extend(other_cluster(progress));
+        staleness.changes.extend(other_cluster(progress.plan.record, progress.cluster.id.as_ref()));
         if staleness.changes.is_empty() {
             staleness.check_partitions(progress);
             staleness.check_brokers(progress);
             staleness.check_dirs(progress);
             staleness.check_disks(progress, rule);
+            staleness.check_disks_are_known(progress);
         }
         staleness
     }
@@ -122,7 +128,11 @@ impl Staleness {
         let mut involved = BTreeMap::<BrokerId, Part>::new();
         for (step, _) in progress.steps_left() {
             step.dropped().for_each(|id| _ = involved.entry(id).or_default());
-            step.to.iter().for_each(|&id| involved.entry(id).or_default().in_a_target = true);
+            // A dead broker that only changes its place in a list may stay dead, or come back.
+            let was_down = |id| plan.record.broker(id).is_some_and(|broker| !broker.up);
+            for &id in step.to.iter().filter(|&&id| !step.only_reorders() || !was_down(id)) {
+                involved.entry(id).or_default().in_a_target = true;
+            }
             step.added().for_each(|id| involved.entry(id).or_default().receives = true);
         }
         let has_racks = cluster.brokers.iter().any(|broker| broker.rack.is_some());
@@ -190,24 +200,52 @@ impl Staleness {
             }
             steps.iter().for_each(|(step, _)| disks.finish(step));
         }
-        let mut unchecked = Vec::new();
         for (id, (bytes, batch)) in fullest {
-            match limits[positions.of(id)].filter(|_| sizes.is_some()) {
-                None => unchecked.push(id),
-                Some(limit) if bytes > limit => self.full_disks.push(format!(
+            if let Some(limit) = limits[positions.of(id)].filter(|&limit| bytes > limit) {
+                self.full_disks.push(format!(
                     "Broker {id} would go {} over the {fill_limit} disk fill limit in batch {}.",
                     Bytes(bytes - limit),
                     batch + 1
-                )),
-                Some(_) => {}
+                ));
             }
         }
-        if !unchecked.is_empty() {
-            let ids = text::list(unchecked);
-            self.warnings.push(format!(
-                "Disk headroom was NOT checked for broker {ids}: sizes or capacity are unknown."
+    }
+
+    /// A disk that was not read may be full, and a partition that was not read may be of any size.
+    fn check_disks_are_known(&mut self, progress: &Progress) {
+        let Progress { plan, cluster, dirs, .. } = progress;
+        let steps = progress.steps_left().filter(|&(_, stage)| stage != Stage::Moving);
+        let copies = steps.flat_map(|(step, _)| {
+            step.added().map(|id| (step.partition, id, plan.new_dir(step.partition, id)))
+        });
+        let inside = dirs.left.iter().filter(|step| !step.is_moving());
+        let (mut unread, mut unchecked) = (BTreeSet::new(), BTreeSet::new());
+        let has_sizes = cluster.has_sizes();
+        for (index, id, path) in copies.chain(inside.map(|s| (s.partition, s.broker, Some(s.to)))) {
+            let partition = &cluster.partitions[index];
+            let sources = partition.replicas.iter().filter(|_| partition.size_bytes.is_none());
+            let involved = sources.chain([&id]).filter_map(|&id| cluster.broker(id));
+            unread.extend(involved.filter(|broker| broker.disks_unread).map(|broker| broker.id));
+            let is_guessed = |broker: &Broker| {
+                let dir = path.and_then(|path| broker.dir_index(path));
+                broker.capacity_bytes.is_none() || dir.is_some_and(|d| !broker.knows_volume_size(d))
+            };
+            let broker = cluster.broker(id).filter(|b| b.state.is_up() && !b.disks_unread);
+            unchecked.extend(broker.filter(|b| !has_sizes || is_guessed(b)).map(|b| b.id));
+        }
+        if !unread.is_empty() {
+            self.unread_disks.push(format!(
+                "Broker {} did not report its log directories, so nothing shows that the next \
+                 copies fit.",
+                text::list(unread)
             ));
         }
+        self.unchecked_disks = (!unchecked.is_empty()).then(|| {
+            RiskKind::UncheckedDisk.with_message(format!(
+                "Disk headroom was NOT checked for broker {}: sizes or capacity are unknown.",
+                text::list(unchecked)
+            ))
+        });
     }
 }
 
@@ -249,7 +287,7 @@ fn disk_limits(progress: &Progress, now: &Disks, rule: &DiskRule) -> Vec<Option<
     limits.collect()
 }
 
-pub fn other_cluster(progress: &Progress) -> Option<String> {
-    let (then, now) = (progress.plan.record.cluster_id.as_ref()?, progress.cluster.id.as_ref()?);
+pub fn other_cluster(record: &Record, cluster_id: Option<&String>) -> Option<String> {
+    let (then, now) = (record.cluster_id.as_ref()?, cluster_id?);
     (then != now).then(|| format!("This is cluster {now}, but the plan is for cluster {then}."))
 }

@@ -1,14 +1,11 @@
 //! Runs against the clock. They measure time, so they run only when asked for.
-//!
-//! With `OLD_RACKPLAN` naming the binary of release 0.1.0, each job is planned by that and run by
-//! its `apply.sh` instead, and no target applies.
 
-use std::{process::Command, time::Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use super::assert_applied;
-use crate::harness::{ANY_DISK, Kafka, Run, attempt, rackplan};
+use crate::harness::{ANY_DISK, Kafka, Run, attempt};
 
 const THROTTLE: usize = 2_000_000;
 
@@ -74,14 +71,11 @@ fn a_plan_takes_as_long_as_its_busiest_broker_needs() {
 
 fn measure(kafka: &Kafka, job: &Job) {
     let Job { topic, request, .. } = *job;
-    let old = std::env::var_os("OLD_RACKPLAN");
     kafka.create_topic(topic, job.lists, &[]);
     kafka.fill(topic, job.kilobytes);
     let _writer = (job.writes > 0).then(|| kafka.keep_writing(topic, job.writes));
-    let mut plan = old.as_ref().map_or_else(rackplan, Command::new);
-    plan.current_dir(kafka.dir())
-        .args(["plan", "--bootstrap-server", &kafka.bootstrap()])
-        .args(ANY_DISK);
+    let mut plan = kafka.rackplan("plan");
+    plan.args(ANY_DISK);
     plan.args([request, "--topics", topic, "--throttle", &THROTTLE.to_string()]);
     plan.args((job.writes > 0).then_some("--sample=10s"));
     let report = plan.args(["--format", "json", "--out", topic]).finish();
@@ -89,8 +83,7 @@ fn measure(kafka: &Kafka, job: &Job) {
     let advice = &serde_json::from_str::<Value>(&report.stdout).unwrap()["throttle"];
     let predicted = advice["duration_seconds"].as_f64().unwrap();
 
-    let mut run = kafka.script_with_tools(topic);
-    run.envs(old.as_ref().map(|binary| ("RACKPLAN", binary)));
+    let mut run = kafka.script(topic);
     let began = Instant::now();
     run.arg("--accept-risk").success();
     let measured = began.elapsed().as_secs_f64();
@@ -100,7 +93,6 @@ fn measure(kafka: &Kafka, job: &Job) {
         "{topic}: bytes over throttle {ideal:.0} s, predicted {predicted:.0} s, measured {measured:.1} s"
     );
     match job.kilobytes {
-        _ if old.is_some() => {}
         0 => assert!(measured < 10.0),
         _ => assert!(measured <= 1.2 * ideal && (predicted / measured - 1.0).abs() <= 0.15),
     }

@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{apply, assert_applied, await_throttles, events, plan, start};
-use crate::harness::{Kafka, Run, wait_until};
+use super::{
+    CRAWL, apply, assert_applied, await_nothing_of_ours, await_throttles, events, plan, start,
+};
+use crate::harness::{ANY_DISK, Kafka, Leashed, Run, wait_until};
 
 pub fn add_a_broker(kafka: &mut Kafka) {
     // Planned before the broker is there, which the run must notice.
@@ -86,8 +88,34 @@ pub fn replace_a_dead_broker(kafka: &mut Kafka) {
     assert_applied(kafka, "replace");
     assert!(kafka.partitions().values().all(|partition| partition.isr == [1, 3, 4]));
     assert_eq!(kafka.status("replace")["drains"][0]["safe_to_stop"], false);
-    let back = apply(kafka, "replace").arg("--rollback").finish();
+    let back = Leashed::spawn(apply(kafka, "replace").arg("--rollback").args(ANY_DISK));
+    wait_until("the rollback waits", || back.printed().stderr.contains("broker 2 comes back"));
     kafka.restart(2);
-    assert!(back.code == Some(4) && back.stderr.contains("Nothing could be rolled back"), "{back}");
+    back.finish().success();
+    kafka.await_lists_of("replace/rollback.json");
     await_throttles(kafka, &[].into());
+}
+
+/// Kafka's command-line tool refuses these lists, and its API takes them.
+pub fn move_leaders_and_abort_beside_a_dead_broker(kafka: &mut Kafka) {
+    kafka.create_topic("led", &[&[1, 4, 3][..]; 2], &[]);
+    let records = kafka.fill("led", 3000);
+    let before = kafka.assignment();
+    plan(kafka, "shift", &["--topics", "led", "--replace-broker", "1=2"]);
+    drop(start(apply(kafka, "shift").args(CRAWL)));
+    kafka.kill(4);
+    let aborted = apply(kafka, "shift").arg("--abort").finish();
+    assert!(aborted.stderr.contains("Broker 4 went down with rackplan's throttle"), "{aborted}");
+    assert!(!aborted.stderr.contains("may still be running"), "{aborted}");
+    assert_eq!(kafka.assignment(), before, "order included");
+
+    plan(kafka, "demote", &["--topics", "led", "--demote-broker", "1"]);
+    apply(kafka, "demote").arg("--accept-risk").success();
+    kafka.await_partitions("broker 3 leads", |all| {
+        ["led-0", "led-1"].iter().all(|&name| all[name].leader == Some(3))
+    });
+    kafka.restart(4);
+    kafka.rackplan("apply").arg("--clear-throttles").success();
+    await_nothing_of_ours(kafka, &[].into());
+    kafka.assert_holds(&records);
 }

@@ -1,11 +1,11 @@
 //! Runs that are refused, stopped, aborted, killed and rolled back, beside someone else's throttles.
 
-use std::{collections::BTreeSet, fs, process::Command, thread, time::Duration};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use nix::sys::signal::Signal;
 
 use super::{CRAWL, MIN_ISR_2, assert_applied, await_throttles, configure, plan, start};
-use crate::harness::{Kafka, Leashed, Run, wait_until};
+use crate::harness::{Kafka, Run, wait_until};
 
 /// Shell syntax in these names must stay text.
 const BUNDLE: &str = "-the plan; $(exit 9)";
@@ -41,7 +41,7 @@ pub fn stop_abort_kill_and_roll_back(kafka: &mut Kafka) {
     run.signal(Signal::SIGTERM);
     let stopped = run.finish();
     assert!(
-        stopped.code.is_none() && stopped.stdout.contains("Throttles may still be set"),
+        stopped.code.is_none() && stopped.stdout.contains("may still be running, throttled"),
         "{stopped}"
     );
     assert_ne!(kafka.assignment(), assignment);
@@ -49,11 +49,11 @@ pub fn stop_abort_kill_and_roll_back(kafka: &mut Kafka) {
     assert_eq!(kafka.assignment(), assignment, "order included");
     await_throttles(kafka, &throttles);
 
-    kill_until_it_finishes(kafka, "--accept-risk");
+    kill_and_run_again(kafka, &[]);
     assert_applied(kafka, &bundle);
     await_throttles(kafka, &throttles);
 
-    kill_until_it_finishes(kafka, "--rollback");
+    kill_and_run_again(kafka, &["--rollback"]);
     assert_eq!(kafka.assignment(), assignment);
     kafka.await_partitions("broker 1 leads again", |all| all["pairs-0"].leader == Some(1));
     await_throttles(kafka, &throttles);
@@ -117,19 +117,10 @@ fn restore_a_deleted_list(kafka: &Kafka) {
     await_throttles(kafka, &during);
 }
 
-/// Sends SIGKILL at random moments, each run getting longer on average, until one ends by itself.
-fn kill_until_it_finishes(kafka: &Kafka, option: &str) {
+/// Sends SIGKILL in mid-move. The simulation kills runs at every other point.
+fn kill_and_run_again(kafka: &Kafka, options: &[&str]) {
+    drop(start(apply(kafka, options).args(CRAWL)));
     let lock = kafka.dir().join(BUNDLE).join("run/lock");
-    for kills in 0.. {
-        let mut run = Leashed::spawn(&apply(kafka, &[option, "--throttle", "700kB/s"]));
-        let lifetime = Duration::from_millis(fastrand::u64(..200 + 150 * kills));
-        thread::sleep(lifetime);
-        if let Some(ended) = run.try_finish() {
-            assert!(ended.code == Some(0) && kills >= 3, "after {kills} kills: {ended}");
-            return;
-        }
-        println!("killing {option} after {lifetime:?}");
-        drop(run);
-        wait_until("the lock is free", || fs::File::open(&lock).unwrap().try_lock().is_ok());
-    }
+    wait_until("the lock is free", || fs::File::open(&lock).unwrap().try_lock().is_ok());
+    apply(kafka, options).args(["--accept-risk", "--throttle", "5MB/s"]).success();
 }

@@ -1,14 +1,13 @@
-//! A bundle of release 0.1.0, whose script was killed during its first batch.
+//! A bundle from before `apply`, whose script drove Kafka's tools and was killed in its first batch.
 
 use std::{fs, path::Path};
 
-use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{CRAWL, assert_applied, await_throttles, configure, plan};
-use crate::harness::{Kafka, Leashed, Run, wait_until};
+use super::{CRAWL, apply, assert_applied, await_nothing_of_ours, configure, plan};
+use crate::harness::{Kafka, Run, wait_until};
 
-pub fn finish_a_half_run_bundle_with_its_own_script(kafka: &mut Kafka) {
+pub fn finish_a_half_run_bundle(kafka: &mut Kafka) {
     kafka.create_topic("old", &[&[1][..]; 2], &[]);
     let records = kafka.fill("old", 3000);
     configure(
@@ -24,19 +23,10 @@ pub fn finish_a_half_run_bundle_with_its_own_script(kafka: &mut Kafka) {
     plan(kafka, "old", &["--topics", "old", "--replace-broker", "1=3", "--batch-size", "1"]);
     make_it_old_and_half_run(kafka);
 
-    // Killing the script alone must end the rackplan that it has started.
-    let script = Leashed::spawn(kafka.script_with_tools("old").arg("--accept-risk").args(CRAWL));
-    wait_until("it follows the move", || script.printed().stderr.contains("1 moving"));
-    script.signal(Signal::SIGKILL);
-    let lock = kafka.dir().join("old/run/lock");
-    wait_until("the lock is free", || fs::File::open(&lock).unwrap().try_lock().is_ok());
-    drop(script);
-
-    let printed =
-        kafka.script_with_tools("old").args(["--accept-risk", "--throttle", "50MB/s"]).success();
+    let printed = apply(kafka, "old").args(["--accept-risk", "--throttle", "50MB/s"]).success();
     assert!(printed.starts_with("Done: "), "{printed}");
     assert_applied(kafka, "old");
-    await_throttles(kafka, &throttles);
+    await_nothing_of_ours(kafka, &throttles);
     kafka.assert_holds(&records);
 }
 
@@ -45,7 +35,6 @@ fn make_it_old_and_half_run(kafka: &Kafka) {
     let bundle = kafka.dir().join("old");
     let released =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0/bundle");
-    fs::write(bundle.join("apply.sh"), fs::read(released.join("apply.sh")).unwrap()).unwrap();
     let read = |folder: &Path| -> Value {
         serde_json::from_slice(&fs::read(folder.join("rollout.json")).unwrap()).unwrap()
     };

@@ -70,6 +70,14 @@ pub fn change_a_replication_factor_with_the_listed_rights(kafka: &mut Kafka) {
     wait_until("the rights are in force", || apply("--dry-run").code == Some(0));
 
     apply("-vv").success();
+    let mut status = rackplan();
+    status.current_dir(kafka.dir()).args([
+        "status",
+        "--bootstrap-server",
+        &kafka.address(1, "LOGIN"),
+    ]);
+    let status = status.arg("--command-config=client.properties").finish();
+    assert!(status.code == Some(0) && !status.stderr.contains("NOT checked"), "{status}");
     assert_applied(kafka, "rf");
     assert_eq!(kafka.assignment()["single-0"].len(), 2);
     apply("--rollback").success();

@@ -61,6 +61,13 @@ impl Client {
         brokers.chunks(BROKERS_AT_ONCE).flat_map(ask_together).collect()
     }
 
+    /// Whether a broker resumes a log's retention and compaction when its move between directories is
+    /// cancelled. Brokers with KAFKA-19458 do not, until they restart. A broker does not tell its
+    /// version, but every release with version 5 of DescribeLogDirs, from 4.3, has the fix.
+    pub fn cancels_dir_moves_cleanly(&self, id: BrokerId) -> Result<bool> {
+        self.with_connection(To::Broker(id), |to| Ok(to.version::<v5::Request>()? >= 5))
+    }
+
     pub fn broker_log_dirs(&self, id: BrokerId, scope: Scope) -> Result<Vec<LogDir>> {
         let topics = scope.to_request(|name, numbers| {
             DescribableLogDirTopic::default().with_topic(name).with_partitions(numbers)

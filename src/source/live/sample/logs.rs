@@ -1,8 +1,6 @@
 //! Measures how fast the leaders' logs grow.
 //!
-//! Retention and compaction shrink a log in single steps. So the sample is cut into intervals, and
-//! one in which a log shrank is left out for that log. Followers are ignored: one that is catching
-//! up grows at the speed of the copy.
+//! Followers are ignored: one that is catching up grows at the speed of the copy.
 
 use std::{
     thread,
@@ -15,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Node},
-    model::cluster::Partition,
+    model::{cluster::Partition, growth::Growth},
     source::live::disks::{self, Answer},
 };
 
@@ -43,7 +41,7 @@ pub fn watch(
                 let topic = facts.topic(name).map_err(|cause| anyhow!(cause))?;
                 for entry in entries.iter().filter(|entry| !entry.future) {
                     if let Some(&index) = indexes.get(&(Some(broker.id), topic, entry.number)) {
-                        logs[index].observe(entry.bytes, when);
+                        logs[index].observe(entry.bytes, when - began);
                     }
                 }
             }
@@ -53,56 +51,4 @@ pub fn watch(
         }
     }
     Ok(Some(logs))
-}
-
-#[derive(Clone, Default)]
-pub struct Growth {
-    last: Option<(u64, Instant)>,
-    bytes: u64,
-    time: Duration,
-}
-
-impl Growth {
-    fn observe(&mut self, size: u64, when: Instant) {
-        if let Some((before, then)) = self.last.replace((size, when))
-            && size >= before
-        {
-            self.bytes = self.bytes.saturating_add(size - before);
-            self.time += when - then;
-        }
-    }
-
-    /// Bytes a second. A log that was not seen twice has none.
-    pub fn rate(&self) -> Option<f64> {
-        (!self.time.is_zero()).then(|| self.bytes as f64 / self.time.as_secs_f64())
-    }
-
-    pub fn size(&self) -> Option<u64> {
-        self.last.map(|(size, _)| size)
-    }
-}
-
-#[cfg(test)]
-pub mod tests {
-    use super::*;
-
-    pub fn growth(sizes_each_second: &[u64]) -> Growth {
-        let (mut growth, start) = (Growth::default(), Instant::now());
-        for (&size, second) in sizes_each_second.iter().zip(0..) {
-            growth.observe(size, start + Duration::from_secs(second));
-        }
-        growth
-    }
-
-    #[test]
-    fn retention_does_not_lower_the_rate() {
-        assert_eq!(growth(&[5000, 5100, 200, 300, 400]).rate(), Some(100.0));
-    }
-
-    #[test]
-    fn an_idle_log_has_rate_zero_and_an_unmeasured_one_has_none() {
-        assert_eq!(growth(&[70, 70]).rate(), Some(0.0));
-        assert_eq!(growth(&[70]).rate(), None);
-        assert_eq!(growth(&[70, 10]).rate(), None);
-    }
 }

@@ -13,11 +13,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use self::{groups::Commits, logs::Growth};
+use self::groups::Commits;
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Node, Position},
     model::cluster::{Partition, RateSource},
+    model::growth::Growth,
 };
 
 /// Writes, reads and messages a second, by topic and partition number.
@@ -109,7 +110,8 @@ fn read_bytes(
 
 #[cfg(test)]
 mod tests {
-    use super::{logs::tests::growth, *};
+    use super::*;
+    use crate::model::growth::tests::growth;
 
     #[test]
     fn a_record_is_as_large_as_the_fresh_ones_or_else_the_stored_ones() {

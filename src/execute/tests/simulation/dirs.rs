@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    execute::{admin::ReplicaLogs, throttles::LOG_DIR_RATE},
-    formats::run_folder::{Entity, ThrottleConfigs},
+    execute::admin::ReplicaLogs,
+    formats::throttle_settings::{Entity, INTRA_BROKER, RATES, ThrottleConfigs},
     model::cluster::{BrokerId, Cluster, DirIndex, FutureLog, ReplicaDir},
 };
 
@@ -109,8 +109,9 @@ impl Dirs {
         for (&replica, &(dir, copied)) in
             moving.iter().filter(|(r, _)| cluster.broker(r.1).unwrap().state.is_up())
         {
-            let rate =
-                configs.get(&Entity::Broker(replica.1)).and_then(|values| values.get(LOG_DIR_RATE));
+            let rate = configs
+                .get(&Entity::Broker(replica.1))
+                .and_then(|values| values.get(RATES[INTRA_BROKER]));
             let rate: f64 =
                 rate.unwrap_or_else(|| panic!("{replica:?} is unthrottled")).parse().unwrap();
             let sharing = moving.keys().filter(|other| other.1 == replica.1).count();
@@ -127,7 +128,7 @@ impl Dirs {
     pub fn logs(&self, cluster: &Cluster, replica: Replica) -> ReplicaLogs {
         let path = |dir| cluster.broker(replica.1).unwrap().dir(dir).path.clone();
         ReplicaLogs {
-            current: self.current.get(&replica).map(|&dir| path(dir)),
+            current: self.current.get(&replica).map(|&dir| (path(dir), size(cluster, replica))),
             future: self.future.get(&replica).map(|&(dir, copied)| (path(dir), copied)),
         }
     }

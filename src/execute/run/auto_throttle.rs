@@ -1,18 +1,19 @@
 //! `--throttle auto`: raises the rate in small steps while the cluster keeps up, and halves it when
-//! replicas that the plan is not copying fall out of sync.
+//! replicas that the plan is not copying fall out of sync. It stays clear of the live writes.
 
 use std::time::Duration;
 
 use crate::{
+    execute::bandwidth::Usage,
     formats::rollout::Record,
-    model::{cluster::Cluster, units::BytesPerSec},
+    model::cluster::Cluster,
     rollout::advisor::{MARGIN, MIN_ADVISED},
 };
 
 /// Kafka averages a throttle over 11 s, so a change needs longer than that to show its effect.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
 const RAISE: f64 = 1.25;
-/// Unless the busiest broker copies at this share of the throttle, something else is the limit.
+/// Unless the busiest broker uses this share of the throttle, something else is the limit.
 const MIN_USE: f64 = 0.5;
 
 pub struct AutoThrottle {
@@ -38,24 +39,27 @@ impl AutoThrottle {
         Self { rate, floor, ceiling, lagging_anyway: usize::MAX, changed_at: now }
     }
 
-    /// Whether some rate is both clear of the floor and within what the brokers can spare.
-    pub fn has_a_safe_rate(record: &Record) -> bool {
-        let floor = Self::new(record, Duration::ZERO).floor;
-        record.ceiling_bytes_per_sec.is_some_and(|ceiling| floor <= ceiling.0)
+    /// Rises at once to leave room beside these live writes, as far as the ceiling allows. Returns
+    /// whether the rate changed.
+    pub fn make_room_for(&mut self, writes: u64) -> bool {
+        let is_crowded = writes as f64 * MARGIN > self.rate as f64 && self.rate < self.ceiling;
+        if is_crowded {
+            self.rate = writes.saturating_mul(2).min(self.ceiling);
+        }
+        is_crowded
     }
 
-    /// `busiest` is the rate at which the busiest broker has lately been copying.
-    pub fn adjust(&mut self, cluster: &Cluster, busiest: BytesPerSec, now: Duration) {
+    pub fn adjust(&mut self, cluster: &Cluster, usage: Usage, now: Duration) {
         let lagging = lagging_replicas(cluster);
         self.lagging_anyway = self.lagging_anyway.min(lagging);
         let rate = if lagging > self.lagging_anyway {
             self.rate / 2
-        } else if busiest.0 as f64 >= self.rate as f64 * MIN_USE {
+        } else if usage.total as f64 >= self.rate as f64 * MIN_USE {
             (self.rate as f64 * RAISE) as u64
         } else {
             self.rate
         };
-        let rate = rate.clamp(self.floor, self.ceiling);
+        let rate = rate.max((usage.writes as f64 * MARGIN) as u64).clamp(self.floor, self.ceiling);
         if rate != self.rate && now - self.changed_at >= SETTLING_TIME {
             (self.rate, self.changed_at) = (rate, now);
         }

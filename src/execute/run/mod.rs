@@ -1,0 +1,322 @@
+//! Runs a plan to its end, in rounds.
+//!
+//! A round begins with a reading of the whole cluster, which shows how far the plan is, whether it
+//! is stale, and whether the cluster is healthy. It then polls only the moving partitions, until
+//! the next reading is due or something unexpected calls for one.
+
+mod auto_throttle;
+mod holds;
+mod pace;
+mod rates;
+mod stall;
+mod windows;
+mod write_rates;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use self::{
+    holds::{Hold, Holds},
+    pace::Pace,
+    stall::StallWatch,
+};
+pub use self::{
+    holds::{TIME_TO_FREE_SPACE, TIME_TO_RESTART},
+    rates::Rates,
+};
+use super::{
+    admin::Interrupted,
+    bandwidth::{PassedOver, TooBusy},
+    events::{Ending, Event, Outcome, local_time},
+    options::{Action, Options},
+    poll::{AverageRate, Polled, Poller, can_start},
+    scheduler::{Limits, Scheduler},
+    session::Session,
+};
+use crate::{
+    formats::rollout::PlanFiles,
+    model::cluster::Cluster,
+    rollout::{
+        advisor::count_batches,
+        status::{
+            health,
+            progress::Progress,
+            staleness::{DiskRule, Staleness},
+        },
+    },
+    text,
+};
+
+/// The least time between two readings of the whole cluster while all is well, and while it is not.
+const ROUND_TIME: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(5)];
+/// The same as multiples of what a reading takes, so that readings do not burden a large cluster.
+const ROUND_READINGS: [u32; 2] = [20, 4];
+/// How long live writes may leave no room for the next move: before the run's first move, when
+/// someone is likely to be watching, and after it, when a peak is likely to pass.
+const TIME_TOO_BUSY: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(3600)];
+
+/// What a run remembers from one round to the next.
+pub struct Run<'a> {
+    plan: &'a PlanFiles,
+    is_first_round: bool,
+    has_worked: bool,
+    disk_rule: DiskRule,
+    /// The last batch to run, counted from 1.
+    last_batch: Option<usize>,
+    pub rates: Rates,
+    pub holds: Holds,
+    stall: StallWatch,
+    /// The rate at which all brokers together were last seen to copy.
+    pub total_rate: AverageRate,
+    pub coordinator_moves: Pace,
+    pub coordinator_elections: Pace,
+    too_busy_since: Option<Duration>,
+    /// What the run last said that it waits for.
+    waiting_for: Option<String>,
+    pub has_warned_of_drift: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(session: &Session, plan: &'a PlanFiles) -> Self {
+        let (limits, record) = (&session.options.limits, &plan.record);
+        Self {
+            plan,
+            is_first_round: true,
+            has_worked: false,
+            disk_rule: DiskRule {
+                fill_limit: limits.max_disk_fill.unwrap_or(record.max_disk_fill),
+                ..DiskRule::default()
+            },
+            last_batch: None,
+            rates: Rates::new(limits, record, session.admin.now()),
+            holds: Holds::new(session.options.action == Action::Rollback),
+            stall: StallWatch::default(),
+            total_rate: AverageRate::default(),
+            coordinator_moves: Pace::default(),
+            coordinator_elections: Pace::default(),
+            too_busy_since: None,
+            waiting_for: None,
+            has_warned_of_drift: false,
+        }
+    }
+
+    /// Returns how it ended, and the cluster as it then was.
+    pub fn finish(mut self, session: &mut Session, cluster: Cluster) -> Result<(Outcome, Cluster)> {
+        let ended = session.until_result(cluster, |session, cluster| self.round(session, cluster));
+        // After a request without an answer, a move may yet start and must find its throttle.
+        if ended.as_ref().is_err_and(|error| error.is::<Interrupted>()) && !session.is_failing() {
+            session.restore_throttles_if_idle();
+        }
+        ended
+    }
+
+    pub fn limits<'r>(&self, options: &Options, disk_room: &'r [u64]) -> Limits<'r> {
+        let batches = self.last_batch.unwrap_or(usize::MAX);
+        Limits { max_moving: options.max_moving(), batches, disk_room }
+    }
+
+    /// A move has started or ended.
+    pub fn note_progress(&mut self) {
+        (self.has_worked, self.too_busy_since) = (true, None);
+        self.stall.note_progress();
+    }
+
+    /// Judges staleness. The first time, it also fixes what later rounds are compared with.
+    pub fn assess(&mut self, session: &mut Session, progress: &Progress) -> Result<Staleness> {
+        let cluster = progress.cluster;
+        if !self.is_first_round {
+            return Ok(Staleness::of(progress, &self.disk_rule));
+        }
+        let local = || session.folder.as_ref()?.other_bytes_before();
+        let saved = session.handover.other_bytes.clone().or_else(local);
+        let seen = cluster.brokers.iter().filter(|broker| broker.log_dirs.is_some());
+        let other_bytes = (saved.filter(|_| progress.has_begun()))
+            .unwrap_or_else(|| seen.map(|b| (b.id, b.other_bytes())).collect());
+        session.save(|folder| folder.save_other_bytes_before(&other_bytes))?;
+        session.handover.other_bytes = Some(other_bytes.clone());
+        self.disk_rule.other_bytes_at_start = other_bytes;
+        let next_batch = progress.next_batch().map(|batch| batch + 1);
+        self.last_batch = session.options.stop_after_batch.and_then(|wanted| wanted.or(next_batch));
+        self.is_first_round = false;
+        let staleness = Staleness::of(progress, &self.disk_rule);
+        for message in cluster.warnings.iter().chain(&staleness.warnings) {
+            session.emit(Event::Warning { message: message.clone() });
+        }
+        if let Some(until) = session.options.until.filter(|&until| until > session.admin.now()) {
+            session.emit(Event::Note { message: format!("Running until {}.", local_time(until)) });
+        }
+        Ok(staleness)
+    }
+
+    fn round(&mut self, session: &mut Session, cluster: &mut Cluster) -> Result<Option<Outcome>> {
+        let plan = session.locate(self.plan, cluster);
+        let progress = Progress::new(&plan, cluster);
+        let staleness = self.assess(session, &progress)?;
+        let hold = self.holds.judge(session, &progress, &staleness)?;
+        if progress.is_idle()
+            && let Some(outcome) = self.ending(session, &progress, hold.as_ref())
+        {
+            session.update_throttles(false)?;
+            return Ok(Some(outcome));
+        }
+        if hold.as_ref().is_some_and(|hold| hold.reading_may_lag) {
+            // A move that the reading misses must keep its throttle.
+            session.admin.sleep(session.options.poll())?;
+            return Ok(None);
+        }
+        session.share_handover()?;
+        let is_closed = session.options.seconds_allowed(session.admin.now()) == Some(0);
+        if is_closed && progress.is_idle() && session.throttles.seen_moving.is_empty() {
+            return self.wait_for_a_window(session, cluster, None);
+        }
+
+        let hold = hold.map(Hold::wording).or_else(|| wait_for_health(session, &progress));
+        if hold.is_some() {
+            self.wait_for(session, hold.clone());
+        }
+        self.stall.check(session, &progress);
+        let Some(bandwidth) = self.rates.bandwidth(session, &progress)? else { return Ok(None) };
+        let limits = self.limits(&session.options, &staleness.disk_room);
+        let scheduler = Scheduler::new(&progress, &limits, &bandwidth, |step| {
+            let partition = &cluster.partitions[step.partition];
+            let has_leader = partition.leader != Some(None);
+            can_start(step, has_leader, |id| !partition.is_lagging(id), &session.running)
+        });
+        let pace = usize::from(hold.is_some());
+        let round_time = ROUND_TIME[pace].max(session.reading_time * ROUND_READINGS[pace]);
+        let runs_to_the_end = progress.left.iter().skip(limits.batches).all(Vec::is_empty);
+        let poller = Poller::new(&progress, scheduler, hold.clone(), runs_to_the_end);
+        match poller.follow(session, self, session.admin.now() + round_time)? {
+            Polled::Worked if hold.is_none() => self.waiting_for = None,
+            Polled::Worked => {}
+            Polled::NeedsRefresh => {
+                session.admin.sleep(session.options.poll().min(ROUND_TIME[1]))?
+            }
+            Polled::Idle(passed_over) => return self.idle(session, cluster, hold, passed_over),
+        }
+        Ok(None)
+    }
+
+    /// Nothing is moving, and nothing could start.
+    fn idle(
+        &mut self,
+        session: &mut Session,
+        cluster: &Cluster,
+        hold: Option<String>,
+        passed_over: PassedOver,
+    ) -> Result<Option<Outcome>> {
+        // A list left in place would throttle the very replicas that the run may be waiting for.
+        session.update_throttles(false)?;
+        match passed_over {
+            PassedOver { too_long: Some(quickest), .. } => {
+                return self.wait_for_a_window(session, cluster, Some(quickest));
+            }
+            PassedOver { too_busy: Some(too_busy), .. } => {
+                if let Some(outcome) = self.wait_for_fewer_writes(session, cluster, too_busy) {
+                    return Ok(Some(outcome));
+                }
+            }
+            _ => {
+                let fallback = "Waiting for planned partitions to have a leader and to be in sync.";
+                self.wait_for(session, hold.or(Some(fallback.into())));
+            }
+        }
+        session
+            .admin
+            .sleep(session.options.poll().max(session.reading_time * ROUND_READINGS[1]))?;
+        Ok(None)
+    }
+
+    fn wait_for_fewer_writes(
+        &mut self,
+        session: &mut Session,
+        cluster: &Cluster,
+        too_busy: TooBusy,
+    ) -> Option<Outcome> {
+        if self.rates.raise_for(&too_busy) {
+            return None;
+        }
+        let (now, patience) = (session.admin.now(), TIME_TOO_BUSY[usize::from(self.has_worked)]);
+        if self.too_busy_since.is_none() {
+            let patience = text::duration(patience.as_secs());
+            let cause = too_busy.describe(cluster);
+            self.wait_for(
+                session,
+                Some(format!("Waiting up to {patience} for fewer writes. {cause}")),
+            );
+        }
+        let since = *self.too_busy_since.get_or_insert(now);
+        (now - since >= patience).then(|| Ending::Failed.saying(too_busy.describe(cluster)))
+    }
+
+    /// How the run ends, if it does, now that nothing of its own is moving.
+    fn ending(
+        &self,
+        session: &Session,
+        progress: &Progress,
+        hold: Option<&Hold>,
+    ) -> Option<Outcome> {
+        let until = session.options.until.filter(|&until| session.admin.now() >= until);
+        let out_of_time = until.map(windows::time_is_up);
+        if let Some(Hold { reason, is_final, .. }) = hold {
+            return is_final.then(|| Ending::Failed.saying(reason)).or(out_of_time);
+        }
+        // Only this run can now remove the throttles of an earlier run's moves.
+        if !session.throttles.seen_moving.is_empty() {
+            return out_of_time;
+        }
+        let has_elections = |partition: &usize| {
+            progress.accounts_for(*partition) && progress.unfinished(*partition).is_none()
+        };
+        let elections = progress.elections_left();
+        let Some(done) = progress.next_batch() else {
+            let message = match progress.plan.skipped {
+                0 => "Finished.".into(),
+                count => {
+                    format!("Finished, less {} of deleted topics.", text::count(count, "partition"))
+                }
+            };
+            return if elections.is_empty() {
+                Some(Ending::Done.saying(message))
+            } else {
+                out_of_time
+            };
+        };
+        let is_waiting = self.waiting_for.is_some();
+        if self.last_batch.is_some_and(|last| done >= last)
+            && (is_waiting || !elections.iter().any(has_elections))
+        {
+            let all = count_batches(progress.left.len());
+            return Some(Ending::Stopped.saying(format!(
+                "Stopped with {done} of {all} done, as asked. Run `rackplan apply` again to go on."
+            )));
+        }
+        out_of_time
+    }
+
+    fn wait_for(&mut self, session: &mut Session, reason: Option<String>) {
+        if self.waiting_for != reason {
+            reason
+                .iter()
+                .for_each(|reason| session.emit(Event::Waiting { message: reason.clone() }));
+            self.waiting_for = reason;
+        }
+    }
+}
+
+fn wait_for_health(session: &Session, progress: &Progress) -> Option<String> {
+    let inherited = session.throttles.seen_moving.iter().filter(|name| {
+        let index = progress.cluster.partition_index(&name.topic, name.number);
+        index.is_some_and(|index| !progress.is_moving(index))
+    });
+    let inherited = text::list(inherited);
+    if !inherited.is_empty() {
+        return Some(format!(
+            "Waiting for an earlier run's moves of {inherited}. To cancel them, stop this run and \
+             give `rackplan apply --abort` without --plan."
+        ));
+    }
+    let obstacles = health::obstacles(progress).join(" ");
+    (!obstacles.is_empty()).then(|| format!("Waiting for a healthy cluster. {obstacles}"))
+}

@@ -1,0 +1,173 @@
+//! A run's throttle rates, and what the cluster's own limits and live writes leave of them.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{
+    auto_throttle::AutoThrottle,
+    write_rates::{SHORTEST_INTERVAL, WriteRates},
+};
+use crate::{
+    execute::{
+        admin::Refused,
+        bandwidth::{Bandwidth, Throttled, TooBusy, Usage},
+        events::Event,
+        options::{Limits, Rate, Throttle},
+        scheduler::TINY_BYTES,
+        session::Session,
+        throttles::{
+            leftovers::{self, State},
+            survey::Survey,
+        },
+    },
+    formats::{
+        rollout::Record,
+        throttle_settings::{INTRA_BROKER, RATES},
+    },
+    model::{cluster::BrokerId, units::BytesPerSec},
+    rollout::status::progress::Progress,
+    text,
+};
+
+pub struct Rates {
+    pub copies: Rate,
+    pub dir_moves: Rate,
+    auto: Option<AutoThrottle>,
+    writes: WriteRates,
+    /// As the last round's polls saw it.
+    pub usage: Usage,
+    announced: Option<u64>,
+    /// What the run has said about the cluster's own throttles.
+    said: BTreeSet<String>,
+}
+
+impl Rates {
+    pub fn new(limits: &Limits, record: &Record, now: Duration) -> Self {
+        Self {
+            copies: limits.copy_rate(record),
+            dir_moves: limits.dir_rate(record),
+            auto: (limits.throttle == Some(Throttle::Auto)).then(|| AutoThrottle::new(record, now)),
+            writes: WriteRates::default(),
+            usage: Usage::default(),
+            announced: None,
+            said: BTreeSet::new(),
+        }
+    }
+
+    /// Says which rate is about to be set, if that is news.
+    pub fn announce(&mut self, session: &mut Session) {
+        let rate = self.copies.bytes_per_sec;
+        if self.announced.replace(rate) != Some(rate) {
+            session.emit(Event::Throttle { bytes_per_sec: BytesPerSec(rate) });
+        }
+    }
+
+    pub fn forget_writes(&mut self) {
+        self.writes = WriteRates::default();
+    }
+
+    /// Lets an automatic throttle rise for a move that does not fit. Returns whether it rose.
+    pub fn raise_for(&mut self, too_busy: &TooBusy) -> bool {
+        let Throttled { kind, is_capped, .. } = too_busy.throttle;
+        let auto = self.auto.as_mut().filter(|_| kind != INTRA_BROKER && !is_capped);
+        auto.is_some_and(|auto| auto.make_room_for(too_busy.writes))
+    }
+
+    /// `None`, after a pause, if it takes another reading to know the logs' growth.
+    pub fn bandwidth(
+        &mut self,
+        session: &mut Session,
+        progress: &Progress,
+    ) -> Result<Option<Bandwidth>> {
+        let cluster = progress.cluster;
+        self.writes.observe(cluster, session.read_at);
+        let copies = progress.steps_left().map(|(step, _)| step).filter(|step| step.copies());
+        let dir_moves = progress.dirs.left.iter();
+        let sizes = copies.clone().filter_map(|step| cluster.partitions[step.partition].size_bytes);
+        let is_large = sizes.chain(dir_moves.clone().map(|step| step.size)).any(|s| s > TINY_BYTES);
+        let writes = match self.writes.of(cluster) {
+            None if is_large && !self.writes.has_watched_enough() => {
+                let measured_at = session.read_at + SHORTEST_INTERVAL;
+                session.admin.sleep(measured_at.saturating_sub(session.admin.now()))?;
+                return Ok(None);
+            }
+            measured => measured.or_else(|| progress.write_rates(cluster.sizes().as_deref())),
+        };
+        if let Some(auto) = &mut self.auto {
+            auto.adjust(cluster, std::mem::take(&mut self.usage), session.admin.now());
+            self.copies.bytes_per_sec = auto.rate;
+        }
+
+        let copying = copies.flat_map(|step| step.from.iter().chain(&step.to).copied());
+        let copying: BTreeSet<_> = copying.collect();
+        let inside: BTreeSet<_> = dir_moves.map(|step| step.broker).collect();
+        let survey = self.survey(session, progress, copying.union(&inside).copied().collect())?;
+        session.throttles.defaults.clone_from(&survey.defaults);
+        let writes = writes.unwrap_or_else(|| vec![0; cluster.partitions.len()]);
+        let bandwidth = Bandwidth::new(progress, &survey, [self.copies, self.dir_moves], writes);
+
+        let capped = bandwidth.links.iter().filter(|link| {
+            let users = if link.kind == INTRA_BROKER { &inside } else { &copying };
+            link.is_capped && users.contains(&link.broker)
+        });
+        let capped = capped.into_group_map_by(|link| (link.kind, link.rate)).into_iter();
+        for ((kind, rate), links) in capped.sorted_by_key(|(key, _)| *key) {
+            let flag = if kind == INTRA_BROKER { "--log-dir-throttle" } else { "--throttle" };
+            let message = format!(
+                "Keeping to the {} of {} that is in force on broker {}, so the run takes longer \
+                 than planned. {flag} overrides it.",
+                RATES[kind],
+                BytesPerSec(rate),
+                text::list(links.iter().map(|link| link.broker))
+            );
+            self.say_once(session, &format!("{kind} {rate}"), Event::Note { message });
+        }
+        Ok(Some(bandwidth))
+    }
+
+    /// Reads the throttles of the `involved` brokers and of every topic, if anything is to be copied.
+    fn survey(
+        &mut self,
+        session: &mut Session,
+        progress: &Progress,
+        mut involved: Vec<BrokerId>,
+    ) -> Result<Survey> {
+        let cluster = progress.cluster;
+        involved.retain(|id| session.running.contains(id));
+        if involved.is_empty() {
+            return Ok(Survey::default());
+        }
+        let (brokers, records) = (involved.iter().copied(), &session.journal.records);
+        let survey = match Survey::read(session.admin, &cluster.topics, brokers.clone(), records)
+            .complete()
+        {
+            Err(error) if error.is::<Refused>() => {
+                let planned =
+                    progress.plan.changes.iter().map(|c| &cluster.partitions[c.partition]);
+                let planned =
+                    planned.dedup_by(|a, b| a.topic == b.topic).map(|p| cluster.topic_of(p));
+                let survey = Survey::read(session.admin, planned, brokers, records).complete()?;
+                let message = format!(
+                    "Other topics' throttle lists were NOT read, and may slow the moves: {error:#}."
+                );
+                self.say_once(session, "unread", Event::Warning { message });
+                survey
+            }
+            survey => survey?,
+        };
+        let settings = leftovers::classify(&survey, cluster, false);
+        let left_over = settings.iter().filter(|s| s.state == State::LeftOver && !s.by_rackplan);
+        if let Some(message) = leftovers::describe(left_over) {
+            self.say_once(session, "left over", Event::Warning { message });
+        }
+        Ok(survey)
+    }
+
+    fn say_once(&mut self, session: &mut Session, subject: &str, event: Event) {
+        if self.said.insert(subject.into()) {
+            session.emit(event);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! `--until` and `--during`: stopping in time, and sleeping until the next change window.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Run;
+use crate::{
+    execute::{
+        events::{Ending, Outcome, local_time},
+        options::Options,
+        session::Session,
+    },
+    model::{change_window::openings, cluster::Cluster},
+    text,
+};
+
+impl Options {
+    /// The seconds within which a move that starts `now` must end. `None` if there is no limit.
+    pub fn seconds_allowed(&self, now: Duration) -> Option<u64> {
+        let closes = (!self.limits.during.is_empty()).then(|| {
+            let open = openings(&self.limits.during, now).into_iter().find(|o| o.contains(&now));
+            open.map_or(now, |open| open.end)
+        });
+        let end = self.until.into_iter().chain(closes).min()?;
+        Some(end.saturating_sub(now).as_secs())
+    }
+}
+
+impl Run<'_> {
+    /// Sleeps until a window opens that is long enough for the `quickest` move that is left, given
+    /// as its seconds and its partition. Returns the run's end if no such window comes.
+    pub(super) fn wait_for_a_window(
+        &mut self,
+        session: &mut Session,
+        cluster: &Cluster,
+        quickest: Option<(u64, usize)>,
+    ) -> Result<Option<Outcome>> {
+        session.update_throttles(false)?;
+        let (now, until) = (session.admin.now(), session.options.until);
+        let windows = openings(&session.options.limits.during, now);
+        let (seconds, partition) = quickest.unwrap_or_default();
+        let length = |window: &std::ops::Range<Duration>| (window.end - window.start).as_secs();
+        let next = windows.iter().find(|window| window.start > now && length(window) > seconds);
+        let next = next.map(|window| window.start);
+        if let Some(until) = until.filter(|&until| next.is_none_or(|next| next >= until)) {
+            return Ok(Some(Ending::Stopped.saying(format!(
+                "Stopped, since the next step would not end by {}. Run `rackplan apply` again to go on.",
+                local_time(until)
+            ))));
+        }
+        let Some(next) = next else {
+            return Ok(Some(Ending::Failed.saying(format!(
+                "No change window is long enough for the next move: {} needs {}, and the longest is {}. \
+                 Give a longer --during or a higher throttle.",
+                cluster.partition_name(partition),
+                if seconds == u64::MAX { "for ever".into() } else { text::duration(seconds) },
+                text::duration(windows.iter().map(length).max().unwrap_or(0))
+            ))));
+        };
+        let reason = format!("Sleeping until the next change window, at {}.", local_time(next));
+        self.wait_for(session, Some(reason));
+        session.admin.sleep(next - now)?;
+        self.holds.start_waiting_afresh();
+        self.rates.forget_writes();
+        self.too_busy_since = None;
+        Ok(None)
+    }
+}
+
+pub fn time_is_up(until: Duration) -> Outcome {
+    Ending::Stopped.saying(format!(
+        "Stopped, since it is past {}. Run `rackplan apply` again to go on.",
+        local_time(until)
+    ))
+}
