@@ -52,6 +52,7 @@ impl SearchFlags {
             deadline: self.time_limit.and_then(|limit| began.checked_add(limit)),
             interrupted: Arc::clone(&interrupted),
             progress: on_terminal.then(|| Arc::new(progress) as _),
+            is_draft: false,
         });
         bar.finish_and_clear();
         // With nothing left to cut short, the next Ctrl-C ends the process.

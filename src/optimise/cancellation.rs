@@ -16,6 +16,9 @@ pub struct Control {
     pub deadline: Option<Instant>,
     pub interrupted: Arc<AtomicBool>,
     pub progress: Option<Progress>,
+    /// Leave out the integer model and the repeated planning, which take most of a small cluster's
+    /// time. The plan is valid, but may be worse than the one that `plan` makes.
+    pub is_draft: bool,
 }
 
 /// Remembers whether any work was really dropped, since a limit that is never hit changes nothing.
@@ -38,6 +41,10 @@ impl Cancellation {
             self.stopped.store(true, Ordering::Relaxed);
         }
         self.stopped.load(Ordering::Relaxed)
+    }
+
+    pub fn is_draft(&self) -> bool {
+        self.control.is_draft
     }
 
     pub fn has_stopped(&self) -> bool {

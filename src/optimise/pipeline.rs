@@ -13,7 +13,10 @@ use crate::{
 pub fn run<'a>(problem: &'a Problem, cancel: &'a Cancellation) -> Result<Search<'a>, Impossible> {
     let mut search = Search::from_least_change(problem, cancel)?;
     find_plan(&mut search);
-    search.close_gaps();
+    // Where no plan keeps to the limits yet, the integer model may be the only way to one.
+    if !cancel.is_draft() || !search.best.score.is_allowed(problem) {
+        search.close_gaps();
+    }
     Ok(search)
 }
 
@@ -36,6 +39,7 @@ pub fn converge(search: &mut Search) -> bool {
     let rounds = (PARTITIONS_REPLANNED / problem.partitions.len().max(1)).clamp(1, MAX_ROUNDS);
     for _ in 0..rounds {
         if !problem.repeatable
+            || cancel.is_draft()
             || is_stable(search)
             || !search.best.score.is_allowed(problem)
             || cancel.should_stop()

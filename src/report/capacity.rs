@@ -12,10 +12,11 @@ use super::{
 use crate::{
     formats::fingerprint::fingerprint,
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{Broker, BrokerId, Cluster},
         request::Request,
         units::{BytesPerSec, Fraction},
     },
+    objective::Domain,
     planner::{
         Control,
         sizing::{self, Addition, Answer, Limit, Question, Survive, Usage},
@@ -36,6 +37,8 @@ pub struct CapacityReport {
     /// Why the cluster as it is would not take the growth and the loss. With any, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
+    /// Why the input may understate the load. The answer then removes no broker. Its wording may change.
+    pub doubt: Option<&'static str>,
     /// Each resource whose limit is known on every broker.
     pub resources: Vec<ResourceUse>,
     pub unchecked: Vec<Unchecked>,
@@ -136,10 +139,13 @@ pub struct SizePlan {
 impl CapacityReport {
     pub fn new(subject: Subject, asked: Question, control: &Control) -> Result<Self> {
         let Subject { cluster, request, .. } = subject;
-        let planner = |cluster: &Cluster, request: &Request| {
-            Planned::new(Subject { cluster, request, ..subject }, control)
-        };
-        let sizing = sizing::size(cluster, request, asked, &planner)?;
+        let drafting = &Control { is_draft: true, ..control.clone() };
+        let [planner, drafter] = [control, drafting].map(|control| {
+            move |cluster: &Cluster, request: &Request| {
+                Planned::new(Subject { cluster, request, ..subject }, control)
+            }
+        });
+        let sizing = sizing::size(cluster, request, asked, [&planner, &drafter])?;
         let answer = sizing.answer.as_ref().ok();
         let resource = |(at, usage): (usize, &Usage)| {
             let factor = asked.factor(usage.limit);
@@ -170,6 +176,7 @@ impl CapacityReport {
             survive: asked.survive,
             findings: resources.iter().filter_map(|own| own.excess(asked)).collect(),
             warnings: facts::warnings(subject),
+            doubt: sizing.doubt,
             runs_out_first: room.min_by(|a, b| a.0.total_cmp(&b.0)).map(|least| least.1),
             resources,
             unchecked: sizing
@@ -180,16 +187,12 @@ impl CapacityReport {
             answer: None,
         };
         report.findings.extend(stopped_writes(subject, asked.survive));
+        report.findings.extend(lost_quorum(cluster, asked.survive));
         if !sizing.absent.is_empty() {
             let brokers = format::brokers(&sizing.absent);
             report
                 .warnings
                 .push(format!("The answer does without {brokers}, which must be live to count."));
-        }
-        if cluster.rates_sampled {
-            report
-                .warnings
-                .push("The rates come from a short sample, which may be far from the peak.".into());
         }
         match sizing.answer {
             Ok(answer) => report.add_answer(&answer, sizing.is_proven, sizing.one_fewer),
@@ -299,6 +302,29 @@ fn stopped_writes(subject: Subject, survive: Survive) -> Vec<Finding> {
     findings
 }
 
+/// Without a majority of the controller's voters no leader is elected, so the lost leaders' writes
+/// stop. Voters that are no brokers are in no known rack, and are taken to survive.
+fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
+    let voters = cluster.quorum_voters.as_ref()?;
+    let brokers = voters.iter().filter_map(|&id| cluster.broker(id));
+    let (up, down): (Vec<_>, Vec<_>) = brokers.partition(|broker| broker.state.is_up());
+    survive.domains().iter().find_map(|&domain| {
+        let place = |broker: &&Broker| match domain {
+            Domain::Broker => Some(broker.id.to_string()),
+            _ => domain.label(broker).map(String::from),
+        };
+        let by_place = up.iter().filter_map(place).counts().into_iter().sorted();
+        let mut left = by_place.map(|(place, lost)| (place, voters.len() - down.len() - lost));
+        let (place, left) = left.find(|(_, left)| 2 * left <= voters.len())?;
+        let kind = if domain == Domain::Broker { Kind::BrokerLoss } else { Kind::RackLoss };
+        Some(kind.with_message(format!(
+            "Losing {} leaves {left} of the controller quorum's {}, so no new leader could be elected.",
+            format::place(domain.name(), &place),
+            format::count(voters.len() as u64, "voter"),
+        )))
+    })
+}
+
 /// The flags of `plan` for what the search set in `request`.
 fn flags(request: &Request) -> Vec<String> {
     let removes = !request.remove_broker.is_empty();
@@ -308,6 +334,7 @@ fn flags(request: &Request) -> Vec<String> {
         }),
         (removes && request.rebalance).then(|| "--rebalance".into()),
         request.max_disk_fill.map(|fill| format!("--max-disk-fill {fill}")),
+        request.disk_tolerance.map(|band| format!("--disk-tolerance {band}")),
         request.load_tolerance.map(|band| format!("--load-tolerance {band}")),
         (!request.goals.is_empty()).then(|| format!("--goals {}", request.goals.iter().join(","))),
     ];

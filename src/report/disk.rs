@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct DiskCheck {
-    /// Whether sizes and every running broker's capacity are known.
+    /// Whether sizes and every running broker's capacity and volumes are known.
     pub checked: bool,
     /// For people; its wording may change.
     pub summary: String,
@@ -67,6 +67,20 @@ impl DiskCheck {
             check.summary = format!(
                 "The disks of {} could not be read, and were NOT checked. {}",
                 format::brokers(&unread),
+                check.summary
+            );
+        }
+        let guessed = cluster.brokers.iter().filter(|broker| {
+            let mut dirs = (0..).zip(broker.dirs());
+            broker.capacity_bytes.is_some()
+                && dirs.any(|(at, dir)| !dir.failed && !broker.knows_volume_size(at))
+        });
+        let guessed = guessed.map(|broker| broker.id).collect_vec();
+        if !guessed.is_empty() && !check.peaks.is_empty() {
+            check.checked = false;
+            check.summary = format!(
+                "For lack of their sizes, the volumes of {} were NOT checked. {}",
+                format::brokers(&guessed),
                 check.summary
             );
         }

@@ -93,3 +93,14 @@ fn a_folder_name_cannot_steer_the_terminal() {
     let json = site.command().args(["--format", "json"]).success();
     assert_has(&json, r"a\u001b[2J\u202e\nb");
 }
+
+#[test]
+fn volume_sizes_come_from_the_cluster_table_unless_the_flag_gives_them() {
+    let site = Site::skewed("[cluster]\nlog-dir-capacity = ['/d0=1TB', '2:/d9=250GB']");
+    site.edit(|cluster| cluster["brokers"][1]["log_dirs"] = serde_json::json!([{"path": "/d0"}]));
+    assert_has(&site.expect_error(), "names 2:/d9, but the log directories are: /d0");
+    site.command().args(["--log-dir-capacity", "/d0=1TB"]).success();
+
+    site.configure("[cluster]\nlog-dir-capacity = { '/d0' = 'large' }");
+    assert_has(&site.expect_error(), "[cluster]: invalid value '/d0=large'");
+}

@@ -194,3 +194,28 @@ fn it_invents_no_limit_and_says_what_no_size_can_mend() {
         (&json!("broker"), vec!["broker_loss"])
     );
 }
+
+#[test]
+fn no_broker_is_let_go_on_an_input_that_may_understate_the_load() {
+    let mut doubtful = [(); 3].map(|()| even(4));
+    doubtful[0]["partial"] = true.into();
+    doubtful[1]["partitions"][0]["size_bytes"] = Value::Null;
+    doubtful[2]["rates"] = json!({"source": "sample", "window_seconds": 60});
+    for (cluster, doubt) in doubtful.iter().zip(["only part", "are guesses", "short sample"]) {
+        let text =
+            Desk::new(cluster).text("capacity cluster.json --capacity 2TB --bandwidth 1GB/s");
+        assert_says(&text, &[doubt, "None was found that can go."]);
+    }
+}
+
+#[test]
+fn a_loss_that_takes_the_controller_quorum_is_a_finding() {
+    let findings = |voters: &[u32]| {
+        let mut cluster = even(2);
+        cluster["quorum_voters"] = json!(voters);
+        Desk::new(&cluster).json("capacity cluster.json --capacity 1200GB")["findings"].take()
+    };
+    assert_eq!((findings(&[1, 2, 3]), findings(&[100])), (json!([]), json!([])));
+    let message = "Losing rack a leaves 1 of the controller quorum's 3 voters";
+    assert_says(&findings(&[1, 2, 4]).to_string(), &[message]);
+}

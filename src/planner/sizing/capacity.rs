@@ -1,9 +1,7 @@
 //! Finds the fewest brokers that keep within every known limit, after a growth and a loss.
 //!
-//! **Method.** Counting gives the smallest size that could do. That size is planned, and the plan is
-//! measured. If a broker ends over a limit, the next size allows for the unevenness that the plan
-//! showed, and the sizes in between are then bisected. The plan is for today's data, with the limits
-//! lowered by the growth, so it is the one that an operator would run.
+//! **Method.** The [search](super::search) plans sizes and measures each plan. A plan is for today's
+//! data, with the limits lowered by the growth, so it is the one that an operator would run.
 //!
 //! **Example.** Six brokers on three racks each send 60 MB/s of 100. Without a rack, four would send
 //! 80. After 30% growth that is 104, so counting asks for more, and the plan shows how many.
@@ -15,33 +13,27 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{
-    Limit, MIN_PLANS, Planner, Question, Survive, Usage,
-    demand::{Demand, Kind, Need},
+    Limit, Planner, Question, Survive, Usage,
+    demand::Demand,
     disks,
-    ladder::{Addition, Ladder, add_brokers},
-    max_plans, try_plan,
+    ladder::{Addition, Ladder},
+    max_plans,
+    search::Search,
 };
 use crate::{
     model::{
-        cluster::{BrokerId, BrokerState, Cluster, Replicas},
+        cluster::{BrokerId, BrokerState, Cluster, RateSource, Replicas},
         dir_plan::DirPlan,
         goal::Goal,
-        request::{MAX_BROKERS, Request},
+        request::Request,
         units::Fraction,
     },
     objective::Objective,
     plan::Plan,
     planner::refuse_unknown_racks,
-    text,
 };
 
 const MAX_PLANS: usize = 12;
-/// The narrowest band that is asked of network loads, and the usual one, in percent.
-const TOLERANCES: (f64, f64) = (1.0, 10.0);
-/// A network that is less busy than this on average is not what makes a size fail.
-const MIN_TIGHTNESS: f64 = 0.5;
-/// How far over its limits a size is taken to be, if it got no plan to measure.
-const OVERSHOOT_WITHOUT_PLAN: f64 = 1.05;
 
 pub struct Sizing<P> {
     /// Each known limit, as the cluster is.
@@ -50,6 +42,8 @@ pub struct Sizing<P> {
     pub unknown: Vec<(Limit, String)>,
     /// Brokers that are not live, which the answer does without.
     pub absent: Vec<BrokerId>,
+    /// Why the input may understate the load, as a sentence. The answer then removes no broker.
+    pub doubt: Option<&'static str>,
     /// The error says why no size was found.
     pub answer: Result<Answer<P>, String>,
     /// Whether one broker fewer than the answer is shown not to do.
@@ -70,12 +64,12 @@ pub struct Answer<P> {
     pub usage: Vec<Usage>,
 }
 
-/// `cluster` has been through [`Request::prepare`].
+/// `cluster` has been through [`Request::prepare`]. The second planner makes quick drafts.
 pub fn size<P: AsRef<Plan>>(
     cluster: &Cluster,
     request: &Request,
     asked: Question,
-    planner: Planner<P>,
+    [planner, drafter]: [Planner<P>; 2],
 ) -> Result<Sizing<P>> {
     let absent = cluster.brokers.iter().filter(|broker| broker.state != BrokerState::Live);
     let absent = absent.map(|broker| broker.id).collect_vec();
@@ -110,6 +104,8 @@ pub fn size<P: AsRef<Plan>>(
     let max_disk_fill = (grows || request.max_disk_fill.is_some()).then_some(fill);
     let request = Request { goals, max_disk_fill, ..sizing };
     let plans_left = max_plans(cluster, MAX_PLANS);
+    let doubt = doubt(cluster, &known);
+    let removable = if doubt.is_some() { 0 } else { ladder.removable() };
     let mut search = Search {
         cluster,
         request,
@@ -119,7 +115,8 @@ pub fn size<P: AsRef<Plan>>(
         planner,
         ladder,
         plans_left,
-        has_failed: false,
+        removable,
+        exceeded: Vec::new(),
     };
 
     let is_within = |usage: &Usage| usage.peak(asked).share <= 1.0;
@@ -141,14 +138,33 @@ pub fn size<P: AsRef<Plan>>(
         plan: None,
         usage: usage.clone(),
     });
-    let (answer, is_proven, one_fewer) = match search.run(&demand, as_it_is)? {
+    let (answer, is_proven, one_fewer) = match search.run(&demand, as_it_is, drafter)? {
         Ok((size, answer)) => {
-            let (is_proven, one_fewer) = search.one_fewer(&demand, size);
+            let (is_proven, one_fewer) = match (search.one_fewer(&demand, size), doubt) {
+                ((false, _), Some(_)) if size == 0 => {
+                    (false, "the true load may be higher, so no broker is let go".into())
+                }
+                (verdict, _) => verdict,
+            };
             (Ok(answer), is_proven, one_fewer)
         }
         Err(why) => (Err(why), false, String::new()),
     };
-    Ok(Sizing { today: usage, unknown, absent, answer, is_proven, one_fewer })
+    Ok(Sizing { today: usage, unknown, absent, doubt, answer, is_proven, one_fewer })
+}
+
+fn doubt(cluster: &Cluster, known: &[Limit]) -> Option<&'static str> {
+    let is_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));
+    let lacks_sizes = || cluster.partitions.iter().any(|partition| partition.size_bytes.is_none());
+    if cluster.partial {
+        Some("The input shows only part of the cluster.")
+    } else if known.contains(&Limit::Disk) && lacks_sizes() {
+        Some("The sizes of some partitions are guesses.")
+    } else if is_sampled && known.contains(&Limit::Ingress) {
+        Some("The rates come from a short sample, which may be far from the peak.")
+    } else {
+        None
+    }
 }
 
 /// The limits that are known on every running broker, with their loads; and what the others lack.
@@ -174,209 +190,4 @@ fn known_limits(
         bail!("no limit is known to size the cluster by. Give one: {}", needs.format("; "));
     }
     Ok((known, unknown))
-}
-
-struct Search<'a, P> {
-    cluster: &'a Cluster,
-    /// What every plan is asked.
-    request: Request,
-    /// The operator's own request, whose limits a plan is measured against.
-    limits: &'a Request,
-    known: Vec<Limit>,
-    asked: Question,
-    planner: Planner<'a, P>,
-    ladder: Ladder<'a>,
-    plans_left: usize,
-    has_failed: bool,
-}
-
-/// How far a size's plan is over its limits, and why, as a clause.
-type Failure = (f64, String);
-
-impl<P: AsRef<Plan>> Search<'_, P> {
-    /// The smallest size found to do, as the brokers added. `as_it_is` shows that 0 does.
-    fn run(
-        &mut self,
-        demand: &Demand,
-        as_it_is: Option<Answer<P>>,
-    ) -> Result<Result<(i64, Answer<P>), String>> {
-        let fewest = (1 - self.ladder.brokers()).max(-self.ladder.removable());
-        let most = (MAX_BROKERS - self.cluster.brokers.len()) as i64;
-        if let Some(why) = self.beyond_any_size(demand, most).filter(|_| as_it_is.is_none()) {
-            return Ok(Err(why));
-        }
-        let mut size = 0;
-        while let Some(need) = self.ladder.shortage(size).filter(|_| as_it_is.is_none()) {
-            if size == most {
-                let (most, why) = (text::number(MAX_BROKERS as u64), demand.explain(need));
-                return Ok(Err(format!("Even {most} brokers would not do: {why}.")));
-            }
-            size += 1;
-        }
-        while size <= 0 && size > fewest && self.ladder.shortage(size - 1).is_none() {
-            size -= 1;
-        }
-
-        let (least, mut failed, mut why) = (size, size - 1, String::new());
-        let mut best = as_it_is.map(|answer| (0, answer));
-        let limit = |best: &Option<(i64, Answer<P>)>| best.as_ref().map_or(most + 1, |best| best.0);
-        while self.plans_left > 0 && size < limit(&best) {
-            let mut guess = None;
-            match self.try_size(size)? {
-                Ok(answer) => best = Some((size, answer)),
-                Err((overshoot, cause)) => {
-                    (failed, why) = (size, cause);
-                    let wanted = self.tightness(size, |_| true) / overshoot;
-                    guess = (size + 1
-                        ..limit(&best).min(size + 1 + self.ladder.brokers() + size.max(0)))
-                        .find(|&more| self.tightness(more, |_| true) <= wanted);
-                }
-            }
-            size = guess.unwrap_or(
-                (failed + limit(&best) + 1).div_euclid(2).min(failed + self.ladder.brokers()),
-            );
-        }
-        // A drain alone, or a rebalance with the usual goals and bands, changes less, if it does.
-        if let Some((size, answer)) = &mut best
-            && (*size < 0
-                || !answer.request.goals.is_empty()
-                || answer.request.load_tolerance.is_some())
-            && answer.plan.is_some()
-            && self.plans_left > 0
-        {
-            let usual =
-                Request { goals: Vec::new(), rebalance: *size >= 0, ..self.request.clone() };
-            if let Ok(gentler) = self.try_request(*size, usual)? {
-                *answer = gentler;
-            }
-        }
-        let brokers = |size: i64| text::count(self.ladder.brokers() + size, "broker");
-        Ok(best.ok_or_else(|| {
-            format!(
-                "No size was found that does, though counting allows {}. With {}, {why}.",
-                brokers(least),
-                brokers(failed)
-            )
-        }))
-    }
-
-    /// What even the `most` new brokers would not mend, as whole sentences.
-    fn beyond_any_size(&self, demand: &Demand, most: i64) -> Option<String> {
-        let other_files = disks::filled_by_other_files(self.cluster, self.limits, self.asked);
-        other_files.filter(|_| self.known.contains(&Limit::Disk)).or_else(|| {
-            let need = self.ladder.shortage_despite(most)?;
-            Some(format!("No number of brokers would do: {}.", demand.explain(need)))
-        })
-    }
-
-    /// The largest part of its room that any need for these limits takes, where more brokers help.
-    fn tightness(&mut self, size: i64, counts: fn(Limit) -> bool) -> f64 {
-        let needs = self.ladder.needs(size).into_iter();
-        let needs = needs.filter(|need| !matches!(need.kind, Kind::Partition(..)));
-        needs
-            .filter(|need| need.limit().is_some_and(counts))
-            .map(|need| need.ratio())
-            .fold(0.0, f64::max)
-    }
-
-    /// Network bands take half of the slack, since a loss adds unevenness of its own. Once a plan has
-    /// failed they are the narrowest, which costs copies and saves brokers.
-    fn try_size(&mut self, size: i64) -> Result<Result<Answer<P>, Failure>> {
-        let tightness =
-            self.tightness(size, |limit| matches!(limit, Limit::Ingress | Limit::Egress));
-        let slack = (50.0 * (1.0 / tightness - 1.0)).floor().clamp(TOLERANCES.0, TOLERANCES.1);
-        let can_narrow = tightness > MIN_TIGHTNESS && slack > TOLERANCES.0;
-        let percent = if self.has_failed && can_narrow { TOLERANCES.0 } else { slack };
-        let load_tolerance = (percent < TOLERANCES.1).then_some(Fraction(percent / 100.0));
-        let request = Request { rebalance: true, load_tolerance, ..self.request.clone() };
-        let outcome = self.try_request(size, request)?;
-        let is_first_failure = outcome.is_err() && !std::mem::replace(&mut self.has_failed, true);
-        match is_first_failure && can_narrow && self.plans_left >= MIN_PLANS {
-            true => self.try_size(size),
-            false => Ok(outcome),
-        }
-    }
-
-    fn try_request(
-        &mut self,
-        size: i64,
-        mut request: Request,
-    ) -> Result<Result<Answer<P>, Failure>> {
-        self.plans_left -= 1;
-        let (mut cluster, (added, removed)) = (self.cluster.clone(), self.ladder.brokers_of(size));
-        add_brokers(&mut cluster, &mut request, &added);
-        request.remove_broker.extend(&removed);
-        let planned = match try_plan(&cluster, &request, self.planner)? {
-            Ok(plan) => plan,
-            Err(refusal) => return Ok(Err((OVERSHOOT_WITHOUT_PLAN, refusal.to_string()))),
-        };
-        let plan = planned.as_ref();
-        let measuring =
-            Request { remove_broker: request.remove_broker.clone(), ..self.limits.clone() };
-        let objective =
-            Objective::new(&cluster, &measuring, plan.after.iter().map(|list| list.len()));
-        let usage = Usage::all(
-            &cluster,
-            &measuring,
-            &objective,
-            (&plan.after, &plan.dirs),
-            &self.known,
-            self.asked,
-        );
-        let peaks = usage.iter().map(|usage| (usage.peak(self.asked).share, usage.limit));
-        let (peak, limit) = peaks.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, Limit::Disk));
-        tracing::debug!(size, peak, ?limit, tolerance = ?request.load_tolerance);
-        let racks = plan.goals.iter().find(|goal| goal.name == Goal::Racks);
-        let failure = if let Some(unmet) =
-            plan.unmet.iter().find(|unmet| !unmet.partitions.is_empty())
-        {
-            // Keeping a broker may spare a partition that cannot move. Adding one never does.
-            if size >= 0 {
-                self.plans_left = 0;
-            }
-            let (names, cause) = (text::list(&unmet.partitions), unmet.cause.trim_end_matches('.'));
-            (OVERSHOOT_WITHOUT_PLAN, format!("the plan cannot place {names}. {cause}"))
-        } else if peak > 1.0 {
-            let share = Fraction(peak);
-            let is_volume = limit == Limit::Disk && cluster.has_dirs_to_choose();
-            let place = if is_volume { "a volume" } else { "a broker" };
-            (
-                peak,
-                format!(
-                    "the best plan found takes {place} to {share} of its limit on {}",
-                    limit.label()
-                ),
-            )
-        } else if let Some(unmet) = plan.unmet.first() {
-            (1.0, format!("the best plan found falls short. {}", unmet.cause.trim_end_matches('.')))
-        } else if racks.is_some_and(|racks| {
-            racks.value > 0 && !(racks.proven && request.rebalance && racks.value <= racks.before)
-        }) {
-            (OVERSHOOT_WITHOUT_PLAN, "the best plan found gives up rack coverage".into())
-        } else {
-            return Ok(Ok(Answer { added, removed, cluster, request, plan: Some(planned), usage }));
-        };
-        Ok(Err(failure))
-    }
-
-    /// Whether one broker fewer than `size` is shown not to do, and why.
-    fn one_fewer(&mut self, demand: &Demand, size: i64) -> (bool, String) {
-        if self.ladder.brokers() + size == 1 {
-            return (true, "no broker would be left".into());
-        }
-        if size == -self.ladder.removable() {
-            return (true, "only a voter of the controller quorum could go".into());
-        }
-        match self.ladder.shortage(size - 1) {
-            Some(need) if self.ladder.is_ruled_out(size - 1) => (true, demand.explain(need)),
-            Some(need) => {
-                let why = demand.explain(need);
-                (
-                    false,
-                    format!("in the likeliest choice {why}, but not every choice was ruled out"),
-                )
-            }
-            None => (false, "counting does not rule it out, but no plan was found for it".into()),
-        }
-    }
 }

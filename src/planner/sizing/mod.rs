@@ -5,6 +5,7 @@ mod demand;
 mod disks;
 mod ladder;
 mod limit;
+mod search;
 mod shrink;
 #[cfg(test)]
 mod tests;

@@ -26,6 +26,16 @@ pub enum Survive {
     Rack,
 }
 
+impl Survive {
+    pub fn domains(self) -> &'static [Domain] {
+        match self {
+            Self::None => &[],
+            Self::Broker => &[Domain::Broker],
+            Self::Rack => &[Domain::Zone, Domain::Rack, Domain::Broker],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Question {
     /// What is added to every size and rate. The partitions stay as many.
@@ -37,14 +47,6 @@ impl Question {
     /// What the use of `limit` is multiplied by.
     pub fn factor(self, limit: Limit) -> f64 {
         1.0 + limit.resource().map_or(0.0, |_| self.growth.0)
-    }
-
-    fn domains(self) -> &'static [Domain] {
-        match self.survive {
-            Survive::None => &[],
-            Survive::Broker => &[Domain::Broker],
-            Survive::Rack => &[Domain::Zone, Domain::Rack, Domain::Broker],
-        }
     }
 }
 
@@ -138,7 +140,7 @@ impl Usage {
 
     fn find_worst_loss(&mut self, outages: &Outages, question: Question) {
         let mut peak = self.fullest(&self.usual, 1.0).share;
-        for &domain in question.domains() {
+        for &domain in question.survive.domains() {
             for outage in outages.of(domain) {
                 let sent = outage.carried.iter().map(|own| own.map_or(0, |own| own.egress as u64));
                 let sent = sent.collect_vec();

@@ -73,6 +73,9 @@ fn quorum_role(id: BrokerId, cluster: &Cluster, live: bool) -> Option<String> {
 }
 
 fn leftovers(broker: &Broker, cluster: &Cluster, live: bool) -> Option<String> {
+    if broker.disks_unread {
+        return Some("it did not report its log directories. Read the cluster again".into());
+    }
     let Some(dirs) = broker.log_dirs.as_ref().filter(|dirs| !dirs.is_empty()) else {
         return Some("its log directories were not seen. Read the live cluster, or add the output of kafka-log-dirs".into());
     };

@@ -81,10 +81,9 @@ impl CapacityReport {
             true => format!("The brokers have room for {asked}."),
             false => format!("As they are, the brokers have no room for {asked}."),
         };
-        let verdict = match self.unchecked.iter().any(|own| own.name == Limit::Disk) {
-            true => format!("{verdict} Disk was NOT checked."),
-            false => verdict,
-        };
+        let skips_disk = self.unchecked.iter().any(|own| own.name == Limit::Disk);
+        let caveats = skips_disk.then_some("Disk was NOT checked.").into_iter().chain(self.doubt);
+        let verdict = [verdict.as_str()].into_iter().chain(caveats).join(" ");
         let Some(size) = &self.answer else { return verdict };
         let (added, removed) =
             (size.add.iter().map(|new| new.count).sum::<u64>(), size.remove.len());
