@@ -85,6 +85,9 @@ fn unchecked_disks(
         broker.capacity_bytes.is_some() && own.any(|&(_, dir)| !broker.knows_volume_size(dir))
     };
     let without_size = without_size.into_iter().sorted_unstable().dedup().collect_vec();
+    let unmeasured = cluster.partitions.iter().filter(|partition| partition.size_bytes.is_none());
+    let with_guessed_use: BTreeSet<_> =
+        unmeasured.flat_map(|partition| &partition.replicas).collect();
     let reasons = [
         receivers(&|broker| is_unread(broker)).map(|brokers| {
             format!(
@@ -99,6 +102,12 @@ fn unchecked_disks(
             format!(
                 "The volumes of {brokers} are only taken to be of equal size, so the copies may overfill \
                  a smaller one. Give --log-dir-capacity."
+            )
+        }),
+        receivers(&|broker| with_guessed_use.contains(&broker.id) && !is_unread(broker)).map(|brokers| {
+            format!(
+                "Some partitions on {brokers} are of unknown size, so the free space there is a guess. \
+                 Plan again with the output of kafka-log-dirs --describe, without --topic-list."
             )
         }),
         (!without_size.is_empty()).then(|| {

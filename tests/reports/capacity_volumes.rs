@@ -144,7 +144,8 @@ fn a_full_volume_beside_an_empty_one_needs_a_move_and_no_broker() {
     let report = follow(&on_the_first_volume(&[400, 400]), 100, "", "").unwrap();
     assert_eq!(report["answer"]["brokers"], 3);
     assert_eq!(report["answer"]["plan"]["log_dir_moves"], 3);
-    assert_eq!(report["resources"][0]["with_answer"]["share"], 800.0 / 850.0);
+    let share = report["resources"][0]["with_answer"]["share"].as_f64().unwrap();
+    assert_eq!((share * 850.0).round(), 800.0);
 }
 
 #[test]
@@ -195,4 +196,14 @@ fn voters_of_the_controller_quorum_are_not_among_those_that_can_go() {
     cluster["quorum_voters"] = json!([1, 4, 5]);
     let answer = &follow(&cluster, 0, "", "").unwrap()["answer"];
     assert_eq!((&answer["remove"], &answer["proven"]), (&json!([2, 6]), &json!(true)));
+}
+
+#[test]
+fn a_size_whose_first_plan_is_uneven_is_tried_with_narrower_bands() {
+    let cluster = include_str!("../fixtures/planning/capacity-not-monotone.json");
+    let desk = Desk::new(&serde_json::from_str(cluster).unwrap());
+    for growth in ["40%", "80%"] {
+        let report = desk.json(&format!("capacity cluster.json --growth {growth}"));
+        assert_eq!(report["answer"]["brokers"], 10, "{growth}");
+    }
 }

@@ -34,6 +34,10 @@ fn a_copy_to_a_disk_that_was_not_checked_is_a_risk_with_a_way_out() {
     one_size["partitions"][1]["size_bytes"] = json!(GB);
     assert_says(&says(&one_size, "--capacity 1TB"), &["is a guess: orders-0"]);
 
+    let mut other_size = bare();
+    other_size["partitions"][0]["size_bytes"] = json!(GB);
+    assert_says(&says(&other_size, "--capacity 1TB"), &["on broker 4 are of unknown size"]);
+
     let mut unread = sized();
     unread["brokers"][0]["log_dirs"] = json!([{"path": "/d"}]);
     assert_says(&says(&unread, "--capacity 1TB"), &["disks of broker 4 were not read"]);
