@@ -19,11 +19,12 @@ pub struct Candidate {
     pub lists: Vec<List>,
     pub score: Score,
     pub totals: Vec<Totals>,
-    /// The lowest `moves` seen with the same values above it. This plan's may be higher by the tie.
+    /// The lowest `moves` of any plan with the same values on higher goals. This plan's own may be
+    /// higher, within the tie tolerance.
     pub min_moves: i64,
-    /// Whether its leaders come straight from the leader flow, for every goal.
+    /// Whether the leader flow chose the leaders, for every goal.
     pub has_best_leaders: bool,
-    /// That flow's certificate. Kept only for a plan that copies nothing, where it gives bounds.
+    /// The leader flow's certificate. It gives bounds only for a plan that copies nothing.
     pub leader_tiers: Option<Vec<LeaderTier>>,
 }
 
@@ -47,7 +48,7 @@ impl Candidate {
         Self::finished(flow, problem.goals(), lists, cancel)
     }
 
-    /// The lists with the leaders of `flow`, once it has been through the `goals` that it has left.
+    /// Optimises the remaining `goals` in `flow`, and gives `lists` the resulting leaders.
     pub fn finished(
         mut flow: LeaderFlow,
         goals: &[Goal],
@@ -66,7 +67,7 @@ impl Candidate {
     }
 
     /// The brokers that may lead something, those furthest below their share first.
-    pub fn neediest_leaders(&self, problem: &Problem) -> Vec<Broker> {
+    pub fn brokers_by_leader_deficit(&self, problem: &Problem) -> Vec<Broker> {
         let classes = &problem.objective.classes;
         (0..problem.brokers())
             .filter(|&broker| classes.iter().any(|class| class.leads[broker]))

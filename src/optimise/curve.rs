@@ -1,8 +1,9 @@
 //! The convex cost of a count on a broker, and the most even way to share a total.
 //!
-//! Every count goal is a sum of such curves. At a price for one more unit, a broker takes every
-//! unit whose marginal cost is below the price. So one price, the *water level*, describes all the
-//! best ways to share a total: 10 leaders on 3 brokers have level 7, the cost of going from 3 to 4.
+//! Every count goal is a sum of such curves. Given a price (a Lagrange multiplier), a broker takes
+//! every unit whose marginal cost is below the price. So one price, the *water level*, describes
+//! all the optimal ways to share a total: 10 leaders on 3 brokers have level 7, the cost of going
+//! from 3 to 4.
 
 use crate::{
     objective::{Band, Role},

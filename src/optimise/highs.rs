@@ -12,9 +12,9 @@ use crate::optimise::Cancellation;
 /// HiGHS works to about a millionth, so a bound is lowered by this much before it is rounded up.
 const MARGIN: f64 = 1e-4;
 
-/// What to add to a cap that is counted in `unit`s. HiGHS can discard a solution that meets a row of
-/// fractions exactly, and a looser row keeps bounds valid. It stays under one whole unit of the goal
-/// where the solver can tell; a solution that abuses it is turned down when it is measured.
+/// Slack to add to a constraint that is counted in `unit`s. HiGHS can discard a solution that meets
+/// a fractional row exactly, and a looser row keeps lower bounds valid. The slack stays under one
+/// unit of the goal where precision allows; exact scoring rejects a solution that exploits it.
 pub fn row_tolerance(unit: f64) -> f64 {
     (0.4 / unit).clamp(1e-5, 1e-3)
 }
@@ -53,7 +53,7 @@ impl Milp {
         variable
     }
 
-    /// A yes-or-no variable, with its value in a known solution. HiGHS works out the others.
+    /// A binary variable, with its value in a known solution for the warm start.
     pub fn add_choice(&mut self, is_taken: bool) -> Variable {
         let variable = self.add(good_lp::variable().binary());
         self.start[self.columns[&variable]] = f64::from(u8::from(is_taken));
@@ -94,7 +94,7 @@ impl Milp {
             model.set_option("time_limit", left.as_secs_f64());
         }
         if self.is_warm {
-            // A start that HiGHS turns down only makes the search longer.
+            // A rejected warm start only makes the search longer.
             let _ = model.try_set_solution(Some(&self.start), None, None, None);
         }
         let Ok(solved) = model.try_solve() else { return Solved::default() };

@@ -1,5 +1,5 @@
-//! Finds the best lists for a [`Problem`], with a lower bound for each goal. It reads and prints
-//! nothing, and its result depends only on its input, unless the caller stops it.
+//! Finds the best lists for a [`Problem`], with a lower bound for each goal. The optimiser does no
+//! I/O, and is deterministic unless the caller stops it.
 //!
 //! [`pipeline`] lists the stages in order, and [`tuning`] has every work limit and weight.
 
@@ -51,7 +51,7 @@ pub struct Optimised {
 /// Why there is no plan.
 #[derive(Debug)]
 pub enum Impossible {
-    /// The request alone needs at least this much, beyond the copies that it dictates.
+    /// The least copying that meets the request, beyond the copies that the request dictates.
     OverBudget(Copying),
     /// The best plan found leaves these brokers this many bytes over their limits.
     Overfull(Vec<(Broker, i64)>),
@@ -90,8 +90,8 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         return Err(Impossible::LosesCoverage);
     }
     if problem.objective.goals.contains(&Goal::Failover) {
-        let caps = bounds.caps(&best, Goal::Failover);
-        bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &caps));
+        let upper_bounds = bounds.caps(&best, Goal::Failover);
+        bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &upper_bounds));
     }
     Ok(Optimised {
         lists: best.lists,
@@ -102,8 +102,8 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
     })
 }
 
-/// Leaving `racks` out of the goals stops repairs, but no partition may end worse than the request
-/// forces it to.
+/// Without `racks` among the goals, existing violations are not repaired. Each partition is still
+/// limited to the violations that it has in the least-change plan.
 fn keeping_coverage<'p, 'a>(
     problem: &'p Problem<'a>,
     cancel: &Cancellation,

@@ -46,7 +46,7 @@ impl Totals {
         self.loads[Resource::DISK.index()]
     }
 
-    /// The total that a goal evens out between brokers, if it is such a goal.
+    /// The total that `goal` balances between brokers. `None` for other goals.
     pub fn for_goal(&self, goal: Goal) -> Option<i64> {
         match goal {
             Goal::Leaders => Some(self.leaders),
@@ -228,11 +228,11 @@ impl ops::Sub for Score {
 pub struct OnBroker {
     pub replicas: i32,
     pub leaders: i32,
-    /// Its replicas there today. Counted only where `piles` is a goal.
+    /// The topic's replicas on the broker today. Counted only if `piles` is a goal.
     pub today: i32,
 }
 
-/// What the goals on single topics need to know about one.
+/// A topic's totals, from which its bands on each broker follow.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TopicSize {
     pub topic: usize,
@@ -267,15 +267,15 @@ impl TopicSize {
     pub fn costs(self, problem: &Problem, broker: usize, on: OnBroker) -> (i64, i64) {
         let topics = self.curve(problem, Role::Replica, broker).cost(on.replicas.into())
             + self.curve(problem, Role::Leader, broker).cost(on.leaders.into());
-        // No limit is below 2, or below today's count.
+        // A pile limit is never below 2, or below today's count.
         let may_pile = on.replicas > on.today.max(1) && problem.has_goal(Goal::Piles);
         let over = || i64::from(on.replicas) - self.pile_limit(problem, broker, on.today);
         (topics, if may_pile { over().max(0) } else { 0 })
     }
 }
 
-/// One topic's counts on every broker. It is reused from topic to topic, at a cost that follows the
-/// topic's size and not the cluster's.
+/// One topic's counts on every broker. Reuse one value for many topics: a recount takes time in
+/// proportion to the topic, not the cluster.
 #[derive(Clone)]
 pub struct TopicCounts {
     pub size: TopicSize,
@@ -328,7 +328,7 @@ impl TopicCounts {
         on
     }
 
-    /// The brokers that have some of a freshly counted topic, or had today.
+    /// The brokers that hold a replica of the topic just counted, in the plan or today.
     pub fn brokers(&self) -> &[Broker] {
         &self.touched
     }

@@ -45,7 +45,7 @@ pub fn least_change(problem: &Problem, cancel: &Cancellation) -> Vec<List> {
 }
 
 impl<'a> Search<'a> {
-    /// So there is a plan to return however early the search is stopped.
+    /// Starts from the least-change plan, so that a search stopped at any point has a result.
     pub fn from_least_change(
         problem: &'a Problem,
         cancel: &'a Cancellation,
@@ -62,8 +62,8 @@ impl<'a> Search<'a> {
         Self { problem, cancel, bounds, start: best.score, best, over_budget: None, solver_work: 0 }
     }
 
-    /// Runs `stages` as if there were no budget. Their bounds would be wrong within one, so they
-    /// get a search of their own if there is one.
+    /// Runs `stages` without the budget. With a budget they get a separate search, since the bounds
+    /// that they compute would not hold within the budget.
     pub fn ignoring_budget(&mut self, stages: impl FnOnce(&mut Search)) {
         if !self.problem.has_budget() {
             return stages(self);
@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
         let unlimited = Problem { budget: Copying::UNLIMITED, ..self.problem.clone() };
         let mut search = Search::from(&unlimited, self.best.clone(), self.cancel);
         stages(&mut search);
-        // The fewest bytes seen there may belong to a plan with more copies than the budget allows.
+        // That search's fewest bytes may belong to a plan with more copies than the budget allows.
         let full = Candidate { min_moves: search.best.score.goals[Goal::Moves], ..search.best };
         if full.score.is_over_budget(self.problem) {
             self.over_budget = Some(full);

@@ -30,7 +30,8 @@ impl Shapes {
             if constraints.has_fixed_set() {
                 return None;
             }
-            // Only what sets a partition apart from its class goes in the key, so most share one.
+            // The key holds only a partition's differences from its class, so most partitions share
+            // a key.
             let mut apart = SmallVec::<[(u16, bool, bool); 8]>::new();
             for (place, &broker) in constraints.current.iter().enumerate() {
                 let is_required = place < usize::from(constraints.required);
@@ -85,7 +86,7 @@ impl Shape {
                 *range = Band::new(range.clamp(top - 1), range.clamp(top));
             }
         }
-        // A zone also has whatever the others cannot take, and lacks whatever they must.
+        // Tighten each range by what the other zones can, and must, hold.
         let mut all = Band::default();
         ranges.iter().for_each(|&range| all += range);
         for range in &mut ranges {

@@ -1,187 +1,198 @@
 //! Every work limit and weight of the optimiser, each with its reason.
 //!
-//! Limits count work and never time, so results repeat. None can make a plan invalid or a bound
-//! false. The tests in `tests/planning/quality.rs` hold the quality that they buy.
+//! Limits count work, not time, so results are reproducible. No value here can make a plan invalid
+//! or a bound false. `tests/planning/quality.rs` guards the quality of the resulting plans.
 
 pub mod reorder {
-    /// Up to this many partitions a reorder is so quick that it is always tried.
+    /// Up to this many partitions, a leader-only plan is cheap enough to try every time.
     pub const ALWAYS_UP_TO: usize = 2000;
 }
 
 pub mod replica_flow {
-    /// How many equally good racks, and brokers in each, are looked at to break a tie. Balancing
-    /// mends a poor choice, so this only has to make its work small.
+    /// Racks, and brokers in each, that are sampled to break a tie. Balancing corrects a poor
+    /// choice, so a small sample is enough.
     pub const TIE_SAMPLE: usize = 7;
-    /// How many of each broker's replicas labelling reads, until room is found. A short look sees
-    /// only the plentiful steps, which are the ones that can carry many replicas.
+    /// Replicas read for each broker by successive labelling attempts, until one finds a deficit. A
+    /// shallow attempt finds only the common steps, which can carry the most flow.
     pub const LABELLING_DEPTHS: [usize; 4] = [4, 64, 1024, usize::MAX];
-    /// After the shortest look, a broker still reads this many before it drops out of a round.
+    /// The fewest replicas without a tight step that a broker reads before it is dropped from a
+    /// round.
     pub const MIN_TRIES: usize = 128;
-    /// Balancing first tries with this many partitions, and so many more for each replica to be sent.
-    /// It turns to all of them if these have no path.
+    /// Balancing starts on a sample of `MIN_SAMPLE` partitions plus `SAMPLE_PER_REPLICA` for each
+    /// unit of excess. It uses all partitions if the sample has no augmenting path.
     pub const MIN_SAMPLE: usize = 10_000;
     pub const SAMPLE_PER_REPLICA: usize = 50;
     /// Judging this many replicas takes about as long as fetching one from memory.
     pub const READ_AHEAD: usize = 4;
-    /// Rounds of anchoring leaders. They stop at the first that gains nothing.
+    /// The most rounds of anchoring leaders. The first round without a gain is the last.
     pub const ANCHOR_ROUNDS: usize = 4;
 }
 
 pub mod topic_spread {
-    /// The penalty for each replica over quota, pass by pass, in units of `topics`. It starts far
-    /// below the smallest gain, 2, so that any gain is taken, and ends near enough to stop them.
+    /// The penalty for each replica over quota, by pass, in units of `topics`. The smallest gain is
+    /// 2: the first penalty blocks no gain, and the last blocks most.
     pub const PENALTY_WEIGHTS: [f32; 12] =
         [0.004, 0.008, 0.015, 0.03, 0.05, 0.08, 0.12, 0.18, 0.25, 0.35, 0.5, 0.7];
     /// Replicas visited in all passes together: every pass up to 25,000 partitions.
     pub const VISITS: usize = 900_000;
-    /// A soft, a middling and a stiff pass.
+    /// One pass each at low, medium and high penalty.
     pub const MIN_PASSES: usize = 3;
-    /// Split between two threads, a topic has only half of the others to make up for its steps. That
-    /// is worth it only in a large cluster, and harmless only if it would take this many of its
-    /// largest topic to fill it.
+    /// On two threads, only half of the other topics can offset a topic's moves. So the work is
+    /// split only in a large cluster whose largest topic is at most 1% of it.
     pub const MIN_PARTITIONS_TO_SPLIT: usize = 50_000;
     pub const MIN_TOPICS_TO_SPLIT: usize = 100;
-    /// Tie-breaks, well under the smallest gain.
+    /// Tie-breaking bonuses, well below the smallest gain.
     pub const KEEP_LEADER: f32 = 0.3;
     pub const AVOID_COPY: f32 = 0.2;
-    /// Knowing the cheapest broker's cost rules out most steps. Finding it pays for a topic with a
-    /// partition for every so many brokers.
+    /// The lowest broker cost prunes most steps, but takes a scan of all brokers. The scan is made
+    /// for topics with at least one partition for this many brokers.
     pub const BROKERS_PER_PARTITION: usize = 32;
-    /// These two keep a pass linear when there are many racks, or a topic is huge.
+    /// Sample limits that keep a pass linear with many racks, or with a huge topic.
     pub const BUCKETS_SEEN: usize = 12;
     pub const SIBLINGS_SEEN: usize = 200;
 }
 
 pub mod leader_flow {
-    /// Updates of the potentials before costs are scaled. An even cluster needs only a few, and
+    /// Potential updates before cost scaling begins. A balanced cluster needs only a few, and
     /// scaling would multiply its work.
     pub const UPDATES_BEFORE_SCALING: usize = 24;
-    /// Bits dropped each time that is not enough.
+    /// Low bits dropped from the costs each time that limit is reached.
     pub const SCALING_STEP: u32 = 3;
-    /// A pass over all partitions beats path search while it moves more units than the first, plus
-    /// one for so many partitions.
+    /// A bulk pass is faster than augmenting paths while it moves more than `BULK_MIN_UNITS` units,
+    /// plus one for every `BULK_PARTITIONS_PER_UNIT` partitions.
     pub const BULK_MIN_UNITS: i32 = 4;
     pub const BULK_PARTITIONS_PER_UNIT: i32 = 2000;
-    /// A pass ends early once the excess is that small. Adding it up reads every broker.
+    /// How often a bulk pass checks whether the excess has fallen that low. A check reads every
+    /// broker.
     pub const BULK_PARTITIONS_BETWEEN_CHECKS: usize = 8192;
-    /// Labelling stops reading topics once each broker with an excess has this many labelled topic
-    /// nodes for each unit, since some will lead nowhere. It checks after so many topics.
+    /// Labelling stops once each source broker has `SPARE_EXITS` labelled topic nodes for each unit
+    /// of excess, since some are dead ends. It checks after every `TOPICS_BETWEEN_CHECKS` topics.
     pub const SPARE_EXITS: usize = 3;
     pub const TOPICS_BETWEEN_CHECKS: usize = 256;
     /// Below this, reading all topics takes too little time to share between two threads.
     pub const MIN_PARTITIONS_TO_SPLIT: usize = 10_000;
     /// Candidates outside the lists for all partitions together, which bounds the flow's memory.
     pub const RELAXED_CANDIDATES: usize = 600_000;
-    /// In evening out counts, shifting a leader of mean load costs as much as this many elections.
+    /// When leader counts are balanced, moving a leader of mean load costs this many elections.
     pub const COST_OF_MEAN_LOAD: f64 = 16.0;
 }
 
-/// Costs here are in mean copies, and loads in mean replicas' worth.
+/// Costs are in units of the mean copy, and loads in units of the mean replica's load.
 pub mod prices {
-    /// Disks that outrank `replicas` seldom push a count further above its even share than this.
+    /// A broker whose even share of replicas is below this fraction of the replica cap seldom
+    /// reaches the cap, even where disk balance outranks `replicas`.
     pub const NEAR_CAP: f64 = 0.9;
-    /// Brokers looked at in all sweeps on one core, which is about half a second.
+    /// Broker evaluations in all sweeps on one core: about half a second.
     pub const VISITS: usize = 5_000_000;
-    /// A reorder is only a first try: the full search can find all that it can.
+    /// The same for the leader-only search, which the full search subsumes.
     pub const REORDER_VISITS: usize = 1_000_000;
     /// Rounds four times as long gave the same bytes, so the work goes into more rounds.
     pub const SWEEPS_PER_ROUND: usize = 50;
     pub const MAX_ROUNDS: usize = 12;
-    /// Two with the large partitions free, and two with them held.
+    /// Two rounds with the large partitions free, and two with them frozen.
     pub const ROUNDS_WITHOUT_GAIN: usize = 4;
-    /// One sweep to find the prices and two to correct its early moves. At 100,000 partitions that
-    /// came within 0.1% of the fewest bytes.
+    /// One sweep to find the multipliers and two to correct its early moves. At 100,000 partitions
+    /// that came within 0.1% of the fewest bytes.
     pub const MIN_SHARED_SWEEPS: usize = 3;
-    /// Partitions between price updates, for each broker: enough that every broker has had a say.
+    /// Partitions visited between multiplier updates, for each broker: enough to touch every
+    /// broker.
     pub const BATCH_PER_BROKER: usize = 20;
 
-    /// The penalty in the first and the last sweep: how much of a row's highest price one typical
-    /// partition outside the band adds. At first even the largest moves freely, and at 1 none does.
+    /// The penalty weight in the first and the last sweep: the slope that one typical partition
+    /// outside the band adds, as a fraction of the row's largest multiplier. At first even the
+    /// largest partition can cross a band's edge, and at 1 none can.
     pub const PENALTY: (f32, f32) = (0.005, 1.0);
-    /// In a large cluster no partition is large, and there are few sweeps to go through.
+    /// The same for a large cluster, which has few sweeps and no dominant partition.
     pub const SHARED_PENALTY: (f32, f32) = (0.03, 0.1);
-    /// High enough in the end that the smallest violation pays for a change.
+    /// The same for finishing. It ends high enough for the smallest violation to justify a change.
     pub const FINISHING_PENALTY: (f32, f32) = (1.0, 30.0);
     pub const FINISHING_STEPS: usize = 30;
     pub const BATCHES_PER_STEP: usize = 4;
 
-    /// How far prices move toward the slopes in a sweep. At 4 they overshot where one topic held most
-    /// of the bytes, and plans copied twice as much.
-    pub const PRICE_STEP: f32 = 0.5;
-    /// The same for all of a large cluster's sweeps together, which must get there in a few.
-    pub const SHARED_PRICE_STEPS: f32 = 9.0;
-    /// The penalty follows a row's prices up to this. Past it the two would feed each other.
+    /// The multipliers' step size for one sweep. At 4 they overshot where one topic held most of
+    /// the bytes, and plans copied twice as much.
+    pub const MULTIPLIER_STEP: f32 = 0.5;
+    /// The total step size of a large cluster's sweeps, which must converge in a few.
+    pub const SHARED_MULTIPLIER_STEPS: f32 = 9.0;
+    /// A row's penalty scales with its multipliers up to this limit. Beyond it the two would
+    /// diverge.
     pub const MAX_SCALE: f32 = 3.0;
-    /// It comes down slowly, so that a price passing through zero does not loosen the row.
+    /// The scale decays slowly, so that a multiplier crossing zero does not weaken the penalty.
     pub const SCALE_DECAY: f32 = 0.1;
-    /// In finishing it grows by this in each step that finds the row violated.
+    /// During finishing, the scale grows by this factor in each step that finds the row violated.
     pub const SCALE_GROWTH: f32 = 1.3;
-    /// Finishing draws a band in by at most this part of its width.
+    /// Finishing tightens a band by at most this fraction of its width.
     pub const MAX_MARGIN: f32 = 0.25;
     /// Well above the rounding of a sum of single-precision weights.
     pub const ROUNDING_MARGIN: f64 = 1e-6;
 
-    /// What a copy or an election costs beside its bytes, as a part of the plan's mean change. All of
-    /// them together then weigh about as much as the tie on bytes.
+    /// The fixed cost of a copy or an election, as a fraction of the plan's mean change. These
+    /// costs then total about the tolerance within which bytes copied count as tied.
     pub const CHANGE_COST: f32 = 0.05;
-    /// A plan of elections alone has no bytes to measure them by.
+    /// A floor on the mean change, for plans that copy no bytes.
     pub const MIN_MEAN_CHANGE: f32 = 1e-4;
-    /// A unit of `topics`, and the most that it may add to one replica, as parts of a change. The
-    /// second is under a half, so that evenness at both ends of a move never pays for it.
+    /// The cost of a unit of `topics`, and its limit for one replica, as fractions of the fixed
+    /// cost of a change. The limit is under a half, so that topic balance alone never justifies a
+    /// move.
     pub const TOPIC_COST: f32 = 0.05;
     pub const MAX_TOPIC_SHARE: f32 = 0.45;
-    /// A move must gain this part of a change, or rounding would send partitions back and forth.
+    /// The least gain of a move, as a fraction of that fixed cost. It stops rounding errors from
+    /// cycling.
     pub const MIN_GAIN: f32 = 1e-3;
     /// Added to every link's weight, so that even the quietest partition is worth a copy.
     pub const MIN_LINK_WEIGHT: f32 = 0.02;
 
-    /// The price ceiling of the lowest goal above `moves`, and the ratio from each goal to the next.
-    /// The prices that meet a band are seldom above 3, so ceilings matter only where bands conflict.
-    pub const LOWEST_CEILING: f32 = 6.0;
-    pub const CEILING_RATIO: f32 = 3.0;
-    /// Less than a change costs, so a goal below `moves` only breaks ties.
-    pub const CEILING_BELOW_MOVES: f32 = 0.01;
-    /// A pile has no price that could rise, so it starts dear enough to outlast a passing spike.
+    /// The largest multiplier of the lowest goal above `moves`, and the ratio between successive
+    /// goals. A feasible band seldom needs a multiplier above 3, so these matter only where bands
+    /// conflict.
+    pub const LOWEST_MULTIPLIER_LIMIT: f32 = 6.0;
+    pub const MULTIPLIER_LIMIT_RATIO: f32 = 3.0;
+    /// Below the fixed cost of a change, so a goal ranked below `moves` only breaks ties.
+    pub const MULTIPLIER_LIMIT_BELOW_MOVES: f32 = 0.01;
+    /// Topic concentration (`piles`) has no multiplier, so its fixed penalty is high.
     pub const PILE_WEIGHT: f32 = 30.0;
 
-    /// A partition is large if it has this part of a row's typical weight, and this many means.
+    /// A partition is large if, in some row, its weight exceeds both `LARGE_SHARE` of the typical
+    /// weight and `MIN_LARGE_WEIGHT` times the mean.
     pub const LARGE_SHARE: f32 = 0.25;
     pub const MIN_LARGE_WEIGHT: f32 = 3.0;
-    /// Brokers that a replica looks at in its rack: in a cluster of many partitions, and of few.
-    /// With many, some other partition will find the broker that this one missed.
-    pub const LOOKS: (usize, usize) = (2, 6);
-    pub const FEW_LOOKS_FROM: usize = 5000;
-    /// So two looks in three go to brokers that want load.
+    /// Destinations sampled in a replica's rack, in a large and in a small cluster. In a large one,
+    /// another partition will find the broker that this one missed.
+    pub const SAMPLES: (usize, usize) = (2, 6);
+    pub const FEW_SAMPLES_FROM: usize = 5000;
+    /// Two thirds of sampled destinations are then underloaded brokers.
     pub const EXTRA_DRAWS_PER_BROKER: f32 = 2.0;
-    /// These two keep a visit short when the RF is high, or a topic is huge.
+    /// Limits that keep a visit short with a high RF, or with a huge topic.
     pub const MAX_REPLACEMENTS: usize = 3;
     pub const SIBLINGS_SEEN: usize = 200;
 }
 
 pub mod exchange {
-    /// What each broker offers in one attempt. The attempt scores the square of this.
-    pub const OFFERS: usize = 24;
-    /// Partitions looked at for each offer: with copies allowed, and without.
-    pub const LOOKS_PER_OFFER: (usize, usize) = (4, 200);
-    /// Attempts for each partition, within these totals. The highest takes about half a second.
+    /// Transfers that each broker offers in one attempt. The attempt scores every pair of them.
+    pub const TRANSFERS: usize = 24;
+    /// Partitions sampled for each transfer: with copies allowed, and without.
+    pub const SAMPLES_PER_TRANSFER: (usize, usize) = (4, 200);
+    /// Attempts for each partition, and the range of their total. The maximum takes about half a
+    /// second.
     pub const ATTEMPTS_PER_PARTITION: usize = 4;
     pub const ATTEMPTS: (usize, usize) = (200, 4000);
-    /// Partitions looked at in all, which is what takes the time in a large cluster.
-    pub const MAX_LOOKS: usize = 4_000_000;
-    /// It gives up after this many attempts in a row without a gain.
+    /// Partitions sampled in all, which dominates the time in a large cluster.
+    pub const MAX_SAMPLED: usize = 4_000_000;
+    /// The search stops after this many consecutive attempts without a gain.
     pub const FAILURES_PER_BROKER: usize = 20;
     pub const MAX_FAILURES: usize = 600;
     /// Enough draws to find the worst of a few hundred brokers often, and a good partner for it.
     pub const MAX_DRAWS: usize = 100;
     pub const MAX_PARTNER_DRAWS: usize = 12;
-    /// How often a copy looks outside its rack, which seldom keeps the spread.
+    /// The fraction of partners drawn from other racks, where a move seldom keeps the rack spread.
     pub const CROSS_RACK_SHARE: f64 = 0.125;
-    /// What a change costs beside its bytes, in mean copies. It keeps many tiny ones from winning.
+    /// The fixed cost of a change, in mean copies. It keeps many tiny changes from beating one
+    /// large one.
     pub const CHANGE_OVERHEAD: f64 = 0.01;
     /// The least gain in a load that is worth a change, as a part of the largest fair share. Where a
     /// band cannot be met, every idle partition would otherwise be moved for its few bytes.
     pub const MIN_GAIN: f64 = 0.002;
-    /// A gain counts all the same if so many like it would bring the goal to zero.
+    /// A smaller gain still counts if this many such gains would bring the goal to zero.
     pub const STEPS_TO_ZERO: i64 = 8;
     /// Each round samples other partners for every change.
     pub const UNDO_ROUNDS: usize = 8;
@@ -190,8 +201,8 @@ pub mod exchange {
 }
 
 pub mod negligible {
-    /// A gain that does not reach a bound is negligible if it is under a tenth of the default band,
-    /// plus this part of what is outside the bands.
+    /// A gain that does not reach the lower bound is negligible below `OF_FAIR_SHARE` of the
+    /// largest fair share plus `OF_EXCESS` of the load outside the bands.
     pub const OF_FAIR_SHARE: f64 = 0.01;
     pub const OF_EXCESS: f64 = 0.03;
     /// The same for cross-rack traffic, as a part of all of it.
@@ -199,27 +210,27 @@ pub mod negligible {
 }
 
 pub mod budget {
-    /// Values within about a fifth of each other are equal, or the queue would never stop reordering.
+    /// Gains are rounded to steps of about 20%, or the priority queue would never stop reordering.
     pub const GRADES_PER_DOUBLING: f64 = 4.0;
-    /// Each change also costs this part of the budget over the full plan's copies. So of two copies
-    /// that gain as much for each byte, the larger goes first.
+    /// A fixed cost for each change: this fraction of the budget, divided by the full plan's
+    /// copies. Of two copies with the same gain for each byte, the larger then goes first.
     pub const CHANGE_OVERHEAD: f64 = 0.5;
 }
 
 pub mod bounds {
     /// Past this many shapes times zones, the aggregate model is no longer quick.
     pub const AGGREGATE_MAX_SIZE: usize = 600;
-    /// Its relaxation is nearly exact, so it seldom branches at all.
+    /// The aggregate model's LP relaxation is nearly exact, so HiGHS seldom branches.
     pub const AGGREGATE_NODES: i32 = 200;
     /// Past this many topics times brokers, the bound on elections is not worth its time.
     pub const ELECTIONS_WORK: usize = 200_000;
-    /// Partition and broker pairs priced in all subgradient steps together. With fewer steps than the
-    /// first number it gains nothing on counting, and it has levelled off by the second.
+    /// Partition and broker pairs priced in all subgradient steps together. Below the minimum of
+    /// steps the Lagrangian bound is no better than counting, and by the maximum it has converged.
     pub const LAGRANGIAN_WORK: usize = 12_000_000;
     pub const LAGRANGIAN_STEPS: (usize, usize) = (30, 400);
-    /// The part of its last direction that a step keeps, which damps zigzags.
+    /// The fraction of the last direction that a subgradient step keeps, which damps oscillation.
     pub const MOMENTUM: f64 = 0.6;
-    /// A bound this near the plan shows the tie, and nothing more is needed.
+    /// A bound this close to the plan's bytes is within the tie tolerance, so the search can stop.
     pub const CLOSE_ENOUGH: f64 = 0.995;
 }
 
@@ -231,7 +242,7 @@ pub mod milp {
     pub const MAX_PAIRS_WITH_LOADS: usize = 130;
     /// No new solve starts once this many simplex iterations have been spent.
     pub const SIMPLEX_ITERATIONS: i64 = 25_000;
-    /// Pairs times branch-and-bound nodes for one solve, and how much dearer a node is with loads.
+    /// Pairs times branch-and-bound nodes for one solve, and how much slower a node is with loads.
     pub const NODE_WORK: usize = 60_000;
     pub const LOADS_SLOWDOWN: usize = 8;
     /// Neighbourhoods are for the last few units of a gap, so they are few, and small enough to be
@@ -252,18 +263,20 @@ pub mod convergence {
 }
 
 pub mod failover {
-    /// In a larger cluster, single moves leave chains of them too little to be worth their time.
-    pub const MAX_PARTITIONS_FOR_CHAINS: usize = 50_000;
-    /// Swaps need the leader flow to run again, which a larger cluster pays only if the goal is named.
+    /// In a larger cluster, augmenting paths gain too little over single moves to be worth their
+    /// time.
+    pub const MAX_PARTITIONS_FOR_PATHS: usize = 50_000;
+    /// Swaps rerun the leader flow. A larger cluster pays for that only with `failover` in
+    /// `--goals`.
     pub const MAX_PARTITIONS_FOR_SWAPS: usize = 20_000;
-    /// Heirs and partners looked at in all: by default, and with the goal named.
-    pub const LOOKS: (usize, usize) = (100_000, 2_000_000);
-    /// For each partition in a sweep. The next sweep draws others.
-    pub const HEIRS_TRIED: usize = 12;
+    /// Next leaders and swap partners sampled in all: by default, and with `failover` in `--goals`.
+    pub const SAMPLES: (usize, usize) = (100_000, 2_000_000);
+    /// Samples for each partition in one sweep.
+    pub const NEXT_LEADERS_TRIED: usize = 12;
     pub const PARTNERS_TRIED: usize = 12;
     pub const MAX_SWEEPS: usize = 12;
     /// How often better leaders may follow the swaps, each time undoing some of their work.
     pub const LEADER_ROUNDS: usize = 6;
-    /// Pairs of leader and heir that the bound lists for all partitions together.
+    /// Pairs of leader and next leader that the bound lists for all partitions together.
     pub const MAX_PAIRS_LISTED: usize = 60_000;
 }

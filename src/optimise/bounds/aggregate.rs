@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use good_lp::{Expression, Variable, variable};
 
-use super::Cap;
+use super::UpperBound;
 use crate::{
     model::goal::Goal,
     objective::{Band, Role},
@@ -46,12 +46,12 @@ pub struct Optimum {
     pub zone_totals: Option<Vec<i64>>,
 }
 
-/// The least of `objective` among plans within the `caps`.
+/// The least of `objective` among plans within the `upper_bounds`.
 pub fn solve(
     problem: &Problem,
     shapes: &Shapes,
     known: &Candidate,
-    caps: &[Cap],
+    upper_bounds: &[UpperBound],
     objective: Minimise,
     cancel: &Cancellation,
 ) -> Option<Optimum> {
@@ -150,10 +150,11 @@ pub fn solve(
         Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
         Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => None,
     };
-    for &(capped, cap) in caps {
-        if let Some(change) = change(capped) {
-            model
-                .require(change.leq((cap - known.score.goals[capped]) as f64 + row_tolerance(1.0)));
+    for &(bounded, upper) in upper_bounds {
+        if let Some(change) = change(bounded) {
+            model.require(
+                change.leq((upper - known.score.goals[bounded]) as f64 + row_tolerance(1.0)),
+            );
         }
     }
     let objective = if let Minimise::Goal(goal) = objective { change(goal)? } else { copies };

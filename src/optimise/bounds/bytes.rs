@@ -1,16 +1,16 @@
 //! Bounds on the bytes copied: by counting, and by Lagrangian relaxation.
 //!
-//! For the second, put a price on each broker's limits. Let every partition go wherever it pays
-//! least in bytes copied plus prices, and hand back the most that a plan inside the limits could have
-//! paid in prices. What remains is at most any such plan's bytes, whatever the prices were. Good
-//! prices only make it tighter, and subgradient steps look for them.
+//! For the relaxation, give each broker's limits a multiplier. Each partition takes the list that
+//! minimises bytes copied plus multipliers times load. Subtracting the most that a feasible plan
+//! could pay in multipliers leaves a lower bound on that plan's bytes (weak duality). Any
+//! multipliers are valid; subgradient steps look for those that make the bound tightest.
 //!
 //! Weak spot: limits on leaders are left out, and one partition is split as if it were many. So the
 //! bound is loose where a few large partitions decide the plan.
 
 use itertools::Itertools;
 
-use super::{Cap, cap_on};
+use super::{UpperBound, upper_bound_on};
 use crate::{
     model::{goal::Goal, resource::Resource},
     objective::{Band, ResourceLoads},
@@ -18,7 +18,7 @@ use crate::{
     problem::{Broker, Problem},
 };
 
-/// One limit on every broker, which all plans within the caps keep.
+/// One limit on every broker, which all plans within the upper bounds keep.
 pub struct Row<'a> {
     /// What a replica adds. `None` counts replicas.
     loads: Option<&'a ResourceLoads>,
@@ -35,8 +35,13 @@ impl Row<'_> {
     }
 }
 
-/// The capped limits that do not depend on leaders. `counts` has each broker's range of replicas.
-pub fn rows<'a>(problem: &'a Problem, caps: &[Cap], counts: Option<&[Band]>) -> Vec<Row<'a>> {
+/// The limits that have an upper bound and do not depend on leaders. `counts` has each broker's
+/// range of replicas.
+pub fn rows<'a>(
+    problem: &'a Problem,
+    upper_bounds: &[UpperBound],
+    counts: Option<&[Band]>,
+) -> Vec<Row<'a>> {
     let objective = problem.objective;
     let mut rows =
         Vec::from_iter(counts.map(|bands| Row { loads: None, bands: bands.into(), outside: 0 }));
@@ -47,7 +52,7 @@ pub fn rows<'a>(problem: &'a Problem, caps: &[Cap], counts: Option<&[Band]>) -> 
         let mut add = |goal: Goal, band: &dyn Fn(usize) -> Option<Band>| {
             let bands = (0..problem.brokers()).map(|b| band(b).unwrap_or(Band::new(0, everything)));
             let row = |outside| Row { loads: Some(known), bands: bands.collect(), outside };
-            rows.extend(cap_on(caps, goal).map(row));
+            rows.extend(upper_bound_on(upper_bounds, goal).map(row));
         };
         add(Goal::Load(known.resource), &|b| objective.staying[b].then(|| known.shares.bands[b]));
         if known.resource == Resource::DISK {
@@ -59,9 +64,9 @@ pub fn rows<'a>(problem: &'a Problem, caps: &[Cap], counts: Option<&[Band]>) -> 
 
 /// Every byte that a broker lacks of its band is copied to it. Every byte that it has too many is
 /// copied from it, on top of the copies that the request forces, unless replicas may be dropped.
-pub fn by_counting(problem: &Problem, caps: &[Cap]) -> i64 {
+pub fn by_counting(problem: &Problem, upper_bounds: &[UpperBound]) -> i64 {
     let is_disk = |row: &Row| row.loads.is_some_and(|known| known.resource == Resource::DISK);
-    let rows = rows(problem, caps, None).into_iter().filter(is_disk).collect_vec();
+    let rows = rows(problem, upper_bounds, None).into_iter().filter(is_disk).collect_vec();
     let Some(disk) = rows.first() else { return 0 };
     // By broker: what it holds, and that again with no replica counted above the cost of its copy.
     let mut held = vec![(0, 0); problem.brokers()];
@@ -109,15 +114,16 @@ pub fn lagrangian(
         (squares.sum::<f64>() / problem.partitions.len() as f64).max(1.0)
     };
     let scales = rows.iter().map(mean_square).collect_vec();
-    let mut prices = vec![vec![0.0; problem.brokers()]; rows.len()];
-    let mut direction = prices.clone();
+    let mut multipliers = vec![vec![0.0; problem.brokers()]; rows.len()];
+    let mut direction = multipliers.clone();
     let mut best = 0.0_f64;
     for step in (0..steps).take_while(|_| !cancel.should_stop()) {
-        let (value, slopes) = evaluate(problem, &mut flow, rows, &prices);
+        let (value, subgradient) = evaluate(problem, &mut flow, rows, &multipliers);
         best = best.max(value);
         let mut norm = 0.0;
-        for ((direction, slopes), scale) in direction.iter_mut().zip(slopes).zip(&scales) {
-            for (direction, slope) in direction.iter_mut().zip(slopes) {
+        for ((direction, subgradient), scale) in direction.iter_mut().zip(subgradient).zip(&scales)
+        {
+            for (direction, slope) in direction.iter_mut().zip(subgradient) {
                 *direction = slope + MOMENTUM * *direction;
                 norm += direction.powi(2) / scale;
             }
@@ -127,62 +133,71 @@ pub fn lagrangian(
         }
         // Polyak's step, shrinking because `reached` is above the best bound.
         let length = (reached as f64 - value) / norm * (1.0 - step as f64 / steps as f64).powi(2);
-        for ((prices, direction), scale) in prices.iter_mut().zip(&direction).zip(&scales) {
-            prices.iter_mut().zip(direction).for_each(|(price, by)| *price += length * by / scale);
+        for ((multipliers, direction), scale) in multipliers.iter_mut().zip(&direction).zip(&scales)
+        {
+            multipliers
+                .iter_mut()
+                .zip(direction)
+                .for_each(|(multiplier, by)| *multiplier += length * by / scale);
         }
     }
     best as i64
 }
 
-/// The bound at these prices, and how it changes with each of them. Both are by row, then broker.
+/// The dual value at these multipliers, and its subgradient. Multipliers and subgradient are by
+/// row, then broker.
 fn evaluate(
     problem: &Problem,
     flow: &mut ReplicaFlow,
     rows: &[Row],
-    prices: &[Vec<f64>],
+    multipliers: &[Vec<f64>],
 ) -> (f64, Vec<Vec<f64>>) {
-    let mut slopes = vec![vec![0.0; problem.brokers()]; rows.len()];
+    let mut subgradient = vec![vec![0.0; problem.brokers()]; rows.len()];
     let (mut value, mut magnitude) = (0.0, 0.0);
     let mut costs = vec![0.0; problem.brokers()];
     for (partition, constraints) in problem.partitions.iter().enumerate() {
         costs.fill(problem.objective.copy_cost(partition) as f64);
         constraints.current.iter().for_each(|&broker| costs[usize::from(broker)] = 0.0);
-        for (row, prices) in rows.iter().zip(prices) {
+        for (row, multipliers) in rows.iter().zip(multipliers) {
             let usual = row.load(partition, Broker::MAX) as f64;
-            costs.iter_mut().zip(prices).for_each(|(cost, price)| *cost += price * usual);
+            costs
+                .iter_mut()
+                .zip(multipliers)
+                .for_each(|(cost, multiplier)| *cost += multiplier * usual);
             for &broker in &constraints.current {
                 let own = row.load(partition, broker) as f64;
-                costs[usize::from(broker)] += prices[usize::from(broker)] * (own - usual);
+                costs[usize::from(broker)] += multipliers[usize::from(broker)] * (own - usual);
             }
         }
         take_cheapest_list(flow, partition, &costs);
         for &broker in &flow.lists[partition] {
             value += costs[usize::from(broker)];
             magnitude += costs[usize::from(broker)].abs();
-            for (row, slopes) in rows.iter().zip(&mut slopes) {
-                slopes[usize::from(broker)] += row.load(partition, broker) as f64;
+            for (row, subgradient) in rows.iter().zip(&mut subgradient) {
+                subgradient[usize::from(broker)] += row.load(partition, broker) as f64;
             }
         }
     }
-    for ((row, slopes), prices) in rows.iter().zip(&mut slopes).zip(prices) {
-        for ((slope, &price), band) in slopes.iter_mut().zip(prices).zip(&row.bands) {
+    for ((row, subgradient), multipliers) in rows.iter().zip(&mut subgradient).zip(multipliers) {
+        for ((slope, &multiplier), band) in subgradient.iter_mut().zip(multipliers).zip(&row.bands)
+        {
             let (low, high) = (band.low as f64, band.high as f64);
-            let edge = if price == 0.0 {
+            let edge = if multiplier == 0.0 {
                 slope.clamp(low, high)
-            } else if price > 0.0 {
+            } else if multiplier > 0.0 {
                 high
             } else {
                 low
             };
-            value -= price * edge;
-            magnitude += price.abs() * (edge + *slope);
+            value -= multiplier * edge;
+            magnitude += multiplier.abs() * (edge + *slope);
             *slope -= edge;
         }
-        value -=
-            row.outside as f64 * prices.iter().fold(0.0, |max: f64, price| max.max(price.abs()));
+        value -= row.outside as f64
+            * multipliers.iter().fold(0.0, |max: f64, multiplier| max.max(multiplier.abs()));
     }
     // Far more than rounding can have added over a few million terms.
-    (value - 1e-8 * magnitude, slopes)
+    (value - 1e-8 * magnitude, subgradient)
 }
 
 /// Leaves the partition on the brokers that cost least in all, among the lists that keep the flow's

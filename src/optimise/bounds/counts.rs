@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::{Cap, cap_on};
+use super::{UpperBound, upper_bound_on};
 use crate::{
     model::goal::Goal,
     optimise::{flow::leaders::electable, limits::LeaderSplit, shapes::Shapes},
@@ -33,7 +33,7 @@ pub fn links(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
 }
 
 /// By broker: how many of these partitions it leads today and may go on leading.
-pub fn leaders_who_could_stay(problem: &Problem, partitions: Range<usize>) -> Vec<i64> {
+pub fn retainable_leaders(problem: &Problem, partitions: Range<usize>) -> Vec<i64> {
     let mut counts = vec![0; problem.brokers()];
     for partition in partitions {
         let leader = problem.partitions[partition].old_leader;
@@ -43,14 +43,14 @@ pub fn leaders_who_could_stay(problem: &Problem, partitions: Range<usize>) -> Ve
     counts
 }
 
-/// Partitions whose leader may not stay and, if `leaders` is capped at an even split, those that a
-/// broker leads beyond its part of one.
-pub fn elections(problem: &Problem, caps: &[Cap]) -> i64 {
+/// Partitions whose leader may not stay and, if `leaders` is bounded above by an even split, those
+/// that a broker leads beyond its part of one.
+pub fn elections(problem: &Problem, upper_bounds: &[UpperBound]) -> i64 {
     let partitions = problem.partitions.len() as i64;
-    let mut could_stay = leaders_who_could_stay(problem, problem.all());
-    if let Some(cap) = cap_on(caps, Goal::Leaders)
+    let mut could_stay = retainable_leaders(problem, problem.all());
+    if let Some(upper) = upper_bound_on(upper_bounds, Goal::Leaders)
         && let LeaderSplit { cost, ranges } = LeaderSplit::of(problem)
-        && cap == cost
+        && upper == cost
     {
         could_stay.iter_mut().zip(ranges).for_each(|(count, even)| *count = even.high.min(*count));
     }

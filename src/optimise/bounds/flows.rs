@@ -4,7 +4,7 @@ use std::{rc::Rc, sync::Arc};
 
 use itertools::Itertools;
 
-use super::{Bounds, Cap, cap_on};
+use super::{Bounds, UpperBound, upper_bound_on};
 use crate::{
     model::goal::{Goal, Scores},
     objective::{Band, Role},
@@ -55,7 +55,7 @@ impl Bounds<'_> {
     pub fn cache(&mut self, goals: &[Goal], optimum: FlowOptimum) {
         let goals = goals.iter().copied().filter(|g| g.properties().in_replica_flow).collect_vec();
         let optimum = (!self.cancel.has_stopped()).then(|| Rc::new(optimum));
-        // Its certificate has a tier for each goal down to `replicas`, and one for all below.
+        // The certificate has a tier for each goal down to `replicas`, and one for all below.
         let own_tiers =
             goals.iter().position(|&g| g == Goal::Replicas).map_or(goals.len(), |at| at + 1);
         for end in (1..=own_tiers).chain([goals.len()]) {
@@ -73,14 +73,16 @@ impl Bounds<'_> {
         self.flows[goals].clone()
     }
 
-    /// The replica flow's goals whose caps equal the flow's own best values. Every plan within the
-    /// caps is then a best flow for these goals.
-    pub(super) fn kept_by_flow(&mut self, caps: &[Cap]) -> Vec<Goal> {
+    /// The replica flow's goals whose upper bounds equal the flow's own best values. Every plan
+    /// within the upper bounds is then a best flow for these goals.
+    pub(super) fn kept_by_flow(&mut self, upper_bounds: &[UpperBound]) -> Vec<Goal> {
         let mut kept = Vec::new();
-        for &(goal, cap) in caps.iter().filter(|cap| cap.0.properties().in_replica_flow) {
+        for &(goal, upper) in
+            upper_bounds.iter().filter(|upper| upper.0.properties().in_replica_flow)
+        {
             kept.push(goal);
-            let is_kept = cap == 0 && kept.len() == 1 && goal != Goal::Replicas
-                || self.flow_value(&kept).is_some_and(|value| value >= cap);
+            let is_kept = upper == 0 && kept.len() == 1 && goal != Goal::Replicas
+                || self.flow_value(&kept).is_some_and(|value| value >= upper);
             if !is_kept {
                 kept.pop();
             }
@@ -89,8 +91,8 @@ impl Bounds<'_> {
     }
 
     /// Those of them that each partition meets on its own, whatever the others do.
-    pub(super) fn kept_by_each_partition(&mut self, caps: &[Cap]) -> Vec<Goal> {
-        let own = caps.split(|cap| cap.0 == Goal::Replicas).next().unwrap_or_default();
+    pub(super) fn kept_by_each_partition(&mut self, upper_bounds: &[UpperBound]) -> Vec<Goal> {
+        let own = upper_bounds.split(|upper| upper.0 == Goal::Replicas).next().unwrap_or_default();
         self.kept_by_flow(own)
     }
 
@@ -105,20 +107,21 @@ impl Bounds<'_> {
         is_exact.then_some(scores[goal])
     }
 
-    /// The caps that the verifier can see for itself. It does not know the fewest bytes found, so
-    /// it stops at a `moves` in bytes unless the plan makes no copy but those that every plan must.
-    fn checkable<'c>(&self, caps: &'c [Cap]) -> &'c [Cap] {
-        match caps.iter().position(|cap| cap.0 == Goal::Copies) {
-            Some(at) if caps[at].1 > self.problem.forced_copies() => &caps[..at],
-            _ => caps,
+    /// The upper bounds that the verifier can see for itself. The verifier does not know the fewest
+    /// bytes found, so it assumes nothing below a `moves` in bytes, unless the plan makes only
+    /// forced copies.
+    fn checkable<'c>(&self, upper_bounds: &'c [UpperBound]) -> &'c [UpperBound] {
+        match upper_bounds.iter().position(|upper| upper.0 == Goal::Copies) {
+            Some(at) if upper_bounds[at].1 > self.problem.forced_copies() => &upper_bounds[..at],
+            _ => upper_bounds,
         }
     }
 
-    pub(super) fn by_replica_flow(&mut self, caps: &[Cap], goal: Goal) {
-        let caps = self.checkable(caps);
+    pub(super) fn by_replica_flow(&mut self, upper_bounds: &[UpperBound], goal: Goal) {
+        let upper_bounds = self.checkable(upper_bounds);
         let mut goals = match goal == Goal::Moves && self.problem.objective.sizes.is_some() {
-            true => self.kept_by_each_partition(caps),
-            false => self.kept_by_flow(caps),
+            true => self.kept_by_each_partition(upper_bounds),
+            false => self.kept_by_flow(upper_bounds),
         };
         goals.push(goal);
         if let (Some(value), Some(flow)) = (self.flow_value(&goals), self.flow_optimum(&goals)) {
@@ -127,16 +130,16 @@ impl Bounds<'_> {
         }
     }
 
-    /// If every plan within the caps has the sets of brokers that `known` has, then goals that
+    /// If every plan within the upper bounds has the sets of brokers that `known` has, then goals that
     /// ignore leaders cannot change, and the leader flow is exact for its own.
     pub(super) fn with_fixed_sets(
         &self,
         known: &Candidate,
-        caps: &[Cap],
+        upper_bounds: &[UpperBound],
         goal: Goal,
     ) -> Option<Bound> {
-        let (problem, caps) = (self.problem, self.checkable(caps));
-        let no_copies = cap_on(caps, Goal::Moves) == Some(problem.dictated_moves)
+        let (problem, upper_bounds) = (self.problem, self.checkable(upper_bounds));
+        let no_copies = upper_bound_on(upper_bounds, Goal::Moves) == Some(problem.dictated_moves)
             || problem.budget.replicas == 0;
         let is_fixed = |constraints: &Constraints| {
             constraints.has_fixed_set()
@@ -159,8 +162,11 @@ impl Bounds<'_> {
                 Certificate::FixedReplicas,
             );
         }
-        let capped = caps.iter().map(|cap| cap.0).filter(|goal| goal.properties().in_leader_flow);
-        let mut goals = capped.chain([goal]).collect_vec();
+        let bounded = upper_bounds
+            .iter()
+            .map(|upper| upper.0)
+            .filter(|goal| goal.properties().in_leader_flow);
+        let mut goals = bounded.chain([goal]).collect_vec();
         if let Some(tiers) = known.leader_tiers.as_ref().and_then(|tiers| tiers.get(..goals.len()))
             && tiers.iter().map(|tier| &tier.goal).eq(&goals)
         {
@@ -173,10 +179,10 @@ impl Bounds<'_> {
             goals.iter().for_each(|&goal| flow.optimise(goal, &lists, self.cancel));
             flow.reorder(&mut lists);
             let scores = Score::of_plan(problem, &lists).0.goals;
-            // A goal that the flow takes below its cap may have cost the later ones something.
-            match caps
+            // A goal that the flow takes below its upper bound may have cost the later ones something.
+            match upper_bounds
                 .iter()
-                .find(|&&(capped, cap)| goals.contains(&capped) && scores[capped] < cap)
+                .find(|&&(bounded, upper)| goals.contains(&bounded) && scores[bounded] < upper)
             {
                 Some(&(loose, _)) => goals.retain(|&goal| goal != loose),
                 None if self.cancel.has_stopped() => return None,
@@ -192,12 +198,12 @@ impl Bounds<'_> {
     }
 
     /// Bounds `leaders` by letting each partition be led by any broker that could hold it.
-    pub(super) fn with_any_leader(&mut self, known: &Candidate, caps: &[Cap]) {
+    pub(super) fn with_any_leader(&mut self, known: &Candidate, upper_bounds: &[UpperBound]) {
         let (problem, cancel) = (self.problem, self.cancel);
-        let kept = self.kept_by_each_partition(self.checkable(caps));
+        let kept = self.kept_by_each_partition(self.checkable(upper_bounds));
         let replicas = ReplicaFlow::solve(problem, &kept, known.lists.clone(), false, cancel);
         let (flow, is_complete) =
-            relaxed::flow(problem, &replicas, &known.neediest_leaders(problem));
+            relaxed::flow(problem, &replicas, &known.brokers_by_leader_deficit(problem));
         if !is_complete {
             return;
         }

@@ -15,19 +15,20 @@ use crate::{
 
 pub fn resource(problem: &Problem, resource: Resource, shapes: &Shapes) -> i64 {
     let known = problem.objective.resource(resource);
-    known
-        .map_or(0, |known| Reach::new(problem, known, shapes).outside(problem, &known.shares.bands))
+    known.map_or(0, |known| {
+        LoadRanges::new(problem, known, shapes).outside(problem, &known.shares.bands)
+    })
 }
 
 pub fn fill(problem: &Problem, shapes: &Shapes) -> i64 {
     let Some(disk) = problem.objective.resource(Resource::DISK) else { return 0 };
-    let reach = Reach::new(problem, disk, shapes);
-    let band = |limit: &Option<i64>| Band::new(0, limit.unwrap_or(reach.cluster.high));
-    reach.outside(problem, &problem.objective.fill_limits.iter().map(band).collect_vec())
+    let ranges = LoadRanges::new(problem, disk, shapes);
+    let band = |limit: &Option<i64>| Band::new(0, limit.unwrap_or(ranges.cluster.high));
+    ranges.outside(problem, &problem.objective.fill_limits.iter().map(band).collect_vec())
 }
 
 /// The least and the most load that the staying brokers can end with.
-struct Reach {
+struct LoadRanges {
     brokers: Vec<Band>,
     zones: Vec<Band>,
     cluster: Band,
@@ -35,10 +36,10 @@ struct Reach {
     pieces: Vec<(i64, i64)>,
 }
 
-impl Reach {
+impl LoadRanges {
     fn new(problem: &Problem, known: &ResourceLoads, shapes: &Shapes) -> Self {
         let staying = &problem.objective.staying;
-        let mut reach = Self {
+        let mut ranges = Self {
             brokers: vec![Band::default(); problem.brokers()],
             zones: vec![Band::default(); shapes.zones],
             cluster: Band::default(),
@@ -66,9 +67,9 @@ impl Reach {
                 let min =
                     own(broker) + if constraints.leader_fixed && may_lead { extra } else { 0 };
                 let max = own(broker) + if may_lead { extra } else { 0 };
-                reach.brokers[at] += Band::new(if is_certain { min } else { 0 }, max);
+                ranges.brokers[at] += Band::new(if is_certain { min } else { 0 }, max);
                 if shape.is_none() {
-                    reach.zones[problem.zone(broker)] += Band::new(min, max);
+                    ranges.zones[problem.zone(broker)] += Band::new(min, max);
                 }
             }
             if let Some(shape) = shape {
@@ -79,21 +80,21 @@ impl Reach {
                 open[usize::from(constraints.class)] += load.leader as i64;
             }
             let certain_extra = if leader_counts { extra } else { 0 };
-            reach.cluster +=
+            ranges.cluster +=
                 Band::new(counted * smallest + certain_extra, counted * largest + extra);
-            reach.pieces.push((smallest, counted - i64::from(leader_counts)));
-            reach.pieces.push((smallest + extra, leader_counts.into()));
+            ranges.pieces.push((smallest, counted - i64::from(leader_counts)));
+            ranges.pieces.push((smallest + extra, leader_counts.into()));
         }
         for (class, load) in (0..).zip(open) {
-            problem.receivers_of(class).for_each(|b| reach.brokers[usize::from(b)].high += load);
+            problem.receivers_of(class).for_each(|b| ranges.brokers[usize::from(b)].high += load);
         }
         for (shape, (each, extra)) in shapes.shapes.iter().zip(by_shape) {
-            for (zone, copies) in reach.zones.iter_mut().zip(&shape.ranges) {
+            for (zone, copies) in ranges.zones.iter_mut().zip(&shape.ranges) {
                 let extra = if copies.high > 0 { extra } else { 0 };
                 *zone += Band::new(copies.low * each.low, copies.high * each.high + extra);
             }
         }
-        reach
+        ranges
     }
 
     fn outside(&self, problem: &Problem, bands: &[Band]) -> i64 {
@@ -109,11 +110,11 @@ impl Reach {
     /// The least total distance from their bands of these brokers' loads, if they sum into `total`.
     fn outside_in(&self, brokers: impl Iterator<Item = usize>, bands: &[Band], total: Band) -> i64 {
         let (mut unavoidable, mut free) = (0, Band::default());
-        for (reach, band) in brokers.map(|broker| (self.brokers[broker], bands[broker])) {
-            unavoidable += (reach.low - band.high).max(band.low - reach.high).max(0);
+        for (ranges, band) in brokers.map(|broker| (self.brokers[broker], bands[broker])) {
+            unavoidable += (ranges.low - band.high).max(band.low - ranges.high).max(0);
             // No broker holds more than everything, which keeps the sum from overflowing.
-            let high = reach.clamp(band.high).min(total.high);
-            free += Band::new(reach.clamp(band.low), high);
+            let high = ranges.clamp(band.high).min(total.high);
+            free += Band::new(ranges.clamp(band.low), high);
         }
         unavoidable + (total.low - free.high).max(free.low - total.high).max(0)
     }

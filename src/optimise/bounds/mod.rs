@@ -1,9 +1,9 @@
 //! Lower bounds on each goal. `docs/proofs.md` has the arguments.
 //!
-//! Every bound is a statement about the best plan of all: its value for this goal is at least so
-//! much. A bound may use a *cap*, a value that the best plan is known not to exceed on a higher
-//! goal. A known plan gives caps down to and including its first goal that is not proven, and no
-//! further: the best plan may beat it there and be worse on the rest.
+//! Each is a lower bound on one goal's value in the lexicographically optimal plan. Its proof may
+//! assume *upper bounds* on that plan's higher goals. A known plan gives upper bounds down to and
+//! including its first unproven goal, and no further: the optimal plan may be better there and
+//! worse on the rest.
 
 mod aggregate;
 mod budget;
@@ -26,8 +26,8 @@ use crate::{
 };
 use aggregate::Minimise;
 
-/// A goal, and a value that the best plan does not exceed on it.
-pub type Cap = (Goal, i64);
+/// A goal, and a value that the optimal plan does not exceed on that goal.
+pub type UpperBound = (Goal, i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
@@ -46,7 +46,7 @@ pub struct Bounds<'a> {
     /// Without and with the best spread.
     shapes: [OnceCell<Shapes>; 2],
     /// The arguments made so far, which need not be made again.
-    tried: Vec<(Goal, Vec<Cap>, Effort)>,
+    tried: Vec<(Goal, Vec<UpperBound>, Effort)>,
 }
 
 impl<'a> Bounds<'a> {
@@ -71,97 +71,105 @@ impl<'a> Bounds<'a> {
         known.best_value(goal) <= self.of(goal)
     }
 
-    /// The caps that `known` gives on the goals above `goal`.
-    pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<Cap> {
+    /// The upper bounds that `known` gives on the goals above `goal`.
+    pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<UpperBound> {
         // A plan that breaks a limit says nothing about the best plan that does not.
         let above =
             if known.score.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
         let proven = above.iter().take_while(|&&goal| self.is_met(known, goal)).count();
-        let cap = |&goal: &Goal| (goal, self.problem.objective.tie(goal, known.best_value(goal)));
-        above.iter().take(proven + 1).map(cap).collect()
+        let upper = |&goal: &Goal| (goal, self.problem.objective.tie(goal, known.best_value(goal)));
+        above.iter().take(proven + 1).map(upper).collect()
     }
 
     /// Works out bounds for those of `goals` that `known` does not meet yet.
     pub fn compute(&mut self, known: &Candidate, goals: &[Goal], max_effort: Effort) {
         let efforts = [Effort::Quick, Effort::Thorough].into_iter().filter(|&e| e <= max_effort);
         for (&goal, effort) in goals.iter().cartesian_product(efforts) {
-            let caps = self.caps(known, goal);
-            let argument = (goal, caps.clone(), effort);
+            let upper_bounds = self.caps(known, goal);
+            let argument = (goal, upper_bounds.clone(), effort);
             if self.is_met(known, goal) || self.tried.contains(&argument) {
                 continue;
             }
             match effort {
-                Effort::Quick => self.quick(known, &caps, goal),
+                Effort::Quick => self.quick(known, &upper_bounds, goal),
                 Effort::Thorough if self.cancel.should_stop() => {}
-                Effort::Thorough => self.thorough(known, &caps, goal),
+                Effort::Thorough => self.thorough(known, &upper_bounds, goal),
             }
             tracing::debug!(%goal, ?effort, bound = self.of(goal), value = known.best_value(goal));
             self.tried.push(argument);
         }
     }
 
-    /// The ranges that hold in every plan within the caps.
-    pub fn shapes(&mut self, caps: &[Cap]) -> &Shapes {
-        let best_spread = self.kept_by_each_partition(caps).first() == Some(&Goal::Racks);
+    /// The ranges that hold in every plan within the upper bounds.
+    pub fn shapes(&mut self, upper_bounds: &[UpperBound]) -> &Shapes {
+        let best_spread = self.kept_by_each_partition(upper_bounds).first() == Some(&Goal::Racks);
         self.shapes[usize::from(best_spread)].get_or_init(|| Shapes::new(self.problem, best_spread))
     }
 
-    fn quick(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) {
+    fn quick(&mut self, known: &Candidate, upper_bounds: &[UpperBound], goal: Goal) {
         let problem = self.problem;
         if goal.properties().in_replica_flow {
-            self.by_replica_flow(caps, goal);
+            self.by_replica_flow(upper_bounds, goal);
         }
         let counted = match goal {
             Goal::Racks => budget::racks(problem, self.cancel),
-            Goal::Fill => loads::fill(problem, self.shapes(caps)),
+            Goal::Fill => loads::fill(problem, self.shapes(upper_bounds)),
             Goal::Leaders => counts::leaders(problem).max(budget::leaders(problem)),
-            Goal::Load(resource) => loads::resource(problem, resource, self.shapes(caps)),
+            Goal::Load(resource) => loads::resource(problem, resource, self.shapes(upper_bounds)),
             Goal::Replicas => budget::replicas(problem),
-            Goal::Links => counts::links(problem, self.shapes(caps), &known.lists),
-            Goal::Piles => topics::piles(problem, self.shapes(caps), &known.lists),
-            Goal::Moves => bytes::by_counting(problem, caps),
+            Goal::Links => counts::links(problem, self.shapes(upper_bounds), &known.lists),
+            Goal::Piles => topics::piles(problem, self.shapes(upper_bounds), &known.lists),
+            Goal::Moves => bytes::by_counting(problem, upper_bounds),
             Goal::Copies => problem.forced_copies(),
-            Goal::Topics => topics::bound(problem, self.shapes(caps), &known.lists),
-            Goal::Elections => counts::elections(problem, caps),
-            // It needs the lists in their order, so its own stage bounds it.
+            Goal::Topics => topics::bound(problem, self.shapes(upper_bounds), &known.lists),
+            Goal::Elections => counts::elections(problem, upper_bounds),
+            // `failover` depends on the order of followers, so its own stage bounds it.
             Goal::Failover => 0,
         };
         self.raise(goal, Bound::new(counted, Method::Counting));
     }
 
-    fn thorough(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) {
+    fn thorough(&mut self, known: &Candidate, upper_bounds: &[UpperBound], goal: Goal) {
         let (problem, cancel) = (self.problem, self.cancel);
-        if let Some(bound) = self.with_fixed_sets(known, caps, goal) {
+        if let Some(bound) = self.with_fixed_sets(known, upper_bounds, goal) {
             return self.raise(goal, bound);
         }
         let bound = match goal {
             Goal::Leaders => {
-                self.with_any_leader(known, caps);
-                // With one cap at most, the zones' totals have nothing to pull against.
-                let may_gain = !self.is_met(known, goal) && caps.len() > 1;
-                may_gain.then(|| self.by_aggregate_model(known, caps, goal)).flatten()
+                self.with_any_leader(known, upper_bounds);
+                // With at most one upper bound, no other goal constrains the zones' totals.
+                let may_gain = !self.is_met(known, goal) && upper_bounds.len() > 1;
+                may_gain.then(|| self.by_aggregate_model(known, upper_bounds, goal)).flatten()
             }
-            Goal::Replicas | Goal::Links => self.by_aggregate_model(known, caps, goal),
-            Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, caps),
-            Goal::Moves => self.fewest_copies(known, caps).map(|optimum| {
+            Goal::Replicas | Goal::Links => self.by_aggregate_model(known, upper_bounds, goal),
+            Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, upper_bounds),
+            Goal::Moves => self.fewest_copies(known, upper_bounds).map(|optimum| {
                 Bound::new(known.score.goals[goal] + optimum.change, Method::AggregateModel)
             }),
-            Goal::Elections => (cap_on(caps, Goal::Topics).filter(|_| !cancel.should_stop()))
-                .and_then(|cap| topics::elections(problem, cap, self.shapes(caps), &known.lists))
-                .map(|value| Bound::new(value, Method::Counting)),
+            Goal::Elections => (upper_bound_on(upper_bounds, Goal::Topics)
+                .filter(|_| !cancel.should_stop()))
+            .and_then(|upper| {
+                topics::elections(problem, upper, self.shapes(upper_bounds), &known.lists)
+            })
+            .map(|value| Bound::new(value, Method::Counting)),
             Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
             Goal::Copies | Goal::Topics | Goal::Failover => None,
         };
         bound.into_iter().for_each(|bound| self.raise(goal, bound));
     }
 
-    fn by_aggregate_model(&mut self, known: &Candidate, caps: &[Cap], goal: Goal) -> Option<Bound> {
+    fn by_aggregate_model(
+        &mut self,
+        known: &Candidate,
+        upper_bounds: &[UpperBound],
+        goal: Goal,
+    ) -> Option<Bound> {
         let (problem, cancel) = (self.problem, self.cancel);
         let optimum = aggregate::solve(
             problem,
-            self.shapes(caps),
+            self.shapes(upper_bounds),
             known,
-            caps,
+            upper_bounds,
             Minimise::Goal(goal),
             cancel,
         )?;
@@ -170,13 +178,24 @@ impl<'a> Bounds<'a> {
 
     /// The replica flow's fewest copies, plus what its potentials charge for the zone totals that
     /// `leaders` and `links` need.
-    fn fewest_copies(&mut self, known: &Candidate, caps: &[Cap]) -> Option<aggregate::Optimum> {
+    fn fewest_copies(
+        &mut self,
+        known: &Candidate,
+        upper_bounds: &[UpperBound],
+    ) -> Option<aggregate::Optimum> {
         let (problem, cancel) = (self.problem, self.cancel);
-        let goals = self.kept_by_flow(caps).into_iter().chain([Goal::Moves]).collect_vec();
+        let goals = self.kept_by_flow(upper_bounds).into_iter().chain([Goal::Moves]).collect_vec();
         let flow = self.flow_optimum(&goals)?;
         let potentials = flow.copy_potentials.as_ref()?;
         let objective = Minimise::Copies(potentials);
-        let optimum = aggregate::solve(problem, self.shapes(caps), known, caps, objective, cancel)?;
+        let optimum = aggregate::solve(
+            problem,
+            self.shapes(upper_bounds),
+            known,
+            upper_bounds,
+            objective,
+            cancel,
+        )?;
         let to_known: i64 = (0..potentials.len())
             .map(|b| potentials[b] * (flow.counts[b] - known.totals[b].replicas))
             .sum();
@@ -185,33 +204,35 @@ impl<'a> Bounds<'a> {
         Some(aggregate::Optimum { change, ..optimum })
     }
 
-    /// The caps that a plan would give if it met the bounds on all goals above `moves`.
-    fn ideal_caps(&self) -> Vec<Cap> {
+    /// The upper bounds that a plan would give if it met the bounds on all goals above `moves`.
+    fn ideal_upper_bounds(&self) -> Vec<UpperBound> {
         self.problem.above(Goal::Moves).iter().map(|&goal| (goal, self.of(goal))).collect()
     }
 
     /// Each zone's replicas in such a plan with the fewest copies.
     pub fn ideal_zone_totals(&mut self, known: &Candidate) -> Option<Vec<i64>> {
-        self.fewest_copies(known, &self.ideal_caps())?.zone_totals
+        self.fewest_copies(known, &self.ideal_upper_bounds())?.zone_totals
     }
 
     /// What such a plan would copy at least.
     pub fn ideal_moves(&mut self) -> i64 {
-        let caps = self.ideal_caps();
-        let racks = cap_on(&caps, Goal::Racks).map(|_| Goal::Racks);
+        let upper_bounds = self.ideal_upper_bounds();
+        let racks = upper_bound_on(&upper_bounds, Goal::Racks).map(|_| Goal::Racks);
         let flow = self.flow_optimum(&racks.into_iter().chain([Goal::Moves]).collect_vec());
-        bytes::by_counting(self.problem, &caps).max(flow.map_or(0, |flow| flow.scores[Goal::Moves]))
+        bytes::by_counting(self.problem, &upper_bounds)
+            .max(flow.map_or(0, |flow| flow.scores[Goal::Moves]))
     }
 
     /// The Lagrangian bound on bytes copied, if it is worth its time.
-    fn bytes(&mut self, known: &Candidate, caps: &[Cap]) -> Option<Bound> {
+    fn bytes(&mut self, known: &Candidate, upper_bounds: &[UpperBound]) -> Option<Bound> {
         let problem = self.problem;
         let steps = bytes::steps(problem)?;
-        let kept = self.kept_by_flow(caps);
+        let kept = self.kept_by_flow(upper_bounds);
         let through_replicas = kept.iter().position(|&goal| goal == Goal::Replicas);
         let counts = through_replicas.and_then(|at| self.flow_optimum(&kept[..=at]));
-        let rows = bytes::rows(problem, caps, counts.as_ref().map(|flow| flow.ranges.as_slice()));
-        let hard = self.kept_by_each_partition(caps);
+        let rows =
+            bytes::rows(problem, upper_bounds, counts.as_ref().map(|flow| flow.ranges.as_slice()));
+        let hard = self.kept_by_each_partition(upper_bounds);
         let flow = ReplicaFlow::solve(problem, &hard, known.lists.clone(), false, self.cancel);
         let reached = known.min_moves - problem.dictated_moves;
         let bytes = bytes::lagrangian(problem, flow, &rows, reached, steps, self.cancel);
@@ -219,6 +240,6 @@ impl<'a> Bounds<'a> {
     }
 }
 
-fn cap_on(caps: &[Cap], goal: Goal) -> Option<i64> {
-    caps.iter().find(|cap| cap.0 == goal).map(|cap| cap.1)
+fn upper_bound_on(upper_bounds: &[UpperBound], goal: Goal) -> Option<i64> {
+    upper_bounds.iter().find(|upper| upper.0 == goal).map(|upper| upper.1)
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::counts::leaders_who_could_stay;
+use super::counts::retainable_leaders;
 use crate::{
     model::goal::Goal,
     objective::{Band, Role},
@@ -17,8 +17,8 @@ use crate::{
     problem::{Broker, List, Problem},
 };
 
-/// Each topic spread as evenly as it could be. `lists` only saves work: a topic that is as cheap in
-/// them as any could be needs no counting.
+/// Each topic spread as evenly as it could be. `lists` is a shortcut: a topic that is already
+/// optimal there needs no counting.
 pub fn bound(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
     let objective = problem.objective;
     let cheapest_unit = match objective.topic_tolerance {
@@ -83,11 +83,11 @@ pub fn piles(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
     total
 }
 
-/// A bound on elections among plans whose `topics` is at most `cap`.
+/// A bound on elections among plans whose `topics` is at most `upper`.
 ///
 /// Leading each topic evenly takes some elections. Each one that is saved leaves a broker outside its
-/// even share, which adds at least 2 to `topics`, and only `cap` less the bound is there to spend.
-pub fn elections(problem: &Problem, cap: i64, shapes: &Shapes, lists: &[List]) -> Option<i64> {
+/// even share, which adds at least 2 to `topics`, and only `upper` less the bound is there to spend.
+pub fn elections(problem: &Problem, upper: i64, shapes: &Shapes, lists: &[List]) -> Option<i64> {
     let objective = problem.objective;
     let is_plain =
         objective.topic_tolerance == 0 && objective.inverse_weights.iter().all(|&w| w == 1);
@@ -100,14 +100,14 @@ pub fn elections(problem: &Problem, cap: i64, shapes: &Shapes, lists: &[List]) -
         let partitions = topic.len() as i64;
         let even = even_ranges(&squares, &leader_limits(problem, topic.clone()), partitions);
         let (mut remainder, mut kept, mut keepable) = (partitions, 0, 0);
-        for (even, led) in even.into_iter().zip(leaders_who_could_stay(problem, topic.clone())) {
+        for (even, led) in even.into_iter().zip(retainable_leaders(problem, topic.clone())) {
             remainder -= even.low;
             kept += led.min(even.low);
             keepable += (led.min(even.high) - even.low).max(0);
         }
         needed += partitions - kept - keepable.min(remainder);
     }
-    Some(needed - (cap - bound(problem, shapes, lists)) / 2)
+    Some(needed - (upper - bound(problem, shapes, lists)) / 2)
 }
 
 fn zone_members(problem: &Problem) -> Vec<Vec<usize>> {

@@ -1,7 +1,8 @@
 //! A lower bound on `failover`. `docs/proofs.md` has the argument.
 //!
-//! A list that cannot change adds to a known pair of leader and heir. Every other is *free*, and may
-//! take any pair that its own constraints and the caps allow, whatever that does to the brokers.
+//! A list that cannot change adds to a known pair of leader and next leader. Every other is *free*,
+//! and may take any pair that its own constraints and the upper bounds allow, whatever that does to the
+//! brokers.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -13,14 +14,14 @@ use super::{
 use crate::{
     model::goal::Goal,
     objective::Reordering,
-    optimise::{bounds::Cap, tuning::failover::MAX_PAIRS_LISTED},
+    optimise::{bounds::UpperBound, tuning::failover::MAX_PAIRS_LISTED},
     parallel,
     problem::{Bound, Broker, List, Method, Problem, has},
 };
 
 /// `lists` is the plan, in Kafka's order. Unless the goal is named, the bound is over the plans that
 /// change the same partitions.
-pub fn bound(problem: &Problem, lists: &[List], caps: &[Cap]) -> Bound {
+pub fn bound(problem: &Problem, lists: &[List], upper_bounds: &[UpperBound]) -> Bound {
     let is_named = problem.objective.failover.reordering == Reordering::All;
     let is_free = |&p: &usize| {
         lists[p].len() > 1
@@ -33,15 +34,15 @@ pub fn bound(problem: &Problem, lists: &[List], caps: &[Cap]) -> Bound {
     });
     free.extend(more_free);
     more_fixed.into_iter().for_each(|(pair, load)| *fixed.entry(pair).or_default() += load);
-    let relaxed = Relaxed::new(problem, caps, fixed);
-    let value = relaxed.poured(&free).max(relaxed.placed(&free).unwrap_or(0));
+    let relaxed = Relaxed::new(problem, upper_bounds, fixed);
+    let value = relaxed.by_water_filling(&free).max(relaxed.by_assignment(&free).unwrap_or(0));
     Bound::new(value, Method::Counting)
 }
 
 struct Relaxed<'a> {
     problem: &'a Problem<'a>,
     fixed: Pairs,
-    /// What the caps say of every partition: it has a best spread, no copy beyond those that it
+    /// What the upper bounds say of every partition: it has a best spread, no copy beyond those that it
     /// must have, and its old leader if that may lead.
     has_best_spread: bool,
     has_fewest_copies: bool,
@@ -49,19 +50,19 @@ struct Relaxed<'a> {
 }
 
 impl<'a> Relaxed<'a> {
-    fn new(problem: &'a Problem, caps: &[Cap], fixed: Pairs) -> Self {
-        let is_capped_at = |goal, value| caps.contains(&(goal, value));
+    fn new(problem: &'a Problem, upper_bounds: &[UpperBound], fixed: Pairs) -> Self {
+        let has_upper_bound = |goal, value| upper_bounds.contains(&(goal, value));
         let forced_elections = || problem.all().filter(|&p| !may_keep_leader(problem, p)).count();
         let forced_copies = problem.forced_copies();
         Self {
             problem,
             fixed,
-            has_best_spread: is_capped_at(Goal::Racks, 0),
+            has_best_spread: has_upper_bound(Goal::Racks, 0),
             has_fewest_copies: match problem.objective.sizes {
-                Some(_) => is_capped_at(Goal::Copies, forced_copies),
-                None => is_capped_at(Goal::Moves, problem.dictated_moves + forced_copies),
+                Some(_) => has_upper_bound(Goal::Copies, forced_copies),
+                None => has_upper_bound(Goal::Moves, problem.dictated_moves + forced_copies),
             },
-            keeps_leader: is_capped_at(Goal::Elections, forced_elections() as i64),
+            keeps_leader: has_upper_bound(Goal::Elections, forced_elections() as i64),
         }
     }
 
@@ -70,8 +71,9 @@ impl<'a> Relaxed<'a> {
         self.has_best_spread && self.problem.min_violations(partition) == 0
     }
 
-    /// Pours the free weight, as if it could be split, over every pair that any free list may take.
-    fn poured(&self, free: &[usize]) -> i64 {
+    /// A water-filling bound: spreads the free weight, as if divisible, over every pair that any
+    /// free list may take.
+    fn by_water_filling(&self, free: &[usize]) -> i64 {
         let problem = self.problem;
         let mut holds = vec![false; problem.brokers()];
         let held = free.iter().flat_map(|&p| &problem.partitions[p].current).copied();
@@ -84,9 +86,9 @@ impl<'a> Relaxed<'a> {
             sizes.values().sum::<usize>().pow(2) - sizes.values().map(|n| n * n).sum::<usize>();
 
         let (mut open, mut value) = (Vec::new(), 0);
-        for (&(leader, heir), &load) in &self.fixed {
-            let both_hold = holds[usize::from(leader)] && holds[usize::from(heir)];
-            match both_hold && group(leader) != group(heir) {
+        for (&(leader, next_leader), &load) in &self.fixed {
+            let both_hold = holds[usize::from(leader)] && holds[usize::from(next_leader)];
+            match both_hold && group(leader) != group(next_leader) {
                 true => open.push(load),
                 false => value += load * load,
             }
@@ -103,8 +105,9 @@ impl<'a> Relaxed<'a> {
         value + count * level * level + (total - count * level) * (2 * level + 1)
     }
 
-    /// Gives each free list one of its own pairs. `None` if there are too many to list.
-    fn placed(&self, free: &[usize]) -> Option<i64> {
+    /// An assignment bound: gives each free list one of its own pairs. `None` if there are too many
+    /// to list.
+    fn by_assignment(&self, free: &[usize]) -> Option<i64> {
         let failover = &self.problem.objective.failover;
         let mut bins: FxHashMap<(Broker, Broker), u32> = FxHashMap::default();
         let (mut loads, mut items, mut work) = (Vec::new(), Vec::new(), MAX_PAIRS_LISTED);
@@ -126,7 +129,7 @@ impl<'a> Relaxed<'a> {
         let squares = |loads: &[i64]| loads.iter().map(|load| load * load).sum::<i64>();
         let fixed = self.fixed.values().map(|load| load * load).sum::<i64>();
         if failover.is_weighted() {
-            // Each takes its emptiest pair as if it were alone there.
+            // Each list takes its least loaded pair, ignoring the other free lists.
             let alone = |item: &Item| {
                 let least = item.options.iter().map(|&bin| loads[bin as usize]).min().unwrap_or(0);
                 item.weight * (item.weight + 2 * least)
@@ -136,7 +139,7 @@ impl<'a> Relaxed<'a> {
         let before = squares(&loads);
         items.iter().for_each(|item| loads[item.bin as usize] += 1);
         spread::by_single_moves(&mut loads, &mut items);
-        spread::by_chains(&mut loads, &mut items);
+        spread::by_augmenting_paths(&mut loads, &mut items);
         Some(fixed + squares(&loads) - before)
     }
 
@@ -167,12 +170,13 @@ impl<'a> Relaxed<'a> {
                 && (!keeps_leader || leader == constraints.old_leader)
         });
         *work = work.checked_sub(leaders.clone().count() * holders.len())?;
-        let pairs = leaders.cartesian_product(holders.iter().copied()).filter(|&(leader, heir)| {
-            leader != heir
-                && is_apart(leader, heir)
-                && problem.new_replicas(partition, &[leader, heir]) <= max_new
-                && self.may_be_second(partition, kept, leader, heir)
-        });
+        let pairs =
+            leaders.cartesian_product(holders.iter().copied()).filter(|&(leader, next_leader)| {
+                leader != next_leader
+                    && is_apart(leader, next_leader)
+                    && problem.new_replicas(partition, &[leader, next_leader]) <= max_new
+                    && self.may_be_second(partition, kept, leader, next_leader)
+            });
         Some(pairs.collect())
     }
 
@@ -182,14 +186,14 @@ impl<'a> Relaxed<'a> {
         partition: usize,
         kept: &[Broker],
         leader: Broker,
-        heir: Broker,
+        next_leader: Broker,
     ) -> bool {
         if self.problem.objective.failover.reordering != Reordering::None {
             return true;
         }
         let followers = || self.problem.start(partition).iter().filter(|&&b| b != leader);
         match followers().find_position(|&&broker| has(kept, broker)) {
-            Some((place, &first)) => heir == first || (place > 0 && !has(kept, heir)),
+            Some((place, &first)) => next_leader == first || (place > 0 && !has(kept, next_leader)),
             None => true,
         }
     }

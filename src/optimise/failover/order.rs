@@ -10,12 +10,12 @@ use super::{
 };
 use crate::{
     objective::Reordering,
-    optimise::tuning::failover::MAX_PARTITIONS_FOR_CHAINS,
+    optimise::tuning::failover::MAX_PARTITIONS_FOR_PATHS,
     parallel,
     problem::{Broker, List, Problem, has},
 };
 
-/// Puts every list in Kafka's order, with the best heirs. Returns the value of `failover`.
+/// Puts every list in Kafka's order, with the best next leaders. Returns the value of `failover`.
 pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
     parallel::update(lists, |partition, list| {
         if *list != problem.today[partition] {
@@ -23,72 +23,77 @@ pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
         }
     });
     let (middle, brokers) = (problem.brokers() / 2, problem.brokers());
-    let choose = |leaders| choose_heirs(problem, lists, leaders);
+    let choose = |leaders| choose_next_leaders(problem, lists, leaders);
     let halves = parallel::each(lists.len(), [0..middle, middle..brokers], choose);
-    for &(partition, heir) in halves.iter().flat_map(|half| &half.0) {
-        make_heir(&mut lists[partition], heir);
+    for &(partition, next_leader) in halves.iter().flat_map(|half| &half.0) {
+        set_next_leader(&mut lists[partition], next_leader);
     }
     halves.iter().map(|half| half.1).sum()
 }
 
-/// For the lists that these brokers lead: each new heir with its partition, and what they all add
-/// to `failover`.
-fn choose_heirs(
+/// For the lists that these brokers lead: each new next leader with its partition, and what they
+/// all add to `failover`.
+fn choose_next_leaders(
     problem: &Problem,
     lists: &[List],
     leaders: Range<usize>,
 ) -> (Vec<(usize, Broker)>, i64) {
     let failover = &problem.objective.failover;
     let reorders_all = failover.reordering == Reordering::All;
-    let mut by_leader: Vec<Led> = leaders.clone().map(|_| Led::default()).collect();
+    let mut by_leader: Vec<Leaderships> = leaders.clone().map(|_| Leaderships::default()).collect();
     for (partition, list) in lists.iter().enumerate() {
-        let [leader, heir, ..] = list[..] else { continue };
+        let [leader, next_leader, ..] = list[..] else { continue };
         let own = usize::from(leader).checked_sub(leaders.start);
         let Some(led) = own.and_then(|own| by_leader.get_mut(own)) else { continue };
         let weight = failover.weight(partition);
-        led.heirs.push((heir, weight));
+        led.next_leaders.push((next_leader, weight));
         let changed = is_changed(problem, partition, list);
         if changed || reorders_all {
-            let options: SmallVec<_> =
-                heirs(problem, partition, list).iter().map(|&heir| u32::from(heir)).collect();
+            let options: SmallVec<_> = next_leaders(problem, partition, list)
+                .iter()
+                .map(|&next_leader| u32::from(next_leader))
+                .collect();
             if options.len() > 1 {
                 led.free[usize::from(!changed)]
                     .push((partition, Item { weight, bin: options[0], options }));
             }
         }
     }
-    // A named goal must reach its optimum at any size, or a second plan would go on from here.
+    // With `failover` in `--goals` the optimum is needed at any size, or a second plan would not be
+    // empty.
     let is_exact =
-        !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_CHAINS);
-    let (mut new_heirs, mut value) = (Vec::new(), 0);
-    for led in by_leader.into_iter().filter(|led| !led.heirs.is_empty()) {
+        !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_PATHS);
+    let (mut new_next_leaders, mut value) = (Vec::new(), 0);
+    for led in by_leader.into_iter().filter(|led| !led.next_leaders.is_empty()) {
         let mut loads = vec![0; problem.brokers()];
-        led.heirs.iter().for_each(|&(heir, weight)| loads[usize::from(heir)] += weight);
+        led.next_leaders
+            .iter()
+            .for_each(|&(next_leader, weight)| loads[usize::from(next_leader)] += weight);
         let mut chosen: (Vec<usize>, Vec<Item>) = Default::default();
         for free in led.free.into_iter().filter(|free| !free.is_empty()) {
             chosen.extend(free);
             spread::by_single_moves(&mut loads, &mut chosen.1);
             if is_exact {
-                spread::by_chains(&mut loads, &mut chosen.1);
+                spread::by_augmenting_paths(&mut loads, &mut chosen.1);
             }
         }
         for (partition, item) in chosen.0.into_iter().zip(chosen.1) {
             if item.bin != item.options[0] {
-                new_heirs.push((partition, item.bin as Broker));
+                new_next_leaders.push((partition, item.bin as Broker));
             }
         }
         value += loads.iter().map(|load| load * load).sum::<i64>();
     }
-    (new_heirs, value)
+    (new_next_leaders, value)
 }
 
 /// One broker's leaderships.
 #[derive(Default)]
-struct Led {
-    /// Each one's present heir and weight.
-    heirs: Vec<(Broker, i64)>,
-    /// The partitions with a choice of heir. Those that change anyway go first, so that as few of the
-    /// others as possible join the diff.
+struct Leaderships {
+    /// Each partition's present next leader, and its weight.
+    next_leaders: Vec<(Broker, i64)>,
+    /// The partitions with a choice of next leader. Those that change anyway go first, so that as
+    /// few of the others as possible join the diff.
     free: [Vec<(usize, Item)>; 2],
 }
 
@@ -110,23 +115,23 @@ fn ordered(before: &[Broker], chosen: &[Broker]) -> List {
     list
 }
 
-/// The followers that may be the heir, the present one first. A lagging replica is never moved up,
-/// nor one that may not lead while another may.
-pub(super) fn heirs(problem: &Problem, partition: usize, list: &[Broker]) -> List {
+/// The followers that may be the next leader, the present one first. A lagging replica is never
+/// moved up, nor one that may not lead while another may.
+pub(super) fn next_leaders(problem: &Problem, partition: usize, list: &[Broker]) -> List {
     let constraints = &problem.partitions[partition];
-    let mut heirs = List::new();
-    heirs.push(list[1]);
+    let mut next_leaders = List::new();
+    next_leaders.push(list[1]);
     if problem.objective.failover.reordering != Reordering::None && !constraints.is_pinned() {
         let leads = |&broker: &Broker| problem.leads(constraints.class, broker);
         let none_leads = !list[1..].iter().any(leads);
         let is_fit = |b: &Broker| !constraints.is_lagging_on(*b) && (none_leads || leads(b));
-        heirs.extend(list[2..].iter().copied().filter(is_fit));
+        next_leaders.extend(list[2..].iter().copied().filter(is_fit));
     }
-    heirs
+    next_leaders
 }
 
-pub(super) fn make_heir(list: &mut List, heir: Broker) {
-    if let Some(place) = list.iter().position(|&broker| broker == heir) {
+pub(super) fn set_next_leader(list: &mut List, next_leader: Broker) {
+    if let Some(place) = list.iter().position(|&broker| broker == next_leader) {
         list[1..=place].rotate_right(1);
     }
 }

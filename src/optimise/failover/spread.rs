@@ -1,8 +1,8 @@
 //! Spreads items over the bins that each may use, for the least sum of squared loads.
 //!
-//! Single moves come first. Where every item weighs 1, chains of moves from the fullest bin to one
-//! with at least 2 less then reach the optimum: they are the augmenting paths of a convex flow.
-//! Only strict gains are taken, so a result that is spread again stays as it is.
+//! Single moves come first. Where every item weighs 1, augmenting paths from the fullest
+//! bin to one with at least 2 less then reach the optimum: they are the augmenting paths of a
+//! convex flow. Only strict gains are taken, so a result that is spread again stays as it is.
 
 use std::collections::VecDeque;
 
@@ -30,11 +30,11 @@ pub fn by_single_moves(loads: &mut [i64], items: &mut [Item]) {
     }
 }
 
-/// Reaches the optimum. Every item must weigh 1.
-pub fn by_chains(loads: &mut [i64], items: &mut [Item]) {
+/// Reaches the optimum, by augmenting paths. Every item must weigh 1.
+pub fn by_augmenting_paths(loads: &mut [i64], items: &mut [Item]) {
     let mut members = vec![Vec::new(); loads.len()];
     items.iter().enumerate().for_each(|(at, item)| members[item.bin as usize].push(at));
-    // A failed search closes the bins that it reached: no later chain can gain by passing them.
+    // A failed search closes the bins that it reached: no later path can gain by passing them.
     let mut closed = vec![false; loads.len()];
     // By bin: the item that the search reached it by.
     let mut reached_by: Vec<Option<usize>> = vec![None; loads.len()];
@@ -109,7 +109,7 @@ mod tests {
             let choices = items.iter().map(|item| item.options.clone()).multi_cartesian_product();
             let least = choices.map(|bins| squares(&loads_with(bins))).min();
             let mut loads = loads_with(items.iter().map(|item| item.bin).collect());
-            by_chains(&mut loads, &mut items);
+            by_augmenting_paths(&mut loads, &mut items);
             assert_eq!(loads, loads_with(items.iter().map(|item| item.bin).collect()));
             assert_eq!(Some(squares(&loads)), least, "seed {seed}");
         }

@@ -1,7 +1,7 @@
 //! Varies replica sets, by swapping a follower of one partition with a follower of another.
 //!
-//! A swap leaves every broker's counts as they were. It is taken if it copies no more, costs no goal
-//! anything, and lets the two partitions take heirs that have less to inherit.
+//! A swap leaves every broker's counts as they were. A swap is made if it copies no more, worsens
+//! no goal, and lowers `failover`.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{
     Pairs, is_changed,
-    order::{heirs, least_reordered, make_heir, order_followers},
+    order::{least_reordered, next_leaders, order_followers, set_next_leader},
     pairs,
 };
 use crate::{
@@ -38,7 +38,7 @@ impl Search<'_> {
         {
             return;
         }
-        cancel.stage("Spreading each broker's heirs", 0.93);
+        cancel.stage("Spreading failover load", 0.93);
         for _ in 0..LEADER_ROUNDS {
             let Some(varied) = Swaps::run(self) else { return };
             let before = std::mem::replace(&mut self.best, varied);
@@ -62,13 +62,13 @@ impl Search<'_> {
 
 struct Swaps<'a> {
     problem: &'a Problem<'a>,
-    /// Its lists are in Kafka's order.
+    /// The plan, with its lists in Kafka's order.
     state: IncrementalScore<'a>,
     pairs: Pairs,
     /// By broker: the partitions that it follows and could give up, in order.
     followed: Vec<Vec<usize>>,
     random: Rng,
-    looks: usize,
+    sampled: usize,
 }
 
 impl<'a> Swaps<'a> {
@@ -81,7 +81,7 @@ impl<'a> Swaps<'a> {
             pairs: Pairs::default(),
             followed: Vec::new(),
             random: Rng::with_seed(13),
-            looks: 0,
+            sampled: 0,
         };
         let is_named = problem.objective.failover.reordering == Reordering::All;
         let is_open = |&p: &usize| {
@@ -91,13 +91,13 @@ impl<'a> Swaps<'a> {
                 && (is_named || is_changed(problem, p, &best.lists[p]))
         };
         let open = problem.all().filter(is_open).collect_vec();
-        let max_looks = if is_named { LOOKS.1 } else { LOOKS.0 };
+        let max_sampled = if is_named { SAMPLES.1 } else { SAMPLES.0 };
         let mut has_gained = false;
         for _ in 0..MAX_SWEEPS {
             swaps.start_sweep(&open);
             let mut gains = 0;
             for &partition in &open {
-                if swaps.looks > max_looks || search.cancel.should_stop() {
+                if swaps.sampled > max_sampled || search.cancel.should_stop() {
                     break;
                 }
                 gains += usize::from(swaps.relieve(partition));
@@ -126,31 +126,32 @@ impl<'a> Swaps<'a> {
         }
     }
 
-    fn load(&self, leader: Broker, heir: Broker) -> i64 {
-        self.pairs.get(&(leader, heir)).copied().unwrap_or(0)
+    fn load(&self, leader: Broker, next_leader: Broker) -> i64 {
+        self.pairs.get(&(leader, next_leader)).copied().unwrap_or(0)
     }
 
-    /// Looks for a swap that gives the partition an heir with less to inherit from its leader.
+    /// Looks for a swap that gives the partition a next leader with less failover load from its
+    /// leader.
     fn relieve(&mut self, partition: usize) -> bool {
         let (problem, list) = (self.problem, self.state.lists[partition].clone());
         let others = self.load(list[0], list[1]) - problem.objective.failover.weight(partition);
-        for _ in 0..HEIRS_TRIED.min(2 * problem.brokers()) * usize::from(others > 0) {
-            let heir = self.random.usize(..problem.brokers()) as Broker;
-            self.looks += 1;
-            if self.load(list[0], heir) >= others {
+        for _ in 0..NEXT_LEADERS_TRIED.min(2 * problem.brokers()) * usize::from(others > 0) {
+            let next_leader = self.random.usize(..problem.brokers()) as Broker;
+            self.sampled += 1;
+            if self.load(list[0], next_leader) >= others {
                 continue;
             }
-            let siblings = self.siblings(partition, heir);
+            let siblings = self.siblings(partition, next_leader);
             for &follower in &list[1..] {
-                let Some(own) = self.replaced(partition, follower, heir) else { continue };
-                let own_copies = self.added_copies(partition, follower, heir);
-                for _ in 0..PARTNERS_TRIED.min(2 * self.followed[usize::from(heir)].len()) {
-                    self.looks += 1;
-                    let partner = self.partner(heir, siblings.clone());
-                    if own_copies + self.added_copies(partner, heir, follower) > 0 {
+                let Some(own) = self.replaced(partition, follower, next_leader) else { continue };
+                let own_copies = self.added_copies(partition, follower, next_leader);
+                for _ in 0..PARTNERS_TRIED.min(2 * self.followed[usize::from(next_leader)].len()) {
+                    self.sampled += 1;
+                    let partner = self.partner(next_leader, siblings.clone());
+                    if own_copies + self.added_copies(partner, next_leader, follower) > 0 {
                         continue;
                     }
-                    let other = self.replaced(partner, heir, follower);
+                    let other = self.replaced(partner, next_leader, follower);
                     if other.is_some_and(|o| self.swap([(partition, own.clone()), (partner, o)])) {
                         return true;
                     }
@@ -205,9 +206,11 @@ impl<'a> Swaps<'a> {
         let mut change: i64 = old.iter().map(|(p, list)| self.count(*p, list, -1)).sum();
         for (partition, list) in &mut new {
             *list = least_reordered(problem, *partition, list);
-            let heirs = heirs(problem, *partition, list).into_iter();
-            let heir = heirs.min_by_key(|&heir| self.load(list[0], heir)).unwrap_or(list[1]);
-            make_heir(list, heir);
+            let next_leaders = next_leaders(problem, *partition, list).into_iter();
+            let next_leader = next_leaders
+                .min_by_key(|&next_leader| self.load(list[0], next_leader))
+                .unwrap_or(list[1]);
+            set_next_leader(list, next_leader);
             change += self.count(*partition, list, 1);
         }
         if change < 0 {

@@ -10,8 +10,8 @@
 //! **Example.** Brokers 1, 2 and 3, in three racks, are 30, 10 and 10 GB above their bands, and the
 //! budget is 20 GB. It all goes to broker 1, though the `disk` goal would gain as much from any.
 //!
-//! **Weak spots.** It puts load before counts whatever their ranks, and it never looks outside the
-//! full plan, so its gap on `leaders` can be wide.
+//! **Weak spots.** Load comes before counts whatever their ranks, and only the full plan's changes
+//! are considered, so the gap on `leaders` can be wide.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
@@ -74,7 +74,7 @@ fn next_change(
             let mut list = now.clone();
             list[place] = to;
             promote(&mut list, target[0]);
-            // A leader that is only passing through would cost a second election.
+            // An interim leader would cost a second election.
             options.extend((place > 0 || list[0] == target[0]).then_some(list));
         }
     }

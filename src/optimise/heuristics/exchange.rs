@@ -7,9 +7,10 @@
 //! goal, it takes the one that gains most for what it copies.
 //!
 //! **Example.** In rack a, broker 1 is 5 GB above its band and broker 4 has room, and both have the
-//! same number of replicas. Sending 7 GB one way and 1 GB back mends the disk and keeps the counts.
+//! same number of replicas. Sending 7 GB one way and 1 GB back brings broker 1 into its band and
+//! keeps the counts.
 //!
-//! **Weak spots.** It cannot see a gain that takes three brokers, and it only samples.
+//! **Weak spots.** The search only samples, and cannot find a gain that involves three brokers.
 
 use itertools::Itertools;
 
@@ -26,12 +27,12 @@ use crate::{
     problem::{Broker, List, promote},
 };
 
-/// One thing that a broker could send to the other, or nothing.
+/// A replica or leadership that one broker could send to the other. The default sends nothing.
 #[derive(Default)]
-struct Offer {
+struct Transfer {
     change: Option<(usize, List)>,
     own: Score,
-    /// What it does to the sender's totals, and to the receiver's.
+    /// The change in the sender's totals, and in the receiver's.
     shifts: [Totals; 2],
 }
 
@@ -43,12 +44,12 @@ pub struct Exchange<'a> {
     /// The staying brokers, and the same by rack.
     brokers: Vec<Broker>,
     racks: Vec<Vec<Broker>>,
-    /// What one more changed partition is worth in `moves`.
+    /// The fixed cost of a changed partition, in units of `moves`.
     overhead: f64,
     /// By place in a rank: the least gain that counts.
     min_gains: Rank,
-    /// Partitions looked at so far.
-    looks: usize,
+    /// Partitions sampled so far.
+    sampled: usize,
     random: fastrand::Rng,
 }
 
@@ -72,7 +73,17 @@ impl<'a> Exchange<'a> {
             *gain = (problem.objective.largest_load_share(goal) * MIN_GAIN) as i64;
         }
         let random = fastrand::Rng::with_seed(2);
-        Self { state, may_copy: true, held, brokers, racks, overhead, min_gains, looks: 0, random }
+        Self {
+            state,
+            may_copy: true,
+            held,
+            brokers,
+            racks,
+            overhead,
+            min_gains,
+            sampled: 0,
+            random,
+        }
     }
 
     pub fn finish(self) -> Candidate {
@@ -85,18 +96,18 @@ impl<'a> Exchange<'a> {
 
     /// Works on the limits and the goals above `moves` until each is at its bound, or gains stop.
     pub fn repair(&mut self, bounds: &Bounds, cancel: &Cancellation) {
-        // Leaderships cost nothing to send, so they get the first chance.
+        // Moving a leadership copies nothing, so try that first.
         self.may_copy = false;
-        self.repair_with_freedom(bounds, cancel);
+        self.repair_pass(bounds, cancel);
         self.may_copy = true;
-        self.repair_with_freedom(bounds, cancel);
+        self.repair_pass(bounds, cancel);
     }
 
-    fn repair_with_freedom(&mut self, bounds: &Bounds, cancel: &Cancellation) {
+    fn repair_pass(&mut self, bounds: &Bounds, cancel: &Cancellation) {
         let problem = self.state.problem;
         let max_failures = (FAILURES_PER_BROKER * problem.brokers()).min(MAX_FAILURES);
         let mut failures = 0;
-        self.looks = 0;
+        self.sampled = 0;
         let piled = if self.may_copy { self.state.piled_copies() } else { Vec::new() };
         for attempt in 0..self.max_attempts() {
             let score = self.state.score;
@@ -110,7 +121,7 @@ impl<'a> Exchange<'a> {
             }
             if open.is_empty()
                 || failures == max_failures
-                || self.looks > MAX_LOOKS
+                || self.sampled > MAX_SAMPLED
                 || cancel.should_stop()
             {
                 return;
@@ -136,7 +147,7 @@ impl<'a> Exchange<'a> {
         (1..=MAX_CHANGES_TO_UNDO).contains(&changes)
     }
 
-    /// Takes back each copy and election that can go, alone or in exchange for a cheaper one.
+    /// Reverts each needless copy and election, alone or in exchange for a cheaper one.
     pub fn undo(&mut self, cancel: &Cancellation) {
         let problem = self.state.problem;
         let mut attempts = self.max_attempts();
@@ -183,7 +194,7 @@ impl<'a> Exchange<'a> {
         let mut lists = self
             .steps_back(partition)
             .into_iter()
-            .filter_map(|(from, to)| self.sent(partition, from, to))
+            .filter_map(|(from, to)| self.after_transfer(partition, from, to))
             .collect_vec();
         lists.extend(
             (constraints.current.len() == usize::from(constraints.rf))
@@ -240,7 +251,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// The list once `from` has sent `to` its replica or, if `to` has one, its leadership.
-    fn sent(&self, partition: usize, from: Broker, to: Broker) -> Option<List> {
+    fn after_transfer(&self, partition: usize, from: Broker, to: Broker) -> Option<List> {
         let (problem, mut list) = (self.state.problem, self.state.lists[partition].clone());
         let place = list.iter().position(|&broker| broker == from)?;
         if list.contains(&to) {
@@ -249,7 +260,7 @@ impl<'a> Exchange<'a> {
         }
         list[place] = to;
         let may_leave = !problem.partitions[partition].must_keep().contains(&from);
-        // Only a broker over a limit is worth coverage that the partition has today.
+        // Today's rack coverage is given up only to relieve a broker that is over a hard limit.
         let keeps_coverage = || {
             let worst = [&problem.today[partition], &self.state.lists[partition]]
                 .map(|list| problem.violations(list));
@@ -261,21 +272,24 @@ impl<'a> Exchange<'a> {
             .then_some(list)
     }
 
-    fn offers(&mut self, from: Broker, to: Broker, only: Option<usize>) -> Vec<Offer> {
+    fn transfers(&mut self, from: Broker, to: Broker, only: Option<usize>) -> Vec<Transfer> {
         let held = &self.held[usize::from(from)];
-        // Few partitions are on both brokers, so finding leaderships to send takes a long look.
-        let looks = if self.may_copy { LOOKS_PER_OFFER.0 } else { LOOKS_PER_OFFER.1 };
-        let looks = held.len().min(looks * OFFERS);
-        let (start, stride) = (self.random.usize(..held.len().max(1)), held.len() / looks.max(1));
+        // Few partitions are on both brokers, so finding leaderships to send takes a large sample.
+        let sampled = if self.may_copy { SAMPLES_PER_TRANSFER.0 } else { SAMPLES_PER_TRANSFER.1 };
+        let sampled = held.len().min(sampled * TRANSFERS);
+        let (start, stride) = (self.random.usize(..held.len().max(1)), held.len() / sampled.max(1));
         let mut found = match only {
             Some(partition) => vec![partition],
-            None => (0..looks).map(|i| held[(start + i * stride) % held.len()] as usize).collect(),
+            None => {
+                (0..sampled).map(|i| held[(start + i * stride) % held.len()] as usize).collect()
+            }
         };
-        self.looks += found.len();
+        self.sampled += found.len();
         self.random.shuffle(&mut found);
-        let changes = found.into_iter().filter_map(|p| Some((p, self.sent(p, from, to)?)));
-        let changes = changes.take(OFFERS).collect_vec();
-        let offer = |(partition, list): (usize, List)| {
+        let changes =
+            found.into_iter().filter_map(|p| Some((p, self.after_transfer(p, from, to)?)));
+        let changes = changes.take(TRANSFERS).collect_vec();
+        let transfer = |(partition, list): (usize, List)| {
             let shifts = self.state.shifts(partition, &list);
             let on = |broker| {
                 shifts
@@ -284,9 +298,9 @@ impl<'a> Exchange<'a> {
                     .map_or(Totals::default(), |shift| shift.1)
             };
             let own = self.state.own_change(partition, &list, &shifts);
-            Offer { own, shifts: [on(from), on(to)], change: Some((partition, list)) }
+            Transfer { own, shifts: [on(from), on(to)], change: Some((partition, list)) }
         };
-        [Offer::default()].into_iter().chain(changes.into_iter().map(offer)).collect()
+        [Transfer::default()].into_iter().chain(changes.into_iter().map(transfer)).collect()
     }
 
     fn rank(&self, score: &Score) -> Rank {
@@ -299,7 +313,8 @@ impl<'a> Exchange<'a> {
         if first == second {
             return false;
         }
-        let (out, back) = (self.offers(first, second, opening), self.offers(second, first, None));
+        let (out, back) =
+            (self.transfers(first, second, opening), self.transfers(second, first, None));
         let (state, problem) = (&self.state, self.state.problem);
         let with = |broker: Broker, sent: Totals, received: Totals| {
             let totals = state.totals[usize::from(broker)].plus(sent, 1).plus(received, 1);
@@ -309,7 +324,7 @@ impl<'a> Exchange<'a> {
         let rest = state.score - with(first, none, none) - with(second, none, none);
         let (before, above_moves) =
             (self.rank(&state.score), LIMITS + problem.above(Goal::Moves).len());
-        let mut best: Option<((usize, f64), [&Offer; 2])> = None;
+        let mut best: Option<((usize, f64), [&Transfer; 2])> = None;
         for (one, other) in out.iter().cartesian_product(&back) {
             if one.change.as_ref().map(|change| change.0)
                 == other.change.as_ref().map(|change| change.0)
@@ -338,7 +353,8 @@ impl<'a> Exchange<'a> {
             }
         }
         // Two offers from one topic were scored apart, which can only understate their gain.
-        let changes = best.iter().flat_map(|best| best.1).filter_map(|offer| offer.change.clone());
+        let changes =
+            best.iter().flat_map(|best| best.1).filter_map(|transfer| transfer.change.clone());
         changes
             .collect_vec()
             .into_iter()

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The leader flow makes `leaders` exact, and then shifts the partitions that carry the least.
-pub fn even_out_lightly(
+pub fn balance_leader_counts(
     problem: &Problem,
     mut lists: Vec<List>,
     cancel: &Cancellation,

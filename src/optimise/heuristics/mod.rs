@@ -1,5 +1,4 @@
-//! Searches that find good plans and prove nothing. Their results are scored exactly, and kept only
-//! if they are better.
+//! Heuristics, which give no bounds. Each result is scored exactly, and kept only if it is better.
 
 pub mod budget;
 pub mod exchange;

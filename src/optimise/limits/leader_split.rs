@@ -26,7 +26,7 @@ const SAME_SHARE: f64 = 1e-5;
 pub struct LeaderSplit {
     /// No plan has a lower value of `leaders`.
     pub cost: i64,
-    /// By broker: its leaders in any plan that has that value.
+    /// By broker: the range of its leader count in any plan of that cost.
     pub ranges: Vec<Band>,
 }
 
@@ -64,7 +64,7 @@ impl LeaderSplit {
     }
 }
 
-/// The fullest first.
+/// The tiers, highest fair share first.
 fn tiers(problem: &Problem) -> Vec<Tier> {
     let (objective, brokers) = (problem.objective, 0..problem.brokers());
     if objective.classes.len() == 1 {

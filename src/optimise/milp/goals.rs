@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Model<'_> {
-    /// In the goal's [`Model::unit`]. Valid to minimise, or to cap from above.
+    /// In the goal's [`Model::unit`]. Valid to minimise, or to bound from above.
     pub fn change_in(&mut self, goal: Goal) -> Expression {
         let (problem, unit) = (self.problem, self.unit(goal));
         let objective = problem.objective;

@@ -1,5 +1,5 @@
-//! The joint integer model: one yes-or-no for each partition and broker that it may be on, and one
-//! for each that may lead it. Partitions outside the subproblem stay as they are.
+//! The joint integer model: one binary variable for each partition and broker that it may be on,
+//! and one for each that may lead it. Partitions outside the subproblem stay as they are.
 //!
 //! A convex cost is written as one variable from 0 to 1 for each further unit, at that unit's
 //! marginal cost. The cheap units fill first by themselves, and the linear relaxation stays tight.

@@ -4,7 +4,7 @@ use crate::{
     model::goal::Goal,
     optimise::{
         candidate::Candidate,
-        heuristics::{budget::select_moves, leaders::even_out_lightly},
+        heuristics::{budget::select_moves, leaders::balance_leader_counts},
         incremental::IncrementalScore,
         search::Search,
     },
@@ -24,10 +24,10 @@ impl Search<'_> {
         if !self.has_leader_loads() {
             self.offer_with_leaders(part.lists.clone());
         } else if problem.has_goal(Goal::Leaders) {
-            // Evening out leaders half-way would be undone by the next plan. So it is done only if
-            // it gets as far as the whole plan, or makes up for a loss.
+            // The next plan would undo a partial balancing of leaders. So balance them only if that
+            // matches the full plan, or if the selected moves made `leaders` worse.
             let evened =
-                Candidate::new(problem, even_out_lightly(problem, part.lists.clone(), cancel));
+                Candidate::new(problem, balance_leader_counts(problem, part.lists.clone(), cancel));
             let leaders = |plan: &Candidate| plan.score.goals[Goal::Leaders];
             if leaders(&evened) <= leaders(&full) || leaders(&part) > leaders(&self.best) {
                 self.consider(evened);

@@ -1,8 +1,7 @@
 //! Brings every broker under the policy's replica cap where balancing has not.
 //!
-//! Balancing keeps to the cap only as far as the goals above `replicas` let it. The cap outranks
-//! them all, so what is left is taken by a flow that gives up as little rack coverage as it can,
-//! and then makes the fewest copies.
+//! Balancing meets the cap only where the goals above `replicas` allow. The cap outranks every
+//! goal, so a second flow moves the remaining excess, minimising rack violations and then copies.
 
 use crate::{
     model::goal::Goal,

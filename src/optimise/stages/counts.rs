@@ -22,10 +22,11 @@ use crate::{
     problem::{List, promote},
 };
 
-/// A plan with leaders chosen for the goals above `topics`, which is the slow one.
+/// A plan with leaders chosen for the goals above `topics`. The `topics` goal is slow, and comes
+/// later.
 struct Draft<'a> {
     plan: Candidate,
-    /// Ready for the later goals.
+    /// The leader flow, ready for the remaining goals.
     leaders: LeaderFlow<'a>,
 }
 
@@ -57,13 +58,13 @@ impl<'a> Search<'a> {
         cancel.stage("Choosing leaders", 0.5);
         let Draft { plan, leaders } = draft;
         match plan.score.goals[Goal::Copies] {
-            // Only a flow that is certified from its first goal gives bounds.
+            // Bounds need a certificate for every goal, so rerun the leader flow from the start.
             0 => self.offer_with_leaders(plan.lists),
             _ => {
                 let later = &problem.goals()[problem.above(Goal::Topics).len()..];
                 let lists = plan.lists.clone();
                 let finish = || Candidate::finished(leaders, later, lists, cancel);
-                // These bounds hold whoever leads, so they need not wait.
+                // These bounds do not depend on the leaders.
                 let bounded =
                     [Goal::Moves, Goal::Topics].into_iter().filter(|&g| problem.has_goal(g));
                 let bound = || self.bounds.compute(&plan, &bounded.collect_vec(), Effort::Quick);
@@ -141,13 +142,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Each list with the best leader that could hold it first, even where that makes it too long.
+    /// Puts first in each list the best leader among all brokers that could hold the partition.
+    /// That may make the list too long.
     fn with_any_leaders(&self, draft: &Candidate) -> Vec<List> {
         let (problem, cancel) = (self.problem, self.cancel);
         let hard = problem.above(Goal::Leaders).iter().copied().filter(|&g| g != Goal::Replicas);
         let replicas =
             ReplicaFlow::solve(problem, &hard.collect_vec(), draft.lists.clone(), false, cancel);
-        let (mut flow, _) = relaxed::flow(problem, &replicas, &draft.neediest_leaders(problem));
+        let (mut flow, _) =
+            relaxed::flow(problem, &replicas, &draft.brokers_by_leader_deficit(problem));
         let mut lists = replicas.lists;
         for &goal in problem.above(Goal::Moves) {
             if [Goal::Leaders, Goal::Elections].contains(&goal) {

@@ -12,8 +12,8 @@ use crate::{
         flow::replicas::ReplicaFlow,
         heuristics::{
             exchange::Exchange,
-            leaders::even_out_lightly,
-            prices::{self, Freedom, Targets},
+            leaders::balance_leader_counts,
+            prices::{self, AllowedMoves, Targets},
         },
         incremental::IncrementalScore,
         limits::LeaderSplit,
@@ -43,16 +43,16 @@ impl Search<'_> {
         self.best.score.goals[Goal::Copies] == 0
             && self.problem.partitions.iter().all(|p| p.current.len() == usize::from(p.rf))
             && (self.problem.partitions.iter().all(|p| p.has_fixed_set())
-                || (!(above.contains(&Goal::Racks) && self.can_mend_racks())
+                || (!(above.contains(&Goal::Racks) && self.can_improve_racks())
                     && self.meets(above, Effort::Quick)))
     }
 
-    /// Tries to do without copies. What a reorder can mend is never mended by copying.
+    /// Tries a leader-only plan, so that nothing is copied for a goal that reordering can meet.
     pub(in crate::optimise) fn reorder(&mut self) {
         let problem = self.problem;
         self.cancel.stage("Reordering leaders", 0.0);
         let above = problem.above(Goal::Moves);
-        // In a large cluster it is not worth the time if copies are sure to follow.
+        // Skip this stage in a large cluster that is certain to need copies.
         let copies_follow = problem.partitions.len() > ALWAYS_UP_TO
             && (self.start.goals[Goal::Copies] > 0
                 || above
@@ -64,12 +64,12 @@ impl Search<'_> {
         if !self.has_leader_loads() {
             self.offer_with_leaders(self.best.lists.clone());
         } else if !self.meets(above, Effort::Quick) {
-            self.search_with_prices(Freedom::Reorder);
+            self.search_with_prices(AllowedMoves::Reorder);
         }
     }
 
-    /// Whether some partition plainly could have a better spread, which saves asking the flow.
-    fn can_mend_racks(&self) -> bool {
+    /// A cheap sufficient test that `racks` can improve, which saves solving the replica flow.
+    fn can_improve_racks(&self) -> bool {
         let problem = self.problem;
         let mut classes = problem.objective.classes.iter().zip(problem.receivers);
         problem.goals()[0] == Goal::Racks
@@ -78,9 +78,9 @@ impl Search<'_> {
             && problem.partitions.iter().all(Constraints::is_free)
     }
 
-    /// The same for `replicas`: a broker that could have any replica has none, or could take one from a
-    /// fuller broker in its own rack.
-    fn can_mend_counts(&self) -> bool {
+    /// The same for `replicas`: some receiver is empty, or could take a replica from a fuller
+    /// broker in its rack.
+    fn can_improve_counts(&self) -> bool {
         let problem = self.problem;
         let count = |broker: Broker| self.best.totals[usize::from(broker)].replicas;
         let marginal = |broker: Broker, change| {
@@ -101,8 +101,8 @@ impl Search<'_> {
 
     /// Whether the goal is above its bound.
     fn is_improvable(&mut self, goal: Goal) -> bool {
-        if (goal == Goal::Racks && self.can_mend_racks())
-            || (goal == Goal::Replicas && self.can_mend_counts())
+        if (goal == Goal::Racks && self.can_improve_racks())
+            || (goal == Goal::Replicas && self.can_improve_counts())
         {
             return true;
         }
@@ -125,27 +125,28 @@ impl Search<'_> {
         self.cancel.stage("Balancing loads", 0.3);
         // Where disks are too full for the best racks, repairs are given up before any partition
         // loses coverage that it has today.
-        for freedom in [Freedom::KeepRacks, Freedom::KeepCoverage, Freedom::Any] {
-            let fits = self.search_with_prices(freedom);
-            let is_last = freedom == Freedom::KeepCoverage && !self.best.score.overloads_a_broker();
+        for allowed in [AllowedMoves::KeepRacks, AllowedMoves::KeepCoverage, AllowedMoves::Any] {
+            let fits = self.search_with_prices(allowed);
+            let is_last =
+                allowed == AllowedMoves::KeepCoverage && !self.best.score.overloads_a_broker();
             if fits || is_last {
                 break;
             }
         }
     }
 
-    /// Returns whether it found a plan that fits on the disks and under the replica cap.
-    fn search_with_prices(&mut self, freedom: Freedom) -> bool {
+    /// Returns whether the search found a plan that fits on the disks and under the replica cap.
+    fn search_with_prices(&mut self, allowed: AllowedMoves) -> bool {
         let (problem, cancel) = (self.problem, self.cancel);
-        let counts = [self.replica_ranges(freedom), self.leader_ranges()];
-        let fewest = if freedom == Freedom::Reorder {
+        let counts = [self.replica_ranges(allowed), self.leader_ranges()];
+        let fewest = if allowed == AllowedMoves::Reorder {
             self.start.goals[Goal::Moves]
         } else {
             self.bounds.ideal_moves()
         };
         let targets = Targets { counts, moves: problem.objective.tie(Goal::Moves, fewest) };
         let mut start = least_change(problem, cancel);
-        if freedom == Freedom::KeepRacks
+        if allowed == AllowedMoves::KeepRacks
             && problem.goals()[0] == Goal::Racks
             && self.start.goals[Goal::Racks] > 0
         {
@@ -153,7 +154,7 @@ impl Search<'_> {
             start = ReplicaFlow::solve(problem, &[Goal::Racks, Goal::Moves], start, false, cancel)
                 .lists;
         }
-        let found = prices::search(problem, start, targets, freedom, cancel);
+        let found = prices::search(problem, start, targets, allowed, cancel);
         let fits = found.iter().any(|plan| !plan.score.overloads_a_broker());
         self.bounds.compute(&self.best, &[Goal::Leaders], Effort::Quick);
         for (place, plan) in self.without_negligible_gains(found).into_iter().enumerate() {
@@ -161,7 +162,7 @@ impl Search<'_> {
                 && problem.has_goal(Goal::Leaders)
                 && !self.bounds.is_met(&plan, Goal::Leaders)
             {
-                self.offer(even_out_lightly(problem, plan.lists.clone(), cancel));
+                self.offer(balance_leader_counts(problem, plan.lists.clone(), cancel));
             }
             self.consider(plan);
         }
@@ -169,9 +170,9 @@ impl Search<'_> {
     }
 
     /// By broker: the counts that are best for `replicas`, if that is a goal and may change.
-    fn replica_ranges(&mut self, freedom: Freedom) -> Option<Vec<Band>> {
+    fn replica_ranges(&mut self, allowed: AllowedMoves) -> Option<Vec<Band>> {
         let problem = self.problem;
-        if freedom == Freedom::Reorder || !problem.outranks(Goal::Replicas, Goal::Moves) {
+        if allowed == AllowedMoves::Reorder || !problem.outranks(Goal::Replicas, Goal::Moves) {
             return None;
         }
         let keeps_racks = problem.outranks(Goal::Racks, Goal::Replicas)
@@ -184,7 +185,8 @@ impl Search<'_> {
         self.problem.has_goal(Goal::Leaders).then(|| LeaderSplit::of(self.problem).ranges)
     }
 
-    /// Local search on the exact ranks: repairs what is still open, then takes back what is needless.
+    /// Local search on the exact ranks: improves goals that are above their bounds, then reverts
+    /// needless changes.
     pub(in crate::optimise) fn exchange(&mut self) {
         let (problem, cancel) = (self.problem, self.cancel);
         cancel.stage("Exchanging between brokers", 0.6);

@@ -1,4 +1,5 @@
-//! The stages that build plans. Each puts the flows and heuristics to work on the shared search.
+//! The stages that build plans. Each runs flows or heuristics, and offers the results to the
+//! search.
 
 mod budget;
 mod cap;

@@ -30,8 +30,8 @@ impl Search<'_> {
         (value - better) as f64 > negligible
     }
 
-    /// The plans that are best above `moves` if negligible gains do not count. Of those, any that
-    /// copies more than ties with the least is dropped too.
+    /// The plans that are best above `moves` if negligible gains do not count. Among those, only
+    /// plans that tie for the lowest `moves` are kept.
     pub(super) fn without_negligible_gains(&self, mut plans: Vec<Candidate>) -> Vec<Candidate> {
         let problem = self.problem;
         let limits = |plan: &Candidate| plan.score.rank(problem, &[], 0)[..LIMITS].to_vec();

@@ -34,8 +34,8 @@ fn orders(case: &Case, partition: &Partition, list: &Replicas) -> Vec<Replicas> 
     let in_place = |new: Vec<BrokerId>| {
         let mut new = new.into_iter();
         let kept = |id: &BrokerId| if list.contains(id) { Some(*id) } else { new.next() };
-        let placed = start.iter().filter_map(kept).collect_vec();
-        [list[0]].into_iter().chain(placed).chain(new).unique().collect::<Replicas>()
+        let by_assignment = start.iter().filter_map(kept).collect_vec();
+        [list[0]].into_iter().chain(by_assignment).chain(new).unique().collect::<Replicas>()
     };
     let may_reorder = match request.goals.contains(&Goal::Failover) {
         true => brute_force::lists(case, partition, true).len() > 1,
@@ -45,8 +45,9 @@ fn orders(case: &Case, partition: &Partition, list: &Replicas) -> Vec<Replicas> 
                 && brute_force::lists(case, partition, true).len() > 1
         }
     };
-    let with_heir =
-        |&heir: &BrokerId| [list[0], heir].iter().chain(list).copied().unique().collect();
+    let with_heir = |&next_leader: &BrokerId| {
+        [list[0], next_leader].iter().chain(list).copied().unique().collect()
+    };
     match may_reorder && list.len() > 1 {
         true => list[1..].iter().map(with_heir).collect(),
         false => new.iter().copied().permutations(new.len()).map(in_place).collect(),

@@ -1,5 +1,6 @@
-//! Moves most of an excess in passes that read memory in order, which is quicker than path search: a
-//! partition switches whenever that is tight and takes a unit to a broker with less excess.
+//! Clears most of an excess in sequential passes, before any search for augmenting paths. A
+//! partition switches leader whenever the step is tight and moves a unit to a broker with less
+//! excess.
 
 use std::ops::Range;
 
@@ -54,8 +55,9 @@ impl LeaderFlow<'_> {
         };
         let is_free = |&owner: &usize| {
             let OpenPartition { first, end, chosen, .. } = self.open[owner];
-            let is_as_good =
-                |&other: &u32| (self.paid(other) == self.paid(chosen)) & is_open(other);
+            let is_as_good = |&other: &u32| {
+                (self.priced_cost(other) == self.priced_cost(chosen)) & is_open(other)
+            };
             is_open(chosen) && (first..end).filter(is_as_good).count() > 1
         };
         open.filter(is_free).collect()
@@ -72,7 +74,9 @@ impl LeaderFlow<'_> {
         for other in first..end {
             let to = self.choices[other as usize].leaf as usize;
             let excess = self.nodes[top(to)].excess;
-            if (excess < to_beat) & (self.paid(other) == self.paid(chosen)) && is_tight(to, 1) {
+            if (excess < to_beat) & (self.priced_cost(other) == self.priced_cost(chosen))
+                && is_tight(to, 1)
+            {
                 (best, to_beat) = (Some((other, to, top(to))), excess);
             }
         }

@@ -1,5 +1,5 @@
-//! Solves each topic alone, as if brokers had no limits. That is most of a goal's work, and leaves the
-//! whole network only the brokers' totals to mend.
+//! Solves each topic alone, as if brokers had no limits. That is most of a goal's work, and leaves
+//! the whole network only the brokers' totals to correct.
 //!
 //! A topic is copied into a small flow of its own, which stays in the processor's cache and lets two
 //! threads each take half of the topics.
@@ -17,7 +17,7 @@ struct Topics<'t> {
 }
 
 impl Topics<'_> {
-    /// Takes off `topics`, which must be its first.
+    /// Splits off the slices of `topics`, which must come first.
     fn split_off(&mut self, flow: &LeaderFlow, topics: Range<usize>) -> Self {
         fn front<'t, T>(items: &mut &'t mut [T], count: usize) -> &'t mut [T] {
             items.split_off_mut(..count).expect("the topics are in the network")
@@ -50,7 +50,7 @@ impl LeaderFlow<'_> {
             }
         });
         for broker in &mut outer[1..] {
-            // It is a leaf no more, so no choice names it.
+            // Brokers are no longer leaves, so no choice names them.
             (broker.excess, broker.first, broker.end) = (-broker.flow, 0, 0);
         }
         topic_nodes.iter().for_each(|node| outer[node.parent as usize].excess += node.flow);

@@ -4,7 +4,8 @@ use super::network::{LeaderFlow, ROOT};
 use crate::{model::goal::Goal, problem::LeaderTier};
 
 impl LeaderFlow<'_> {
-    /// Asks for a tier for each goal from here on. They are large, so none is kept by default.
+    /// Records a certificate tier for each goal from here on. Tiers are large, so this is off by
+    /// default.
     pub fn certified(mut self) -> Self {
         self.tiers = Some(Vec::new());
         self

@@ -1,6 +1,6 @@
-//! Labels each node with how far it is from a shortage, by tight steps.
+//! Labels each node with its distance from a deficit, in tight steps.
 //!
-//! Labels spread backwards from the shortages, breadth first. Between brokers and their topic nodes,
+//! Labels spread backwards from the deficits, breadth first. Between brokers and their topic nodes,
 //! [`super::topic_labels`] carries them on.
 
 use super::network::{LeaderFlow, ROOT, Subnetwork};
@@ -8,22 +8,22 @@ use super::network::{LeaderFlow, ROOT, Subnetwork};
 pub const UNLABELLED: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
-pub struct Mark {
-    /// Lower is nearer to a shortage.
+pub struct NodeLabel {
+    /// Lower is nearer to a deficit.
     pub label: u32,
-    /// How many of the node's ways out the current round has ruled out.
+    /// How many of the node's outgoing steps the current round has ruled out.
     pub cursor: u32,
 }
 
-impl Mark {
+impl NodeLabel {
     pub const NONE: Self = Self { label: UNLABELLED, cursor: 0 };
 }
 
 #[derive(Default)]
 pub struct Labels {
     /// By node.
-    pub marks: Vec<Mark>,
-    /// By broker node: its topic nodes that led nearer to a shortage when they were labelled.
+    pub marks: Vec<NodeLabel>,
+    /// By broker node: its topic nodes that led nearer to a deficit when they were labelled.
     pub exits: Vec<Vec<u32>>,
     /// How many topics have been read, so that the next round goes on from there.
     pub turn: usize,
@@ -37,14 +37,14 @@ impl Labels {
 }
 
 impl LeaderFlow<'_> {
-    /// Whether some source can reach a shortage. If not, the labelled nodes are all that can.
+    /// Whether some source can reach a deficit. If not, the labelled nodes are all that can.
     pub(super) fn label(&mut self, part: &Subnetwork, sources: &[usize]) -> bool {
         let mut labels = std::mem::take(&mut self.labels);
-        labels.marks.resize(self.nodes.len(), Mark::NONE);
+        labels.marks.resize(self.nodes.len(), NodeLabel::NONE);
         let outer =
             if self.spans_topics(part) { self.children(part, ROOT) } else { part.nodes.clone() };
         for node in outer.chain([ROOT]) {
-            labels.marks[node] = Mark::NONE;
+            labels.marks[node] = NodeLabel::NONE;
             if self.nodes[node].excess < 0 {
                 labels.marks[node].label = 0;
                 labels.queue.push(node as u32);
@@ -58,8 +58,8 @@ impl LeaderFlow<'_> {
         sources.iter().any(|&source| self.labels.has(source))
     }
 
-    /// Labels what reaches the queued nodes without going up from a topic node to a broker or back, until
-    /// `sources` nodes with an excess have been labelled.
+    /// Continues the breadth-first search from the queued nodes, without crossing between brokers
+    /// and topic nodes. Stops once `sources` nodes with an excess are labelled.
     pub(super) fn spread_labels(&self, labels: &mut Labels, part: &Subnetwork, mut sources: usize) {
         let Labels { marks, queue, .. } = labels;
         let mut next = 0;

@@ -11,8 +11,8 @@
 //! `leaders` flow gives each broker one, and freezes the brokers' counts at 1. The `elections` flow
 //! may then only permute the leaders, and leaves one of them on broker 1.
 //!
-//! **Weak spots.** Every leadership weighs the same, so it cannot balance traffic, and it cannot
-//! give a broker a partition that the broker does not hold: [`relaxed`] finds where that would help.
+//! **Weak spots.** Every leadership weighs the same, so the flow cannot balance traffic. Nor can it
+//! choose a leader that holds no replica: [`relaxed`] finds where that would help.
 
 mod bulk;
 mod by_topic;
@@ -57,7 +57,7 @@ impl<'a> LeaderFlow<'a> {
         Self::new(problem, |p, candidates| candidates.extend(electable(problem, p, &lists[p])))
     }
 
-    /// Makes `goal` as good as the goals optimised so far allow, and keeps it so.
+    /// Minimises `goal` without worsening the goals optimised before it.
     pub fn optimise(&mut self, goal: Goal, lists: &[List], cancel: &Cancellation) {
         let problem = self.problem;
         if cancel.should_stop() {

@@ -30,7 +30,7 @@ pub struct Node {
     pub min: i32,
     pub max: i32,
     pub parent: u32,
-    /// Its part of [`LeaderFlow::inbound`].
+    /// The node's range in [`LeaderFlow::inbound`].
     pub first: u32,
     pub end: u32,
 }
@@ -91,7 +91,7 @@ pub struct LeaderFlow<'a> {
     pub scaling_bits: u32,
     /// How many updates of the potentials are tried before costs are scaled.
     pub max_tries: usize,
-    /// Whether the flow is the best for a goal that is not frozen yet.
+    /// Whether the flow is optimal for a goal that is not frozen yet.
     is_solved: bool,
     pub labels: Labels,
     /// The second thread's, kept for their memory.
@@ -201,9 +201,10 @@ impl<'a> LeaderFlow<'a> {
         }
     }
 
-    /// The flows on the arc above `node` that are best when a unit gains `margin` by taking it.
+    /// The range of optimal flows on the arc above `node`, when the potential falls by `margin`
+    /// along the arc.
     #[inline(always)]
-    pub fn wanted(&self, node: usize, margin: i64) -> (i32, i32) {
+    pub fn optimal_flows(&self, node: usize, margin: i64) -> (i32, i32) {
         let Node { min, max, .. } = self.nodes[node];
         let Some(curve) = self.curve(node) else {
             return (if margin > 0 { max } else { min }, if margin < 0 { min } else { max });
@@ -307,8 +308,8 @@ impl<'a> LeaderFlow<'a> {
         self.is_solved = !cancel.has_stopped();
     }
 
-    /// Keeps only what every best flow for the last goal has in common with this one, and clears costs
-    /// and potentials. The next goal calls it, so the last is spared the work.
+    /// Restricts the network to the optimal flows of the last goal (complementary slackness), and
+    /// clears costs and potentials. Each goal starts with this, so the last goal is never frozen.
     fn freeze(&mut self) {
         if !std::mem::take(&mut self.is_solved) {
             return;
@@ -316,7 +317,7 @@ impl<'a> LeaderFlow<'a> {
         for node in 1..self.nodes.len() {
             let margin =
                 self.nodes[node].potential - self.nodes[self.nodes[node].parent as usize].potential;
-            (self.nodes[node].min, self.nodes[node].max) = self.wanted(node, margin);
+            (self.nodes[node].min, self.nodes[node].max) = self.optimal_flows(node, margin);
         }
         let (mut open, mut choices) = (0, 0);
         for index in 0..self.open.len() {

@@ -1,4 +1,4 @@
-//! Sends units down the labels to a shortage, or lowers potentials where there is no way.
+//! Sends units along augmenting paths to a deficit, or lowers potentials where no path exists.
 
 use smallvec::SmallVec;
 
@@ -57,7 +57,7 @@ impl LeaderFlow<'_> {
                 let mut others = if owner.chosen == choice { owner.first..owner.end } else { 0..0 };
                 let other = others.find(|&other| {
                     self.labels.marks[leaf(other)].label < label
-                        && self.paid(other) == self.paid(choice)
+                        && self.priced_cost(other) == self.priced_cost(choice)
                 });
                 other.map(|other| (leaf(other), Step::Switch(other)))
             } else {
@@ -76,9 +76,9 @@ impl LeaderFlow<'_> {
         }
     }
 
-    /// Moves one unit from `source` down the labels to a shortage. Paths can be as long as a topic,
-    /// so this keeps its own stack.
-    pub(super) fn send(&mut self, part: &Subnetwork, source: usize) -> bool {
+    /// Sends one unit from `source` along falling labels to a deficit. A path can be as long as a
+    /// topic, so the search uses an explicit stack.
+    pub(super) fn augment(&mut self, part: &Subnetwork, source: usize) -> bool {
         let mut path = SmallVec::<[(usize, Step); 16]>::new();
         let mut node = source;
         while self.nodes[node].excess >= 0 {

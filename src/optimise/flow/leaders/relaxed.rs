@@ -9,18 +9,18 @@ use crate::{
     problem::{Broker, Constraints, Problem},
 };
 
-/// The flow, and whether it has every possible leader. `replicas` holds the goals to be kept.
-/// `neediest` lists the brokers, those that most lack leaders first.
+/// The flow, and whether its candidates include every possible leader. `replicas` holds the goals
+/// to be kept. `by_deficit` lists the brokers, largest leader deficit first.
 pub fn flow<'a>(
     problem: &'a Problem,
     replicas: &ReplicaFlow,
-    neediest: &[Broker],
+    by_deficit: &[Broker],
 ) -> (LeaderFlow<'a>, bool) {
     let is_open =
         |constraints: &Constraints| !constraints.has_fixed_set() && !constraints.leader_fixed;
     let open = problem.partitions.iter().filter(|constraints| is_open(constraints)).count();
     let each = (RELAXED_CANDIDATES / open.max(1)).max(2);
-    let is_complete = each >= neediest.len() || open == 0;
+    let is_complete = each >= by_deficit.len() || open == 0;
     let flow = LeaderFlow::new(problem, |partition, candidates| {
         let constraints = &problem.partitions[partition];
         candidates.extend(electable(problem, partition, &replicas.lists[partition]));
@@ -30,9 +30,9 @@ pub fn flow<'a>(
         let held = candidates.len();
         let others: Vec<Broker> = match is_complete {
             true => (0..problem.brokers() as Broker).collect(),
-            // Skewed toward the neediest, and different for each partition.
+            // A sample that favours the largest deficits, and differs for each partition.
             false => (0..each)
-                .map(|i| neediest[skewed(partition * each + i, neediest.len())])
+                .map(|i| by_deficit[skewed(partition * each + i, by_deficit.len())])
                 .chain(constraints.current.iter().copied())
                 .collect(),
         };

@@ -1,9 +1,9 @@
 //! Min-cost flow on the leader network, by the primal-dual method with cost scaling.
 //!
-//! Every choice and every arc's flow is always the cheapest at the current potentials, so what is
-//! wrong shows as an excess on some nodes and a shortage on others. Units move along tight steps
-//! from excess to shortage. When no shortage can be reached, potentials fall on all nodes that could
-//! reach one. With no excess left, the flow is optimal.
+//! Reduced costs stay non-negative, while flow conservation may be violated: some nodes have an
+//! excess and others a deficit. Units move from excess to deficit along augmenting paths of tight
+//! steps. When no path exists, the potentials of all nodes that can reach a deficit fall. With no
+//! excess left, the flow is optimal.
 //!
 //! Convex costs can need one update of the potentials for each unit. So when updates pile up, costs
 //! lose their low bits, and get them back one at a time.
@@ -45,14 +45,15 @@ impl LeaderFlow<'_> {
         self.take_cheapest_flows(part);
     }
 
-    /// Switches each partition that has a cheaper choice at today's potentials.
+    /// Switches each partition that has a cheaper choice at the current potentials.
     pub(super) fn take_cheapest_choices(&mut self, part: &Subnetwork) {
         for index in part.open.clone() {
             let OpenPartition { first, end, chosen, .. } = self.open[index];
-            let (mut best, mut least) = (chosen, self.paid(chosen));
+            let (mut best, mut least) = (chosen, self.priced_cost(chosen));
             for at in first..end {
-                let paid = self.paid(at);
-                (best, least) = (select_unpredictable(paid < least, at, best), least.min(paid));
+                let priced_cost = self.priced_cost(at);
+                (best, least) =
+                    (select_unpredictable(priced_cost < least, at, best), least.min(priced_cost));
             }
             if best != chosen {
                 self.take(
@@ -64,13 +65,13 @@ impl LeaderFlow<'_> {
         }
     }
 
-    /// Makes every arc's flow the cheapest at today's potentials, with as little change as can be.
+    /// Makes every arc's flow the cheapest at the current potentials, with the least change.
     fn take_cheapest_flows(&mut self, part: &Subnetwork) {
         // Children come after their parents, so going backwards passes each excess all the way up.
         for node in part.nodes.clone().rev() {
             let parent = self.parent(part, node);
             let (min, max) =
-                self.wanted(node, self.nodes[node].potential - self.nodes[parent].potential);
+                self.optimal_flows(node, self.nodes[node].potential - self.nodes[parent].potential);
             let child = &mut self.nodes[node];
             let change = (child.flow + child.excess).clamp(min, max) - child.flow;
             child.flow += change;
@@ -79,7 +80,7 @@ impl LeaderFlow<'_> {
         }
     }
 
-    /// Returns false if so many `potential_updates` were not enough.
+    /// Returns false if an excess remains after `potential_updates` updates.
     fn clear_excess(
         &mut self,
         part: &Subnetwork,
@@ -102,7 +103,7 @@ impl LeaderFlow<'_> {
             }
             if self.label(part, &sources) {
                 for &source in &sources {
-                    while self.nodes[source].excess > 0 && self.send(part, source) {}
+                    while self.nodes[source].excess > 0 && self.augment(part, source) {}
                 }
             } else if potential_updates == 0 {
                 return false;

@@ -1,4 +1,4 @@
-//! The ways that one leadership can move through the network, and the reduced cost of each.
+//! The steps of the residual graph, and their reduced costs.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ impl LeaderFlow<'_> {
     }
 
     #[inline]
-    pub(super) fn paid(&self, choice: u32) -> i64 {
+    pub(super) fn priced_cost(&self, choice: u32) -> i64 {
         let choice = self.choices[choice as usize];
         (choice.cost >> self.scaling_bits) + self.nodes[choice.leaf as usize].potential
     }
@@ -38,7 +38,8 @@ impl LeaderFlow<'_> {
         self.nodes[to].excess += 1;
     }
 
-    /// Whether the limits let the flow from `child` to `parent` change by 1 or -1, and the reduced cost.
+    /// Whether the limits let the flow from `child` to `parent` change by 1 or -1, and the reduced
+    /// cost.
     #[inline(always)]
     fn arc(&self, child: usize, parent: usize, change: i32) -> (bool, i64) {
         let Node { flow, min, max, potential, .. } = self.nodes[child];
@@ -87,11 +88,14 @@ impl LeaderFlow<'_> {
         &self.inbound[self.nodes[leaf].first as usize..self.nodes[leaf].end as usize]
     }
 
-    /// Where a partition's leadership is now, which may be on `choice`, and the reduced cost of
-    /// bringing it there.
+    /// The leaf that the partition of `choice` has chosen, and the reduced cost of switching to
+    /// `choice`.
     #[inline]
     pub(super) fn switch_to(&self, choice: u32) -> (usize, i64) {
         let chosen = self.open[self.choices[choice as usize].owner as usize].chosen;
-        (self.choices[chosen as usize].leaf as usize, self.paid(choice) - self.paid(chosen))
+        (
+            self.choices[chosen as usize].leaf as usize,
+            self.priced_cost(choice) - self.priced_cost(chosen),
+        )
     }
 }

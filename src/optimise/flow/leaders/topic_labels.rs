@@ -1,16 +1,16 @@
 //! Carries labels from brokers into their topic nodes, and out to other brokers.
 //!
-//! Following a broker to its topic nodes would jump all over memory, so topics are read in turn
-//! instead: each takes the brokers' labels as they stand, and may lower some. Passing through a broker
-//! adds far more to a label than a step inside a topic, so one round uses a topic's long chains as well
-//! as its short.
+//! A breadth-first search through topic nodes would access memory at random. So topics are scanned
+//! in order instead: each reads the brokers' current labels, and may lower some. A step through a
+//! broker adds far more to a label than a step inside a topic, so one round finds both the long and
+//! the short paths within a topic.
 //!
 //! In a large cluster two threads each read half of the topics, and a broker takes its lower label.
 
 use std::{hint::select_unpredictable, ops::Range};
 
 use super::{
-    labels::{Labels, Mark, UNLABELLED},
+    labels::{Labels, NodeLabel, UNLABELLED},
     network::{LeaderFlow, Node, OpenPartition, ROOT, Subnetwork},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 const WITHIN_TOPIC: u32 = 0xffff;
 
 impl LeaderFlow<'_> {
-    /// Labels the topic nodes, and the brokers that reach a shortage only through them.
+    /// Labels the topic nodes, and the brokers that reach a deficit only through them.
     pub(super) fn label_through_topics(
         &mut self,
         labels: &mut Labels,
@@ -49,7 +49,7 @@ impl LeaderFlow<'_> {
         let outer = 0..ours.exits.len();
         let split = self.topic_nodes[second.start].start;
         let mut theirs = std::mem::take(&mut self.second_labels);
-        theirs.marks.resize(self.nodes.len(), Mark::NONE);
+        theirs.marks.resize(self.nodes.len(), NodeLabel::NONE);
         theirs.exits.resize(outer.len(), Vec::new());
         // A source that is a topic node is known only to the thread that reads its topic.
         let known = |inner: Range<usize>| -> Vec<usize> {
@@ -75,7 +75,7 @@ impl LeaderFlow<'_> {
         self.second_labels = theirs;
     }
 
-    /// Reads these topics round and round, until the sources have ways out or nothing more is labelled.
+    /// Scans these topics cyclically, until the sources have augmenting paths or no label changes.
     fn label_topics(
         &self,
         labels: &mut Labels,
@@ -94,7 +94,7 @@ impl LeaderFlow<'_> {
                 }
             }
             read += 1;
-            let has_plenty = |&source: &usize| match source {
+            let has_enough_exits = |&source: &usize| match source {
                 ROOT => labels.has(source),
                 _ if self.is_topic_node(source) => false,
                 _ => labels.exits[source].len() >= SPARE_EXITS * self.nodes[source].excess as usize,
@@ -105,7 +105,7 @@ impl LeaderFlow<'_> {
                     read % TOPICS_BETWEEN_CHECKS == 0
                         && read >= 2 * last_progress
                         && !sources.is_empty()
-                        && sources.iter().all(has_plenty)
+                        && sources.iter().all(has_enough_exits)
                 }
             };
             if is_enough || read > last_progress + topics.len() {
@@ -114,15 +114,15 @@ impl LeaderFlow<'_> {
         }
     }
 
-    /// Starts a topic's labels afresh, from its shortages and its tight steps up to labelled brokers.
+    /// Starts a topic's labels afresh, from its deficits and its tight steps up to labelled brokers.
     /// Returns whether it has any.
-    fn label_from_brokers(&self, marks: &mut [Mark], topic: usize) -> bool {
+    fn label_from_brokers(&self, marks: &mut [NodeLabel], topic: usize) -> bool {
         let mut lowest = UNLABELLED;
         for node in self.topic_nodes[topic].clone() {
             let Node { parent, excess, .. } = self.nodes[node];
             let up = marks[parent as usize].label.saturating_add(1);
             let up = select_unpredictable(self.is_tight(node, parent as usize, 1), up, UNLABELLED);
-            marks[node] = Mark { label: select_unpredictable(excess < 0, 0, up), cursor: 0 };
+            marks[node] = NodeLabel { label: select_unpredictable(excess < 0, 0, up), cursor: 0 };
             lowest = lowest.min(marks[node].label);
         }
         lowest != UNLABELLED
@@ -139,7 +139,9 @@ impl LeaderFlow<'_> {
             let OpenPartition { chosen, .. } = self.open[to.owner as usize];
             // Writing each and keeping only some is quicker than a branch that cannot be foreseen.
             buffer[count] = [self.choices[chosen as usize].leaf, to.leaf];
-            count += usize::from((choice != chosen) & (self.paid(choice) == self.paid(chosen)));
+            count += usize::from(
+                (choice != chosen) & (self.priced_cost(choice) == self.priced_cost(chosen)),
+            );
         }
         &buffer[..count]
     }
@@ -166,7 +168,7 @@ impl LeaderFlow<'_> {
 
 /// Lowers labels until none is more than one above that of a node it can switch to (Bellman-Ford).
 /// Passes go each way in turn, since Kafka lays a topic's partitions out in one long chain.
-fn label_switches(marks: &mut [Mark], switches: &[[u32; 2]]) {
+fn label_switches(marks: &mut [NodeLabel], switches: &[[u32; 2]]) {
     let mut lower = |has_lowered: bool, &[from, to]: &[u32; 2]| {
         let (old, new) = (marks[from as usize].label, marks[to as usize].label.saturating_add(1));
         marks[from as usize].label = old.min(new);
@@ -186,7 +188,7 @@ mod tests {
             // Node 51 can be switched to, but leads nowhere.
             switches.push([7, 51]);
             fastrand::Rng::with_seed(seed).shuffle(&mut switches);
-            let mut marks = [Mark::NONE; 52];
+            let mut marks = [NodeLabel::NONE; 52];
             marks[0].label = 0;
             label_switches(&mut marks, &switches);
             assert!(marks.iter().map(|mark| mark.label).eq((0..=50).chain([UNLABELLED])));

@@ -1,10 +1,10 @@
 //! Brings every broker to its quota at the least cost.
 //!
-//! Each round labels the brokers by how many tight steps they are from one with an excess, then
-//! sends replicas along the labels to brokers with room (Dinic's method). If no room can be reached,
-//! the labelled brokers' potentials rise until a step out of them is tight. If no step leads out at
-//! any cost, they hold as few replicas as they ever can: they become a group of their own, and both
-//! groups get new quotas.
+//! Each round labels the brokers with their distance, in tight steps, from a broker with an excess.
+//! It then sends replicas along augmenting paths in that level graph to brokers with a deficit
+//! (Dinic's algorithm). If no deficit is reachable, the labelled brokers' potentials rise until a
+//! step out of them is tight. If no step leads out at any cost, the labelled brokers cannot hold
+//! fewer replicas: they become a separate group, and both groups get new quotas.
 
 use std::{cell::Cell, ops::Range};
 
@@ -30,15 +30,17 @@ type Node = usize;
 struct Labelling {
     group: usize,
     remainder: Node,
-    /// By broker: partitions that have, or had, a tight step off it, and where to go on reading them.
+    /// By broker: the partitions that have, or had, a tight step from the broker, and a cursor into
+    /// them.
     held: Vec<Vec<u32>>,
     cursors: Vec<usize>,
-    /// By broker: how many more of them this round may read.
+    /// By broker: how many more of those partitions this round may read.
     unread: Vec<usize>,
-    /// A broker drops out of the round after this many in a row without a tight step.
+    /// A broker is dropped from the round after this many consecutive partitions without a tight
+    /// step.
     max_tries: usize,
     labels: Vec<u32>,
-    /// By label: the receiving brokers that may still lead to room.
+    /// By label: the receiving brokers that may still lead to a deficit.
     layers: Vec<Receivers>,
 }
 
@@ -86,7 +88,7 @@ impl ReplicaFlow<'_> {
             );
             if let Some(depth) = depth {
                 state.max_tries = depth.saturating_mul(2).max(MIN_TRIES);
-                self.send_all(&mut state, &sources);
+                self.augment_all(&mut state, &sources);
             } else if stride > 1 {
                 (stride, is_indexed) = (1, false);
             } else if let Some(reduced_cost) = self.min_reduced_cost_out(&state, &nodes) {
@@ -125,12 +127,14 @@ impl ReplicaFlow<'_> {
         receivers: &[Receivers],
     ) -> Vec<[Vec<u32>; 2]> {
         let mut held = vec![[Vec::new(), Vec::new()]; self.counts.len()];
-        let may_copy_off = self.may_copy_off(receivers);
+        let may_have_tight_copy = self.may_have_tight_copy(receivers);
         for partition in partitions {
             let (list, constraints) = (&self.lists[partition], &self.problem.partitions[partition]);
             let is_unmoved = list.len() == constraints.current.len()
                 && list.iter().all(|&broker| constraints.is_on(broker));
-            for &from in list.iter().filter(|&&b| !is_unmoved || may_copy_off[usize::from(b)]) {
+            for &from in
+                list.iter().filter(|&&b| !is_unmoved || may_have_tight_copy[usize::from(b)])
+            {
                 let group = self.group_of[usize::from(from)];
                 if group >= first_group
                     && self
@@ -162,13 +166,15 @@ impl ReplicaFlow<'_> {
         }
     }
 
-    /// The reduced cost of handing one place of quota from the remainder to `broker`, or back if `change` is -1.
+    /// The reduced cost of giving `broker` one of the leftover replicas, or of taking one back if
+    /// `change` is -1.
     fn quota_reduced_cost(&self, broker: Node, change: i64) -> Option<i64> {
         let margin = self.groups[self.group_of[broker]].potential - self.potentials[broker];
         self.ranges[broker].contains(self.quotas[broker] + change).then_some(margin * change)
     }
 
-    /// Whether room can be reached, reading at most `depth` partitions of each broker.
+    /// Labels the nodes breadth first, reading at most `depth` partitions of each broker. Returns
+    /// whether a deficit was reached.
     fn label(&self, state: &mut Labelling, nodes: &[Node], sources: &[Node], depth: usize) -> bool {
         nodes.iter().for_each(|&node| state.labels[node] = UNLABELLED);
         sources.iter().for_each(|&node| state.labels[node] = 0);
@@ -180,7 +186,8 @@ impl ReplicaFlow<'_> {
         let (mut queue, mut next) = (sources.to_vec(), 0);
         let (mut counted, mut lacking) = (0, 0);
         while next < queue.len() && queue.len() < nodes.len() {
-            // Once there is room for every excess, reading on would only find longer paths.
+            // Once the deficits found cover every excess, searching on would only find longer
+            // paths.
             lacking += queue[counted..].iter().map(|&n| self.node_excess(state, n)).sum::<i64>();
             counted = queue.len();
             if lacking <= 0 {
@@ -259,10 +266,10 @@ impl ReplicaFlow<'_> {
         (min < i64::MAX).then_some(min)
     }
 
-    fn send_all(&mut self, state: &mut Labelling, sources: &[Node]) {
+    fn augment_all(&mut self, state: &mut Labelling, sources: &[Node]) {
         let members = &self.groups[state.group].brokers;
-        let with_room = members.iter().filter(|&&broker| self.excess(broker) < 0);
-        let labels = with_room
+        let with_deficit = members.iter().filter(|&&broker| self.excess(broker) < 0);
+        let labels = with_deficit
             .map(|&broker| state.labels[Node::from(broker)])
             .filter(|&label| label != UNLABELLED);
         let remainder =
@@ -283,13 +290,14 @@ impl ReplicaFlow<'_> {
         // Sources take turns, so that each receiver's copies come from all of them.
         let mut sources = sources.to_vec();
         while !sources.is_empty() {
-            sources.retain(|&node| self.node_excess(state, node) > 0 && self.send(state, node));
+            sources.retain(|&node| self.node_excess(state, node) > 0 && self.augment(state, node));
         }
     }
 
-    /// Whether `node` has room or can make some. If not, it is out for this round.
-    fn takes_one(&mut self, state: &mut Labelling, node: Node) -> bool {
-        if self.node_excess(state, node) < 0 || self.send(state, node) {
+    /// Whether `node` has a deficit, or can pass a unit on. If neither, it is dropped from this
+    /// round.
+    fn accepts_unit(&mut self, state: &mut Labelling, node: Node) -> bool {
+        if self.node_excess(state, node) < 0 || self.augment(state, node) {
             return true;
         }
         if let Some(layer) = state.layers.get_mut(state.labels[node] as usize) {
@@ -299,8 +307,8 @@ impl ReplicaFlow<'_> {
         false
     }
 
-    /// Passes one replica, or one place of quota, from `node` down the labels.
-    fn send(&mut self, state: &mut Labelling, node: Node) -> bool {
+    /// Sends one unit from `node` along an augmenting path. Returns whether there was one.
+    fn augment(&mut self, state: &mut Labelling, node: Node) -> bool {
         let next = state.labels[node] + 1;
         if next as usize >= state.layers.len() {
             return false;
@@ -310,7 +318,7 @@ impl ReplicaFlow<'_> {
                 let to = Node::from(self.groups[state.group].brokers[index]);
                 if state.labels[to] == next
                     && self.quota_reduced_cost(to, -1) == Some(0)
-                    && self.takes_one(state, to)
+                    && self.accepts_unit(state, to)
                 {
                     self.quotas[to] -= 1;
                     self.groups[state.group].excess -= 1;
@@ -321,7 +329,7 @@ impl ReplicaFlow<'_> {
         }
         if state.labels[state.remainder] == next
             && self.quota_reduced_cost(node, 1) == Some(0)
-            && self.takes_one(state, state.remainder)
+            && self.accepts_unit(state, state.remainder)
         {
             self.quotas[node] += 1;
             self.groups[state.group].excess += 1;
@@ -343,8 +351,8 @@ impl ReplicaFlow<'_> {
                 state.cursors[node] = if next < state.held[node].len() { next } else { 0 };
                 continue;
             };
-            // Making room may itself have moved a replica of this partition.
-            if self.takes_one(state, to.into())
+            // The rest of the path may have moved a replica of this partition.
+            if self.accepts_unit(state, to.into())
                 && self.movable(partition, from).and_then(|l| l.reduced_cost_on(to)) == Some(0)
             {
                 self.step(partition, from, to);

@@ -36,7 +36,8 @@ impl ReplicaFlow<'_> {
     }
 
     /// By group: its water level, times `scale`. Two groups can have the same level, and the fuller
-    /// must still be strictly dearer. The scale leaves room for that between two whole levels.
+    /// must still be strictly more expensive. The scale leaves room for that between two whole
+    /// levels.
     fn group_levels(&self, scale: i64) -> Vec<i64> {
         let curves = &self.curves;
         let mut levels = vec![0; self.groups.len()];

@@ -4,10 +4,11 @@
 //! `replicas` are *hard*: no step may cost them anything. Goals below it are *soft*, and are the
 //! costs of the flow. Leaders are left out, so the result is also a lower bound for any plan.
 //!
-//! **Method.** A unit of flow is a replica, and a step moves one to another broker. The graph is
-//! never built. [`start`] puts each partition on brokers that are best for it alone, and each broker
-//! gets a quota from an even split. [`balance`] then moves replicas along tight steps from brokers
-//! above their quota to brokers below it, and raises potentials when no such path is left.
+//! **Method.** A unit of flow is a replica, and a step moves one to another broker. The residual
+//! graph is implicit. [`start`] puts each partition on brokers that are best for it alone, and each
+//! broker gets a quota from an even split. [`balance`] then moves replicas along tight steps from
+//! brokers above their quota to brokers below it, and raises potentials when no augmenting path is
+//! left.
 //!
 //! **Example.** Racks a, b and c have brokers {1, 4}, {2} and {3}, and two partitions are on
 //! [1, 2, 3]. The quotas start at 1 or 2. Broker 1's potential rises by 1, the cost of a copy, which
@@ -41,7 +42,7 @@ use crate::{
 /// More than the steps on any cycle through the brokers, so a lower goal never outweighs a higher.
 const RANK_STEP: i64 = 1 << 15;
 
-/// What a step pays for each unit of a goal.
+/// A step's cost for each unit of a goal.
 #[derive(Clone, Copy, Debug, Default)]
 struct Weights {
     violation: i64,
@@ -68,7 +69,7 @@ impl Weights {
     }
 }
 
-/// Compared hard part first.
+/// Compared lexicographically.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
     hard: i64,
@@ -80,8 +81,8 @@ struct Cost {
 #[derive(Clone, Debug, Default)]
 struct Group {
     brokers: Vec<Broker>,
-    /// An even split may leave a remainder, which gives some brokers one more. The remainder is a
-    /// node of the flow, with this potential and this excess.
+    /// An even split may leave some replicas over, which go to different brokers. That *remainder*
+    /// is a node of the flow, with this potential and excess.
     potential: i64,
     excess: i64,
     /// The group's place when all are sorted from the emptiest to the fullest.
@@ -92,7 +93,7 @@ struct Group {
 pub struct ReplicaFlow<'a> {
     problem: &'a Problem<'a>,
     pub lists: Vec<List>,
-    /// The goals that it minimises, in rank order.
+    /// The goals to minimise, in rank order.
     goals: Vec<Goal>,
     /// Whether the first of each list is an anchor.
     anchored: bool,
@@ -100,7 +101,7 @@ pub struct ReplicaFlow<'a> {
     soft: Weights,
     pub counts: Vec<i64>,
     quotas: Vec<i64>,
-    /// By broker: what its count costs `replicas`.
+    /// By broker: the cost of its count in `replicas`.
     curves: Vec<Curve>,
     /// By broker: the counts that it can have when `replicas` is at its best.
     pub ranges: Vec<Band>,
@@ -198,7 +199,8 @@ impl<'a> ReplicaFlow<'a> {
             .then(|| self.potentials.clone())
     }
 
-    /// Where a remainder leaves a choice, hands it out so that each zone has the given total.
+    /// Assigns the leftover replicas so that each zone has the given total, if the ranges allow
+    /// that.
     pub fn meet_zone_totals(&mut self, totals: &[i64], cancel: &Cancellation) {
         let mut quotas = self.counts.clone();
         for (zone, &total) in totals.iter().enumerate() {
@@ -227,7 +229,8 @@ impl<'a> ReplicaFlow<'a> {
         let curves = &self.curves;
         let mut members: Vec<usize> =
             self.groups[group].brokers.iter().map(|&b| b.into()).collect();
-        // The caps count unless the hard goals force more on this group than they allow.
+        // The replica caps apply, unless the hard goals force more replicas on this group than the
+        // caps allow.
         let mut limits = self.limits.clone();
         for (limits, &cap) in limits.iter_mut().zip(&self.problem.replica_caps) {
             limits.high = limits.clamp(cap);
@@ -243,7 +246,7 @@ impl<'a> ReplicaFlow<'a> {
             remainder -= self.quotas[broker];
         }
         // To keep reduced costs from going negative, the remainder goes to the highest potentials.
-        // Among equals it goes to brokers that already hold it.
+        // Ties go to brokers that already hold the extra replica.
         members.sort_by_key(|&broker| {
             (-self.potentials[broker], self.quotas[broker] - self.counts[broker])
         });
@@ -289,11 +292,12 @@ impl<'a> ReplicaFlow<'a> {
             return None;
         }
         let current = constraints.current.as_slice();
-        let mut paid = self.cost(list, Some(from), self.problem.rack(from), !has(current, from));
-        paid.soft += self.potentials[usize::from(from)];
+        let mut present_cost =
+            self.cost(list, Some(from), self.problem.rack(from), !has(current, from));
+        present_cost.soft += self.potentials[usize::from(from)];
         let receivers = &self.problem.receivers[usize::from(constraints.class)];
         let receivers = constraints.may_add.then_some(receivers.as_slice());
-        Some(MoveCandidate { flow: self, list, current, receivers, from, paid })
+        Some(MoveCandidate { flow: self, list, current, receivers, from, present_cost })
     }
 
     #[inline]
@@ -312,9 +316,9 @@ impl<'a> ReplicaFlow<'a> {
             .collect()
     }
 
-    /// By broker: false if a replica that was there from the start is sure to have no tight step that
-    /// is a copy. Asking this first saves working out most replicas' costs.
-    fn may_copy_off(&self, receivers: &[Receivers]) -> Vec<bool> {
+    /// By broker: false if none of its unmoved replicas can have a tight step that is a copy. This
+    /// test prunes most replicas before their costs are computed.
+    fn may_have_tight_copy(&self, receivers: &[Receivers]) -> Vec<bool> {
         let copy_may_gain = self.soft.violation + self.soft.link > 0;
         let may = |(&potential, &group): (&i64, &usize)| {
             let cheapest = receivers[group].buckets.first();

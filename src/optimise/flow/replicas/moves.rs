@@ -8,11 +8,11 @@ pub struct MoveCandidate<'a> {
     pub(super) flow: &'a ReplicaFlow<'a>,
     pub(super) list: &'a [Broker],
     pub(super) current: &'a [Broker],
-    /// By broker: whether it may get a copy. `None` if no broker may.
+    /// By broker: whether it may get a copy of the partition. `None` if no broker may.
     pub(super) receivers: Option<&'a [bool]>,
     pub(super) from: Broker,
-    /// What it costs where it is, with the potential in the soft part.
-    pub(super) paid: Cost,
+    /// The replica's cost on `from`, with that broker's potential in the soft part.
+    pub(super) present_cost: Cost,
 }
 
 impl MoveCandidate<'_> {
@@ -21,10 +21,12 @@ impl MoveCandidate<'_> {
         self.flow.cost(self.list, Some(self.from), rack, is_copy)
     }
 
-    /// The reduced cost of landing at this cost and potential, or `None` if a hard goal forbids it.
+    /// The reduced cost of a step to a broker with this cost and potential. `None` if the step
+    /// worsens a hard goal.
     #[inline(always)]
     pub(super) fn reduced_cost(&self, cost: Cost, potential: i64) -> Option<i64> {
-        (cost.hard <= self.paid.hard).then_some(cost.soft + potential - self.paid.soft)
+        (cost.hard <= self.present_cost.hard)
+            .then_some(cost.soft + potential - self.present_cost.soft)
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
-//! Brokers that may get copies, in buckets so that a replica can judge many at once.
+//! Brokers that may get copies, in buckets of equal cost.
 //!
-//! To a replica, brokers with the same rack, potential and constraint classes are alike. Judging
-//! each bucket once is what keeps a pass over the partitions from costing partitions × brokers.
+//! Brokers with the same rack, potential and constraint classes have the same reduced cost for a
+//! copy. Evaluating each bucket once keeps a pass from costing partitions × brokers.
 
 use itertools::Itertools;
 
@@ -61,11 +61,11 @@ impl Receivers {
     pub fn within_reach(&self, replica: &MoveCandidate, limit: i64) -> usize {
         let flow = replica.flow;
         let is_in_reach =
-            |bucket: &Bucket| flow.soft.copy + bucket.potential - replica.paid.soft < limit;
+            |bucket: &Bucket| flow.soft.copy + bucket.potential - replica.present_cost.soft < limit;
         match self.buckets.first() {
             Some(cheapest)
                 if replica.receivers.is_some()
-                    && flow.hard.copy <= replica.paid.hard
+                    && flow.hard.copy <= replica.present_cost.hard
                     && is_in_reach(cheapest) =>
             {
                 self.buckets.partition_point(is_in_reach)

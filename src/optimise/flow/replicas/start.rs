@@ -24,8 +24,9 @@ impl ReplicaFlow<'_> {
             while self.lists[partition].len() > rf {
                 let movable =
                     self.lists[partition].iter().filter_map(|&from| self.movable(partition, from));
-                let costliest = movable
-                    .max_by_key(|replica| (replica.paid, self.drop_order(partition, replica.from)));
+                let costliest = movable.max_by_key(|replica| {
+                    (replica.present_cost, self.drop_order(partition, replica.from))
+                });
                 let from = costliest.expect("no more replicas are required than the RF").from;
                 self.lists[partition].retain(|broker| *broker != from);
                 self.counts[usize::from(from)] -= 1;
@@ -52,20 +53,21 @@ impl ReplicaFlow<'_> {
         let mut costly = SmallVec::<[_; 8]>::new();
         for &from in &self.lists[partition] {
             match self.movable(partition, from) {
-                Some(replica) if replica.paid > Cost::default() => {
-                    costly.push((replica.paid, self.drop_order(partition, from), from))
+                Some(replica) if replica.present_cost > Cost::default() => {
+                    costly.push((replica.present_cost, self.drop_order(partition, from), from))
                 }
                 _ => {}
             }
         }
         costly.sort_unstable();
-        costly.iter().rev().find_map(|&(paid, _, from)| {
-            Some((from, self.cheapest_place(partition, Some((from, paid)), receivers)?))
+        costly.iter().rev().find_map(|&(present_cost, _, from)| {
+            Some((from, self.cheapest_place(partition, Some((from, present_cost)), receivers)?))
         })
     }
 
-    /// The cheapest broker outside the list for one more replica, or for a replica that is on some
-    /// broker at some cost, if that is a gain. `receivers` are those of the partition's class.
+    /// The cheapest broker outside the list for a new replica. With `moving`, a replica's present
+    /// broker and cost, only a cheaper broker is returned. `receivers` are those of the partition's
+    /// class.
     fn cheapest_place(
         &self,
         partition: usize,
@@ -76,8 +78,10 @@ impl ReplicaFlow<'_> {
             (&self.problem.partitions[partition], self.lists[partition].as_slice());
         let from = moving.map(|(from, _)| from);
         let mut best = None;
-        let mut to_beat =
-            (moving.map_or(Cost { hard: i64::MAX, soft: 0 }, |(_, paid)| paid), i64::MIN);
+        let mut to_beat = (
+            moving.map_or(Cost { hard: i64::MAX, soft: 0 }, |(_, present_cost)| present_cost),
+            i64::MIN,
+        );
         for &to in constraints.current.iter().filter(|&&to| !has(list, to)) {
             let offer = (self.cost(list, from, self.problem.rack(to), false), self.excess(to));
             if offer < to_beat {

@@ -3,15 +3,15 @@
 //! **Method.** With every broker at its quota no single step is possible, and searching for cycles
 //! of steps is slow. So the quotas become a quadratic penalty: a broker that takes a replica costs
 //! a little more, and one that gives a replica a little less. Topics are visited in turn, each
-//! taking the steps that help it, and the others make up for them. The penalty weight grows from
-//! pass to pass (an augmented Lagrangian), and balancing fixes the few replicas that are left over.
-//! In a large cluster of many topics, each of two threads does this for every other topic.
+//! taking the steps that help it, and later topics offset those steps. The penalty weight grows
+//! from pass to pass (an augmented Lagrangian), and balancing fixes the few replicas that are left
+//! over. In a large cluster of many topics, each of two threads does this for every other topic.
 //!
 //! **Example.** Rack a gains broker 4 beside broker 1, and the flow sends it both replicas of topic
 //! x and none of y. Moving one x back and one y over is two tight steps, and evens both topics.
 //!
-//! **Weak spots.** It is a heuristic, so `topics` is reported with its gap. It aims at plain
-//! evenness and knows nothing of `--topic-tolerance`.
+//! **Weak spots.** This is a heuristic, so `topics` is reported with its gap. It ignores
+//! `--topic-tolerance`.
 
 use std::{hint::select_unpredictable, ops::Range};
 
@@ -36,10 +36,10 @@ struct Penalties {
     inverse_weights: Vec<f32>,
     /// By broker: what one more replica of the current topic costs there, penalties included.
     costs: Vec<f32>,
-    /// No broker costs less.
+    /// A lower bound on `costs`.
     floor: f32,
-    /// See [`ReplicaFlow::may_copy_off`].
-    may_copy_off: Vec<bool>,
+    /// See [`ReplicaFlow::may_have_tight_copy`].
+    may_have_tight_copy: Vec<bool>,
     /// By group and bucket: the broker that costs least, if known.
     cheapest: Vec<Option<Broker>>,
     bucket_of: Vec<usize>,
@@ -84,7 +84,7 @@ impl ReplicaFlow<'_> {
             let mut other = self.clone();
             let spread = |flow: &mut Self, first| {
                 flow.run_passes(every_other(first), cancel);
-                every_other(first).for_each(|topic| flow.bring_leaders_back(topic.clone()));
+                every_other(first).for_each(|topic| flow.restore_old_leaders(topic.clone()));
             };
             both(|| spread(self, 0), || spread(&mut other, 1));
             for partition in every_other(1).cloned().flatten() {
@@ -94,7 +94,7 @@ impl ReplicaFlow<'_> {
         } else {
             self.run_passes(topics.iter(), cancel);
             self.restore_quotas(cancel);
-            topics.iter().for_each(|topic| self.bring_leaders_back(topic.clone()));
+            topics.iter().for_each(|topic| self.restore_old_leaders(topic.clone()));
         }
     }
 
@@ -132,7 +132,7 @@ impl ReplicaFlow<'_> {
             costs: inverse_weights.clone(),
             inverse_weights,
             floor: 0.0,
-            may_copy_off: self.may_copy_off(&receivers),
+            may_have_tight_copy: self.may_have_tight_copy(&receivers),
             cheapest: Vec::new(),
             bucket_of: vec![usize::MAX; self.counts.len()],
         };
@@ -147,7 +147,7 @@ impl ReplicaFlow<'_> {
             .clamp(MIN_PASSES, PENALTY_WEIGHTS.len());
         for pass in 0..passes {
             penalties.weight = PENALTY_WEIGHTS[pass * (PENALTY_WEIGHTS.len() - 1) / (passes - 1)];
-            // The multiplier update: what is left over now is charged from here on.
+            // The multiplier update: each broker's remaining violation is added to its cost.
             for broker in 0..self.counts.len() as Broker {
                 penalties.shift(broker, penalties.weight * self.beyond_range(broker, 0) as f32);
             }
@@ -163,7 +163,7 @@ impl ReplicaFlow<'_> {
 
     /// Where a partition has lost its old leader, looks for a sibling that can leave that broker
     /// instead. The two swap places, so no count changes and an election may be saved.
-    fn bring_leaders_back(&mut self, topic: Range<usize>) {
+    fn restore_old_leaders(&mut self, topic: Range<usize>) {
         for partition in topic.clone() {
             let leader = self.problem.partitions[partition].old_leader;
             if has(&self.lists[partition], leader)
@@ -196,8 +196,8 @@ impl ReplicaFlow<'_> {
         }
     }
 
-    /// How far from its quota the broker would be with `change` more replicas. A broker whose potential is
-    /// its group's may be anywhere in its range.
+    /// How far from its quota the broker would be with `change` more replicas. A broker whose
+    /// potential is its group's may be anywhere in its range.
     fn beyond_range(&self, broker: Broker, change: i64) -> i64 {
         let index = usize::from(broker);
         if self.potentials[index] != self.groups[self.group_of[index]].potential {
@@ -263,7 +263,7 @@ impl ReplicaFlow<'_> {
         penalties: &mut Penalties,
     ) -> Option<Broker> {
         let constraints = &self.problem.partitions[partition];
-        // For a broker that has the data.
+        // The tie-breaking bonus of a broker that already has the data.
         let bonus = |broker: Broker| {
             let is_leader = broker == constraints.old_leader;
             select_unpredictable(is_leader, KEEP_LEADER + AVOID_COPY, AVOID_COPY)
@@ -273,7 +273,7 @@ impl ReplicaFlow<'_> {
             - penalties.topic_step(from)
             - select_unpredictable(has_data, bonus(from), 0.0)
             - penalties.weight;
-        let may_copy = penalties.may_copy_off[usize::from(from)] | !has_data;
+        let may_copy = penalties.may_have_tight_copy[usize::from(from)] | !has_data;
         let list = self.lists[partition].as_slice();
         let is_cheaper = |to: Broker| penalties.costs[usize::from(to)] - bonus(to) < to_beat;
         let may_return = (constraints.current.iter())

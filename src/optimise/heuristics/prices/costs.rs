@@ -1,10 +1,10 @@
 //! The problem as the price search sees it: weights, bands and costs, in comparable units.
 //!
-//! Each load is counted in mean replicas' worth of it, and each cost in mean copies.
+//! Loads are in units of the mean replica's load, and costs in units of the mean copy.
 
 use itertools::Itertools;
 
-use super::Freedom;
+use super::AllowedMoves;
 use crate::{
     model::{goal::Goal, resource::Resource, topology::best_spread},
     objective::Band,
@@ -12,7 +12,7 @@ use crate::{
     problem::{Broker, Problem},
 };
 
-/// Each broker has a row for its replicas, its leaders, its disk limit and each resource.
+/// A *row* is one constraint on every broker: replicas, leaders, the disk limit, or a resource.
 pub const ROWS: usize = FIRST_RESOURCE + Resource::COUNT;
 pub const REPLICAS: usize = 0;
 pub const LEADERS: usize = 1;
@@ -20,13 +20,13 @@ pub const FILL: usize = 2;
 pub const DISK: usize = FIRST_RESOURCE + Resource::DISK.index();
 const FIRST_RESOURCE: usize = 3;
 
-/// One number for each row. Single precision lets the processor work on several at once.
+/// One number for each row. Single precision lets the compiler vectorise the loops.
 pub type Vector = [f32; ROWS];
 
-/// Further than any load, and still safe to add to.
+/// Larger than any load, and still safe to add to.
 const UNLIMITED: f64 = 1e15;
 
-/// One partition.
+/// One partition's loads and costs.
 pub struct Weights {
     pub follower: Vector,
     pub leader: Vector,
@@ -34,21 +34,22 @@ pub struct Weights {
     pub link: f32,
 }
 
-/// One broker.
+/// One broker's bands.
 #[derive(Clone)]
 pub struct Limits {
     pub low: [f64; ROWS],
     pub high: [f64; ROWS],
-    /// Past this price a band gives way. A higher goal has a higher ceiling.
-    pub max_price: Vector,
+    /// The multiplier's limit, beyond which the band is violated instead. Higher goals have higher
+    /// limits.
+    pub max_multiplier: Vector,
 }
 
 pub struct Costs<'a> {
     pub problem: &'a Problem<'a>,
-    pub freedom: Freedom,
+    pub allowed: AllowedMoves,
     pub weights: Vec<Weights>,
     pub limits: Vec<Limits>,
-    /// By row: how many of the goal's own units make 1.
+    /// By row: the mean replica's load, in the goal's own units.
     units: [f64; ROWS],
     mean_copy: f64,
     has_measured_loads: bool,
@@ -61,13 +62,17 @@ pub struct Costs<'a> {
     pub pile: f32,
     pub topic: Option<f32>,
     pub election: Option<f32>,
-    /// How many brokers a replica looks at in its rack, and what a whole sweep then costs.
-    pub looks: usize,
+    /// Destinations sampled in a replica's rack, and the resulting work of one sweep.
+    pub samples: usize,
     pub work_per_sweep: usize,
 }
 
 impl<'a> Costs<'a> {
-    pub fn new(problem: &'a Problem, counts: [Option<Vec<Band>>; 2], freedom: Freedom) -> Self {
+    pub fn new(
+        problem: &'a Problem,
+        counts: [Option<Vec<Band>>; 2],
+        allowed: AllowedMoves,
+    ) -> Self {
         let objective = problem.objective;
         let mean = |value: &dyn Fn(usize) -> f64| {
             (problem.all().map(value).sum::<f64>() / problem.partitions.len() as f64)
@@ -81,7 +86,7 @@ impl<'a> Costs<'a> {
         units[FILL] = units[DISK];
         let (mean_copy, mean_link) =
             (mean(&|p| objective.copy_cost(p) as f64), mean(&|p| objective.link_cost(p) as f64));
-        let link_price = ceiling(problem, Goal::Links);
+        let link_cost = multiplier_limit(problem, Goal::Links);
         let weights = problem.all().map(|partition| {
             // The smallest rate still counts, or no copy would ever be made for it.
             let link = (objective.link_cost(partition) as f64 / mean_link) as f32;
@@ -89,25 +94,26 @@ impl<'a> Costs<'a> {
                 follower: vector(problem, &units, partition, Broker::MAX, false),
                 leader: vector(problem, &units, partition, Broker::MAX, true),
                 copy: (objective.copy_cost(partition) as f64 / mean_copy) as f32,
-                link: if link > 0.0 { link_price * (link + MIN_LINK_WEIGHT) } else { 0.0 },
+                link: if link > 0.0 { link_cost * (link + MIN_LINK_WEIGHT) } else { 0.0 },
             }
         });
         let weights = weights.collect_vec();
-        let racks_first = problem.goals()[0] == Goal::Racks && freedom <= Freedom::KeepRacks;
+        let racks_first = problem.goals()[0] == Goal::Racks && allowed <= AllowedMoves::KeepRacks;
         let above_moves =
-            |goal| problem.outranks(goal, Goal::Moves).then(|| ceiling(problem, goal));
+            |goal| problem.outranks(goal, Goal::Moves).then(|| multiplier_limit(problem, goal));
         let replicas: usize =
             problem.partitions.iter().map(|p| usize::from(p.rf).pow(2).div_ceil(3)).sum();
-        let looks = if problem.partitions.len() > FEW_LOOKS_FROM { LOOKS.0 } else { LOOKS.1 };
+        let samples =
+            if problem.partitions.len() > FEW_SAMPLES_FROM { SAMPLES.0 } else { SAMPLES.1 };
         let largest_rack = objective.topology.rack_sizes.iter().copied().max().unwrap_or(1);
         let per_replica =
-            if freedom == Freedom::Reorder { 1 } else { 1 + looks.min(largest_rack) / 2 };
+            if allowed == AllowedMoves::Reorder { 1 } else { 1 + samples.min(largest_rack) / 2 };
         Self {
             problem,
-            freedom,
+            allowed,
             weights,
             limits: (0..problem.brokers())
-                .map(|b| limits(problem, &units, &counts, freedom, b))
+                .map(|b| limits(problem, &units, &counts, allowed, b))
                 .collect(),
             units,
             mean_copy,
@@ -116,11 +122,11 @@ impl<'a> Costs<'a> {
             racks_are_fixed: (0..problem.receivers.len())
                 .map(|class| fixed_racks(problem, class))
                 .collect(),
-            violation: ceiling(problem, Goal::Racks),
-            pile: PILE_WEIGHT * ceiling(problem, Goal::Piles),
+            violation: multiplier_limit(problem, Goal::Racks),
+            pile: PILE_WEIGHT * multiplier_limit(problem, Goal::Piles),
             topic: above_moves(Goal::Topics),
             election: above_moves(Goal::Elections),
-            looks,
+            samples,
             work_per_sweep: (replicas * per_replica).max(1),
         }
     }
@@ -138,7 +144,7 @@ impl<'a> Costs<'a> {
         self.own_weights(partition, broker).unwrap_or([follower, leader])[usize::from(leads)]
     }
 
-    /// By row: the weight of the partitions that make up most of its load, frozen ones aside.
+    /// By row: the load-weighted mean weight of the partitions that are not frozen.
     pub fn typical_weights(&self, frozen: &[bool]) -> Vector {
         let (mut sums, mut squares) = ([0.0; ROWS], [0.0; ROWS]);
         let free = self.weights.iter().enumerate().filter(|(p, _)| frozen.get(*p) != Some(&true));
@@ -149,7 +155,7 @@ impl<'a> Costs<'a> {
         std::array::from_fn(|row| (squares[row] / sums[row].max(1e-9)).max(1.0) as f32)
     }
 
-    /// By partition: whether it is one of the few that make up much of some load.
+    /// By partition: whether it is one of the few that dominate some row.
     pub fn large_partitions(&self) -> Vec<bool> {
         let limits =
             self.typical_weights(&[]).map(|typical| (typical * LARGE_SHARE).max(MIN_LARGE_WEIGHT));
@@ -158,7 +164,7 @@ impl<'a> Costs<'a> {
         self.weights.iter().map(is_large).collect()
     }
 
-    /// What a change should cost in a plan like this one, so that all of them weigh about the tie.
+    /// The fixed cost of a change, for a plan with these totals. See [`CHANGE_COST`].
     pub fn change_cost(&self, moves: i64, changes: i64) -> f32 {
         let mean_change = moves as f64 / changes.max(1) as f64 / self.mean_copy;
         CHANGE_COST * (mean_change as f32).max(MIN_MEAN_CHANGE)
@@ -182,13 +188,13 @@ fn vector(
     vector
 }
 
-/// The most that a unit of the goal is worth: far more than a copy if it outranks `moves`, and more
-/// for each goal that it outranks.
-fn ceiling(problem: &Problem, goal: Goal) -> f32 {
+/// The limit on the goal's multipliers: far above the cost of a copy if the goal outranks `moves`,
+/// and higher for each goal that it outranks.
+fn multiplier_limit(problem: &Problem, goal: Goal) -> f32 {
     let above = problem.above(Goal::Moves);
     match above.iter().rev().position(|&other| other == goal) {
-        Some(outranked) => LOWEST_CEILING * CEILING_RATIO.powi(outranked as i32),
-        None if problem.has_goal(goal) => CEILING_BELOW_MOVES,
+        Some(outranked) => LOWEST_MULTIPLIER_LIMIT * MULTIPLIER_LIMIT_RATIO.powi(outranked as i32),
+        None if problem.has_goal(goal) => MULTIPLIER_LIMIT_BELOW_MOVES,
         None => 0.0,
     }
 }
@@ -197,49 +203,57 @@ fn limits(
     problem: &Problem,
     units: &[f64; ROWS],
     counts: &[Option<Vec<Band>>; 2],
-    freedom: Freedom,
+    allowed: AllowedMoves,
     broker: usize,
 ) -> Limits {
     let objective = problem.objective;
     let mut limits =
-        Limits { low: [-UNLIMITED; ROWS], high: [UNLIMITED; ROWS], max_price: [0.0; ROWS] };
-    let mut set = |row: usize, band: Band, max_price: f32| {
-        // Loads are rounded to single precision here, so their bands are drawn in a little.
+        Limits { low: [-UNLIMITED; ROWS], high: [UNLIMITED; ROWS], max_multiplier: [0.0; ROWS] };
+    let mut set = |row: usize, band: Band, max_multiplier: f32| {
+        // Loads are rounded to single precision here, so their bands are tightened slightly.
         let margin = if row < FILL { 0.0 } else { ROUNDING_MARGIN * band.high as f64 };
         let low = if band.low > 0 { band.low as f64 + margin } else { -UNLIMITED };
         limits.high[row] = (band.high as f64 - margin) / units[row];
         limits.low[row] = (low / units[row]).min(limits.high[row]);
-        limits.max_price[row] = max_price;
+        limits.max_multiplier[row] = max_multiplier;
     };
     for (row, goal) in [(REPLICAS, Goal::Replicas), (LEADERS, Goal::Leaders)] {
-        counts[row].iter().for_each(|ranges| set(row, ranges[broker], ceiling(problem, goal)));
+        counts[row]
+            .iter()
+            .for_each(|ranges| set(row, ranges[broker], multiplier_limit(problem, goal)));
     }
-    let top = LOWEST_CEILING * CEILING_RATIO.powi(1 + problem.above(Goal::Moves).len() as i32);
-    // A row has one price, so a count that could come near the cap is held as firmly as the cap.
-    if let Some(&cap) = problem.replica_caps.get(broker).filter(|_| freedom != Freedom::Reorder) {
+    let top = LOWEST_MULTIPLIER_LIMIT
+        * MULTIPLIER_LIMIT_RATIO.powi(1 + problem.above(Goal::Moves).len() as i32);
+    // A row has one multiplier, so a band near the replica cap takes the cap's limit on that
+    // multiplier.
+    if let Some(&cap) =
+        problem.replica_caps.get(broker).filter(|_| allowed != AllowedMoves::Reorder)
+    {
         match counts[REPLICAS].as_ref().map(|ranges| ranges[broker]) {
             Some(range) if (range.high as f64) < NEAR_CAP * cap as f64 => {}
             Some(range) => set(REPLICAS, Band::new(range.low.min(cap), range.high.min(cap)), top),
             None => set(REPLICAS, Band::new(0, cap), top),
         }
     }
-    let can_shift = |goal: Goal| freedom != Freedom::Reorder || !goal.properties().ignores_leaders;
+    let can_shift =
+        |goal: Goal| allowed != AllowedMoves::Reorder || !goal.properties().ignores_leaders;
     for known in objective.resources.iter().filter(|_| objective.staying[broker]) {
         let goal = Goal::Load(known.resource);
         if problem.has_goal(goal) && can_shift(goal) {
             set(
                 FIRST_RESOURCE + known.resource.index(),
                 known.shares.bands[broker],
-                ceiling(problem, goal),
+                multiplier_limit(problem, goal),
             );
         }
     }
     if let Some(hard) = problem.disk_limits[broker].filter(|_| can_shift(Goal::Fill)) {
-        // A broker that starts above the limit aims for it, but never at another's expense.
+        // For a broker that starts above the fill limit, the limit is a goal and not a hard
+        // constraint.
         match objective.fill_limits[broker]
             .filter(|&limit| limit < hard && problem.has_goal(Goal::Fill))
         {
-            Some(limit) => set(FILL, Band::new(0, limit), ceiling(problem, Goal::Fill)),
+            Some(limit) => set(FILL, Band::new(0, limit), multiplier_limit(problem, Goal::Fill)),
             None => set(FILL, Band::new(0, hard), top),
         }
     }

@@ -1,19 +1,19 @@
-//! Which brokers a replica looks at. In a large rack it can look at only a few, so brokers whose
-//! prices are low come up more often.
+//! Samples destinations for a replica. Brokers with low multipliers are sampled more often.
 
 use std::ops::Range;
 
 use super::{
     costs::{Costs, ROWS, Vector},
-    rows::Rows,
-    visit::BARRED,
+    lagrangian::Lagrangian,
+    visit::FORBIDDEN,
 };
 use crate::{optimise::tuning::prices::*, problem::Broker};
 
 /// For one class: a list of brokers for each rack, and a last one for the whole cluster.
 struct Lists {
     receivers: Vec<Vec<Broker>>,
-    /// The same brokers, repeated by how much they want load. Once each where all can be looked at.
+    /// The same brokers, with the underloaded ones repeated. A list that is sampled whole has no
+    /// repeats.
     draws: Vec<Vec<Broker>>,
     /// By row, the lowest slope among them.
     lowest: Vec<Vector>,
@@ -21,7 +21,7 @@ struct Lists {
 
 pub struct Destinations {
     classes: Vec<Lists>,
-    looks: usize,
+    samples: usize,
 }
 
 impl Destinations {
@@ -36,12 +36,12 @@ impl Destinations {
             }
             Lists { draws: receivers.clone(), receivers, lowest: Vec::new() }
         };
-        Self { classes: (0..problem.receivers.len()).map(lists).collect(), looks: costs.looks }
+        Self { classes: (0..problem.receivers.len()).map(lists).collect(), samples: costs.samples }
     }
 
-    /// Draws the lists again for today's prices.
-    pub fn update(&mut self, rows: &Rows, brokers: usize, random: &mut fastrand::Rng) {
-        let slopes: Vec<Vector> = (0..brokers).map(|broker| rows.slopes(broker)).collect();
+    /// Rebuilds the sampling lists for the current multipliers.
+    pub fn update(&mut self, lagrangian: &Lagrangian, brokers: usize, random: &mut fastrand::Rng) {
+        let slopes: Vec<Vector> = (0..brokers).map(|broker| lagrangian.slopes(broker)).collect();
         for class in &mut self.classes {
             let lower = |lowest: Vector, &b: &Broker| {
                 std::array::from_fn(|row| lowest[row].min(slopes[usize::from(b)][row]))
@@ -49,12 +49,12 @@ impl Destinations {
             class.lowest = class
                 .receivers
                 .iter()
-                .map(|list| list.iter().fold([BARRED; ROWS], lower))
+                .map(|list| list.iter().fold([FORBIDDEN; ROWS], lower))
                 .collect();
         }
         let lists =
             self.classes.iter_mut().flat_map(|class| class.receivers.iter().zip(&mut class.draws));
-        for (receivers, draws) in lists.filter(|list| list.0.len() > self.looks) {
+        for (receivers, draws) in lists.filter(|list| list.0.len() > self.samples) {
             let of = |broker: &Broker| &slopes[usize::from(*broker)];
             let count = receivers.len() as f32;
             let mean: Vector = std::array::from_fn(|row| {
@@ -63,7 +63,7 @@ impl Destinations {
             let discount =
                 |broker| (0..ROWS).map(|row| (mean[row] - of(broker)[row]).max(0.0)).sum::<f32>();
             let total = receivers.iter().map(discount).sum::<f32>().max(f32::MIN_POSITIVE);
-            // Each broker has one place, and the rest are shared out by discount.
+            // Each broker appears once, and the extra entries are shared in proportion to discount.
             let mut owed = random.f32();
             draws.clone_from(receivers);
             for broker in receivers {
@@ -75,7 +75,8 @@ impl Destinations {
         }
     }
 
-    /// No receiver there charges less for a unit of each row.
+    /// By row: the lowest marginal cost among the class's receivers in a rack, or with `None`
+    /// anywhere.
     #[inline]
     pub fn lowest_slopes(&self, class: u16, rack: Option<usize>) -> &Vector {
         let lowest = &self.classes[usize::from(class)].lowest;
@@ -84,15 +85,16 @@ impl Destinations {
 
     /// Positions for [`Self::get`] of some receivers of a class: in a rack, or with `None` anywhere.
     #[inline]
-    pub fn some(
+    pub fn sample(
         &self,
         class: u16,
         rack: Option<usize>,
         random: &mut fastrand::Rng,
     ) -> Range<usize> {
-        let (draws, looks) = (self.draws(class, rack).len(), self.looks);
-        let first = if draws > looks { random.u32(..=(draws - looks) as u32) as usize } else { 0 };
-        first..draws.min(first + looks)
+        let (draws, samples) = (self.draws(class, rack).len(), self.samples);
+        let first =
+            if draws > samples { random.u32(..=(draws - samples) as u32) as usize } else { 0 };
+        first..draws.min(first + samples)
     }
 
     #[inline]

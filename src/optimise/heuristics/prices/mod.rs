@@ -2,23 +2,25 @@
 //!
 //! **Goal.** Every broker inside every band, for the fewest bytes, copies and elections.
 //!
-//! **Method.** Sizes and rates make this a knapsack problem and not a flow. But each broker adds
-//! only a few limits, so prices nearly solve it (an augmented Lagrangian). Each broker has a price
-//! for each of its [`rows`]. In a [`sweep`], partitions take turns to move to the list that costs
-//! them least, and prices follow how far brokers are outside their bands. A quadratic penalty on
-//! that distance grows from sweep to sweep, so large partitions settle first and small ones make up
-//! the difference. A small cluster goes through several such rounds, and the best result is kept.
+//! **Method.** Sizes and rates make this a knapsack problem, not a flow. But each broker adds only
+//! a few constraints, so an augmented [`lagrangian`] nearly solves it, with a multiplier (a
+//! *price*) for each constraint. In a [`sweep`], each partition in turn moves to its cheapest list,
+//! and the multipliers follow the brokers' violations. A quadratic penalty on the violations grows
+//! from sweep to sweep, so large partitions settle first and small ones make up the difference. A
+//! small cluster gets several rounds of sweeps, and the best result is kept.
 //!
 //! **Example.** Three racks have one broker each, and broker 1 sends too much to consumers. Its
-//! price for network out rises until its busiest partition gains more by another leader than an
-//! election costs. Broker 2 then leads one too many, and that price sends an idle partition back.
+//! multiplier for network out rises until its busiest partition gains more by another leader than
+//! an election costs. Broker 2 then leads one too many, and its multiplier for leaders sends an
+//! idle partition back.
 //!
-//! **Weak spots.** Ranks become ratios between price ceilings, so where bands conflict the result is
-//! only near the ranked optimum. Where a few large partitions decide, results vary by round.
+//! **Weak spots.** Ranks become ratios between the multipliers' limits, so where bands conflict the
+//! result is only near the ranked optimum. Where a few large partitions decide, results vary by
+//! round.
 
 mod costs;
 mod destinations;
-mod rows;
+mod lagrangian;
 mod swap;
 mod sweep;
 mod vector;
@@ -28,9 +30,9 @@ use itertools::Itertools;
 
 use self::{
     costs::Costs,
-    rows::Rows,
+    lagrangian::Lagrangian,
     sweep::Topic,
-    visit::{Style, Visitor},
+    visit::{SweepOptions, Visitor},
 };
 use crate::{
     model::goal::Goal,
@@ -40,14 +42,14 @@ use crate::{
     problem::{List, Problem},
 };
 
-/// What the search may do to a list.
+/// Which changes the search may make to a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Freedom {
-    /// Only change its leader.
+pub enum AllowedMoves {
+    /// Only a change of leader.
     Reorder,
-    /// Anything that does not worsen its rack spread, if `racks` ranks first.
+    /// Any that does not worsen the rack spread, if `racks` ranks first.
     KeepRacks,
-    /// Anything that leaves its spread as good as today's, even if a repair is given up.
+    /// Any that keeps the rack spread as good as today's, even if that undoes a repair.
     KeepCoverage,
     Any,
 }
@@ -65,11 +67,11 @@ pub fn search(
     problem: &Problem,
     start: Vec<List>,
     targets: Targets,
-    freedom: Freedom,
+    allowed: AllowedMoves,
     cancel: &Cancellation,
 ) -> Vec<Candidate> {
-    let costs = Costs::new(problem, targets.counts, freedom);
-    let visits = if freedom == Freedom::Reorder { REORDER_VISITS } else { VISITS };
+    let costs = Costs::new(problem, targets.counts, allowed);
+    let visits = if allowed == AllowedMoves::Reorder { REORDER_VISITS } else { VISITS };
     let sweeps = visits / costs.work_per_sweep;
     if sweeps < SWEEPS_PER_ROUND {
         let mut run = Run::new(&costs, start, 0, cancel);
@@ -83,30 +85,30 @@ pub fn search(
     found
 }
 
-/// One search, with its lists and prices.
+/// One search, with its lists and multipliers.
 struct Run<'a> {
     costs: &'a Costs<'a>,
     lists: Vec<List>,
-    rows: Rows<'a>,
-    style: Style,
+    lagrangian: Lagrangian<'a>,
+    options: SweepOptions,
     random: fastrand::Rng,
     cancel: &'a Cancellation,
 }
 
 impl<'a> Run<'a> {
     fn new(costs: &'a Costs, lists: Vec<List>, seed: u64, cancel: &'a Cancellation) -> Self {
-        let rows = Rows::new(costs, &lists, CHANGE_COST);
-        let style = Style { change_cost: CHANGE_COST, frozen: Vec::new(), swaps: false };
-        Self { costs, lists, rows, style, random: fastrand::Rng::with_seed(seed), cancel }
+        let lagrangian = Lagrangian::new(costs, &lists, CHANGE_COST);
+        let options = SweepOptions { change_cost: CHANGE_COST, frozen: Vec::new(), swaps: false };
+        Self { costs, lists, lagrangian, options, random: fastrand::Rng::with_seed(seed), cancel }
     }
 
-    /// Each round starts from the prices and lists that the last one left, with a soft penalty again.
+    /// Each round starts from the last one's multipliers and lists, with the penalty reset to low.
     fn rounds(mut self, rounds: usize, enough: i64) -> Vec<Candidate> {
         let problem = self.costs.problem;
         let mut found: Vec<Candidate> = Vec::new();
         for round in (0..rounds).take_while(|_| !self.cancel.should_stop()) {
             for sweep in 0..SWEEPS_PER_ROUND {
-                self.rows.set_penalty(penalty(PENALTY, sweep, SWEEPS_PER_ROUND));
+                self.lagrangian.set_penalty(penalty(PENALTY, sweep, SWEEPS_PER_ROUND));
                 self.sweep(|_, _| false);
             }
             self.finish();
@@ -115,82 +117,86 @@ impl<'a> Run<'a> {
             let best = ranks.position_min().unwrap_or(round);
             let goals = found[best].score.goals;
             let is_enough = best == round
-                && self.rows.are_met()
+                && self.lagrangian.are_met()
                 && goals[Goal::Piles] == 0
                 && goals[Goal::Moves] <= enough;
             if is_enough || round - best == ROUNDS_WITHOUT_GAIN {
                 break;
             }
-            // Every other round holds the large partitions still. That takes back what the small
-            // ones did only to make up for them.
+            // Every other round freezes the large partitions. Small partitions that moved only to
+            // offset them can then return.
             let changes = goals[Goal::Copies] + goals[Goal::Elections];
-            self.style = Style {
+            self.options = SweepOptions {
                 change_cost: self.costs.change_cost(goals[Goal::Moves], changes),
                 frozen: if round % 2 == 0 { self.costs.large_partitions() } else { Vec::new() },
                 swaps: true,
             };
-            self.rows.restart(&self.lists, &self.style.frozen, self.style.change_cost);
+            self.lagrangian.restart(&self.lists, &self.options.frozen, self.options.change_cost);
         }
         found
     }
 
-    /// In a large cluster each core takes half of the topics, and half of what each broker needs.
-    /// The first sweep is paced, so that the first partitions seen do not take every move.
+    /// One round for a large cluster. Each of two threads takes half of the topics, and half of
+    /// each broker's violation. In the first sweep the violation is revealed gradually, so that the
+    /// first partitions visited do not make every move.
     fn round_on_both_cores(&mut self, sweeps: usize) {
         let all = self.lists.len() as f64;
-        self.rows.price_step = PRICE_STEP.max(SHARED_PRICE_STEPS / sweeps as f32);
+        self.lagrangian.multiplier_step =
+            MULTIPLIER_STEP.max(SHARED_MULTIPLIER_STEPS / sweeps as f32);
         for sweep in (0..sweeps).take_while(|_| !self.cancel.should_stop()) {
-            self.rows.set_penalty(penalty(SHARED_PENALTY, sweep, sweeps));
+            self.lagrangian.set_penalty(penalty(SHARED_PENALTY, sweep, sweeps));
             let mut topics = sweep::shuffled_topics(self.costs, &mut self.lists, &mut self.random);
             let (ours, theirs) = sweep::halves(&mut topics);
             let half = |topics: &mut [Topic], seed: u64| {
-                let (mut rows, whole) = (self.rows.clone(), sweep::partitions(topics));
+                let (mut lagrangian, whole) = (self.lagrangian.clone(), sweep::partitions(topics));
                 sweep::sweep(
-                    Visitor::new(self.costs, &mut rows, &self.style, seed),
+                    Visitor::new(self.costs, &mut lagrangian, &self.options, seed),
                     topics,
-                    |rows, seen| {
-                        rows.set_share(if sweep == 0 { seen } else { whole } as f64 / all);
+                    |lagrangian, seen| {
+                        lagrangian.set_share(if sweep == 0 { seen } else { whole } as f64 / all);
                         false
                     },
                 );
-                rows
+                lagrangian
             };
             let seeds = (self.random.u64(..), self.random.u64(..));
             let (ours, theirs) = both(|| half(ours, seeds.0), || half(theirs, seeds.1));
-            self.rows.merge(ours, &theirs);
+            self.lagrangian.merge(ours, &theirs);
         }
         self.finish();
     }
 
-    /// Stiffens the penalty step by step until every broker is inside its bands, or that fails.
+    /// Raises the penalty step by step, until every broker is inside its bands or the steps run
+    /// out.
     fn finish(&mut self) {
         let (mut batches, cancel) = (0, self.cancel);
         while batches < FINISHING_STEPS * BATCHES_PER_STEP
-            && !self.rows.are_met()
+            && !self.lagrangian.are_met()
             && !cancel.should_stop()
         {
-            self.sweep(|rows, _| {
+            self.sweep(|lagrangian, _| {
                 let step = batches / BATCHES_PER_STEP;
                 if batches % BATCHES_PER_STEP == 0 {
-                    rows.tighten();
-                    rows.set_penalty(penalty(FINISHING_PENALTY, step, FINISHING_STEPS));
+                    lagrangian.tighten();
+                    lagrangian.set_penalty(penalty(FINISHING_PENALTY, step, FINISHING_STEPS));
                 }
                 batches += 1;
-                step == FINISHING_STEPS || rows.are_met()
+                step == FINISHING_STEPS || lagrangian.are_met()
             });
             // A small cluster has fewer batches in a sweep than a step has.
             batches = batches.next_multiple_of(BATCHES_PER_STEP);
         }
     }
 
-    fn sweep(&mut self, before_batch: impl FnMut(&mut Rows, usize) -> bool) {
+    fn sweep(&mut self, before_batch: impl FnMut(&mut Lagrangian, usize) -> bool) {
         let mut topics = sweep::shuffled_topics(self.costs, &mut self.lists, &mut self.random);
-        let visitor = Visitor::new(self.costs, &mut self.rows, &self.style, self.random.u64(..));
+        let visitor =
+            Visitor::new(self.costs, &mut self.lagrangian, &self.options, self.random.u64(..));
         sweep::sweep(visitor, &mut topics, before_batch);
     }
 }
 
-/// Goes from the first to the last by equal ratios.
+/// Geometric interpolation from `first` to `last`.
 fn penalty((first, last): (f32, f32), step: usize, steps: usize) -> f32 {
     first * (last / first).powf(step as f32 / (steps - 1).max(1) as f32)
 }

@@ -1,13 +1,14 @@
 //! Two partitions of one topic swapping brokers, where the limit on piles stops either moving alone.
 //!
-//! A broker that needs bytes, and has all of a large topic that it may, can still trade one of its
-//! smaller partitions for a larger one. Prices alone never find that: nothing tells the small one to go.
+//! An underloaded broker that is at a large topic's pile limit can still trade a small partition of
+//! the topic for a larger one. Single moves never find that trade, since the small partition gains
+//! nothing by leaving.
 
 use itertools::Itertools;
 
 use super::{
     costs::Vector,
-    visit::{Place, Visitor},
+    visit::{Placement, Visitor},
 };
 use crate::{
     optimise::tuning::prices::SIBLINGS_SEEN,
@@ -15,20 +16,21 @@ use crate::{
 };
 
 impl Visitor<'_, '_> {
-    /// If only its topic's limit kept the partition just visited from a broker, it may swap with
-    /// another partition of the topic that is there. `lists` are the topic's, from `first` on.
+    /// If only the pile limit kept the partition just visited off a broker, tries a swap with a
+    /// partition of the same topic on that broker. `lists` are the topic's, and start at partition
+    /// `first`.
     pub(super) fn swap_past_pile(&mut self, first: usize, at: usize, lists: &mut [List]) {
-        let (held, others) = self.places.split_at(lists[at].len());
+        let (held, others) = self.placements.split_at(lists[at].len());
         let pairs = others.iter().filter(|to| to.pile > 0.0).cartesian_product(held);
-        let gain = |(to, from): &(&Place, &Place)| from.follower - (to.follower - to.pile);
+        let gain = |(to, from): &(&Placement, &Placement)| from.follower - (to.follower - to.pile);
         let wanted = pairs.filter(|pair| pair.0.rack == pair.1.rack && gain(pair) > 0.0);
         let Some((to, from)) = wanted.max_by(|a, b| gain(a).total_cmp(&gain(b))) else { return };
         let (from, to) = (from.broker, to.broker);
         let Some((weight, cost)) = self.step(first + at, &lists[at], from, to) else { return };
         let change = |other: usize| {
             let (back, cost_back) = self.step(first + other, &lists[other], to, from)?;
-            let loads = self.rows.cost_of_exchange(from.into(), &weight[0], &back[1])
-                + self.rows.cost_of_exchange(to.into(), &back[0], &weight[1]);
+            let loads = self.lagrangian.cost_of_exchange(from.into(), &weight[0], &back[1])
+                + self.lagrangian.cost_of_exchange(to.into(), &back[0], &weight[1]);
             Some((cost + cost_back + loads, other))
         };
         let siblings = (at + 1..lists.len()).chain(0..at).take(SIBLINGS_SEEN);
@@ -41,8 +43,8 @@ impl Visitor<'_, '_> {
         }
     }
 
-    /// If the replica on `from` may go to `to`: its weight on each, and what that adds in copies
-    /// and elections.
+    /// If the replica on `from` may move to `to`: its weight on each broker, and the added cost of
+    /// copies and elections.
     fn step(
         &self,
         partition: usize,

@@ -1,6 +1,6 @@
-//! One pass over the partitions, topic by topic, with the prices updated along the way.
+//! One pass over the partitions, topic by topic, with the multipliers updated along the way.
 
-use super::{costs::Costs, rows::Rows, visit::Visitor};
+use super::{costs::Costs, lagrangian::Lagrangian, visit::Visitor};
 use crate::{optimise::tuning::prices::*, problem::List};
 
 /// A topic, and its partitions' lists.
@@ -37,12 +37,12 @@ pub fn partitions(topics: &[Topic]) -> usize {
     topics.iter().map(|topic| topic.1.len()).sum()
 }
 
-/// Visits the partitions in batches, and updates the prices after each. Before each it calls
-/// `is_done` with the number of partitions that will have been seen by the end of it.
+/// Visits the partitions in batches, and updates the multipliers after each batch. Before each,
+/// `is_done` gets the number of partitions that will have been visited by the batch's end.
 pub fn sweep(
     mut visitor: Visitor,
     topics: &mut [Topic],
-    mut is_done: impl FnMut(&mut Rows, usize) -> bool,
+    mut is_done: impl FnMut(&mut Lagrangian, usize) -> bool,
 ) {
     let (problem, total) = (visitor.costs.problem, partitions(topics));
     let batches = (total / (BATCH_PER_BROKER * problem.brokers())).max(1);
@@ -54,7 +54,7 @@ pub fn sweep(
             if left_in_batch == 0 {
                 left_in_batch = total.div_ceil(batches).min(total - seen);
                 seen += left_in_batch;
-                if is_done(visitor.rows, seen) {
+                if is_done(visitor.lagrangian, seen) {
                     return;
                 }
                 visitor.update_destinations();
@@ -67,7 +67,7 @@ pub fn sweep(
             }
             left_in_batch -= 1;
             if left_in_batch == 0 {
-                visitor.rows.update_prices(1.0 / batches as f32);
+                visitor.lagrangian.update_multipliers(1.0 / batches as f32);
             }
         }
     }

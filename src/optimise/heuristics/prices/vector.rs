@@ -1,4 +1,4 @@
-//! Arithmetic for the innermost loop, written so that the compiler can work on several rows at once.
+//! Arithmetic for the innermost loop, written so that the compiler can vectorise it.
 
 use super::costs::{ROWS, Vector};
 
@@ -13,7 +13,7 @@ pub fn max(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
-/// Four running sums can be added side by side; one cannot.
+/// Floating-point addition is not associative, so a single running sum would not be vectorised.
 #[inline(always)]
 pub fn sum(vector: &Vector) -> f32 {
     let mut sums = [0.0; 4];

@@ -1,7 +1,7 @@
-//! Each broker's loads and prices, and what one more replica costs there.
+//! The augmented Lagrangian: each broker's loads and multipliers, and the cost of one more replica.
 //!
-//! A row's cost is a quadratic penalty on its distance from the band, with the band shifted by the
-//! row's price. So the price is the slope of the cost at the band's edge.
+//! A row's cost is a quadratic penalty on the load's distance from the band, with the band shifted
+//! by the multiplier. So the multiplier is the slope of the cost at the band's edge.
 
 use std::array::from_fn;
 
@@ -11,16 +11,16 @@ use super::{
 };
 use crate::{optimise::tuning::prices::*, problem::List};
 
-/// What a sweep reads of one broker, kept together for the cache's sake.
+/// One broker's distances from its bands: all that a sweep reads of the broker.
 #[derive(Clone, Copy, Default)]
-pub struct Edges {
+pub struct BandViolations {
     /// How far the load is above the shifted band, and below it. At most one is positive.
     above: Vector,
     below: Vector,
-    max_price: Vector,
+    max_multiplier: Vector,
 }
 
-impl Edges {
+impl BandViolations {
     #[inline(always)]
     fn add(&mut self, weight: &Vector, times: f32) {
         for (row, weight) in weight.iter().enumerate() {
@@ -31,57 +31,58 @@ impl Edges {
 }
 
 #[derive(Clone)]
-pub struct Rows<'a> {
+pub struct Lagrangian<'a> {
     costs: &'a Costs<'a>,
     loads: Vec<[f64; ROWS]>,
-    prices: Vec<Vector>,
-    /// By broker: how far its bands have been drawn in to get it over the edge.
+    multipliers: Vec<Vector>,
+    /// By broker: the margin by which its bands are tightened.
     margins: Vec<Vector>,
-    edges: Vec<Edges>,
-    /// By row: the weight of the partitions that make up most of its load.
+    violations: Vec<BandViolations>,
+    /// By row: see [`Costs::typical_weights`].
     typical: Vector,
-    /// By row: the size of its prices, and the least that this is taken to be.
+    /// By row: the magnitude of the multipliers, and its floor.
     scale: Vector,
     min_scale: Vector,
-    /// The penalty weight relative to the scale, and by row what that comes to.
+    /// The penalty weight relative to `scale`, and the resulting weight of each row.
     penalty: f32,
     weights: Vector,
-    /// While part of the cluster is swept: the loads at its start, and what share of each broker's
-    /// need falls to that part.
+    /// While a thread sweeps part of the cluster: the loads at the start of the sweep, and the
+    /// fraction of each broker's violation that this part must remove.
     part: Option<(Vec<[f64; ROWS]>, f64)>,
-    /// How far prices move toward the slopes in one sweep.
-    pub price_step: f32,
+    /// The multipliers' step size for one sweep.
+    pub multiplier_step: f32,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> Lagrangian<'a> {
     pub fn new(costs: &'a Costs, lists: &[List], change_cost: f32) -> Self {
         let brokers = costs.limits.len();
         let zeros = vec![[0.0; ROWS]; brokers];
-        let mut rows = Self {
+        let mut lagrangian = Self {
             costs,
             loads: vec![[0.0; ROWS]; brokers],
-            prices: zeros.clone(),
+            multipliers: zeros.clone(),
             margins: zeros,
-            edges: vec![Edges::default(); brokers],
+            violations: vec![BandViolations::default(); brokers],
             typical: [1.0; ROWS],
             scale: [0.0; ROWS],
             min_scale: [0.0; ROWS],
             penalty: 1.0,
             weights: [1.0; ROWS],
             part: None,
-            price_step: PRICE_STEP,
+            multiplier_step: MULTIPLIER_STEP,
         };
-        rows.restart(lists, &[], change_cost);
-        // No byte is copied for less than a byte, so the price of disk space has far to go.
+        lagrangian.restart(lists, &[], change_cost);
+        // Freeing a byte costs at least a byte copied, so violated disk rows need multipliers near
+        // 1.
         for row in [FILL, DISK] {
-            if (0..brokers).any(|broker| rows.distance(broker, row) > 0.0) {
-                rows.scale[row] = 1.0;
+            if (0..brokers).any(|broker| lagrangian.distance(broker, row) > 0.0) {
+                lagrangian.scale[row] = 1.0;
             }
         }
-        rows
+        lagrangian
     }
 
-    /// Gets ready for a round from these lists, in which a change costs this much. Prices stay.
+    /// Starts a round from these lists, keeping the multipliers.
     pub fn restart(&mut self, lists: &[List], frozen: &[bool], change_cost: f32) {
         self.loads.fill([0.0; ROWS]);
         for (partition, list) in lists.iter().enumerate() {
@@ -100,19 +101,21 @@ impl<'a> Rows<'a> {
         self.refresh();
     }
 
-    /// From here on the sweep sees only its own changes, and `share` of what each broker needs.
+    /// From here on the sweep sees only its own changes, and `share` of each broker's violation.
     pub fn set_share(&mut self, share: f64) {
         self.part.get_or_insert_with(|| (self.loads.clone(), share)).1 = share;
         self.refresh();
     }
 
-    /// Takes on the changes of two sweeps that both started from these rows.
+    /// Adds up the load changes of two sweeps that both started from `self`, and averages their
+    /// multipliers.
     pub fn merge(&mut self, one: Self, other: &Self) {
         for broker in 0..self.loads.len() {
             let (start, loads) = (self.loads[broker], [one.loads[broker], other.loads[broker]]);
             self.loads[broker] = from_fn(|row| loads[0][row] + loads[1][row] - start[row]);
-            self.prices[broker] =
-                from_fn(|row| (one.prices[broker][row] + other.prices[broker][row]) / 2.0);
+            self.multipliers[broker] = from_fn(|row| {
+                (one.multipliers[broker][row] + other.multipliers[broker][row]) / 2.0
+            });
         }
         self.scale = from_fn(|row| (one.scale[row] + other.scale[row]) / 2.0);
     }
@@ -124,35 +127,36 @@ impl<'a> Rows<'a> {
             let (start, share) =
                 self.part.as_ref().map_or((load, 1.0), |part| (&part.0[broker], part.1));
             let beyond = |row: usize, edge: f64| {
-                let shift = self.prices[broker][row] / self.weights[row];
+                let shift = self.multipliers[broker][row] / self.weights[row];
                 (load[row] - start[row] + share * (start[row] - edge)) as f32 + shift
             };
             let margins = &self.margins[broker];
-            self.edges[broker] = Edges {
+            self.violations[broker] = BandViolations {
                 above: from_fn(|row| beyond(row, limits.high[row] - f64::from(margins[row]))),
                 below: from_fn(|row| -beyond(row, limits.low[row] + f64::from(margins[row]))),
-                max_price: limits.max_price,
+                max_multiplier: limits.max_multiplier,
             };
         }
     }
 
-    /// By row: what a very small replica costs on the broker, for each unit of its weight.
+    /// By row: the marginal cost of load on the broker.
     pub fn slopes(&self, broker: usize) -> Vector {
-        let Edges { above, below, max_price } = &self.edges[broker];
+        let BandViolations { above, below, max_multiplier } = &self.violations[broker];
         from_fn(|row| {
             let distance = above[row].max(0.0) - below[row].max(0.0);
-            (self.weights[row] * distance).clamp(-max_price[row], max_price[row])
+            (self.weights[row] * distance).clamp(-max_multiplier[row], max_multiplier[row])
         })
     }
 
-    /// Moves the prices toward the slopes, after this part of a sweep.
-    pub fn update_prices(&mut self, swept: f32) {
-        let step = (swept * self.price_step).min(1.0);
+    /// The multiplier update, after the fraction `swept` of a sweep.
+    pub fn update_multipliers(&mut self, swept: f32) {
+        let step = (swept * self.multiplier_step).min(1.0);
         let mut highest = self.min_scale;
-        for broker in 0..self.prices.len() {
-            let (slopes, prices) = (self.slopes(broker), &mut self.prices[broker]);
-            *prices = from_fn(|row| prices[row] + step * (slopes[row] - prices[row]));
-            highest = from_fn(|row| highest[row].max(prices[row].abs()));
+        for broker in 0..self.multipliers.len() {
+            let (slopes, multipliers) = (self.slopes(broker), &mut self.multipliers[broker]);
+            *multipliers =
+                from_fn(|row| multipliers[row] + step * (slopes[row] - multipliers[row]));
+            highest = from_fn(|row| highest[row].max(multipliers[row].abs()));
         }
         self.scale = from_fn(|row| {
             highest[row].min(MAX_SCALE).max(self.scale[row] * (1.0 - step * SCALE_DECAY))
@@ -160,39 +164,40 @@ impl<'a> Rows<'a> {
         self.refresh();
     }
 
-    /// The broker as it would be without a replica of this weight.
+    /// The broker's violations without a replica of this weight.
     #[inline(always)]
-    pub fn without(&self, broker: usize, weight: &Vector) -> Edges {
-        let mut edges = self.edges[broker];
-        edges.add(weight, -1.0);
-        edges
+    pub fn without(&self, broker: usize, weight: &Vector) -> BandViolations {
+        let mut violations = self.violations[broker];
+        violations.add(weight, -1.0);
+        violations
     }
 
     #[inline(always)]
-    pub fn edges(&self, broker: usize) -> &Edges {
-        &self.edges[broker]
+    pub fn violations(&self, broker: usize) -> &BandViolations {
+        &self.violations[broker]
     }
 
-    /// What adding `weight` costs: the part of it that lies outside the band, times the mean slope
+    /// The cost of adding `weight`: the part that lies outside the band, times the mean slope
     /// there. A difference of two squares would lose a small replica in rounding.
     #[inline(always)]
-    pub fn cost(&self, edges: &Edges, weight: &Vector) -> f32 {
+    pub fn cost(&self, violations: &BandViolations, weight: &Vector) -> f32 {
         let mut costs = [0.0; ROWS];
         for (row, cost) in costs.iter_mut().enumerate() {
-            let (above, below, weight) = (edges.above[row], edges.below[row], weight[row]);
+            let (above, below, weight) =
+                (violations.above[row], violations.below[row], weight[row]);
             let (added, filled) =
                 (min(max(above + weight, 0.0), weight), min(max(below, 0.0), weight));
             let depths = (max(above, 0.0) + 0.5 * added, max(below, 0.0) - 0.5 * filled);
-            *cost = added * min(self.weights[row] * depths.0, edges.max_price[row])
-                - filled * min(self.weights[row] * depths.1, edges.max_price[row]);
+            *cost = added * min(self.weights[row] * depths.0, violations.max_multiplier[row])
+                - filled * min(self.weights[row] * depths.1, violations.max_multiplier[row]);
         }
         sum(&costs)
     }
 
-    /// What it costs to have a replica of weight `new` on the broker in place of one of weight `old`.
+    /// The cost of replacing a replica of weight `old` on the broker with one of weight `new`.
     pub fn cost_of_exchange(&self, broker: usize, old: &Vector, new: &Vector) -> f32 {
-        let edges = self.without(broker, old);
-        self.cost(&edges, new) - self.cost(&edges, old)
+        let violations = self.without(broker, old);
+        self.cost(&violations, new) - self.cost(&violations, old)
     }
 
     #[inline]
@@ -201,7 +206,7 @@ impl<'a> Rows<'a> {
             .iter_mut()
             .zip(weight)
             .for_each(|(load, w)| *load += f64::from(times * w));
-        self.edges[broker].add(weight, times);
+        self.violations[broker].add(weight, times);
     }
 
     fn distance(&self, broker: usize, row: usize) -> f64 {
@@ -214,8 +219,8 @@ impl<'a> Rows<'a> {
         (0..self.loads.len()).all(|broker| (0..ROWS).all(|row| self.distance(broker, row) == 0.0))
     }
 
-    /// Presses harder wherever a load is outside its band. The band is drawn in, too: a load just
-    /// over the edge gains too little by crossing it to pay for a change.
+    /// Raises the penalty of each violated row, and tightens the violated bands. Otherwise a very
+    /// small violation would never justify the fixed cost of a change.
     pub fn tighten(&mut self) {
         for row in 0..ROWS {
             let mut is_violated = false;
