@@ -105,14 +105,14 @@ impl<'a> Group<'a> {
                  the rule, or leave its topics out with --exclude-topics"
             );
         }
-        let is_struck = cluster.partitions.iter().find(|partition| {
+        let loses_replicas = cluster.partitions.iter().find(|partition| {
             partition.replicas.iter().any(|id| request.drop_broker.contains(id))
                 && cluster.topic_of(partition).rule == self.topic.rule
                 && request.selects(&cluster.topic_of(partition).name)
                 && partition.replicas.iter().filter(|id| !request.drop_broker.contains(id)).count()
                     < usize::from(rf)
         });
-        if let Some(partition) = is_struck {
+        if let Some(partition) = loses_replicas {
             bail!(
                 "--drop-broker would leave {} fewer replicas than the {rf} of {rule}. Use \
                  --remove-broker, which copies them elsewhere",

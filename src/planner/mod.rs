@@ -118,7 +118,7 @@ fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Resu
                 verify::accept(verify::log_dirs::plan(cluster, request, &plan))?;
                 return Ok(Ok(plan));
             }
-            Ok(Err(misfits)) => room.tighten(&dirs, &plan, &misfits).err(),
+            Ok(Err(unplaced)) => room.tighten(&dirs, &plan, &unplaced).err(),
             Err(over_budget) => Some(over_budget),
         };
         if let Some(refusal) = refusal {
@@ -167,7 +167,7 @@ fn solve_lists(
         unmet.extend(shortfalls::strays_left_behind(cluster, request));
         unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
         unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
-        unmet.extend(repair::unmended(cluster, request, &problem, &optimised.lists));
+        unmet.extend(repair::unrepaired(cluster, request, &problem, &optimised.lists));
         if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
             let rebalances = !request.is_targeted() && !request.leaders_only;
             match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {

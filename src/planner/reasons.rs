@@ -8,7 +8,7 @@ use crate::{
     problem::{Broker, List, Problem},
 };
 
-/// How the brokers' totals change over the whole plan, which is what a single change is judged by.
+/// Explains each change by how the whole plan moves the brokers' totals.
 pub struct ChangeReasons<'a> {
     problem: &'a Problem<'a>,
     /// The goals that the plan improves, in rank order.
@@ -71,7 +71,8 @@ impl<'a> ChangeReasons<'a> {
         Reason::Goal(goal.copied().unwrap_or(if is_copy { Goal::Replicas } else { Goal::Leaders }))
     }
 
-    /// Whether the broker is outside its band, and the change takes it the way that the plan does.
+    /// Whether the broker starts outside its band, and this change moves its load in the same
+    /// direction as the whole plan.
     fn evens(&self, goal: Goal, partition: usize, after: &List, broker: Broker) -> bool {
         let (problem, at) = (self.problem, usize::from(broker));
         let load = |list: &List| {

@@ -1,4 +1,5 @@
-//! `--repair`: which partitions may change beside those that lack a replica, and what is left unmended.
+//! `--repair`: which partitions may change beside those that lack a replica, and what is left
+//! unrepaired.
 //!
 //! A partition is *open* if it could be spread better over the racks, or is on a broker above the fill
 //! limit. The optimiser may change those freely, so `moves` and `elections` are ranked straight after
@@ -57,8 +58,8 @@ pub fn rank_least_change_first(goals: &mut [Goal]) {
     goals.sort_by_key(|goal| first.iter().position(|other| other == goal).unwrap_or(first.len()));
 }
 
-/// What `--repair` was asked to mend and has not, beyond partitions that could not change at all.
-pub fn unmended(
+/// The faults that `--repair` has left, apart from partitions that could not change at all.
+pub fn unrepaired(
     cluster: &Cluster,
     request: &Request,
     problem: &Problem,

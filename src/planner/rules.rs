@@ -14,7 +14,7 @@ use crate::{
 
 /// Why a partition stays as it is, or keeps a leader that it should not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Pin {
+pub enum SkipReason {
     NoLiveCopy,
     TooFewBrokers,
     /// The policy calls for other replicas, and the request allows only a new order.
@@ -28,12 +28,12 @@ pub enum Pin {
     Moving,
     Constrained,
     Deleting,
-    /// This broker is cordoned, and no new list may name it. Or it is down, and may stay in a list
+    /// The broker is cordoned, and no new list may name it. Or it is down, and may stay in a list
     /// only through a change of order.
     Unusable(BrokerId),
 }
 
-impl Pin {
+impl SkipReason {
     pub fn cause(self, cluster: &Cluster) -> String {
         match self {
             Self::NoLiveCopy => "No live copy exists to copy from. Bring back a broker that holds one, or recreate the topic.".into(),
@@ -73,7 +73,8 @@ pub struct Rules<'a> {
     positions: BrokerPositions,
     is_targeted: bool,
     class: u16,
-    /// By broker: whether its replicas must go, whether its lost ones must, and whether it may lead or get new replicas.
+    /// By broker: whether its replicas must go, whether its lost ones must, and whether it may lead
+    /// or get new replicas.
     loses_replicas: Vec<bool>,
     replaces_lost: Vec<bool>,
     leads: &'a [bool],
@@ -200,29 +201,35 @@ impl<'a> Rules<'a> {
         replaced
     }
 
-    /// Why no new list at all may be sent for the partition, if that is so.
-    pub fn pin(&self, partition: &Partition, before: &List, is_selected: bool) -> Option<Pin> {
+    /// Why the partition must not be reassigned at all, if there is such a reason.
+    pub fn skip_reason(
+        &self,
+        partition: &Partition,
+        before: &List,
+        is_selected: bool,
+    ) -> Option<SkipReason> {
         let topic = self.cluster.topic_of(partition);
         let is_cordoned = |&&broker: &&Broker| {
             self.cluster.brokers[usize::from(broker)].state == BrokerState::Cordoned
                 && !self.request.is_leaving(self.id(broker))
         };
-        let pins = [
-            (!is_selected, Pin::Filtered),
-            (topic.deleting, Pin::Deleting),
-            (partition.moving.is_some(), Pin::Moving),
-            (topic.constrained, Pin::Constrained),
-            (!self.cluster.has_live_copy(partition), Pin::NoLiveCopy),
+        let reasons = [
+            (!is_selected, SkipReason::Filtered),
+            (topic.deleting, SkipReason::Deleting),
+            (partition.moving.is_some(), SkipReason::Moving),
+            (topic.constrained, SkipReason::Constrained),
+            (!self.cluster.has_live_copy(partition), SkipReason::NoLiveCopy),
         ];
-        let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
-        pin.or_else(|| {
-            before.iter().find(is_cordoned).map(|&broker| Pin::Unusable(self.id(broker)))
+        let skip_reason =
+            reasons.into_iter().find_map(|(applies, skip_reason)| applies.then_some(skip_reason));
+        skip_reason.or_else(|| {
+            before.iter().find(is_cordoned).map(|&broker| SkipReason::Unusable(self.id(broker)))
         })
     }
 
-    /// What may happen to a partition that is not pinned, and why it cannot get a leader that the
-    /// request allows, if it cannot. `replaced` is its list after [`Self::replace`]. One that
-    /// `is_open` may change as in a rebalance, though the request is targeted.
+    /// The constraints of a partition that is not skipped, with the reason if no allowed broker can
+    /// lead it. `replaced` is its list after [`Self::replace`]. With `is_open`, the partition may
+    /// change as in a rebalance even under a targeted request.
     pub fn constraints(
         &self,
         partition: &Partition,
@@ -230,7 +237,7 @@ impl<'a> Rules<'a> {
         replaced: Option<&List>,
         rf: usize,
         is_open: bool,
-    ) -> Result<(Constraints, Option<Pin>), Pin> {
+    ) -> Result<(Constraints, Option<SkipReason>), SkipReason> {
         let is_targeted = self.is_targeted && !is_open;
         let must_go = |broker: Broker| self.must_go(broker) || self.is_displaced(partition, broker);
         // Up to Kafka 4.2, a move that adds or drops replicas ends only once all of its target is in
@@ -239,9 +246,9 @@ impl<'a> Rules<'a> {
         if let Some(down) = down
             && (rf != before.len() || before.iter().any(|&broker| must_go(broker)))
         {
-            return Err(Pin::Unusable(self.id(down)));
+            return Err(SkipReason::Unusable(self.id(down)));
         }
-        // A broker that is only restarting must find its leaders waiting for it.
+        // Keep the preferred leadership of a broker that may only be restarting.
         if self.stays_down(before[0]) && self.demand(partition, before, rf).is_none() {
             return Ok((Constraints::pinned(List::from_slice(before), self.class), None));
         }
@@ -257,23 +264,23 @@ impl<'a> Rules<'a> {
         // An in-sync replica is never given up while a lagging one is kept. If there are enough in
         // sync, the RF is being lowered, and the lagging ones simply go.
         let in_sync = current.iter().filter(|broker| !lags(broker)).count();
-        let drops_laggards = in_sync < current.len() && in_sync >= rf;
-        let may_keep_laggard = in_sync < current.len() && !drops_laggards;
-        if drops_laggards {
+        let drops_lagging = in_sync < current.len() && in_sync >= rf;
+        let may_keep_lagging = in_sync < current.len() && !drops_lagging;
+        if drops_lagging {
             current.retain(|broker| !lags(broker));
-        } else if may_keep_laggard && before.iter().any(|b| must_go(*b) && !lags(b)) {
-            return Err(Pin::Lagging);
+        } else if may_keep_lagging && before.iter().any(|b| must_go(*b) && !lags(b)) {
+            return Err(SkipReason::Lagging);
         }
 
         // Required replicas go first in `current`, and those that cannot be elected last.
         let keeps_all =
             self.request.leaders_only || down.is_some() || (is_targeted && current.len() <= rf);
         let is_required =
-            |b: &Broker| keeps_all || is_successor(b) || (may_keep_laggard && !lags(b));
+            |b: &Broker| keeps_all || is_successor(b) || (may_keep_lagging && !lags(b));
         let is_unelectable =
             |broker: &Broker| is_down(broker) || (lags(broker) && *broker != start[0]);
         let required = current.iter().filter(|broker| is_required(broker)).count();
-        if required > 0 || may_keep_laggard {
+        if required > 0 || may_keep_lagging {
             current.sort_by_key(|broker| (!is_required(broker), is_unelectable(broker)));
         }
 
@@ -283,13 +290,13 @@ impl<'a> Rules<'a> {
         let new_leaders = self.leading_receivers - has_copy().filter(|&b| self.leads(b)).count();
         let may_add = required < rf
             && new_brokers > 0
-            && !drops_laggards
+            && !drops_lagging
             && !self.request.leaders_only
             && (!is_targeted || current.len() < rf);
         if self.request.leaders_only && (current.len() != rf || before.len() != rf) {
-            return Err(Pin::MoreThanReorder);
+            return Err(SkipReason::MoreThanReorder);
         } else if required > rf || current.len() + usize::from(may_add) * new_brokers < rf {
-            return Err(Pin::TooFewBrokers);
+            return Err(SkipReason::TooFewBrokers);
         }
         if required == rf {
             current.truncate(rf);
@@ -297,17 +304,17 @@ impl<'a> Rules<'a> {
 
         let electable = || current.iter().copied().filter(|broker| !is_unelectable(broker));
         if !may_add && electable().next().is_none() {
-            return Err(Pin::LeaderLags);
+            return Err(SkipReason::LeaderLags);
         }
         let has_leader =
             electable().any(|broker| self.leads(broker)) || (may_add && new_leaders > 0);
         let obstacle = (!has_leader).then(|| match current.iter().any(|&b| self.leads(b)) {
-            true => Pin::LeaderLags,
-            false => Pin::NoOtherLeader,
+            true => SkipReason::LeaderLags,
+            false => SkipReason::NoOtherLeader,
         });
-        // Striking a broker out leaves the others in their order, so the next in line leads.
+        // `--drop-broker` keeps the other replicas in order, so the first of them leads.
         let is_dropped = |&broker: &Broker| self.request.drop_broker.contains(&self.id(broker));
-        let is_struck_out = before.iter().any(is_dropped) && current.len() == rf;
+        let has_dropped_broker = before.iter().any(is_dropped) && current.len() == rf;
         let first = start.iter().copied().find(|broker| !is_dropped(broker));
         let mut constraints = Constraints {
             required: required as u8,
@@ -316,7 +323,7 @@ impl<'a> Rules<'a> {
             class: self.class,
             may_add,
             leader_fixed: is_targeted
-                && (is_like_for_like || is_struck_out)
+                && (is_like_for_like || has_dropped_broker)
                 && electable().next().is_some_and(|b| Some(b) == first && self.leads(b)),
             leader_rule_waived: !has_leader,
             old_leader: before[0],
@@ -324,7 +331,7 @@ impl<'a> Rules<'a> {
         };
         if constraints.has_fixed_set() {
             constraints.required = constraints.rf;
-            // No leader will do, so the present one may as well stay.
+            // No replica is an allowed leader, so keep the present one.
             if !has_leader && constraints.is_on(start[0]) {
                 promote(&mut constraints.current, start[0]);
                 constraints.leader_fixed = true;

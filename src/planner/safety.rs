@@ -153,7 +153,7 @@ pub fn check_request(
     replica_counts::check(cluster, request, warnings)
 }
 
-/// What the operator should know about the plan's footing.
+/// Warnings about the assumptions that the plan rests on.
 pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> Vec<String> {
     let mut notices = Vec::new();
     if !request.ignore_racks && cluster.brokers.iter().all(|broker| broker.rack.is_none()) {
@@ -252,7 +252,7 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
     notices
 }
 
-/// Words the reason that the optimiser found no plan.
+/// The error message for a problem that has no plan.
 pub fn explain(
     cluster: &Cluster,
     request: &Request,

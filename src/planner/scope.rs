@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     log_dirs::Room,
-    rules::{Pin, Rules},
+    rules::{Rules, SkipReason},
 };
 use crate::{
     model::{
@@ -20,8 +20,8 @@ use crate::{
     text,
 };
 
-/// Partitions that meet an obstacle, by whether the request then goes unmet, and why.
-type Stuck = BTreeMap<(bool, Pin), Vec<usize>>;
+/// Skipped partitions, by whether skipping leaves the request unmet, and by reason.
+type Skipped = BTreeMap<(bool, SkipReason), Vec<usize>>;
 
 #[derive(Default)]
 pub struct Scope {
@@ -56,7 +56,7 @@ impl Scope {
             cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
         let is_targeted = request.is_targeted();
         let half = |indices: Range<usize>| {
-            let (mut scope, mut stuck) = (Self::default(), Stuck::new());
+            let (mut scope, mut skipped) = (Self::default(), Skipped::new());
             scope.partitions.reserve(today.len() - indices.start);
             for index in indices {
                 let (partition, before) = (&cluster.partitions[index], &today[index]);
@@ -75,9 +75,9 @@ impl Scope {
                     continue;
                 }
                 let replaced = rules.replace(before);
-                let allowed = match rules.pin(partition, before, is_selected) {
+                let allowed = match rules.skip_reason(partition, before, is_selected) {
                     None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
-                    Some(pin) => Err(pin),
+                    Some(reason) => Err(reason),
                 };
                 let (constraints, obstacle) = match allowed {
                     Ok(allowed) => {
@@ -87,32 +87,34 @@ impl Scope {
                         scope.replaced.extend(replaced.map(|list| (index, ids(list))));
                         allowed
                     }
-                    Err(pin) => (pinned(), Some(pin)),
+                    Err(reason) => (pinned(), Some(reason)),
                 };
-                if let Some(pin) = obstacle {
-                    stuck
-                        .entry((demand.is_some() || pin == Pin::NoLiveCopy, pin))
+                if let Some(reason) = obstacle {
+                    skipped
+                        .entry((demand.is_some() || reason == SkipReason::NoLiveCopy, reason))
                         .or_default()
                         .push(index);
                 }
                 scope.partitions.push(constraints);
             }
-            (scope, stuck)
+            (scope, skipped)
         };
-        let [(mut scope, mut stuck), (mut rest, more)] = parallel::halves(today.len(), half);
+        let [(mut scope, mut skipped), (mut rest, more)] = parallel::halves(today.len(), half);
         scope.partitions.append(&mut rest.partitions);
         scope.demands.append(&mut rest.demands);
         scope.replaced.append(&mut rest.replaced);
-        more.into_iter().for_each(|(key, indices)| stuck.entry(key).or_default().extend(indices));
-        for ((is_unmet, pin), indices) in stuck {
+        more.into_iter().for_each(|(key, indices)| skipped.entry(key).or_default().extend(indices));
+        for ((is_unmet, reason), indices) in skipped {
             let names = indices.iter().map(|&index| cluster.partition_name(index));
             if is_unmet {
-                scope.unmet.push(Unmet { cause: pin.cause(cluster), partitions: names.collect() });
-            } else if pin != Pin::Moving {
+                scope
+                    .unmet
+                    .push(Unmet { cause: reason.cause(cluster), partitions: names.collect() });
+            } else if reason != SkipReason::Moving {
                 let (count, names) = (text::count(indices.len(), "partition"), text::list(names));
                 scope
                     .warnings
-                    .push(format!("{count} will stay put: {names}. {}", pin.cause(cluster)));
+                    .push(format!("{count} will stay put: {names}. {}", reason.cause(cluster)));
             }
         }
         scope.receivers = rules.into_iter().map(|rules| rules.receives).collect();

@@ -1,4 +1,4 @@
-//! A lower bound on a goal, how it was got, and the evidence for it. `docs/proofs.md` has the proofs.
+//! A lower bound on a goal, its method, and the evidence for it. `docs/proofs.md` has the proofs.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::model::goal::Goal;
 pub struct Bound {
     pub value: i64,
     pub method: Method,
-    /// Present if the method rests on one.
+    /// Present if the method has one.
     pub certificate: Option<Arc<Certificate>>,
 }
 
@@ -85,9 +85,9 @@ pub enum Certificate {
 /// One level of the replica flow's objective.
 #[derive(Clone, Debug)]
 pub struct ReplicaTier {
-    /// The goals that it adds up, with their weights. It bounds the last.
+    /// The goals in the tier's weighted sum. The tier bounds the last of them.
     pub weights: Vec<(Goal, i64)>,
-    /// By broker: what a replica there pays.
+    /// By broker: the potential, or dual price, of a replica.
     pub potentials: Vec<i64>,
 }
 
@@ -95,8 +95,9 @@ pub struct ReplicaTier {
 #[derive(Clone, Debug)]
 pub struct LeaderTier {
     pub goal: Goal,
-    /// By broker: what a leader there pays, unless its topic has a potential of its own there.
+    /// By broker: the potential of a leader, unless `topic_potentials` has one for the leader's
+    /// topic.
     pub potentials: Vec<i64>,
-    /// By topic, from the `topics` goal on: what one of its leaders pays on each broker.
+    /// By topic, from the `topics` goal on: the potential of the topic's leaders on each broker.
     pub topic_potentials: Vec<Vec<(Broker, i64)>>,
 }

@@ -4,15 +4,16 @@ use super::{Broker, List, has};
 
 #[derive(Clone, Debug)]
 pub struct Constraints {
-    /// The brokers that can keep it without a copy. The first `required` of them must.
+    /// The brokers that can keep the partition without a copy. The first `required` of them must.
     pub current: List,
     pub required: u8,
     /// How many of `current`, at the end, are out of sync and so could not be elected.
     pub lagging: u8,
     pub rf: u8,
-    /// Its constraint class, which says who else may hold it and who may lead it.
+    /// The constraint class, which says which other brokers may hold the partition, and which may
+    /// lead.
     pub class: u16,
-    /// Whether it may get new replicas.
+    /// Whether the partition may get new replicas.
     pub may_add: bool,
     /// Whether the first of `current`, which is then required, must lead.
     pub leader_fixed: bool,
@@ -42,7 +43,7 @@ impl Constraints {
         &self.current[..usize::from(self.required)]
     }
 
-    /// Whether the broker has its data already.
+    /// Whether the broker already has the partition's data.
     #[inline]
     pub fn is_on(&self, broker: Broker) -> bool {
         has(&self.current, broker)
@@ -59,7 +60,7 @@ impl Constraints {
         self.leader_fixed && self.has_fixed_set()
     }
 
-    /// Whether it may give up any replica, and get any new one.
+    /// Whether the partition may drop any replica, and add new ones.
     #[inline]
     pub fn is_free(&self) -> bool {
         self.may_add && self.required == 0
@@ -71,7 +72,7 @@ impl Constraints {
         self.required == self.rf || (!self.may_add && self.current.len() == usize::from(self.rf))
     }
 
-    /// The new replicas that it gets in any plan.
+    /// How many new replicas the partition gets in every plan.
     #[inline]
     pub fn forced_copies(&self) -> i64 {
         (i64::from(self.rf) - self.current.len() as i64).max(0)

@@ -1,4 +1,5 @@
-//! The question that the optimiser answers, in dense numbers: who may go where, and at what cost.
+//! The optimiser's input, in dense indexes: which brokers may hold each partition, and at what
+//! cost.
 //!
 //! Every bound is a claim about the plans that a [`Problem`] allows.
 
@@ -38,7 +39,7 @@ impl Copying {
 pub struct Problem<'a> {
     pub objective: &'a Objective,
     /// The objective's goals, with [`Goal::Copies`] after `moves` if that is in bytes, and without
-    /// `failover`, which a stage of its own sees to once the others are settled.
+    /// `failover`, which the last stage optimises.
     pub ranks: Vec<Goal>,
     /// Each partition's list today.
     pub today: &'a [List],
@@ -57,7 +58,7 @@ pub struct Problem<'a> {
     pub max_violations: Vec<i64>,
     /// What the `moves` goal pays for copies that the request itself dictates.
     pub dictated_moves: i64,
-    /// What may be copied beyond those.
+    /// The budget for other copies.
     pub budget: Copying,
     /// Whether the request, asked again once the plan has run, could still change anything.
     pub repeatable: bool,
@@ -95,7 +96,7 @@ impl Problem<'_> {
         self.partitions.iter().map(|constraints| List::from_slice(&constraints.current)).collect()
     }
 
-    /// The list whose order a partition's new list keeps to.
+    /// The list whose order the partition's new list should preserve.
     pub fn start(&self, partition: usize) -> &List {
         self.replaced.get(&partition).unwrap_or(&self.today[partition])
     }
@@ -186,7 +187,8 @@ impl Problem<'_> {
             && !constraints.is_lagging_on(broker)
     }
 
-    /// The rack violations that one more replica in `rack` makes with those of `list` but `except`.
+    /// The rack violations between a new replica in `rack` and the replicas of `list`, leaving out
+    /// `except`.
     #[inline(always)]
     pub fn violations_beside(&self, list: &[Broker], except: Option<Broker>, rack: usize) -> i64 {
         let topology = &self.objective.topology;

@@ -4,16 +4,17 @@
 //! fill give or take 10 points, or else everything up to the fill limit. No move takes a volume above
 //! that limit, even while both copies exist and grow.
 //!
-//! **Method.** The *excess* is how far the volumes are outside their bands, in bytes. Each round makes
-//! the move that takes most off it for each byte moved, with a small charge for the move itself.
-//! Moves that later ones have made needless are then taken back. If that leaves an excess, or moves
-//! more than it must, it is tried again with some of the largest replicas moved first.
+//! **Method.** The *excess* is how far the volumes are outside their bands, in bytes. A greedy
+//! search makes the move that cuts the excess most for each byte moved, with a small fixed cost for
+//! each move. Moves that later ones have made needless are then reverted. If an excess remains, or
+//! the bytes moved exceed their lower bound, the search restarts with some of the largest replicas
+//! moved first.
 //!
 //! **Example.** A broker, in whichever of racks a, b and c, has three disks of 100 GB that hold 80, 50
 //! and 20, so the band is 40 to 60. The first has replicas of 45, 22 and 13. Moving the 22 to the third
 //! disk takes off all 40 GB of excess, where the 13 would leave 14 and the 45 would leave 10.
 //!
-//! **Weak spots.** It misses a way out that takes two moves which each make things worse.
+//! **Weak spots.** The search misses a gain that takes two moves, each of which alone is worse.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -29,13 +30,14 @@ use crate::{
 /// Each move is charged as this share of its volume on top of its bytes, so that a gap is closed by a
 /// few replicas that fit it and not by hundreds of tiny ones.
 const MOVE_CHARGE: f64 = 0.0005;
-/// How many other ways to begin are tried. Each costs as much as the first try.
+/// The most restarts. Each takes as long as the first search.
 const MAX_RESTARTS: usize = 16;
-/// Only a replica of over this share of the fullest volume is coarse enough to mislead the rounds.
+/// A replica is *coarse* above this fraction of the fullest volume. Only coarse replicas mislead
+/// the greedy search.
 const COARSE: f64 = 0.02;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
+pub enum BalanceGoal {
     UnderLimit,
     Even,
 }
@@ -45,9 +47,9 @@ pub enum Aim {
 pub struct Disk {
     pub used: u64,
     pub band: (u64, u64),
-    /// No move may take it above this. 0 if it takes no replicas.
+    /// No move may fill the volume above this. 0 if the volume takes no replicas.
     pub limit: u64,
-    /// The size and partition of each replica that may leave it.
+    /// The size and partition of each replica that may leave the volume.
     pub movable: BTreeSet<(u64, usize)>,
     /// By partition: how much each of those grows while it moves, if at all.
     pub growth: FxHashMap<usize, u64>,
@@ -63,7 +65,7 @@ pub struct Shift {
 }
 
 impl Disk {
-    /// The room that one of its replicas needs on another disk.
+    /// The space that a replica of this disk needs on another.
     fn room_needed(&self, (size, partition): (u64, usize)) -> u64 {
         size + self.growth.get(&partition).unwrap_or(&0)
     }
@@ -78,10 +80,10 @@ impl Disk {
 }
 
 impl LogDirs<'_> {
-    /// The moves that serve `aim` within a `budget` of bytes, for the worst brokers first.
+    /// The moves that serve `goal` within a `budget` of bytes, for the worst brokers first.
     pub(super) fn balance(
         &self,
-        aim: Aim,
+        goal: BalanceGoal,
         plan: &Plan,
         earlier: &[DirMove],
         levels: &mut Levels,
@@ -90,7 +92,7 @@ impl LogDirs<'_> {
         let (cluster, volumes) = (self.cluster, &self.volumes);
         let brokers = 0..cluster.brokers.len();
         let mut disks =
-            brokers.clone().flat_map(|broker| self.disks(aim, broker, levels)).collect_vec();
+            brokers.clone().flat_map(|broker| self.disks(goal, broker, levels)).collect_vec();
         let excess =
             brokers.clone().map(|b| disks[volumes.of_broker(b)].iter().map(Disk::excess).sum());
         let excess: Vec<u64> = excess.collect();
@@ -106,7 +108,7 @@ impl LogDirs<'_> {
             for &id in list {
                 if let Some(volume) = partition.dir_on(id).and_then(|dir| volumes.under(id, dir))
                     && needs_moves(volumes.all[volume].broker)
-                    && self.pin(index, id, list).is_none()
+                    && self.skip_reason(index, id, list).is_none()
                     && cluster.can_name_dir(partition)
                     && !moved.contains(&(index, id))
                 {
@@ -139,9 +141,9 @@ impl LogDirs<'_> {
     }
 
     /// The volumes of the broker at this position, with nothing movable yet.
-    fn disks(&self, aim: Aim, broker: usize, levels: &Levels) -> Vec<Disk> {
+    fn disks(&self, goal: BalanceGoal, broker: usize, levels: &Levels) -> Vec<Disk> {
         let own = self.volumes.of_broker(broker);
-        let even = (aim == Aim::Even).then(|| self.even_bands(broker, levels));
+        let even = (goal == BalanceGoal::Even).then(|| self.even_bands(broker, levels));
         let fits_limits = own.clone().map(|v| levels.used[v]).sum::<u64>()
             <= self.open_volumes(broker).map(|v| self.limits[v]).fold(0, u64::saturating_add);
         let disk = |(place, volume): (usize, usize)| {
@@ -183,7 +185,7 @@ pub fn shifts(disks: &[Disk], budget: u64) -> Vec<Shift> {
             left -= shift.size;
             shifts.push(shift);
         }
-        take_back_needless(&mut disks, &mut shifts);
+        revert_needless(&mut disks, &mut shifts);
         let cost: u64 = shifts.iter().map(|shift| shift.size + charge as u64).sum();
         ((disks.iter().map(Disk::excess).sum::<u64>(), cost), shifts)
     };
@@ -191,12 +193,12 @@ pub fn shifts(disks: &[Disk], budget: u64) -> Vec<Shift> {
     let over: u64 = disks.iter().map(|disk| disk.used.saturating_sub(disk.band.1)).sum();
     let least = over.max(disks.iter().map(Disk::excess).sum::<u64>() - over);
     let mut best = attempt(Vec::new());
-    for first in other_starts(disks, (fullest * COARSE) as u64, budget) {
+    for first in restart_openings(disks, (fullest * COARSE) as u64, budget) {
         let (excess, cost) = best.0;
         if excess == 0 && cost <= least + least / 20 {
             break;
         }
-        // A long way round is not worth a sliver of the excess.
+        // Prefer fewer bytes moved to a marginally smaller excess.
         let other = attempt(first);
         let (other_excess, other_cost) = other.0;
         if (other_excess <= excess && other_cost < cost)
@@ -209,14 +211,15 @@ pub fn shifts(disks: &[Disk], budget: u64) -> Vec<Shift> {
     best.1
 }
 
-/// Other ways to begin, from the most promising. Fine replicas can fill any gap, so each of these moves
-/// *coarse* ones, of at least `smallest`, to the disk that has least of those.
-fn other_starts(disks: &[Disk], smallest: u64, budget: u64) -> Vec<Vec<Shift>> {
+/// Opening moves for restarts, the most promising first. Small replicas can fill any gap, so each
+/// opening moves coarse ones, of at least `smallest` bytes, to the disk with the fewest coarse
+/// bytes.
+fn restart_openings(disks: &[Disk], smallest: u64, budget: u64) -> Vec<Vec<Shift>> {
     let coarse = |disk: &Disk| disk.movable.range((smallest, 0)..).copied().collect_vec();
     let fine =
         disks.iter().map(|disk| disk.movable.range(..(smallest, 0)).map(|replica| replica.0).sum());
     let fine: Vec<u64> = fine.collect();
-    // How far a disk would be above its band with its fine replicas gone.
+    // How far a disk would be above its band without its small replicas.
     let over =
         |used: &[u64], at: usize| i128::from(used[at] - fine[at]) - i128::from(disks[at].band.1);
     let shift = |used: &[u64], from: usize, (size, partition): (u64, usize), budget: u64| {
@@ -229,7 +232,7 @@ fn other_starts(disks: &[Disk], smallest: u64, budget: u64) -> Vec<Vec<Shift>> {
     };
     let start = disks.iter().map(|disk| disk.used).collect_vec();
 
-    // All the coarse moves that no fine ones could stand in for.
+    // All the coarse moves that small replicas cannot replace.
     let (mut used, mut left, mut needed) = (start.clone(), budget, Vec::new());
     for (from, disk) in disks.iter().enumerate() {
         let mut replicas = coarse(disk);
@@ -267,7 +270,7 @@ fn best_shift(disks: &[Disk], charge: f64, budget: u64) -> Option<Shift> {
         let over = source.used.saturating_sub(source.band.1);
         let under = target.band.0.saturating_sub(target.used);
         let Some(&(largest, _)) = source.movable.last().filter(|_| from != to) else { continue };
-        // No replica can take off more than this for each byte.
+        // An upper bound on the gain for each byte moved.
         let ceiling = f64::from(u8::from(over > 0) + u8::from(under > 0)) * largest as f64
             / (largest as f64 + charge);
         if ceiling <= best.map_or(0.0, |(worth, _)| worth) {
@@ -297,7 +300,7 @@ fn best_shift(disks: &[Disk], charge: f64, budget: u64) -> Option<Shift> {
 }
 
 /// A move off a disk that also takes replicas stays, since it may have made the room for them.
-fn take_back_needless(disks: &mut [Disk], shifts: &mut Vec<Shift>) {
+fn revert_needless(disks: &mut [Disk], shifts: &mut Vec<Shift>) {
     let takers: FxHashSet<usize> = shifts.iter().map(|shift| shift.to).collect();
     let mut needless = FxHashSet::default();
     for &Shift { size, partition, from, to } in

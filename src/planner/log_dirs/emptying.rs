@@ -1,15 +1,16 @@
 //! Finds a place for each replica of the working directories that `--remove-log-dir` names.
 //!
-//! **Goal.** Keep them on their broker, where a move takes no network and changes no replica list.
+//! **Goal.** Keep those replicas on their broker, where a move takes no network and changes no
+//! replica list.
 //!
 //! **Method.** Largest first, each goes to the emptiest other volume that has room. If some are left
 //! over, filling the fullest volume first is tried too. What is still left must leave the broker.
 //!
-//! **Example.** A broker in rack a empties 5, 4 and 2 GB into two disks with 6 and 3 GB of room. The
-//! 5 and the 2 stay. The 4 is the optimiser's to place, in rack a if b and c have their replicas.
+//! **Example.** A broker in rack a empties 5, 4 and 2 GB into two disks with 6 and 3 GB of room.
+//! The 5 and the 2 stay. The optimiser places the 4 GB, in rack a if b and c have their replicas.
 //!
-//! **Weak spots.** It does not shuffle the other disks to make a gap, nor count on the space that
-//! the same plan frees there.
+//! **Weak spots.** No replica of another disk is moved to make room, and space that the same plan
+//! frees is not counted.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -36,7 +37,7 @@ impl LogDirs<'_> {
             // The brokers that are leaving will be out of the list by then.
             let mut list = self.cluster.partitions[index].target().into_owned();
             list.retain(|other| !self.request.is_leaving(*other));
-            if list.contains(&id) && self.pin(index, id, &list).is_none() {
+            if list.contains(&id) && self.skip_reason(index, id, &list).is_none() {
                 by_broker.entry(id).or_default().push((Reverse(self.size(index, id)), index, dir));
             }
         }

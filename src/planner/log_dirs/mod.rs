@@ -1,4 +1,4 @@
-//! Plans the inside of the brokers, before and after the optimiser, which sees each as one disk.
+//! Plans log directories, before and after the optimiser, which treats each broker as one disk.
 //!
 //! | Step | Module | Job |
 //! |---|---|---|
@@ -7,7 +7,8 @@
 //! | After | `placing` | Gives each new replica a directory |
 //! | After | `balancing` | Moves replicas between a broker's volumes, to even them out or relieve a full one |
 //!
-//! Moves inside brokers run after the copies between them, so each step starts from the last one's end.
+//! Intra-broker moves run after the copies between them, so each step starts from the last one's
+//! end.
 
 mod balancing;
 mod emptying;
@@ -21,9 +22,9 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use self::balancing::Aim;
-pub use self::{placing::Misfit, room::Room};
-use super::rules::Pin;
+use self::balancing::BalanceGoal;
+pub use self::{placing::UnplacedReplica, room::Room};
+use super::rules::SkipReason;
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster, DirIndex},
@@ -88,12 +89,16 @@ impl<'a> LogDirs<'a> {
 
     /// Adds the directories to a plan that was made within `room`. The inner error has the new
     /// replicas that fit no volume of their broker.
-    pub fn complete(&self, room: &Room, plan: &mut Plan) -> Result<Result<(), Vec<Misfit>>> {
+    pub fn complete(
+        &self,
+        room: &Room,
+        plan: &mut Plan,
+    ) -> Result<Result<(), Vec<UnplacedReplica>>> {
         let stays = |step: &&DirMove| plan.after[step.partition].contains(&step.broker);
         let mut moves = room.emptying.iter().filter(stays).copied().collect_vec();
         let (new_replicas, mut levels) = match self.place(plan, &moves) {
             Ok(placed) => placed,
-            Err(misfits) => return Ok(Err(misfits)),
+            Err(unplaced) => return Ok(Err(unplaced)),
         };
         moves.iter().for_each(|step| self.make(step, &mut levels));
 
@@ -112,24 +117,29 @@ impl<'a> LogDirs<'a> {
             Bytes(needed)
         );
 
-        let aim = self.aim(plan);
-        if let Some(aim) = aim {
-            moves.extend(self.balance(aim, plan, &moves, &mut levels, budget - needed));
+        let goal = self.goal(plan);
+        if let Some(goal) = goal {
+            moves.extend(self.balance(goal, plan, &moves, &mut levels, budget - needed));
         }
         plan.dirs = DirPlan { new_replicas, moves };
-        self.note_shortfalls(aim, &levels, plan);
+        self.note_shortfalls(goal, &levels, plan);
         plan.warnings.extend(room.warnings(self));
         Ok(Ok(()))
     }
 
-    /// What moves between volumes are made for, beside emptying a directory.
-    fn aim(&self, plan: &Plan) -> Option<Aim> {
+    /// The goal of intra-broker moves, apart from emptying a directory. `None` if there is no other
+    /// goal.
+    fn goal(&self, plan: &Plan) -> Option<BalanceGoal> {
         let request = self.request;
         // Where only the volumes' sizes are known, the optimiser has no `fill` goal to show for it.
         let has_fill_goal = request.goals.is_empty() || plan.objective.goals.contains(&Goal::Fill);
         let relieves =
             request.repair || (has_fill_goal && !request.is_targeted() && !request.leaders_only);
-        if request.balance_log_dirs { Some(Aim::Even) } else { relieves.then_some(Aim::UnderLimit) }
+        if request.balance_log_dirs {
+            Some(BalanceGoal::Even)
+        } else {
+            relieves.then_some(BalanceGoal::UnderLimit)
+        }
     }
 
     #[inline]
@@ -169,23 +179,28 @@ impl<'a> LogDirs<'a> {
         levels.add(position, step.to, size);
     }
 
-    /// Why a replica may not change directory, if that is so. `list` is its partition's by then.
-    /// Kafka's tool sends the list along with the directory, and a cordoned broker in it bars that.
-    fn pin(&self, index: usize, broker: BrokerId, list: &[BrokerId]) -> Option<Pin> {
+    /// Why a replica must not change directory, if there is such a reason. `list` is the
+    /// partition's list after the plan. Kafka's tool sends the list with the directory, and Kafka
+    /// rejects a list that names a cordoned broker.
+    fn skip_reason(&self, index: usize, broker: BrokerId, list: &[BrokerId]) -> Option<SkipReason> {
         let partition = &self.cluster.partitions[index];
         let topic = self.cluster.topic_of(partition);
         let is_unusable = |&&id: &&BrokerId| {
             let state = self.cluster.brokers[self.position(id)].state;
             state == BrokerState::Cordoned || (id == broker && !state.is_up())
         };
-        let pins = [
-            (!self.selected[partition.topic as usize], Pin::Filtered),
-            (topic.deleting, Pin::Deleting),
-            (partition.moving.is_some() || self.under_way.contains(&(index, broker)), Pin::Moving),
-            (topic.constrained, Pin::Constrained),
-            (partition.leader == Some(None), Pin::NoLiveCopy),
+        let reasons = [
+            (!self.selected[partition.topic as usize], SkipReason::Filtered),
+            (topic.deleting, SkipReason::Deleting),
+            (
+                partition.moving.is_some() || self.under_way.contains(&(index, broker)),
+                SkipReason::Moving,
+            ),
+            (topic.constrained, SkipReason::Constrained),
+            (partition.leader == Some(None), SkipReason::NoLiveCopy),
         ];
-        let pin = pins.into_iter().find_map(|(applies, pin)| applies.then_some(pin));
-        pin.or_else(|| list.iter().find(is_unusable).map(|&id| Pin::Unusable(id)))
+        let skip_reason =
+            reasons.into_iter().find_map(|(applies, skip_reason)| applies.then_some(skip_reason));
+        skip_reason.or_else(|| list.iter().find(is_unusable).map(|&id| SkipReason::Unusable(id)))
     }
 }

@@ -10,8 +10,8 @@
 //! **Example.** A new broker in rack a has two empty disks, and is to get 6, 4 and 3 GB from leaders
 //! in racks b and c. The 6 GB go to the first disk, and the 4 and 3 to the second.
 //!
-//! **Weak spots.** This is bin packing, so a nearly full broker may have a fit that it misses. The
-//! optimiser is then asked again, with less room on that broker.
+//! **Weak spots.** This is bin packing, so a nearly full broker may have a fit that the greedy
+//! choice misses. The optimiser is then asked again, with less room on that broker.
 
 use std::cmp::Reverse;
 
@@ -26,12 +26,12 @@ const NEAR: f64 = 0.02;
 
 /// A new replica that no volume of its broker has room for.
 #[derive(Clone, Copy, Debug)]
-pub struct Misfit {
+pub struct UnplacedReplica {
     pub partition: usize,
     /// A position in the cluster's brokers.
     pub broker: usize,
     pub bytes: u64,
-    /// Whether it would not fit even if it were the broker's only new replica.
+    /// Whether the replica would not fit even if it were the broker's only new replica.
     pub is_too_large: bool,
 }
 
@@ -42,7 +42,7 @@ impl LogDirs<'_> {
         &self,
         plan: &Plan,
         later: &[DirMove],
-    ) -> Result<(Vec<Placement>, Levels), Vec<Misfit>> {
+    ) -> Result<(Vec<Placement>, Levels), Vec<UnplacedReplica>> {
         let (cluster, positions) = (self.cluster, self.cluster.broker_positions());
         let (mut levels, mut arriving) =
             (self.volumes.today(), vec![Vec::new(); cluster.brokers.len()]);
@@ -63,7 +63,7 @@ impl LogDirs<'_> {
         // By volume: what it holds if all its new replicas arrive before any old one leaves.
         let mut before_drops = self.volumes.today().used;
 
-        let (mut placements, mut misfits) = (Vec::new(), Vec::new());
+        let (mut placements, mut unplaced) = (Vec::new(), Vec::new());
         for (broker, mut arriving) in arriving.into_iter().enumerate() {
             if self.volumes.of_broker(broker).is_empty() {
                 continue;
@@ -99,13 +99,18 @@ impl LogDirs<'_> {
                     None => {
                         let is_too_large =
                             !self.open_volumes(broker).any(|v| fits(&without_new, v));
-                        misfits.push(Misfit { partition, broker, bytes: size, is_too_large });
+                        unplaced.push(UnplacedReplica {
+                            partition,
+                            broker,
+                            bytes: size,
+                            is_too_large,
+                        });
                     }
                 }
             }
         }
         placements.sort_unstable();
-        if misfits.is_empty() { Ok((placements, levels)) } else { Err(misfits) }
+        if unplaced.is_empty() { Ok((placements, levels)) } else { Err(unplaced) }
     }
 
     /// By volume: the most that `moves`, made in their order, add to it at any moment.
@@ -123,7 +128,8 @@ impl LogDirs<'_> {
         most
     }
 
-    /// The best of one broker's `volumes` for a replica of `size`. Those of unknown size count as equal.
+    /// The best of one broker's `volumes` for a replica of `size`. Those of unknown size count as
+    /// equal.
     pub(super) fn emptiest(
         &self,
         volumes: impl Iterator<Item = usize> + Clone,

@@ -1,10 +1,10 @@
-//! What the optimiser is told about the inside of the brokers.
+//! The limits that log directories put on the optimiser.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
-use super::{LogDirs, Misfit, emptying::Emptying};
+use super::{LogDirs, UnplacedReplica, emptying::Emptying};
 use crate::{
     model::{cluster::BrokerId, dir_plan::DirMove, units::Bytes},
     plan::{Plan, Restrictions},
@@ -15,8 +15,8 @@ use crate::{
 const MAX_RETRIES: u32 = 6;
 /// A broker whose new replicas have not fitted this often gets none.
 const MAX_MISSES: u32 = 3;
-/// A broker above the fill limit is taken this much of its capacity below it. Its replicas cannot be
-/// cut to fit, so a broker just at the limit would have a volume above it.
+/// A broker above the fill limit aims this fraction of its capacity below the limit. Replicas are
+/// indivisible, so a broker exactly at the limit would have a volume above it.
 const MARGIN: f64 = 0.01;
 
 /// Brokers are given by position.
@@ -65,12 +65,18 @@ impl Room {
         Self { emptying: moves, ..room }
     }
 
-    /// Leaves the brokers less room than `plan` took, or fails if that has been tried enough.
-    pub fn tighten(&mut self, dirs: &LogDirs, plan: &Plan, misfits: &[Misfit]) -> Result<()> {
+    /// Lowers the growth limits of the brokers whose new replicas did not fit. Fails after too many
+    /// retries.
+    pub fn tighten(
+        &mut self,
+        dirs: &LogDirs,
+        plan: &Plan,
+        unplaced: &[UnplacedReplica],
+    ) -> Result<()> {
         let cluster = dirs.cluster;
         self.retries += 1;
         if self.retries > MAX_RETRIES {
-            let Misfit { partition, broker, bytes, .. } = misfits[0];
+            let UnplacedReplica { partition, broker, bytes, .. } = unplaced[0];
             let (name, id) = (cluster.partition_name(partition), cluster.brokers[broker].id);
             bail!(
                 "no plan was found that keeps every log directory under {}: none on broker {id} has \
@@ -80,10 +86,10 @@ impl Room {
                 Bytes(bytes)
             );
         }
-        self.too_large.extend(misfits.iter().filter(|m| m.is_too_large).map(|m| m.partition));
-        for misfits in misfits.chunk_by(|a, b| a.broker == b.broker) {
-            let (position, id) = (misfits[0].broker, cluster.brokers[misfits[0].broker].id);
-            let over: u64 = misfits.iter().map(|misfit| misfit.bytes).sum();
+        self.too_large.extend(unplaced.iter().filter(|m| m.is_too_large).map(|m| m.partition));
+        for unplaced in unplaced.chunk_by(|a, b| a.broker == b.broker) {
+            let (position, id) = (unplaced[0].broker, cluster.brokers[unplaced[0].broker].id);
+            let over: u64 = unplaced.iter().map(|replica| replica.bytes).sum();
             self.growth.insert(position, growth(dirs, plan, id).saturating_sub(over));
             let misses = self.misses.entry(position).or_default();
             *misses += 1;

@@ -1,11 +1,11 @@
-//! What a plan leaves undone inside the brokers.
+//! What a plan leaves undone in log directories.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{Aim, Levels, LogDirs};
+use super::{BalanceGoal, Levels, LogDirs};
 use crate::{
     plan::{Plan, Unmet},
     text,
@@ -13,16 +13,21 @@ use crate::{
 
 impl LogDirs<'_> {
     /// `levels` are those at the end of the plan.
-    pub(super) fn note_shortfalls(&self, aim: Option<Aim>, levels: &Levels, plan: &mut Plan) {
+    pub(super) fn note_shortfalls(
+        &self,
+        goal: Option<BalanceGoal>,
+        levels: &Levels,
+        plan: &mut Plan,
+    ) {
         let request = self.request;
         let unmet = |cause| Unmet { cause, partitions: Vec::new() };
         let left_behind = self.left_in_removed_dirs(plan);
         plan.unmet.extend(left_behind.into_iter().chain(self.unplaced_in_removed_dirs()));
-        if aim == Some(Aim::Even) {
+        if goal == Some(BalanceGoal::Even) {
             plan.unmet.extend(self.uneven(levels).map(unmet));
         }
-        let must_relieve = request.repair || (aim.is_some() && !request.is_targeted());
-        match self.overfull(aim, levels) {
+        let must_relieve = request.repair || (goal.is_some() && !request.is_targeted());
+        match self.overfull(goal, levels) {
             Some(cause) if must_relieve => plan.unmet.push(unmet(cause)),
             cause => plan.warnings.extend(cause),
         }
@@ -31,22 +36,22 @@ impl LogDirs<'_> {
     fn left_in_removed_dirs(&self, plan: &Plan) -> Vec<Unmet> {
         let moved: FxHashSet<_> =
             plan.dirs.moves.iter().map(|step| (step.partition, step.broker)).collect();
-        let mut by_pin = BTreeMap::<_, Vec<String>>::new();
+        let mut by_reason = BTreeMap::<_, Vec<String>>::new();
         for (index, id, _) in self.in_removed_dirs() {
             let partition = &self.cluster.partitions[index];
-            // Why an evicted replica stays has been said already.
+            // An evicted replica that stays has been reported already.
             if (plan.after[index].contains(&id) || partition.moving.is_some())
                 && !moved.contains(&(index, id))
                 && !plan.restrictions.evicts(partition, id)
-                && let Some(pin) = self.pin(index, id, &plan.after[index])
+                && let Some(skip_reason) = self.skip_reason(index, id, &plan.after[index])
             {
-                by_pin.entry(pin).or_default().push(self.cluster.partition_name(index));
+                by_reason.entry(skip_reason).or_default().push(self.cluster.partition_name(index));
             }
         }
-        let unmet = by_pin.into_iter().map(|(pin, partitions)| Unmet {
+        let unmet = by_reason.into_iter().map(|(skip_reason, partitions)| Unmet {
             cause: format!(
                 "Some replicas stay in a log directory that is to be emptied. {}",
-                pin.cause(self.cluster)
+                skip_reason.cause(self.cluster)
             ),
             partitions: partitions.into_iter().unique().collect(),
         });
@@ -97,8 +102,8 @@ impl LogDirs<'_> {
         })
     }
 
-    /// A broker's only volume is left out, since the same is said of the broker.
-    fn overfull(&self, aim: Option<Aim>, levels: &Levels) -> Option<String> {
+    /// Skips a broker's only volume, which the warning about the broker covers.
+    fn overfull(&self, goal: Option<BalanceGoal>, levels: &Levels) -> Option<String> {
         let limit = self.request.fill_limit();
         let over = (0..self.limits.len()).filter(|&volume| {
             levels.used[volume] > self.limits[volume] && !self.volumes.is_alone(volume)
@@ -106,7 +111,7 @@ impl LogDirs<'_> {
         let names = text::list(
             over.map(|volume| self.volumes.describe(self.cluster, volume, levels.used[volume])),
         );
-        let way_out = match aim {
+        let way_out = match goal {
             None => "--repair relieves it",
             Some(_) if self.request.max_bytes.is_some() => {
                 "Raise --max-bytes, or plan again once this plan has run"
