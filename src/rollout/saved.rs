@@ -140,7 +140,14 @@ fn fill_in_brokers(record: &Record, cluster: &mut Cluster) {
                 index
             });
         let broker = &mut cluster.brokers[index];
-        broker.capacity_bytes = broker.capacity_bytes.or(recorded.capacity_bytes);
+        let capacity = recorded.capacity_bytes.filter(|_| !broker.disks_unread);
+        broker.capacity_bytes = broker.capacity_bytes.or(capacity);
+        for dir in broker.log_dirs.iter_mut().flatten().filter(|dir| dir.total_bytes.is_none()) {
+            if let Some(volume) = recorded.volumes.iter().find(|volume| volume.path == dir.path) {
+                dir.total_bytes = Some(volume.total_bytes);
+                dir.same_volume_as.clone_from(&volume.same_volume_as);
+            }
+        }
         broker.zone.clone_from(&recorded.zone);
     }
 }

@@ -228,3 +228,16 @@ fn a_volume_size_that_fits_no_directory_is_refused() {
     let bare = cluster(&["a"], &[("t", &[&[1]])]);
     plan(&bare, "--log-dir-capacity /d=1TB").ends(1, &["kafka-log-dirs"]);
 }
+
+#[test]
+fn a_bundle_keeps_the_given_volume_sizes() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, bundle] = ["saved.txt", "bundle"].map(|name| folder.path().join(name));
+    let sizes = "--log-dir-capacity /data-0=700GB,/data-1=50GB,/data-2=800GB";
+    empty_the_first_disk(&format!("{sizes} --out {}", bundle.display())).ends(0, &[]);
+    std::fs::write(&file, without_volume_sizes()).unwrap();
+    // An equal part of the capacity would be too small for the 600 GB that go to the third disk.
+    let status = rackplan(&format!("status {} --plan {}", file.display(), bundle.display()));
+    let said = format!("{}{}", status.ends(0, &[]).stdout, status.stderr);
+    assert!(!said.contains("would go") && !said.contains("NOT checked"), "{said}");
+}

@@ -72,13 +72,28 @@ pub struct RecordedBroker {
     /// Whether the plan sets out to empty it.
     pub leaving: bool,
     pub capacity_bytes: Option<u64>,
+    /// The log directories whose volume size was known. Kafka before 3.3 does not report it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<RecordedVolume>,
     /// What its network leaves for copying, sending and then receiving, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spare_bytes_per_sec: Option<[u64; 2]>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedVolume {
+    pub path: String,
+    pub total_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_volume_as: Option<String>,
+}
+
 impl From<&Broker> for RecordedBroker {
     fn from(broker: &Broker) -> Self {
+        let volumes = broker.dirs().iter().filter_map(|dir| {
+            let (path, same_volume_as) = (dir.path.clone(), dir.same_volume_as.clone());
+            Some(RecordedVolume { path, total_bytes: dir.total_bytes?, same_volume_as })
+        });
         Self {
             id: broker.id,
             rack: broker.rack.clone(),
@@ -86,6 +101,7 @@ impl From<&Broker> for RecordedBroker {
             up: broker.state.is_up(),
             leaving: false,
             capacity_bytes: broker.capacity_bytes,
+            volumes: volumes.collect(),
             spare_bytes_per_sec: None,
         }
     }
