@@ -70,7 +70,8 @@ pub struct Change {
 }
 
 /// The request, or else the highest goal, that a change serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "&str")]
 pub enum Reason {
     Drain,
     Replace,
@@ -83,6 +84,29 @@ pub enum Reason {
     Repair,
     RemoveLogDir,
     Goal(Goal),
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drain => "drain",
+            Self::Replace => "replace",
+            Self::ReplicationFactor => "replication_factor",
+            Self::Demote => "demote",
+            Self::Drop => "drop",
+            Self::MoveTo => "move_to",
+            Self::Policy => "policy",
+            Self::Repair => "repair",
+            Self::RemoveLogDir => "remove_log_dir",
+            Self::Goal(goal) => goal.into(),
+        }
+    }
+}
+
+impl From<Reason> for &'static str {
+    fn from(reason: Reason) -> Self {
+        reason.name()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
-//! Racks and zones as numbers, and the best spread that they allow.
+//! The rack map: racks and zones as numbers, how a list is spread over them, and the best spread.
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use super::{cluster::Cluster, request::Request};
 
@@ -15,6 +16,31 @@ pub struct Topology {
     pub rack_sizes: Vec<usize>,
     /// What two replicas in one zone add to the `racks` goal; two in one rack add 1 more.
     pub zone_pair_cost: i64,
+    /// The labelled racks, in the order of their numbers. Empty if racks are ignored.
+    pub rack_names: Vec<String>,
+    pub zone_names: Vec<String>,
+    /// The number of racks without a label. They are numbered first, and each is its own zone.
+    unlabelled: usize,
+    /// By broker position.
+    pub is_up: Vec<bool>,
+}
+
+/// How one replica list is spread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RackSpread {
+    pub replicas: usize,
+    pub racks: usize,
+    pub zones: usize,
+    /// The cost, as in the `racks` goal, of the pairs of replicas that share a rack or a zone.
+    pub violations: i64,
+}
+
+impl RackSpread {
+    /// Whether the list covers fewer racks or zones than `before`, or as many less evenly.
+    pub fn is_narrower_than(self, before: Self) -> bool {
+        (self.zones, self.racks) < (before.zones, before.racks)
+            || (self.replicas == before.replicas && self.violations > before.violations)
+    }
 }
 
 /// Larger than what the racks inside zones can add for one partition of a usual size.
@@ -22,7 +48,21 @@ const ZONE_PAIR_COST: i64 = 1000;
 
 impl Topology {
     pub fn new(cluster: &Cluster, request: &Request, staying: &[bool]) -> Self {
-        let labelled = !request.ignore_racks && cluster.brokers.iter().any(|b| b.rack.is_some());
+        Self::numbered(cluster, request.ignore_racks, staying)
+    }
+
+    /// The racks as labelled, with every running broker staying. A plan may ignore racks, but its
+    /// report still shows what that costs.
+    pub fn as_labelled(cluster: &Cluster) -> Self {
+        Self::numbered(
+            cluster,
+            false,
+            &cluster.brokers.iter().map(|b| b.state.is_up()).collect_vec(),
+        )
+    }
+
+    fn numbered(cluster: &Cluster, ignore_racks: bool, staying: &[bool]) -> Self {
+        let labelled = !ignore_racks && cluster.brokers.iter().any(|b| b.rack.is_some());
         // Among labelled brokers, one without a label is not known to share a rack with any other.
         let labels = cluster.brokers.iter().map(|b| match &b.rack {
             _ if !labelled => ((None, None), None),
@@ -41,7 +81,56 @@ impl Topology {
             zone_of: racks.iter().map(|r| zones.partition_point(|z| *z < r.0)).collect(),
             rack_sizes,
             zone_pair_cost: if zones.len() < racks.len() { ZONE_PAIR_COST } else { 0 },
+            rack_names: racks.iter().filter_map(|rack| rack.1.cloned()).collect(),
+            zone_names: zones.iter().filter_map(|zone| zone.0.cloned()).collect(),
+            unlabelled: racks.partition_point(|rack| rack.1.is_none()),
+            is_up: cluster.brokers.iter().map(|broker| broker.state.is_up()).collect(),
         }
+    }
+
+    pub fn has_labels(&self) -> bool {
+        !self.rack_names.is_empty()
+    }
+
+    /// Whether `--zone-pattern` put several racks in one zone.
+    pub fn has_zones(&self) -> bool {
+        self.zone_pair_cost > 0
+    }
+
+    /// The broker's position in `rack_names`, if it has a label.
+    pub fn named_rack(&self, broker: usize) -> Option<usize> {
+        self.rack_of[broker].checked_sub(self.unlabelled)
+    }
+
+    /// The broker's position in `zone_names`, if it has a label.
+    pub fn named_zone(&self, broker: usize) -> Option<usize> {
+        self.zone_of_broker(broker).checked_sub(self.unlabelled)
+    }
+
+    /// How replicas on the brokers at these positions are spread.
+    pub fn spread(&self, brokers: impl Iterator<Item = usize>) -> RackSpread {
+        let mut spread = RackSpread::default();
+        let mut earlier = SmallVec::<[(usize, usize); 8]>::new();
+        for broker in brokers {
+            let (rack, zone) = (self.rack_of[broker], self.zone_of_broker(broker));
+            let in_rack = earlier.iter().filter(|other| other.0 == rack).count() as i64;
+            let in_zone = earlier.iter().filter(|other| other.1 == zone).count() as i64;
+            earlier.push((rack, zone));
+            spread.replicas += 1;
+            spread.racks += usize::from(in_rack == 0);
+            spread.zones += usize::from(in_zone == 0);
+            spread.violations += in_rack + in_zone * self.zone_pair_cost;
+        }
+        spread
+    }
+
+    /// The spread of the replicas on running brokers. `None` if one of those has no label.
+    pub fn known_spread(&self, brokers: impl Iterator<Item = usize> + Clone) -> Option<RackSpread> {
+        let running = brokers.filter(|&broker| self.is_up[broker]);
+        running
+            .clone()
+            .all(|broker| self.named_rack(broker).is_some())
+            .then(|| self.spread(running))
     }
 
     pub fn zone_of_broker(&self, broker: usize) -> usize {

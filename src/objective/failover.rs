@@ -1,6 +1,6 @@
 //! What the `failover` goal weighs, and which lists it may reorder.
 //!
-//! A partition's *heir* is its second replica, which Kafka elects when the leader stops.
+//! A partition's *next leader* is its second replica, which Kafka elects when the leader stops.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,7 @@ use crate::model::{cluster::Replicas, goal::Goal, request::Request, resource::Re
 /// Finer steps would gain nothing, and at ten million partitions the squares still fit an `i64`.
 const MEAN_LOAD_WEIGHT: u128 = 15;
 
-/// The partitions that may be given another of their followers as heir.
+/// The partitions that may be given another of their followers as next leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reordering {
     /// `failover` is not a goal, or a targeted request does not name it.
@@ -49,7 +49,7 @@ impl Failover {
         !self.weights.is_empty()
     }
 
-    /// What the partition's heir would take over.
+    /// What the partition's next leader would take over.
     #[inline]
     pub fn weight(&self, partition: usize) -> i64 {
         self.weights.get(partition).copied().unwrap_or(1)
@@ -57,12 +57,12 @@ impl Failover {
 }
 
 impl Objective {
-    /// The sum, over pairs of a leader and an heir, of the square of what would pass between them.
+    /// The sum, over pairs of a leader and a next leader, of the square of the load handed over.
     pub(super) fn failover_score(&self, assignment: &[Replicas]) -> i64 {
         let mut pairs = FxHashMap::default();
         for (index, list) in assignment.iter().enumerate() {
-            if let [leader, heir, ..] = list[..] {
-                *pairs.entry((leader, heir)).or_insert(0) += self.failover.weight(index);
+            if let [leader, next_leader, ..] = list[..] {
+                *pairs.entry((leader, next_leader)).or_insert(0) += self.failover.weight(index);
             }
         }
         pairs.values().map(|load| load * load).sum()

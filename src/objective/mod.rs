@@ -16,6 +16,7 @@ pub use class::Class;
 pub use failover::{Failover, Reordering};
 pub use fair_share::{Demand, Zone, fair_shares};
 pub use outage::{Carried, Domain, Outage, Outages, is_in_sync};
+pub use score::Measurement;
 pub use shares::{Band, Shares};
 
 use crate::model::{
@@ -29,7 +30,7 @@ use crate::model::{
 /// Copying an empty partition still costs a round of metadata changes and fetches.
 const MIN_COPY_BYTES: u64 = 1 << 20;
 
-/// So many percent more bytes copied is still a tie.
+/// A plan that copies up to this many percent more bytes ties with the best.
 const TIE_PERCENT: i64 = 3;
 
 #[derive(Clone, Debug)]
@@ -116,7 +117,7 @@ impl Objective {
         let replicas =
             Shares::of_counts(fair_share::capped_shares(&counts(1), &weights, cap), tolerance);
 
-        // A minute is not a day, so a short sample counts only if a goal on rates is named.
+        // A short sample may not be typical, so it counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
         let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
         let input = Input::new(cluster, request, &rfs);
@@ -221,6 +222,12 @@ impl Objective {
         if is_bytes { best + best / 100 * TIE_PERCENT } else { best }
     }
 
+    /// A broker's even share of a topic that has `total` replicas or leaders.
+    #[inline]
+    fn topic_share(&self, topic: usize, role: Role, total: i64, broker: usize) -> f64 {
+        total as f64 * self.class_of(topic).topic_parts[role as usize][broker]
+    }
+
     /// The counts on a broker that cost `topics` nothing, of a topic that has `total` in this role.
     /// With no tolerance that is 0–0, which makes the goal a plain sum of squares.
     #[inline]
@@ -228,14 +235,16 @@ impl Objective {
         if self.topic_tolerance == 0 {
             return Band::default();
         }
-        let share = total as f64 * self.class_of(topic).topic_parts[role as usize][broker];
-        Band::around_count(share, self.topic_tolerance.into())
+        Band::around_count(
+            self.topic_share(topic, role, total, broker),
+            self.topic_tolerance.into(),
+        )
     }
 
     /// The most of a topic's `total` replicas that are not a pile on a broker that has `now` of them.
     #[inline]
     pub fn pile_limit(&self, topic: usize, total: i64, broker: usize, now: i64) -> i64 {
-        let share = total as f64 * self.class_of(topic).topic_parts[Role::Replica as usize][broker];
+        let share = self.topic_share(topic, Role::Replica, total, broker);
         let rounded_up = (share + 1.0 - shares::ROUNDING) as i64;
         now.max(rounded_up + 1)
     }
@@ -264,7 +273,7 @@ impl ResourceLoads {
             _ => loads[index],
         };
 
-        // The operator's weights say more than the hardware does.
+        // The operator's weights take precedence over capacities.
         let brokers = cluster.brokers.iter().zip(staying);
         let capacities = brokers.map(|(broker, &stays)| match stays {
             true => (row.capacity)(broker).filter(|&capacity| capacity > 0).map(|c| c as f64),

@@ -1,11 +1,28 @@
-//! Measures a whole assignment from scratch. The optimiser keeps its own score and never calls this.
+//! Measures a whole assignment from scratch, for the verifier and the reports. The optimiser keeps
+//! its own score and never calls this.
 
-use super::{Objective, Role, Shares};
+use rustc_hash::FxHashMap;
+
+use super::{Band, Objective, Role, Shares};
 use crate::model::{
     cluster::{Cluster, Replicas},
     goal::{Goal, Scores},
     resource::Resource,
+    topology::Topology,
 };
+
+/// One assignment's scores, and the totals that they come from.
+pub struct Measurement {
+    /// For every goal but `failover`.
+    pub scores: Scores,
+    /// By broker position.
+    pub leaders: Vec<i64>,
+    pub replicas: Vec<i64>,
+    /// By position in the objective's resources, then by broker position.
+    pub loads: Vec<Vec<i64>>,
+    /// Replicas and leaders that brokers have beyond their share of each topic, rounded up.
+    pub topic_excess: i64,
+}
 
 /// One topic on one broker.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -18,6 +35,12 @@ struct TopicCounts {
 impl Objective {
     /// Every goal's value for `assignment`, whose brokers must all be in `cluster`.
     pub fn score(&self, cluster: &Cluster, assignment: &[Replicas]) -> Scores {
+        let mut scores = self.measure(cluster, assignment).scores;
+        scores[Goal::Failover] = self.failover_score(assignment);
+        scores
+    }
+
+    pub fn measure(&self, cluster: &Cluster, assignment: &[Replicas]) -> Measurement {
         let positions = cluster.broker_positions();
         let zeros = vec![0; cluster.brokers.len()];
         let (mut leaders, mut replicas) = (zeros.clone(), zeros.clone());
@@ -25,7 +48,7 @@ impl Objective {
         let mut in_topic = vec![TopicCounts::default(); zeros.len()];
         let (mut touched, mut brokers) = (Vec::new(), Vec::new());
         let mut scores = Scores::default();
-        let mut index = 0;
+        let (mut index, mut topic_excess) = (0, 0);
         for partitions in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
             let topic = partitions[0].topic as usize;
             for partition in partitions {
@@ -64,10 +87,16 @@ impl Objective {
                 let counts = std::mem::take(&mut in_topic[broker]);
                 leaders[broker] += counts.leaders;
                 replicas[broker] += counts.replicas;
-                let held = self.topic_band(topic, Role::Replica, total, broker);
-                let led = self.topic_band(topic, Role::Leader, partitions.len() as i64, broker);
-                scores[Goal::Topics] += self.inverse_weights[broker]
-                    * (held.distance(counts.replicas).pow(2) + led.distance(counts.leaders).pow(2));
+                for (role, count, total) in [
+                    (Role::Replica, counts.replicas, total),
+                    (Role::Leader, counts.leaders, partitions.len() as i64),
+                ] {
+                    let distance = self.topic_band(topic, role, total, broker).distance(count);
+                    scores[Goal::Topics] += self.inverse_weights[broker] * distance.pow(2);
+                    let even =
+                        Band::around_count(self.topic_share(topic, role, total, broker), 0.0);
+                    topic_excess += (count - even.high).max(0);
+                }
                 if self.sizes.is_some() && counts.replicas > counts.replicas_today {
                     let limit = self.pile_limit(topic, total, broker, counts.replicas_today);
                     scores[Goal::Piles] += (counts.replicas - limit).max(0);
@@ -75,7 +104,6 @@ impl Objective {
             }
         }
 
-        scores[Goal::Failover] = self.failover_score(assignment);
         scores[Goal::Leaders] = self.squares(&self.leaders, &leaders);
         scores[Goal::Replicas] = self.squares(&self.replicas, &replicas);
         for (known, loads) in self.resources.iter().zip(&loads) {
@@ -85,21 +113,37 @@ impl Objective {
                 scores[Goal::Fill] = self.fill_limits.iter().zip(loads).filter_map(over).sum();
             }
         }
-        scores
+        Measurement { scores, leaders, replicas, loads, topic_excess }
+    }
+
+    /// By partition: whether its running replicas are spread over the racks of `topology` as well
+    /// as its class allows. `None` where a running broker has no label.
+    pub fn is_best_spread(
+        &self,
+        cluster: &Cluster,
+        topology: &Topology,
+        assignment: &[Replicas],
+    ) -> Vec<Option<bool>> {
+        let positions = cluster.broker_positions();
+        let mut min_violations = FxHashMap::default();
+        let each = cluster.partitions.iter().zip(assignment).map(|(partition, list)| {
+            let spread = topology.known_spread(list.iter().map(|&id| positions.of(id)))?;
+            let class = usize::from(self.class_of_topic[partition.topic as usize]);
+            let min = min_violations.entry((class, spread.replicas)).or_insert_with(|| {
+                // With fewer brokers than replicas, the class has no better list.
+                let sizes = self.classes[class].rack_sizes(topology);
+                let fits = spread.replicas <= sizes.iter().sum();
+                fits.then(|| topology.min_violations_among(spread.replicas, &sizes))
+            });
+            Some(min.is_none_or(|min| spread.violations <= min))
+        });
+        each.collect()
     }
 
     /// The pairs of replicas that share a rack or a zone, beyond those of a best spread.
     fn extra_violations(&self, topic: usize, brokers: &[usize]) -> i64 {
         let topology = &self.topology;
-        let mut violations = 0;
-        for (place, &broker) in brokers.iter().enumerate() {
-            for &earlier in &brokers[..place] {
-                let shares_zone =
-                    topology.zone_of_broker(earlier) == topology.zone_of_broker(broker);
-                violations += i64::from(topology.rack_of[earlier] == topology.rack_of[broker])
-                    + i64::from(shares_zone) * topology.zone_pair_cost;
-            }
-        }
+        let violations = topology.spread(brokers.iter().copied()).violations;
         // Today's list can be longer than any that the objective was made for.
         let min = self.class_of(topic).min_violations.get(brokers.len()).copied();
         (violations - min.unwrap_or_else(|| topology.min_violations(brokers.len()))).max(0)

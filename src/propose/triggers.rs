@@ -49,7 +49,8 @@ impl Triggers {
     ) -> Vec<Reading> {
         let count = |subject, excess| Reading { subject, fires: excess > 0, excess };
         let pursued = |goal| request.goals.is_empty() || request.goals.contains(&goal);
-        let mut readings = vec![count(Subject::Request, unmet(cluster, request, assignment))];
+        let mut readings =
+            vec![count(Subject::Request, unmet(cluster, request, assignment, audit))];
         if self.rack_violations != Some(false) && pursued(Goal::Racks) && !request.ignore_racks {
             let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
             readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
@@ -174,7 +175,7 @@ impl Reading {
 }
 
 /// How many partitions have yet to change for the request or the policy.
-fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> u64 {
+fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas], audit: &Audit) -> u64 {
     let demoted: Vec<_> =
         cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect();
     let unmet = cluster.partitions.iter().zip(assignment).filter(|(partition, list)| {
@@ -186,6 +187,6 @@ fn unmet(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> u64 {
                 !pool.leaders.contains(&list[0]) || list.iter().any(|id| !pool.holders.contains(id))
             })
     });
-    let above_cap = breaches::above_cap(cluster, request, assignment);
-    unmet.count() as u64 + above_cap.iter().map(|over| over.1).sum::<u64>()
+    let surplus = |cap| breaches::above_cap(audit, cap).map(|(_, n)| n - u64::from(cap)).sum();
+    unmet.count() as u64 + request.replica_cap().map_or(0, surplus)
 }

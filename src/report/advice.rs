@@ -10,29 +10,37 @@ use super::{
     format::{self, count, verb},
 };
 use crate::{
-    model::{cluster::Replicas, topology::best_spread},
-    report::stats::{self, LabelledTopology, Partitions},
+    model::{
+        cluster::Replicas,
+        topology::{Topology, best_spread},
+    },
+    report::stats::{self, Partitions},
     text,
 };
 
 pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
     let Subject { cluster, request, .. } = subject;
-    let topology = LabelledTopology::today(cluster);
-    if !topology.has_racks() {
+    let topology = Topology::as_labelled(cluster);
+    if !topology.has_labels() {
         let message = "No broker has a known rack, so replicas cannot be kept in different racks. \
                        Set broker.rack, or describe the racks with --racks.";
         return vec![Kind::NoRacks.with_message(message.into())];
     }
-    let staying = cluster.brokers.iter().zip(&topology.zone_of);
+    let staying = cluster.brokers.iter().zip((0..).map(|at| topology.named_zone(at)));
     let staying = staying.filter(|(b, _)| b.state.is_up() && !request.is_leaving(b.id));
-    let mut sizes = vec![0; topology.zones.len()];
+    let mut sizes = vec![0; topology.zone_names.len()];
     for (_, zone) in staying.clone() {
         // A broker without a label may be the very rack that seems to be lacking.
         let Some(zone) = zone else { return Vec::new() };
-        sizes[*zone] += 1;
+        sizes[zone] += 1;
     }
-    let (names, sizes): (Vec<&str>, Vec<usize>) =
-        topology.zones.iter().zip(sizes).filter(|&(_, size)| size > 0).unzip();
+    let (names, sizes): (Vec<&str>, Vec<usize>) = topology
+        .zone_names
+        .iter()
+        .map(String::as_str)
+        .zip(sizes)
+        .filter(|&(_, size)| size > 0)
+        .unzip();
     let place = if topology.has_zones() { "zone" } else { "rack" };
 
     let mut advice = fragile(subject, assignment, &sizes, place);

@@ -3,21 +3,19 @@
 use itertools::Itertools;
 
 use super::{
-    Finding,
+    Finding, Subject,
     finding::Kind,
     format::{self, capital, count, number, verb},
-    stats::Partitions,
+    stats::{Audit, Partitions},
 };
 use crate::{
-    model::{
-        cluster::{BrokerId, Cluster, Replicas},
-        request::Request,
-    },
+    model::cluster::{BrokerId, Replicas},
     text,
 };
 
 /// One finding for each rule and way of breaking it, then one for the replica cap.
-pub fn find(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> Vec<Finding> {
+pub fn find(subject: Subject, assignment: &[Replicas], audit: &Audit) -> Vec<Finding> {
+    let Subject { cluster, request, .. } = subject;
     let Some(policy) = &request.policy else { return Vec::new() };
     let mut found = vec![<[Partitions; 3]>::default(); policy.topics.len()];
     for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
@@ -48,7 +46,8 @@ pub fn find(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> Ve
             ));
         }
     }
-    let over = above_cap(cluster, request, assignment);
+    let over =
+        request.replica_cap().into_iter().flat_map(|cap| above_cap(audit, cap)).collect_vec();
     messages.extend(request.replica_cap().filter(|_| !over.is_empty()).map(|cap| {
         let ids = over.iter().map(|over| over.0).collect_vec();
         format!(
@@ -56,21 +55,14 @@ pub fn find(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> Ve
             capital(&format::brokers(&ids)),
             verb(ids.len() as u64, "has", "have"),
             count(cap, "replica"),
-            text::list(over.iter().map(|over| number(u64::from(cap) + over.1)))
+            text::list(over.iter().map(|over| number(over.1)))
         )
     }));
     messages.into_iter().map(|message| Kind::PolicyBreach.with_message(message)).collect()
 }
 
-/// The brokers above the replica cap, and by how many.
-pub fn above_cap(
-    cluster: &Cluster,
-    request: &Request,
-    assignment: &[Replicas],
-) -> Vec<(BrokerId, u64)> {
-    let Some(cap) = request.replica_cap().map(u64::from) else { return Vec::new() };
-    let (positions, mut counts) = (cluster.broker_positions(), vec![0; cluster.brokers.len()]);
-    assignment.iter().flatten().for_each(|&id| counts[positions.of(id)] += 1);
-    let over = cluster.brokers.iter().zip(counts).filter(|&(_, count)| count > cap);
-    over.map(|(broker, count)| (broker.id, count - cap)).collect()
+/// The brokers with more than `cap` replicas, and how many each has.
+pub fn above_cap(audit: &Audit, cap: u32) -> impl Iterator<Item = (BrokerId, u64)> {
+    let counts = audit.balance.brokers.iter().map(|broker| (broker.id, broker.replicas.value));
+    counts.filter(move |&(_, replicas)| replicas > cap.into())
 }

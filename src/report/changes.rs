@@ -10,11 +10,12 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
         dir_plan::{DirMove, DirPlan, moves_of},
+        topology::Topology,
         units::Bytes,
         volumes::replica_size,
     },
     plan::{self, Reason},
-    report::stats::{LabelledTopology, Partitions},
+    report::stats::Partitions,
 };
 
 /// Keeps a report small at any size. `--format diff` prints every change.
@@ -65,7 +66,8 @@ pub struct Work {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ForReason {
     /// A goal's name, `drain`, `replace`, `replication_factor`, `demote`, `drop`, `move_to` or `policy`.
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Reason,
     #[serde(flatten)]
     pub work: Work,
 }
@@ -86,7 +88,8 @@ pub struct Change {
     /// Only the topic's local bytes move.
     pub tiered: bool,
     /// As in `reasons`.
-    pub reason: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -137,7 +140,7 @@ impl Change {
             log_dirs: after[index].iter().filter_map(dir_change).collect(),
             size_bytes: partition.size_bytes.map(Bytes),
             tiered: topic.tiered,
-            reason: reason.map(name),
+            reason,
         }
     }
 
@@ -165,11 +168,14 @@ impl Changes {
         dirs: &DirPlan,
         reasons: &[plan::Change],
     ) -> Self {
-        let topology = LabelledTopology::today(cluster);
+        let (topology, positions) = (Topology::as_labelled(cluster), cluster.broker_positions());
+        let spread =
+            |list: &[BrokerId]| topology.known_spread(list.iter().map(|&id| positions.of(id)));
+        let zone = |id| topology.named_zone(cluster.broker_index(id)?);
         let sizes = cluster.sizes();
         let none = Work { bytes: sizes.is_some().then_some(Bytes(0)), ..Work::default() };
         let mut changes = Self { total: none, ..Self::default() };
-        let mut cross_rack_bytes = (sizes.is_some() && topology.has_racks()).then_some(0);
+        let mut cross_rack_bytes = (sizes.is_some() && topology.has_labels()).then_some(0);
         let mut by_reason: BTreeMap<Reason, Work> = BTreeMap::new();
         let moves = dirs.sorted_moves();
         // Each touched partition, with its rank: the most bytes copied first, then the most copies.
@@ -177,8 +183,7 @@ impl Changes {
 
         for (index, reason) in touched(cluster, after, &moves, reasons) {
             let partition = &cluster.partitions[index];
-            let (old, new) =
-                (topology.positions(&partition.target()), topology.positions(&after[index]));
+            let (old, new) = (&*partition.target(), &after[index][..]);
             let size = sizes.as_ref().map_or(0, |sizes| sizes[index]);
             let added = new.iter().filter(|broker| !old.contains(broker));
             let copies = added.clone().count() as u64;
@@ -204,21 +209,21 @@ impl Changes {
             } else if new.len() < old.len() {
                 changes.lowered_rf.add(cluster, index);
             }
-            if let (Some(was), Some(is)) = (topology.spread(&old), topology.spread(&new))
+            if let (Some(was), Some(is)) = (spread(old), spread(new))
                 && is.is_narrower_than(was)
             {
                 changes.lost_coverage.add(cluster, index);
             }
             if let Some(so_far) = cross_rack_bytes {
                 // A new replica copies from whichever broker leads now.
-                let leading = partition.leader.flatten();
-                let running = old.iter().copied().find(|&broker| topology.up[broker]);
-                let source = leading.and_then(|id| cluster.broker_index(id)).or(running);
-                let crossing = added.map(|&to| Some(u64::from(topology.crosses(source?, to)?)));
+                let leading = partition.leader.flatten().filter(|&id| cluster.broker(id).is_some());
+                let running = old.iter().copied().find(|&id| topology.is_up[positions.of(id)]);
+                let source = leading.or(running).and_then(zone);
+                let crossing = added.map(|&to| Some(u64::from(source? != zone(to)?)));
                 cross_rack_bytes = crossing.sum::<Option<u64>>().map(|n| so_far + n * size);
             }
         }
-        let for_reason = |(reason, work)| ForReason { reason: name(reason), work };
+        let for_reason = |(reason, work)| ForReason { reason, work };
         let moved = moves
             .iter()
             .map(|step| replica_size(cluster, sizes.as_deref(), step.partition, step.broker));
@@ -236,6 +241,12 @@ impl Changes {
             largest: largest.map(change).collect(),
             ..changes
         }
+    }
+
+    /// How many partitions change for this reason.
+    pub fn partitions_for(&self, reason: Reason) -> u64 {
+        let found = self.reasons.iter().find(|found| found.reason == reason);
+        found.map_or(0, |found| found.work.partitions)
     }
 }
 
@@ -263,19 +274,4 @@ fn touched<'a>(
     });
     let moved = moves.iter().map(|step| (step.partition, None)).collect_vec();
     changed.merge_by(moved, |a, b| a.0 <= b.0).dedup_by(|a, b| a.0 == b.0)
-}
-
-fn name(reason: Reason) -> String {
-    match reason {
-        Reason::Drain => "drain".into(),
-        Reason::Replace => "replace".into(),
-        Reason::ReplicationFactor => "replication_factor".into(),
-        Reason::Demote => "demote".into(),
-        Reason::Drop => "drop".into(),
-        Reason::MoveTo => "move_to".into(),
-        Reason::Policy => "policy".into(),
-        Reason::Repair => "repair".into(),
-        Reason::RemoveLogDir => "remove_log_dir".into(),
-        Reason::Goal(goal) => goal.to_string(),
-    }
 }

@@ -11,7 +11,7 @@ use crate::{
     execute::Overview,
     formats::fingerprint::fingerprint,
     parallel::both,
-    report::stats::{Audit, LabelledTopology, Leadership, Shapes},
+    report::stats::{Audit, Leadership, Shapes},
 };
 
 /// What `rackplan check` found.
@@ -48,21 +48,13 @@ impl CheckReport {
     pub fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         let today = cluster.assignment();
-        let topology = LabelledTopology::today(cluster);
-        let other_passes = || {
-            let breaches = breaches::find(cluster, request, &today);
-            let shapes = Shapes::new(cluster, &topology, &today);
-            (
-                fingerprint(cluster),
-                Leadership::of(cluster),
-                breaches,
-                shapes,
-                DirAudit::today(subject),
-            )
-        };
+        let other_passes =
+            || (fingerprint(cluster), Leadership::of(cluster), DirAudit::today(subject));
         let audit = || Audit::new(cluster, request, &today, settings.assume_min_isr);
-        let ((fingerprint, leadership, breaches, shapes, dirs), now) = both(other_passes, audit);
-        let findings = faults::find(subject, &topology, &now, &dirs, leadership.as_ref(), breaches);
+        let ((fingerprint, leadership, dirs), now) = both(other_passes, audit);
+        let breaches = breaches::find(subject, &today, &now);
+        let findings = faults::find(subject, &now, &dirs, leadership.as_ref(), breaches);
+        let shapes = now.coverage.as_ref().map(|coverage| Shapes::new(cluster, coverage, &today));
 
         Self {
             version: VERSION,
@@ -75,7 +67,7 @@ impl CheckReport {
             advice: faults::still_registered(cluster)
                 .chain(advice::find(subject, &today))
                 .collect(),
-            shapes,
+            shapes: shapes.unwrap_or_default(),
             disk: DiskCheck::new(subject, disk::held(&now).as_deref()).with_dirs(&dirs),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),

@@ -131,7 +131,7 @@ impl CompareReport {
         }
         risks.extend(unknowns::find(subject, after, &expected));
         let mut findings: Vec<_> = risks.into_iter().map(Finding::from).collect();
-        findings.extend(breaches::find(cluster, request, after));
+        findings.extend(breaches::find(subject, after, &audit));
         findings.extend(review::find(subject, after));
         findings.extend(self.overfull(subject, &audit, peak.as_deref()));
         findings.extend(dir_audit.overfilled());

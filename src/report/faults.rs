@@ -14,16 +14,16 @@ use crate::{
         cluster::{Broker, BrokerState, Cluster, Partition},
         goal::Goal,
         request::Request,
+        topology::Topology,
         units::Fraction,
     },
-    report::stats::{self, Audit, Balance, LabelledTopology, Leadership, Loss, Partitions},
+    report::stats::{self, Audit, Balance, Leadership, Loss, Partitions},
     text,
 };
 
 /// The most urgent first.
 pub fn find(
     subject: Subject,
-    topology: &LabelledTopology,
     now: &Audit,
     dirs: &DirAudit,
     leadership: Option<&Leadership>,
@@ -40,7 +40,7 @@ pub fn find(
         overfull.into_iter().collect(),
         dirs.faults(),
         breaches,
-        labels(cluster, topology),
+        labels(cluster),
         rack_violations(now).into_iter().collect(),
         rack_losses(cluster, now),
         survivors::overload(now).into_iter().collect(),
@@ -121,26 +121,27 @@ pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = 
     moving.into_iter().chain(led.filter(|_| !said))
 }
 
-fn labels(cluster: &Cluster, topology: &LabelledTopology) -> Vec<Finding> {
-    let quoted = |groups: Vec<Vec<&str>>| {
-        let group = |labels: &Vec<&str>| text::list(labels.iter().map(|l| format!("\"{l}\"")));
+fn labels(cluster: &Cluster) -> Vec<Finding> {
+    let topology = Topology::as_labelled(cluster);
+    let quoted = |groups: Vec<Vec<String>>| {
+        let group = |labels: &Vec<String>| text::list(labels.iter().map(|l| format!("\"{l}\"")));
         (!groups.is_empty()).then(|| groups.iter().take(3).map(group).join("; "))
     };
     let unlabelled = |broker: &Broker| broker.rack.is_none() && broker.state.is_up();
     let missing = brokers_that(cluster, ["has no rack", "have no rack"], unlabelled);
-    let missing = missing.filter(|_| topology.has_racks()).map(|brokers| {
+    let missing = missing.filter(|_| topology.has_labels()).map(|brokers| {
         Kind::MissingLabel.with_message(format!(
             "{brokers}, though others do, so the rack figures are incomplete. Set broker.rack, or \
              supply it with --racks."
         ))
     });
-    let alike = quoted(stats::alike_labels(&topology.racks)).map(|labels| {
+    let alike = quoted(stats::alike_labels(&topology.rack_names)).map(|labels| {
         Kind::AlikeLabels.with_message(format!(
             "Some labels differ only in case or spacing, and count as different racks: {labels}."
         ))
     });
     let zoned = cluster.brokers.iter().any(|broker| broker.zone.is_some());
-    let composite = quoted(stats::composite_labels(&topology.racks)).filter(|_| !zoned);
+    let composite = quoted(stats::composite_labels(&topology.rack_names)).filter(|_| !zoned);
     let composite = composite.map(|labels| {
         Kind::CompositeLabels.with_message(format!(
             "Some labels seem to share a zone, but Kafka treats them as unrelated racks and may \

@@ -7,6 +7,7 @@ mod capacity_volumes;
 mod check;
 mod compare;
 mod failover;
+mod figures;
 mod generate;
 mod load;
 mod names;

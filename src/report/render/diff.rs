@@ -112,7 +112,7 @@ impl<'a> RackTags<'a> {
             if moved.is_empty() { "reorder".into() } else { moved },
             if was == is { String::new() } else { format!("{was} -> {is}") },
             size.into_iter().chain(change.tiered.then(|| "(tiered)".into())).join(" "),
-            change.reason.as_deref().unwrap_or_default().replace('_', " "),
+            change.reason.map_or("", |reason| reason.name()).replace('_', " "),
         ]
     }
 }

@@ -172,8 +172,8 @@ fn largest_handover(cluster: &Cluster, outages: &Outages) -> Option<Handover> {
     let largest = |Outage { first, carried }| {
         let gain = |at: usize| led(carried[at]).saturating_sub(led(outages.usual[at]));
         let to = (0..carried.len()).rev().max_by_key(|&at| gain(at))?;
-        let [from, heir] = [first, to].map(|at| cluster.brokers[at].id);
-        Some(Handover { from, to: heir, leaders: gain(to), of: led(outages.usual[first]) })
+        let [from, next_leader] = [first, to].map(|at| cluster.brokers[at].id);
+        Some(Handover { from, to: next_leader, leaders: gain(to), of: led(outages.usual[first]) })
     };
     let each = outages.of(Domain::Broker).filter_map(largest).filter(|own| own.leaders > 0);
     each.reduce(|a, b| if b.leaders > a.leaders { b } else { a })

@@ -13,27 +13,30 @@ static COMPOSITE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Groups of labels that differ only in case or spacing.
-pub fn alike_labels<'a>(racks: &[&'a str]) -> Vec<Vec<&'a str>> {
+pub fn alike_labels(racks: &[impl AsRef<str>]) -> Vec<Vec<String>> {
     let plain = |label: &str| label.split_whitespace().collect::<String>().to_lowercase();
-    grouped(racks.iter().map(|&rack| (plain(rack), rack))).filter(|g| g.len() > 1).collect()
+    grouped(racks, plain).filter(|g| g.len() > 1).collect()
 }
 
 /// Groups of labels that seem to name racks of one zone, such as `az-1-rack-07` and `az-1-rack-08`.
 /// Empty if all would be in one zone, where it makes no difference.
-pub fn composite_labels<'a>(racks: &[&'a str]) -> Vec<Vec<&'a str>> {
-    let zone = |label: &'a str| {
+pub fn composite_labels(racks: &[impl AsRef<str>]) -> Vec<Vec<String>> {
+    let zone = |label: &str| {
         let groups = COMPOSITE.captures(label);
-        groups.and_then(|g| g.get(1).or(g.get(2))).map_or(label, |zone| zone.as_str())
+        groups.and_then(|g| g.get(1).or(g.get(2))).map_or(label, |zone| zone.as_str()).to_owned()
     };
-    let zones = grouped(racks.iter().map(|&rack| (zone(rack), rack))).collect_vec();
+    let zones = grouped(racks, zone).collect_vec();
     let several = zones.len() > 1;
     zones.into_iter().filter(|group| several && group.len() > 1).collect()
 }
 
-fn grouped<K: Ord, V>(pairs: impl Iterator<Item = (K, V)>) -> impl Iterator<Item = Vec<V>> {
-    let mut groups: BTreeMap<K, Vec<V>> = BTreeMap::new();
-    for (key, value) in pairs {
-        groups.entry(key).or_default().push(value);
+fn grouped(
+    racks: &[impl AsRef<str>],
+    key: fn(&str) -> String,
+) -> impl Iterator<Item = Vec<String>> {
+    let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for rack in racks.iter().map(AsRef::as_ref) {
+        groups.entry(key(rack)).or_default().push(rack.into());
     }
     groups.into_values()
 }

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::LabelledTopology;
 use crate::model::{
     cluster::Cluster,
+    topology::Topology,
     units::{BytesPerSec, Fraction},
 };
 
@@ -13,7 +13,7 @@ use crate::model::{
 const MAX_MATRIX_RACKS: usize = 16;
 
 /// Links start at the preferred leader. With `--zone-pattern` they count zone crossings.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Links {
     /// One for each follower.
     pub total: u64,
@@ -42,7 +42,7 @@ pub struct Matrix {
 }
 
 pub(super) struct Tally<'a> {
-    topology: &'a LabelledTopology<'a>,
+    topology: &'a Topology,
     rates: Option<&'a [u64]>,
     links: Links,
     partitions: u64,
@@ -51,32 +51,24 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(topology: &'a LabelledTopology<'a>, rates: Option<&'a [u64]>) -> Self {
-        let zeros = || vec![vec![0; topology.zones.len()]; topology.zones.len()];
-        let matrix = (topology.zones.len() <= MAX_MATRIX_RACKS).then(|| Matrix {
-            racks: topology.zones.iter().map(|&zone| zone.to_owned()).collect(),
+    pub fn new(topology: &'a Topology, rates: Option<&'a [u64]>) -> Self {
+        let zones = topology.zone_names.len();
+        let zeros = || vec![vec![0; zones]; zones];
+        let matrix = (zones <= MAX_MATRIX_RACKS).then(|| Matrix {
+            racks: topology.zone_names.clone(),
             links: zeros(),
             bytes_per_sec: rates.map(|_| zeros()),
         });
-        let links = Links {
-            total: 0,
-            crossing: 0,
-            unknown: 0,
-            share: None,
-            crossing_per_byte_written: 0.0,
-            crossing_bytes_per_sec: None,
-            waiting_partitions: 0,
-            matrix,
-        };
+        let links = Links { matrix, ..Links::default() };
         Self { topology, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
     }
 
     pub fn add(&mut self, cluster: &Cluster, index: usize, brokers: &[usize]) {
         let rate = self.rates.map_or(0, |rates| rates[index]);
-        let zone_of = &self.topology.zone_of;
+        let zone = |broker| self.topology.named_zone(broker);
         let (mut crossing, mut waits) = (0, false);
         for &follower in &brokers[1..] {
-            let (Some(from), Some(to)) = (zone_of[brokers[0]], zone_of[follower]) else {
+            let (Some(from), Some(to)) = (zone(brokers[0]), zone(follower)) else {
                 self.links.unknown += 1;
                 continue;
             };

@@ -11,11 +11,11 @@ use crate::{
         resource::Resource,
         units::{Bytes, Fraction},
     },
-    objective::{Band, Objective, Shares},
+    objective::{Band, Measurement, Objective, Shares},
 };
 
-/// Fair shares come from bisection, so 40 may arrive as 39.999999999.
-const ROUNDING: f64 = 1e-6;
+/// Skews closer than this are equal, so the lowest broker id is reported.
+const SKEW_PRECISION: f64 = 1e-6;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Balance {
@@ -45,6 +45,9 @@ pub struct Spread {
     pub furthest: Option<BrokerId>,
     /// How much would have to change broker for all gaps to be tolerated.
     pub excess: u64,
+    /// The same as `skew`, among the brokers above their share.
+    #[serde(skip)]
+    pub skew_above: Fraction,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -61,6 +64,43 @@ pub struct BrokerLoad {
 }
 
 impl Balance {
+    pub(super) fn new(cluster: &Cluster, objective: &Objective, measured: &Measurement) -> Self {
+        let leaders = (&objective.leaders, &measured.leaders[..]);
+        let replicas = (&objective.replicas, &measured.replicas[..]);
+        let known = |resource| {
+            let at = objective.resources.iter().position(|known| known.resource == resource)?;
+            Some((&objective.resources[at].shares, &measured.loads[at][..]))
+        };
+        let brokers = cluster.brokers.iter().enumerate().map(|(at, broker)| {
+            let load = |(shares, loads): (&Shares, &[i64]), capacity: Option<u64>| Load {
+                value: loads[at] as u64,
+                fair_share: (shares.fair[at] * 100.0).round() / 100.0,
+                utilisation: (capacity.filter(|&capacity| capacity > 0))
+                    .map(|capacity| Fraction(loads[at] as f64 / capacity as f64)),
+            };
+            let disk = known(Resource::DISK).map(|(_, bytes)| bytes[at] as u64);
+            BrokerLoad {
+                id: broker.id,
+                rack: broker.rack.clone(),
+                state: broker.state,
+                leaders: load(leaders, None),
+                replicas: load(replicas, None),
+                resources: ByResource::new(|r| Some(load(known(r)?, (r.row().capacity)(broker)))),
+                disk_fill: disk.and_then(|bytes| super::disk_fill(broker, bytes)),
+            }
+        });
+        let spread = |(shares, loads)| spread(cluster, shares, loads);
+        let has_fill_limit = objective.fill_limits.iter().any(Option::is_some);
+        Self {
+            leaders: spread(leaders),
+            replicas: spread(replicas),
+            resources: ByResource::new(|resource| known(resource).map(spread)),
+            above_fill_limit: has_fill_limit.then_some(Bytes(measured.scores[Goal::Fill] as u64)),
+            topic_excess: measured.topic_excess as u64,
+            brokers: brokers.collect(),
+        }
+    }
+
     /// How the load that `goal` evens out is spread. `None` for other goals, and if it is unknown.
     pub fn spread(&self, goal: Goal) -> Option<Spread> {
         match goal {
@@ -93,146 +133,30 @@ pub struct Load {
     pub utilisation: Option<Fraction>,
 }
 
-pub(super) struct Tally<'a> {
-    cluster: &'a Cluster,
-    objective: &'a Objective,
-    leaders: Counts,
-    replicas: Counts,
-    /// By position in the objective's resources, then by broker.
-    loads: Vec<Vec<u64>>,
-    topic: u32,
-}
-
-impl<'a> Tally<'a> {
-    pub fn new(cluster: &'a Cluster, objective: &'a Objective) -> Self {
-        Self {
-            cluster,
-            objective,
-            leaders: Counts::new(cluster.brokers.len()),
-            replicas: Counts::new(cluster.brokers.len()),
-            loads: vec![vec![0; cluster.brokers.len()]; objective.resources.len()],
-            topic: 0,
-        }
-    }
-
-    pub fn add(&mut self, index: usize, brokers: &[usize]) {
-        let topic = self.cluster.partitions[index].topic;
-        if topic != self.topic {
-            self.end_topic();
-            self.topic = topic;
-        }
-        for &broker in brokers {
-            self.replicas.add(broker);
-        }
-        self.leaders.add(brokers[0]);
-        for (known, loads) in self.objective.resources.iter().zip(&mut self.loads) {
-            for (place, &broker) in brokers.iter().enumerate() {
-                loads[broker] += known.on(index, broker, place == 0);
-            }
-        }
-    }
-
-    fn end_topic(&mut self) {
-        if !self.replicas.touched.is_empty() {
-            let [replicas, leaders] = &self.objective.class_of(self.topic as usize).topic_parts;
-            self.replicas.end_topic(replicas);
-            self.leaders.end_topic(leaders);
-        }
-    }
-
-    pub fn finish(mut self) -> Balance {
-        self.end_topic();
-        let Objective { leaders, replicas, resources, fill_limits, .. } = self.objective;
-        let known = |resource| {
-            let at = resources.iter().position(|known| known.resource == resource)?;
-            Some((&resources[at].shares, &self.loads[at][..]))
-        };
-        let disk = known(Resource::DISK).map(|(_, bytes)| bytes);
-        let brokers = self.cluster.brokers.iter().enumerate().map(|(at, broker)| {
-            let load = |(shares, loads): (&Shares, &[u64]), capacity: Option<u64>| Load {
-                value: loads[at],
-                fair_share: (shares.fair[at] * 100.0).round() / 100.0,
-                utilisation: (capacity.filter(|&capacity| capacity > 0))
-                    .map(|capacity| Fraction(loads[at] as f64 / capacity as f64)),
-            };
-            BrokerLoad {
-                id: broker.id,
-                rack: broker.rack.clone(),
-                state: broker.state,
-                leaders: load((leaders, &self.leaders.all), None),
-                replicas: load((replicas, &self.replicas.all), None),
-                resources: ByResource::new(|r| Some(load(known(r)?, (r.row().capacity)(broker)))),
-                disk_fill: disk.and_then(|bytes| super::disk_fill(broker, bytes[at])),
-            }
-        });
-        let spread = |(shares, loads)| spread(self.cluster, shares, loads);
-        let above = fill_limits.iter().zip(disk.unwrap_or_default());
-        let above = above.filter_map(|(&limit, &bytes)| Some(bytes.saturating_sub(limit? as u64)));
-        Balance {
-            leaders: spread((leaders, &self.leaders.all[..])),
-            replicas: spread((replicas, &self.replicas.all[..])),
-            resources: ByResource::new(|resource| known(resource).map(spread)),
-            above_fill_limit: above.reduce(|sum, more| sum + more).map(Bytes),
-            topic_excess: self.leaders.topic_excess + self.replicas.topic_excess,
-            brokers: brokers.collect(),
-        }
-    }
-}
-
-/// Counts by broker, over the cluster and within the topic being read.
-struct Counts {
-    all: Vec<u64>,
-    in_topic: Vec<u64>,
-    /// The brokers with some of this topic, so that ending a topic does not visit every broker.
-    touched: Vec<usize>,
-    topic_excess: u64,
-}
-
-impl Counts {
-    fn new(brokers: usize) -> Self {
-        let (all, in_topic) = (vec![0; brokers], vec![0; brokers]);
-        Self { all, in_topic, touched: Vec::new(), topic_excess: 0 }
-    }
-
-    fn add(&mut self, broker: usize) {
-        if self.in_topic[broker] == 0 {
-            self.touched.push(broker);
-        }
-        self.in_topic[broker] += 1;
-    }
-
-    /// `parts` has each broker's even part of the topic.
-    fn end_topic(&mut self, parts: &[f64]) {
-        let total: u64 = self.touched.iter().map(|&broker| self.in_topic[broker]).sum();
-        for broker in self.touched.drain(..) {
-            let count = std::mem::take(&mut self.in_topic[broker]);
-            let even = (total as f64 * parts[broker] - ROUNDING).ceil() as u64;
-            self.topic_excess += count.saturating_sub(even);
-            self.all[broker] += count;
-        }
-    }
-}
-
-fn spread(cluster: &Cluster, shares: &Shares, loads: &[u64]) -> Spread {
+fn spread(cluster: &Cluster, shares: &Shares, loads: &[i64]) -> Spread {
     let mut spread = Spread::default();
     let (mut min, mut over, mut under) = (None, 0, 0);
     for (at, broker) in cluster.brokers.iter().enumerate() {
-        let (load, fair) = (loads[at], shares.fair[at]);
+        let (load, fair, band) = (loads[at], shares.fair[at], shares.bands[at]);
         if load == 0 && fair == 0.0 {
             continue;
         }
         // With no tolerance there is no band, and a count is even when it is its share rounded.
-        let rounded =
-            Band { low: (fair + ROUNDING).floor() as i64, high: (fair - ROUNDING).ceil() as i64 };
-        let band = if shares.bands[at] == Band::default() { rounded } else { shares.bands[at] };
+        let band = if band == Band::default() { Band::around_count(fair, 0.0) } else { band };
         min = Some(min.unwrap_or(load).min(load));
-        spread.max = spread.max.max(load);
-        over += load.saturating_sub(band.high as u64);
-        under += (band.low as u64).saturating_sub(load);
-        let gap = (load as f64 - fair).abs() / fair;
-        if fair > 0.0 && band.distance(load as i64) > 0 && gap > spread.skew.0 + ROUNDING {
-            (spread.skew, spread.furthest) = (Fraction((gap * 1e6).round() / 1e6), Some(broker.id));
+        spread.max = spread.max.max(load as u64);
+        over += (load - band.high).max(0);
+        under += (band.low - load).max(0);
+        if fair > 0.0 && !band.contains(load) {
+            let gap = (load as f64 - fair).abs() / fair;
+            let skew = Fraction((gap * 1e6).round() / 1e6);
+            if gap > spread.skew.0 + SKEW_PRECISION {
+                (spread.skew, spread.furthest) = (skew, Some(broker.id));
+            }
+            if load > band.high && skew > spread.skew_above {
+                spread.skew_above = skew;
+            }
         }
     }
-    Spread { min: min.unwrap_or(0), excess: over.max(under), ..spread }
+    Spread { min: min.unwrap_or(0) as u64, excess: over.max(under) as u64, ..spread }
 }

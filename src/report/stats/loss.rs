@@ -4,12 +4,18 @@ use std::ops::{Add, AddAssign, Sub};
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use smallvec::SmallVec;
 
-use super::{LabelledTopology, Positions};
 use crate::{
-    model::cluster::{BrokerId, Cluster, Partition},
+    model::{
+        cluster::{BrokerId, Cluster, Partition},
+        topology::Topology,
+    },
     objective::is_in_sync,
 };
+
+/// Replicas as positions in the cluster's brokers.
+type Positions = SmallVec<[usize; 8]>;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Losses {
@@ -91,7 +97,7 @@ pub fn min_isr(cluster: &Cluster, partition: &Partition, assumed: Option<u32>) -
 /// Each loss is kept as its difference from `nothing`, so a partition visits only its own racks.
 pub(super) struct Tally<'a> {
     cluster: &'a Cluster,
-    topology: &'a LabelledTopology<'a>,
+    topology: &'a Topology,
     assumed_min_isr: Option<u32>,
     nothing: Availability,
     zones: Vec<Availability>,
@@ -100,19 +106,15 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(
-        cluster: &'a Cluster,
-        topology: &'a LabelledTopology<'a>,
-        assumed_min_isr: Option<u32>,
-    ) -> Self {
+    pub fn new(cluster: &'a Cluster, topology: &'a Topology, assumed_min_isr: Option<u32>) -> Self {
         let zeros = |count| vec![Availability::default(); count];
         Self {
             cluster,
             topology,
             assumed_min_isr,
             nothing: Availability::default(),
-            zones: zeros(if topology.has_zones() { topology.zones.len() } else { 0 }),
-            racks: zeros(topology.racks.len()),
+            zones: zeros(if topology.has_zones() { topology.zone_names.len() } else { 0 }),
+            racks: zeros(topology.rack_names.len()),
             brokers: zeros(cluster.brokers.len()),
         }
     }
@@ -146,17 +148,19 @@ impl<'a> Tally<'a> {
         };
 
         self.nothing += with(copies.len());
-        let lose_each = |losses: &mut [Availability], place_of: &[Option<usize>]| {
+        let lose_each = |losses: &mut [Availability],
+                         place_of: fn(&Topology, usize) -> Option<usize>| {
+            let place_of = |broker| place_of(self.topology, broker);
             for (nth, &broker) in copies.iter().enumerate() {
-                let Some(place) = place_of[broker] else { continue };
+                let Some(place) = place_of(broker) else { continue };
                 let there =
-                    |all: &[usize]| all.iter().filter(|&&b| place_of[b] == Some(place)).count();
+                    |all: &[usize]| all.iter().filter(|&&b| place_of(b) == Some(place)).count();
                 losses[place] += one_more(there(&copies[..nth]), standby.len() - there(&standby));
             }
         };
-        lose_each(&mut self.racks, &self.topology.rack_of);
+        lose_each(&mut self.racks, Topology::named_rack);
         if !self.zones.is_empty() {
-            lose_each(&mut self.zones, &self.topology.zone_of);
+            lose_each(&mut self.zones, Topology::named_zone);
         }
         for &broker in copies {
             self.brokers[broker] += one_more(0, standby.len());
@@ -164,7 +168,7 @@ impl<'a> Tally<'a> {
     }
 
     /// The observers that would join the ISR to keep it at min ISR. If the partition is below that
-    /// today, they have had their chance and are too far behind.
+    /// today, they are too far behind to be promoted.
     fn promotable(&self, partition: &Partition, brokers: &[usize], is_writable: bool) -> Positions {
         if partition.observers.is_none()
             || !is_writable
@@ -183,9 +187,9 @@ impl<'a> Tally<'a> {
 
     pub fn finish(self) -> Losses {
         let leaves = |change: Availability| self.nothing.zip(change, i64::add);
-        let named = |names: &[&str], changes: &[Availability]| {
-            let loss = |(&name, &change): (&&str, &Availability)| Loss {
-                name: name.to_owned(),
+        let named = |names: &[String], changes: &[Availability]| {
+            let loss = |(name, &change): (&String, &Availability)| Loss {
+                name: name.clone(),
                 leaves: leaves(change),
             };
             names.iter().zip(changes).map(loss).collect()
@@ -194,8 +198,8 @@ impl<'a> Tally<'a> {
         let worst = running.rev().max_by_key(|(_, change)| change.harm());
         Losses {
             nothing: self.nothing,
-            zones: named(&self.topology.zones, &self.zones),
-            racks: named(&self.topology.racks, &self.racks),
+            zones: named(&self.topology.zone_names, &self.zones),
+            racks: named(&self.topology.rack_names, &self.racks),
             worst_broker: worst.map(|(b, &change)| BrokerLoss { id: b.id, leaves: leaves(change) }),
         }
     }

@@ -1,7 +1,6 @@
 //! Plain figures about any assignment: load, rack coverage, cross-rack links and what a loss does.
 //!
-//! The audit reads the racks as they are labelled, even under `--ignore-racks`: a plan may ignore
-//! them, but its report still shows what that costs.
+//! Loads, shares and coverage come from the objective, so a figure cannot disagree with its goal.
 
 mod by_resource;
 mod coverage;
@@ -12,7 +11,6 @@ mod links;
 mod load;
 mod loss;
 mod shapes;
-mod topology;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,12 +23,12 @@ pub use links::{Links, Matrix};
 pub use load::{Balance, BrokerLoad, Load, Spread};
 pub use loss::{Availability, Loss, Losses, min_isr};
 pub use shapes::Shapes;
-pub use topology::{LabelledTopology, Positions};
 
 use crate::{
     model::{
         cluster::{Broker, Cluster, Replicas},
         request::Request,
+        topology::Topology,
         units::Fraction,
     },
     objective::Objective,
@@ -69,30 +67,28 @@ impl Audit {
         assignment: &[Replicas],
         min_isr: Option<u32>,
     ) -> Self {
-        let topology = LabelledTopology::new(cluster, &objective.staying);
-        let rates = cluster.write_rates();
-        let mut load = load::Tally::new(cluster, objective);
-        let mut coverage = Coverage::default();
-        let mut links = links::Tally::new(&topology, rates.as_deref());
+        let topology = Topology::as_labelled(cluster);
+        let (positions, rates) = (cluster.broker_positions(), cluster.write_rates());
+        let mut links =
+            topology.has_labels().then(|| links::Tally::new(&topology, rates.as_deref()));
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
         let mut brokers = Vec::new();
         for (index, list) in assignment.iter().enumerate() {
             brokers.clear();
-            brokers.extend(list.iter().map(|&id| topology.position(id)));
-            load.add(index, &brokers);
+            brokers.extend(list.iter().map(|&id| positions.of(id)));
             loss.add(index, &brokers);
-            if topology.has_racks() {
-                coverage.add(cluster, &topology, index, &brokers);
+            if let Some(links) = &mut links {
                 links.add(cluster, index, &brokers);
             }
         }
         let outages = failover::outages(cluster, objective, assignment);
-        let balance = load.finish();
+        let balance = Balance::new(cluster, objective, &objective.measure(cluster, assignment));
+        let is_best_spread = || objective.is_best_spread(cluster, &topology, assignment);
         Self {
             failover: Failover::new(cluster, &outages, &balance),
             balance,
-            coverage: topology.has_racks().then_some(coverage),
-            links: topology.has_racks().then(|| links.finish()),
+            coverage: topology.has_labels().then(|| Coverage::new(cluster, is_best_spread())),
+            links: links.map(links::Tally::finish),
             losses: loss.finish(),
         }
     }

@@ -8,8 +8,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::LabelledTopology;
-use crate::model::cluster::{Cluster, Replicas};
+use super::Coverage;
+use crate::model::{
+    cluster::{Cluster, Replicas},
+    topology::Topology,
+};
 
 const MAX_LISTED: usize = 100;
 const NO_RACK: u32 = u32::MAX;
@@ -32,23 +35,18 @@ pub struct Shape {
 }
 
 impl Shapes {
-    pub fn new(cluster: &Cluster, topology: &LabelledTopology, assignment: &[Replicas]) -> Self {
-        if !topology.has_racks() {
-            return Self::default();
-        }
+    pub fn new(cluster: &Cluster, coverage: &Coverage, assignment: &[Replicas]) -> Self {
+        let (topology, positions) = (Topology::as_labelled(cluster), cluster.broker_positions());
         let mut counts: FxHashMap<(SmallVec<[u32; 4]>, Option<bool>), u64> = FxHashMap::default();
-        for (partition, list) in cluster.partitions.iter().zip(assignment) {
-            let topic = cluster.topic_of(partition);
-            let brokers = topology.positions(list);
-            let rack = |&broker: &usize| topology.rack_of[broker].map_or(NO_RACK, |r| r as u32);
-            let mut racks: SmallVec<[u32; 4]> = brokers.iter().map(rack).collect();
+        for (list, &best) in assignment.iter().zip(&coverage.is_best) {
+            let rack = |&id| topology.named_rack(positions.of(id)).map_or(NO_RACK, |r| r as u32);
+            let mut racks: SmallVec<[u32; 4]> = list.iter().map(rack).collect();
             racks.sort_unstable();
-            let best = topology.spread(&brokers).map(|spread| !topology.can_improve(topic, spread));
             *counts.entry((racks, best)).or_default() += 1;
         }
         let count = counts.len() as u64;
         let commonest = counts.into_iter().map(|(shape, n)| (Reverse(n), shape));
-        let name = |&rack: &u32| topology.racks.get(rack as usize).map(|&name| name.to_owned());
+        let name = |&rack: &u32| topology.rack_names.get(rack as usize).cloned();
         let listed =
             commonest.k_smallest(MAX_LISTED).map(|(Reverse(partitions), (racks, best))| Shape {
                 racks: racks.iter().map(name).collect(),

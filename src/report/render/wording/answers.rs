@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{figures, log_dirs};
 use crate::{
     model::{goal::Goal, units::Bytes},
+    plan::Reason,
     report::{
         PlanReport,
         format::{self, capital, count, number, verb},
@@ -120,12 +121,6 @@ fn replication_factor(report: &PlanReport) -> Option<Point> {
     Some(Point::new("RF", format!("{partitions} {go} to RF {rf}.")))
 }
 
-/// How many partitions change for this reason.
-fn changed_for(report: &PlanReport, reason: &str) -> u64 {
-    let mut reasons = report.changes.reasons.iter();
-    reasons.find(|found| found.reason == reason).map_or(0, |found| found.work.partitions)
-}
-
 fn move_to(report: &PlanReport) -> Option<Point> {
     let brokers = &report.request.move_to;
     (!brokers.is_empty() && report.unmet.is_empty()).then(|| {
@@ -137,7 +132,7 @@ fn move_to(report: &PlanReport) -> Option<Point> {
 }
 
 fn policy(report: &PlanReport) -> Option<Point> {
-    let changed = changed_for(report, "policy");
+    let changed = report.changes.partitions_for(Reason::Policy);
     let (partitions, change) = (count(changed, "partition"), verb(changed, "changes", "change"));
     (changed > 0).then(|| Point::new("Policy", format!("{partitions} {change} to keep to it.")))
 }

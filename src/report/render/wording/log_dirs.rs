@@ -4,7 +4,11 @@ use itertools::Itertools;
 
 use super::side_by_side;
 use crate::{
-    model::units::{Bytes, Fraction},
+    model::{
+        goal::Goal,
+        units::{Bytes, Fraction},
+    },
+    plan::Reason,
     report::{
         DirLoad, DirRow, PlanReport,
         format::{self, capital, count, number, verb},
@@ -175,14 +179,11 @@ pub fn balanced(report: &PlanReport) -> Option<Point> {
 }
 
 pub fn repaired(report: &PlanReport) -> Option<Point> {
-    let changed = |reason: &str| {
-        let mut reasons = report.changes.reasons.iter();
-        reasons.find(|found| found.reason == reason).map_or(0, |found| found.work.partitions)
-    };
+    let changed = |reason| report.changes.partitions_for(reason);
     let parts = [
-        (changed("repair"), "a lost replica back"),
-        (changed("racks"), "a better rack spread"),
-        (changed("fill"), "off a full broker"),
+        (changed(Reason::Repair), "a lost replica back"),
+        (changed(Reason::Goal(Goal::Racks)), "a better rack spread"),
+        (changed(Reason::Goal(Goal::Fill)), "off a full broker"),
     ];
     let parts = parts.into_iter().filter(|part| part.0 > 0);
     let text = parts

@@ -10,6 +10,7 @@ use itertools::{
 use super::{Side, figures};
 use crate::{
     model::goal::Goal,
+    plan::Reason,
     report::{
         ClusterFacts,
         format::{self, count, number},
@@ -59,15 +60,9 @@ fn sorted(cluster: &ClusterFacts, before: Side, after: Side) -> (Vec<Item>, Vec<
     trends.extend(of_losses("zone", &was.zones, &is.zones));
     trends.extend(of_losses("rack", &was.racks, &is.racks));
     if let Some(changes) = after.changes {
-        let failover =
-            changes.reasons.iter().find(|found| found.reason.parse() == Ok(Goal::Failover));
+        let failover = changes.partitions_for(Reason::Goal(Goal::Failover));
         let counted = [
-            (
-                BETTER,
-                failover.map_or(0, |found| found.work.partitions),
-                "a better next leader",
-                "failover",
-            ),
+            (BETTER, failover, "a better next leader", "failover"),
             (BETTER, changes.raised_rf.count, "a higher RF", "RF"),
             (WORSE, changes.lowered_rf.count, "a lower RF", "RF"),
             (WORSE, changes.lost_coverage.count, "less rack coverage", "rack coverage"),

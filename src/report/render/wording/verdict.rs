@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{Side, advice, answers, figures, log_dirs, proven, survivors, trends, warnings};
 use crate::{
     model::goal::Goal,
+    plan::Reason,
     report::{
         Cost, PlanReport,
         format::{self, count, money, number},
@@ -133,19 +134,19 @@ fn for_free(report: &PlanReport) -> Option<Point> {
     (evener || fewer_links).then(|| Point::new("For free", text).ranked(Rank::Background))
 }
 
-/// What copies are made for. `reason` is a goal's name or a request's.
-fn purpose(reason: &str) -> String {
-    match reason.parse() {
-        Ok(Goal::Racks) => "for rack coverage".into(),
-        Ok(Goal::Fill) => "to get under the fill limit".into(),
-        Ok(Goal::Replicas) => "to even out replica counts".into(),
-        Ok(Goal::Links) => "for fewer cross-rack links".into(),
-        Ok(goal) => format!("to even out {}", format::load_name(goal)),
-        Err(_) if reason == "replace" => "for the replacement".into(),
-        Err(_) if reason == "move_to" => "for the move".into(),
-        Err(_) if reason == "remove_log_dir" => "to empty a log directory".into(),
-        Err(_) if reason == "demote" => "for the demotion".into(),
-        Err(_) => format!("for the {}", reason.replace('_', " ")),
+/// What copies are made for.
+fn purpose(reason: Reason) -> String {
+    match reason {
+        Reason::Goal(Goal::Racks) => "for rack coverage".into(),
+        Reason::Goal(Goal::Fill) => "to get under the fill limit".into(),
+        Reason::Goal(Goal::Replicas) => "to even out replica counts".into(),
+        Reason::Goal(Goal::Links) => "for fewer cross-rack links".into(),
+        Reason::Goal(goal) => format!("to even out {}", format::load_name(goal)),
+        Reason::Replace => "for the replacement".into(),
+        Reason::MoveTo => "for the move".into(),
+        Reason::RemoveLogDir => "to empty a log directory".into(),
+        Reason::Demote => "for the demotion".into(),
+        _ => format!("for the {}", reason.name().replace('_', " ")),
     }
 }
 
@@ -157,9 +158,9 @@ fn copies(report: &PlanReport) -> String {
     let copying = reasons.iter().take(MAX_PURPOSES).map(|reason| {
         let copies = || count(reason.work.copies, "replica");
         let amount = reason.work.bytes.map_or_else(copies, |bytes| bytes.to_string());
-        format!("{amount} {}", purpose(&reason.reason))
+        format!("{amount} {}", purpose(reason.reason))
     });
-    let others = reasons.iter().skip(MAX_PURPOSES).map(|reason| reason.reason.replace('_', " "));
+    let others = reasons.iter().skip(MAX_PURPOSES).map(|own| own.reason.name().replace('_', " "));
     let others = others.reduce(|a, b| format!("{a}, {b}")).map(|all| format!("the rest for {all}"));
     let copying =
         if reasons.is_empty() { "Nothing".into() } else { copying.chain(others).join(", ") };
