@@ -1,5 +1,6 @@
 //! Plans Kafka partition reassignments and proves how good the plans are.
 
+mod app;
 mod cli;
 mod execute;
 mod formats;

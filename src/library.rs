@@ -3,8 +3,11 @@
 use std::{fmt, io};
 
 use crate::{
-    model::{cluster::Cluster, request::Request},
-    plan, planner, source,
+    app,
+    model::{cluster::Cluster, request::RequestSpec},
+    plan,
+    planner::Control,
+    source,
 };
 
 /// What went wrong, worded for an operator.
@@ -54,11 +57,9 @@ impl Snapshot {
     /// # Ok::<(), rackplan::Error>(())
     /// ```
     pub fn plan(&self, flags: &[&str]) -> Result<Plan, Error> {
-        let mut request = Request::from_flags(flags).map_err(Error)?;
-        let mut cluster = self.0.clone();
-        request.prepare(&mut cluster).map_err(Error)?;
-        let plan =
-            planner::make(&cluster, &request, &planner::Control::default()).map_err(Error)?;
+        let request = RequestSpec::from_flags(flags).map_err(Error)?;
+        let (cluster, plan) =
+            app::plan_lists(self.0.clone(), &request, &Control::default()).map_err(Error)?;
         Ok(Plan { cluster, plan })
     }
 }

@@ -1,27 +1,21 @@
 //! `rackplan check`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::{
     Exit,
-    flags::{self, format::Print, report::ReportFlags, source::SourceFlags, text::TextFlags},
+    flags::{
+        self,
+        format::Print,
+        report::ReportFlags,
+        request::{FlagSet, RequestFlags, list, one, policy, switch, under},
+        source::SourceFlags,
+        text::TextFlags,
+    },
     next::Typed,
     output,
 };
-use crate::{
-    execute::Overview,
-    formats,
-    model::{
-        goal::Goal,
-        request::{ForBroker, Pattern, Ranged, Request, parse_fan_out},
-        units::{Bytes, BytesPerSec, Fraction},
-    },
-    planner,
-    report::{CheckReport, Subject, render::Format},
-    rollout,
-};
+use crate::{app, model::units::BytesPerSec, report::render::Format, rollout};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,40 +39,8 @@ pub struct Args {
     exit_code: bool,
     #[command(flatten)]
     source: SourceFlags,
-
-    /// Report each breach of the rules in this file, and let fair shares follow them
-    #[arg(long, value_name = "FILE", help_heading = FAIRNESS)]
-    policy: Option<PathBuf>,
-    /// Leader and replica counts this close to the fair share count as even [default: 5%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
-    tolerance: Option<Fraction>,
-    /// Disk use this close to the fair share counts as even [default: 10%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
-    disk_tolerance: Option<Fraction>,
-    /// Network load this close to the fair share counts as even [default: 10%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
-    load_tolerance: Option<Fraction>,
-    /// Consumers fetch from followers too, so reads fall equally on all replicas
-    #[arg(long, help_heading = FAIRNESS)]
-    follower_fetch: bool,
-    /// Where reads are unknown, take them to be this many times the writes
-    #[arg(long, value_name = "N", value_parser = parse_fan_out, help_heading = FAIRNESS)]
-    fan_out: Option<f64>,
-    /// Network capacity of each broker whose own is unknown, such as 10Gbit/s
-    #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit, help_heading = FAIRNESS)]
-    bandwidth: Option<BytesPerSec>,
-    /// Give a broker a larger or smaller share than the usual 1
-    #[arg(long, value_name = "ID=WEIGHT", value_delimiter = ',', help_heading = FAIRNESS)]
-    broker_weight: Vec<Ranged<ForBroker<f64>>>,
-    /// Judge zones, then racks; the first group picks the zone out of a rack label
-    #[arg(long, value_name = "REGEX", value_parser = Pattern::capturing, help_heading = FAIRNESS)]
-    zone_pattern: Option<Pattern>,
-    /// A disk above this fill is too full [default: 85%]
-    #[arg(long, value_name = "PERCENT", help_heading = FAIRNESS)]
-    max_disk_fill: Option<Fraction>,
-    /// Disk size of each broker whose own is unknown, such as 2TB
-    #[arg(long, value_name = "SIZE", help_heading = FAIRNESS)]
-    capacity: Option<Bytes>,
+    #[command(flatten)]
+    request: RequestFlags<Auditing>,
     /// Go on even if nothing describes the brokers
     #[arg(long, help_heading = FAIRNESS)]
     ignore_racks: bool,
@@ -90,33 +52,35 @@ pub struct Args {
     write_rate: Option<BytesPerSec>,
 }
 
-pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
-    let mut request = Request {
-        policy: args.policy.as_deref().map(formats::policy::read).transpose()?,
-        tolerance: args.tolerance,
-        disk_tolerance: args.disk_tolerance,
-        load_tolerance: args.load_tolerance,
-        follower_fetch: args.follower_fetch,
-        fan_out: args.fan_out,
-        bandwidth: args.bandwidth,
-        broker_weight: Ranged::flatten(args.broker_weight),
-        zone_pattern: args.zone_pattern,
-        max_disk_fill: args.max_disk_fill,
-        capacity: args.capacity,
-        // Naming the goals makes even a short sample of rates count.
-        goals: Goal::all(),
-        ..Request::default()
-    };
-    let (mut cluster, overview) = Overview::load(&args.source.check()?)?;
-    request.prepare(&mut cluster)?;
-    // Racks missing on only some brokers are a finding here, and no reason to refuse.
-    if !cluster.brokers_described && !args.ignore_racks {
-        planner::refuse_unknown_racks(&cluster, &request)?;
+#[derive(Debug)]
+struct Auditing;
+
+impl FlagSet for Auditing {
+    #[rustfmt::skip]
+    fn flags() -> Vec<clap::Arg> {
+        under(FAIRNESS, [
+            policy("Report each breach of the rules in this file, and let fair shares follow them"),
+            one("tolerance", "PERCENT", "Leader and replica counts this close to the fair share count as even [default: 5%]"),
+            one("disk-tolerance", "PERCENT", "Disk use this close to the fair share counts as even [default: 10%]"),
+            one("load-tolerance", "PERCENT", "Network load this close to the fair share counts as even [default: 10%]"),
+            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
+            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            one("bandwidth", "RATE", "Network capacity of each broker whose own is unknown, such as 10Gbit/s"),
+            list("broker-weight", "ID=WEIGHT", "Give a broker a larger or smaller share than the usual 1"),
+            one("zone-pattern", "REGEX", "Judge zones, then racks; the first group picks the zone out of a rack label"),
+            one("max-disk-fill", "PERCENT", "A disk above this fill is too full [default: 85%]"),
+            one("capacity", "SIZE", "Disk size of each broker whose own is unknown, such as 2TB"),
+        ])
     }
-    let rollout = &rollout::Settings { write_rate: args.write_rate, ..Default::default() };
-    let subject =
-        Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
-    let report = CheckReport::new(subject).with_throttles(&overview);
+}
+
+pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
+    let options = app::Options {
+        request: args.request.read()?,
+        rollout: rollout::Settings { write_rate: args.write_rate, ..Default::default() },
+        report: args.report.into(),
+    };
+    let report = app::check(&args.source.check()?, &options, args.ignore_racks)?;
     let format = Format::from(args.format);
     output::print_report(&report, format, args.text, typed.after_check(&report))?;
     output::echo(Some(format), "warning", &report.warnings);

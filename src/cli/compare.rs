@@ -1,8 +1,8 @@
 //! `rackplan compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{
@@ -16,19 +16,9 @@ use super::{
     search::SearchFlags,
 };
 use crate::{
-    formats::plan_file::read_plan,
-    model::{
-        cluster::{Assignment, Cluster},
-        dir_plan::DirPlan,
-        risk::RiskKind,
-    },
-    planner,
-    report::{
-        self, Change, CompareReport, Planned, Subject,
-        render::{self, Format},
-    },
-    rollout,
-    text::one_line,
+    app,
+    model::risk::RiskKind,
+    report::render::{self, Format},
 };
 
 const EXAMPLES: &str = "\
@@ -95,8 +85,7 @@ impl Print {
 }
 
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
-    let rollout: &rollout::Settings = &args.rollout.into();
-    let mut request = args.request.checked(rollout.bandwidth)?;
+    let options = args.request.into_options(args.rollout, args.report)?;
     let shown = args.format.report();
     ensure!(
         shown.is_some() || (args.plan.len() == 1 && !args.with_optimal),
@@ -104,45 +93,21 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     );
     let from_stdin = args.plan.iter().chain(&args.source.files).filter(|path| *path == "-");
     ensure!(from_stdin.count() <= 1, "standard input can be read only once, but - is given twice");
-    let mut cluster = args.source.check()?.load()?;
-    request.prepare(&mut cluster)?;
-    let request = &request;
-    // A gate must not pass a plan whose rack coverage it could not see, unless told to.
-    planner::refuse_unknown_racks(&cluster, request)?;
-    let (plans, rejections): (Vec<_>, Vec<_>) =
-        args.plan.iter().map(|path| read(&cluster, path)).partition_result();
-    if !rejections.is_empty() {
-        return Err(anyhow!(rejections.iter().map(|error| format!("{error:#}")).join("\n")));
-    }
-
-    let subject = Subject { cluster: &cluster, request, rollout, settings: args.report.into() };
-    let mut report = CompareReport::new(subject);
-    for (name, after, dirs) in &plans {
-        report.add(subject, name.clone(), after, dirs)?;
-    }
+    let mut comparison = app::compare(args.source.check()?.load()?, &options, &args.plan)?;
     if args.with_optimal {
-        report.add_own(args.search.watch(|control| Planned::new(subject, control))?);
+        args.search.watch(|control| comparison.add_own_plan(control))?;
     }
 
+    let report = &comparison.report;
     let findings = report.plans.iter().flat_map(|plan| &plan.findings).collect_vec();
     if let Some(format) = shown {
-        output::print_report(&report, format, args.text, typed.after_compare(&report))?;
+        output::print_report(report, format, args.text, typed.after_compare(report))?;
     } else {
-        let changes = Change::all(&cluster, &plans[0].1, &plans[0].2, &[]);
-        output::print(|out| render::write_diff(out, &report.cluster, changes))?;
+        output::print(|out| render::write_diff(out, &report.cluster, comparison.changes(0)))?;
         output::echo(shown, "finding", findings.iter().map(|finding| &finding.message));
     }
     output::echo(shown, "warning", report.all_warnings());
     let mut risks = findings.iter().map(|finding| finding.risk());
     let are_accepted = risks.all(|risk| risk.is_some_and(|kind| args.accept_risk.contains(&kind)));
     Ok(output::exit(args.exit_code && !are_accepted))
-}
-
-/// The plan's name, the assignment that it leads to, and the log directories that it names.
-fn read(cluster: &Cluster, path: &Path) -> Result<(String, Assignment, DirPlan)> {
-    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
-    let entries = read_plan(file)?;
-    let after = report::accept(cluster, &one_line(&name), &entries)?;
-    Ok((name, after, report::given_dirs::named(cluster, &entries)))
 }

@@ -18,11 +18,11 @@ use super::{
     search::SearchFlags,
 };
 use crate::{
+    app::{self, Destination, PlanOptions},
     report::{
-        self, Change, Planned, Subject, bundle,
+        self, Change, Planned,
         render::{self, Format},
     },
-    rollout,
     text::one_line,
 };
 
@@ -49,7 +49,7 @@ pub struct Args {
     #[command(flatten)]
     text: TextFlags,
     /// Also show what a tenth, a quarter and half of the copying would buy
-    #[arg(long, conflicts_with = "leaders_only")]
+    #[arg(long, conflicts_with = "leaders-only")]
     frontier: bool,
     /// Exit 3 if the plan changes anything
     #[arg(long)]
@@ -61,7 +61,7 @@ pub struct Args {
     #[command(flatten)]
     request: RequestFlags,
     /// Choose this many brokers and empty them: racks as equal as can be, then the fewest bytes
-    #[arg(long, value_name = "N", conflicts_with = "leaders_only", help_heading = CHANGES)]
+    #[arg(long, value_name = "N", conflicts_with = "leaders-only", help_heading = CHANGES)]
     shrink: Option<NonZeroUsize>,
     #[command(flatten)]
     rollout: RolloutFlags,
@@ -93,28 +93,13 @@ impl Print {
 }
 
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
-    let rollout: &rollout::Settings = &args.rollout.into();
-    let mut request = args.request.checked(rollout.bandwidth)?;
-    if let Some(folder) = &args.out {
-        bundle::ensure_free(folder, args.force)?;
-    }
-    let mut cluster = args.source.check()?.load()?;
-    request.prepare(&mut cluster)?;
-    let subject =
-        Subject { cluster: &cluster, request: &request, rollout, settings: args.report.into() };
-    let planned = args.search.watch(|control| {
-        let mut planned = match args.shrink {
-            Some(count) => Planned::shrinking(subject, count.get(), control)?,
-            None => Planned::new(subject, control)?,
-        };
-        if args.frontier {
-            planned.add_frontier(subject, control)?;
-        }
-        // Here one Ctrl-C cannot stop it half-way, and no report has yet spoken of its files.
-        let write = |folder| bundle::write(folder, args.force, &cluster, &planned);
-        args.out.as_deref().map(write).transpose()?;
-        Ok(planned)
-    })?;
+    let options = args.request.into_options(args.rollout, args.report)?;
+    let bundle = args.out.clone().map(|folder| Destination { folder, force: args.force });
+    bundle.iter().try_for_each(Destination::check)?;
+    let extras = PlanOptions { shrink: args.shrink, frontier: args.frontier, bundle };
+    let cluster = args.source.check()?.load()?;
+    let (cluster, planned) =
+        args.search.watch(|control| app::plan(cluster, &options, &extras, control))?;
     let Planned { plan, rollout, report } = &planned;
 
     let shown = args.format.report();
@@ -141,11 +126,8 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         note(format!("The bundle is in {}", folder.display()));
     }
 
-    let exit = match plan.unmet.is_empty() {
+    Ok(match plan.unmet.is_empty() {
         true => output::exit(args.exit_code && report.has_work()),
         false => Exit::RequestUnmet,
-    };
-    // Freeing a million partitions one by one would only delay the exit.
-    std::mem::forget((planned, cluster));
-    Ok(exit)
+    })
 }

@@ -3,6 +3,7 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
@@ -16,7 +17,8 @@ use signal_hook::{
 
 use super::{Exit, diagnose, flags::source::SourceFlags, output};
 use crate::{
-    propose::{self, Config, Exporter, Outcome, Proposer, Verdict},
+    planner::Control,
+    propose::{Config, Exporter, Hooks, Outcome, Verdict, propose},
     text::one_line,
 };
 
@@ -67,17 +69,17 @@ pub fn run(args: Args) -> Result<Exit> {
     if source.volume_sizes.is_empty() {
         source.volume_sizes.clone_from(&config.volume_sizes);
     }
-    stop_on_signal(every.is_some())?;
+    let writing = &stop_on_signal(every.is_some())?;
     let exporter = args.listen.map(Exporter::listen).transpose()?;
     if let Some(exporter) = &exporter {
         diagnose("note", &format!("Metrics are at http://{}/metrics", exporter.address));
     }
-    let proposer = Proposer { config, source, exporter };
+    let hooks = Hooks { control: &Control::default(), writing, exporter: exporter.as_ref() };
     let complain = |error: anyhow::Error| diagnose("error", &format!("{error:#}"));
 
     let Some(interval) = every else {
         let mut exit = Exit::Done;
-        let mut errors = proposer.round(|outcome| {
+        let mut errors = propose(&config, &source, hooks, |outcome| {
             exit = match outcome.meets_request {
                 true => output::exit(args.exit_code && outcome.proposal.is_some()),
                 false => Exit::RequestUnmet,
@@ -90,7 +92,9 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     loop {
         let began = Instant::now();
-        proposer.round(|outcome| show(outcome, format)).into_iter().for_each(complain);
+        propose(&config, &source, hooks, |outcome| show(outcome, format))
+            .into_iter()
+            .for_each(complain);
         thread::sleep(interval.saturating_sub(began.elapsed()));
     }
 }
@@ -121,17 +125,19 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
     output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
 }
 
-/// Reading, planning, waiting and the webhook can all be dropped at once, so only a write is
-/// waited for. Being stopped is how a loop ends, but it is a failure of a single run.
-fn stop_on_signal(is_loop: bool) -> Result<()> {
+/// Exits on a signal, once the returned lock is free. Only a write has to end first: reading,
+/// planning and the webhook can be dropped. A signal ends a loop normally, and fails a single run.
+fn stop_on_signal(is_loop: bool) -> Result<Arc<Mutex<()>>> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let writing = Arc::new(Mutex::new(()));
+    let shared = Arc::clone(&writing);
     thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            let _writing = propose::writing();
+            let _writing = shared.lock();
             signal_hook::low_level::exit(if is_loop { 0 } else { 128 + signal });
         }
     });
-    Ok(())
+    Ok(writing)
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {

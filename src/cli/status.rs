@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::{Exit, flags::source::SourceFlags, output};
 use crate::{
-    execute::Overview,
+    app,
     model::units::{BytesPerSec, Fraction},
-    rollout::{Overrides, State, Status},
+    rollout::Overrides,
     text::printable,
 };
 
@@ -48,43 +47,14 @@ enum Format {
     Json,
 }
 
-/// The JSON report, in which `plan` gives its own fields, `version` and `warnings` among them.
-#[derive(Serialize)]
-struct Report<'a, Plan> {
-    #[serde(flatten)]
-    plan: Plan,
-    cluster: &'a Overview,
-}
-
 pub fn run(args: Args) -> Result<Exit> {
-    let source = args.source.check()?;
-    let (cluster, overview) = Overview::load(&source)?;
-    let mut warnings = overview.warnings.clone();
-    let (text, json, is_done) = if let Some(bundle) = &args.plan {
-        let throttle = args.throttle.or(overview.rate_in_use);
-        let overrides = Overrides { throttle, max_disk_fill: args.max_disk_fill };
-        let mut status = Status::new(bundle, cluster, source.live().is_some(), overrides)?;
-        status.warnings.append(&mut warnings);
-        warnings.clone_from(&status.warnings);
-        let notes: String = overview.notes().into_iter().map(|note| note + "\n").collect();
-        let json = serde_json::to_string_pretty(&Report { plan: &status, cluster: &overview })?;
-        (format!("{status}{notes}"), json, status.state == State::Done)
-    } else {
-        if source.live().is_none() {
-            warnings
-                .push("Throttles and runs were NOT checked: that needs --bootstrap-server.".into());
-        }
-        let is_calm = overview.is_calm() && overview.warnings.is_empty();
-        warnings.extend(cluster.warnings);
-        let plan = serde_json::json!({"version": 1, "warnings": warnings});
-        let json = serde_json::to_string_pretty(&Report { plan, cluster: &overview })?;
-        (overview.to_string(), json, is_calm)
-    };
+    let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
+    let report = app::status(&args.source.check()?, args.plan.as_deref(), overrides)?;
     let text = match args.format {
-        Format::Text => printable(&text).into_owned(),
-        Format::Json => json + "\n",
+        Format::Text => printable(&report.to_string()).into_owned(),
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
     };
     output::print(|out| out.write_all(text.as_bytes()))?;
-    output::echo(None, "warning", &warnings);
-    Ok(output::exit(args.exit_code && !is_done))
+    output::echo(None, "warning", report.warnings());
+    Ok(output::exit(args.exit_code && !report.is_settled))
 }

@@ -236,12 +236,11 @@ pub fn plan(
     let written_off = record.brokers.iter().filter(|then| {
         then.leaving && cluster.broker(then.id).is_some_and(|now| !now.state.is_up())
     });
-    let request = Request {
-        remove_broker: written_off.map(|broker| broker.id).collect(),
-        ignore_racks: record.ignore_racks,
-        max_disk_fill: limits.max_disk_fill.or(Some(record.max_disk_fill)),
-        ..Request::default()
-    };
+    let request = Request::default().with(|spec| {
+        spec.remove_broker = written_off.map(|broker| broker.id).collect();
+        spec.ignore_racks = record.ignore_racks;
+        spec.max_disk_fill = limits.max_disk_fill.or(Some(record.max_disk_fill));
+    });
     let settings = Settings {
         throttle: limits.fixed_rate().or(record.throttle_bytes_per_sec),
         log_dir_throttle: limits.log_dir_throttle.or(record.log_dir_throttle_bytes_per_sec),

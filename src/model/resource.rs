@@ -8,7 +8,7 @@ use std::fmt;
 
 use super::{
     cluster::{Broker, BrokerId, Cluster, Partition},
-    request::Request,
+    request::{Request, RequestSpec},
     units::{Bytes, BytesPerSec, Fraction},
 };
 
@@ -231,7 +231,7 @@ impl Resource {
     }
 
     /// This sets it for every resource that shares the flag.
-    pub fn set_tolerance(self, request: &mut Request, tolerance: Fraction) {
+    pub fn set_tolerance(self, request: &mut RequestSpec, tolerance: Fraction) {
         match self.row().tolerance {
             Tolerance::Disk => request.disk_tolerance = Some(tolerance),
             Tolerance::Load => request.load_tolerance = Some(tolerance),
@@ -264,14 +264,14 @@ mod tests {
     fn egress_counts_followers_and_consumers() {
         let plain = Request::default();
         assert_eq!(egress_of(Some(100), &plain), Some((120, 0)));
-        let nearest = Request { follower_fetch: true, ..Request::default() };
+        let nearest = Request::default().with(|spec| spec.follower_fetch = true);
         assert_eq!(egress_of(Some(100), &nearest), Some((54, 33)));
     }
 
     #[test]
     fn unknown_reads_are_not_zero() {
         assert_eq!(egress_of(None, &Request::default()), None);
-        let fan_out = Request { fan_out: Some(2.5), ..Request::default() };
+        let fan_out = Request::default().with(|spec| spec.fan_out = Some(2.5));
         assert_eq!(egress_of(None, &fan_out), Some((45, 0)));
         assert_eq!(egress_of(Some(0), &fan_out), Some((20, 0)));
     }

@@ -12,6 +12,7 @@ use regex::Regex;
 
 use super::webhook::Webhook;
 use crate::{
+    app::Options,
     formats::{
         config::{ConfigFile, Keys, Triggers, read_request},
         policy,
@@ -23,7 +24,7 @@ use crate::{
 
 const KEEP: usize = 20;
 
-/// Its paths are absolute.
+/// Every path here is absolute.
 pub struct Config {
     /// What metrics and messages call the cluster.
     pub name: Option<String>,
@@ -32,7 +33,7 @@ pub struct Config {
     pub fill_brokers: Vec<BrokerId>,
     pub diff_file: Option<PathBuf>,
     pub metrics_file: Option<PathBuf>,
-    /// From the `[cluster]` table. The flag replaces them.
+    /// From the `[cluster]` table. `--log-dir-capacity` replaces these.
     pub volume_sizes: Vec<VolumeSize>,
     pub planning: Planning,
     pub triggers: Triggers,
@@ -41,9 +42,7 @@ pub struct Config {
 
 /// The `[request]` table.
 pub struct Planning {
-    pub request: Request,
-    pub rollout: rollout::Settings,
-    pub report: report::Settings,
+    pub options: Options,
     pub time_limit: Option<Duration>,
     policy_file: Option<PathBuf>,
     /// A proposal keeps this, to show when the table or the policy has changed.
@@ -55,9 +54,8 @@ impl Planning {
         let mut request = read_request(&mut keys)?;
         let policy_file = keys.one("policy", str::parse)?.map(beside);
         request.policy = policy_file.as_deref().map(policy::read).transpose()?;
-        let rules = request.policy.iter().flat_map(Policy::as_recorded);
         request.tolerance.get_or_insert(Request::ALERT_TOLERANCE);
-        let planning = Self {
+        let options = Options {
             rollout: rollout::Settings {
                 log_dir_throttle: keys.one("log-dir-throttle", BytesPerSec::parse_limit)?,
                 throttle: keys.one("throttle", BytesPerSec::parse_limit)?,
@@ -71,10 +69,14 @@ impl Planning {
                 cross_rack_price: keys.one("cross-rack-price", report::Settings::parse_price)?,
                 assume_min_isr: keys.one("assume-min-isr", report::Settings::parse_min_isr)?,
             },
+            request,
+        };
+        let rules = options.request.policy.iter().flat_map(Policy::as_recorded);
+        let planning = Self {
             time_limit: keys.one("time-limit", humantime::parse_duration)?,
             recorded: keys.as_recorded()?.into_iter().chain(rules).collect(),
             policy_file,
-            request,
+            options,
         };
         keys.finish()?;
         Ok(planning)

@@ -15,6 +15,7 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
+    app::plan_resolved,
     formats::{
         plan_file::read_plan,
         proposals::{Closed, Ending, Folder, Proposal},
@@ -22,7 +23,7 @@ use crate::{
     },
     model::{cluster::Cluster, goal::Goal, request::Request},
     planner::Control,
-    report::{self, Change, Planned, Subject, Unmet, format, render},
+    report::{self, Change, Planned, Unmet, format, render},
     rollout::{State, Status},
 };
 
@@ -31,7 +32,7 @@ const REPLACED: &str = "The cluster has changed, and a newer proposal fits it be
 pub struct Decision {
     pub choice: Choice,
     pub reasons: Vec<String>,
-    /// What becomes of the open proposal, unless it is kept.
+    /// How the open proposal is closed, unless the choice keeps it.
     pub closing: Option<Closed>,
 }
 
@@ -49,7 +50,12 @@ pub struct Draft {
     pub diff: Vec<u8>,
 }
 
-pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decision> {
+pub fn decide(
+    config: &Config,
+    survey: &Survey,
+    folder: &Folder,
+    control: &Control,
+) -> Result<Decision> {
     let open = folder.open_proposal().map(|open| (open, survey.status(&open.path)));
     let ending = open.as_ref().and_then(|(open, status)| ending(config, open, status));
     let decision = |choice, reasons, otherwise: &str| Decision {
@@ -70,7 +76,7 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
     let request = &survey.request;
     // With no replica list worth changing, elections may still be worth a proposal.
     let elections_or_nothing = |mut reasons: Vec<String>, why: &str| {
-        let Some((reason, draft)) = Draft::of_elections(config, survey)? else {
+        let Some((reason, draft)) = Draft::of_elections(config, survey, control)? else {
             reasons.push(why.into());
             return Ok(decision(Choice::Nothing, reasons, why));
         };
@@ -89,7 +95,7 @@ pub fn decide(config: &Config, survey: &Survey, folder: &Folder) -> Result<Decis
     }
 
     let attempt = |request: &Request| -> Result<_> {
-        let draft = Draft::new(config, request, &survey.cluster)?;
+        let draft = Draft::new(config, request, &survey.cluster, control)?;
         let fresh = survey.readings_after(config, &draft.planned.plan.after);
         Ok((draft, fresh))
     };
@@ -173,7 +179,7 @@ fn still_serves(
     }
     let status = survey.status(&old.path).ok().filter(|s| s.state == State::NotStarted)?;
     let entries = read_plan(old.path.join("reassignment.json")).ok()?;
-    // This fails if it fills a broker that has since been drained.
+    // This fails if the proposal fills a broker that has since been drained.
     let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
     let waiting = survey.readings_after(config, &after);
     triggers::is_good_enough(&survey.readings, &waiting, fresh)
@@ -181,14 +187,17 @@ fn still_serves(
 }
 
 impl Draft {
-    fn new(config: &Config, request: &Request, cluster: &Cluster) -> Result<Self> {
+    fn new(
+        config: &Config,
+        request: &Request,
+        cluster: &Cluster,
+        control: &Control,
+    ) -> Result<Self> {
         let planning = &config.planning;
-        let rollout = &planning.rollout;
-        let deadline = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-        let planned = Planned::new(
-            Subject { cluster, request, rollout, settings: planning.report },
-            &Control { deadline, ..Control::default() },
-        )?;
+        let limit = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let deadline = limit.into_iter().chain(control.deadline).min();
+        let control = &Control { deadline, ..control.clone() };
+        let planned = plan_resolved(planning.options.subject(cluster, request), control)?;
         let plan = &planned.plan;
         let changes = Change::all(cluster, &plan.after, &plan.dirs, &plan.changes);
         let changes = changes.map(|change| Change { size_bytes: None, ..change });
@@ -197,13 +206,19 @@ impl Draft {
         Ok(Self { planned, diff })
     }
 
-    /// A plan of elections alone, with the reason for it, if their trigger fires.
-    fn of_elections(config: &Config, survey: &Survey) -> Result<Option<(String, Self)>> {
+    /// A plan of elections alone, with its reason, if the trigger on actual leaders fires.
+    fn of_elections(
+        config: &Config,
+        survey: &Survey,
+        control: &Control,
+    ) -> Result<Option<(String, Self)>> {
         let Survey { cluster, request, .. } = survey;
         let Some(reason) = config.triggers.elections(cluster, request) else { return Ok(None) };
-        let change_nothing =
-            Request { goals: vec![Goal::Moves], balance_log_dirs: false, ..request.clone() };
-        let draft = Self::new(config, &change_nothing, cluster)?;
+        let change_nothing = request.with(|spec| {
+            spec.goals = vec![Goal::Moves];
+            spec.balance_log_dirs = false;
+        });
+        let draft = Self::new(config, &change_nothing, cluster, control)?;
         let Planned { plan, report, .. } = &draft.planned;
         Ok((!plan.moves_anything() && report.elections > 0).then_some((reason, draft)))
     }
@@ -230,14 +245,14 @@ impl Draft {
         };
         let risks = report.risks.iter().map(|risk| format!("Risk: {risk}"));
         let unmet = report.unmet.iter().map(Unmet::sentence).map(|why| format!("Not met: {why}"));
-        let inside = report.throttle.log_dirs.iter().map(|advice| {
+        let intra_broker = report.throttle.log_dirs.iter().map(|advice| {
             format!(
                 "It moves {} ({}) between log directories.",
                 format::count(advice.moves, "replica"),
                 advice.bytes
             )
         });
-        std::iter::once(work).chain(inside).chain(risks).chain(unmet).collect()
+        std::iter::once(work).chain(intra_broker).chain(risks).chain(unmet).collect()
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = String> {

@@ -1,8 +1,8 @@
 //! Scheduled proposals: look at the cluster, and write a bundle if one is worth an operator's time.
 //!
 //! A round reads ([`survey`]), decides without writing ([`decision`]), records the decision
-//! (in a [`Folder`]) and then tells others ([`webhook`], [`metrics`]). All that is remembered between
-//! rounds is in the folder, so cron and `--every` behave alike.
+//! (in a [`Folder`]) and then tells others ([`webhook`], [`metrics`]). The folder holds all state between
+//! rounds, so cron and `--every` behave alike.
 
 mod config;
 mod decision;
@@ -13,9 +13,9 @@ mod survey;
 mod triggers;
 mod webhook;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 pub use config::Config;
@@ -33,26 +33,44 @@ use crate::{
         disk::{self, Busy},
         proposals::Folder,
     },
+    planner::Control,
     report::bundle,
     source::Source,
 };
 
-/// Held while files change, so that a signal can wait for them to be whole.
-pub fn writing() -> MutexGuard<'static, ()> {
-    static WRITING: Mutex<()> = Mutex::new(());
-    WRITING.lock().unwrap_or_else(PoisonError::into_inner)
+/// What the caller of [`propose`] supplies, beside the config and the cluster.
+#[derive(Clone, Copy)]
+pub struct Hooks<'a> {
+    /// A round that is interrupted before it has decided records no decision.
+    pub control: &'a Control,
+    /// Locked while files change. A caller that locks it before exiting leaves every file whole.
+    pub writing: &'a Mutex<()>,
+    pub exporter: Option<&'a Exporter>,
 }
 
-pub struct Proposer {
-    pub config: Config,
-    pub source: Source,
-    pub exporter: Option<Exporter>,
+/// One round. `show` gets the outcome as soon as that is recorded. Returns every error, since a
+/// failure to tell one listener does not keep the news from the others.
+pub fn propose(
+    config: &Config,
+    source: &Source,
+    hooks: Hooks,
+    show: impl FnOnce(&Outcome) -> Result<()>,
+) -> Vec<anyhow::Error> {
+    Round { config, source, hooks }.run(show)
 }
 
-impl Proposer {
-    /// One round. `show` gets the outcome as soon as it is recorded. Returns what went wrong: a
-    /// failure to tell one listener does not keep the news from the others.
-    pub fn round(&self, show: impl FnOnce(&Outcome) -> Result<()>) -> Vec<anyhow::Error> {
+struct Round<'a> {
+    config: &'a Config,
+    source: &'a Source,
+    hooks: Hooks<'a>,
+}
+
+impl Round<'_> {
+    fn writing(&self) -> MutexGuard<'_, ()> {
+        self.hooks.writing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run(&self, show: impl FnOnce(&Outcome) -> Result<()>) -> Vec<anyhow::Error> {
         let mut errors = Vec::new();
         let mut metrics = Metrics::default();
         let mut folder = match Folder::open(&self.config.folder) {
@@ -61,10 +79,10 @@ impl Proposer {
             opened => opened.map_err(|error| errors.push(error)).ok(),
         };
         if let Some(folder) = &mut folder {
-            let looked = self.look(folder, &mut metrics, &mut errors, show);
-            errors.extend(looked.err());
+            let decided = self.decide_and_record(folder, &mut metrics, &mut errors, show);
+            errors.extend(decided.err());
             if errors.is_empty() {
-                let _writing = writing();
+                let _writing = self.writing();
                 errors.extend(folder.note_success(Timestamp::now()).err());
             }
             metrics.last_success = folder.last_success();
@@ -73,29 +91,32 @@ impl Proposer {
 
         let text = metrics.text(self.config.name.as_deref());
         if let Some(path) = &self.config.metrics_file {
-            let _writing = writing();
+            let _writing = self.writing();
             errors.extend(disk::write(path, text.as_bytes()).err());
         }
-        if let Some(exporter) = &self.exporter {
+        if let Some(exporter) = self.hooks.exporter {
             exporter.publish(text);
         }
         errors
     }
 
-    fn look(
+    fn decide_and_record(
         &self,
         folder: &mut Folder,
         metrics: &mut Metrics,
         errors: &mut Vec<anyhow::Error>,
         show: impl FnOnce(&Outcome) -> Result<()>,
     ) -> Result<()> {
-        let survey = Survey::take(&self.source, &self.config)?;
+        let survey = Survey::take(self.source, self.config)?;
         folder.refuse_other_cluster(survey.cluster.id.as_deref())?;
         metrics.audit = Some(survey.audit.clone());
         metrics.idle_brokers = survey.idle.len();
-        let decision = decision::decide(&self.config, &survey, folder)?;
+        let decision = decision::decide(self.config, &survey, folder, self.hooks.control)?;
+        // A search that was stopped early is no ground for closing or replacing a proposal.
+        let is_interrupted = self.hooks.control.interrupted.load(Ordering::Relaxed);
+        ensure!(!is_interrupted, "the round was interrupted, and changed no proposal");
 
-        let guard = writing();
+        let guard = self.writing();
         let outcome = self.record(folder, &survey, decision)?;
         errors.extend(show(&outcome).err());
         metrics.outcome = Some(outcome.clone());
@@ -166,7 +187,42 @@ impl Proposer {
             open.path.display(),
             open.record.summary.join("\n")
         ))?;
-        let _writing = writing();
+        let _writing = self.writing();
         folder.note_announced()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::source::Location;
+
+    #[test]
+    fn an_interrupted_round_writes_no_proposal() {
+        let site = tempfile::tempdir().unwrap();
+        let [config, cluster] = ["rackplan.toml", "cluster.json"].map(|f| site.path().join(f));
+        fs::write(&config, "folder = 'proposals'\nrequest.remove-broker = 1").unwrap();
+        let json = r#"{"brokers": [{"id": 1}, {"id": 2}],
+                       "partitions": [{"topic": "t", "partition": 0, "replicas": [1]},
+                                      {"topic": "t", "partition": 1, "replicas": [2]}]}"#;
+        fs::write(&cluster, json).unwrap();
+        let config = Config::read(&config, &[]).unwrap();
+        let source = Source {
+            location: Location::Files(vec![cluster]),
+            racks: Default::default(),
+            volume_sizes: Vec::new(),
+            prometheus: None,
+        };
+        for is_interrupted in [true, false] {
+            let control = &Control::default();
+            control.interrupted.store(is_interrupted, Ordering::Relaxed);
+            let hooks = Hooks { control, writing: &Mutex::default(), exporter: None };
+            let errors = propose(&config, &source, hooks, |_| Ok(()));
+            assert_eq!(errors.len(), usize::from(is_interrupted), "{errors:?}");
+            let folder = Folder::open(&config.folder).unwrap();
+            assert_eq!(folder.open_proposal().is_none(), is_interrupted);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What one round came to. These types are the output of `--format json`.
+//! The result of one round. These types are the output of `--format json`.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ pub struct Outcome {
     pub reasons: Vec<String>,
     /// The proposal that awaits an operator.
     pub proposal: Option<Pending>,
-    /// Earlier proposals that this round marked.
+    /// Earlier proposals that this round closed.
     pub closed: Vec<Closed>,
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -46,11 +46,11 @@ pub struct Pending {
     pub path: PathBuf,
     /// Seconds since 1970.
     pub created: i64,
-    /// What it has still to copy. `None` without sizes.
+    /// The bytes left to copy. `None` without sizes.
     pub pending_bytes: Option<Bytes>,
-    /// The partitions that it has still to change.
+    /// The partitions left to change.
     pub pending_partitions: u64,
-    /// Why it was made, what it does and what it risks, as whole sentences.
+    /// The proposal's reasons, work and risks, as whole sentences.
     pub summary: Vec<String>,
 }
 

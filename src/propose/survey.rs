@@ -19,10 +19,10 @@ use crate::{
 };
 
 pub struct Survey {
-    /// What is planned and measured. It lacks the empty brokers that the config does not name: with
-    /// a fair share of their own, they would make every other broker look overloaded.
+    /// The cluster to plan and measure, less the empty brokers that the config does not name. With
+    /// fair shares, those brokers would make every other broker look overloaded.
     pub cluster: Cluster,
-    /// The config's request, prepared for that cluster.
+    /// The config's request, resolved against that cluster.
     pub request: Request,
     pub audit: Audit,
     pub readings: Vec<Reading>,
@@ -37,9 +37,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(source: &Source, config: &Config) -> Result<Self> {
-        let mut request = config.planning.request.clone();
-        let mut cluster = source.load()?;
-        request.prepare(&mut cluster)?;
+        let (mut cluster, request) = config.planning.options.request.resolve(source.load()?)?;
         let mut warnings = Vec::new();
         if let Some(id) = config.fill_brokers.iter().find(|&&id| cluster.broker(id).is_none()) {
             warnings.push(format!("`fill-brokers` names broker {id}, which has not joined."));
@@ -109,7 +107,7 @@ fn measure(
     config: &Config,
     lists: &[Replicas],
 ) -> (Audit, Vec<Reading>) {
-    let audit = Audit::new(cluster, request, lists, config.planning.report.assume_min_isr);
+    let audit = Audit::new(cluster, request, lists, config.planning.options.report.assume_min_isr);
     let readings = config.triggers.read(cluster, request, lists, &audit);
     (audit, readings)
 }

@@ -30,7 +30,7 @@ pub struct Webhook {
 
 struct Failure {
     cause: String,
-    may_pass: bool,
+    is_retriable: bool,
     retry_after: Option<Duration>,
 }
 
@@ -63,7 +63,7 @@ impl Webhook {
         let sent = BACKOFF.retry(
             || self.post(&body),
             |failure, failures, due| {
-                if !failure.may_pass || failures > self.retries {
+                if !failure.is_retriable || failures > self.retries {
                     return None;
                 }
                 let pause = failure.retry_after.unwrap_or(due).min(BACKOFF.longest);
@@ -81,7 +81,7 @@ impl Webhook {
         let request = Request::post(&self.url).header("content-type", "application/json");
         let request = request.body(body.as_bytes()).expect("the URL and the header are valid");
         let response = http::Client::new(self.timeout, 0).send(request).map_err(|cause| {
-            Failure { cause: cause.to_string(), may_pass: true, retry_after: None }
+            Failure { cause: cause.to_string(), is_retriable: true, retry_after: None }
         })?;
         let status = response.status();
         if status.is_success() {
@@ -90,7 +90,7 @@ impl Webhook {
         let retry_after = response.headers().get("retry-after");
         Err(Failure {
             cause: format!("answered {status}"),
-            may_pass: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
+            is_retriable: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
             retry_after: retry_after
                 .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
                 .map(Duration::from_secs),

@@ -1,6 +1,5 @@
 //! The report of `capacity`: how near each limit the cluster is, and how many brokers it needs.
 
-use anyhow::Result;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,10 +16,7 @@ use crate::{
         units::{BytesPerSec, Fraction},
     },
     objective::Domain,
-    planner::{
-        Control,
-        sizing::{self, Addition, Answer, Limit, Question, Survive, Usage},
-    },
+    planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Usage},
     report::stats::{Audit, Availability},
 };
 
@@ -137,15 +133,8 @@ pub struct SizePlan {
 }
 
 impl CapacityReport {
-    pub fn new(subject: Subject, asked: Question, control: &Control) -> Result<Self> {
-        let Subject { cluster, request, .. } = subject;
-        let drafting = &Control { is_draft: true, ..control.clone() };
-        let [planner, drafter] = [control, drafting].map(|control| {
-            move |cluster: &Cluster, request: &Request| {
-                Planned::new(Subject { cluster, request, ..subject }, control)
-            }
-        });
-        let sizing = sizing::size(cluster, request, asked, [&planner, &drafter])?;
+    pub fn new(subject: Subject, asked: Question, sizing: Sizing<Planned>) -> Self {
+        let cluster = subject.cluster;
         let answer = sizing.answer.as_ref().ok();
         let resource = |(at, usage): (usize, &Usage)| {
             let factor = asked.factor(usage.limit);
@@ -198,7 +187,7 @@ impl CapacityReport {
             Ok(answer) => report.add_answer(&answer, sizing.is_proven, sizing.one_fewer),
             Err(why) => report.findings.push(Kind::NoSize.with_message(why)),
         }
-        Ok(report)
+        report
     }
 
     fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {

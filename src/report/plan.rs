@@ -1,8 +1,5 @@
 //! The report of `plan`, which the bundle keeps as `report.json`.
 
-use std::{sync::atomic::Ordering, time::Instant};
-
-use anyhow::Result;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,14 +10,9 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{cluster::Cluster, dir_plan::DirPlan, request::Request, risk::Risk},
-    parallel::both,
+    model::{dir_plan::DirPlan, request::Request, risk::Risk},
     plan::{self, FrontierPoint, Plan, ReorderOnly},
-    planner,
-    planner::{
-        Control,
-        sizing::{self, Shrink},
-    },
+    planner::sizing::Shrink,
     report::stats::Audit,
     rollout::{self, Advice, Batch, Rollout},
 };
@@ -37,58 +29,6 @@ pub struct Planned {
 impl AsRef<Plan> for Planned {
     fn as_ref(&self) -> &Plan {
         &self.plan
-    }
-}
-
-impl Planned {
-    pub fn new(subject: Subject, control: &Control) -> Result<Self> {
-        let make = || planner::make(subject.cluster, subject.request, control);
-        let (plan, start) = both(make, || Start::new(subject));
-        Self::of(subject, plan?, start)
-    }
-
-    /// The same, with `count` more brokers chosen to be emptied.
-    pub fn shrinking(subject: Subject, count: usize, control: &Control) -> Result<Self> {
-        let planner =
-            |_: &Cluster, request: &Request| Self::new(Subject { request, ..subject }, control);
-        let (shrink, mut planned) =
-            sizing::shrink(subject.cluster, subject.request, count, &planner)?;
-        planned.report.shrink = Some(shrink);
-        Ok(planned)
-    }
-
-    fn of(subject: Subject, plan: Plan, start: Start) -> Result<Self> {
-        let Subject { cluster, request, .. } = subject;
-        let order = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
-        let (rollout, measured) = both(order, || Measured::new(subject, &plan));
-        let rollout = rollout?;
-        let report = PlanReport::new(subject, &plan, &rollout, start, measured);
-        Ok(Self { plan, rollout, report })
-    }
-
-    /// Adds to the report what smaller budgets would buy.
-    pub fn add_frontier(&mut self, subject: Subject, control: &Control) -> Result<()> {
-        let Subject { cluster, settings, .. } = subject;
-        // It has the brokers that `--shrink` chose.
-        let request = &self.report.request;
-        let budget = |FrontierPoint { share, after }| Budget {
-            share,
-            buys: after.map(|after| FrontierResult {
-                changes: Changes {
-                    listed: Vec::new(),
-                    ..Changes::new(cluster, &after, &DirPlan::default(), &[])
-                },
-                after: Audit::new(cluster, request, &after, settings.assume_min_isr),
-            }),
-        };
-        let points = planner::frontier(cluster, request, &self.plan, control)?;
-        self.report.frontier = points.into_iter().map(budget).collect();
-        let late = control.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        if late || control.interrupted.load(Ordering::Relaxed) {
-            let warning = "The search for smaller budgets was cut short, so they may buy more.";
-            self.report.warnings.push(warning.into());
-        }
-        Ok(())
     }
 }
 
@@ -176,7 +116,7 @@ pub struct FrontierResult {
 }
 
 /// The report's passes over the cluster as it is, which need not wait for the plan.
-struct Start {
+pub struct Start {
     before: Audit,
     fingerprint: String,
     facts: ClusterFacts,
@@ -191,8 +131,8 @@ impl Start {
     }
 }
 
-/// Its passes over the plan, which need not wait for the batches.
-struct Measured<'a> {
+/// The report's passes over the plan, which need not wait for the batches.
+pub struct Measured<'a> {
     dirs: DirAudit<'a>,
     after: Audit,
     changes: Changes,
@@ -220,7 +160,35 @@ impl<'a> Measured<'a> {
 }
 
 impl PlanReport {
-    fn new(
+    pub fn measure_start(subject: Subject) -> Start {
+        Start::new(subject)
+    }
+
+    pub fn measure_plan<'a>(subject: Subject<'a>, plan: &Plan) -> Measured<'a> {
+        Measured::new(subject, plan)
+    }
+
+    /// Adds what smaller budgets would buy.
+    pub fn add_frontier(&mut self, subject: Subject, points: Vec<FrontierPoint>, cut_short: bool) {
+        let Subject { cluster, settings, .. } = subject;
+        let budget = |FrontierPoint { share, after }| Budget {
+            share,
+            buys: after.map(|after| FrontierResult {
+                changes: Changes {
+                    listed: Vec::new(),
+                    ..Changes::new(cluster, &after, &DirPlan::default(), &[])
+                },
+                after: Audit::new(cluster, &self.request, &after, settings.assume_min_isr),
+            }),
+        };
+        self.frontier = points.into_iter().map(budget).collect();
+        if cut_short {
+            let warning = "The search for smaller budgets was cut short, so they may buy more.";
+            self.warnings.push(warning.into());
+        }
+    }
+
+    pub fn new(
         subject: Subject,
         plan: &Plan,
         rollout: &Rollout,

@@ -10,7 +10,7 @@ use regex::Regex;
 use crate::{checkout, read};
 
 /// Lowest first.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "text",
     "parallel",
     "retry",
@@ -28,14 +28,17 @@ const LAYERS: [&str; 20] = [
     "rollout",
     "execute",
     "report",
+    "app",
     "propose",
     "cli",
     "library",
 ];
 
 /// Crates that only one layer may name.
-const CONFINED: [(&str, &str); 5] = [
+const CONFINED: [(&str, &str); 7] = [
     ("clap", "cli"),
+    ("signal_hook", "cli"),
+    ("indicatif", "cli"),
     ("rdkafka", "kafka"),
     ("kafka_protocol", "kafka"),
     ("good_lp", "optimise"),

@@ -1,14 +1,12 @@
 //! Shows a run's events: a progress bar in a terminal, plain lines elsewhere, or JSON.
 
 use std::{
-    fs::File,
     io::{self, IsTerminal, Write},
     time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::{Timestamp, ZonedDateTime};
-use serde::Serialize;
+use jiff::ZonedDateTime;
 
 use crate::{execute::Event, text::printable};
 
@@ -25,30 +23,17 @@ pub enum Format {
 
 pub struct Display {
     format: Format,
-    log: Option<File>,
     bar: Option<ProgressBar>,
     progress_shown_at: Option<Instant>,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    time: String,
-    #[serde(flatten)]
-    event: &'a Event,
-}
-
 impl Display {
-    pub fn new(format: Format, log: Option<File>) -> Self {
-        Self { format, log, bar: None, progress_shown_at: None }
+    pub fn new(format: Format) -> Self {
+        Self { format, bar: None, progress_shown_at: None }
     }
 
     /// A failure to write is ignored: a closed pipe or a full disk must not leave moves unattended.
-    pub fn show(&mut self, event: &Event) {
-        let line = Line { time: format!("{:.3}", Timestamp::now()), event };
-        let json = serde_json::to_string(&line).expect("an event is plain data") + "\n";
-        if let Some(log) = self.log.as_mut().filter(|_| !matches!(event, Event::Progress(_))) {
-            let _ = log.write_all(json.as_bytes());
-        }
+    pub fn show(&mut self, event: &Event, json: &str) {
         let _ = match self.format {
             Format::Json => io::stdout().write_all(json.as_bytes()),
             Format::Text => self.show_text(event),

@@ -3,7 +3,7 @@
 mod display;
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::{SignedDuration, ZonedDateTime, civil::Time};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
@@ -21,16 +21,14 @@ use signal_hook::{
 use self::display::{Display, Format};
 use super::{Exit, flags::source::SourceFlags, output};
 use crate::{
-    execute::{self, Action, Bundle, Ending, Limits, LiveAdmin, Options, Throttle},
-    formats::{disk::Busy, rollout::PlanFiles, run_folder::RunFolder},
+    app,
+    execute::{Action, Ending, Limits, Options, Throttle},
     model::{
         change_window::ChangeWindow,
         request::{ForBroker, Ranged},
         risk::RiskKind,
         units::{BytesPerSec, Fraction},
     },
-    rollout::{Overrides, Status},
-    source::Source,
     text::printable,
 };
 
@@ -169,21 +167,12 @@ pub fn run(args: Args) -> Result<Exit> {
     let options = args.options()?;
     let source =
         SourceFlags::live(args.bootstrap_server, args.command_config, args.racks).check()?;
-    let bundle = args.plan.as_deref().map(read_bundle).transpose()?;
-    let folder = bundle.as_ref().filter(|_| !options.dry_run).map(|b| RunFolder::of(&b.path));
-    let (_lock, log) = match folder.map(|f| anyhow::Ok((f.lock()?, f.open_log()?))).transpose() {
-        // Cancelling must work from a folder that cannot be written to.
-        Err(error) if args.abort && !error.is::<Busy>() => (None, None),
-        opened => opened?.unzip(),
-    };
-
-    let client = source.live().context("give --bootstrap-server")?.connect()?;
+    let (run, client) = app::open_run(&source, args.plan.as_deref(), &options)?;
     let signal = catch_signals()?;
     let is_interrupted = || signal.load(Ordering::Relaxed) != 0;
-    let mut cluster = LiveAdmin::new(client, &source, &is_interrupted)?;
-    let mut display = Display::new(args.format, log);
+    let mut display = Display::new(args.format);
     let outcome =
-        execute::apply(bundle.as_ref(), &options, &mut cluster, &mut |event| display.show(&event));
+        app::apply(&run, client, &is_interrupted, |event, json| display.show(event, json))?;
     match outcome.result {
         Ending::Done | Ending::Stopped => {}
         Ending::Incomplete => return Ok(Exit::RequestUnmet),
@@ -194,17 +183,14 @@ pub fn run(args: Args) -> Result<Exit> {
             return Ok(Exit::Failed);
         }
     }
-    if let Some(bundle) = bundle.filter(|_| args.format == Format::Text && !options.dry_run) {
-        // The run has succeeded, whether or not the cluster can still be read.
-        let _ = print_status(&bundle.path, &source, &options.limits);
+    // The run has succeeded, whether or not the cluster can still be read.
+    if args.format == Format::Text
+        && !options.dry_run
+        && let Ok(Some(status)) = run.status()
+    {
+        let _ = output::print(|out| out.write_all(printable(&status.to_string()).as_bytes()));
     }
     Ok(Exit::Done)
-}
-
-fn read_bundle(path: &Path) -> Result<Bundle> {
-    // A link such as proposals/latest may be moved during the run.
-    let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Bundle { plan: PlanFiles::read(&path)?, path })
 }
 
 /// Holds the first signal's number, or 0. A second signal ends the process at once.
@@ -216,13 +202,6 @@ fn catch_signals() -> Result<Arc<AtomicUsize>> {
         flag::register_usize(signal, Arc::clone(&number), signal as usize)?;
     }
     Ok(number)
-}
-
-fn print_status(bundle: &Path, source: &Source, limits: &Limits) -> Result<()> {
-    let overrides =
-        Overrides { throttle: limits.fixed_rate(), max_disk_fill: limits.max_disk_fill };
-    let status = Status::new(bundle, source.load()?, true, overrides)?;
-    output::print(|out| out.write_all(printable(&status.to_string()).as_bytes()))
 }
 
 #[cfg(test)]

@@ -103,11 +103,10 @@ impl<'a> Tasks<'a> {
     ) {
         let Progress { cluster, plan, .. } = *progress;
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
-        let request = Request {
-            remove_broker: leaving.map(|broker| broker.id).collect(),
-            ignore_racks: plan.record.ignore_racks,
-            ..Request::default()
-        };
+        let request = Request::default().with(|spec| {
+            spec.remove_broker = leaving.map(|broker| broker.id).collect();
+            spec.ignore_racks = plan.record.ignore_racks;
+        });
         let (stepper, sizes) = (Stepper::new(cluster, positions, &request), cluster.sizes());
         // A batch size below the default is a wish to go gently.
         let may_crowd =

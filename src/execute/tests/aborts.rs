@@ -46,7 +46,7 @@ fn a_rollback_says_so_when_every_old_list_names_a_dead_broker() {
 #[test]
 fn a_rollback_names_the_lists_that_it_leaves_out() {
     let cluster = sized(cluster("aaaa", &[&[1], &[2]]), &[GB]);
-    let request = Request { remove_broker: ids(&[1, 2]).to_vec(), ..Request::default() };
+    let request = Request::default().with(|spec| spec.remove_broker = ids(&[1, 2]).to_vec());
     let mut site = Site::new(cluster, &request, &[&[3], &[4]]);
     site.apply(&run());
     site.kafka.stop_broker(1);
@@ -117,7 +117,7 @@ fn an_abort_restores_an_order_that_names_a_dead_broker_if_kafka_takes_it() {
 #[test]
 fn a_rollback_waits_for_a_broker_that_is_starting() {
     let cluster = sized(cluster("aa", &[&[1]]), &[GB]);
-    let request = Request { remove_broker: ids(&[1]).to_vec(), ..Request::default() };
+    let request = Request::default().with(|spec| spec.remove_broker = ids(&[1]).to_vec());
     let mut site = Site::new(cluster, &request, &[&[2]]);
     site.apply(&run());
     site.kafka.stop_broker(1);

@@ -220,7 +220,10 @@ fn planned_directories_are_reached_on_a_flaky_cluster_and_none_overfills() {
     let (mut moved, mut placed) = (0, 0);
     for seed in 0..15 {
         let cluster = random_disks(&mut fastrand::Rng::with_seed(seed));
-        let request = Request { balance_log_dirs: true, rebalance: true, ..Request::default() };
+        let request = Request::default().with(|spec| {
+            spec.balance_log_dirs = true;
+            spec.rebalance = true;
+        });
         let Ok(plan) = planner::make(&cluster, &request, &Control::default()) else { continue };
         let settings = Settings { batch_size: Some(3), ..one_at_a_time() };
         let Ok(mut site) =

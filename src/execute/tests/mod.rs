@@ -85,7 +85,7 @@ impl Site {
     fn repair() -> Self {
         let mut dead = Kafka::new(two_topics());
         dead.stop_broker(1);
-        let request = Request { remove_broker: vec![BrokerId(1)], ..Request::default() };
+        let request = Request::default().with(|spec| spec.remove_broker = vec![BrokerId(1)]);
         Self::new(dead.cluster, &request, &[&[3, 2], &[2, 3], &[5, 2], &[3, 4]])
     }
 

@@ -33,7 +33,7 @@ fn random_site(random: &mut Rng) -> Option<(Site, Vec<Replicas>)> {
         let needed = if random.u8(..) < 64 { last } else { first.max(last) };
         cluster.brokers[index].capacity_bytes = Some(needed + random.u64(1..GB));
     }
-    let request = Request { max_disk_fill: Some(Fraction(1.0)), ..Request::default() };
+    let request = Request::default().with(|spec| spec.max_disk_fill = Some(Fraction(1.0)));
     let settings = Settings { batch_size: Some(random.u32(1..4)), ..one_at_a_time() };
     Some((Site::plan(cluster, &request, &end, &settings, &[]).ok()?.with_earlier_throttles(), end))
 }

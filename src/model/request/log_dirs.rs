@@ -3,11 +3,10 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Result, bail, ensure};
-use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Request;
+use super::{Request, RequestSpec};
 use crate::{
     model::cluster::{Broker, BrokerId, Cluster, DirIndex},
     text,
@@ -55,23 +54,22 @@ impl Request {
         self.repair || (0..broker.dirs().len() as DirIndex).any(is_named)
     }
 
-    /// For `--repair`, adds the down brokers that hold replicas to those that are removed.
-    pub(super) fn write_off_down_brokers(&mut self, cluster: &Cluster) {
-        if self.repair && cluster.brokers.iter().any(|broker| !broker.state.is_up()) {
-            let holding: FxHashSet<_> =
-                cluster.partitions.iter().flat_map(|p| &p.replicas).collect();
-            for broker in
-                cluster.brokers.iter().filter(|b| !b.state.is_up() && holding.contains(&b.id))
-            {
-                if !self.is_leaving(broker.id) {
-                    self.remove_broker.push(broker.id);
-                }
-            }
+    pub(super) fn check_log_dirs_left(&self, cluster: &Cluster) -> Result<()> {
+        for broker in self.remove_log_dir.iter().filter_map(|named| cluster.broker(named.broker)) {
+            ensure!(
+                (0..broker.dirs().len() as DirIndex)
+                    .any(|dir| !broker.dir(dir).failed && !self.empties(broker, dir)),
+                "--remove-log-dir would leave broker {0} no working log directory. Give --remove-broker {0}",
+                broker.id
+            );
         }
+        Ok(())
     }
+}
 
-    /// Refuses directories that the cluster lacks, and spells the others as their brokers do.
-    pub(super) fn check_log_dirs(&mut self, cluster: &Cluster) -> Result<()> {
+impl RequestSpec {
+    /// The directories to be emptied, spelled as their brokers spell them. Refuses any other.
+    pub(super) fn find_log_dirs(&self, cluster: &Cluster) -> Result<Vec<BrokerDir>> {
         let shows_dirs = cluster.partitions.is_empty()
             || cluster.partitions.iter().any(|p| !p.log_dirs.is_empty());
         ensure!(!self.balance_log_dirs || shows_dirs, "--balance-log-dirs {NEEDS_DIRS}");
@@ -79,7 +77,8 @@ impl Request {
             !self.balance_log_dirs || cluster.has_sizes() || cluster.partitions.is_empty(),
             "--balance-log-dirs needs partition sizes. Add the output of kafka-log-dirs --describe"
         );
-        for named in &mut self.remove_log_dir {
+        let mut found = Vec::new();
+        for named in &self.remove_log_dir {
             let Some(broker) = cluster.broker(named.broker) else {
                 bail!(
                     "--remove-log-dir names broker {}, which appears nowhere in the input",
@@ -105,16 +104,8 @@ impl Request {
                     text::list(paths())
                 );
             };
-            named.path.clone_from(path);
+            found.push(BrokerDir { broker: broker.id, path: path.clone() });
         }
-        for broker in self.remove_log_dir.iter().filter_map(|named| cluster.broker(named.broker)) {
-            ensure!(
-                (0..broker.dirs().len() as DirIndex)
-                    .any(|dir| !broker.dir(dir).failed && !self.empties(broker, dir)),
-                "--remove-log-dir would leave broker {0} no working log directory. Give --remove-broker {0}",
-                broker.id
-            );
-        }
-        Ok(())
+        Ok(found)
     }
 }

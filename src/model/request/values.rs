@@ -1,25 +1,12 @@
-//! The values that a request takes, as they are typed.
+//! The values of a request that name brokers.
 
 use std::{fmt::Display, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{MAX_BROKERS, MAX_REPLICAS};
+use super::MAX_BROKERS;
 use crate::model::cluster::BrokerId;
-
-/// More consumer groups than this on every topic is a slip, and would overflow the sums of rates.
-const MAX_FAN_OUT: f64 = 1000.0;
-
-pub fn parse_replication_factor(text: &str) -> Result<u16, String> {
-    let replicas = text.parse().ok().filter(|&n| (1..=MAX_REPLICAS).contains(&usize::from(n)));
-    replicas.ok_or_else(|| format!("expected a whole number from 1 to {MAX_REPLICAS}"))
-}
-
-pub fn parse_fan_out(text: &str) -> Result<f64, String> {
-    let times = text.trim().parse().ok().filter(|times| (0.0..=MAX_FAN_OUT).contains(times));
-    times.ok_or_else(|| format!("expected a number from 0 to {MAX_FAN_OUT}, such as 3 or 1.5"))
-}
 
 /// A value that starts with a broker id, or one for each id of a range: `7`, `1-24`, `7-9=az-c`.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Topic},
         goal::Goal,
-        request::Request,
+        request::{Request, RequestSpec},
     },
     plan::Plan,
 };
@@ -54,10 +54,10 @@ impl Case {
             add_faults(random, &mut cluster);
         }
         let flags = flags(random, &cluster);
-        let mut request =
-            Request::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
-        request.policy = rules.map(|text| policy::parse(&text).unwrap());
-        request.prepare(&mut cluster).unwrap();
+        let mut spec =
+            RequestSpec::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
+        spec.policy = rules.map(|text| policy::parse(&text).unwrap());
+        let (cluster, request) = spec.resolve(cluster).unwrap();
         Self { seed, flags, cluster, request }
     }
 

@@ -64,7 +64,7 @@ pub struct Answer<P> {
     pub usage: Vec<Usage>,
 }
 
-/// `cluster` has been through [`Request::prepare`]. The second planner makes quick drafts.
+/// The second planner makes quick drafts.
 pub fn size<P: AsRef<Plan>>(
     cluster: &Cluster,
     request: &Request,
@@ -74,8 +74,8 @@ pub fn size<P: AsRef<Plan>>(
     let absent = cluster.brokers.iter().filter(|broker| broker.state != BrokerState::Live);
     let absent = absent.map(|broker| broker.id).collect_vec();
     // Naming the goals makes even a short sample of rates count.
-    let measuring = Request { goals: Goal::default_ranks(true), ..request.clone() };
-    let sizing = Request { remove_broker: absent.clone(), ..measuring.clone() };
+    let measuring = request.with(|spec| spec.goals = Goal::default_ranks(true));
+    let sizing = measuring.with(|spec| spec.remove_broker = absent.clone());
     refuse_unknown_racks(cluster, &sizing)?;
     if absent.len() == cluster.brokers.len() {
         bail!("no broker is live, so there is nothing to size");
@@ -102,7 +102,10 @@ pub fn size<P: AsRef<Plan>>(
     // Rounded as it is printed, so that the printed flag gives this very plan.
     let fill = Fraction((fill * 1000.0 + 1e-9).floor().max(1.0) / 10.0 / 100.0);
     let max_disk_fill = (grows || request.max_disk_fill.is_some()).then_some(fill);
-    let request = Request { goals, max_disk_fill, ..sizing };
+    let request = sizing.with(|spec| {
+        spec.goals = goals;
+        spec.max_disk_fill = max_disk_fill;
+    });
     let plans_left = max_plans(cluster, MAX_PLANS);
     let doubt = doubt(cluster, &known);
     let removable = if doubt.is_some() { 0 } else { ladder.removable() };

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::model::{
     cluster::{Broker, BrokerId, Cluster, Pool},
-    request::Request,
+    request::{Request, RequestSpec},
 };
 
 /// With more groups than this, a rung looks only at the smallest or the largest.
@@ -242,7 +242,7 @@ impl<'a> Ladder<'a> {
 }
 
 /// Adds the brokers to the cluster, under ids that are free, and to the pools of those they are like.
-pub fn add_brokers(cluster: &mut Cluster, request: &mut Request, added: &[Addition]) {
+pub fn add_brokers(cluster: &mut Cluster, request: &mut RequestSpec, added: &[Addition]) {
     let highest = cluster.brokers.last().map_or(0, |broker| broker.id.0);
     let likes = added.iter().flat_map(|one| std::iter::repeat_n(one.like, one.count as usize));
     let new = likes.zip((highest + 1..).map(BrokerId)).collect_vec();

@@ -13,7 +13,7 @@ mod usage;
 
 use anyhow::Result;
 
-pub use capacity::{Answer, size};
+pub use capacity::{Answer, Sizing, size};
 pub use ladder::Addition;
 pub use limit::Limit;
 pub use shrink::{Shrink, shrink};

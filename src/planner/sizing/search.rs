@@ -20,7 +20,7 @@ use crate::{
     model::{
         cluster::Cluster,
         goal::Goal,
-        request::{MAX_BROKERS, Request},
+        request::{MAX_BROKERS, Request, RequestSpec},
         units::Fraction,
     },
     objective::Objective,
@@ -146,14 +146,12 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
         if let Some(answer) = self.gentler(size, &draft)? {
             return Ok(Ok((size, answer)));
         }
-        let Request { goals, load_tolerance, disk_tolerance, .. } = draft.request;
-        let request = Request {
-            rebalance: true,
-            goals,
-            load_tolerance,
-            disk_tolerance,
-            ..self.request.clone()
-        };
+        let request = self.request.with(|spec| {
+            spec.rebalance = true;
+            spec.goals.clone_from(&draft.request.goals);
+            spec.load_tolerance = draft.request.load_tolerance;
+            spec.disk_tolerance = draft.request.disk_tolerance;
+        });
         match self.try_request(size, request)? {
             Ok(answer) => Ok(Ok((size, answer))),
             Err(failure) if self.plans_left == 0 || size + 1 == ceiling => {
@@ -165,13 +163,17 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
 
     /// A drain alone, or a rebalance with the usual goals and bands, changes less, if it does.
     fn gentler(&mut self, size: i64, answer: &Answer<P>) -> Result<Option<Answer<P>>> {
-        let Request { goals, load_tolerance, disk_tolerance, .. } = &answer.request;
+        let RequestSpec { goals, load_tolerance, disk_tolerance, .. }: &RequestSpec =
+            &answer.request;
         let is_usual =
             size >= 0 && goals.is_empty() && load_tolerance.or(*disk_tolerance).is_none();
         if is_usual || self.plans_left == 0 {
             return Ok(None);
         }
-        let usual = Request { goals: Vec::new(), rebalance: size >= 0, ..self.request.clone() };
+        let usual = self.request.with(|spec| {
+            spec.goals = Vec::new();
+            spec.rebalance = size >= 0;
+        });
         Ok(self.try_request(size, usual)?.ok())
     }
 
@@ -207,8 +209,11 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
             })
         };
         let tried @ [load_tolerance, disk_tolerance] = bands(&self.exceeded);
-        let request =
-            Request { rebalance: true, load_tolerance, disk_tolerance, ..self.request.clone() };
+        let request = self.request.with(|spec| {
+            spec.rebalance = true;
+            spec.load_tolerance = load_tolerance;
+            spec.disk_tolerance = disk_tolerance;
+        });
         let outcome = self.try_request(size, request)?;
         self.exceeded.extend(outcome.as_ref().err().and_then(|failure| failure.limit));
         match bands(&self.exceeded) != tried && self.plans_left >= MIN_PLANS {
@@ -217,22 +222,19 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
         }
     }
 
-    fn try_request(
-        &mut self,
-        size: i64,
-        mut request: Request,
-    ) -> Result<Result<Answer<P>, Failure>> {
+    fn try_request(&mut self, size: i64, request: Request) -> Result<Result<Answer<P>, Failure>> {
         self.plans_left = self.plans_left.saturating_sub(1);
         let (mut cluster, (added, removed)) = (self.cluster.clone(), self.ladder.brokers_of(size));
-        add_brokers(&mut cluster, &mut request, &added);
-        request.remove_broker.extend(&removed);
+        let request = request.with(|spec| {
+            add_brokers(&mut cluster, spec, &added);
+            spec.remove_broker.extend(&removed);
+        });
         let planned = match try_plan(&cluster, &request, self.planner)? {
             Ok(plan) => plan,
             Err(refusal) => return Ok(Err(Failure::without_measure(refusal.to_string()))),
         };
         let plan = planned.as_ref();
-        let measuring =
-            Request { remove_broker: request.remove_broker.clone(), ..self.limits.clone() };
+        let measuring = self.limits.with(|spec| spec.remove_broker = request.remove_broker.clone());
         let objective =
             Objective::new(&cluster, &measuring, plan.after.iter().map(|list| list.len()));
         let usage = Usage::all(

@@ -315,8 +315,8 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         planner: Planner<P>,
     ) -> Result<Result<P, Vec<usize>>> {
         self.plans_left -= 1;
-        let (ids, mut request) = (self.ids(chosen), self.request.clone());
-        request.remove_broker.extend(&ids);
+        let ids = self.ids(chosen);
+        let request = self.request.with(|spec| spec.remove_broker.extend(&ids));
         let planned = match try_plan(self.cluster, &request, planner)? {
             Ok(plan) => plan,
             Err(refusal) => {

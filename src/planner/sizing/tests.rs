@@ -60,11 +60,10 @@ fn brokers_with_just_the_room_that_an_assignment_uses_are_not_ruled_out() {
         let mut cluster = random_cluster(random);
         let survive = [Survive::None, Survive::Broker, Survive::Rack][random.usize(..3)];
         let asked = Question { growth: Fraction(0.0), survive };
-        let request = Request {
-            follower_fetch: random.bool(),
-            max_disk_fill: Some(Fraction(1.0)),
-            ..Request::default()
-        };
+        let request = Request::default().with(|spec| {
+            spec.follower_fetch = random.bool();
+            spec.max_disk_fill = Some(Fraction(1.0));
+        });
         let (today, limit) = (cluster.assignment(), Limit::ALL[random.usize(..3)]);
         let rfs = today.iter().map(|list| list.len()).collect_vec();
         let objective = Objective::new(&cluster, &request, rfs.iter().copied());

@@ -32,7 +32,7 @@ fn path(cluster: &Cluster, end: &[u32]) -> Vec<Vec<u32>> {
 }
 
 fn to_the_brim() -> Request {
-    Request { max_disk_fill: Some(Fraction(1.0)), ..Request::default() }
+    Request::default().with(|spec| spec.max_disk_fill = Some(Fraction(1.0)))
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_lagging_replica_goes_before_an_in_sync_one() {
 fn dead_replicas_come_first_and_alone_then_racks_then_drains_then_balance() {
     let mut cluster = cluster("aabbbb", &[&[1, 3], &[1, 4], &[1, 2], &[1, 5], &[1, 3]]);
     cluster.brokers[4].state = BrokerState::Down;
-    let request = Request { remove_broker: ids(&[4, 5]).to_vec(), ..Request::default() };
+    let request = Request::default().with(|spec| spec.remove_broker = ids(&[4, 5]).to_vec());
     let after = [[1, 6], [1, 6], [1, 6], [1, 6], [2, 3]].map(|list| ids(&list));
     let one_each = Settings { batch_size: Some(1), ..Settings::default() };
     let rollout = Rollout::new(&cluster, &request, &after, &Default::default(), &one_each).unwrap();

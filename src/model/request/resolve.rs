@@ -1,9 +1,10 @@
-//! Applies the flags that describe brokers, and refuses flags that do not fit the cluster.
+//! Resolves a request against a cluster, and refuses a request that does not fit.
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
-use super::Request;
+use super::{Request, RequestSpec};
 use crate::{
     model::cluster::{Broker, BrokerId, Cluster},
     text,
@@ -12,13 +13,25 @@ use crate::{
 /// Beyond this range a broker's share rounds to nothing or to everything.
 pub const WEIGHTS: std::ops::RangeInclusive<f64> = 0.01..=100.0;
 
-impl Request {
-    /// Adds what-if brokers, weights, capacities, zones and pools to the cluster, and the brokers of
-    /// removed racks to the request. Call it once, before anything is measured.
-    pub fn prepare(&mut self, cluster: &mut Cluster) -> Result<()> {
-        self.add_brokers(cluster)?;
-        self.check_names(cluster)?;
-        self.check_patterns(cluster)?;
+impl RequestSpec {
+    /// The cluster and the request to measure and plan with. The cluster gains the what-if brokers,
+    /// weights, capacities, zones and pools. The request lists every broker that is to be removed.
+    pub fn resolve(&self, mut cluster: Cluster) -> Result<(Cluster, Request)> {
+        self.check()?;
+        self.add_brokers(&mut cluster)?;
+        self.check_names(&cluster)?;
+        self.check_patterns(&mut cluster)?;
+        self.describe_brokers(&mut cluster)?;
+        self.check_racks(&cluster)?;
+        let request = Self { remove_log_dir: self.find_log_dirs(&cluster)?, ..self.clone() };
+        let implied = request.implied_removals(&cluster);
+        let request = request.with(|spec| spec.remove_broker.extend(implied));
+        request.check_log_dirs_left(&cluster)?;
+        request.confine_topics(&mut cluster)?;
+        Ok((cluster, request))
+    }
+
+    fn describe_brokers(&self, cluster: &mut Cluster) -> Result<()> {
         for broker in &mut cluster.brokers {
             if let Some(weight) = self.broker_weight.iter().rfind(|w| w.broker == broker.id) {
                 broker.weight = weight.value;
@@ -29,7 +42,7 @@ impl Request {
                 broker.id,
                 broker.weight
             );
-            // A size says nothing of the room on a disk whose use was not read.
+            // Without the disk's use, its size does not give the free space.
             let capacity = self.capacity.filter(|_| !broker.disks_unread);
             broker.capacity_bytes = broker.capacity_bytes.or(capacity.map(|c| c.0));
             broker.network_bytes_per_sec =
@@ -44,15 +57,8 @@ impl Request {
                 };
                 broker.zone = Some(zone.to_owned());
             }
-            let is_in_removed_rack = self.remove_rack.iter().any(|name| broker.is_in(name));
-            if is_in_removed_rack && !self.is_leaving(broker.id) {
-                self.remove_broker.push(broker.id);
-            }
         }
-        self.check_racks(cluster)?;
-        self.check_log_dirs(cluster)?;
-        self.write_off_down_brokers(cluster);
-        self.confine_topics(cluster)
+        Ok(())
     }
 
     fn add_brokers(&self, cluster: &mut Cluster) -> Result<()> {
@@ -70,7 +76,7 @@ impl Request {
         Ok(())
     }
 
-    /// A pattern that misses its topics would let a plan move those that it was to hold in place.
+    /// A pattern that misses its topics would let a plan move topics that were meant to stay.
     fn check_patterns(&self, cluster: &mut Cluster) -> Result<()> {
         let excluded = self.exclude_topics.iter().map(|pattern| ("--exclude-topics", pattern));
         let rules = self.policy.iter().flat_map(|policy| &policy.topics);
@@ -135,5 +141,20 @@ impl Request {
             }
         }
         Ok(())
+    }
+}
+
+impl Request {
+    /// The brokers of removed racks, then for `--repair` the down brokers that hold replicas.
+    fn implied_removals(&self, cluster: &Cluster) -> Vec<BrokerId> {
+        let brokers = cluster.brokers.iter().filter(|broker| !self.is_leaving(broker.id));
+        let in_racks = brokers.clone().filter(|b| self.remove_rack.iter().any(|r| b.is_in(r)));
+        let mut down = brokers.filter(|b| self.repair && !b.state.is_up()).collect_vec();
+        if !down.is_empty() {
+            let holding: FxHashSet<_> =
+                cluster.partitions.iter().flat_map(|p| &p.replicas).collect();
+            down.retain(|broker| holding.contains(&broker.id));
+        }
+        in_racks.chain(down).map(|broker| broker.id).unique().collect()
     }
 }

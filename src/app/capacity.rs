@@ -1,0 +1,41 @@
+//! Sizes a cluster for a growth and a loss.
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::{Options, plan_resolved};
+use crate::{
+    model::{cluster::Cluster, request::Request, units::Fraction},
+    planner::{
+        Control,
+        sizing::{self, Question, Survive},
+    },
+    report::CapacityReport,
+};
+
+/// `survive` defaults to a rack's loss, or to a broker's in a cluster without racks.
+pub fn capacity(
+    cluster: Cluster,
+    options: &Options,
+    growth: Fraction,
+    survive: Option<Survive>,
+    control: &Control,
+) -> Result<CapacityReport> {
+    let (cluster, request) = options.request.resolve(cluster)?;
+    let mut racks = cluster.brokers.iter().filter_map(|broker| broker.rack.as_ref());
+    let has_racks = !request.ignore_racks && !racks.all_equal();
+    let survive = survive.unwrap_or(if has_racks { Survive::Rack } else { Survive::Broker });
+    ensure!(
+        has_racks || survive != Survive::Rack,
+        "--survive rack needs brokers in at least two racks. Give their racks with --racks, or pass --survive broker"
+    );
+    let (subject, asked) = (options.subject(&cluster, &request), Question { growth, survive });
+    let drafting = &Control { is_draft: true, ..control.clone() };
+    let [planner, drafter] = [control, drafting].map(|control| {
+        move |cluster: &Cluster, request: &Request| {
+            plan_resolved(options.subject(cluster, request), control)
+        }
+    });
+    let sizing = sizing::size(&cluster, &request, asked, [&planner, &drafter])?;
+    Ok(CapacityReport::new(subject, asked, sizing))
+}

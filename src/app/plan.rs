@@ -1,0 +1,102 @@
+//! Plans a request: the replica lists, then the batches, the report and the bundle.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::atomic::Ordering, time::Instant};
+
+use anyhow::Result;
+
+use super::Options;
+use crate::{
+    model::{
+        cluster::Cluster,
+        request::{Request, RequestSpec},
+    },
+    parallel::both,
+    plan::Plan,
+    planner::{self, Control, sizing},
+    report::{PlanReport, Planned, Subject, bundle},
+    rollout::Rollout,
+};
+
+/// What only `plan` takes.
+#[derive(Clone, Debug, Default)]
+pub struct PlanOptions {
+    /// Choose this many more brokers, and empty them.
+    pub shrink: Option<NonZeroUsize>,
+    /// Report what smaller budgets would buy.
+    pub frontier: bool,
+    pub bundle: Option<Destination>,
+}
+
+/// Where a bundle is to be written.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub folder: PathBuf,
+    /// Replace a bundle that is there.
+    pub force: bool,
+}
+
+impl Destination {
+    /// Refuses a folder that [`plan`] would refuse, without the wait for a reading and a search.
+    pub fn check(&self) -> Result<()> {
+        bundle::ensure_free(&self.folder, self.force)
+    }
+}
+
+/// The plan, and the resolved cluster that its indexes refer to. A search that `control` stops
+/// gives the best plan so far, and the bundle is still written whole.
+pub fn plan(
+    cluster: Cluster,
+    options: &Options,
+    extras: &PlanOptions,
+    control: &Control,
+) -> Result<(Cluster, Planned)> {
+    let (cluster, request) = options.request.resolve(cluster)?;
+    let subject = options.subject(&cluster, &request);
+    let mut planned = match extras.shrink {
+        Some(count) => shrink(subject, count.get(), control)?,
+        None => plan_resolved(subject, control)?,
+    };
+    if extras.frontier {
+        // The report's request has the brokers that `shrink` chose.
+        let points = planner::frontier(&cluster, &planned.report.request, &planned.plan, control)?;
+        let is_cut_short = control.interrupted.load(Ordering::Relaxed)
+            || control.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        planned.report.add_frontier(subject, points, is_cut_short);
+    }
+    if let Some(Destination { folder, force }) = &extras.bundle {
+        bundle::write(folder, *force, &cluster, &planned)?;
+    }
+    Ok((cluster, planned))
+}
+
+/// The verified replica lists alone, with no batches and no report.
+pub fn plan_lists(
+    cluster: Cluster,
+    request: &RequestSpec,
+    control: &Control,
+) -> Result<(Cluster, Plan)> {
+    let (cluster, request) = request.resolve(cluster)?;
+    let plan = planner::make(&cluster, &request, control)?;
+    Ok((cluster, plan))
+}
+
+/// The report is measured in two parts, alongside the search and alongside the batching.
+pub fn plan_resolved(subject: Subject, control: &Control) -> Result<Planned> {
+    let Subject { cluster, request, .. } = subject;
+    let search = || planner::make(cluster, request, control);
+    let (plan, start) = both(search, || PlanReport::measure_start(subject));
+    let plan = plan?;
+    let batch = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
+    let (rollout, measured) = both(batch, || PlanReport::measure_plan(subject, &plan));
+    let rollout = rollout?;
+    let report = PlanReport::new(subject, &plan, &rollout, start, measured);
+    Ok(Planned { plan, rollout, report })
+}
+
+fn shrink(subject: Subject, count: usize, control: &Control) -> Result<Planned> {
+    let planner =
+        |_: &Cluster, request: &Request| plan_resolved(Subject { request, ..subject }, control);
+    let (shrink, mut planned) = sizing::shrink(subject.cluster, subject.request, count, &planner)?;
+    planned.report.shrink = Some(shrink);
+    Ok(planned)
+}
