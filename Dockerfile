@@ -8,7 +8,7 @@ RUN cargo install --locked --path . --root /installed
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates libgssapi-krb5-2 libsasl2-modules-gssapi-mit libssl3 libstdc++6 zlib1g \
+    && apt-get install -y --no-install-recommends ca-certificates libgssapi-krb5-2 libsasl2-modules-gssapi-mit libssl3 libstdc++6 tzdata zlib1g \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /installed/bin/rackplan /usr/local/bin/rackplan
 COPY LICENSE /usr/share/doc/rackplan/LICENSE

@@ -48,6 +48,7 @@ scratch_dpkg --install "$deb"
 works "$scratch/root/usr"
 
 depends=" $(dpkg-deb --field "$deb" Depends | tr , ' ') "
+[[ $depends == *" tzdata "* ]] || die "the package does not depend on tzdata, which --during needs"
 libraries=$(objdump -p root/usr/bin/rackplan | awk '$1 == "NEEDED" { print $2 }')
 [[ $libraries == *libssl* ]] || die "OpenSSL is not among the libraries found: $libraries"
 for library in $libraries; do

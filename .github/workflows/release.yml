@@ -35,8 +35,18 @@ jobs:
           path: target/dist
           if-no-files-found: error
 
+  advisories:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories
+
   publish:
-    needs: build
+    needs: [build, advisories]
     runs-on: ubuntu-latest
     permissions:
       contents: write
