@@ -18,17 +18,26 @@ use tempfile::TempDir;
 
 use crate::process::{Run, rackplan};
 
+/// Both called themselves 0.1.0, so their commits tell them apart.
+const RELEASES: [&str; 2] = ["0.1.0-d7622c8", WITH_POLICY_AND_RUN];
+const WITH_POLICY_AND_RUN: &str = "0.1.0-343c57c";
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A copy of the release's files, to run in.
+/// A copy of one release's files, to run in.
 struct Released(TempDir);
 
 impl Released {
-    fn new() -> Self {
-        let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0/.");
+    fn new(release: &str) -> Self {
+        // A failed test's output then ends with the release that it failed on.
+        println!("Release {release}");
+        let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released");
         let copy = tempfile::tempdir().unwrap();
-        Command::new("cp").arg("-R").arg(files).arg(copy.path()).success();
+        Command::new("cp").arg("-R").arg(files.join(release).join(".")).arg(copy.path()).success();
         Self(copy)
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        RELEASES.into_iter().map(Self::new)
     }
 
     fn path(&self, name: &str) -> PathBuf {

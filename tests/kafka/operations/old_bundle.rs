@@ -34,7 +34,7 @@ pub fn finish_a_half_run_bundle(kafka: &mut Kafka) {
 fn make_it_old_and_half_run(kafka: &Kafka) {
     let bundle = kafka.dir().join("old");
     let released =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0/bundle");
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0-d7622c8/bundle");
     let read = |folder: &Path| -> Value {
         serde_json::from_slice(&fs::read(folder.join("rollout.json")).unwrap()).unwrap()
     };
