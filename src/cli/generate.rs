@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use clap::Arg;
 use clap_mangen::Man;
+use itertools::Itertools;
 use regex::Regex;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 
@@ -32,6 +34,8 @@ enum What {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+    /// Print every flag as Markdown
+    Flags,
     /// Print the JSON Schema of the snapshot, the policy or a report
     Schema { name: Document },
 }
@@ -54,6 +58,7 @@ pub fn run(args: Args) -> Result<Exit> {
             clap_complete::generate(shell, &mut help::long(), "rackplan", &mut content);
         }
         What::Man => man_page(&mut content)?,
+        What::Flags => flag_reference(&mut content)?,
         What::Schema { name } => {
             let schema = match name {
                 Document::Snapshot => snapshot::schema(),
@@ -99,6 +104,61 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
         out.write_all(listed.replace_all(&parts, ".br\n$0").as_bytes())?;
     }
     writeln!(out, "{EXIT_STATUS}")
+}
+
+/// `docs/flags.md`. A flag that a command shares with `plan` is described only there.
+fn flag_reference(out: &mut Vec<u8>) -> io::Result<()> {
+    let mut root = help::long().disable_help_subcommand(true);
+    root.build();
+    let flags = |command: &clap::Command| {
+        let shown = command.get_arguments().filter(|arg| !arg.is_hide_set());
+        shown.filter(|arg| arg.get_id() != "help").cloned().collect_vec()
+    };
+    writeln!(out, "# Flags\n\n`rackplan generate flags` writes this page from the help texts.\n")?;
+    writeln!(out, "{}", flags(&root).iter().map(flag_entry).format("\n"))?;
+
+    let mut described = Vec::new();
+    let commands = root.get_subcommands().filter(|command| !command.has_subcommands());
+    // `plan` has most of the flags, so it goes first.
+    for command in commands.sorted_by_key(|command| command.get_name() != "plan") {
+        let about = command.get_about().unwrap_or_default();
+        writeln!(out, "\n## {}\n\n{about}.", command.get_name())?;
+        let own = flags(command).into_iter().filter(|arg| !arg.is_global_set());
+        let (shared, new): (Vec<_>, Vec<_>) =
+            own.partition(|arg| described.contains(&flag_entry(arg)));
+        if !shared.is_empty() {
+            let names = shared.iter().map(|arg| match arg.get_long() {
+                Some(long) => format!("`--{long}`"),
+                None => format!("`{arg}`"),
+            });
+            writeln!(out, "\nAs for `plan`: {}.", names.format(", "))?;
+        }
+        for heading in new.iter().map(Arg::get_help_heading).unique() {
+            if let Some(heading) = heading {
+                writeln!(out, "\n### {heading}")?;
+            }
+            let under = new.iter().filter(|arg| arg.get_help_heading() == heading);
+            writeln!(out, "\n{}", under.map(flag_entry).format("\n"))?;
+        }
+        if command.get_name() == "plan" {
+            described = new.iter().map(flag_entry).collect();
+        }
+    }
+    Ok(())
+}
+
+fn flag_entry(arg: &Arg) -> String {
+    let mut entry = format!("- `{arg}`: {}", arg.get_help().unwrap_or_default());
+    if arg.get_action().takes_values() {
+        let values = arg.get_possible_values();
+        if !values.is_empty() {
+            entry += &format!(" [{}]", values.iter().map(|value| value.get_name()).format(", "));
+        }
+        if let Some(default) = arg.get_default_values().first() {
+            entry += &format!(" [default: {}]", default.display());
+        }
+    }
+    entry
 }
 
 const EXIT_STATUS: &str = r#".SH "EXIT STATUS"

@@ -28,6 +28,23 @@ fn the_published_schemas_are_those_of_the_types() {
 }
 
 #[test]
+fn the_published_flag_reference_is_that_of_the_help() {
+    let desk = Desk::new(&Value::Null);
+    let generated = desk.run("generate flags").exits(0).stdout;
+    let flag = regex::Regex::new(r"(?m)^ {6}(--[a-z-]+)").unwrap();
+    for section in generated.split("\n## ").skip(1) {
+        let command = section.lines().next().unwrap();
+        let help = desk.run(&format!("{command} --help")).exits(0).stdout;
+        for (_, [name]) in flag.captures_iter(&help).map(|found| found.extract()) {
+            assert!(section.contains(&format!("`{name}")), "{command} {name}");
+        }
+    }
+    assert_says(&generated, &["## apply", "`--out <DIR>`: Write the bundle", "[default: text]"]);
+    let published = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/flags.md"));
+    assert!(generated == published.unwrap(), "docs/flags.md is old: run `just bless`");
+}
+
+#[test]
 fn real_output_fits_its_schema() {
     let bare = cluster(&["", "", ""], &[&[1, 2], &[1, 3]]);
     for cluster in [bare, two_racks(), grown(6, 24)] {
