@@ -44,6 +44,12 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
     }
 }
 
+/// Waits for any other test's cluster to stop: two at once starve each other of CPU.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// What a cluster is to be started with.
 #[derive(Default)]
 pub struct Setup {
@@ -85,10 +91,8 @@ impl Kafka {
         Self::start_with(Setup { racks: racks.to_vec(), ..Setup::default() })
     }
 
-    /// Waits for any other test's cluster to stop: two at once starve each other of CPU.
     pub fn start_with(setup: Setup) -> Self {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = take_turn();
         setup.release.home();
         let mut kafka = Self {
             nodes: BTreeMap::new(),

@@ -11,3 +11,4 @@ mod quorum;
 mod rates;
 mod review;
 mod secured;
+mod tutorial;

@@ -2,6 +2,7 @@
 # A loopback KRaft cluster from Apache's own jars. Needs Java 17 or later and Maven.
 #
 #   kafka.sh up [RACK...]   start one broker for each rack label (default: az-a az-a az-b)
+#   kafka.sh env            print the exports that set BOOTSTRAP and put Kafka's tools on PATH
 #   kafka.sh down           stop them and delete their data
 #
 # The tests start their brokers through the same code:
@@ -9,13 +10,15 @@
 #   kafka.sh install PORT PORT   fetch the jars if they are missing; print where they are
 #   kafka.sh node DIR CLUSTER_ID ID RACK PORT CONTROLLER_PORT [FORMAT_ARG...]
 #
-# KAFKA_VERSION picks the release. KAFKA_PORT is the first port of `up`.
+# KAFKA_VERSION picks the release. `up` keeps its data under RACKPLAN_KAFKA_DIR, and takes a port for each
+# broker and one more, from KAFKA_PORT on.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 version=${KAFKA_VERSION:-4.4.0}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rackplan
-cluster=$cache/cluster
+cluster=${RACKPLAN_KAFKA_DIR:-$cache}/cluster
+first=${KAFKA_PORT:-19091}
 
 die() { echo "kafka.sh: $*" >&2; exit 1; }
 
@@ -132,16 +135,16 @@ PROPERTIES
 }
 
 up() {
-  local first=${KAFKA_PORT:-19091} id=0 pids=() cluster_id rack
+  local id=0 pids=() cluster_id rack
   [[ ! -e $cluster ]] || die "a cluster is already up; stop it first with: $0 down"
   (($#)) || set -- az-a az-a az-b
-  install "$first" $((first + 99))
+  install "$first" $((first + $#))
   cluster_id=$(new_cluster_id)
   for rack; do
     id=$((id + 1))
     mkdir -p "$cluster/$id"
     nohup "$here/kafka.sh" node "$cluster/$id" "$cluster_id" "$id" "$rack" $((first + id - 1)) \
-      $((first + 99)) >"$cluster/$id/broker.log" 2>&1 </dev/null &
+      $((first + $#)) >"$cluster/$id/broker.log" 2>&1 </dev/null &
     pids+=($!)
     echo $! >"$cluster/$id/pid"
   done
@@ -151,7 +154,7 @@ up() {
     die "the cluster did not start"
   fi
   echo "Kafka $version is up with $id brokers: --bootstrap-server 127.0.0.1:$first"
-  printf "For Kafka's tools: export PATH=%q:\$PATH\n" "$kafka_home/bin"
+  printf "For Kafka's tools: eval \"\$(%q env)\"\n" "$here/kafka.sh"
 }
 
 down() {
@@ -170,6 +173,7 @@ down() {
 
 case ${1:-} in
   install) install "${@:2}"; echo "$kafka_home" ;;
+  env) printf "export BOOTSTRAP=127.0.0.1:%d PATH=%q:\$PATH\n" "$first" "$kafka_home/bin" ;;
   node | up | down) "$@" ;;
-  *) die "usage: kafka.sh up [RACK...] | down" ;;
+  *) die "usage: kafka.sh up [RACK...] | env | down" ;;
 esac
