@@ -1,5 +1,5 @@
 //! Times rackplan's commands, and Kafka's `--generate` beside them, and prints Markdown tables.
-//! `docs/benchmarks.md` has the method. `RACKPLAN` names another binary to measure.
+//! `docs/internals/benchmarks.md` has the method. `RACKPLAN` names another binary to measure.
 
 mod cluster;
 mod load;

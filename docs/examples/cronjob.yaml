@@ -51,7 +51,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: propose
-              image: rackplan:0.1.0
+              image: rackplan:0.2.0
               args:
                 - propose
                 - --bootstrap-server=kafka:9092

@@ -1,10 +1,11 @@
 //! The `console` blocks of the how-to pages, run in order in one shell for each page.
 //!
 //! After each `$ ` command comes its standard output, or its error message if it has no other.
-//! A last line `...` means that only so many paragraphs are shown. `(exit status N)` follows unless
-//! that is 0; blessing never changes it, so that a broken example cannot be blessed.
+//! A last line `...` cuts the output short, after the number of unindented lines that the page shows.
+//! `(exit status N)` follows unless that is 0; blessing never changes it, so that a broken example
+//! cannot be blessed.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use itertools::Itertools;
 use regex::{Captures, Regex};
@@ -41,8 +42,10 @@ fn replay(shell: &Shell, step: &str) -> String {
     assert_eq!(output.status.code(), part(5).parse().ok().or(Some(0)), "{command}{stderr}");
     let mut printed = if stdout.is_empty() { stderr } else { stdout };
     if !ellipsis.is_empty() {
-        let paragraphs = printed.split("\n\n").take(shown.split("\n\n").count()).join("\n\n");
-        printed = paragraphs.trim_end().to_owned() + "\n";
+        let unindented = Regex::new(r"(?m)^\S").unwrap();
+        let cut = unindented.find_iter(&printed).nth(unindented.find_iter(shown).count());
+        let kept = &printed[..cut.map_or(printed.len(), |line| line.start())];
+        printed = kept.trim_end().to_owned() + "\n";
     }
     format!("$ {command}{printed}{ellipsis}{status}")
 }
@@ -69,21 +72,38 @@ fn each_page_shows_what_its_commands_print() {
     }
 }
 
+/// The Markdown files of a folder of the checkout.
+fn pages_in(folder: &str) -> impl Iterator<Item = PathBuf> {
+    let files = fs::read_dir(checkout(folder)).unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+}
+
 #[test]
 fn links_lead_to_files_and_headings() {
-    let links = Regex::new(r"\]\(([^)#]+)#?([^)]*)\)").unwrap();
+    let links = Regex::new(r"\]\(([^)#]*)#?([^)]*)\)").unwrap();
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
     };
-    let docs = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    for page in pages.chain(["README.md", "plans/README.md"].map(checkout)) {
+    let mut broken = Vec::new();
+    for page in ["", "docs", "docs/internals", "plans"].into_iter().flat_map(pages_in) {
         for (link, [file, wanted]) in links.captures_iter(&read(&page)).map(|c| c.extract()) {
-            let target = page.with_file_name(file);
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_heading =
                 || read(&target).lines().any(|l| l.starts_with('#') && anchor(l) == wanted);
-            assert!(target.exists() && (wanted.is_empty() || has_heading()), "{page:?}: {link}");
+            if !(file.contains("://") || target.exists() && (wanted.is_empty() || has_heading())) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
         }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = read(checkout("README.md"));
+    for page in pages_in("docs").chain(pages_in("docs/internals")) {
+        let link = format!("]({})", page.strip_prefix(checkout("")).unwrap().display());
+        assert!(readme.contains(&link), "{link}");
     }
 }

@@ -1,4 +1,4 @@
-//! Shows by counting that some brokers cannot be enough. `docs/proofs.md` has the arguments.
+//! Shows by counting that some brokers cannot be enough. `docs/internals/proofs.md` has the arguments.
 //!
 //! **Method.** Load is treated as divisible, and each pool's and each zone's load is set against the
 //! sum of its brokers' limits. A need above its room rules those brokers out for every plan.
