@@ -85,10 +85,10 @@ pub fn describe(session: &mut Session, progress: &Progress) -> Result<()> {
             let isr = cluster.partitions[step.partition].isr.as_ref();
             isr.is_some_and(|isr| is_safe_to_cancel(cluster, step, isr))
         });
-    safe.iter().for_each(|step| session.emit(Event::WouldCancel(Reassignment::of(cluster, step))));
+    safe.iter().for_each(|step| session.emit(Event::WouldCancel(step.named(cluster))));
     let (inside, left_inside) = split_dir_moves(session, progress)?;
     for step in &inside {
-        session.emit(Event::WouldCancelLogDirMove(DirChange::of(cluster, step)));
+        session.emit(Event::WouldCancelLogDirMove(step.named(cluster)));
     }
     for message in not_cancelled(cluster, &risky, &left_inside) {
         session.emit(Event::Warning { message });
@@ -139,7 +139,7 @@ fn cancel(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<b
             true => Event::MoveFinished,
             false => Event::MoveCancelled,
         };
-        session.emit(event(Reassignment::of(cluster, step)));
+        session.emit(event(step.named(cluster)));
     }
     Ok(true)
 }
@@ -158,7 +158,7 @@ fn split_dir_moves<'a>(
 
 /// Cancels moves by asking for the directory that each replica is in.
 fn cancel_dir_moves(session: &mut Session, cluster: &Cluster, steps: &[DirStep]) -> Result<()> {
-    let changes = steps.iter().map(|step| DirChange::of(cluster, step)).collect_vec();
+    let changes = steps.iter().map(|step| step.named(cluster)).collect_vec();
     let (replicas, mut logs) = (changes.iter().map(DirChange::replica).collect_vec(), Vec::new());
     // A move that ends just before its cancel is sent back by it, and that is then cancelled in turn.
     read_back(session.writer()?, "a cancel of a move between log directories", |admin| {

@@ -17,9 +17,10 @@ use crate::{
     },
     model::{
         cluster::{BrokerId, Cluster},
+        transfer::{RateLimit, Transfer},
         units::{Bytes, BytesPerSec},
     },
-    rollout::{advisor::MARGIN, load, status::progress::Progress},
+    rollout::{load, rate::MARGIN, status::progress::Progress},
 };
 
 /// Numbers one of a broker's three throttles, by the broker's position and one in [`RATES`].
@@ -44,6 +45,8 @@ pub struct Throttled {
 }
 
 pub struct Bandwidth {
+    /// The run's, for copies and for moves between directories.
+    pub rates: [Rate; 2],
     /// By [`link`].
     pub links: Vec<Throttled>,
     /// By partition.
@@ -90,14 +93,13 @@ impl Throttled {
 
     /// `None` if live writes use up the throttle.
     pub fn seconds(self, bytes: u64, writes: u64) -> Option<u64> {
-        let writes = self.standing_writes.saturating_add(writes);
-        let seconds = load::seconds(bytes, self.rate, writes, self.spare);
-        seconds.is_finite().then(|| seconds.ceil() as u64)
+        let transfer =
+            Transfer { bytes, writes_per_sec: self.standing_writes.saturating_add(writes) };
+        transfer.seconds(RateLimit { throttle: self.rate, spare: self.spare })
     }
 }
 
 impl Bandwidth {
-    /// `rates` are the run's, for copies and for moves between directories.
     pub fn new(progress: &Progress, survey: &Survey, rates: [Rate; 2], writes: Vec<u64>) -> Self {
         let (cluster, spare) = (progress.cluster, progress.spare_network());
         let throttled = |(position, kind): (usize, usize)| {
@@ -121,7 +123,7 @@ impl Bandwidth {
         };
         let links = (0..cluster.brokers.len()).cartesian_product(0..RATES.len()).map(throttled);
         let mut bandwidth =
-            Self { links: links.collect(), writes, already_listed: BTreeSet::new() };
+            Self { rates, links: links.collect(), writes, already_listed: BTreeSet::new() };
         bandwidth.add_standing_writes(cluster, survey);
         bandwidth
     }

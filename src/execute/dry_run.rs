@@ -17,11 +17,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    formats::{
-        reassignment::TopicPartition,
-        rollout::PlanFiles,
-        run_records::{DirChange, Reassignment},
-    },
+    formats::{reassignment::TopicPartition, rollout::PlanFiles},
     model::cluster::Cluster,
     rollout::status::{
         health,
@@ -68,14 +64,14 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
             bail!(refusal);
         }
         let Some(bandwidth) = run.rates.bandwidth(session, &progress)? else { continue };
-        let obstacles = [staleness.unread_disks.clone(), health::obstacles(&progress)].concat();
+        let obstacles = [staleness.disks.unread.clone(), health::obstacles(&progress)].concat();
         if !obstacles.is_empty() {
             let message = format!("Would wait for a healthy cluster. {}", obstacles.join(" "));
             session.emit(Event::Waiting { message });
         }
 
         // The lists change as moves end, so only the first moves' settings can be shown.
-        let limits = run.limits(&session.options, &staleness.disk_room);
+        let limits = run.limits(&session.options, &staleness.disks.free);
         let mut scheduler = Scheduler::new(&progress, &limits, &bandwidth, |_| true);
         let moves = session.options.per_request();
         scheduler.start(Allowance { moves, seconds: None, coordinators: moves });
@@ -85,7 +81,7 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
             ensure!(run.rates.raise_for(&too_busy), too_busy.describe(&cluster));
             continue;
         }
-        follow_throttles(session, &cluster, &scheduler, &run.rates);
+        follow_throttles(session, &cluster, &scheduler);
         let changes = session.throttles.preview(session.admin, &session.journal.records)?;
         for ConfigChange { entity, settings } in changes {
             for (key, value) in settings.into_iter().filter_map(|(key, v)| Some((key.into(), v?))) {
@@ -102,9 +98,9 @@ fn describe_moves(session: &mut Session, progress: &Progress, batches: usize) {
     let Progress { plan, cluster, .. } = *progress;
     for &(step, stage) in progress.left.iter().take(batches).flatten() {
         if stage != Stage::Moving {
-            let dirs = DirChange::of_new(cluster, plan, step);
+            let dirs = plan.new_dirs_of(step, cluster);
             dirs.into_iter().for_each(|change| session.emit(Event::WouldSetLogDir(change)));
-            session.emit(Event::WouldReassign(Reassignment::of(cluster, step)));
+            session.emit(Event::WouldReassign(step.named(cluster)));
         }
     }
     let later = progress.left.iter().skip(batches).flatten().map(|(step, _)| step.partition);
@@ -119,6 +115,6 @@ fn describe_moves(session: &mut Session, progress: &Progress, batches: usize) {
         }
     }
     for step in progress.dirs.left.iter().filter(|step| !step.is_moving() && step.batch < batches) {
-        session.emit(Event::WouldSetLogDir(DirChange::of(cluster, step)));
+        session.emit(Event::WouldSetLogDir(step.named(cluster)));
     }
 }

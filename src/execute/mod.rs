@@ -26,7 +26,6 @@ mod handover;
 mod job;
 mod journal;
 mod live;
-mod names;
 mod options;
 mod overview;
 mod poll;

@@ -20,9 +20,7 @@ use crate::{
         units::BytesPerSec,
     },
     rollout::{
-        advisor::{ASSUMED_SPARE, MARGIN},
-        dir_moves::dir_rate_risk,
-        rate_risks,
+        rate::{ASSUMED_SPARE, MARGIN, dir_rate_risk, rate_risks},
         status::{
             progress::Progress,
             staleness::{self, Staleness},
@@ -114,7 +112,7 @@ pub fn unaccepted_risks(
     };
     // The cluster may show disks that the plan's input did not, or the reverse.
     risks.retain(|risk| risk.kind != RiskKind::UncheckedDisk);
-    risks.extend(staleness.unchecked_disks.clone());
+    risks.extend(staleness.disks.unchecked.clone());
     let copies = progress.steps_left().any(|(step, _)| step.copies());
     if let Some(rate) = limits.fixed_rate().filter(|_| copies) {
         let assumed = record.throttle_bytes_per_sec.max(Some(BytesPerSec(ASSUMED_SPARE)));

@@ -69,6 +69,12 @@ pub struct DirChange {
     pub log_dir: String,
 }
 
+impl DirChange {
+    pub fn replica(&self) -> (BrokerId, TopicPartition) {
+        (self.broker, self.name.clone())
+    }
+}
+
 impl fmt::Display for Reassignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [from, to] = [&self.from, &self.to].map(|list| list.iter().join(","));

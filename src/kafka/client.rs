@@ -12,7 +12,7 @@ use anyhow::{anyhow, bail};
 use itertools::Itertools;
 
 use super::{
-    admin::brokers::{Listing, read_listing},
+    brokers::{Listing, read_listing},
     config::Config,
     connection::{Connection, Request, is_timeout},
     error::{Error, Result},

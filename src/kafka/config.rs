@@ -11,8 +11,13 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 
-use super::{sasl::Sasl, socket::Address, tls::Tls};
-use crate::formats::{input::read_file, limits::MAX_SETTINGS_BYTES, properties::Properties};
+use super::{
+    credentials::{read_small, unsupported},
+    sasl::Sasl,
+    socket::Address,
+    tls::Tls,
+};
+use crate::formats::properties::Properties;
 
 /// For a broker to accept a connection, and for each step of TLS and SASL.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -109,20 +114,4 @@ fn refuse_config_providers(properties: &Properties) -> anyhow::Result<()> {
         true => Err(unsupported("settings from config.providers")),
         false => Ok(()),
     }
-}
-
-pub fn unsupported(what: &str) -> anyhow::Error {
-    anyhow!(
-        "rackplan cannot log in with {what}. It has TLS, PLAIN, SCRAM, OAUTHBEARER, GSSAPI and \
-         AWS_MSK_IAM. Or save the cluster with Kafka's own tools, and give rackplan the files:\n  \
-         kafka-topics.sh --bootstrap-server HOST:PORT --command-config FILE --describe > topics.txt\n  \
-         kafka-broker-api-versions.sh --bootstrap-server HOST:PORT --command-config FILE > brokers.txt\n  \
-         kafka-log-dirs.sh --bootstrap-server HOST:PORT --command-config FILE --describe > sizes.txt\n  \
-         rackplan check topics.txt brokers.txt sizes.txt"
-    )
-}
-
-/// Reads the properties, or a store or token that they name.
-pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
-    Ok(read_file(path, MAX_SETTINGS_BYTES)?)
 }

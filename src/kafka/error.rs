@@ -1,5 +1,6 @@
 //! Why a request failed, told apart by what the caller may do next.
 
+use anyhow::anyhow;
 use kafka_protocol::{ResponseError, messages::ApiKey};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -60,4 +61,10 @@ impl Error {
             _ => Self::check(code, right),
         }
     }
+}
+
+/// For a broker id or a partition number.
+pub fn unsigned(number: i32) -> Result<u32> {
+    let negative = |_| Error::Invalid(anyhow!("the answer has a negative id or partition number"));
+    number.try_into().map_err(negative)
 }

@@ -17,9 +17,11 @@
 //! needs. Ours connects first, since it can tell why a login failed.
 
 mod admin;
+mod brokers;
 mod client;
 mod config;
 mod connection;
+mod credentials;
 mod error;
 mod librdkafka;
 mod offsets;
@@ -35,11 +37,11 @@ pub use kafka_protocol::ResponseError;
 pub use self::{
     admin::{
         Scope,
-        brokers::{Listing, Node},
         configs::Configs,
         log_dirs::LogDir,
         partitions::{Reassignment, TopicState},
     },
+    brokers::{Listing, Node},
     client::Client,
     error::Error,
     offsets::Position,

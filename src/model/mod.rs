@@ -10,5 +10,6 @@ pub mod request;
 pub mod resource;
 pub mod risk;
 pub mod topology;
+pub mod transfer;
 pub mod units;
 pub mod volumes;

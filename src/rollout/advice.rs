@@ -3,8 +3,19 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{dir_moves::DirAdvice, rate_risks};
-use crate::model::{cluster::BrokerId, risk::Risk, units::BytesPerSec};
+use super::{
+    dir_moves::DirAdvice,
+    load::Bottleneck,
+    rate::{MARGIN, dir_rate_risk, rate_risks},
+};
+use crate::{
+    model::{
+        cluster::BrokerId,
+        risk::{Risk, RiskKind},
+        units::BytesPerSec,
+    },
+    text,
+};
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Advice {
@@ -40,20 +51,6 @@ pub struct Advice {
     pub commands: Vec<Command>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-pub struct Bottleneck {
-    pub broker: BrokerId,
-    pub direction: Direction,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Direction {
-    /// As the leader that new replicas copy from.
-    Sending,
-    Receiving,
-}
-
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Deadline {
     pub seconds: u64,
@@ -77,6 +74,40 @@ impl Advice {
     pub(super) fn add_risk(&mut self, risk: Risk) {
         self.warnings.push(risk.message.clone());
         self.risks.push(risk);
+    }
+
+    /// Adds these moves to the advice on the batches before them.
+    pub fn add_dir_moves(&mut self, moves: &DirAdvice) {
+        let rate = moves.throttle_bytes_per_sec;
+        let counted = format!("{} between log directories", text::count(moves.moves, "move"));
+        self.summary += &match moves.duration_seconds {
+            Some(seconds) => format!(
+                " The {counted} ({}) will take about {} at {rate} on each broker.",
+                moves.bytes,
+                text::duration(seconds)
+            ),
+            None => format!(" The throttle for the {counted} is {rate} on each broker."),
+        };
+        if let Some(floor) =
+            moves.floor_bytes_per_sec.filter(|floor| (rate.0 as f64) < floor.0 as f64 * MARGIN)
+        {
+            self.add_risk(RiskKind::LogDirThrottleTooLow.with_message(format!(
+                "At {rate} a move between log directories may never end: live writes take {floor} of \
+                 that. Retention is paused meanwhile, so both disks can fill. Raise --log-dir-throttle."
+            )));
+        }
+        dir_rate_risk(rate, moves.ceiling).into_iter().for_each(|risk| self.add_risk(risk));
+        self.assumptions.push(
+            "Moves between log directories come last, and use no network. --log-dir-throttle sets \
+             their rate; a disk must have that much to spare."
+                .into(),
+        );
+        self.assumptions.push(match moves.floor_bytes_per_sec {
+            Some(_) => "Kafka pauses a log's retention while it moves. Peaks count its growth on both disks.",
+            None => "Kafka pauses a log's retention while it moves. Without write rates, peaks leave that growth out.",
+        }.into());
+        self.batch_seconds.extend(&moves.batch_seconds);
+        self.log_dirs = Some(moves.clone());
     }
 
     /// The warnings that are not risks.

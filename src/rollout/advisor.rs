@@ -4,23 +4,17 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use super::{
     Settings,
-    advice::{Advice, Bottleneck, Deadline, Direction},
+    advice::{Advice, Deadline},
     dir_moves::DirAdvice,
-    load::{self, Load, MIN_BATCH_SECONDS},
+    load::{self, Bottleneck, Load, MIN_BATCH_SECONDS},
     network::{Headroom, Network},
-    rate_risks,
+    rate::{ASSUMED_SPARE, MARGIN, MIN_ADVISED, rate_risks},
 };
 use crate::{
     model::{cluster::Cluster, units::BytesPerSec},
     text,
 };
 
-/// Kafka's own advice for the least throttle that it keeps accurately.
-pub const MIN_ADVISED: u64 = 1_000_000;
-/// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
-pub const ASSUMED_SPARE: u64 = 100_000_000;
-/// How far the advice stays above the floor and above what a deadline needs.
-pub const MARGIN: f64 = 1.25;
 /// No search for a rate goes past this.
 const ABSURD_RATE: u64 = 1 << 50;
 
@@ -40,7 +34,7 @@ pub struct Advisor<'a> {
 impl Advisor<'_> {
     pub fn advise(&self) -> Advice {
         let mut advice = self.between_brokers();
-        self.dir_moves.iter().for_each(|moves| moves.append_to(&mut advice));
+        self.dir_moves.iter().for_each(|moves| advice.add_dir_moves(moves));
         advice
     }
 
@@ -57,9 +51,9 @@ impl Advisor<'_> {
     }
 
     fn between_brokers(&self) -> Advice {
-        let busiest = self.loads.iter().flatten().max_by_key(|load| load.writes_per_sec);
+        let busiest = self.loads.iter().flatten().max_by_key(|load| load.transfer.writes_per_sec);
         let Some(busiest) = busiest else { return self.without_copies() };
-        let floor = busiest.writes_per_sec;
+        let floor = busiest.transfer.writes_per_sec;
         let ceiling = self.ceiling();
         let needed = self.settings.deadline.and_then(|seconds| self.rate_for(seconds));
         let rate =
@@ -285,15 +279,6 @@ impl Advisor<'_> {
             self.settings.copies_per_broker()
         );
         vec![method, bandwidth, writes]
-    }
-}
-
-impl std::fmt::Display for Direction {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Sending => "sending",
-            Self::Receiving => "receiving",
-        })
     }
 }
 

@@ -11,22 +11,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Advice, NoSafeOrder, Settings,
-    advisor::{ASSUMED_SPARE, MARGIN},
-    batches::MAX_PARTITIONS,
-    disks::Disks,
-    load::MIN_BATCH_SECONDS,
+    NoSafeOrder, Settings, batches::MAX_PARTITIONS, disks::Disks, load::MIN_BATCH_SECONDS,
+    rate::ASSUMED_SPARE,
 };
 pub use crate::model::dir_plan::DEFAULT_THROTTLE;
-use crate::{
-    model::{
-        cluster::{BrokerId, Cluster},
-        dir_plan::{DirMove, DirWork, default_throttle},
-        request::Request,
-        risk::{Risk, RiskKind},
-        units::{Bytes, BytesPerSec, Fraction},
-    },
-    text,
+use crate::model::{
+    cluster::{BrokerId, Cluster},
+    dir_plan::{DirMove, DirWork, default_throttle},
+    request::Request,
+    units::{Bytes, BytesPerSec, Fraction},
 };
 
 /// Beside other moves, growth may take a disk that replicas are leaving this far past the fill limit.
@@ -47,7 +40,7 @@ pub struct DirAdvice {
     pub batch_seconds: Vec<Option<u64>>,
     /// The highest rate that counts as safe.
     #[serde(skip)]
-    ceiling: BytesPerSec,
+    pub(super) ceiling: BytesPerSec,
 }
 
 pub struct DirMover<'a> {
@@ -131,9 +124,9 @@ impl DirMover<'_> {
         moves.iter().for_each(|step| end.start_inside(step));
         moves.iter().for_each(|step| end.finish_inside(step));
         let limits = Limits {
-            fill: disks.volume_limits(self.request.fill_limit()),
+            fill: disks.limits(self.request.fill_limit()),
             end: end.used,
-            full: disks.volume_limits(Fraction(1.0)),
+            full: disks.limits(Fraction(1.0)),
         };
         let throttle = self.throttle(moves);
 
@@ -257,52 +250,5 @@ impl DirMover<'_> {
             Bytes(work.bytes),
             self.request.fill_limit(),
         ))
-    }
-}
-
-/// The risk of moving logs between directories at `rate`, if the disks can spare only `ceiling`.
-pub fn dir_rate_risk(rate: BytesPerSec, ceiling: BytesPerSec) -> Option<Risk> {
-    (rate > ceiling).then(|| {
-        RiskKind::LogDirThrottleTooHigh.with_message(format!(
-            "At {rate}, moves between log directories take more than the {ceiling} that a disk is \
-             taken to have spare, so clients may suffer. Lower --log-dir-throttle, or plan with \
-             --bandwidth if the disks can carry more."
-        ))
-    })
-}
-
-impl DirAdvice {
-    /// Adds these moves to the advice on the batches before them.
-    pub fn append_to(&self, advice: &mut Advice) {
-        let rate = self.throttle_bytes_per_sec;
-        let moves = format!("{} between log directories", text::count(self.moves, "move"));
-        advice.summary += &match self.duration_seconds {
-            Some(seconds) => format!(
-                " The {moves} ({}) will take about {} at {rate} on each broker.",
-                self.bytes,
-                text::duration(seconds)
-            ),
-            None => format!(" The throttle for the {moves} is {rate} on each broker."),
-        };
-        if let Some(floor) =
-            self.floor_bytes_per_sec.filter(|floor| (rate.0 as f64) < floor.0 as f64 * MARGIN)
-        {
-            advice.add_risk(RiskKind::LogDirThrottleTooLow.with_message(format!(
-                "At {rate} a move between log directories may never end: live writes take {floor} of \
-                 that. Retention is paused meanwhile, so both disks can fill. Raise --log-dir-throttle."
-            )));
-        }
-        dir_rate_risk(rate, self.ceiling).into_iter().for_each(|risk| advice.add_risk(risk));
-        advice.assumptions.push(
-            "Moves between log directories come last, and use no network. --log-dir-throttle sets \
-             their rate; a disk must have that much to spare."
-                .into(),
-        );
-        advice.assumptions.push(match self.floor_bytes_per_sec {
-            Some(_) => "Kafka pauses a log's retention while it moves. Peaks count its growth on both disks.",
-            None => "Kafka pauses a log's retention while it moves. Without write rates, peaks leave that growth out.",
-        }.into());
-        advice.batch_seconds.extend(&self.batch_seconds);
-        advice.log_dirs = Some(self.clone());
     }
 }

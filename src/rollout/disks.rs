@@ -81,15 +81,18 @@ impl<'a> Disks<'a> {
         [self.positions.of(broker)].into_iter().chain(self.volume_of(broker, partition))
     }
 
-    /// The volumes that need room for a step's new replicas. The broker stands for its only volume.
-    pub fn volumes_taking(&self, step: &Step) -> impl Iterator<Item = usize> {
+    /// The disks that need room for a step's new replicas. A broker stands for its only volume.
+    pub fn taking(&self, step: &Step) -> impl Iterator<Item = usize> {
         let volumes = step.added().filter_map(|id| self.volume_of(id, step.partition));
-        volumes.filter(|disk| !self.volumes.is_alone(disk - self.cluster.brokers.len()))
+        let shared =
+            volumes.filter(|disk| !self.volumes.is_alone(disk - self.cluster.brokers.len()));
+        step.added().map(|id| self.positions.of(id)).chain(shared)
     }
 
-    /// By disk: the bytes of replicas that bring a volume to the fill limit. Unbounded for a broker.
-    pub fn volume_limits(&self, fill_limit: Fraction) -> Vec<u64> {
-        let brokers = self.cluster.brokers.iter().map(|_| u64::MAX);
+    /// By disk: the bytes of replicas that bring it to the fill limit. Unbounded if its size is unknown.
+    pub fn limits(&self, fill_limit: Fraction) -> Vec<u64> {
+        let brokers =
+            self.cluster.brokers.iter().map(|b| b.disk_limit(fill_limit).unwrap_or(u64::MAX));
         brokers.chain(self.volumes.all.iter().map(|volume| volume.limit(fill_limit))).collect()
     }
 

@@ -2,19 +2,19 @@
 //!
 //! Kafka's throttle is a rate for each broker and direction. A new replica copies from the leader
 //! alone. Live writes to the listed partitions count against the throttle: at the leader once for
-//! each in-sync follower and each new replica, at the receiver once. Only the rest copies old
-//! data. So a broker with B bytes to move and W of such writes takes B / (throttle − W), never
-//! finishes if the throttle is W or less, and a batch lasts as long as its slowest broker.
-//! A copy is also no faster than what the broker's network has to spare.
+//! each in-sync follower and each new replica, at the receiver once. A batch lasts as long as its
+//! slowest broker.
+
+use std::fmt;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{
-    advice::{Bottleneck, Direction},
-    steps::Step,
-};
+use super::steps::Step;
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Partition},
+    transfer::{RateLimit, Transfer},
     units::BytesPerSec,
 };
 
@@ -49,35 +49,47 @@ pub fn leader(
     known.or_else(|| partition.replicas.iter().copied().find(is_up))
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Bottleneck {
+    pub broker: BrokerId,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// As the leader that new replicas copy from.
+    Sending,
+    Receiving,
+}
+
+impl fmt::Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sending => "sending",
+            Self::Receiving => "receiving",
+        })
+    }
+}
+
 /// One broker's work in one direction during one batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Load {
     pub at: Bottleneck,
-    /// Without sizes, the number of copies.
-    pub bytes: u64,
-    pub writes_per_sec: u64,
+    /// Without sizes, its bytes are the number of copies.
+    pub transfer: Transfer,
     /// What the network leaves for copying, in bytes a second.
     pub spare: u64,
 }
 
-impl Load {
-    pub fn seconds(&self, throttle: u64) -> f64 {
-        seconds(self.bytes, throttle, self.writes_per_sec, self.spare)
-    }
-}
-
-/// How long one broker needs for `bytes` in one direction. Infinite if live `writes` leave nothing
-/// of the throttle. Every time that `plan`, `status` and `apply` predict comes from here.
-pub fn seconds(bytes: u64, throttle: u64, writes: u64, spare: u64) -> f64 {
-    match throttle.saturating_sub(writes).min(spare) {
-        0 => f64::INFINITY,
-        rate => bytes as f64 / rate as f64,
-    }
-}
-
 /// The broker that a batch waits for, and for how long. `None` if it copies nothing.
 pub fn slowest(batch: &[Load], throttle: u64) -> Option<(Bottleneck, f64)> {
-    let times = batch.iter().map(|load| (load.at, load.seconds(throttle)));
+    let times = batch.iter().map(|&Load { at, transfer, spare }| {
+        match (RateLimit { throttle, spare }).copy_rate(transfer.writes_per_sec) {
+            0 => (at, f64::INFINITY),
+            rate => (at, transfer.bytes as f64 / rate as f64),
+        }
+    });
     times.max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
@@ -104,7 +116,7 @@ pub fn total_seconds(batches: &[Vec<Load>], throttle: u64) -> Option<u64> {
 pub fn bytes_received(batches: &[Vec<Load>]) -> u64 {
     let received =
         batches.iter().flatten().filter(|load| load.at.direction == Direction::Receiving);
-    received.fold(0, |sum, load| sum.saturating_add(load.bytes))
+    received.fold(0, |sum, load| sum.saturating_add(load.transfer.bytes))
 }
 
 /// Each partition's write rate: as measured, scaled to `total` if that is given too. A total alone
@@ -153,34 +165,29 @@ impl<'a> LoadEstimator<'a> {
     ) -> Vec<Load> {
         let brokers = &self.cluster.brokers;
         let mut sums = vec![None; 2 * brokers.len()];
-        let mut charge = |broker, direction: Direction, bytes: u64, writes: u64| {
+        let mut charge = |broker, direction: Direction, more: Transfer| {
             let link = match direction {
                 Direction::Sending => sending(self.positions.of(broker)),
                 Direction::Receiving => receiving(self.positions.of(broker)),
             };
             let sum = sums[link].get_or_insert(Load {
                 at: Bottleneck { broker, direction },
-                bytes: 0,
-                writes_per_sec: 0,
+                transfer: Transfer::default(),
                 spare: self.spare.map_or(u64::MAX, |spare| spare[link]),
             });
-            sum.bytes = sum.bytes.saturating_add(bytes);
-            sum.writes_per_sec = sum.writes_per_sec.saturating_add(writes);
+            sum.transfer = sum.transfer.plus(more);
         };
         for step in batch {
             let leader = &mut self.leaders[step.partition];
             if let Some(leader) = leader.filter(|_| step.copies()) {
-                let writes = self.writes.map_or(0, |writes| writes[step.partition]);
+                let writes_per_sec = self.writes.map_or(0, |writes| writes[step.partition]);
                 for receiver in step.added() {
-                    let bytes = to_copy(step, receiver);
-                    charge(leader, Direction::Sending, bytes, writes);
-                    charge(receiver, Direction::Receiving, bytes, writes);
+                    let copy = Transfer { bytes: to_copy(step, receiver), writes_per_sec };
+                    charge(leader, Direction::Sending, copy);
+                    charge(receiver, Direction::Receiving, copy);
                 }
-                if writes > 0 {
-                    let is_up = |b: &&BrokerId| brokers[self.positions.of(**b)].state.is_up();
-                    let followers = step.from.iter().filter(is_up).count().saturating_sub(1);
-                    charge(leader, Direction::Sending, 0, writes.saturating_mul(followers as u64));
-                }
+                let live = Transfer { bytes: 0, writes_per_sec };
+                charge(leader, Direction::Sending, live.sent(0, step.followers(self.cluster)));
             }
             *leader = Some(leader.map_or(step.to[0], |leader| step.leader_after(leader)));
         }

@@ -1,10 +1,16 @@
-//! The one judge of a replication throttle, for `plan` and `apply` alike.
+//! The one judge of a throttle, for `plan` and `apply` alike.
 
-use super::advisor::MARGIN;
 use crate::model::{
     risk::{Risk, RiskKind},
     units::BytesPerSec,
 };
+
+/// Kafka's own advice for the least throttle that it keeps accurately.
+pub const MIN_ADVISED: u64 = 1_000_000;
+/// What is taken to be spare when nothing is known: 80% of 1 Gbit/s.
+pub const ASSUMED_SPARE: u64 = 100_000_000;
+/// How far the advice stays above the floor and above what a deadline needs.
+pub const MARGIN: f64 = 1.25;
 
 /// What is unsafe about copying at `rate`. Live writes take `floor` of the throttle, and the brokers
 /// can spare `ceiling`. A limit that is `None` is not judged.
@@ -31,6 +37,17 @@ pub fn rate_risks(
         ))
     });
     too_low.into_iter().chain(too_high).collect()
+}
+
+/// The risk of moving logs between directories at `rate`, if the disks can spare only `ceiling`.
+pub fn dir_rate_risk(rate: BytesPerSec, ceiling: BytesPerSec) -> Option<Risk> {
+    (rate > ceiling).then(|| {
+        RiskKind::LogDirThrottleTooHigh.with_message(format!(
+            "At {rate}, moves between log directories take more than the {ceiling} that a disk is \
+             taken to have spare, so clients may suffer. Lower --log-dir-throttle, or plan with \
+             --bandwidth if the disks can carry more."
+        ))
+    })
 }
 
 #[cfg(test)]

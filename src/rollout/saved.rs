@@ -7,6 +7,7 @@ use crate::{
     formats::{
         reassignment::TopicPartition,
         rollout::{PlanFiles, PlannedPartition, Record},
+        run_records::DirChange,
     },
     model::cluster::{Broker, BrokerId, BrokerState, Cluster},
 };
@@ -121,6 +122,15 @@ impl<'a> SavedPlan<'a> {
             .new_dirs
             .binary_search_by_key(&(partition, broker), |dir| (dir.partition, dir.broker));
         found.ok().map(|index| self.new_dirs[index].path)
+    }
+
+    /// The directories that the plan names for a step's new replicas.
+    pub fn new_dirs_of(&self, step: &Step, cluster: &Cluster) -> Vec<DirChange> {
+        let named = step.added().filter_map(|broker| {
+            let log_dir = self.new_dir(step.partition, broker)?.into();
+            Some(DirChange { name: TopicPartition::of(cluster, step.partition), broker, log_dir })
+        });
+        named.collect()
     }
 
     /// The position of a partition in [`SavedPlan::changes`].

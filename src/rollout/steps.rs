@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use crate::formats::{reassignment::TopicPartition, run_records::Reassignment};
 use crate::model::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
     request::Request,
@@ -38,6 +39,12 @@ impl Step {
         self.added().next().is_some()
     }
 
+    /// Under a name that stays valid from one reading of the cluster to the next.
+    pub fn named(&self, cluster: &Cluster) -> Reassignment {
+        let name = TopicPartition::of(cluster, self.partition);
+        Reassignment { name, from: self.from.clone(), to: self.to.clone() }
+    }
+
     pub fn only_reorders(&self) -> bool {
         !self.copies() && self.from.len() == self.to.len()
     }
@@ -47,9 +54,10 @@ impl Step {
         if self.to.contains(&leader) { leader } else { self.to[0] }
     }
 
-    /// How many replicas fetch each live write from the leader during the step.
-    pub fn streams_from_leader(&self) -> u64 {
-        (self.from.len() - 1 + self.added().count()) as u64
+    /// How many running followers fetch each live write from the leader, beside the new replicas.
+    pub fn followers(&self, cluster: &Cluster) -> u64 {
+        let is_up = |&&id: &&BrokerId| cluster.broker(id).is_some_and(|b| b.state.is_up());
+        self.from.iter().filter(is_up).count().saturating_sub(1) as u64
     }
 
     /// Whether a coordinator changes broker: its leader is dropped, or Kafka's own leader balancing

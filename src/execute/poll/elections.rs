@@ -4,12 +4,11 @@ use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::Poller;
+use super::{PollMemory, Poller};
 use crate::{
     execute::{
         admin::{PartitionState, read_back},
         events::{Election, Event},
-        run::Run,
         session::Session,
     },
     rollout::status::progress::Progress,
@@ -49,14 +48,14 @@ impl Elections {
 }
 
 impl Poller<'_, '_> {
-    pub(super) fn elect(&mut self, session: &mut Session, run: &mut Run) -> Result<()> {
+    pub(super) fn elect(&mut self, session: &mut Session, memory: &mut PollMemory) -> Result<()> {
         if !self.may_start(session) {
             return Ok(());
         }
         if !self.scheduler.has_copies_waiting() {
             self.elections.now.append(&mut self.elections.after_the_last_copy);
         }
-        let elections = self.next_elections(session, run)?;
+        let elections = self.next_elections(session, memory)?;
         if elections.is_empty() {
             return Ok(());
         }
@@ -72,9 +71,13 @@ impl Poller<'_, '_> {
     }
 
     /// One request's worth. Any that is not ready is taken up again in the next round.
-    fn next_elections(&mut self, session: &mut Session, run: &mut Run) -> Result<Vec<Election>> {
+    fn next_elections(
+        &mut self,
+        session: &mut Session,
+        memory: &mut PollMemory,
+    ) -> Result<Vec<Election>> {
         let (cluster, mut elections) = (self.cluster, Vec::new());
-        let coordinators = run.coordinator_elections.left(session.admin.now());
+        let coordinators = memory.coordinator_elections.left(session.admin.now());
         while elections.is_empty() {
             let due = self.elections.now.extract_if(.., |&mut index| {
                 !cluster.topic_of(&cluster.partitions[index]).is_coordinator()

@@ -10,7 +10,6 @@ use crate::{
         scheduler::{Change, TaskId},
         session::Session,
     },
-    formats::run_records::{DirChange, Reassignment},
     model::cluster::BrokerId,
     rollout::steps::Step,
 };
@@ -69,7 +68,7 @@ impl Poller<'_, '_> {
     fn finish_step(&mut self, session: &mut Session, id: TaskId, step: &Step) {
         self.scheduler.finish(id);
         self.is_eventful = true;
-        session.emit(Event::MoveFinished(Reassignment::of(self.cluster, step)));
+        session.emit(Event::MoveFinished(step.named(self.cluster)));
         if self.progress.unfinished(step.partition).is_some_and(|(change, _)| change.to == step.to)
         {
             self.totals.partitions_done += 1;
@@ -97,7 +96,7 @@ impl Poller<'_, '_> {
                     self.scheduler.finish(id);
                     self.totals.partitions_done += usize::from(self.counts_dir_moves);
                     self.is_eventful = true;
-                    session.emit(Event::LogDirMoveFinished(DirChange::of(self.cluster, &step)));
+                    session.emit(Event::LogDirMoveFinished(step.named(self.cluster)));
                 }
                 Change::LogDir(step) => match logs.copied_to(step.to) {
                     Some(bytes) => self.scheduler.record_copied(id, bytes),

@@ -5,19 +5,19 @@
 
 mod elections;
 mod finished;
+mod pace;
 mod start;
 
 use std::time::Duration;
 
 use anyhow::Result;
 
-use self::elections::Elections;
 pub use self::start::{can_start, follow_throttles};
+use self::{elections::Elections, pace::Pace};
 use super::{
     admin::PartitionState,
-    bandwidth::PassedOver,
+    bandwidth::{PassedOver, Usage},
     events::{Event, Totals},
-    run::Run,
     scheduler::Scheduler,
     session::Session,
 };
@@ -44,6 +44,21 @@ pub enum Polled {
     NeedsRefresh,
     /// Nothing is moving, and nothing could start.
     Idle(PassedOver),
+}
+
+/// What polls carry from one round to the next. The run takes the public fields after each.
+#[derive(Default)]
+pub struct PollMemory {
+    /// Whether a move has started or ended.
+    pub has_progressed: bool,
+    pub steps_started: usize,
+    pub usage: Usage,
+    /// The rate at which all brokers together were last seen to copy.
+    total_rate: AverageRate,
+    coordinator_moves: Pace,
+    coordinator_elections: Pace,
+    announced_rate: Option<u64>,
+    has_warned_of_drift: bool,
 }
 
 pub struct Poller<'a, 'p> {
@@ -107,7 +122,7 @@ impl<'a, 'p> Poller<'a, 'p> {
     pub fn follow(
         mut self,
         session: &mut Session,
-        run: &mut Run,
+        memory: &mut PollMemory,
         deadline: Duration,
     ) -> Result<Polled> {
         let began = session.admin.now();
@@ -120,25 +135,25 @@ impl<'a, 'p> Poller<'a, 'p> {
             self.is_eventful = false;
             self.note_finished_steps(session, is_check_due)?;
             self.note_logs(session, is_check_due && checked.is_some());
-            self.start_moves(session, run, is_check_due)?;
-            self.elect(session, run)?;
+            self.start_moves(session, memory, is_check_due)?;
+            self.elect(session, memory)?;
             if !self.needs_refresh {
                 session.note_success();
             }
 
             if self.is_eventful {
                 (changed_at, has_worked) = (session.admin.now(), true);
-                run.note_progress();
+                memory.has_progressed = true;
             }
             if is_check_due {
                 let left = self.scheduler.bytes_left();
                 if let Some((at, left_then)) = checked.replace((now, left)) {
-                    run.total_rate.add(left_then - left, now - at);
-                    run.rates.usage = self.scheduler.usage(now - began);
+                    memory.total_rate.add(left_then - left, now - at);
+                    memory.usage = self.scheduler.usage(now - began);
                 }
             }
             if self.is_eventful || is_check_due {
-                session.emit(Event::Progress(self.totals(run)));
+                session.emit(Event::Progress(self.totals(memory)));
             }
 
             let is_pacing = self.may_start(session)
@@ -178,12 +193,12 @@ impl<'a, 'p> Poller<'a, 'p> {
         self.hold.is_none() && !self.needs_refresh && seconds != Some(0)
     }
 
-    fn totals(&self, run: &Run) -> Totals {
+    fn totals(&self, memory: &PollMemory) -> Totals {
         let bytes = self.totals.bytes;
         Totals {
             partitions_moving: self.scheduler.moving().len(),
             bytes_left: bytes.map(|bytes| bytes.min(self.scheduler.bytes_left())),
-            bytes_per_sec: bytes.and(run.total_rate.get()),
+            bytes_per_sec: bytes.and(memory.total_rate.get()),
             seconds_left: bytes.and(self.scheduler.seconds_left()),
             ..self.totals.clone()
         }
@@ -192,7 +207,7 @@ impl<'a, 'p> Poller<'a, 'p> {
 
 /// A moving average of the copying, over the last [`RATE_WINDOW`] or as much as has been seen.
 #[derive(Clone, Copy, Default)]
-pub struct AverageRate {
+struct AverageRate {
     bytes_per_sec: f64,
     seen: Duration,
 }

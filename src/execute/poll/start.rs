@@ -3,20 +3,19 @@
 use anyhow::Result;
 use itertools::{Either, Itertools};
 
-use super::Poller;
+use super::{PollMemory, Poller};
 use crate::{
     execute::{
         admin::{PartitionState, ReplicaLogs, read_back},
         events::Event,
-        run::{Rates, Run},
         scheduler::{Allowance, Change, Scheduler},
         session::Session,
     },
-    formats::{
-        run_records::{DirChange, Reassignment},
-        throttle_settings::Entity,
+    formats::{run_records::DirChange, throttle_settings::Entity},
+    model::{
+        cluster::{BrokerId, Cluster},
+        units::BytesPerSec,
     },
-    model::cluster::{BrokerId, Cluster},
     rollout::{status::dir_progress::DirStep, steps::Step},
     text,
 };
@@ -37,23 +36,19 @@ pub fn can_start(
 }
 
 /// Tells the session's throttles what is moving, and returns whether anything is copied between brokers.
-pub fn follow_throttles(
-    session: &mut Session,
-    cluster: &Cluster,
-    scheduler: &Scheduler,
-    rates: &Rates,
-) -> bool {
+pub fn follow_throttles(session: &mut Session, cluster: &Cluster, scheduler: &Scheduler) -> bool {
     let (mut copies, mut dir_moves) = (Vec::new(), Vec::new());
     for (_, change) in scheduler.moving() {
         match change {
             Change::Replicas { step, .. } if !step.copies() => {}
-            Change::Replicas { step, .. } => copies.push(Reassignment::of(cluster, step)),
-            Change::LogDir(step) => dir_moves.push(DirChange::of(cluster, &step)),
+            Change::Replicas { step, .. } => copies.push(step.named(cluster)),
+            Change::LogDir(step) => dir_moves.push(step.named(cluster)),
         }
     }
     let has_copies = !copies.is_empty();
-    session.throttles.follow_copies(copies, rates.copies);
-    session.throttles.follow_dir_moves(dir_moves, rates.dir_moves);
+    let [copy_rate, dir_rate] = scheduler.bandwidth.rates;
+    session.throttles.follow_copies(copies, copy_rate);
+    session.throttles.follow_dir_moves(dir_moves, dir_rate);
     has_copies
 }
 
@@ -62,7 +57,7 @@ impl Poller<'_, '_> {
     pub(super) fn start_moves(
         &mut self,
         session: &mut Session,
-        run: &mut Run,
+        memory: &mut PollMemory,
         recheck: bool,
     ) -> Result<()> {
         // Slots are freed only by an event, so other polls have nothing to choose.
@@ -73,9 +68,9 @@ impl Poller<'_, '_> {
             chosen = self.scheduler.start(Allowance {
                 moves: session.options.per_request(),
                 seconds: session.options.seconds_allowed(now),
-                coordinators: *run.coordinator_moves.left(now),
+                coordinators: *memory.coordinator_moves.left(now),
             });
-            *run.coordinator_moves.left(now) = self.scheduler.allowance.coordinators;
+            *memory.coordinator_moves.left(now) = self.scheduler.allowance.coordinators;
         }
         let (steps, dir_moves): (Vec<_>, Vec<_>) =
             chosen.iter().partition_map(|&id| match self.scheduler.change(id) {
@@ -86,12 +81,12 @@ impl Poller<'_, '_> {
             return Ok(());
         }
         if self.is_eventful || recheck || !chosen.is_empty() {
-            self.set_throttles(session, run, recheck)?;
+            self.set_throttles(session, memory, recheck)?;
         }
         self.is_eventful |= !chosen.is_empty();
         if !steps.is_empty() {
             self.reassign(session, steps.iter().map(|&(step, _)| step))?;
-            run.holds.note_started(steps.len());
+            memory.steps_started += steps.len();
         }
         if !dir_moves.is_empty() {
             self.move_between_dirs(session, &dir_moves)?;
@@ -118,12 +113,20 @@ impl Poller<'_, '_> {
         Ok(!self.needs_refresh)
     }
 
-    fn set_throttles(&mut self, session: &mut Session, run: &mut Run, recheck: bool) -> Result<()> {
-        if follow_throttles(session, self.cluster, &self.scheduler, &run.rates) {
-            run.rates.announce(session);
+    fn set_throttles(
+        &mut self,
+        session: &mut Session,
+        memory: &mut PollMemory,
+        recheck: bool,
+    ) -> Result<()> {
+        let rate = self.scheduler.bandwidth.rates[0].bytes_per_sec;
+        if follow_throttles(session, self.cluster, &self.scheduler)
+            && memory.announced_rate.replace(rate) != Some(rate)
+        {
+            session.emit(Event::Throttle { bytes_per_sec: BytesPerSec(rate) });
         }
         let drifted = session.update_throttles(recheck)?;
-        if !drifted.is_empty() && !std::mem::replace(&mut run.has_warned_of_drift, true) {
+        if !drifted.is_empty() && !std::mem::replace(&mut memory.has_warned_of_drift, true) {
             let cause = match drifted.iter().any(|entity| matches!(entity, Entity::Topic(_))) {
                 true => "Strimzi's Topic Operator does this: pause it for these topics.",
                 false => "To change the rate, stop this run and start it again with --throttle.",
@@ -145,17 +148,17 @@ impl Poller<'_, '_> {
     ) -> Result<()> {
         let Self { cluster, progress, .. } = *self;
         // Named afterwards, a replica could start in the wrong directory and be copied twice.
-        let dirs = steps.clone().flat_map(|step| DirChange::of_new(cluster, progress.plan, step));
+        let dirs = steps.clone().flat_map(|step| progress.plan.new_dirs_of(step, cluster));
         let targets = steps.clone().map(|step| (self.name(step.partition), Some(&step.to[..])));
         let admin = session.writer()?;
         admin.alter_log_dirs(&dirs.collect_vec())?;
         admin.reassign(&targets.collect_vec())?;
-        steps.for_each(|step| session.emit(Event::MoveStarted(Reassignment::of(cluster, step))));
+        steps.for_each(|step| session.emit(Event::MoveStarted(step.named(cluster))));
         Ok(())
     }
 
     fn move_between_dirs(&self, session: &mut Session, steps: &[DirStep]) -> Result<()> {
-        let changes = steps.iter().map(|step| DirChange::of(self.cluster, step)).collect_vec();
+        let changes = steps.iter().map(|step| step.named(self.cluster)).collect_vec();
         session.writer()?.alter_log_dirs(&changes)?;
         let replicas = changes.iter().map(DirChange::replica).collect_vec();
         read_back(session.admin, "a move between log directories", |admin| {

@@ -7,7 +7,7 @@ use crate::{
     execute::bandwidth::Usage,
     formats::rollout::Record,
     model::cluster::Cluster,
-    rollout::advisor::{MARGIN, MIN_ADVISED},
+    rollout::rate::{MARGIN, MIN_ADVISED},
 };
 
 /// Kafka averages a throttle over 11 s, so a change needs longer than that to show its effect.

@@ -80,9 +80,9 @@ impl Holds {
                 bail!(NonRetriable(anyhow!(refusal)));
             }
             (refusal, PROPAGATION_TIME)
-        } else if !staleness.unread_disks.is_empty() {
-            (staleness.unread_disks.iter().join(" "), TIME_TO_RESTART)
-        } else if !staleness.full_disks.is_empty() {
+        } else if !staleness.disks.unread.is_empty() {
+            (staleness.disks.unread.iter().join(" "), TIME_TO_RESTART)
+        } else if !staleness.disks.full.is_empty() {
             // Each move that ends drops more files, so the wait for them starts after the last.
             self.waiting.take_if(|_| !progress.is_idle());
             let has_dropped = self.is_rollback || progress.has_begun();

@@ -6,7 +6,6 @@
 
 mod auto_throttle;
 mod holds;
-mod pace;
 mod rates;
 mod stall;
 mod windows;
@@ -16,21 +15,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::holds::{TIME_TO_FREE_SPACE, TIME_TO_RESTART};
 use self::{
     holds::{Hold, Holds},
-    pace::Pace,
-    stall::StallWatch,
-};
-pub use self::{
-    holds::{TIME_TO_FREE_SPACE, TIME_TO_RESTART},
     rates::Rates,
+    stall::StallWatch,
 };
 use super::{
     admin::Interrupted,
     bandwidth::{PassedOver, TooBusy},
     events::{Ending, Event, Outcome, local_time},
     options::{Action, Options},
-    poll::{AverageRate, Polled, Poller, can_start},
+    poll::{PollMemory, Polled, Poller, can_start},
     scheduler::{Limits, Scheduler},
     session::Session,
 };
@@ -39,11 +35,7 @@ use crate::{
     model::cluster::Cluster,
     rollout::{
         advisor::count_batches,
-        status::{
-            health,
-            progress::Progress,
-            staleness::{DiskRule, Staleness},
-        },
+        status::{disk_room::DiskRule, health, progress::Progress, staleness::Staleness},
     },
     text,
 };
@@ -65,16 +57,12 @@ pub struct Run<'a> {
     /// The last batch to run, counted from 1.
     last_batch: Option<usize>,
     pub rates: Rates,
-    pub holds: Holds,
+    holds: Holds,
     stall: StallWatch,
-    /// The rate at which all brokers together were last seen to copy.
-    pub total_rate: AverageRate,
-    pub coordinator_moves: Pace,
-    pub coordinator_elections: Pace,
+    polls: PollMemory,
     too_busy_since: Option<Duration>,
     /// What the run last said that it waits for.
     waiting_for: Option<String>,
-    pub has_warned_of_drift: bool,
 }
 
 impl<'a> Run<'a> {
@@ -92,12 +80,9 @@ impl<'a> Run<'a> {
             rates: Rates::new(limits, record, session.admin.now()),
             holds: Holds::new(session.options.action == Action::Rollback),
             stall: StallWatch::default(),
-            total_rate: AverageRate::default(),
-            coordinator_moves: Pace::default(),
-            coordinator_elections: Pace::default(),
+            polls: PollMemory::default(),
             too_busy_since: None,
             waiting_for: None,
-            has_warned_of_drift: false,
         }
     }
 
@@ -116,10 +101,13 @@ impl<'a> Run<'a> {
         Limits { max_moving: options.max_moving(), batches, disk_room }
     }
 
-    /// A move has started or ended.
-    pub fn note_progress(&mut self) {
-        (self.has_worked, self.too_busy_since) = (true, None);
-        self.stall.note_progress();
+    fn note_polls(&mut self) {
+        self.holds.note_started(std::mem::take(&mut self.polls.steps_started));
+        self.rates.usage = std::mem::take(&mut self.polls.usage);
+        if std::mem::take(&mut self.polls.has_progressed) {
+            (self.has_worked, self.too_busy_since) = (true, None);
+            self.stall.note_progress();
+        }
     }
 
     /// Judges staleness. The first time, it also fixes what later rounds are compared with.
@@ -177,7 +165,7 @@ impl<'a> Run<'a> {
         }
         self.stall.check(session, &progress);
         let Some(bandwidth) = self.rates.bandwidth(session, &progress)? else { return Ok(None) };
-        let limits = self.limits(&session.options, &staleness.disk_room);
+        let limits = self.limits(&session.options, &staleness.disks.free);
         let scheduler = Scheduler::new(&progress, &limits, &bandwidth, |step| {
             let partition = &cluster.partitions[step.partition];
             let has_leader = partition.leader != Some(None);
@@ -187,7 +175,9 @@ impl<'a> Run<'a> {
         let round_time = ROUND_TIME[pace].max(session.reading_time * ROUND_READINGS[pace]);
         let runs_to_the_end = progress.left.iter().skip(limits.batches).all(Vec::is_empty);
         let poller = Poller::new(&progress, scheduler, hold.clone(), runs_to_the_end);
-        match poller.follow(session, self, session.admin.now() + round_time)? {
+        let polled = poller.follow(session, &mut self.polls, session.admin.now() + round_time);
+        self.note_polls();
+        match polled? {
             Polled::Worked if hold.is_none() => self.waiting_for = None,
             Polled::Worked => {}
             Polled::NeedsRefresh => {

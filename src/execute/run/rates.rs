@@ -32,13 +32,12 @@ use crate::{
 };
 
 pub struct Rates {
-    pub copies: Rate,
-    pub dir_moves: Rate,
+    copies: Rate,
+    dir_moves: Rate,
     auto: Option<AutoThrottle>,
     writes: WriteRates,
     /// As the last round's polls saw it.
     pub usage: Usage,
-    announced: Option<u64>,
     /// What the run has said about the cluster's own throttles.
     said: BTreeSet<String>,
 }
@@ -51,16 +50,7 @@ impl Rates {
             auto: (limits.throttle == Some(Throttle::Auto)).then(|| AutoThrottle::new(record, now)),
             writes: WriteRates::default(),
             usage: Usage::default(),
-            announced: None,
             said: BTreeSet::new(),
-        }
-    }
-
-    /// Says which rate is about to be set, if that is news.
-    pub fn announce(&mut self, session: &mut Session) {
-        let rate = self.copies.bytes_per_sec;
-        if self.announced.replace(rate) != Some(rate) {
-            session.emit(Event::Throttle { bytes_per_sec: BytesPerSec(rate) });
         }
     }
 

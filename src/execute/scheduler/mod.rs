@@ -84,7 +84,7 @@ type Key = (Urgency, u64, TaskId);
 
 pub struct Scheduler<'a> {
     cluster: &'a Cluster,
-    bandwidth: &'a Bandwidth,
+    pub bandwidth: &'a Bandwidth,
     tasks: Vec<Task<'a>>,
     links: Vec<Link>,
     /// By target and then source link: the copies whose partitions are ready for them.

@@ -136,8 +136,8 @@ impl<'a> Tasks<'a> {
                 let lacking = step.added().map(|broker| progress.to_copy(step, broker, size)).max();
                 let receivers = step.added().map(|broker| positions.of(broker));
                 let is_counted = bandwidth.already_listed.contains(&step.partition);
-                let followers = step.from.iter().filter(|&&id| id != leader && progress.is_up(id));
-                let streams = step.added().count() + if is_counted { 0 } else { followers.count() };
+                let followers = if is_counted { 0 } else { step.followers(cluster) };
+                let streams = step.added().count() as u64 + followers;
                 let writes = bandwidth.writes[step.partition];
                 self.all.push(Task {
                     change: Change::Replicas { step, expected },
@@ -146,12 +146,12 @@ impl<'a> Tasks<'a> {
                     batch,
                     urgency: stepper.urgency(change, &step.from),
                     source: link(positions.of(leader), SENDING),
-                    targets: receivers.clone().map(|broker| link(broker, RECEIVING)).collect(),
-                    disks: receivers.chain(disks.volumes_taking(step)).collect(),
+                    targets: receivers.map(|broker| link(broker, RECEIVING)).collect(),
+                    disks: disks.taking(step).collect(),
                     size: size.max(1),
                     lacking: lacking.unwrap_or(0).max(1),
                     writes,
-                    source_writes: writes.saturating_mul(streams as u64),
+                    source_writes: writes.saturating_mul(streams),
                     slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
                     moves_coordinator: step.moves_coordinator(cluster),
                     room_to_grow: u64::MAX,

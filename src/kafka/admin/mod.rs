@@ -1,16 +1,14 @@
 //! What a [`Client`](super::Client) can read. Nothing here changes the cluster.
 
-pub mod brokers;
 pub mod configs;
 pub mod log_dirs;
 pub mod partitions;
 mod quorum;
 pub mod quotas;
 
-use anyhow::anyhow;
 use kafka_protocol::messages::TopicName;
 
-use super::error::{Error, Result};
+use super::error::{Result, unsigned};
 use crate::model::cluster::{BrokerId, Replicas};
 
 /// Which partitions a read is about.
@@ -36,10 +34,4 @@ pub fn topic_name(name: &str) -> TopicName {
 
 pub fn broker_ids<T: Copy + Into<i32>>(ids: &[T]) -> Result<Replicas> {
     ids.iter().map(|&id| unsigned(id.into()).map(BrokerId)).collect()
-}
-
-/// For a broker id or a partition number.
-pub fn unsigned(number: i32) -> Result<u32> {
-    let negative = |_| Error::Invalid(anyhow!("the answer has a negative id or partition number"));
-    number.try_into().map_err(negative)
 }

@@ -8,19 +8,13 @@ use std::{
 use anyhow::{anyhow, ensure};
 use itertools::Itertools;
 
-use super::{Exchange, Rejected, aws::Iam, explain_rejection, oauth::OAuth};
+use super::{Exchange, Rejected, Token, aws::Iam, explain_rejection, oauth::OAuth};
 use crate::formats::properties::Properties;
 
 /// How much of a token's life passes before a new one is fetched, as in Java's client.
 const RENEW_AFTER: f64 = 0.8;
 /// For a token that does not say when it expires.
 const ASSUMED_LIFE: Duration = Duration::from_secs(60);
-
-#[derive(Clone)]
-pub struct Token {
-    pub value: String,
-    pub expires: Option<SystemTime>,
-}
 
 pub struct Bearer {
     source: Source,

@@ -12,8 +12,14 @@ use bytes::Bytes;
 
 pub use self::bearer::Bearer;
 use self::{aws::Iam, kerberos::Kerberos, scram::Hash};
-use super::{config::unsupported, socket::Address};
+use super::{credentials::unsupported, socket::Address};
 use crate::formats::{jaas, properties::Properties};
+
+#[derive(Clone)]
+pub struct Token {
+    pub value: String,
+    pub expires: Option<std::time::SystemTime>,
+}
 
 /// Sends one SASL message and returns the broker's, or [`Rejected`].
 pub type Exchange<'a> = dyn FnMut(&[u8]) -> anyhow::Result<Bytes> + 'a;

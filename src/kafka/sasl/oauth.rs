@@ -13,10 +13,10 @@ use base64::{
 use serde_json::Value;
 use ureq::http::{Request, Uri};
 
-use super::{bearer::Token, http};
+use super::{Token, http};
 use crate::{
     formats::properties::Properties,
-    kafka::config::{read_small, unsupported},
+    kafka::credentials::{read_small, unsupported},
 };
 
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";

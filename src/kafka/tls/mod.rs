@@ -21,7 +21,7 @@ pub use self::{
     protocols::Protocols,
     stores::{Identity, identity, roots},
 };
-use super::config::unsupported;
+use super::credentials::unsupported;
 use crate::formats::properties::Properties;
 
 /// OpenSSL's `X509_V_ERR_HOSTNAME_MISMATCH` and `X509_V_ERR_IP_ADDRESS_MISMATCH`.

@@ -16,7 +16,7 @@ use openssl::{
 };
 use regex::Regex;
 
-use crate::{formats::properties::Properties, kafka::config::read_small};
+use crate::{formats::properties::Properties, kafka::credentials::read_small};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 

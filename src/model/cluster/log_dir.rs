@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Broker, BrokerId, Cluster, Partition};
+use crate::model::units::Fraction;
 
 /// A position in a broker's log directories.
 pub type DirIndex = u16;
@@ -91,6 +92,12 @@ impl Broker {
     /// Disk space taken by something other than the assignment's replicas.
     pub fn other_bytes(&self) -> u64 {
         self.dirs().iter().map(|dir| dir.other_bytes).sum()
+    }
+
+    /// The most bytes of replicas that keep it within the fill limit, if its disk size is known.
+    pub fn disk_limit(&self, fill_limit: Fraction) -> Option<u64> {
+        let allowed = (self.capacity_bytes? as f64 * fill_limit.0) as u64;
+        Some(allowed.saturating_sub(self.other_bytes()))
     }
 
     /// The first directory on the same volume as `dir`, which stands for that volume.

@@ -6,8 +6,8 @@ use crate::{
     },
     rollout::{
         Advice, Settings,
-        advice::{Bottleneck, Direction},
         fixtures::{GB, cluster, rollout, sized},
+        load::{Bottleneck, Direction},
     },
 };
 

@@ -10,7 +10,10 @@ use super::{
     Key, MAX_COORDINATORS, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting,
     largest_first, prefetch_whole,
 };
-use crate::rollout::{load, steps::Urgency};
+use crate::{
+    model::transfer::{RateLimit, Transfer},
+    rollout::{load, steps::Urgency},
+};
 
 /// How far past copies that do not fit a queue is searched, as long as the batch gets something.
 const LOOKAHEAD: usize = 32;
@@ -32,8 +35,7 @@ struct Filter {
 #[derive(Clone, Copy, Default)]
 struct LinkLoad {
     copies: u32,
-    bytes: u64,
-    writes_per_sec: u64,
+    transfer: Transfer,
 }
 
 /// The batch being filled.
@@ -119,7 +121,7 @@ impl Packer<'_> {
                 false => draft.length.saturating_sub(slack[link]),
             };
             self.fill_link(link, enough, draft);
-            if turn == 0 && draft.links[link].bytes > 0 {
+            if turn == 0 && draft.links[link].transfer.bytes > 0 {
                 draft.length = draft.length.min(draft.longest_link().saturating_add(slack[link]));
             }
         }
@@ -157,7 +159,7 @@ impl Packer<'_> {
         while lookahead > 0
             && draft.taken.len() < draft.filter.partitions
             && draft.links[link].copies < max_copies
-            && draft.links[link].bytes < enough
+            && draft.links[link].transfer.bytes < enough
             && let Some((key, next)) = self.queues[link].first_from(from)
             && key.urgency <= draft.filter.least_urgent
         {
@@ -188,8 +190,9 @@ impl Packer<'_> {
         }
         let load = draft.links[link];
         let time_limit = self.problem.time_limit.filter(|_| load.copies > 0);
-        let in_time = time_limit.map_or(u64::MAX, |limit| limit.bytes(link, load.writes_per_sec));
-        draft.length.min(in_time).saturating_sub(load.bytes)
+        let in_time =
+            time_limit.map_or(u64::MAX, |limit| limit.bytes(link, load.transfer.writes_per_sec));
+        draft.length.min(in_time).saturating_sub(load.transfer.bytes)
     }
 
     /// Puts a step into the batch if every limit allows it.
@@ -200,34 +203,31 @@ impl Packer<'_> {
         let Waiting { ref step, size, .. } = *waiting;
         let receivers: SmallVec<[usize; 2]> =
             step.added().map(|b| problem.positions.of(b)).collect();
-        let has_room = |&broker: &usize| {
+        let has_slot = |&broker: &usize| {
             draft.links[load::receiving(broker)].copies < problem.copies_per_broker
-                && self.shortfall(broker, size) == 0
         };
         if key.urgency > draft.filter.least_urgent
             || (waiting.moves_coordinator && draft.coordinators == MAX_COORDINATORS)
-            || !receivers.iter().all(has_room)
-            || self.disks.volumes_taking(step).any(|disk| self.shortfall(disk, size) > 0)
+            || !receivers.iter().all(has_slot)
+            || self.disks.taking(step).any(|disk| self.shortfall(disk, size) > 0)
         {
             return false;
         }
 
         let writes = problem.time_limit.and_then(|limit| Some(limit.writes?[step.partition]));
-        let one_copy = LinkLoad { copies: 1, bytes: size, writes_per_sec: writes.unwrap_or(0) };
-        let sent = LinkLoad {
-            copies: receivers.len() as u32,
-            bytes: size.saturating_mul(receivers.len() as u64),
-            writes_per_sec: one_copy.writes_per_sec.saturating_mul(step.streams_from_leader()),
-        };
+        let transfer = Transfer { bytes: size, writes_per_sec: writes.unwrap_or(0) };
+        let (one_copy, copies) = (LinkLoad { copies: 1, transfer }, receivers.len() as u32);
+        let followers = if writes.is_some() { step.followers(problem.cluster) } else { 0 };
+        let sent = LinkLoad { copies, transfer: transfer.sent(copies.into(), followers) };
         let received = receivers.iter().map(|&broker| (load::receiving(broker), one_copy));
         let loads = received.chain([(load::sending(waiting.sender), sent)]);
         let fits = |(link, more): (usize, LinkLoad)| {
             let sum = draft.links[link].plus(more);
             let in_time = |limit: TimeLimit| {
-                sum.writes_per_sec < limit.throttle
-                    && sum.bytes <= limit.bytes(link, sum.writes_per_sec)
+                sum.transfer.writes_per_sec < limit.throttle
+                    && sum.transfer.bytes <= limit.bytes(link, sum.transfer.writes_per_sec)
             };
-            (sum.bytes <= draft.length || draft.taken.is_empty())
+            (sum.transfer.bytes <= draft.length || draft.taken.is_empty())
                 && (draft.links[link].copies == 0 || problem.time_limit.is_none_or(in_time))
         };
         if !loads.clone().all(fits) {
@@ -252,24 +252,20 @@ impl Packer<'_> {
 
 impl Draft {
     fn longest_link(&self) -> u64 {
-        self.links.iter().map(|link| link.bytes).max().unwrap_or(0)
+        self.links.iter().map(|link| link.transfer.bytes).max().unwrap_or(0)
     }
 }
 
 impl LinkLoad {
     fn plus(self, more: Self) -> Self {
-        Self {
-            copies: self.copies + more.copies,
-            bytes: self.bytes.saturating_add(more.bytes),
-            writes_per_sec: self.writes_per_sec.saturating_add(more.writes_per_sec),
-        }
+        Self { copies: self.copies + more.copies, transfer: self.transfer.plus(more.transfer) }
     }
 }
 
 impl TimeLimit<'_> {
     /// What the link can copy in the time, beside these live writes.
     fn bytes(&self, link: usize, writes_per_sec: u64) -> u64 {
-        let rate = self.throttle.saturating_sub(writes_per_sec).min(self.spare[link]);
-        rate.saturating_mul(self.seconds)
+        let limit = RateLimit { throttle: self.throttle, spare: self.spare[link] };
+        limit.copy_rate(writes_per_sec).saturating_mul(self.seconds)
     }
 }

@@ -155,10 +155,9 @@ impl<'a> Packer<'a> {
             end.start(change);
             end.finish(change);
         }
-        let mut limits = disks.volume_limits(request.fill_limit());
-        for (position, broker) in cluster.brokers.iter().enumerate() {
-            limits[position] =
-                request.disk_limit(broker).unwrap_or(u64::MAX).max(disks.used[position]);
+        let mut limits = disks.limits(request.fill_limit());
+        for (limit, &used) in limits.iter_mut().zip(&disks.used[..cluster.brokers.len()]) {
+            *limit = used.max(*limit);
         }
         let ceiling = limits.into_iter().zip(end.used).map(|(limit, end)| limit.max(end));
         let seed = if let Strategy::Shuffled(seed) = strategy { seed } else { 0 };
@@ -325,11 +324,9 @@ impl<'a> Packer<'a> {
 
     /// Names the disk that is nearest to having room.
     fn blocked(&self) -> NoSafeOrder {
-        let Problem { cluster, positions, request, .. } = self.problem;
+        let Problem { cluster, request, .. } = self.problem;
         let needs = self.waiting.iter().flatten().flat_map(|Waiting { step, size, .. }| {
-            let disks =
-                step.added().map(|b| positions.of(b)).chain(self.disks.volumes_taking(step));
-            disks.map(|disk| (self.shortfall(disk, *size), disk, step.partition))
+            self.disks.taking(step).map(|disk| (self.shortfall(disk, *size), disk, step.partition))
         });
         let (short, disk, partition) =
             needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
+    formats::{reassignment::TopicPartition, run_records::DirChange},
     model::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirPlan, Placement},
-        units::BytesPerSec,
+        transfer::{RateLimit, Transfer},
         volumes::{Volumes, replica_size},
     },
     rollout::saved::{SavedDir, SavedPlan},
@@ -56,6 +58,12 @@ pub struct EmptiedDir {
 impl DirStep<'_> {
     pub fn is_moving(&self) -> bool {
         self.copied.is_some()
+    }
+
+    /// Under a name that stays valid from one reading of the cluster to the next.
+    pub fn named(&self, cluster: &Cluster) -> DirChange {
+        let name = TopicPartition::of(cluster, self.partition);
+        DirChange { name, broker: self.broker, log_dir: self.to.into() }
     }
 
     pub fn lacking(&self) -> u64 {
@@ -138,6 +146,21 @@ impl<'a> DirProgress<'a> {
         self.left.iter().map(DirStep::lacking).sum()
     }
 
+    /// What the busiest broker needs for its moves, batch by batch. `None` if they never end.
+    pub fn seconds_left(&self, throttle: u64, writes: Option<&[u64]>) -> Option<u64> {
+        let batches = self.left.iter().into_grouping_map_by(|step| (step.broker, step.batch));
+        let batches = batches.fold(Transfer::default(), |sum, _, step| {
+            let writes_per_sec = writes.map_or(0, |writes| writes[step.partition]);
+            sum.plus(Transfer { bytes: step.lacking(), writes_per_sec })
+        });
+        let mut by_broker = BTreeMap::<BrokerId, u64>::new();
+        for ((broker, _), transfer) in batches {
+            *by_broker.entry(broker).or_default() +=
+                transfer.seconds(RateLimit::throttle(throttle))?;
+        }
+        Some(by_broker.into_values().max().unwrap_or(0))
+    }
+
     /// The running brokers that have moves left, and of which the input does not show every replica.
     pub fn unseen(&self, cluster: &Cluster) -> BTreeSet<BrokerId> {
         let unplaced = self.left.iter().filter(|step| step.from.is_none()).map(|step| step.broker);
@@ -145,16 +168,6 @@ impl<'a> DirProgress<'a> {
             .filter(|&id| cluster.broker(id).is_some_and(|broker| broker.state.is_up()))
             .collect()
     }
-}
-
-/// What the busiest broker needs for these steps. Live writes are left out.
-pub fn seconds_for<'s>(
-    steps: impl IntoIterator<Item = &'s DirStep<'s>>,
-    throttle: BytesPerSec,
-) -> u64 {
-    let mut bytes = BTreeMap::<BrokerId, u64>::new();
-    steps.into_iter().for_each(|step| *bytes.entry(step.broker).or_default() += step.lacking());
-    bytes.into_values().max().unwrap_or(0).div_ceil(throttle.0.max(1))
 }
 
 impl EmptiedDir {

@@ -1,7 +1,7 @@
 //! Holds a saved plan against the cluster: not started, moving, done or stale.
 
 pub mod dir_progress;
-mod dir_staleness;
+pub mod disk_room;
 mod drain;
 pub mod health;
 pub mod progress;
@@ -14,10 +14,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::{
-    dir_progress::{EmptiedDir, seconds_for},
+    dir_progress::EmptiedDir,
+    disk_room::DiskRule,
     drain::Drain,
     progress::{Progress, Stage},
-    staleness::{DiskRule, Staleness},
+    staleness::Staleness,
 };
 use super::{advisor::count_batches, dir_moves::DEFAULT_THROTTLE, load, saved::SavedPlan};
 use crate::{
@@ -64,7 +65,8 @@ pub struct Status {
     pub log_dir_moves_under_way: usize,
     pub log_dir_bytes_left: u64,
     /// At the plan's throttle for those moves. They follow the copies of `seconds_left`.
-    pub log_dir_seconds_left: u64,
+    /// `None` if live writes use the whole throttle.
+    pub log_dir_seconds_left: Option<u64>,
     /// `None` without sizes.
     pub bytes_left: Option<u64>,
     /// The throttle that `seconds_left` assumes.
@@ -116,15 +118,15 @@ impl Status {
         let leaving = leaving.filter_map(|broker| cluster.broker(broker.id));
 
         let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
-        warnings.extend(staleness.unchecked_disks.map(|risk| risk.message));
+        warnings.extend(staleness.disks.unchecked.map(|risk| risk.message));
         if plan.skipped > 0 {
             let topics = text::list(&deleted);
             warnings.push(format!("The partitions of deleted topics are left out: {topics}."));
         }
         warnings.extend(loose_ends(&progress, &run));
-        let mut unhealthy = staleness.unread_disks;
+        let mut unhealthy = staleness.disks.unread;
         unhealthy.extend(health::obstacles(&progress).into_iter().filter(|_| same_cluster));
-        let dirs = &progress.dirs;
+        let (dirs, writes) = (&progress.dirs, progress.write_rates(cluster.sizes().as_deref()));
         let dir_throttle = plan.record.log_dir_throttle_bytes_per_sec.unwrap_or(DEFAULT_THROTTLE);
         let emptied = plan.record.emptied_log_dirs.iter().filter(|_| same_cluster);
         Ok(Self {
@@ -141,7 +143,7 @@ impl Status {
             log_dir_moves_done: dirs.done,
             log_dir_moves_under_way: dirs.moving().count(),
             log_dir_bytes_left: dirs.bytes_left(),
-            log_dir_seconds_left: seconds_for(&dirs.left, dir_throttle),
+            log_dir_seconds_left: dirs.seconds_left(dir_throttle.0, writes.as_deref()),
             bytes_left: loads.as_deref().map(load::bytes_received),
             throttle_bytes_per_sec: throttle,
             seconds_left: loads
@@ -238,9 +240,15 @@ impl fmt::Display for Status {
             }
         }
         if self.state != State::Stale && self.log_dir_bytes_left > 0 {
-            let (bytes, time) =
-                (Bytes(self.log_dir_bytes_left), text::duration(self.log_dir_seconds_left));
-            writeln!(f, "{bytes} left to move between log directories: about {time}.")?;
+            let time = self.log_dir_seconds_left.map(text::duration);
+            let time = time.map_or(", but live writes use all of the throttle".into(), |t| {
+                format!(": about {t}")
+            });
+            writeln!(
+                f,
+                "{} left to move between log directories{time}.",
+                Bytes(self.log_dir_bytes_left)
+            )?;
         }
         let details = self.drains.iter().map(|drain| &drain.detail);
         let details = details.chain(self.emptied_log_dirs.iter().map(|dir| &dir.detail));

@@ -6,16 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::progress::{Progress, Stage};
+use super::{
+    disk_room::{DiskRoom, DiskRule},
+    progress::Progress,
+};
 use crate::{
     formats::{fingerprint::fingerprint_of_others, rollout::Record},
-    model::{
-        cluster::{Broker, BrokerId, BrokerPositions, BrokerState},
-        request::Request,
-        risk::{Risk, RiskKind},
-        units::{Bytes, Fraction},
-    },
-    rollout::{disks::Disks, steps::without},
+    model::cluster::{BrokerId, BrokerState},
     text,
 };
 
@@ -25,24 +22,8 @@ pub struct Staleness {
     pub changes: Vec<String>,
     /// Kept apart because it can pass: the broker may only be restarting.
     pub down_brokers: Vec<String>,
-    /// Kept apart because it can pass: Kafka frees a dropped replica's space a minute later.
-    pub full_disks: Vec<String>,
-    /// Brokers that did not report what the next copies depend on. The plan is not stale, but waits.
-    pub unread_disks: Vec<String>,
-    /// Some disk that is to receive replicas has no known size.
-    pub unchecked_disks: Option<Risk>,
     pub warnings: Vec<String>,
-    /// By disk, as [`Disks`] numbers them: the bytes that it may take now, beyond the copies under way.
-    pub disk_room: Vec<u64>,
-}
-
-/// How full a disk may get: up to the fill limit or, if it began above that, as full as it began.
-#[derive(Clone, Debug, Default)]
-pub struct DiskRule {
-    pub fill_limit: Fraction,
-    /// Each broker's `other_bytes` before the first move. Dropped replicas add to them until Kafka
-    /// deletes their files, and must not count as freed before that.
-    pub other_bytes_at_start: BTreeMap<BrokerId, u64>,
+    pub disks: DiskRoom,
 }
 
 impl Staleness {
@@ -53,14 +34,13 @@ impl Staleness {
             staleness.check_partitions(progress);
             staleness.check_brokers(progress);
             staleness.check_dirs(progress);
-            staleness.check_disks(progress, rule);
-            staleness.check_disks_are_known(progress);
+            staleness.disks = DiskRoom::of(progress, rule);
         }
         staleness
     }
 
     pub fn reasons(&self) -> Vec<String> {
-        [self.changes.as_slice(), &self.down_brokers, &self.full_disks].concat()
+        [self.changes.as_slice(), &self.down_brokers, &self.disks.full].concat()
     }
 
     fn check_partitions(&mut self, progress: &Progress) {
@@ -174,117 +154,46 @@ impl Staleness {
         }
     }
 
-    /// Plays the unfinished batches through with today's sizes.
-    fn check_disks(&mut self, progress: &Progress, rule: &DiskRule) {
-        let cluster = progress.cluster;
-        let (positions, sizes) = (cluster.broker_positions(), cluster.sizes());
-        let mut disks = disks_now(progress, &positions, sizes.as_deref());
-        let (limits, fill_limit) = (disk_limits(progress, &disks, rule), rule.fill_limit);
-        let mut under_way = disks.clone();
-        progress.steps_at(Stage::Moving).into_iter().for_each(|step| under_way.start(step));
-        let room =
-            |(limit, used): (&Option<u64>, u64)| limit.map_or(u64::MAX, |l| l.saturating_sub(used));
-        self.disk_room = limits.iter().zip(under_way.used).map(room).collect();
-        self.check_volumes(progress, disks.clone(), fill_limit);
-        let mut fullest = BTreeMap::new();
-        for (batch, steps) in progress.left.iter().enumerate() {
-            steps.iter().for_each(|(step, _)| disks.start(step));
-            let growing = steps
-                .iter()
-                .filter(|(step, _)| sizes.is_none() || disks.copy_size(step.partition) > 0);
-            for broker in growing.flat_map(|(step, _)| step.added()) {
-                let (most, when) = fullest.entry(broker).or_insert((0, batch));
-                if disks.used[positions.of(broker)] > *most {
-                    (*most, *when) = (disks.used[positions.of(broker)], batch);
-                }
-            }
-            steps.iter().for_each(|(step, _)| disks.finish(step));
-        }
-        for (id, (bytes, batch)) in fullest {
-            if let Some(limit) = limits[positions.of(id)].filter(|&limit| bytes > limit) {
-                self.full_disks.push(format!(
-                    "Broker {id} would go {} over the {fill_limit} disk fill limit in batch {}.",
-                    Bytes(bytes - limit),
-                    batch + 1
-                ));
-            }
-        }
-    }
-
-    /// A disk that was not read may be full, and a partition that was not read may be of any size.
-    fn check_disks_are_known(&mut self, progress: &Progress) {
+    fn check_dirs(&mut self, progress: &Progress) {
         let Progress { plan, cluster, dirs, .. } = progress;
-        let steps = progress.steps_left().filter(|&(_, stage)| stage != Stage::Moving);
-        let copies = steps.flat_map(|(step, _)| {
-            step.added().map(|id| (step.partition, id, plan.new_dir(step.partition, id)))
+        let gone = dirs.gone.iter().map(|saved| {
+            format!("{} on broker {}", cluster.partition_name(saved.partition), saved.broker)
         });
-        let inside = dirs.left.iter().filter(|step| !step.is_moving());
-        let (mut unread, mut unchecked) = (BTreeSet::new(), BTreeSet::new());
-        let has_sizes = cluster.has_sizes();
-        for (index, id, path) in copies.chain(inside.map(|s| (s.partition, s.broker, Some(s.to)))) {
-            let partition = &cluster.partitions[index];
-            let sources = partition.replicas.iter().filter(|_| partition.size_bytes.is_none());
-            let involved = sources.chain([&id]).filter_map(|&id| cluster.broker(id));
-            unread.extend(involved.filter(|broker| broker.disks_unread).map(|broker| broker.id));
-            let is_guessed = |broker: &Broker| {
-                let dir = path.and_then(|path| broker.dir_index(path));
-                broker.capacity_bytes.is_none() || dir.is_some_and(|d| !broker.knows_volume_size(d))
-            };
-            let broker = cluster.broker(id).filter(|b| b.state.is_up() && !b.disks_unread);
-            unchecked.extend(broker.filter(|b| !has_sizes || is_guessed(b)).map(|b| b.id));
-        }
-        if !unread.is_empty() {
-            self.unread_disks.push(format!(
-                "Broker {} did not report its log directories, so nothing shows that the next \
-                 copies fit.",
-                text::list(unread)
+        let gone = text::list(gone);
+        if !gone.is_empty() {
+            self.changes.push(format!(
+                "Replicas that were to change log directory are lost or gone: {gone}."
             ));
         }
-        self.unchecked_disks = (!unchecked.is_empty()).then(|| {
-            RiskKind::UncheckedDisk.with_message(format!(
-                "Disk headroom was NOT checked for broker {}: sizes or capacity are unknown.",
-                text::list(unchecked)
-            ))
+
+        let new = progress.steps_left().flat_map(|(step, _)| {
+            step.added().filter_map(|id| Some((id, plan.new_dir(step.partition, id)?)))
         });
-    }
-}
+        let targets: BTreeSet<_> =
+            new.chain(dirs.left.iter().map(|step| (step.broker, step.to))).collect();
+        for (id, path) in targets {
+            let Some(broker) = cluster.broker(id).filter(|broker| !broker.dirs().is_empty()) else {
+                continue;
+            };
+            let change = match broker.dir_index(path).map(|dir| broker.dir(dir)) {
+                None => "does not exist",
+                Some(dir) if dir.failed => "has failed",
+                Some(dir) if dir.cordoned => "is cordoned",
+                Some(_) => continue,
+            };
+            self.changes
+                .push(format!("Log directory {id}:{path} {change}, and is to receive replicas."));
+        }
 
-/// Today's disks, with each step under way counted as it was before it started.
-fn disks_now<'a>(
-    progress: &'a Progress,
-    positions: &'a BrokerPositions,
-    sizes: Option<&'a [u64]>,
-) -> Disks<'a> {
-    let mut disks = progress.disks(positions, sizes);
-    for step in progress.steps_at(Stage::Moving) {
-        let counted = progress.cluster.partitions[step.partition].target();
-        without(&counted, &step.from).for_each(|broker| disks.free(broker, step.partition));
-        without(&step.from, &counted).for_each(|broker| disks.take(broker, step.partition));
+        let brokers: BTreeSet<_> = dirs.left.iter().map(|step| step.broker).collect();
+        for id in brokers.into_iter().filter(|&id| !progress.is_up(id)) {
+            let reason =
+                format!("Broker {id} is down or has not joined, and the plan counts on it.");
+            if !self.down_brokers.contains(&reason) {
+                self.down_brokers.push(reason);
+            }
+        }
     }
-    disks
-}
-
-/// By broker position: the most bytes of replicas that it may hold, if its capacity is known.
-/// How full it began is worked out with today's sizes.
-fn disk_limits(progress: &Progress, now: &Disks, rule: &DiskRule) -> Vec<Option<u64>> {
-    let moving = progress.steps_at(Stage::Moving).into_iter().map(|step| (step.partition, step));
-    let (moving, mut start): (BTreeMap<_, _>, _) = (moving.collect(), now.clone());
-    for change in &progress.plan.changes {
-        let counted = match moving.get(&change.partition) {
-            Some(step) => step.from[..].into(),
-            None => progress.cluster.partitions[change.partition].target(),
-        };
-        without(&counted, &change.from).for_each(|broker| start.free(broker, change.partition));
-        without(&change.from, &counted).for_each(|broker| start.take(broker, change.partition));
-    }
-    let request = Request { max_disk_fill: Some(rule.fill_limit), ..Request::default() };
-    let brokers = progress.cluster.brokers.iter().zip(start.used);
-    let limits = brokers.map(|(broker, start)| {
-        let then = rule.other_bytes_at_start.get(&broker.id);
-        let not_yet_freed = then.map_or(0, |&then| broker.other_bytes().saturating_sub(then));
-        Some(request.disk_limit(broker)?.max(start.saturating_sub(not_yet_freed)))
-    });
-    limits.collect()
 }
 
 pub fn other_cluster(record: &Record, cluster_id: Option<&String>) -> Option<String> {

@@ -12,7 +12,7 @@ use regex::Regex;
 use super::{
     Rate,
     client::Client,
-    queries::{BROKER_TOTAL, BY_PARTITION, BY_TOPIC, Queries},
+    queries::{BROKER_TOTAL, BY_PARTITION, BY_TOPIC, Counter, Metric, Queries},
 };
 use crate::{formats::prometheus::Labels, text::list};
 
@@ -20,19 +20,6 @@ const BYTES_IN: &str = "bytes_?in";
 const END_OFFSET: &str = "log_?end_?offset";
 /// A gauge of a rate falls at about half of its changes.
 const MAX_FALLING_SHARE: f64 = 0.1;
-
-#[derive(Clone, PartialEq)]
-pub struct Metric {
-    pub name: String,
-    /// The `name` label, where one metric holds many of Kafka's MBeans.
-    pub mbean: Option<String>,
-}
-
-pub struct Counter {
-    pub by_topic: Metric,
-    /// Each broker's sum over all topics. Some rules give it a name of its own.
-    pub total: Metric,
-}
 
 /// The names under which one exporter publishes Kafka's metrics.
 pub struct Exporter {

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::discovery::{Counter, Metric};
-
 /// kafka_exporter has each partition's end offset, and nothing about bytes.
 const KAFKA_EXPORTER_OFFSET: &str = "kafka_topic_partition_current_offset";
 
@@ -20,6 +18,19 @@ const MAX_INTERVALS: u64 = 672;
 const MIN_INTERVALS: u64 = 4;
 /// A trend needs few points, and there is a series for every replica.
 const MAX_OFFSET_POINTS: u64 = 48;
+
+#[derive(Clone, PartialEq)]
+pub struct Metric {
+    pub name: String,
+    /// The `name` label, where one metric holds many of Kafka's MBeans.
+    pub mbean: Option<String>,
+}
+
+pub struct Counter {
+    pub by_topic: Metric,
+    /// Each broker's sum over all topics. Some rules give it a name of its own.
+    pub total: Metric,
+}
 
 pub struct Queries<'a> {
     filter: &'a str,

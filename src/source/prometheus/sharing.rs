@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::targets::Matching;
+use super::targets::{Matching, leader};
 use crate::{
     formats::prometheus::Series,
     model::cluster::{BrokerId, Cluster, Partition},
@@ -97,11 +97,4 @@ impl<'a> Evidence<'a> {
             .all(|id| led.contains_key(id))
             .then(|| leaders.iter().map(weight).collect())?
     }
-}
-
-/// The broker that leads now or, if the input does not say, the one that Kafka would elect.
-pub fn leader(cluster: &Cluster, partition: &Partition) -> BrokerId {
-    let is_up = |id: &BrokerId| cluster.broker(*id).is_some_and(|broker| broker.state.is_up());
-    let first_up = || partition.replicas.iter().copied().find(is_up);
-    partition.leader.flatten().or_else(first_up).unwrap_or(partition.replicas[0])
 }

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{Prometheus, sharing::leader};
+use super::Prometheus;
 use crate::{
     formats::prometheus::{Labels, Series},
-    model::cluster::{BrokerId, Cluster},
+    model::cluster::{BrokerId, Cluster, Partition},
     text::{count, list},
 };
 
@@ -145,6 +145,13 @@ fn id_in(name: &str) -> Option<BrokerId> {
     let prefix = first.trim_end_matches(|c: char| c.is_ascii_digit());
     let is_address = name.starts_with('[') || (prefix.is_empty() && first != name);
     first[prefix.len()..].parse().ok().filter(|_| !is_address)
+}
+
+/// The broker that leads now or, if the input does not say, the one that Kafka would elect.
+pub fn leader(cluster: &Cluster, partition: &Partition) -> BrokerId {
+    let is_up = |id: &BrokerId| cluster.broker(*id).is_some_and(|broker| broker.state.is_up());
+    let first_up = || partition.replicas.iter().copied().find(is_up);
+    partition.leader.flatten().or_else(first_up).unwrap_or(partition.replicas[0])
 }
 
 #[cfg(test)]

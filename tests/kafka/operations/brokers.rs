@@ -83,6 +83,7 @@ pub fn replace_a_dead_broker(kafka: &mut Kafka) {
     kafka.await_partitions("broker 2 is out of every ISR", |all| {
         all.values().all(|p| !p.isr.contains(&2))
     });
+    let before = kafka.assignment();
     plan(kafka, "replace", &["--replace-broker", "2=4"]);
     apply(kafka, "replace").arg("--accept-risk").success();
     assert_applied(kafka, "replace");
@@ -92,7 +93,7 @@ pub fn replace_a_dead_broker(kafka: &mut Kafka) {
     wait_until("the rollback waits", || back.printed().stderr.contains("broker 2 comes back"));
     kafka.restart(2);
     back.finish().success();
-    kafka.await_lists_of("replace/rollback.json");
+    assert_eq!(kafka.assignment(), before);
     await_throttles(kafka, &[].into());
 }
 

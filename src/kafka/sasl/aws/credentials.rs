@@ -28,7 +28,7 @@ use ureq::http::{Request, Response};
 use crate::{
     formats::properties::Properties,
     kafka::{
-        config::read_small,
+        credentials::read_small,
         sasl::{hmac, http},
     },
 };

@@ -13,7 +13,7 @@ use openssl::{hash::MessageDigest, sha::sha256};
 use reqsign_aws_v4::Credential;
 
 use self::credentials::Chain;
-use super::{bearer::Token, hmac};
+use super::{Token, hmac};
 use crate::{formats::properties::Properties, kafka::socket::Address};
 
 const SERVICE: &str = "kafka-cluster";

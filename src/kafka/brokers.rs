@@ -5,11 +5,10 @@ use kafka_protocol::{
     protocol::StrBytes,
 };
 
-use super::unsigned;
 use crate::{
     kafka::{
         connection::Connection,
-        error::{Error, Result},
+        error::{Error, Result, unsigned},
         socket::Address,
     },
     model::cluster::BrokerId,

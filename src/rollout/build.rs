@@ -1,0 +1,360 @@
+//! Builds a [`Rollout`]: packs the batches, checks them, and tries others if live writes crowd the throttle.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{
+    Advice, Batch, Rollout, Settings,
+    advisor::Advisor,
+    batches::{self, Schedule, TimeLimit},
+    dead_brokers,
+    dir_moves::DirMover,
+    disks::Disks,
+    load::{self, LoadEstimator},
+    network::{Network, NetworkInput},
+    steps::Step,
+    targets,
+};
+use crate::{
+    formats::rollout::{Record, RecordedBroker, RecordedDir, VERSION},
+    model::{
+        cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+        dir_plan::{DirMove, DirPlan},
+        request::Request,
+        units::BytesPerSec,
+        volumes::Volumes,
+    },
+    text, verify,
+};
+
+/// Tried in turn where the network leaves the throttle little room above the live writes.
+const SMALLER_BATCHES: [u32; 3] = [5, 2, 1];
+
+/// What every attempt at packing shares.
+#[derive(Clone, Copy)]
+struct Builder<'a> {
+    cluster: &'a Cluster,
+    positions: &'a BrokerPositions,
+    request: &'a Request,
+    after: &'a [Replicas],
+    dirs: &'a DirPlan,
+    changes: &'a [Step],
+    sizes: Option<&'a [u64]>,
+    writes: Option<&'a [u64]>,
+    network: &'a Network,
+    disks: &'a Disks<'a>,
+}
+
+/// One attempt.
+struct Packed<'a> {
+    schedule: Schedule<'a>,
+    dir_batches: Vec<Vec<DirMove>>,
+    advice: Advice,
+    settings: Settings,
+}
+
+impl Rollout {
+    /// Orders the way from `cluster.assignment()` to `after` and `dirs`, which may be anyone's plan as
+    /// long as Kafka would accept it. `cluster` has been through [`Request::prepare`].
+    ///
+    /// A broker that `after` itself takes over the fill limit may fill to that level: judging the
+    /// end state is the caller's job. Fails with [`super::NoSafeOrder`], or with
+    /// [`verify::batches::UnsafeBatches`] if the packer has a bug.
+    pub fn new(
+        cluster: &Cluster,
+        request: &Request,
+        after: &[Replicas],
+        dirs: &DirPlan,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (positions, changes) = (&cluster.broker_positions(), &changes(cluster, after));
+        let sizes = cluster.sizes();
+        let writes = load::write_rates(cluster, sizes.as_deref(), settings.write_rate);
+        let (sizes, writes, bandwidth) = (sizes.as_deref(), writes.as_deref(), settings.bandwidth);
+        let network =
+            &NetworkInput { cluster, positions, request, after, changes, writes, bandwidth }
+                .measure();
+        let volumes = Volumes::new(cluster, sizes);
+        let disks = &Disks::new(cluster, positions, sizes, &volumes, dirs);
+        let builder = Builder {
+            cluster,
+            positions,
+            request,
+            after,
+            dirs,
+            changes,
+            sizes,
+            writes,
+            network,
+            disks,
+        };
+
+        let mut packed = builder.pack(settings.clone(), None)?;
+        if settings.batch_size.is_none() && settings.throttle.is_none() {
+            packed = builder.with_room_for_writes(packed)?;
+        }
+        Ok(builder.finish(builder.within_batch_time(packed)?))
+    }
+}
+
+impl<'a> Builder<'a> {
+    /// With `limit`, no broker's part of a batch takes more than so many seconds at that throttle.
+    fn pack(self, settings: Settings, limit: Option<(u64, u64)>) -> Result<Packed<'a>> {
+        let Self {
+            cluster, positions, request, dirs, changes, sizes, writes, network, disks, ..
+        } = self;
+        let spare = &network.spare[..];
+        let mut schedule = batches::schedule(&batches::Problem {
+            cluster,
+            positions,
+            request,
+            sizes,
+            changes,
+            disks,
+            copies_per_broker: settings.copies_per_broker(),
+            time_limit: limit.map(|(seconds, throttle)| TimeLimit {
+                seconds,
+                throttle,
+                writes,
+                spare,
+            }),
+        })?;
+        let mover = DirMover { cluster, request, settings: &settings, writes };
+        let dir_batches = mover.schedule(&dirs.moves, &mut schedule.disks)?;
+
+        let lists = schedule.batches.iter().map(|steps| targets(steps).collect()).collect_vec();
+        verify::batches::check(cluster, request, self.after, &lists)?;
+        let live = writes.map(|writes| (writes, mover.throttle(&dirs.moves)));
+        verify::log_dirs::batches(cluster, request, dirs, &lists, &dir_batches, live)?;
+
+        let mut estimator = LoadEstimator::new(cluster, positions, writes, Some(spare));
+        let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
+        let loads = schedule.batches.iter().map(|batch| estimator.loads(batch, to_copy));
+        let dir_advice = mover.advise(&dir_batches, disks);
+        let advisor = Advisor {
+            cluster,
+            settings: &settings,
+            loads: &loads.collect_vec(),
+            has_sizes: sizes.is_some(),
+            has_writes: writes.is_some(),
+            network,
+            dir_moves: dir_advice.as_ref(),
+        };
+        let advice = advisor.advise();
+        Ok(Packed { advice, schedule, dir_batches, settings })
+    }
+
+    /// Tries fewer copies at once while live writes take most of the throttle.
+    fn with_room_for_writes(self, mut best: Packed<'a>) -> Result<Packed<'a>> {
+        for size in SMALLER_BATCHES {
+            if best.advice.is_crowded_by_writes() {
+                let smaller =
+                    self.pack(Settings { batch_size: Some(size), ..best.settings.clone() }, None)?;
+                best.replace_if_better(smaller, format!(
+                    "It uses --batch-size {size}, since live writes would take most of the throttle in larger batches."
+                ));
+            }
+        }
+        // A batch size limits only receivers, and one leader may be sending to many of them.
+        if let Some(ceiling) = best.advice.ceiling_bytes_per_sec
+            && best.advice.is_crowded_by_writes()
+            && !best.advice.risks.is_empty()
+        {
+            let safer = self.pack(best.settings.clone(), Some((u64::MAX, ceiling.0 / 2)))?;
+            let reason = "A leader sends few busy partitions at once, since their live writes would \
+                          take most of the throttle.";
+            best.replace_if_better(safer, reason.into());
+        }
+        Ok(best)
+    }
+
+    /// The throttle depends on the batches, so `--batch-time` takes a second pass at the first's rate.
+    fn within_batch_time(self, mut packed: Packed<'a>) -> Result<Packed<'a>> {
+        let Packed { advice, settings, .. } = &mut packed;
+        let Some((seconds, rate)) = settings.batch_time.zip(advice.throttle_bytes_per_sec) else {
+            return Ok(packed);
+        };
+        if self.sizes.is_none() {
+            advice.warnings.push("Without sizes, --batch-time has no effect.".into());
+        } else if advice.batch_seconds.iter().any(|batch| batch.is_none_or(|batch| batch > seconds))
+        {
+            let at_that_rate = Settings { throttle: Some(rate), ..settings.clone() };
+            let shorter = self.pack(at_that_rate, Some((seconds, rate.0)))?;
+            return Ok(Packed { settings: packed.settings, ..shorter });
+        }
+        Ok(packed)
+    }
+
+    fn finish(self, packed: Packed) -> Rollout {
+        let Self { cluster, positions, request, after, dirs, changes, sizes, .. } = self;
+        let elections = elections(cluster, positions, request, after);
+        let record = self.record(&packed, elections.len());
+        let Packed {
+            schedule: Schedule { batches: steps, disks: end },
+            dir_batches,
+            mut advice,
+            ..
+        } = packed;
+        if !changes.is_empty() || !dirs.moves.is_empty() {
+            let only_reorders = dirs.moves.is_empty() && changes.iter().all(Step::only_reorders);
+            let dead = dead_brokers(cluster);
+            advice.warnings.extend(unrepaired(cluster, request, after, &dead, only_reorders));
+        }
+        let between = steps.iter().map(|steps| Batch::of(steps, sizes));
+        let inside = dir_batches.iter().map(|moves| Batch::inside(moves, self.disks));
+        let (brokers, volumes) = end.peak.split_at(cluster.brokers.len());
+        let mut rollout = Rollout {
+            batches: between.chain(inside).collect(),
+            peak_bytes: sizes.map(|_| brokers.to_vec()),
+            volume_peak_bytes: volumes.to_vec(),
+            dirs: dirs.clone(),
+            changes: changes.to_vec(),
+            dir_batches,
+            advice,
+            steps,
+            elections,
+            record,
+        };
+        rollout.advice.commands = rollout.commands(cluster);
+        rollout
+    }
+
+    fn record(self, packed: &Packed, elections: usize) -> Record {
+        let Self { cluster, request, writes, network, .. } = self;
+        let Packed { dir_batches, advice, settings, .. } = packed;
+        Record {
+            version: VERSION,
+            cluster_id: cluster.id.clone(),
+            brokers: recorded_brokers(cluster, request, &network.spare),
+            ignore_racks: request.ignore_racks,
+            max_disk_fill: request.fill_limit(),
+            batches: packed.schedule.batches.len() + dir_batches.len(),
+            log_dir_batches: dir_batches.len(),
+            log_dir_throttle_bytes_per_sec: (advice
+                .log_dirs
+                .as_ref()
+                .map(|moves| moves.throttle_bytes_per_sec))
+            .or(settings.log_dir_throttle),
+            log_dir_throttle_given: settings.log_dir_throttle.is_some(),
+            emptied_log_dirs: (request.remove_log_dir.iter())
+                .map(|dir| RecordedDir { broker: dir.broker, path: dir.path.clone() })
+                .collect(),
+            batch_size: settings.copies_per_broker(),
+            elections,
+            throttle_bytes_per_sec: advice.throttle_bytes_per_sec,
+            throttle_given: settings.throttle.is_some() || settings.deadline.is_some(),
+            floor_bytes_per_sec: advice.floor_bytes_per_sec,
+            ceiling_bytes_per_sec: advice.ceiling_bytes_per_sec,
+            write_bytes_per_sec: writes.map(|writes| BytesPerSec(total(writes.iter().copied()))),
+            ..Record::default()
+        }
+    }
+}
+
+impl Packed<'_> {
+    fn replace_if_better(&mut self, mut other: Self, reason: String) {
+        if other.advice.improves_on(&self.advice) {
+            other.advice.assumptions.push(reason);
+            *self = other;
+        }
+    }
+}
+
+impl Batch {
+    fn of(steps: &[Step], sizes: Option<&[u64]>) -> Self {
+        let copies = || steps.iter().flat_map(|step| step.added().map(|_| step.partition));
+        Self {
+            partitions: steps.len() as u64,
+            copies: copies().count() as u64,
+            bytes: sizes.map(|sizes| total(copies().map(|partition| sizes[partition]))),
+            log_dir_moves: 0,
+        }
+    }
+
+    fn inside(moves: &[DirMove], disks: &Disks) -> Self {
+        let sizes = moves.iter().map(|step| disks.replica_size(step.broker, step.partition));
+        Self {
+            partitions: moves.iter().map(|step| step.partition).dedup().count() as u64,
+            copies: 0,
+            bytes: disks.has_sizes().then(|| total(sizes)),
+            log_dir_moves: moves.len() as u64,
+        }
+    }
+}
+
+fn total(amounts: impl IntoIterator<Item = u64>) -> u64 {
+    amounts.into_iter().fold(0, u64::saturating_add)
+}
+
+fn changes(cluster: &Cluster, after: &[Replicas]) -> Vec<Step> {
+    let lists = cluster.partitions.iter().map(|p| p.target()).zip(after).enumerate();
+    let changed = lists.filter(|(_, (from, to))| **from != to[..]);
+    changed
+        .map(|(partition, (from, to))| Step {
+            partition,
+            from: Replicas::from_slice(&from),
+            to: Replicas::from_slice(to),
+        })
+        .collect()
+}
+
+/// Those whose preferred leader changes, and those where it is not leading though it could and should.
+fn elections(
+    cluster: &Cluster,
+    positions: &BrokerPositions,
+    request: &Request,
+    after: &[Replicas],
+) -> Vec<usize> {
+    let needs_one = |&index: &usize| {
+        let (partition, first) = (&cluster.partitions[index], after[index][0]);
+        let changes = first != partition.replicas[0];
+        if !changes && partition.leader.is_none_or(|leader| leader == Some(first)) {
+            return false;
+        }
+        let (broker, topic) = (&cluster.brokers[positions.of(first)], cluster.topic_of(partition));
+        let unwanted = request.is_leaving(first) || request.demotes(broker);
+        let off_limits =
+            partition.moving.is_some() || topic.deleting || !request.selects(&topic.name);
+        let stays = after[index][..] == *partition.target();
+        changes && !stays || broker.state.is_up() && !unwanted && !off_limits
+    };
+    (0..after.len()).filter(needs_one).collect()
+}
+
+fn recorded_brokers(cluster: &Cluster, request: &Request, spare: &[u64]) -> Vec<RecordedBroker> {
+    let brokers = cluster.brokers.iter().enumerate().map(|(position, broker)| {
+        let spare = [load::sending(position), load::receiving(position)].map(|link| spare[link]);
+        RecordedBroker {
+            leaving: request.is_leaving(broker.id),
+            spare_bytes_per_sec: (spare != [u64::MAX; 2]).then_some(spare),
+            ..broker.into()
+        }
+    });
+    brokers.collect()
+}
+
+/// Says so if the plan keeps replicas that will hold `apply` up.
+fn unrepaired(
+    cluster: &Cluster,
+    request: &Request,
+    after: &[Replicas],
+    dead: &[BrokerId],
+    only_reorders: bool,
+) -> Option<String> {
+    let keeps_one = |&index: &usize| {
+        let partition = &cluster.partitions[index];
+        let is_behind = |&broker: &BrokerId| match dead.binary_search(&broker) {
+            Ok(_) => !only_reorders && !request.is_leaving(broker),
+            Err(_) => partition.is_lagging(broker) && partition.replicas.contains(&broker),
+        };
+        partition.moving.is_none() && after[index].iter().any(is_behind)
+    };
+    let names = (0..after.len()).filter(keeps_one).map(|index| cluster.partition_name(index));
+    let names = text::list(names);
+    (!names.is_empty()).then(|| {
+        format!(
+            "The plan keeps replicas that are down, lost or out of sync, in {names}. `rackplan apply` \
+             starts no move until they are back in sync or replaced."
+        )
+    })
+}
