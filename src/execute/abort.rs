@@ -234,9 +234,11 @@ fn outcome(session: &Session, progress: &Progress) -> Outcome {
     if !left.is_empty() {
         return Ending::Incomplete.saying(left.join(" "));
     }
-    let mut message =
-        "Aborted: nothing of this plan is moving. Finished moves stay; --rollback undoes them."
-            .to_owned();
+    let undo =
+        if session.folder.is_some() { "--rollback" } else { "--rollback with the run's --plan" };
+    let mut message = format!(
+        "Aborted: nothing of this plan is moving. Finished moves stay; {undo} undoes them."
+    );
     let others = text::list(&session.throttles.seen_moving);
     if !others.is_empty() {
         message += &format!(

@@ -8,7 +8,7 @@ use crate::{
     formats::{
         reassignment::TopicPartition,
         run_records::{DirChange, RunRecord, RunRecords},
-        throttle_settings::{Entity, Values},
+        throttle_settings::{Entity, KEYS, Values},
     },
     model::cluster::{BrokerId, Cluster, Replicas},
 };
@@ -45,6 +45,12 @@ pub trait Admin {
     /// The throttle rates that are set for every broker at once.
     fn read_default_rates(&mut self) -> Result<Values>;
 
+    /// Fails on a cluster that could not remove the records of a run again.
+    fn check_records_are_safe(&mut self) -> Result<()>;
+
+    /// The id of each of these topics that exists and has one. A new topic has a new id.
+    fn topic_ids(&mut self, topics: &[&str]) -> Result<TopicIds>;
+
     /// All the records of runs, or `only` one if it is there.
     fn read_records(&mut self, only: Option<&RunRecord>) -> Result<RunRecords>;
 
@@ -72,6 +78,8 @@ pub trait Admin {
     /// A short sleep that nothing interrupts, so that a run can clean up after Ctrl-C.
     fn pause(&mut self, time: Duration);
 }
+
+pub type TopicIds = BTreeMap<String, String>;
 
 #[derive(Clone)]
 pub struct PartitionState {
@@ -135,4 +143,18 @@ pub fn read_back(
         admin.pause((waited / 2).max(Duration::from_millis(10)));
     }
     Ok(())
+}
+
+/// Changes throttle settings, and waits until they show.
+pub fn alter_and_read_back(admin: &mut dyn Admin, changes: &[ConfigChange]) -> Result<()> {
+    admin.alter_configs(changes, false)?;
+    let entities: Vec<_> = changes.iter().map(|change| change.entity.clone()).collect();
+    read_back(admin, "a change of throttle settings", |admin| {
+        let shows = |(change, now): (&ConfigChange, Option<Values>)| {
+            now.is_none_or(|now| {
+                change.settings.iter().all(|(key, value)| now.get(*key) == value.as_ref())
+            })
+        };
+        Ok(changes.iter().zip(admin.read_configs(&entities, &KEYS)?).all(shows))
+    })
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{
-    admin::{ConfigChange, read_back},
+    admin::{ConfigChange, alter_and_read_back},
     events::{Clearing, Ending, Event, Outcome},
     session::Session,
     throttles::{
@@ -16,7 +16,7 @@ use crate::{formats::run_records::RunRecord, model::cluster::Cluster, text};
 
 /// With `all`, the brokers' standing rates go too.
 pub fn clear_throttles(session: &mut Session, cluster: Cluster, all: bool) -> Result<Outcome> {
-    let found = read(session, &cluster, all)?;
+    let (found, unread) = read(session, &cluster, all);
     let left_over = found.iter().filter(|setting| setting.state == State::LeftOver).collect_vec();
     let is_dry_run = session.options.dry_run;
     if !is_dry_run {
@@ -52,18 +52,31 @@ pub fn clear_throttles(session: &mut Session, cluster: Cluster, all: bool) -> Re
              --clear-throttles=all removes them too."
         );
     }
-    Ok(Ending::Done.saying(message))
+    if session.journal.records.iter().any(|record| matches!(record, RunRecord::Handover { .. })) {
+        message += " A stopped run's plan is still stored: --resume goes on with it, and --abort drops it.";
+    }
+    Ok(match unread {
+        None => Ending::Done.saying(message),
+        Some(error) => {
+            Ending::Incomplete.saying(format!("{message} Some settings were NOT read: {error:#}."))
+        }
+    })
 }
 
-fn read(session: &mut Session, cluster: &Cluster, all: bool) -> Result<Vec<Setting>> {
+/// Also gives the first reason for which some are missing.
+fn read(
+    session: &mut Session,
+    cluster: &Cluster,
+    all: bool,
+) -> (Vec<Setting>, Option<anyhow::Error>) {
     let (brokers, records) = (session.running.iter().copied(), &session.journal.records);
-    let survey = Survey::read(session.admin, &cluster.topics, brokers, records).complete()?;
-    Ok(leftovers::classify(&survey, cluster, all))
+    let survey = Survey::read(session.admin, &cluster.topics, brokers, records);
+    (leftovers::classify(&survey, cluster, all), survey.failures.into_iter().next())
 }
 
 fn clear(session: &mut Session, cluster: &Cluster, all: bool) -> Result<()> {
     session.update_throttles(false)?;
-    let found = read(session, cluster, all)?;
+    let (found, _) = read(session, cluster, all);
     let left_over = found.iter().filter(|setting| setting.state == State::LeftOver);
     // Rates go first, since only the lists show which rates are left over.
     let changes = left_over.chunk_by(|setting| &setting.entity);
@@ -71,22 +84,11 @@ fn clear(session: &mut Session, cluster: &Cluster, all: bool) -> Result<()> {
         entity: entity.clone(),
         settings: settings.map(|setting| (setting.key, setting.cleared.clone())).collect(),
     });
-    let changes = changes.collect_vec();
-    session.writer()?.alter_configs(&changes, false)?;
-    read_back(session.admin, "a change of throttle settings", |admin| {
-        let has_effect = |ConfigChange { entity, settings }: &ConfigChange| {
-            let keys = settings.iter().map(|(key, _)| *key).collect_vec();
-            let now = admin.read_configs(std::slice::from_ref(entity), &keys)?.remove(0);
-            anyhow::Ok(
-                now.is_none_or(|now| settings.iter().all(|(k, v)| now.get(*k) == v.as_ref())),
-            )
-        };
-        changes.iter().map(has_effect).process_results(|mut each| each.all(|done| done))
-    })?;
+    alter_and_read_back(session.writer()?, &changes.collect_vec())?;
 
     // A broker that has left for good would keep its records on the cluster for ever.
-    let running = &session.running;
-    let is_gone = |id| all && !running.contains(&id);
+    let is_gone =
+        |id| session.options.forget_brokers.contains(&id) && !session.running.contains(&id);
     session.journal.remove(session.admin, |record| match record {
         RunRecord::Throttle(entity, _) => entity.broker().is_some_and(is_gone),
         RunRecord::DirMove(change) => is_gone(change.broker),

@@ -101,7 +101,7 @@ pub enum Ending {
     Done,
     /// Early, as `--until` or `--stop-after-batch` asked.
     Stopped,
-    /// An abort or a rollback left something undone.
+    /// Something is left undone, such as a move that cannot be cancelled or a dead broker's throttle.
     Incomplete,
     Interrupted,
     Failed,

@@ -5,6 +5,7 @@
 use std::{
     collections::BTreeMap,
     io::{Read, Write},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -13,7 +14,11 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{admin::Admin, journal::Journal, options::Limits};
+use super::{
+    admin::{Admin, TopicIds},
+    journal::Journal,
+    options::Limits,
+};
 use crate::{
     formats::{
         fingerprint::fingerprint_of_bytes,
@@ -27,12 +32,18 @@ use crate::{
 const PART_BYTES: usize = 12_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Handover {
     /// The same for every copy of a bundle.
     pub plan_id: String,
     /// Where the bundle was, for people.
     pub bundle: String,
     pub limits: Limits,
+    /// Where the run was to stop: after this batch, counted from 1, or at this time.
+    pub last_batch: Option<usize>,
+    pub until: Option<Duration>,
+    /// The planned topics' ids when the run began.
+    pub topic_ids: TopicIds,
     /// `None` if the plan is too large to share.
     pub plan: Option<Texts>,
     pub rolling_back: bool,

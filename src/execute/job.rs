@@ -46,8 +46,8 @@ impl<'a> Job<'a> {
     /// `--resume` then takes the stored run's options and direction.
     pub fn stored(session: &mut Session, bundle: Option<&Bundle>) -> Result<Stored> {
         session.folder = bundle.map(|bundle| RunFolder::of(&bundle.path));
-        session.owns_handover = bundle.is_none();
         let action = session.options.action;
+        session.owns_handover = bundle.is_none() && action == Action::Abort;
         // These work from the recorded moves alone, so a damaged handover cannot keep them out.
         if bundle.is_none() && matches!(action, Action::Abort | Action::ClearThrottles { .. }) {
             return Ok(Stored::default());
@@ -60,7 +60,12 @@ impl<'a> Job<'a> {
             plan: None,
             rollback: handover.iter().flat_map(|h| &h.rollback).map(parse).next().transpose()?,
         };
-        session.handover = match (bundle, handover.clone()) {
+        if let Some(handover) =
+            handover.as_ref().filter(|_| bundle.is_none() || session.options.resume)
+        {
+            take_over(session, handover);
+        }
+        session.handover = match (bundle, handover) {
             (Some(Bundle { path, plan }), handover) => Handover {
                 plan_id: plan.id.clone(),
                 bundle: path.display().to_string(),
@@ -81,18 +86,11 @@ impl<'a> Job<'a> {
                     );
                 };
                 stored.plan = Some(PlanFiles::from_texts(Path::new(&handover.bundle), texts)?);
-                let options = &mut session.options;
-                options.limits = options.limits.clone().or(handover.limits.clone());
-                if handover.rolling_back {
-                    options.action = Action::Rollback;
-                }
-                let what = if handover.rolling_back { "rollback" } else { "plan" };
-                let message = format!("Taking over the {what} of {}.", handover.bundle);
-                session.emit(Event::Note { message });
                 handover
             }
         };
         session.handover.limits = session.options.limits.clone();
+        session.handover.until = session.options.until;
         Ok(stored)
     }
 
@@ -135,6 +133,21 @@ impl<'a> Job<'a> {
         let removed = session.save(RunFolder::remove_saved_throttles);
         removed.or_else(|e| if session.options.action == Action::Abort { Ok(()) } else { Err(e) })
     }
+}
+
+/// Fills in the options that were not given from those of the stored run.
+fn take_over(session: &mut Session, stored: &Handover) {
+    let options = &mut session.options;
+    options.limits = options.limits.clone().or(stored.limits.clone());
+    if options.action == Action::Run {
+        options.until = options.until.or(stored.until);
+        options.stop_after_batch = options.stop_after_batch.or(stored.last_batch.map(Some));
+    }
+    if stored.rolling_back {
+        options.action = Action::Rollback;
+    }
+    let what = if stored.rolling_back { "rollback" } else { "plan" };
+    session.emit(Event::Note { message: format!("Taking over the {what} of {}.", stored.bundle) });
 }
 
 /// A plan of the moves that runs have recorded, with one batch of each kind.

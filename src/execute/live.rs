@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{
-    admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs},
+    admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs, TopicIds},
     journal::HEARTBEAT,
 };
 use crate::{
@@ -125,6 +125,20 @@ impl Admin for LiveAdmin<'_> {
     fn read_default_rates(&mut self) -> Result<Values> {
         let configs = classified(self.client.default_broker_configs(&RATES));
         own_values(configs.context("cannot read the brokers' default settings")?, &RATES)
+    }
+
+    fn check_records_are_safe(&mut self) -> Result<()> {
+        ensure!(
+            self.client.deletes_quotas()?,
+            "This cluster runs Kafka older than 3.5 with ZooKeeper, which would keep a node for each \
+             of a run's records for ever (KAFKA-14285). Run the batches by hand, as the report shows"
+        );
+        Ok(())
+    }
+
+    fn topic_ids(&mut self, topics: &[&str]) -> Result<TopicIds> {
+        let states = classified(self.client.metadata(topics))?.into_iter();
+        Ok(states.filter_map(|topic| Some((topic.name, topic.id?))).collect())
     }
 
     fn read_records(&mut self, only: Option<&RunRecord>) -> Result<RunRecords> {

@@ -55,7 +55,6 @@ pub use self::{
     options::{Action, Limits, Options, Throttle},
     overview::Overview,
 };
-use crate::text;
 
 /// Acts on `bundle`, or without one on the run that is recorded on the cluster. The last event is
 /// always [`Event::Ended`], with the outcome that is returned.
@@ -66,6 +65,7 @@ pub fn apply(
     report: &mut dyn FnMut(Event),
 ) -> Outcome {
     let checked = preflight::check_cluster_id(bundle, admin.cluster_id());
+    let checked = checked.and_then(|()| admin.check_records_are_safe());
     let outcome = match checked.and_then(|()| Journal::open(admin, report)) {
         Ok(journal) => {
             let mut session = Session::new(admin, report, options.clone(), journal);
@@ -100,13 +100,8 @@ fn act(session: &mut Session, bundle: Option<&Bundle>) -> Result<Outcome> {
         Action::Abort => abort::abort(session, job.current(), cluster)?.0,
         Action::Rollback => rollback::roll_back(session, &job, cluster)?,
     };
-    // Without a bundle, an unfinished plan is nowhere else.
-    let can_go = bundle.is_some() || matches!(outcome.result, Ending::Done | Ending::Incomplete);
-    // A finished plan supersedes a stopped one, even if it had nothing to do.
-    session.owns_handover |=
-        outcome.result == Ending::Done && session.options.action == Action::Run;
-    if !dry_run && can_go && session.owns_handover && !session.journal.has_moves() {
-        session.retry(|session| Handover::withdraw(session.admin, &mut session.journal))?;
+    if !dry_run {
+        session.retry(|session| close_handover(session, outcome.result))?;
     }
     // A plan that was made for a dead broker is not to blame for the throttle that the broker had.
     let is_run = session.options.action == Action::Run;
@@ -115,10 +110,27 @@ fn act(session: &mut Session, bundle: Option<&Bundle>) -> Result<Outcome> {
         Ending::Done | Ending::Stopped
             if !dry_run && session.throttled_while_down().into_iter().any(was_up) =>
         {
-            Ending::Failed.saying(outcome.message)
+            Ending::Incomplete.saying(outcome.message)
         }
         _ => outcome,
     })
+}
+
+/// Removes the stored plan once nobody needs it to go on.
+fn close_handover(session: &mut Session, result: Ending) -> Result<()> {
+    // A finished plan supersedes a stopped one, even if it had nothing to do.
+    let is_ours =
+        session.owns_handover || result == Ending::Done && session.options.action == Action::Run;
+    // Without a bundle, an unfinished plan is nowhere else.
+    let is_needed = session.folder.is_none() && matches!(result, Ending::Stopped | Ending::Failed);
+    if is_ours && !is_needed && !session.journal.has_moves() {
+        Handover::withdraw(session.admin, &mut session.journal)
+    } else if is_ours && result == Ending::Stopped {
+        (session.handover.last_batch, session.handover.until) = (None, None);
+        session.share_handover()
+    } else {
+        Ok(())
+    }
 }
 
 fn failure(error: anyhow::Error) -> Outcome {
@@ -136,17 +148,18 @@ fn with_what_is_left(mut outcome: Outcome, session: &Session) -> Outcome {
     let has_failed = matches!(outcome.result, Ending::Interrupted | Ending::Failed);
     let left = match () {
         () if !has_failed || !session.journal.was_locked => None,
-        () if session.journal.has_moves() => Some(
-            "Moves that rackplan started may still be running, throttled. Run `rackplan apply` \
-             again to go on, or with --abort to cancel them.",
-        ),
+        () if session.journal.has_moves() => Some(format!(
+            "Moves that rackplan started may still be running, throttled. {}, or with --abort to \
+             cancel them.",
+            session.go_on()
+        )),
         () if is_throttled => {
-            Some("Throttles are still set. `rackplan apply --clear-throttles` removes them.")
+            Some("Throttles are still set. `rackplan apply --clear-throttles` removes them.".into())
         }
         () => None,
     };
-    let down = (!down.is_empty()).then(|| overview::throttled_while_down(&text::list(down)));
-    for sentences in left.into_iter().chain(down.as_deref()) {
+    let down = overview::throttled_while_down(&down);
+    for sentences in left.into_iter().chain(down) {
         outcome.message += &format!(" {sentences}");
     }
     outcome

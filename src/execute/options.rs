@@ -8,6 +8,7 @@ use crate::{
     formats::rollout::Record,
     model::{
         change_window::ChangeWindow,
+        cluster::BrokerId,
         risk::RiskKind,
         units::{BytesPerSec, Fraction},
     },
@@ -22,6 +23,10 @@ const PARTITIONS_PER_REQUEST: usize = 500;
 pub struct Options {
     pub action: Action,
     pub dry_run: bool,
+    /// Take the stored run's limits and direction, although there is a bundle.
+    pub resume: bool,
+    /// Brokers that have gone for good, whose records a clearing of throttles drops.
+    pub forget_brokers: Vec<BrokerId>,
     pub limits: Limits,
     /// `Some(None)` is the next unfinished batch. Batches are counted from 1.
     pub stop_after_batch: Option<Option<usize>>,
@@ -33,7 +38,7 @@ pub struct Options {
     pub process: String,
 }
 
-/// The options that a resume without the bundle inherits. Each replaces the plan's own.
+/// The options that a resume inherits. Each replaces the plan's own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Limits {

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -97,6 +97,11 @@ impl Overview {
         let running = cluster.brokers.iter().map(|broker| broker.id).filter(|&id| is_up(id));
         let mut survey = Survey::read(admin, &cluster.topics, running, &records);
         failures.append(&mut survey.failures);
+        failures.extend(admin.list_moves().err());
+        let unread = text::list(cluster.brokers.iter().filter(|b| b.disks_unread).map(|b| b.id));
+        if !unread.is_empty() {
+            failures.push(anyhow!("broker {unread} did not show its log directories"));
+        }
 
         let mut overview = Self::of_moves(cluster, &records);
         let changes = records.throttle_changes();
@@ -112,7 +117,7 @@ impl Overview {
         overview.run = RunState::of(&records, handover, admin.now());
         overview.throttles = Some(leftovers::classify(&survey, cluster, false));
         overview.default_throttles = survey.defaults;
-        let warning = |error| format!("Some throttles and runs were NOT checked: {error:#}.");
+        let warning = |error| format!("Some moves, throttles or runs were NOT checked: {error:#}.");
         overview.warnings.extend(failures.first().map(warning));
         overview
     }
@@ -159,28 +164,35 @@ impl Overview {
         leftovers::describe(left)
     }
 
-    /// Whether nothing is running, moving or left over.
+    /// The throttles that are left over, on running brokers and on dead ones.
+    pub fn findings(&self) -> impl Iterator<Item = String> {
+        self.left_over().into_iter().chain(throttled_while_down(&self.throttled_while_down))
+    }
+
+    /// Whether everything was read, and nothing is running, moving or left over.
     pub fn is_calm(&self) -> bool {
-        self.run.is_none()
+        self.warnings.is_empty()
+            && self.run.is_none()
             && self.moves.is_empty()
             && self.moves_between_log_dirs.is_empty()
-            && self.left_over().is_none()
+            && self.findings().next().is_none()
     }
 
     /// What an operator must know about the run and the throttles, as whole sentences.
     pub fn notes(&self) -> Vec<String> {
-        let down = text::list(&self.throttled_while_down);
-        let down = (!down.is_empty()).then(|| throttled_while_down(&down));
-        self.run.iter().map(RunState::to_string).chain(self.left_over()).chain(down).collect()
+        self.run.iter().map(RunState::to_string).chain(self.findings()).collect()
     }
 }
 
-pub(super) fn throttled_while_down(brokers: &str) -> String {
-    format!(
-        "Broker {brokers} went down with rackplan's throttle set. Once it is back, `rackplan apply \
-         --clear-throttles` restores its settings; if it is gone for good, --clear-throttles=all \
-         forgets it."
-    )
+pub(super) fn throttled_while_down(brokers: &[BrokerId]) -> Option<String> {
+    (!brokers.is_empty()).then(|| {
+        format!(
+            "Broker {} went down with rackplan's throttle set. Once it is back, `rackplan apply \
+             --clear-throttles` restores its settings. If it has gone for good, add --forget-broker {}.",
+            text::list(brokers),
+            brokers.iter().join(",")
+        )
+    })
 }
 
 impl RunState {
@@ -206,7 +218,7 @@ impl fmt::Display for RunState {
             Some(seen) => write!(f, " has shown no sign of life since {}.", local_time(seen))?,
             None => f.write_str(" was stopped before its end.")?,
         }
-        f.write_str(" `rackplan apply --resume` goes on with it, and --abort cancels its moves.")
+        f.write_str(" `rackplan apply --resume` goes on with it, and --abort ends it.")
     }
 }
 

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::{
     abort,
     events::{Ending, Event, Outcome},
+    handover::Handover,
     job::Job,
     run::{Run, TIME_TO_FREE_SPACE, TIME_TO_RESTART},
     session::Session,
@@ -60,7 +61,13 @@ pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Resu
             &planned
         }
     };
-    let (mut outcome, mut cluster) = Run::new(session, back).finish(session, cluster)?;
+    let writes = session.writes;
+    let ran = Run::new(session, back).finish(session, cluster);
+    if ran.is_err() && !was_resumed && session.writes == writes {
+        // It never got going, and must not bar the way forward. The first error is the one to report.
+        let _ = forget_rollback(session);
+    }
+    let (mut outcome, mut cluster) = ran?;
     let was_inside = !back.dir_moves.is_empty();
     if was_inside && outcome.result == Ending::Done {
         planned = plan_and_save(session, forward, &mut cluster)?;
@@ -74,7 +81,7 @@ pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Resu
     let never_began = !Progress::new(&back, &cluster).has_begun()
         && Progress::new(&forward, &cluster).strayed().next().is_none();
     if outcome.result == Ending::Done || never_began {
-        session.save(RunFolder::remove_rollback)?;
+        session.retry(forget_rollback)?;
     }
     if outcome.result != Ending::Done {
         return Ok(outcome);
@@ -97,6 +104,17 @@ pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Resu
     } else {
         Ending::Incomplete.saying(format!("Rolled back, except {names}: each {cause}."))
     })
+}
+
+fn forget_rollback(session: &mut Session) -> Result<()> {
+    session.save(RunFolder::remove_rollback)?;
+    (session.handover.rolling_back, session.handover.rollback) = (false, None);
+    match Handover::read(&session.journal.records)? {
+        Some(stored) if stored.rolling_back && session.owns_handover => {
+            Handover::withdraw(session.admin, &mut session.journal)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Waits for moves between directories that could not be cancelled, and for a while for the brokers

@@ -47,6 +47,8 @@ pub struct Session<'a> {
     pub handover: Handover,
     /// Whether any handover on the cluster is this run's to withdraw.
     pub owns_handover: bool,
+    /// How often [`Session::writer`] has been called.
+    pub writes: usize,
     /// As last seen.
     pub running: Vec<BrokerId>,
     /// When the last reading of the whole cluster began, and how long it took.
@@ -81,6 +83,7 @@ impl<'a> Session<'a> {
             folder: None,
             handover: Handover::default(),
             owns_handover: false,
+            writes: 0,
             running: Vec::new(),
             read_at: Duration::ZERO,
             reading_time: Duration::ZERO,
@@ -94,9 +97,18 @@ impl<'a> Session<'a> {
         (self.report)(event);
     }
 
+    /// How the user goes on with this run.
+    pub fn go_on(&self) -> &'static str {
+        match self.folder {
+            Some(_) => "Run `rackplan apply` again to go on",
+            None => "Run `rackplan apply --resume` to go on",
+        }
+    }
+
     /// The cluster, for one write, if this process still holds it.
     pub fn writer(&mut self) -> Result<&mut dyn Admin> {
         self.journal.confirm_lock(self.admin)?;
+        self.writes += 1;
         Ok(self.admin)
     }
 
@@ -172,7 +184,8 @@ impl<'a> Session<'a> {
             let found = text::list(found);
             ensure!(found.is_empty(), "A broker left {found} out of its metadata");
         }
-        let topics = missing.into_iter().map(|name| name.topic).collect::<BTreeSet<_>>();
+        let mut topics: BTreeSet<_> = missing.into_iter().map(|name| name.topic).collect();
+        topics.extend(self.replaced_topics()?);
         let planned = text::list(topics.iter().filter(|&t| self.planned_topics.contains_key(t)));
         if !planned.is_empty() {
             let message = format!("Skipping the partitions of deleted topics: {planned}.");
@@ -180,6 +193,18 @@ impl<'a> Session<'a> {
         }
         self.deleted_topics.extend(topics);
         Ok(())
+    }
+
+    /// The planned topics that have been deleted and made again since the run began.
+    fn replaced_topics(&mut self) -> Result<Vec<Arc<str>>> {
+        let planned = self.planned_topics.keys().filter(|&t| !self.deleted_topics.contains(t));
+        let planned = planned.map(|topic| &**topic).collect_vec();
+        let ids = if planned.is_empty() { [].into() } else { self.admin.topic_ids(&planned)? };
+        let first_ids = &mut self.handover.topic_ids;
+        let is_new = |(topic, id): &(String, String)| {
+            first_ids.entry(topic.clone()).or_insert_with(|| id.clone()) != id
+        };
+        Ok(ids.into_iter().filter(is_new).map(|(topic, _)| topic.into()).collect())
     }
 
     /// Calls `round` with a fresh reading of the cluster until it gives a result. After a failure,

@@ -25,6 +25,7 @@ use crate::{
     execute::{Action, Ending, Limits, Options, Throttle},
     model::{
         change_window::ChangeWindow,
+        cluster::BrokerId,
         request::{ForBroker, Ranged},
         risk::RiskKind,
         units::{BytesPerSec, Fraction},
@@ -81,7 +82,7 @@ pub struct Args {
     /// Copy only then, such as 'Mon-Fri 22:00-06:00 Europe/Berlin', and sleep in between
     #[arg(long, value_name = "WINDOW")]
     during: Vec<ChangeWindow>,
-    /// Go on with the run that is recorded on the cluster, without its folder
+    /// Go on with the run that is recorded on the cluster, under its limits
     #[arg(long, group = "action")]
     resume: bool,
     /// Cancel what is moving and restore those replica lists
@@ -94,6 +95,9 @@ pub struct Args {
     #[arg(long, value_name = "all", value_parser = ["all"], require_equals = true, hide_possible_values = true)]
     #[arg(group = "action", conflicts_with_all = ["plan", "until", "during", "stop_after_batch"])]
     clear_throttles: Option<Option<String>>,
+    /// With --clear-throttles, drop the record of a throttled broker that has gone for good
+    #[arg(long, value_name = "ID", value_delimiter = ',', requires = "clear_throttles")]
+    forget_broker: Vec<BrokerId>,
     /// The racks that the plan was given, if it was
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',')]
     racks: Vec<Ranged<ForBroker<String>>>,
@@ -147,6 +151,8 @@ impl Args {
         Ok(Options {
             action,
             dry_run: self.dry_run,
+            resume: self.resume,
+            forget_brokers: self.forget_broker.clone(),
             limits: Limits {
                 accepted_risks,
                 throttle: self.throttle,

@@ -44,15 +44,18 @@ use crate::{
 const ROUND_TIME: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(5)];
 /// The same as multiples of what a reading takes, so that readings do not burden a large cluster.
 const ROUND_READINGS: [u32; 2] = [20, 4];
-/// How long live writes may leave no room for the next move: before the run's first move, when
-/// someone is likely to be watching, and after it, when a peak is likely to pass.
+/// How long live writes may leave no room for the next move: at the start, when someone is likely to
+/// be watching, and later, when a peak is likely to pass.
 const TIME_TOO_BUSY: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(3600)];
 
 /// What a run remembers from one round to the next.
 pub struct Run<'a> {
     plan: &'a PlanFiles,
     is_first_round: bool,
-    has_worked: bool,
+    /// Whether it has moved something or slept, so that nobody is likely to be watching.
+    is_unattended: bool,
+    /// Change windows in a row that were too short for the next move.
+    windows_missed: u32,
     disk_rule: DiskRule,
     /// The last batch to run, counted from 1.
     last_batch: Option<usize>,
@@ -71,7 +74,8 @@ impl<'a> Run<'a> {
         Self {
             plan,
             is_first_round: true,
-            has_worked: false,
+            is_unattended: false,
+            windows_missed: 0,
             disk_rule: DiskRule {
                 fill_limit: limits.max_disk_fill.unwrap_or(record.max_disk_fill),
                 ..DiskRule::default()
@@ -105,7 +109,7 @@ impl<'a> Run<'a> {
         self.holds.note_started(std::mem::take(&mut self.polls.steps_started));
         self.rates.usage = std::mem::take(&mut self.polls.usage);
         if std::mem::take(&mut self.polls.has_progressed) {
-            (self.has_worked, self.too_busy_since) = (true, None);
+            (self.is_unattended, self.too_busy_since, self.windows_missed) = (true, None, 0);
             self.stall.note_progress();
         }
     }
@@ -126,6 +130,7 @@ impl<'a> Run<'a> {
         self.disk_rule.other_bytes_at_start = other_bytes;
         let next_batch = progress.next_batch().map(|batch| batch + 1);
         self.last_batch = session.options.stop_after_batch.and_then(|wanted| wanted.or(next_batch));
+        session.handover.last_batch = self.last_batch;
         self.is_first_round = false;
         let staleness = Staleness::of(progress, &self.disk_rule);
         for message in cluster.warnings.iter().chain(&staleness.warnings) {
@@ -227,7 +232,7 @@ impl<'a> Run<'a> {
         if self.rates.raise_for(&too_busy) {
             return None;
         }
-        let (now, patience) = (session.admin.now(), TIME_TOO_BUSY[usize::from(self.has_worked)]);
+        let (now, patience) = (session.admin.now(), TIME_TOO_BUSY[usize::from(self.is_unattended)]);
         if self.too_busy_since.is_none() {
             let patience = text::duration(patience.as_secs());
             let cause = too_busy.describe(cluster);
@@ -248,7 +253,7 @@ impl<'a> Run<'a> {
         hold: Option<&Hold>,
     ) -> Option<Outcome> {
         let until = session.options.until.filter(|&until| session.admin.now() >= until);
-        let out_of_time = until.map(windows::time_is_up);
+        let out_of_time = until.map(|until| windows::time_is_up(session, until));
         if let Some(Hold { reason, is_final, .. }) = hold {
             return is_final.then(|| Ending::Failed.saying(reason)).or(out_of_time);
         }
@@ -279,7 +284,8 @@ impl<'a> Run<'a> {
         {
             let all = count_batches(progress.left.len());
             return Some(Ending::Stopped.saying(format!(
-                "Stopped with {done} of {all} done, as asked. Run `rackplan apply` again to go on."
+                "Stopped with {done} of {all} done, as asked. {}.",
+                session.go_on()
             )));
         }
         out_of_time

@@ -15,6 +15,9 @@ use crate::{
     text,
 };
 
+/// A burst of writes can make a move look too long, so an unattended run tries this many more windows.
+const MAX_WINDOWS_MISSED: u32 = 3;
+
 impl Options {
     /// The seconds within which a move that starts `now` must end. `None` if there is no limit.
     pub fn seconds_allowed(&self, now: Duration) -> Option<u64> {
@@ -41,12 +44,17 @@ impl Run<'_> {
         let windows = openings(&session.options.limits.during, now);
         let (seconds, partition) = quickest.unwrap_or_default();
         let length = |window: &std::ops::Range<Duration>| (window.end - window.start).as_secs();
-        let next = windows.iter().find(|window| window.start > now && length(window) > seconds);
+        let mut later = windows.iter().filter(|window| window.start > now);
+        let mut next = later.clone().find(|window| length(window) > seconds);
+        if next.is_none() && self.is_unattended && self.windows_missed < MAX_WINDOWS_MISSED {
+            (next, self.windows_missed) = (later.next(), self.windows_missed + 1);
+        }
         let next = next.map(|window| window.start);
         if let Some(until) = until.filter(|&until| next.is_none_or(|next| next >= until)) {
             return Ok(Some(Ending::Stopped.saying(format!(
-                "Stopped, since the next step would not end by {}. Run `rackplan apply` again to go on.",
-                local_time(until)
+                "Stopped, since the next step would not end by {}. {}.",
+                local_time(until),
+                session.go_on()
             ))));
         }
         let Some(next) = next else {
@@ -63,14 +71,15 @@ impl Run<'_> {
         session.admin.sleep(next - now)?;
         self.holds.start_waiting_afresh();
         self.rates.forget_writes();
-        self.too_busy_since = None;
+        (self.is_unattended, self.too_busy_since) = (true, None);
         Ok(None)
     }
 }
 
-pub fn time_is_up(until: Duration) -> Outcome {
+pub fn time_is_up(session: &Session, until: Duration) -> Outcome {
     Ending::Stopped.saying(format!(
-        "Stopped, since it is past {}. Run `rackplan apply` again to go on.",
-        local_time(until)
+        "Stopped, since it is past {}. {}.",
+        local_time(until),
+        session.go_on()
     ))
 }

@@ -95,10 +95,7 @@ fn an_abort_does_not_take_a_partition_below_its_min_isr() {
 
 #[test]
 fn an_abort_restores_an_order_that_names_a_dead_broker_if_kafka_takes_it() {
-    // A throttle that cannot be removed makes even a whole abort fail.
-    for (refuses, ending, list) in
-        [(false, Ending::Failed, [1, 2, 5]), (true, Ending::Incomplete, [2, 5, 1])]
-    {
+    for (refuses, list) in [(false, [1, 2, 5]), (true, [2, 5, 1])] {
         let cluster = sized(cluster("aaaaa", &[&[1, 2, 5]]), &[GB]);
         let mut site = Site::new(cluster, &Request::default(), &[&[3, 2, 5]]);
         site.begin_and_die();
@@ -106,7 +103,8 @@ fn an_abort_restores_an_order_that_names_a_dead_broker_if_kafka_takes_it() {
         site.kafka.faults.refuses_dead_brokers = refuses;
         let outcome = site.apply(&abort());
         assert_eq!(site.kafka.lists(), [list]);
-        assert_eq!(outcome.result, ending);
+        assert_eq!(outcome.result, Ending::Incomplete);
+        assert_eq!(outcome.message.contains("is not restored"), refuses);
         assert!(
             outcome.message.contains("Broker 5 went down")
                 && !outcome.message.contains("may still")
@@ -129,4 +127,13 @@ fn a_rollback_waits_for_a_broker_that_is_starting() {
     }));
     site.assert_ends(&rollback(), Ending::Done, "Rolled back.");
     assert_eq!(site.kafka.lists(), [[1]]);
+}
+
+#[test]
+fn a_rollback_that_is_refused_does_not_bar_the_way_forward() {
+    let mut site = Site::mixed();
+    site.assert_ends(&Options { stop_after_batch: Some(None), ..run() }, Ending::Stopped, "");
+    let too_fast = throttled(Throttle::Fixed(BytesPerSec(9 * RATE)));
+    site.assert_ends(&Options { action: Action::Rollback, ..too_fast }, Ending::Failed, "risks");
+    site.assert_ends_on(&run(), END);
 }

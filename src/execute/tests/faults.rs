@@ -145,9 +145,10 @@ fn a_new_topic_with_a_deleted_ones_name_is_left_alone() {
     let mut site = Site::mixed();
     let mut again = site.kafka.cluster.clone();
     again.partitions[3].replicas = ids(&[2, 1]);
-    site.kafka.delete_last_topic();
+    // Both happen between two readings.
     site.kafka.meanwhile = Some(Box::new(move |kafka| {
-        if kafka.now > seconds(20) && kafka.cluster.topics.len() == 1 {
+        if kafka.now > seconds(5) && kafka.cluster.partitions[3].replicas == ids(&[1, 2]) {
+            kafka.delete_last_topic();
             kafka.cluster.topics.push(again.topics[1].clone());
             kafka.cluster.partitions.push(again.partitions[3].clone());
         }

@@ -93,6 +93,22 @@ fn a_colleague_without_the_bundle_sees_the_run_and_can_end_it_in_any_way() {
 }
 
 #[test]
+fn a_resume_stops_where_the_first_run_would_have_and_then_goes_on() {
+    for has_bundle in [false, true] {
+        let mut site = Site::mixed();
+        let folder = site.bundle.path().to_owned();
+        site.begin_and_die_in(&folder, &Options { stop_after_batch: Some(None), ..at_most(1) });
+        site.kafka.faults.copies_stall = false;
+        let (folder, resume) = (has_bundle.then_some(&*folder), Options { resume: true, ..run() });
+        let stopped = site.apply_from(folder, &resume);
+        assert!(stopped.message.starts_with("Stopped with 1 of"), "{}", site.said());
+        assert_eq!(stopped.message.contains("--resume"), !has_bundle);
+        assert_eq!(site.kafka.seen.most_moving, 1);
+        assert_eq!(site.apply_from(folder, &resume).result, Ending::Done);
+    }
+}
+
+#[test]
 fn a_rollback_is_not_run_forward_from_a_copy_or_by_a_resume() {
     let mut site = Site::mixed();
     let (folder, copy) = (site.bundle.path().to_owned(), copy_of(site.bundle.path(), false));
@@ -182,6 +198,8 @@ fn no_sequence_of_starts_kills_copies_plans_and_aborts_leaves_anything_behind() 
             1 => {
                 site.wait(seconds(100));
                 site.assert_ends_alone(&clear(), Ending::Done, "");
+                assert_eq!(site.kafka.configs, configs, "seed {seed}:\n{}", site.said());
+                site.assert_ends_alone(&abort(), Ending::Done, "");
             }
             _ => {
                 let fresh = plan_again(&mut site.kafka, |_| ids(&[1, 2]));

@@ -160,7 +160,9 @@ fn a_dead_runs_throttles_are_cleared_once_its_moves_have_ended() {
     site.wait(seconds(60));
     let settings = site.overview().throttles.unwrap();
     assert!(settings.iter().all(|s| s.by_rackplan == (s.state == State::LeftOver)), "{settings:?}");
-    site.assert_ends_alone(&clear(), Ending::Done, "Cleared");
+    site.assert_ends_alone(&clear(), Ending::Done, "A stopped run's plan is still stored");
+    assert_eq!(site.kafka.configs, configs);
+    site.assert_ends_alone(&run(), Ending::Done, "Finished.");
     assert!(site.kafka.configs == configs && site.kafka.records.0.is_empty());
 }
 
@@ -171,6 +173,9 @@ fn a_run_of_version_0_1_is_finished_from_its_folder() {
     site.begin_and_die();
     site.kafka.records = Default::default();
     site.kafka.faults.copies_stall = false;
+    // Kafka's tool, which the first release ran, overwrites the lists.
+    let list = site.kafka.configs.get_mut(&topic("t")).unwrap().get_mut(LISTS[0]).unwrap();
+    *list = list.replace(",9:1", "");
     let entities = site.kafka.configs.keys();
     let before = entities.map(|e| (e, configs.get(e).cloned().unwrap_or_default())).collect_vec();
     let saved = serde_json::json!({"version": 1, "cluster_id": "test", "before": before, "touched": [1, 2, 3, 4]});
@@ -184,7 +189,11 @@ fn a_broker_that_dies_throttled_is_put_right_once_it_is_back() {
     let mut site = Site::mixed();
     site.begin_and_die();
     site.kafka.stop_broker(3);
-    site.assert_ends(&abort(), Ending::Failed, "Broker 3 went down with rackplan's throttle set");
+    site.assert_ends(
+        &abort(),
+        Ending::Incomplete,
+        "Broker 3 went down with rackplan's throttle set",
+    );
     assert_eq!(site.kafka.configs.keys().collect_vec(), [&Entity::Broker(BrokerId(3))]);
     site.kafka.start_broker(3);
     site.assert_ends_on(&abort(), START);
@@ -220,4 +229,20 @@ fn an_item_that_someone_adds_to_a_list_during_the_run_stays() {
     }));
     site.assert_ends_on(&run(), END);
     assert_eq!(site.kafka.configs, [(topic, [(LISTS[0].into(), "7:5".into())].into())].into());
+}
+
+#[test]
+fn a_dead_brokers_record_stays_until_it_is_forgotten_by_name() {
+    let mut site = Site::mixed().with_earlier_throttles();
+    site.begin_and_die();
+    site.kafka.stop_broker(3);
+    site.assert_ends(&abort(), Ending::Incomplete, "add --forget-broker 3.");
+    site.assert_ends_alone(&clear(), Ending::Incomplete, "Broker 3 went down");
+    assert!(site.overview().findings().exactly_one().is_ok());
+    site.assert_ends_alone(
+        &Options { forget_brokers: vec![BrokerId(3)], ..clear() },
+        Ending::Done,
+        "",
+    );
+    assert!(site.overview().is_calm() && site.kafka.configs.contains_key(&broker(2)));
 }

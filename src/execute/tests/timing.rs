@@ -111,6 +111,19 @@ fn an_outage_between_windows_does_not_end_the_run() {
 }
 
 #[test]
+fn one_busy_night_does_not_end_the_run() {
+    // The first rate makes the copy too long for the window, and the second does not fit the throttle.
+    for rate in [60_000_000, 90_000_000] {
+        let mut site = long_copies(1);
+        site.kafka.meanwhile = Some(Box::new(move |kafka| {
+            let is_busy = (seconds(HOUR)..seconds(HOUR + 600)).contains(&kafka.now);
+            kafka.writes.insert(0, if is_busy { rate } else { 0 });
+        }));
+        site.assert_ends(&during("01:00-02:30 UTC"), Ending::Done, "");
+    }
+}
+
+#[test]
 fn a_copy_that_fits_no_window_is_named() {
     let mut site = long_copies(1);
     let cause = "t-0 needs 40 min, and the longest is 30 min";

@@ -6,12 +6,16 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::{
-    execute::{admin::Admin, journal::Journal},
+    execute::{
+        admin::{Admin, ConfigChange, alter_and_read_back},
+        journal::Journal,
+    },
     formats::{
         rollout::PlanFiles,
         run_records::{DirChange, RunRecord, ThrottleChange},
         throttle_settings::{
-            Entity, INTRA_BROKER, LISTS, RATES, ThrottleConfigs, Values, items, parse_item,
+            EVERY_REPLICA, Entity, INTRA_BROKER, LISTS, RATES, ThrottleConfigs, Values, items,
+            parse_item,
         },
     },
     model::cluster::Replicas,
@@ -38,9 +42,15 @@ pub fn adopt_saved_throttles(
         let keys = if was_saved { &RATES[..] } else { &RATES[..INTRA_BROKER] };
         records.extend(keys.iter().map(|key| replaced(broker, key)));
     }
+    let mut overwritten = Vec::new();
     for (topic, current) in topics.iter().zip(admin.read_configs(&topics, &LISTS)?) {
+        let Some(current) = current else { continue };
+        let settings = lost_items_restored(&before[topic], &current);
+        overwritten.extend(
+            (!settings.is_empty()).then(|| ConfigChange { entity: topic.clone(), settings }),
+        );
         let is_planned = |number| topic.topic().is_some_and(|name| plan.changes(name, number));
-        for (partition, brokers) in added_items(&before[topic], &current.unwrap_or_default()) {
+        for (partition, brokers) in added_items(&before[topic], &current) {
             let listed = ThrottleChange::Listed { partition, brokers };
             records
                 .extend(is_planned(partition).then(|| RunRecord::Throttle(topic.clone(), listed)));
@@ -60,7 +70,21 @@ pub fn adopt_saved_throttles(
             })
         }));
     }
-    journal.add(admin, records)
+    journal.add(admin, records)?;
+    journal.confirm_lock(admin)?;
+    alter_and_read_back(admin, &overwritten)
+}
+
+/// The first bundles' script ran Kafka's tool, which overwrites a topic's lists.
+fn lost_items_restored(before: &Values, current: &Values) -> Vec<(&'static str, Option<String>)> {
+    let restored = LISTS.into_iter().filter_map(|key| {
+        let merged = items(before.get(key)).chain(items(current.get(key))).unique().collect_vec();
+        let has_lost_any = merged.len() > items(current.get(key)).unique().count();
+        let list =
+            if merged.contains(&EVERY_REPLICA) { EVERY_REPLICA.into() } else { merged.join(",") };
+        has_lost_any.then_some((key, Some(list)))
+    });
+    restored.collect()
 }
 
 fn added_items(before: &Values, current: &Values) -> BTreeMap<u32, [Replicas; 2]> {

@@ -23,6 +23,8 @@ use crate::{
 
 pub struct TopicState {
     pub name: String,
+    /// From Kafka 2.8.
+    pub id: Option<String>,
     /// Sorted by number. A deleted topic gives `Refused(UnknownTopicOrPartition)`.
     pub partitions: Result<Vec<PartitionState>>,
 }
@@ -45,6 +47,10 @@ impl PartitionState {
         let leader = leader.into().try_into().ok().map(BrokerId);
         Ok(Self { number: unsigned(number)?, leader, replicas, isr })
     }
+}
+
+fn topic_id(topic: &MetadataResponseTopic) -> Option<String> {
+    (!topic.topic_id.is_nil()).then(|| topic.topic_id.to_string())
 }
 
 fn partition_states(topic: &MetadataResponseTopic) -> Result<Vec<PartitionState>> {
@@ -86,7 +92,7 @@ impl Client {
                 Err(error) if topic.partitions.is_empty() => Err(error),
                 _ => partition_states(&topic),
             };
-            TopicState { name, partitions }
+            TopicState { name, id: topic_id(&topic), partitions }
         };
         answer.topics.into_iter().map(state).try_for_each(each)
     }
@@ -107,7 +113,10 @@ impl Client {
             Error::check_topic(topic.error_code, "Describe", name)?;
             partition_states(topic)
         };
-        let state = |&name: &&str| TopicState { name: name.into(), partitions: partitions(name) };
+        let state = |&name: &&str| {
+            let id = by_name.get(name).and_then(|topic| topic_id(topic));
+            TopicState { name: name.into(), id, partitions: partitions(name) }
+        };
         Ok(topics.iter().map(state).collect())
     }
 

@@ -1,7 +1,10 @@
 //! Client quotas, in which `apply` keeps its records.
 
 use kafka_protocol::{
-    messages::{DescribeClientQuotasRequest, describe_client_quotas_request::ComponentData},
+    messages::{
+        DescribeClientQuotasRequest, DescribeQuorumRequest, FetchRequest,
+        describe_client_quotas_request::ComponentData,
+    },
     protocol::StrBytes,
 };
 
@@ -19,6 +22,15 @@ const EXACT: i8 = 0;
 const ANY_NAME: i8 = 2;
 
 impl Client {
+    /// Whether a removed quota is really gone. With ZooKeeper, Kafka before 3.5 leaves its node behind
+    /// (KAFKA-14285). Only KRaft has DescribeQuorum, and 3.5 brought version 15 of Fetch.
+    pub fn deletes_quotas(&self) -> Result<bool> {
+        self.with_connection(To::Any, |broker| {
+            Ok(broker.version::<DescribeQuorumRequest>().is_ok()
+                || broker.version::<FetchRequest>().is_ok_and(|version| version >= 15))
+        })
+    }
+
     /// The client ids that have a [`QUOTA`], with its value: all of them, or only one. Retried.
     pub fn client_quotas(&self, only: Option<&str>) -> Result<Vec<(String, f64)>> {
         let component = ComponentData::default()

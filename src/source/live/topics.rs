@@ -18,7 +18,7 @@ pub fn partitions(client: &Client, facts: &mut Facts) -> anyhow::Result<Vec<Part
     // Redpanda fills the ISR with every replica, however far behind.
     let has_isr = !client.listing().is_redpanda();
     let mut all = Vec::new();
-    client.for_each_topic(|TopicState { name, partitions }| {
+    client.for_each_topic(|TopicState { name, partitions, .. }| {
         let topic = facts.topic(&name).map_err(|cause| anyhow!(cause))?;
         match partitions {
             Ok(partitions) => {

@@ -54,7 +54,7 @@ pub fn abort_and_resume_without_the_bundle(kafka: &mut Kafka) {
     kafka.rackplan("apply").args(["--resume", "--throttle=50MB/s"]).success();
     assert_applied(kafka, "away");
     await_nothing_of_ours(kafka, &throttles);
-    kafka.rackplan("status").arg("--exit-code").success();
+    assert_eq!(overview(kafka)["run"], Value::Null);
 
     records.extend(writer.stop());
     kafka.assert_holds(&records);

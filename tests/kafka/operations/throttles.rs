@@ -95,6 +95,7 @@ pub fn clear_what_kafkas_tool_left(kafka: &mut Kafka) {
     assert_eq!(listed.matches("Would clear").count(), left.len() - throttles.len(), "{listed}");
     assert_eq!(kafka.throttle_settings(), left);
     kafka.rackplan("apply").arg("--clear-throttles").success();
+    kafka.rackplan("status").arg("--exit-code").success();
     await_nothing_of_ours(kafka, &throttles);
     kafka.assert_holds(&records);
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::Kafka;
 use crate::{
     execute::{
-        admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs},
+        admin::{Admin, ConfigChange, Interrupted, PartitionState, Refused, ReplicaLogs, TopicIds},
         handover::Handover,
     },
     formats::{
@@ -112,6 +112,18 @@ impl Admin for Kafka {
     fn read_default_rates(&mut self) -> Result<Values> {
         self.call()?;
         Ok(self.default_rates.clone())
+    }
+
+    fn check_records_are_safe(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn topic_ids(&mut self, topics: &[&str]) -> Result<TopicIds> {
+        self.call()?;
+        let existing =
+            self.cluster.topics.iter().filter(|topic| topics.binary_search(&&*topic.name).is_ok());
+        let id = |name| self.deleted_topics.iter().filter(|&deleted| deleted == name).count();
+        Ok(existing.map(|topic| (topic.name.clone(), id(&topic.name).to_string())).collect())
     }
 
     fn read_records(&mut self, only: Option<&RunRecord>) -> Result<RunRecords> {

@@ -41,6 +41,7 @@ pub struct Kafka {
     pub now: Duration,
     /// A copy of `now` that can be read while a run borrows the cluster.
     pub clock: Rc<Cell<Duration>>,
+    deleted_topics: Vec<String>,
     /// By partition.
     copies: BTreeMap<usize, Transfer>,
     /// Dropped replicas that are still on disk: broker, size and until when.
@@ -125,6 +126,7 @@ impl Kafka {
             records: RunRecords::default(),
             process: Process::default(),
             at_call: None,
+            deleted_topics: Vec::new(),
             dirs: Dirs::take_from(&mut cluster),
             cluster,
             configs: ThrottleConfigs::new(),
@@ -182,6 +184,7 @@ impl Kafka {
         let topics = self.cluster.topics.len();
         self.cluster.partitions.retain(|partition| (partition.topic as usize) < topics);
         self.copies.retain(|&index, _| index < self.cluster.partitions.len());
+        self.deleted_topics.push(name.clone());
         self.configs.remove(&Entity::Topic(name));
     }
 
