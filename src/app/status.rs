@@ -35,17 +35,15 @@ pub fn status(source: &Source, bundle: Option<&Path>, given: Overrides) -> Resul
     let mut warnings = overview.warnings.clone();
     let (is_settled, scope) = if let Some(bundle) = bundle {
         let overrides = Overrides { throttle: given.throttle.or(overview.rate_in_use), ..given };
-        let mut status = Status::new(bundle, cluster, is_live, overrides)?;
+        let stored = |plan_id: &str| overview.rollback_of(plan_id);
+        let mut status = Status::with_stored_rollback(bundle, cluster, is_live, overrides, stored)?;
         status.warnings.extend(warnings);
         (status.state == State::Done, Scope::Plan(status.into()))
     } else {
         let unchecked = "Throttles and runs were NOT checked: that needs --bootstrap-server.";
         warnings.extend((!is_live).then(|| unchecked.into()));
         warnings.extend(cluster.warnings);
-        (
-            overview.is_calm() && overview.warnings.is_empty(),
-            Scope::Cluster { version: 1, warnings },
-        )
+        (overview.is_calm(), Scope::Cluster { version: 1, warnings })
     };
     Ok(StatusReport { scope, cluster: overview, is_settled })
 }

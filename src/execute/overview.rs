@@ -1,6 +1,6 @@
 //! What is going on in a cluster, whatever the plan: who holds it, what moves, and what is throttled.
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::Path, time::Duration};
 
 use anyhow::{Result, anyhow};
 use itertools::Itertools;
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     formats::{
         reassignment::TopicPartition,
+        rollout::PlanFiles,
         run_records::{DirChange, Reassignment, RunRecord, RunRecords, ThrottleChange},
         throttle_settings::{INTRA_BROKER, RATES, Values},
     },
@@ -52,6 +53,8 @@ pub struct Overview {
     pub rate_in_use: Option<BytesPerSec>,
     #[serde(skip)]
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    handover: Option<Handover>,
 }
 
 #[derive(Debug, Serialize)]
@@ -114,7 +117,8 @@ impl Overview {
             _ => None,
         });
         overview.rate_in_use = rates.max().map(BytesPerSec);
-        overview.run = RunState::of(&records, handover, admin.now());
+        overview.run = RunState::of(&records, handover.as_ref(), admin.now());
+        overview.handover = handover;
         overview.throttles = Some(leftovers::classify(&survey, cluster, false));
         overview.default_throttles = survey.defaults;
         let warning = |error| format!("Some moves, throttles or runs were NOT checked: {error:#}.");
@@ -153,6 +157,12 @@ impl Overview {
             }
         }
         overview
+    }
+
+    /// The unfinished rollback that the cluster holds for this plan.
+    pub fn rollback_of(&self, plan_id: &str) -> Option<PlanFiles> {
+        let stored = self.handover.as_ref().filter(|stored| stored.plan_id == plan_id)?;
+        PlanFiles::from_texts(Path::new(&stored.bundle), stored.rollback.as_ref()?).ok()
     }
 
     /// Says which throttles serve no move, if any do. A living run is about to clear its own.
@@ -196,14 +206,14 @@ pub(super) fn throttled_while_down(brokers: &[BrokerId]) -> Option<String> {
 }
 
 impl RunState {
-    fn of(records: &RunRecords, handover: Option<Handover>, now: Duration) -> Option<Self> {
+    fn of(records: &RunRecords, handover: Option<&Handover>, now: Duration) -> Option<Self> {
         let holder = records.holders().into_iter().max_by_key(|&(_, seen)| seen);
         (holder.is_some() || handover.is_some()).then(|| Self {
             is_alive: holder.is_some_and(|(_, seen)| now < Duration::from_secs(seen) + LEASE),
             process: holder.map(|(holder, _)| holder.process.clone()),
             last_seen_seconds: holder.map(|(_, seen)| seen),
-            rolling_back: handover.as_ref().is_some_and(|handover| handover.rolling_back),
-            bundle: handover.map(|handover| handover.bundle),
+            rolling_back: handover.is_some_and(|handover| handover.rolling_back),
+            bundle: handover.map(|handover| handover.bundle.clone()),
         })
     }
 }

@@ -40,7 +40,7 @@ pub struct CheckReport {
 impl CheckReport {
     /// Adds what only a live cluster shows.
     pub fn with_throttles(mut self, overview: &Overview) -> Self {
-        self.findings.extend(overview.findings().map(|m| Kind::LeftOverThrottle.with_message(m)));
+        self.findings.extend(overview.left_over().map(|m| Kind::LeftOverThrottle.with_message(m)));
         self.warnings.extend_from_slice(&overview.warnings);
         self
     }

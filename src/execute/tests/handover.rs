@@ -115,6 +115,7 @@ fn a_rollback_is_not_run_forward_from_a_copy_or_by_a_resume() {
     site.assert_ends_on(&run(), END);
     site.begin_and_die_in(&folder, &rollback());
     site.kafka.faults.copies_stall = false;
+    assert!(site.overview().rollback_of(&read_bundle(copy.path()).plan.id).is_some());
     let forward = site.apply_from(Some(copy.path()), &run());
     assert!(forward.message.contains("is being rolled back"), "{forward:?}");
     site.assert_ends_alone(&run(), Ending::Done, "Rolled back.");

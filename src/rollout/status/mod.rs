@@ -85,16 +85,22 @@ pub struct Status {
 
 impl Status {
     /// `live` says that `cluster` was read from its brokers just now.
-    pub fn new(
+    pub fn new(bundle: &Path, cluster: Cluster, live: bool, overrides: Overrides) -> Result<Self> {
+        Self::with_stored_rollback(bundle, cluster, live, overrides, |_| None)
+    }
+
+    /// `stored` gives the rollback that the cluster holds for the plan with this id, which a copy
+    /// of the bundle does not have.
+    pub fn with_stored_rollback(
         bundle: &Path,
         mut cluster: Cluster,
         live: bool,
         overrides: Overrides,
+        stored: impl FnOnce(&str) -> Option<PlanFiles>,
     ) -> Result<Self> {
-        let run = RunFolder::of(bundle);
-        let rollback = run.rollback()?;
-        let rolling_back = rollback.is_some();
-        let files = rollback.map_or_else(|| PlanFiles::read(bundle), Ok)?;
+        let (run, forward) = (RunFolder::of(bundle), PlanFiles::read(bundle)?);
+        let rollback = stored(&forward.id).or(run.rollback()?);
+        let (rolling_back, files) = (rollback.is_some(), rollback.unwrap_or(forward));
         // Only a whole, live cluster shows that a topic is gone and not merely left out.
         let names = files.partitions.iter().map(|p| &p.name).filter(|_| live && !cluster.partial);
         let deleted = names.filter(|n| cluster.partition_index(&n.topic, n.number).is_none());
