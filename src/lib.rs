@@ -14,7 +14,6 @@ mod parallel;
 mod plan;
 mod planner;
 mod problem;
-mod propose;
 mod report;
 mod retry;
 mod rollout;

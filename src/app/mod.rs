@@ -9,14 +9,17 @@ mod capacity;
 mod check;
 mod compare;
 mod plan;
+pub mod propose;
 mod status;
 
+use self::plan::plan_resolved;
 pub use self::{
     apply::{apply, open_run},
     capacity::capacity,
     check::check,
     compare::compare,
-    plan::{Destination, PlanOptions, plan, plan_lists, plan_resolved},
+    plan::{Destination, PlanOptions, plan, plan_lists},
+    propose::propose,
     status::status,
 };
 use crate::{
@@ -37,7 +40,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn subject<'a>(&'a self, cluster: &'a Cluster, request: &'a Request) -> Subject<'a> {
+    fn subject<'a>(&'a self, cluster: &'a Cluster, request: &'a Request) -> Subject<'a> {
         Subject { cluster, request, rollout: &self.rollout, settings: self.report }
     }
 }

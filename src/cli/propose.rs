@@ -17,8 +17,11 @@ use signal_hook::{
 
 use super::{Exit, diagnose, flags::source::SourceFlags, output};
 use crate::{
+    app::{
+        self,
+        propose::{Config, Exporter, Hooks, Outcome, Verdict},
+    },
     planner::Control,
-    propose::{Config, Exporter, Hooks, Outcome, Verdict, propose},
     text::one_line,
 };
 
@@ -79,7 +82,7 @@ pub fn run(args: Args) -> Result<Exit> {
 
     let Some(interval) = every else {
         let mut exit = Exit::Done;
-        let mut errors = propose(&config, &source, hooks, |outcome| {
+        let mut errors = app::propose(&config, &source, hooks, |outcome| {
             exit = match outcome.meets_request {
                 true => output::exit(args.exit_code && outcome.proposal.is_some()),
                 false => Exit::RequestUnmet,
@@ -92,7 +95,7 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     loop {
         let began = Instant::now();
-        propose(&config, &source, hooks, |outcome| show(outcome, format))
+        app::propose(&config, &source, hooks, |outcome| show(outcome, format))
             .into_iter()
             .for_each(complain);
         thread::sleep(interval.saturating_sub(began.elapsed()));

@@ -10,7 +10,7 @@ use regex::Regex;
 use crate::{checkout, read};
 
 /// Lowest first.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 20] = [
     "text",
     "parallel",
     "retry",
@@ -29,7 +29,6 @@ const LAYERS: [&str; 21] = [
     "execute",
     "report",
     "app",
-    "propose",
     "cli",
     "library",
 ];
@@ -109,4 +108,15 @@ fn no_import_points_back() {
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+/// A service runs several use cases in one process.
+#[test]
+fn the_use_cases_print_nothing_and_keep_no_process_wide_state() {
+    let forbidden = r"print(ln)?!|std(out|err)\(|\bstatic [A-Z]|set_var|mem::forget|process::exit";
+    let (forbidden, mut files) = (Regex::new(forbidden).unwrap(), Vec::new());
+    sources(&checkout("src/app"), &mut files);
+    for (file, code) in &files {
+        assert_eq!(forbidden.find(code), None, "{}", file.display());
+    }
 }

@@ -6,7 +6,7 @@ use super::balancing::{Disk, shifts};
 use crate::{
     model::{
         cluster::{BrokerId, ReplicaDir},
-        request::{BrokerDir, Request},
+        request::{BrokerDir, RequestSpec},
     },
     planner::{self, Control},
     rollout::{NoSafeOrder, Rollout, Settings, fixtures::random_disks},
@@ -120,7 +120,7 @@ fn random_requests_on_tight_disks_are_planned_or_refused_and_never_rejected() {
         }
         let mut maybe = |odds: u8| random.u8(..odds) == 0;
         let removed = [1, 2].into_iter().filter(|_| maybe(3));
-        let mut request = Request {
+        let spec = RequestSpec {
             remove_log_dir: removed
                 .map(|id| BrokerDir { broker: BrokerId(id), path: "/d0".into() })
                 .collect(),
@@ -128,9 +128,9 @@ fn random_requests_on_tight_disks_are_planned_or_refused_and_never_rejected() {
             balance_log_dirs: maybe(2),
             repair: maybe(3),
             rebalance: maybe(3),
-            ..Request::default()
+            ..RequestSpec::default()
         };
-        request.prepare(&mut cluster).unwrap();
+        let (cluster, request) = spec.resolve(cluster).unwrap();
         let plan = match planner::make(&cluster, &request, &Control::default()) {
             Ok(plan) => plan,
             Err(error) => {

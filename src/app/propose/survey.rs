@@ -82,7 +82,7 @@ impl Survey {
         planner::refuse_unknown_racks(&cluster, &request)?;
 
         let (audit, readings) = measure(&cluster, &request, config, &cluster.assignment());
-        warnings.extend(config.triggers.blind_spots(&audit));
+        warnings.extend(config.triggers.unchecked(&audit));
         let live = source.live().is_some();
         Ok(Self { cluster, request, audit, readings, holds, warnings, idle, left_empty, live })
     }

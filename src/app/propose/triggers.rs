@@ -15,11 +15,11 @@ use crate::{
     },
 };
 
-/// Sizes drift, so a fresh plan is nearly always a little better than the one that is waiting. To
-/// replace that one it must remove this much more of today's excess.
+/// Sizes drift, so a fresh plan is nearly always a little better than the open proposal. A fresh
+/// plan replaces the proposal only if it removes this much more of today's excess.
 const WORTH_REPLACING: f64 = 0.10;
 
-/// The part of a trigger's band that a proposal aims within.
+/// A proposal's tolerance, as a fraction of its trigger's threshold.
 const AIM: f64 = 0.5;
 
 /// One trigger's view of one assignment.
@@ -79,24 +79,24 @@ impl Triggers {
         today.fires && gain > 0.0 && gain >= min_gain - 1e-9
     }
 
-    /// Says so if a trigger that the config sets could never fire on this input.
-    pub fn blind_spots(&self, audit: &Audit) -> Vec<String> {
-        let blind = Resource::all().filter(|&resource| {
+    /// A warning for each trigger that the config sets and that this input could never fire.
+    pub fn unchecked(&self, audit: &Audit) -> Vec<String> {
+        let unknown = Resource::all().filter(|&resource| {
             let is_set = matches!(self.skews.get(&Goal::Load(resource)), Some(Threshold::Above(_)));
             is_set && audit.balance.resources[resource].is_none()
         });
-        let blind = blind.map(|resource| {
+        let unknown = unknown.map(|resource| {
             let key = Self::skew_key(Goal::Load(resource));
             format!("`{key}` was NOT checked: it needs {}.", resource.row().needs)
         });
         let racks = self.rack_violations == Some(true) && audit.coverage.is_none();
         let racks =
             racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
-        blind.chain(racks).collect()
+        unknown.chain(racks).collect()
     }
 
-    /// The request to plan with. A plan stops at the edge of its band, so if that were the band
-    /// that triggers it, the next day's drift would trigger another.
+    /// The request with narrower tolerances. A plan stops at the edge of its band, so with the
+    /// trigger's own band the next day's drift would trigger another proposal.
     pub fn aim(&self, request: &Request) -> Request {
         let narrowed = |goal, tolerance: Fraction| match self.threshold(goal) {
             Some(threshold) => tolerance.0.min(AIM * tolerance.0.max(threshold.0)),
@@ -104,17 +104,17 @@ impl Triggers {
         };
         let counts = request.tolerance.unwrap_or_default();
         let counts = narrowed(Goal::Leaders, counts).min(narrowed(Goal::Replicas, counts));
-        let mut aim = Request { tolerance: Some(Fraction(counts)), ..request.clone() };
+        let mut aim = request.with(|spec| spec.tolerance = Some(Fraction(counts)));
         for resource in Resource::all() {
             // Several resources may share one tolerance.
             let own = narrowed(Goal::Load(resource), resource.tolerance(request));
-            let narrowest = own.min(resource.tolerance(&aim).0);
-            resource.set_tolerance(&mut aim, Fraction(narrowest));
+            let narrowest = Fraction(own.min(resource.tolerance(&aim).0));
+            aim = aim.with(|spec| resource.set_tolerance(spec, narrowest));
         }
         aim
     }
 
-    /// Says so if the actual leaders are far enough from the preferred ones to call for elections.
+    /// The reason for elections, if the actual leaders are far enough from the preferred ones.
     pub fn elections(&self, cluster: &Cluster, request: &Request) -> Option<String> {
         let pursued = request.goals.is_empty() || request.goals.contains(&Goal::Leaders);
         let threshold = self.threshold(Goal::Leaders).filter(|_| pursued)?;
@@ -125,7 +125,7 @@ impl Triggers {
         })
     }
 
-    /// The skew above which this goal's trigger fires, unless it is off.
+    /// The skew above which this goal's trigger fires. `None` if the trigger is off.
     fn threshold(&self, goal: Goal) -> Option<Fraction> {
         match self.skews.get(&goal) {
             None => Some(Fraction(0.0)),
@@ -139,15 +139,15 @@ impl Triggers {
 pub fn is_good_enough(today: &[Reading], waiting: &[Reading], fresh: &[Reading]) -> bool {
     let all = || itertools::izip!(today, waiting, fresh);
     let helps = all().any(|(today, waiting, _)| today.fires && waiting.excess < today.excess);
-    let outdone = all().any(|(today, waiting, fresh)| {
+    let is_beaten = all().any(|(today, waiting, fresh)| {
         let lead = waiting.excess.saturating_sub(fresh.excess) as f64;
         waiting.fires && lead > WORTH_REPLACING * today.excess as f64
     });
-    helps && !outdone
+    helps && !is_beaten
 }
 
 impl Reading {
-    /// What is wrong, and what a plan that leads to `after` leaves of it.
+    /// What is wrong, and what a plan that leads to `after` leaves wrong.
     pub fn sentence(&self, after: &Self) -> String {
         let partitions = |what| {
             let (now, left) =
