@@ -1,25 +1,17 @@
 //! Checks batches before they are written, by playing them against the cluster.
 //!
-//! It takes plain replica lists and shares no logic with the code that packs them: it has its own
-//! count of racks, in-sync replicas and bytes on disk.
-
-use std::ops::Range;
+//! The check takes plain replica lists, and shares no logic with the packer: it has its own count of
+//! racks, in-sync replicas and bytes on disk.
 
 use itertools::Itertools;
-use prefetch_index::prefetch_index;
 
-use crate::{
-    model::{
-        cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
-        request::Request,
-    },
-    parallel,
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    request::Request,
 };
 
 /// Kafka's controller takes no more changes in one request.
 const KAFKA_REQUEST_LIMIT: usize = 10_000;
-/// One partition's lists lie far from the next's, so each is fetched this many steps early.
-const READ_AHEAD: usize = 8;
 
 /// Positions in the cluster's partitions, each with the replica list that the batch gives it.
 pub type Batch<'a> = Vec<(usize, &'a [BrokerId])>;
@@ -50,7 +42,7 @@ pub enum Rule {
     WrongEnd,
 }
 
-/// The first broken rule. It always means a bug in the packer.
+/// The first broken rule, which always means a bug in the packer.
 #[derive(Debug, thiserror::Error)]
 #[error("after batch {batch}, {subject} {rule}. This is a bug in rackplan; please report it")]
 pub struct UnsafeBatches {
@@ -75,74 +67,49 @@ pub fn check(
     after: &[Replicas],
     batches: &[Batch],
 ) -> Result<(), UnsafeBatches> {
-    if let Some(batch) = batches.iter().position(|b| !(1..=KAFKA_REQUEST_LIMIT).contains(&b.len()))
-    {
-        return Err(UnsafeBatches::at(batch, "the batch".into(), Rule::BatchSize));
-    }
+    let start = cluster.assignment();
     let rules = ListRules::new(cluster, request);
-    let has_capacities = cluster.brokers.iter().any(|broker| broker.capacity_bytes.is_some());
-    let sizes = has_capacities.then(|| cluster.sizes()).flatten();
-    let [front, back] = parallel::halves(after.len(), |partitions| {
-        let mut disks = sizes.as_ref().map(|sizes| DiskUse::new(cluster, &rules.positions, sizes));
-        play(&rules, partitions, after, batches, &mut disks).map(|()| disks)
-    });
-    let disks = front?.zip(back?).map(|(front, back)| front.plus(back));
-    match disks.and_then(|disks| disks.first_overfilled(request)) {
-        Some((batch, broker)) => {
-            Err(UnsafeBatches::at(batch as usize, format!("broker {broker}"), Rule::DiskOverfilled))
+    let mut disks = DiskUse::new(cluster, request, &start, after);
+    // By partition: its list so far, and the last batch that changed it.
+    let mut state = start.iter().map(|list| (list.as_slice(), None)).collect_vec();
+
+    for (number, batch) in batches.iter().enumerate() {
+        let fault = |subject, rule| Err(UnsafeBatches::at(number, subject, rule));
+        if batch.is_empty() || batch.len() > KAFKA_REQUEST_LIMIT {
+            return fault("the batch".into(), Rule::BatchSize);
+        }
+        let mut dropped = Vec::new();
+        for &(index, next) in batch {
+            let (now, last_batch) = state[index];
+            if last_batch == Some(number) {
+                return fault(cluster.partition_name(index), Rule::ListedTwice);
+            }
+            let partition = &cluster.partitions[index];
+            if let Some(rule) = rules.broken(partition, &start[index], now, next, &after[index]) {
+                return fault(cluster.partition_name(index), rule);
+            }
+            for &broker in next.iter().filter(|broker| !now.contains(broker)) {
+                disks.add(index, broker);
+                if disks.is_overfilled(broker) {
+                    return fault(format!("broker {broker}"), Rule::DiskOverfilled);
+                }
+            }
+            dropped.extend(now.iter().filter(|b| !next.contains(b)).map(|&broker| (index, broker)));
+            state[index] = (next, Some(number));
+        }
+        // Kafka deletes an old replica only once its move has ended.
+        for (index, broker) in dropped {
+            disks.remove(index, broker);
+        }
+    }
+
+    match (0..after.len()).find(|&index| state[index].0 != after[index].as_slice()) {
+        Some(index) => {
+            let last_batch = batches.len().saturating_sub(1);
+            Err(UnsafeBatches::at(last_batch, cluster.partition_name(index), Rule::WrongEnd))
         }
         None => Ok(()),
     }
-}
-
-/// Checks each step of these partitions, and counts their bytes in `disks`.
-fn play(
-    rules: &ListRules,
-    partitions: Range<usize>,
-    after: &[Replicas],
-    batches: &[Batch],
-    disks: &mut Option<DiskUse>,
-) -> Result<(), UnsafeBatches> {
-    // Going partition by partition reads the cluster in order, which is several times faster.
-    let numbered = batches.iter().zip(0u32..);
-    let steps = numbered
-        .flat_map(|(steps, batch)| steps.iter().map(move |&(p, list)| (p as u32, batch, list)));
-    let mut steps = steps.filter(|step| partitions.contains(&(step.0 as usize))).collect_vec();
-    steps.sort_unstable_by_key(|&(partition, batch, _)| {
-        u64::from(partition) << 32 | u64::from(batch)
-    });
-    let read_ahead = |(nth, &step)| {
-        steps
-            .get(nth + READ_AHEAD)
-            .into_iter()
-            .for_each(|later: &(_, _, _)| prefetch_index(later.2, 0));
-        step
-    };
-    let mut steps = steps.iter().enumerate().map(read_ahead).peekable();
-
-    for index in partitions {
-        let (partition, end) = (&rules.cluster.partitions[index], &after[index]);
-        let fault =
-            |batch, rule| Err(UnsafeBatches::at(batch, rules.cluster.partition_name(index), rule));
-        let start = &*partition.target();
-        disks.iter_mut().for_each(|disks| disks.count_at_start(index, start));
-        let (mut now, mut last_batch) = (start, None);
-        while let Some((_, batch, next)) = steps.next_if(|step| step.0 as usize == index) {
-            let broken = match last_batch.replace(batch) == Some(batch) {
-                true => Some(Rule::ListedTwice),
-                false => rules.broken(partition, start, now, next, end),
-            };
-            if let Some(rule) = broken {
-                return fault(batch as usize, rule);
-            }
-            disks.iter_mut().for_each(|disks| disks.count_step(index, batch, now, next));
-            now = next;
-        }
-        if now != end.as_slice() {
-            return fault(batches.len().max(1) - 1, Rule::WrongEnd);
-        }
-    }
-    Ok(())
 }
 
 /// The rules that one partition's lists must keep.
@@ -189,7 +156,7 @@ impl<'a> ListRules<'a> {
         if added().any(|broker| !end.contains(broker)) {
             return Some(Rule::StrayCopy);
         }
-        // No copy may keep a dead or cordoned broker, so those all go at once.
+        // A move may keep no dead or cordoned broker, so one step replaces them all.
         if added().count() > 1 && now.iter().all(is_usable) {
             return Some(Rule::SeveralCopies);
         }
@@ -205,9 +172,9 @@ impl<'a> ListRules<'a> {
             self.state(broker).is_up() && !(start.contains(&broker) && partition.is_lagging(broker))
         };
         let drops_in_sync = now.iter().any(|b| !next.contains(b) && is_usable(b) && in_sync(b));
-        let names_one_twice = (1..next.len()).any(|place| next[..place].contains(&next[place]));
+        let has_duplicate = (1..next.len()).any(|place| next[..place].contains(&next[place]));
         if next.is_empty()
-            || names_one_twice
+            || has_duplicate
             || next.iter().any(|broker| !is_usable(broker) && !end.contains(broker))
         {
             Some(Rule::RejectedList)
@@ -227,71 +194,67 @@ impl<'a> ListRules<'a> {
     /// How many racks or zones hold a copy on a running broker.
     fn covered(&self, domains: &[usize], list: &[BrokerId]) -> usize {
         let running = list.iter().filter(|&&broker| self.state(broker).is_up());
-        let mut found: smallvec::SmallVec<[usize; 8]> =
-            running.map(|&broker| domains[self.positions.of(broker)]).collect();
-        found.sort_unstable();
-        found.into_iter().dedup().count()
+        let domains = running.map(|&broker| domains[self.positions.of(broker)]);
+        domains.sorted().dedup().count()
     }
 }
 
-/// Bytes of replicas, by broker position.
+/// Bytes of replicas on each broker, while the batches are played.
 struct DiskUse<'a> {
     cluster: &'a Cluster,
-    positions: &'a BrokerPositions,
-    sizes: &'a [u64],
-    start: Vec<u128>,
-    /// Each replica that comes or goes: its batch, whether it goes, and its bytes.
-    changes: Vec<Vec<(u32, bool, u64)>>,
+    positions: BrokerPositions,
+    /// By partition. Empty if sizes are unknown.
+    sizes: Vec<u64>,
+    /// By broker position.
+    used: Vec<u128>,
+    /// By broker position: the highest of its fill limit, its start and its end.
+    allowed: Vec<u128>,
 }
 
 impl<'a> DiskUse<'a> {
-    fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, sizes: &'a [u64]) -> Self {
-        let (start, changes) =
-            (vec![0; cluster.brokers.len()], vec![Vec::new(); cluster.brokers.len()]);
-        Self { cluster, positions, sizes, start, changes }
-    }
-
-    /// With the bytes of other partitions.
-    fn plus(mut self, other: Self) -> Self {
-        self.start.iter_mut().zip(other.start).for_each(|(own, more)| *own += more);
-        self.changes.iter_mut().zip(other.changes).for_each(|(own, more)| own.extend(more));
-        self
-    }
-
-    fn bytes(&self, index: usize, broker: BrokerId) -> u64 {
-        self.cluster.partitions[index].size_on(broker).unwrap_or(self.sizes[index])
-    }
-
-    fn count_at_start(&mut self, index: usize, list: &[BrokerId]) {
-        for &broker in list {
-            let bytes = self.bytes(index, broker);
-            self.start[self.positions.of(broker)] += u128::from(bytes);
+    fn new(cluster: &'a Cluster, request: &Request, start: &[Replicas], end: &[Replicas]) -> Self {
+        let mut disks = Self {
+            cluster,
+            positions: cluster.broker_positions(),
+            sizes: cluster.sizes().unwrap_or_default(),
+            used: Vec::new(),
+            allowed: Vec::new(),
+        };
+        let (start, end) = (disks.totals(start), disks.totals(end));
+        for (position, broker) in cluster.brokers.iter().enumerate() {
+            let limit = request.disk_limit(broker).map_or(u128::MAX, u128::from);
+            disks.allowed.push(limit.max(start[position]).max(end[position]));
         }
+        disks.used = start;
+        disks
     }
 
-    fn count_step(&mut self, index: usize, batch: u32, now: &[BrokerId], next: &[BrokerId]) {
-        for (goes, list, other) in [(false, next, now), (true, now, next)] {
-            for &broker in list.iter().filter(|broker| !other.contains(broker)) {
-                let bytes = self.bytes(index, broker);
-                self.changes[self.positions.of(broker)].push((batch, goes, bytes));
+    fn totals(&self, lists: &[Replicas]) -> Vec<u128> {
+        let mut totals = vec![0; self.cluster.brokers.len()];
+        for (index, list) in lists.iter().enumerate() {
+            for &broker in list {
+                totals[self.positions.of(broker)] += self.bytes(index, broker);
             }
         }
+        totals
     }
 
-    /// A batch, and a broker that it takes above its fill limit, its start and its end.
-    fn first_overfilled(self, request: &Request) -> Option<(u32, BrokerId)> {
-        let mut brokers = self.cluster.brokers.iter().zip(self.start).zip(self.changes);
-        brokers.find_map(|((broker, start), mut changes)| {
-            let limit = request.disk_limit(broker)?;
-            // Kafka deletes an old replica only once its move has ended, so those go last in a batch.
-            changes.sort_unstable_by_key(|&(batch, goes, _)| (batch, goes));
-            let (mut used, mut peak) = (start, (start, 0));
-            for (batch, goes, bytes) in changes {
-                used = if goes { used - u128::from(bytes) } else { used + u128::from(bytes) };
-                peak = if used > peak.0 { (used, batch) } else { peak };
-            }
-            (peak.0 > start.max(used).max(limit.into())).then_some((peak.1, broker.id))
-        })
+    fn bytes(&self, index: usize, broker: BrokerId) -> u128 {
+        let Some(&size) = self.sizes.get(index) else { return 0 };
+        self.cluster.partitions[index].size_on(broker).unwrap_or(size).into()
+    }
+
+    fn add(&mut self, index: usize, broker: BrokerId) {
+        self.used[self.positions.of(broker)] += self.bytes(index, broker);
+    }
+
+    fn remove(&mut self, index: usize, broker: BrokerId) {
+        self.used[self.positions.of(broker)] -= self.bytes(index, broker);
+    }
+
+    fn is_overfilled(&self, broker: BrokerId) -> bool {
+        let position = self.positions.of(broker);
+        self.used[position] > self.allowed[position]
     }
 }
 

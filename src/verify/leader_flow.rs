@@ -1,11 +1,14 @@
 //! The dual value of a leader flow's certificate.
 //!
-//! In each tier, every partition takes the leader that pays least in the goal plus its potential,
-//! and every broker, and every topic on a broker, takes the count that costs least less what it is
-//! paid. If that sum equals the goal's cap, every plan within the caps makes those same choices
-//! (complementary slackness), so the next tier considers only them.
+//! In each tier, every partition takes the leader with the lowest cost plus potential. Every broker,
+//! and every topic on a broker, takes the count with the lowest cost less potential times count. If
+//! the sum equals the goal's upper bound, every plan within the upper bounds makes those same choices
+//! (complementary slackness), so the next tier considers only those.
 
-use super::caps::{Caps, minimise, squared};
+use super::{
+    convex::{minimise, squared},
+    upper_bounds::UpperBounds,
+};
 use crate::{
     model::goal::Goal,
     objective::{Band, Role},
@@ -15,19 +18,19 @@ use crate::{
 const ANY_COUNT: Band = Band { low: 0, high: i64::MAX };
 
 /// By partition: those of its brokers that may lead it.
-pub fn holders(problem: &Problem) -> Vec<List> {
+pub fn electable(problem: &Problem) -> Vec<List> {
     let electable = |p: usize| {
         problem.partitions[p].current.iter().copied().filter(move |&b| problem.may_lead(p, b))
     };
     problem.all().map(|partition| electable(partition).collect()).collect()
 }
 
-/// The bound on `goal`, the last tier's, if the caps hold every plan to the earlier tiers' values.
+/// The lower bound on `goal`, the last tier's. `None` unless each earlier tier meets its upper bound.
 pub fn bound(
     problem: &Problem,
     candidates: Vec<List>,
     tiers: &[LeaderTier],
-    caps: &Caps,
+    assumed: &UpperBounds,
     goal: Goal,
 ) -> Option<i128> {
     let mut choices = Choices {
@@ -38,15 +41,17 @@ pub fn bound(
     };
     let (last, earlier) = tiers.split_last().filter(|(last, _)| last.goal == goal)?;
     for tier in earlier {
-        (choices.dual(tier)? == caps.on(tier.goal)?).then_some(())?;
+        if choices.dual(tier)? != assumed.on(tier.goal)? {
+            return None;
+        }
     }
     choices.dual(last)
 }
 
-/// What a plan within the caps so far can still choose.
+/// The choices that the tiers so far leave to a plan within the upper bounds.
 struct Choices<'a> {
     problem: &'a Problem<'a>,
-    /// By partition.
+    /// By partition: its possible leaders.
     candidates: Vec<List>,
     /// By broker: how many partitions it leads.
     brokers: Vec<Band>,
@@ -55,27 +60,33 @@ struct Choices<'a> {
 }
 
 impl Choices<'_> {
-    /// Also drops the choices that are not best. `None` if the tier is malformed.
+    /// The tier's dual value, or `None` if the tier is malformed. Drops the choices that are not optimal.
     fn dual(&mut self, tier: &LeaderTier) -> Option<i128> {
         let problem = self.problem;
         let has_topics = tier.topic_potentials.len() == problem.topics.len();
-        (tier.potentials.len() == problem.brokers() && (has_topics || tier.goal != Goal::Topics))
-            .then_some(())?;
+        if tier.potentials.len() != problem.brokers() || (tier.goal == Goal::Topics && !has_topics)
+        {
+            return None;
+        }
         let mut dual = 0;
-        // What the candidates allow each broker: in all, and of the topic at hand.
+        // By broker: the leader counts that the candidates allow, in all and in the current topic.
         let mut possible = vec![Band::default(); problem.brokers()];
-        let (mut in_topic, mut potentials) = (possible.clone(), vec![None; problem.brokers()]);
+        let mut in_topic = possible.clone();
+        // By broker: its potential in the current topic.
+        let mut potentials = vec![None; problem.brokers()];
         let mut scratch = vec![0; problem.brokers()];
         for (topic, partitions) in problem.topics.iter().enumerate() {
             let own = if has_topics { tier.topic_potentials[topic].as_slice() } else { &[] };
-            own.iter().try_for_each(|&(b, value)| {
-                potentials.get_mut(usize::from(b)).map(|at| *at = Some(value))
-            })?;
+            for &(broker, potential) in own {
+                *potentials.get_mut(usize::from(broker))? = Some(potential);
+            }
             for partition in partitions.clone() {
                 let allowed = Band::new((self.candidates[partition].len() == 1).into(), 1);
                 for broker in self.candidates[partition].iter().map(|&broker| usize::from(broker)) {
                     possible[broker] += allowed;
-                    in_topic[broker] += if has_topics { allowed } else { Band::default() };
+                    if has_topics {
+                        in_topic[broker] += allowed;
+                    }
                 }
                 let potential = |broker: usize| {
                     if has_topics { potentials[broker] } else { Some(tier.potentials[broker]) }
@@ -104,7 +115,7 @@ impl Choices<'_> {
         Some(dual)
     }
 
-    /// The least that the partition can pay.
+    /// The lowest cost plus potential among the partition's candidates. Drops the other candidates.
     fn choose(
         &mut self,
         goal: Goal,
@@ -112,7 +123,7 @@ impl Choices<'_> {
         potential: impl Fn(usize) -> Option<i64>,
     ) -> Option<i128> {
         let (problem, constraints) = (self.problem, &self.problem.partitions[partition]);
-        let paid = |leader: Broker| {
+        let priced = |leader: Broker| {
             let cost = match goal {
                 Goal::Links => {
                     problem.links(&constraints.current, leader)
@@ -125,14 +136,14 @@ impl Choices<'_> {
             };
             Some(i128::from(cost) + i128::from(potential(leader.into())?))
         };
-        // `None` sorts first, so one candidate without a potential spoils the tier.
-        let least = self.candidates[partition].iter().map(|&leader| paid(leader)).min()??;
-        self.candidates[partition].retain(|leader| paid(*leader) == Some(least));
+        // `None` sorts first, so one candidate without a potential makes the tier malformed.
+        let least = self.candidates[partition].iter().map(|&leader| priced(leader)).min()??;
+        self.candidates[partition].retain(|leader| priced(*leader) == Some(least));
         Some(least)
     }
 
-    /// The least that the topic's counts can cost, beyond those of no leaders at all. It empties
-    /// `possible` for the next topic.
+    /// The lowest cost of the topic's leader counts, relative to having no leaders. Resets `possible`
+    /// for the next topic.
     fn topic_counts(
         &mut self,
         tier: &LeaderTier,
@@ -151,11 +162,11 @@ impl Choices<'_> {
                 problem.topics[topic].len() as i64,
                 broker,
             );
-            let paid = i128::from(potential) - i128::from(tier.potentials[broker]);
+            let price = i128::from(potential) - i128::from(tier.potentials[broker]);
             let cost = |count: i64| {
                 let goal =
                     squared(problem, broker, band, count) - squared(problem, broker, band, 0);
-                i128::from(tier.goal == Goal::Topics) * goal - paid * i128::from(count)
+                i128::from(tier.goal == Goal::Topics) * goal - price * i128::from(count)
             };
             let range =
                 narrowed.get(at).filter(|known| known.0 == id).map_or(ANY_COUNT, |known| known.1);

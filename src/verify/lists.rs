@@ -1,9 +1,11 @@
 //! Checks a plan's lists and figures against the cluster and the request.
 //!
-//! It works from broker ids and whole numbers, restates each rule from what the operator was
+//! The check works from broker ids and integers, restates each rule from what the operator was
 //! promised, and measures every goal again.
 
 use std::{collections::BTreeSet, sync::Arc};
+
+use itertools::Itertools;
 
 use super::{Rule, Violation, policy, repair};
 use crate::{
@@ -12,16 +14,20 @@ use crate::{
         goal::Goal,
         request::Request,
     },
-    parallel::both,
-    plan::{Plan, Restrictions},
+    plan::Plan,
 };
 
 struct Verifier<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
-    restrictions: &'a Restrictions,
+    plan: &'a Plan,
     positions: BrokerPositions,
     is_targeted: bool,
+    repairable: repair::Faults<'a>,
+    /// By topic: whether the request's filters select it.
+    selected: Vec<bool>,
+    /// The partitions that the plan reports as unmet.
+    reported: BTreeSet<&'a String>,
     /// By broker position.
     leaving: Vec<bool>,
     replaces_lost: Vec<bool>,
@@ -38,54 +44,40 @@ struct Allowed {
 }
 
 pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation> {
-    let violation = |subject: String, rule| Violation { subject, rule };
+    if let Some(index) = first_malformed_list(cluster, plan) {
+        return vec![Violation {
+            subject: cluster.partition_name(index),
+            rule: Rule::MalformedList,
+        }];
+    }
+    let verifier = Verifier::new(cluster, request, plan);
+    let mut violations = verifier.check_lists();
+    violations.extend(verifier.check_totals());
+    if let Some(policy) = &request.policy {
+        violations.extend(policy::check(cluster, policy, plan));
+    }
+    violations.extend(verifier.check_goals());
+    violations
+}
+
+/// The first partition whose list is missing or empty, or names a broker that is unknown or repeated.
+fn first_malformed_list(cluster: &Cluster, plan: &Plan) -> Option<usize> {
     let known: rustc_hash::FxHashSet<BrokerId> =
         cluster.brokers.iter().map(|broker| broker.id).collect();
     let is_sound = |list: &[BrokerId]| {
         !list.is_empty()
             && list.iter().enumerate().all(|(i, id)| known.contains(id) && !list[..i].contains(id))
     };
-    if let Some(index) = (0..cluster.partitions.len())
+    (0..cluster.partitions.len())
         .find(|&index| !plan.after.get(index).is_some_and(|list| is_sound(list)))
-    {
-        return vec![violation(cluster.partition_name(index), Rule::MalformedList)];
-    }
-    let verifier = Verifier::new(cluster, request, &plan.restrictions);
-    let check_whole = || {
-        let mut violations = verifier.check_totals(plan);
-        violations
-            .extend(request.policy.iter().flat_map(|rules| policy::check(cluster, rules, plan)));
-        violations
-    };
-    let measure = || both(|| plan.objective.score(cluster, &plan.after), check_whole);
-    let ((mut violations, is_forced), (scores, others)) =
-        both(|| verifier.check_lists(plan), measure);
-    violations.extend(others);
-    let is_forced = is_forced || verifier.starts_above_cap();
-    for goal in &plan.goals {
-        if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
-            violations.push(violation(goal.name.to_string(), Rule::WrongValue));
-        } else if goal.bound > goal.value {
-            violations.push(violation(goal.name.to_string(), Rule::BoundAboveValue));
-        }
-    }
-    if let Some(first) = plan
-        .goals
-        .iter()
-        .find(|goal| goal.value != goal.before)
-        .filter(|goal| goal.value > goal.before && !is_forced)
-    {
-        violations.push(violation(first.name.to_string(), Rule::WorseThanDoingNothing));
-    }
-    violations
 }
 
 impl<'a> Verifier<'a> {
-    fn new(cluster: &'a Cluster, request: &'a Request, restrictions: &'a Restrictions) -> Self {
+    fn new(cluster: &'a Cluster, request: &'a Request, plan: &'a Plan) -> Self {
         let each = |test: &dyn Fn(&Broker) -> bool| cluster.brokers.iter().map(test).collect();
         let is_left_out = |id| {
             request.exclude_broker.contains(&id)
-                || restrictions.closed.contains(&id)
+                || plan.restrictions.closed.contains(&id)
                 || !(request.only_to.is_empty() || request.only_to.contains(&id))
         };
         let mut tables = rustc_hash::FxHashMap::default();
@@ -102,7 +94,10 @@ impl<'a> Verifier<'a> {
             pools: pools.collect(),
             cluster,
             request,
-            restrictions,
+            plan,
+            repairable: repair::Faults::new(cluster, request, &plan.objective),
+            selected: cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect(),
+            reported: plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect(),
             positions: cluster.broker_positions(),
             replaces_lost: each(&|broker| request.replaces_lost(broker)),
             is_targeted: request.is_targeted(),
@@ -116,10 +111,17 @@ impl<'a> Verifier<'a> {
         }
     }
 
+    /// Whether doing nothing would leave the request unmet.
+    fn request_forces_change(&self) -> bool {
+        let must_change = |partition: &Partition| {
+            !self.meets_request(partition, &partition.target(), self.wanted_rf(partition))
+        };
+        self.cluster.partitions.iter().any(must_change) || self.starts_above_cap()
+    }
+
     fn starts_above_cap(&self) -> bool {
         self.request.replica_cap().is_some_and(|cap| {
-            let counts =
-                itertools::Itertools::counts(self.cluster.assignment().into_iter().flatten());
+            let counts = self.cluster.assignment().into_iter().flatten().counts();
             counts.into_values().any(|count| count > cap as usize)
         })
     }
@@ -128,13 +130,12 @@ impl<'a> Verifier<'a> {
         self.leaving[self.positions.of(id)]
     }
 
-    #[inline(always)]
     fn must_go(&self, partition: &Partition, id: BrokerId) -> bool {
         let (pool, at) = (&self.pools[partition.topic as usize], self.positions.of(id));
         self.leaving[at]
             || pool.as_ref().is_some_and(|pool| !pool[at].holds)
             || (self.replaces_lost[at] && partition.is_lost(id))
-            || self.restrictions.evicts(partition, id)
+            || self.plan.restrictions.evicts(partition, id)
     }
 
     fn may_lead(&self, partition: &Partition, id: BrokerId) -> bool {
@@ -173,7 +174,7 @@ impl<'a> Verifier<'a> {
             && (self.state(list[0]).is_up() || !is_led_by_demoted())
     }
 
-    /// Whether no new list may be sent for it at all.
+    /// Whether the partition must not be reassigned at all.
     fn is_pinned(&self, partition: &Partition) -> bool {
         let topic = self.cluster.topic_of(partition);
         let has_source = partition.leader != Some(None)
@@ -188,7 +189,7 @@ impl<'a> Verifier<'a> {
             || self.keeps_cordoned(&partition.replicas)
     }
 
-    /// Whether something stands between the partition and what the request asks of it.
+    /// Whether the plan has a valid reason to leave the request unmet for this partition.
     fn has_obstacle(&self, partition: &Partition, rf: usize) -> bool {
         let (request, before) = (self.request, &partition.replicas);
         if self.keeps_down(before) && !self.is_pinned(partition) {
@@ -206,7 +207,7 @@ impl<'a> Verifier<'a> {
             request.replace_broker.iter().any(|p| p.value == id && before.contains(&p.broker))
         };
         let may_copy = !request.leaders_only && (!self.is_targeted || kept.len() < rf);
-        // Whether a broker has room is the optimiser's to find out, so one that may be full is not counted on.
+        // Only the optimiser knows whether a disk has room, so a broker that may be full is left out.
         let may_receive = |broker: &&Broker| {
             may_copy
                 && usable(&broker.id)
@@ -224,69 +225,85 @@ impl<'a> Verifier<'a> {
     }
 
     /// The pairs of `list` that share a rack, with a weight for those that share a zone.
-    fn violations(&self, plan: &Plan, list: &[BrokerId]) -> i64 {
-        let topology = &plan.objective.topology;
+    fn rack_violations(&self, list: &[BrokerId]) -> i64 {
+        let topology = &self.plan.objective.topology;
         let rack = |id: &BrokerId| topology.rack_of[self.positions.of(*id)];
         let cost = |[a, b]: [usize; 2]| {
             i64::from(a == b)
                 + i64::from(topology.zone_of[a] == topology.zone_of[b]) * topology.zone_pair_cost
         };
-        itertools::Itertools::array_combinations(list.iter().map(rack)).map(cost).sum()
+        list.iter().map(rack).array_combinations().map(cost).sum()
     }
 
-    /// What the lists break, and whether the request forces any of them to change.
-    fn check_lists(&self, plan: &Plan) -> (Vec<Violation>, bool) {
-        let (cluster, request) = (self.cluster, self.request);
-        let selected: Vec<bool> =
-            cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect();
-        let excused: BTreeSet<&String> =
-            plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect();
-        let mut listed = plan.changes.iter().map(|change| change.partition).peekable();
-        let mut violations = Vec::new();
-        let mut is_forced = false;
-        let may_repair = repair::Faults::new(cluster, request, &plan.objective);
-        for (index, (partition, after)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
-            let (before, is_selected) = (partition.target(), selected[partition.topic as usize]);
-            let topic = cluster.topic_of(partition);
-            let is_named = !topic.is_coordinator() || request.topics.is_some();
-            let asked = request.replication_factor.filter(|_| is_selected && is_named);
-            let kept = before.iter().filter(|id| !request.drop_broker.contains(id));
-            let rf = asked.or(topic.replication_factor).map_or(kept.count(), usize::from);
-            let must_change = !self.meets_request(partition, &before, rf);
-            is_forced |= must_change;
-            let is_changed = *before != after[..];
-            let is_unmet =
-                if is_changed { !self.meets_request(partition, after, rf) } else { must_change };
-            let is_targeted = || {
-                self.is_targeted && !may_repair.has_one(partition, self.violations(plan, &before))
-            };
-            let broken = if listed.next_if_eq(&index).is_some() != is_changed {
-                Some(Rule::ChangeListIsWrong)
-            } else if is_unmet && !excused.contains(&cluster.partition_name(index)) {
-                Some(Rule::RequestSilentlyUnmet)
-            } else if is_unmet && is_selected && !self.has_obstacle(partition, rf) {
-                Some(Rule::UnmetWithoutCause)
-            } else if !is_changed {
-                None
-            } else if !is_selected {
-                Some(Rule::PinnedPartitionChanged)
-            } else if is_targeted() && !must_change {
-                Some(Rule::NeedlessChange)
-            } else {
-                let keeps_set =
-                    before.len() == rf && !before.iter().any(|&id| self.must_go(partition, id));
-                let is_worse = || self.violations(plan, after) > self.violations(plan, &before);
-                let loses_coverage =
-                    keeps_set && !plan.objective.goals.contains(&Goal::Racks) && is_worse();
-                self.check_change(partition, after, rf, is_targeted())
-                    .or_else(|| self.check_order(partition, after))
-                    .or(loses_coverage.then_some(Rule::LosesCoverage))
-            };
-            violations.extend(
-                broken.map(|rule| Violation { subject: cluster.partition_name(index), rule }),
-            );
+    fn wanted_rf(&self, partition: &Partition) -> usize {
+        let (request, topic) = (self.request, self.cluster.topic_of(partition));
+        // A coordinator topic's RF changes only if `--topics` names the topic.
+        let is_named = !topic.is_coordinator() || request.topics.is_some();
+        let is_selected = self.selected[partition.topic as usize];
+        let asked = request.replication_factor.filter(|_| is_selected && is_named);
+        match asked.or(topic.replication_factor) {
+            Some(rf) => usize::from(rf),
+            None => {
+                partition.target().iter().filter(|id| !request.drop_broker.contains(id)).count()
+            }
         }
-        (violations, is_forced)
+    }
+
+    fn check_lists(&self) -> Vec<Violation> {
+        let mut listed = self.plan.changes.iter().map(|change| change.partition).peekable();
+        let mut violations = Vec::new();
+        for index in 0..self.cluster.partitions.len() {
+            let is_listed = listed.next_if_eq(&index).is_some();
+            if let Some(rule) = self.check_partition(index, is_listed) {
+                violations.push(Violation { subject: self.cluster.partition_name(index), rule });
+            }
+        }
+        violations
+    }
+
+    /// The first rule that a partition breaks. `is_listed` says whether the plan lists it as changed.
+    fn check_partition(&self, index: usize, is_listed: bool) -> Option<Rule> {
+        let partition = &self.cluster.partitions[index];
+        let (before, after) = (&*partition.target(), &self.plan.after[index][..]);
+        let is_selected = self.selected[partition.topic as usize];
+        let rf = self.wanted_rf(partition);
+
+        if is_listed != (before != after) {
+            return Some(Rule::ChangeListIsWrong);
+        }
+        if !self.meets_request(partition, after, rf) {
+            if !self.reported.contains(&self.cluster.partition_name(index)) {
+                return Some(Rule::RequestSilentlyUnmet);
+            }
+            if is_selected && !self.has_obstacle(partition, rf) {
+                return Some(Rule::UnmetWithoutCause);
+            }
+        }
+        if before == after {
+            return None;
+        }
+        if !is_selected {
+            return Some(Rule::PinnedPartitionChanged);
+        }
+        let is_targeted =
+            self.is_targeted && !self.repairable.affect(partition, self.rack_violations(before));
+        if is_targeted && self.meets_request(partition, before, rf) {
+            return Some(Rule::NeedlessChange);
+        }
+        self.check_change(partition, after, rf, is_targeted)
+            .or_else(|| self.check_order(partition, after))
+            .or_else(|| self.check_coverage(partition, after, rf))
+    }
+
+    /// Without `racks` among the goals, only a forced change may worsen a partition's rack spread.
+    fn check_coverage(&self, partition: &Partition, after: &[BrokerId], rf: usize) -> Option<Rule> {
+        if self.plan.objective.goals.contains(&Goal::Racks) {
+            return None;
+        }
+        let before = partition.target();
+        let is_forced = before.len() != rf || before.iter().any(|&id| self.must_go(partition, id));
+        let is_worse = self.rack_violations(after) > self.rack_violations(&before);
+        (is_worse && !is_forced).then_some(Rule::LosesCoverage)
     }
 
     /// The first rule that a changed list breaks.
@@ -365,17 +382,18 @@ impl<'a> Verifier<'a> {
         let changes_anyway = after[0] != before[0]
             || after.len() != before.len()
             || after.iter().any(|id| !before.contains(id));
-        let may_choose_heir = goals.contains(&Goal::Failover)
+        let may_choose_next_leader = goals.contains(&Goal::Failover)
             || (goals.is_empty() && !self.is_targeted && changes_anyway);
         let is_allowed = keep_order(&after[1..])
-            || (may_choose_heir
+            || (may_choose_next_leader
                 && !(before.contains(&after[1]) && self.is_out_of_sync(partition, after[1]))
                 && keep_order(&after[2..]));
         (!is_allowed).then_some(Rule::FollowersReordered)
     }
 
-    fn check_totals(&self, plan: &Plan) -> Vec<Violation> {
-        let (cluster, request) = (self.cluster, self.request);
+    /// Checks the budget, and each broker's fill limit.
+    fn check_totals(&self) -> Vec<Violation> {
+        let Self { cluster, request, plan, .. } = *self;
         let sizes = cluster.sizes().unwrap_or_default();
         // By broker: bytes held before, and after.
         let mut disks = vec![[0; 2]; cluster.brokers.len()];
@@ -392,19 +410,39 @@ impl<'a> Verifier<'a> {
                 }
             }
         }
-        let is_over = request.max_moves.is_some_and(|most| copies > most)
-            || request.max_bytes.is_some_and(|most| copied > most.0);
-        let overfilled = cluster.brokers.iter().zip(disks).filter(|(broker, [before, after])| {
-            request.disk_limit(broker).is_some_and(|limit| *after > limit.max(*before))
-        });
-        let overfilled = overfilled.map(|(broker, _)| Violation {
-            subject: format!("broker {}", broker.id),
-            rule: Rule::OverfillsDisk,
-        });
-        overfilled
-            .chain(
-                is_over.then(|| Violation { subject: "the plan".into(), rule: Rule::OverBudget }),
-            )
-            .collect()
+        let mut violations = Vec::new();
+        for (broker, [before, after]) in cluster.brokers.iter().zip(disks) {
+            if request.disk_limit(broker).is_some_and(|limit| after > limit.max(before)) {
+                let subject = format!("broker {}", broker.id);
+                violations.push(Violation { subject, rule: Rule::OverfillsDisk });
+            }
+        }
+        if request.max_moves.is_some_and(|most| copies > most)
+            || request.max_bytes.is_some_and(|most| copied > most.0)
+        {
+            violations.push(Violation { subject: "the plan".into(), rule: Rule::OverBudget });
+        }
+        violations
+    }
+
+    /// Measures every goal again, and checks what the plan claims of each.
+    fn check_goals(&self) -> Vec<Violation> {
+        let scores = self.plan.objective.score(self.cluster, &self.plan.after);
+        let violation = |goal: Goal, rule| Violation { subject: goal.to_string(), rule };
+        let mut violations = Vec::new();
+        for goal in &self.plan.goals {
+            if goal.value != scores[goal.name] || goal.proven != (goal.value == goal.bound) {
+                violations.push(violation(goal.name, Rule::WrongValue));
+            } else if goal.bound > goal.value {
+                violations.push(violation(goal.name, Rule::BoundAboveValue));
+            }
+        }
+        if let Some(first) = self.plan.goals.iter().find(|goal| goal.value != goal.before)
+            && first.value > first.before
+            && !self.request_forces_change()
+        {
+            violations.push(violation(first.name, Rule::WorseThanDoingNothing));
+        }
+        violations
     }
 }

@@ -1,7 +1,6 @@
-//! Checks what a plan does inside brokers: the directories that it names, and each volume's fill in
-//! every batch.
+//! Checks the log directories that a plan names, and each volume's fill in every batch.
 //!
-//! It counts the bytes on each volume itself, from the cluster, and shares no logic with the code
+//! The check counts the bytes on each volume from the cluster, and shares no logic with the code
 //! that chooses directories or packs batches.
 
 use std::collections::BTreeMap;
@@ -29,12 +28,9 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
         violations.push(Violation { subject: cluster.partition_name(index), rule })
     };
     let is_open = |id: BrokerId, dir: DirIndex| {
-        let found = cluster
-            .broker(id)
-            .and_then(|broker| Some((broker, broker.dirs().get(usize::from(dir))?)));
-        found.is_some_and(|(broker, found)| {
-            !found.failed && !found.cordoned && !request.empties(broker, dir)
-        })
+        let Some(broker) = cluster.broker(id) else { return false };
+        let Some(log_dir) = broker.dirs().get(usize::from(dir)) else { return false };
+        !log_dir.failed && !log_dir.cordoned && !request.empties(broker, dir)
     };
     let mut ends = FxHashMap::default();
     for new in &plan.dirs.new_replicas {
@@ -80,18 +76,19 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
     if !violations.is_empty() || !cluster.has_dirs_to_choose() {
         return violations;
     }
-    violations.extend(ends_of_replicas(cluster, request, plan, &ends));
+    violations.extend(check_end_state(cluster, request, plan, &ends));
     violations
 }
 
-/// `named` has the directory of each replica that the plan gives one.
-fn ends_of_replicas(
+/// Checks where each replica ends, the volumes' fill there, and the budget. `named` has the
+/// directory of each replica that the plan gives one.
+fn check_end_state(
     cluster: &Cluster,
     request: &Request,
     plan: &Plan,
     named: &FxHashMap<(usize, BrokerId), DirIndex>,
 ) -> Vec<Violation> {
-    let excused: FxHashSet<&String> =
+    let reported: FxHashSet<&String> =
         plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect();
     let (positions, mut fill) = (cluster.broker_positions(), Fill::new(cluster));
     let (mut violations, mut copied) = (Vec::new(), 0);
@@ -125,7 +122,7 @@ fn ends_of_replicas(
             {
                 report(Rule::NamesNoLogDir);
             } else if dir.or(partition.dir_on(id)).is_some_and(|dir| request.empties(broker, dir))
-                && !excused.contains(&cluster.partition_name(index))
+                && !reported.contains(&cluster.partition_name(index))
             {
                 report(Rule::RequestSilentlyUnmet);
             }
@@ -145,7 +142,7 @@ fn ends_of_replicas(
 }
 
 /// Plays the batches of `lists` and then those of `moves`. No volume may be given a replica that takes
-/// it above the fill limit, its start and its level at the end of that part.
+/// it above the fill limit, its start and its level at the end of that phase.
 ///
 /// `live` has each partition's write rate and the throttle of `moves`. Retention is paused for a
 /// moving log, so its writes count on both volumes until its broker's moves in the batch have ended.
@@ -181,21 +178,29 @@ pub fn batches(
             dropped.extend(now.iter().filter(|id| !next.contains(id)).map(|&id| (index, id)));
         }
         fill.batch = number + 1;
-        dropped
-            .into_iter()
-            .for_each(|(index, id)| fill.remove(index, id, cluster.partitions[index].dir_on(id)));
+        for (index, id) in dropped {
+            fill.remove(index, id, cluster.partitions[index].dir_on(id));
+        }
     }
-    fill.end_part(request)?;
+    fill.end_phase(request)?;
     for batch in moves {
         let growth = live.map_or(Vec::new(), |(writes, rate)| fill.growth(batch, writes, rate));
         fill.check_room_to_grow(&growth, request)?;
-        growth.iter().for_each(|&(broker, dir, bytes)| fill.level(broker, dir).now += bytes);
-        batch.iter().for_each(|step| fill.add(step.partition, step.broker, Some(step.to)));
+        for &(broker, dir, bytes) in &growth {
+            fill.level(broker, dir).now += bytes;
+        }
+        for step in batch {
+            fill.add(step.partition, step.broker, Some(step.to));
+        }
         fill.batch += 1;
-        growth.iter().for_each(|&(broker, dir, bytes)| fill.level(broker, dir).now -= bytes);
-        batch.iter().for_each(|step| fill.remove(step.partition, step.broker, Some(step.from)));
+        for &(broker, dir, bytes) in &growth {
+            fill.level(broker, dir).now -= bytes;
+        }
+        for step in batch {
+            fill.remove(step.partition, step.broker, Some(step.from));
+        }
     }
-    fill.end_part(request)
+    fill.end_phase(request)
 }
 
 /// Bytes on one volume, whatever they belong to.
@@ -203,14 +208,14 @@ pub fn batches(
 struct Level {
     start: u128,
     now: u128,
-    /// The most just after it was given a replica, and in which batch.
+    /// The highest level just after a replica arrived, and the batch of that arrival.
     peak: (u128, usize),
 }
 
 struct Fill<'a> {
     cluster: &'a Cluster,
     sizes: Vec<u64>,
-    /// By broker and directory: the first directory on its volume.
+    /// By broker: its position, and for each directory the first directory on the same volume.
     volume_of: FxHashMap<BrokerId, (usize, Vec<DirIndex>)>,
     /// By broker position, then the first directory on the volume.
     levels: Vec<Vec<Level>>,
@@ -274,7 +279,9 @@ impl<'a> Fill<'a> {
 
     fn remove(&mut self, index: usize, broker: BrokerId, dir: Option<DirIndex>) {
         let size = self.size(index, broker);
-        dir.into_iter().for_each(|dir| self.level(broker, dir).now -= size);
+        if let Some(dir) = dir {
+            self.level(broker, dir).now -= size;
+        }
     }
 
     /// What is written to each volume during a batch of moves, with its broker and first directory.
@@ -288,7 +295,7 @@ impl<'a> Fill<'a> {
         for (broker, moves) in batch.iter().into_group_map_by(|step| step.broker) {
             let bytes: u128 = moves.iter().map(|step| self.size(step.partition, broker)).sum();
             let taken: u128 = moves.iter().map(|step| u128::from(writes[step.partition])).sum();
-            // Moves that never end are the report's to flag.
+            // The report warns of moves that never end.
             let left = u128::from(throttle).saturating_sub(taken);
             let seconds = if left == 0 { 0 } else { bytes.div_ceil(left) };
             for step in moves {
@@ -326,7 +333,8 @@ impl<'a> Fill<'a> {
         })
     }
 
-    fn end_part(&mut self, request: &Request) -> Result<(), UnsafeBatches> {
+    /// Checks each volume's peak since the last phase ended, and starts the next phase.
+    fn end_phase(&mut self, request: &Request) -> Result<(), UnsafeBatches> {
         for (broker, dir, &Level { start, now, peak: (peak, batch) }) in self.volumes() {
             if peak > limit(broker, dir, request).max(start).max(now) {
                 return Err(UnsafeBatches {

@@ -1,9 +1,9 @@
 //! Checks a finished plan, its proofs and its batches, sharing no logic with what made them.
 //!
-//! It runs in release builds, before anything is written.
+//! The checks run in release builds, before anything is written.
 
 pub mod batches;
-mod caps;
+mod convex;
 mod leader_flow;
 mod lists;
 pub mod log_dirs;
@@ -13,6 +13,7 @@ mod repair;
 mod replica_flow;
 #[cfg(test)]
 mod tests;
+mod upper_bounds;
 
 use std::fmt;
 
@@ -21,7 +22,7 @@ pub use proofs::proofs;
 
 use crate::text;
 
-/// A plan that broke a rule. That is never the operator's doing.
+/// A plan that broke a rule. That is always a bug in rackplan.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the plan failed rackplan's own check, so nothing was written. This is a bug; please report it with \

@@ -1,6 +1,8 @@
 //! Checks a plan against the policy as it was written, not the pools that were derived from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 
 use super::{Rule, Violation};
 use crate::{
@@ -12,39 +14,51 @@ use crate::{
 };
 
 pub fn check(cluster: &Cluster, policy: &Policy, plan: &Plan) -> Vec<Violation> {
-    let admitted: BTreeSet<&String> = plan.unmet.iter().flat_map(|u| &u.partitions).collect();
+    let mut subjects = misplaced_partitions(cluster, policy, plan);
+    if let Some(cap) = policy.max_replicas_per_broker {
+        subjects.extend(brokers_above(cap, cluster, plan));
+    }
+    subjects.into_iter().map(|subject| Violation { subject, rule: Rule::BreaksPolicy }).collect()
+}
+
+/// The partitions that break their topic's rule, and that the plan does not report as unmet.
+fn misplaced_partitions(cluster: &Cluster, policy: &Policy, plan: &Plan) -> Vec<String> {
+    let reported: BTreeSet<&String> = plan.unmet.iter().flat_map(|u| &u.partitions).collect();
     let rule_of = |name: &str| policy.topics.iter().find(|rule| rule.pattern.matches(name));
     let rules: Vec<_> = cluster.topics.iter().map(|topic| rule_of(&topic.name)).collect();
-    let keeps = |rule: &TopicRule, list: &[BrokerId]| {
-        let pool = rule.pool.as_ref().map(|name| &policy.pools[name].brokers);
-        let places = cluster.broker(list[0]).into_iter().flat_map(|b| [&b.rack, &b.zone]).flatten();
-        pool.is_none_or(|pool| list.iter().all(|id| pool.contains(id)))
-            && rule.replication_factor.is_none_or(|rf| list.len() == usize::from(rf))
-            && (rule.leader_racks.is_empty()
-                || places.into_iter().any(|place| rule.leader_racks.contains(place)))
-    };
-    let mut violations = Vec::new();
+    let mut names = Vec::new();
     for (index, (partition, list)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
-        if rules[partition.topic as usize].is_some_and(|rule| !keeps(rule, list)) {
-            let subject = cluster.partition_name(index);
-            if !admitted.contains(&subject) {
-                violations.push(Violation { subject, rule: Rule::BreaksPolicy });
-            }
+        if let Some(rule) = rules[partition.topic as usize]
+            && !follows(rule, cluster, policy, list)
+            && !reported.contains(&cluster.partition_name(index))
+        {
+            names.push(cluster.partition_name(index));
         }
     }
-    violations.extend(policy.max_replicas_per_broker.iter().flat_map(|&cap| {
-        let mut counts = BTreeMap::<BrokerId, [u32; 2]>::new();
-        for (partition, after) in cluster.partitions.iter().zip(&plan.after) {
-            for (when, list) in [&*partition.target(), after].into_iter().enumerate() {
-                list.iter().for_each(|&id| counts.entry(id).or_default()[when] += 1);
-            }
+    names
+}
+
+fn follows(rule: &TopicRule, cluster: &Cluster, policy: &Policy, list: &[BrokerId]) -> bool {
+    let pool = rule.pool.as_ref().map(|name| &policy.pools[name].brokers);
+    let leader = cluster.broker(list[0]);
+    let mut leader_labels = leader.into_iter().flat_map(|b| [&b.rack, &b.zone]).flatten();
+    pool.is_none_or(|pool| list.iter().all(|id| pool.contains(id)))
+        && rule.replication_factor.is_none_or(|rf| list.len() == usize::from(rf))
+        && (rule.leader_racks.is_empty()
+            || leader_labels.any(|label| rule.leader_racks.contains(label)))
+}
+
+/// A broker may end above the replica cap only if the plan reports that, and adds no replica to it.
+fn brokers_above(cap: u32, cluster: &Cluster, plan: &Plan) -> Vec<String> {
+    let before = cluster.assignment().into_iter().flatten().counts();
+    let after = plan.after.iter().flatten().counts();
+    let is_reported = plan.unmet.iter().any(|unmet| unmet.partitions.is_empty());
+    let mut names = Vec::new();
+    for (id, count) in after.into_iter().sorted() {
+        let has_grown = count > before.get(id).copied().unwrap_or(0);
+        if count > cap as usize && (has_grown || !is_reported) {
+            names.push(format!("broker {id}"));
         }
-        // A plan may leave a broker above the cap only if it says so, and never add to it.
-        let is_admitted = plan.unmet.iter().any(|unmet| unmet.partitions.is_empty());
-        let over = counts
-            .into_iter()
-            .filter(move |&(_, [before, after])| after > cap && (after > before || !is_admitted));
-        over.map(|(id, _)| Violation { subject: format!("broker {id}"), rule: Rule::BreaksPolicy })
-    }));
-    violations
+    }
+    names
 }

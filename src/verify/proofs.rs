@@ -1,12 +1,12 @@
 //! Proves each flow bound again from its certificate. `docs/proofs.md` has the argument.
 //!
-//! A certificate is a set of potentials. Whatever they are, every plan costs at least what each
-//! partition and each broker would pay if it chose alone (weak duality). So the check needs no flow
-//! algorithm, and a wrong certificate can only give too low a number.
+//! A certificate is a set of potentials. For any potentials, no plan costs less than the sum of what
+//! each partition and each broker would choose alone (weak duality). So the check needs no flow
+//! algorithm, and a wrong certificate can only give too low a bound.
 
-use std::sync::Arc;
+use std::{collections::HashMap, slice, sync::Arc};
 
-use super::{Rule, Violation, caps::Caps, leader_flow, replica_flow};
+use super::{Rule, Violation, leader_flow, replica_flow, upper_bounds::UpperBounds};
 use crate::{
     model::goal::{ByGoal, Goal},
     plan::GoalOutcome,
@@ -20,51 +20,57 @@ pub fn proofs(
     goals: &[GoalOutcome],
     bounds: &ByGoal<Bound>,
 ) -> Vec<Violation> {
-    // One replica flow often bounds three goals, and one pass gives all its tiers' values.
-    let mut checked: Vec<(&Arc<Certificate>, Option<Vec<i128>>)> = Vec::new();
+    let mut checker = Checker { problem, lists, replica_duals: HashMap::new() };
     let mut violations = Vec::new();
-    for (rank, outcome) in
-        goals.iter().enumerate().filter(|(_, o)| o.rests_on == Basis::Certificate)
-    {
-        let (goal, caps) = (outcome.name, Caps::new(problem, lists, &goals[..rank]));
-        let proved =
-            bounds[goal].certificate.as_ref().and_then(|certificate| match &**certificate {
-                Certificate::FixedReplicas => (goal.properties().ignores_leaders
-                    && caps.fix_the_sets(problem, lists))
-                .then_some(outcome.value.into()),
-                Certificate::Replicas(tiers) => {
-                    if !checked.iter().any(|known| Arc::ptr_eq(known.0, certificate)) {
-                        checked.push((certificate, replica_flow::duals(problem, tiers)));
-                    }
-                    let duals = checked
-                        .iter()
-                        .find(|known| Arc::ptr_eq(known.0, certificate))?
-                        .1
-                        .as_ref()?;
-                    replica_flow::bound(tiers, duals, &caps, goal)
-                }
-                Certificate::Leaders(tiers) => {
-                    let candidates =
-                        caps.fix_the_sets(problem, lists).then(|| leader_flow::holders(problem))?;
-                    leader_flow::bound(problem, candidates, tiers, &caps, goal)
-                }
-                Certificate::AnyLeader { kept, tier } => {
-                    let candidates = replica_flow::possible_leaders(problem, kept, &caps)?;
-                    let is_leaders = goal == Goal::Leaders;
-                    is_leaders.then(|| {
-                        leader_flow::bound(
-                            problem,
-                            candidates,
-                            std::slice::from_ref(tier),
-                            &caps,
-                            goal,
-                        )
-                    })?
-                }
-            });
+    for (rank, outcome) in goals.iter().enumerate() {
+        if outcome.rests_on != Basis::Certificate {
+            continue;
+        }
+        let assumed = UpperBounds::new(problem, lists, &goals[..rank]);
+        let certificate = bounds[outcome.name].certificate.as_ref();
+        let proved = certificate.and_then(|c| checker.lower_bound(outcome, c, &assumed));
         if proved.is_none_or(|proved| proved < outcome.bound.into()) {
-            violations.push(Violation { subject: goal.to_string(), rule: Rule::CertificateFails });
+            let subject = outcome.name.to_string();
+            violations.push(Violation { subject, rule: Rule::CertificateFails });
         }
     }
     violations
+}
+
+struct Checker<'a> {
+    problem: &'a Problem<'a>,
+    lists: &'a [List],
+    /// By certificate, since one replica flow often bounds three goals.
+    replica_duals: HashMap<*const Certificate, Option<Vec<i128>>>,
+}
+
+impl Checker<'_> {
+    /// What the certificate proves about the goal. `None` if it is malformed or does not apply.
+    fn lower_bound(
+        &mut self,
+        outcome: &GoalOutcome,
+        certificate: &Arc<Certificate>,
+        assumed: &UpperBounds,
+    ) -> Option<i128> {
+        let (problem, goal) = (self.problem, outcome.name);
+        let has_fixed_sets = || assumed.fix_replica_sets(problem, self.lists);
+        match certificate.as_ref() {
+            Certificate::FixedReplicas if goal.properties().ignores_leaders && has_fixed_sets() => {
+                Some(outcome.value.into())
+            }
+            Certificate::Replicas(tiers) => {
+                let duals = self.replica_duals.entry(Arc::as_ptr(certificate));
+                let duals = duals.or_insert_with(|| replica_flow::duals(problem, tiers));
+                replica_flow::bound(tiers, duals.as_ref()?, assumed, goal)
+            }
+            Certificate::Leaders(tiers) if has_fixed_sets() => {
+                leader_flow::bound(problem, leader_flow::electable(problem), tiers, assumed, goal)
+            }
+            Certificate::AnyLeader { kept, tier } if goal == Goal::Leaders => {
+                let candidates = replica_flow::possible_leaders(problem, kept, assumed)?;
+                leader_flow::bound(problem, candidates, slice::from_ref(tier), assumed, goal)
+            }
+            _ => None,
+        }
+    }
 }

@@ -36,7 +36,7 @@ impl<'a> Faults<'a> {
     }
 
     /// Whether a partition whose list has these rack `violations` has something to repair.
-    pub fn has_one(&self, partition: &Partition, violations: i64) -> bool {
+    pub fn affect(&self, partition: &Partition, violations: i64) -> bool {
         self.objective.is_some_and(|objective| {
             let least = &objective.class_of(partition.topic as usize).min_violations;
             least.get(partition.replicas.len()).is_none_or(|&least| violations > least)
