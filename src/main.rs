@@ -1,6 +1,6 @@
 //! The `rackplan` command.
 
-// Reading and writing a million partitions is dominated by small allocations.
+// With glibc's allocator, a plan of a million partitions takes 6 to 15% more CPU time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

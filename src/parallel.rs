@@ -3,7 +3,7 @@
 //! Neither piece can see the other, and work is divided by the input alone, so no result depends on
 //! timing or on the number of cores.
 
-use std::{ops::Range, sync::LazyLock, thread::available_parallelism};
+use std::{sync::LazyLock, thread::available_parallelism};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
@@ -38,11 +38,6 @@ pub fn each<P: Send, T: Send>(
         true => [work(one), work(other)],
         false => both(|| work(one), || work(other)).into(),
     }
-}
-
-/// `work` on the first half of so many partitions, and on the second.
-pub fn halves<T: Send>(partitions: usize, work: impl Fn(Range<usize>) -> T + Sync) -> [T; 2] {
-    each(partitions, [0..partitions / 2, partitions / 2..partitions], work)
 }
 
 /// `work` on each of `items`, which are by partition, with its position.

@@ -19,7 +19,8 @@ use anyhow::{Context, Result, bail};
 use tempfile::{Builder, TempDir};
 
 const STAGE_PREFIX: &str = ".rackplan-stage-";
-/// Flushes that wait together share one commit of the file system's journal.
+/// Flushes that wait together share one commit of the file system's journal. One thread took
+/// 0.5 s longer, or 10% of the run, for the bundle of a million partitions.
 const FLUSH_THREADS: usize = 16;
 
 /// Gives the file this content in one step. Its folder must exist. A symbolic link stays one, and

@@ -72,18 +72,6 @@ impl<'a> Scanner<'a> {
         Ok(value)
     }
 
-    /// Parses `document` in place of all the rest of the file, with which it must begin alike.
-    pub fn finish_with<'d, S: DeserializeSeed<'d>>(
-        &mut self,
-        document: &'d str,
-        seed: S,
-    ) -> anyhow::Result<S::Value> {
-        let mut parser = serde_json::Deserializer::from_str(document);
-        let value = seed.deserialize(&mut parser).map_err(|error| self.json_error(&error))?;
-        self.offset = self.input.text.len();
-        Ok(value)
-    }
-
     fn json_error(&self, error: &serde_json::Error) -> anyhow::Error {
         static INTEGER: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"expected [ui]\d+$").unwrap());

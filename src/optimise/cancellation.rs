@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Told each stage's name and the share of the work done, from 0 to 1.
+/// Called with each stage's name and the fraction of the work done.
 pub type Progress = Arc<dyn Fn(&str, f64) + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -33,7 +33,6 @@ impl Cancellation {
         Self { control: control.clone(), stopped: AtomicBool::new(false) }
     }
 
-    #[inline]
     pub fn should_stop(&self) -> bool {
         if self.control.interrupted.load(Ordering::Relaxed)
             || self.time_left() == Some(Duration::ZERO)
@@ -51,7 +50,6 @@ impl Cancellation {
         self.stopped.load(Ordering::Relaxed)
     }
 
-    #[inline]
     pub fn time_left(&self) -> Option<Duration> {
         self.control.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }

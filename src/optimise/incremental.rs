@@ -111,7 +111,6 @@ impl<'a> IncrementalScore<'a> {
     }
 
     /// What shifting one broker's totals changes.
-    #[inline]
     pub fn broker_change(&self, broker: Broker, shift: Totals) -> Score {
         let (broker, now) = (usize::from(broker), self.totals[usize::from(broker)]);
         Score::of_broker(self.problem, broker, now.plus(shift, 1))

@@ -32,7 +32,6 @@ pub use score::Totals;
 use self::{bounds::Effort, search::Search};
 use crate::{
     model::goal::{ByGoal, Goal, Scores},
-    parallel::both,
     problem::{Bound, Broker, Copying, List, Problem},
 };
 
@@ -69,12 +68,8 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
     let has_converged = pipeline::converge(&mut search);
     search.vary_copies();
     let Search { mut best, mut bounds, .. } = search;
-    let mut lists = best.lists.clone();
-    let ((), failover) = both(
-        || bounds.compute(&best, problem.goals(), Effort::Thorough),
-        || failover::order_followers(problem, &mut lists),
-    );
-    (best.lists, best.score.goals[Goal::Failover]) = (lists, failover);
+    bounds.compute(&best, problem.goals(), Effort::Thorough);
+    best.score.goals[Goal::Failover] = failover::order_followers(problem, &mut best.lists);
     if best.score.leader_violations > 0 {
         return Err(Impossible::LeadersStuck);
     } else if best.score.overfill > 0 {
@@ -90,7 +85,7 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         return Err(Impossible::LosesCoverage);
     }
     if problem.objective.goals.contains(&Goal::Failover) {
-        let upper_bounds = bounds.caps(&best, Goal::Failover);
+        let upper_bounds = bounds.upper_bounds(&best, Goal::Failover);
         bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &upper_bounds));
     }
     Ok(Optimised {

@@ -32,8 +32,8 @@ pub fn find_plan(search: &mut Search) {
     search.fit_budget();
 }
 
-/// Planning again from a plan that is not proven may find more. Doing so now means that an operator
-/// who plans again after running it finds nothing. Returns whether that point was reached.
+/// Plans again from the result until nothing changes, so that an operator who replans after running
+/// the plan gets an empty one. Returns whether that fixed point was reached.
 pub fn converge(search: &mut Search) -> bool {
     let (problem, cancel) = (search.problem, search.cancel);
     let rounds = (PARTITIONS_REPLANNED / problem.partitions.len().max(1)).clamp(1, MAX_ROUNDS);
@@ -97,7 +97,7 @@ fn once_applied((constraints, list): (&Constraints, &List)) -> Constraints {
     Constraints { current, lagging, old_leader: list[0], ..constraints.clone() }
 }
 
-/// A broker that started above the fill limit may not go back up once it has shed.
+/// A broker that started above the fill limit may not refill once it has been relieved.
 fn disk_limits_once_applied(search: &Search) -> Vec<Option<i64>> {
     let limits = search.problem.objective.fill_limits.iter().zip(&search.best.totals);
     limits.map(|(limit, totals)| limit.map(|limit| limit.max(totals.disk()))).collect()

@@ -9,7 +9,6 @@ use crate::{
         resource::Resource,
     },
     objective::Role,
-    parallel,
     problem::{Broker, Copying, List, Problem},
 };
 
@@ -24,7 +23,6 @@ pub struct Totals {
 
 impl Totals {
     /// What one replica puts on its broker.
-    #[inline]
     pub fn of(problem: &Problem, partition: usize, broker: Broker, leads: bool) -> Self {
         let mut loads = [0; Resource::COUNT];
         for known in &problem.objective.resources {
@@ -33,7 +31,6 @@ impl Totals {
         Self { leaders: leads.into(), replicas: 1, loads }
     }
 
-    #[inline]
     pub fn plus(self, other: Self, times: i64) -> Self {
         Self {
             leaders: self.leaders + times * other.leaders,
@@ -80,7 +77,6 @@ pub const LIMITS: usize = 5;
 
 impl Score {
     /// The part that depends on one partition's list alone.
-    #[inline(always)]
     pub fn of_list(problem: &Problem, partition: usize, list: &[Broker]) -> Self {
         let objective = problem.objective;
         let (added, violations) = (problem.new_replicas(partition, list), problem.violations(list));
@@ -102,7 +98,6 @@ impl Score {
     }
 
     /// The part that depends on one broker's totals alone.
-    #[inline]
     pub fn of_broker(problem: &Problem, broker: usize, totals: Totals) -> Self {
         let objective = problem.objective;
         let mut goals = Scores::default();
@@ -123,27 +118,10 @@ impl Score {
 
     /// The whole plan's figures, and each broker's totals.
     pub fn of_plan(problem: &Problem, lists: &[List]) -> (Self, Vec<Totals>) {
-        let half = |topics| Self::of_topics(problem, topics, lists);
-        let [(first, held), (second, more)] =
-            parallel::each(lists.len(), problem.topic_halves(), half);
-        let totals: Vec<_> = held.iter().zip(more).map(|(own, more)| own.plus(more, 1)).collect();
-        let mut score = first + second;
-        score.goals[Goal::Moves] += problem.dictated_moves;
-        let of_brokers =
-            totals.iter().enumerate().map(|(b, &own)| Self::of_broker(problem, b, own));
-        (of_brokers.fold(score, ops::Add::add), totals)
-    }
-
-    /// What these topics and their partitions add, and what they put on each broker.
-    fn of_topics(
-        problem: &Problem,
-        topics: ops::Range<usize>,
-        lists: &[List],
-    ) -> (Self, Vec<Totals>) {
         let mut totals = vec![Totals::default(); problem.brokers()];
         let mut score = Self::default();
         let mut counts = TopicCounts::new(problem);
-        for topic in topics {
+        for topic in 0..problem.topics.len() {
             score = score + counts.read(problem, topic, lists).score(problem);
             for partition in problem.topics[topic].clone() {
                 score = score + Self::of_list(problem, partition, &lists[partition]);
@@ -152,6 +130,10 @@ impl Score {
                     *totals = totals.plus(Totals::of(problem, partition, broker, place == 0), 1);
                 }
             }
+        }
+        score.goals[Goal::Moves] += problem.dictated_moves;
+        for (broker, &own) in totals.iter().enumerate() {
+            score = score + Self::of_broker(problem, broker, own);
         }
         (score, totals)
     }
@@ -174,14 +156,12 @@ impl Score {
         self.limits(problem) == [0; LIMITS]
     }
 
-    #[inline]
     fn limits(&self, problem: &Problem) -> [i64; LIMITS] {
         let over_budget = self.is_over_budget(problem).into();
         [over_budget, self.leader_violations, self.overfill, self.over_cap, self.lost_coverage]
     }
 
     /// Any value of `moves` up to `tie` counts as `tie`, which leaves the choice to later goals.
-    #[inline]
     pub fn rank(&self, problem: &Problem, goals: &[Goal], tie: i64) -> Rank {
         let mut rank = Rank::default();
         rank[..LIMITS].copy_from_slice(&self.limits(problem));
@@ -192,7 +172,6 @@ impl Score {
         rank
     }
 
-    #[inline]
     fn combine(self, other: Self, sign: i64, goals: Scores) -> Self {
         Self {
             leader_violations: self.leader_violations + sign * other.leader_violations,
@@ -208,7 +187,6 @@ impl Score {
 impl ops::Add for Score {
     type Output = Self;
 
-    #[inline]
     fn add(self, other: Self) -> Self {
         self.combine(other, 1, self.goals + other.goals)
     }
@@ -217,7 +195,6 @@ impl ops::Add for Score {
 impl ops::Sub for Score {
     type Output = Self;
 
-    #[inline]
     fn sub(self, other: Self) -> Self {
         self.combine(other, -1, self.goals - other.goals)
     }
@@ -248,7 +225,6 @@ impl TopicSize {
     }
 
     /// The cost of the topic's replicas, or its leaders, on a broker.
-    #[inline(always)]
     pub fn curve(self, problem: &Problem, role: Role, broker: usize) -> Curve {
         let total = if role == Role::Leader { self.partitions } else { self.replicas };
         Curve {
@@ -257,13 +233,11 @@ impl TopicSize {
         }
     }
 
-    #[inline]
     pub fn pile_limit(self, problem: &Problem, broker: usize, today: i32) -> i64 {
         problem.objective.pile_limit(self.topic, self.replicas, broker, today.into())
     }
 
     /// What these counts on one broker add to `topics` and to `piles`.
-    #[inline(always)]
     pub fn costs(self, problem: &Problem, broker: usize, on: OnBroker) -> (i64, i64) {
         let topics = self.curve(problem, Role::Replica, broker).cost(on.replicas.into())
             + self.curve(problem, Role::Leader, broker).cost(on.leaders.into());
@@ -313,13 +287,11 @@ impl TopicCounts {
     }
 
     /// Adds a list to the counts, or with `times` of -1 takes it away.
-    #[inline]
     pub fn add(&mut self, list: &[Broker], times: i32) {
         list.iter().for_each(|&broker| self.touch(broker).replicas += times);
         self.on[usize::from(list[0])].leaders += times;
     }
 
-    #[inline]
     fn touch(&mut self, broker: Broker) -> &mut OnBroker {
         let on = &mut self.on[usize::from(broker)];
         if *on == OnBroker::default() {

@@ -22,8 +22,6 @@ pub mod replica_flow {
     /// unit of excess. It uses all partitions if the sample has no augmenting path.
     pub const MIN_SAMPLE: usize = 10_000;
     pub const SAMPLE_PER_REPLICA: usize = 50;
-    /// Judging this many replicas takes about as long as fetching one from memory.
-    pub const READ_AHEAD: usize = 4;
     /// The most rounds of anchoring leaders. The first round without a gain is the last.
     pub const ANCHOR_ROUNDS: usize = 4;
 }
@@ -69,8 +67,6 @@ pub mod leader_flow {
     /// of excess, since some are dead ends. It checks after every `TOPICS_BETWEEN_CHECKS` topics.
     pub const SPARE_EXITS: usize = 3;
     pub const TOPICS_BETWEEN_CHECKS: usize = 256;
-    /// Below this, reading all topics takes too little time to share between two threads.
-    pub const MIN_PARTITIONS_TO_SPLIT: usize = 10_000;
     /// Candidates outside the lists for all partitions together, which bounds the flow's memory.
     pub const RELAXED_CANDIDATES: usize = 600_000;
     /// When leader counts are balanced, moving a leader of mean load costs this many elections.

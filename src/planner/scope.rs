@@ -1,6 +1,6 @@
 //! Applies the rules to every partition, and gathers what cannot be done.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
@@ -14,7 +14,6 @@ use crate::{
         request::Request,
     },
     objective::Class,
-    parallel,
     plan::{Reason, Unmet},
     problem::{Constraints, List},
     text,
@@ -55,55 +54,45 @@ impl Scope {
         let selected =
             cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
         let is_targeted = request.is_targeted();
-        let half = |indices: Range<usize>| {
-            let (mut scope, mut skipped) = (Self::default(), Skipped::new());
-            scope.partitions.reserve(today.len() - indices.start);
-            for index in indices {
-                let (partition, before) = (&cluster.partitions[index], &today[index]);
-                let (class, is_selected) =
-                    (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
-                let rules = &rules[usize::from(class)];
-                let rf = request.replicas_wanted(cluster.topic_of(partition), &partition.target());
-                let demand = rules.demand(partition, before, rf);
-                scope.demands.push(demand);
-                let pinned = || Constraints::pinned(List::from_slice(before), class);
-                let is_open = is_selected && open.get(index) == Some(&true);
-                let stays =
-                    (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
-                if demand.is_none() && stays {
-                    scope.partitions.push(pinned());
-                    continue;
-                }
-                let replaced = rules.replace(before);
-                let allowed = match rules.skip_reason(partition, before, is_selected) {
-                    None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
-                    Some(reason) => Err(reason),
-                };
-                let (constraints, obstacle) = match allowed {
-                    Ok(allowed) => {
-                        let ids = |list: List| {
-                            list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
-                        };
-                        scope.replaced.extend(replaced.map(|list| (index, ids(list))));
-                        allowed
-                    }
-                    Err(reason) => (pinned(), Some(reason)),
-                };
-                if let Some(reason) = obstacle {
-                    skipped
-                        .entry((demand.is_some() || reason == SkipReason::NoLiveCopy, reason))
-                        .or_default()
-                        .push(index);
-                }
-                scope.partitions.push(constraints);
+        let (mut scope, mut skipped) = (Self::default(), Skipped::new());
+        for (index, (partition, before)) in cluster.partitions.iter().zip(today).enumerate() {
+            let (class, is_selected) =
+                (class_of_topic[partition.topic as usize], selected[partition.topic as usize]);
+            let rules = &rules[usize::from(class)];
+            let rf = request.replicas_wanted(cluster.topic_of(partition), &partition.target());
+            let demand = rules.demand(partition, before, rf);
+            scope.demands.push(demand);
+            let pinned = || Constraints::pinned(List::from_slice(before), class);
+            let is_open = is_selected && open.get(index) == Some(&true);
+            let stays =
+                (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
+            if demand.is_none() && stays {
+                scope.partitions.push(pinned());
+                continue;
             }
-            (scope, skipped)
-        };
-        let [(mut scope, mut skipped), (mut rest, more)] = parallel::halves(today.len(), half);
-        scope.partitions.append(&mut rest.partitions);
-        scope.demands.append(&mut rest.demands);
-        scope.replaced.append(&mut rest.replaced);
-        more.into_iter().for_each(|(key, indices)| skipped.entry(key).or_default().extend(indices));
+            let replaced = rules.replace(before);
+            let allowed = match rules.skip_reason(partition, before, is_selected) {
+                None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
+                Some(reason) => Err(reason),
+            };
+            let (constraints, obstacle) = match allowed {
+                Ok(allowed) => {
+                    let ids = |list: List| {
+                        list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
+                    };
+                    scope.replaced.extend(replaced.map(|list| (index, ids(list))));
+                    allowed
+                }
+                Err(reason) => (pinned(), Some(reason)),
+            };
+            if let Some(reason) = obstacle {
+                skipped
+                    .entry((demand.is_some() || reason == SkipReason::NoLiveCopy, reason))
+                    .or_default()
+                    .push(index);
+            }
+            scope.partitions.push(constraints);
+        }
         for ((is_unmet, reason), indices) in skipped {
             let names = indices.iter().map(|&index| cluster.partition_name(index));
             if is_unmet {

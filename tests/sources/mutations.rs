@@ -61,37 +61,3 @@ fn no_input_panics_or_loses_anything_in_a_snapshot() {
     }
     assert!(accepted > rounds / 20, "only {accepted} mutants got past the readers");
 }
-
-/// A large document that ends its file is parsed in two halves. A prompt after it prevents that.
-#[test]
-fn two_cores_read_what_one_does_and_refuse_it_in_the_same_words() {
-    let rng = &mut Rng::with_seed(2);
-    let topics = (0..1000).map(|topic| format!(r#"{{"topic": "t{topic}", "min_isr": 1}}"#));
-    let rows = (0..400).map(|row| {
-        let more = [
-            r#""size_bytes": 7.5, "isr": [2, 1]"#,
-            r#""observers": [2], "note": "}, {""#,
-            r#""adding_replicas": [1], "copied": [{"broker": 1, "bytes": 2}], "x": [{}, {}]"#,
-        ];
-        let (topic, number, more) = (row / 7 * 17 % 1000, row % 7, more[row % 3]);
-        format!(r#"{{"topic": "t{topic}", "partition": {number}, "replicas": [1, 2], {more}}}"#)
-    });
-    let (topics, rows) = (topics.format(",\n"), rows.format(",\n"));
-    let clean = format!(r#"{{"topics": [{topics}], "partitions": [{rows}]}}"#).into_bytes();
-    assert!(clean.len() > 64 << 10);
-    let read = |bytes: &[u8]| Snapshot::from_bytes("in.txt", bytes).map_err(|e| e.to_string());
-    let mut accepted = 0;
-    for _ in 0..300 {
-        // The ends are spared, since a document that is left open would take the prompt in.
-        let (start, end) = (&clean[..20], &clean[clean.len() - 200..clean.len() - 2]);
-        let mut middle = clean[start.len()..clean.len() - 200].to_vec();
-        mutate(&mut middle, std::slice::from_ref(&clean), rng);
-        // This shifts the cut, which falls between rows or at what only looks like that.
-        let padding = " ".repeat(rng.usize(..1000));
-        let alone = [start, &middle, end, padding.as_bytes(), b"]}"].concat();
-        let outcome = read(&alone);
-        assert_eq!(outcome, read(&[&alone[..], b"\n$ "].concat()));
-        accepted += usize::from(outcome.is_ok());
-    }
-    assert!((20..280).contains(&accepted), "{accepted} were read");
-}

@@ -275,27 +275,6 @@ impl<'a> Facts<'a> {
         Ok(())
     }
 
-    /// Takes partitions that are known to be valid and within the limit. Their topic numbers are
-    /// positions in `topics`, each of which has a partition.
-    pub fn add_checked_partitions(
-        &mut self,
-        mut partitions: Vec<Partition>,
-        origins: Vec<Origin>,
-        topics: &[u32],
-    ) {
-        self.has_assignment = true;
-        topics.iter().for_each(|&topic| self.topics[topic as usize].has_partitions = true);
-        self.origins.extend(origins);
-        let renumber =
-            |partition: &mut Partition| partition.topic = topics[partition.topic as usize];
-        if self.partitions.is_empty() {
-            partitions.iter_mut().for_each(renumber);
-            self.partitions = partitions;
-        } else {
-            self.partitions.extend(partitions.into_iter().update(renumber));
-        }
-    }
-
     /// Growing step by step would touch twice the memory. Room that stays unused is never touched.
     fn make_room(&mut self) {
         const SHORT_ROW_BYTES: usize = 48;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::{Serializer, ser::Formatter};
 
 use super::{
-    dir_paths::{ANY, DirPaths},
+    dir_paths::ANY,
     facts::{Cause, Facts},
     validity::check_dir_count,
     warnings::warnings_about,
@@ -315,40 +315,34 @@ impl<'a> PartitionRow<'a> {
         }
     }
 
-    pub fn record(mut self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
+    pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let topic = facts.topic(&self.topic)?;
-        let partition = self.take_partition(topic, &mut facts.dir_paths)?;
-        facts.add_partition(partition, origin)
-    }
-
-    /// By reference, since a row is large enough for moving it to show in a profile.
-    #[inline]
-    pub fn take_partition(&mut self, topic: u32, paths: &mut DirPaths) -> Result<Partition, Cause> {
         if let Some(leader @ ..-1) = self.leader {
             return Err(format!("expected a broker id or -1 as leader, found {leader}"));
         }
         let is_moving = self.adding_replicas.is_some() || self.removing_replicas.is_some();
         let moving = is_moving.then(|| Move {
-            adding: self.adding_replicas.take().unwrap_or_default(),
-            removing: self.removing_replicas.take().unwrap_or_default(),
+            adding: self.adding_replicas.unwrap_or_default(),
+            removing: self.removing_replicas.unwrap_or_default(),
             copied_bytes: self.copied.iter().flatten().map(|c| (c.broker, c.bytes)).collect(),
         });
-        let log_dirs = self.log_dirs.iter().flatten().map(|path| paths.number(&path.0));
-        Ok(Partition {
+        let log_dirs = self.log_dirs.iter().flatten().map(|path| facts.dir_paths.number(&path.0));
+        let partition = Partition {
             log_dirs: log_dirs.collect::<Result<_, _>>()?,
             topic,
             number: self.partition,
-            replicas: std::mem::take(&mut self.replicas),
+            replicas: self.replicas,
             leader: self.leader.map(|id| u32::try_from(id).ok().map(BrokerId)),
-            isr: self.isr.take(),
-            observers: self.observers.take().map(Box::new),
+            isr: self.isr,
+            observers: self.observers.map(Box::new),
             size_bytes: self.size_bytes,
-            replica_bytes: self.replica_bytes.take(),
+            replica_bytes: self.replica_bytes,
             write_bytes_per_sec: self.write_bytes_per_sec,
             read_bytes_per_sec: self.read_bytes_per_sec,
             messages_per_sec: self.messages_per_sec,
             moving: moving.map(Box::new),
-        })
+        };
+        facts.add_partition(partition, origin)
     }
 }
 

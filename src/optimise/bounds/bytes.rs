@@ -29,7 +29,6 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
-    #[inline]
     fn load(&self, partition: usize, broker: Broker) -> i64 {
         self.loads.map_or(1, |known| known.on(partition, broker.into(), false) as i64)
     }

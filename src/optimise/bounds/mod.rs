@@ -72,7 +72,7 @@ impl<'a> Bounds<'a> {
     }
 
     /// The upper bounds that `known` gives on the goals above `goal`.
-    pub fn caps(&self, known: &Candidate, goal: Goal) -> Vec<UpperBound> {
+    pub fn upper_bounds(&self, known: &Candidate, goal: Goal) -> Vec<UpperBound> {
         // A plan that breaks a limit says nothing about the best plan that does not.
         let above =
             if known.score.is_allowed(self.problem) { self.problem.above(goal) } else { &[] };
@@ -85,7 +85,7 @@ impl<'a> Bounds<'a> {
     pub fn compute(&mut self, known: &Candidate, goals: &[Goal], max_effort: Effort) {
         let efforts = [Effort::Quick, Effort::Thorough].into_iter().filter(|&e| e <= max_effort);
         for (&goal, effort) in goals.iter().cartesian_product(efforts) {
-            let upper_bounds = self.caps(known, goal);
+            let upper_bounds = self.upper_bounds(known, goal);
             let argument = (goal, upper_bounds.clone(), effort);
             if self.is_met(known, goal) || self.tried.contains(&argument) {
                 continue;

@@ -15,7 +15,6 @@ use crate::{
     model::goal::Goal,
     objective::Reordering,
     optimise::{bounds::UpperBound, tuning::failover::MAX_PAIRS_LISTED},
-    parallel,
     problem::{Bound, Broker, List, Method, Problem, has},
 };
 
@@ -28,13 +27,8 @@ pub fn bound(problem: &Problem, lists: &[List], upper_bounds: &[UpperBound]) -> 
             && !problem.partitions[p].is_pinned()
             && (is_named || is_changed(problem, p, &lists[p]))
     };
-    let [(mut free, mut fixed), (more_free, more_fixed)] = parallel::halves(lists.len(), |half| {
-        let (free, fixed): (Vec<usize>, Vec<usize>) = half.partition(is_free);
-        (free, pairs(problem, lists, fixed.into_iter()))
-    });
-    free.extend(more_free);
-    more_fixed.into_iter().for_each(|(pair, load)| *fixed.entry(pair).or_default() += load);
-    let relaxed = Relaxed::new(problem, upper_bounds, fixed);
+    let (free, fixed): (Vec<usize>, Vec<usize>) = problem.all().partition(is_free);
+    let relaxed = Relaxed::new(problem, upper_bounds, pairs(problem, lists, fixed.into_iter()));
     let value = relaxed.by_water_filling(&free).max(relaxed.by_assignment(&free).unwrap_or(0));
     Bound::new(value, Method::Counting)
 }

@@ -1,7 +1,5 @@
 //! Orders the followers of each list. Each leader's partitions are a problem of their own.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 use super::{
@@ -11,40 +9,23 @@ use super::{
 use crate::{
     objective::Reordering,
     optimise::tuning::failover::MAX_PARTITIONS_FOR_PATHS,
-    parallel,
     problem::{Broker, List, Problem, has},
 };
 
 /// Puts every list in Kafka's order, with the best next leaders. Returns the value of `failover`.
 pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
-    parallel::update(lists, |partition, list| {
+    for (partition, list) in lists.iter_mut().enumerate() {
         if *list != problem.today[partition] {
             *list = least_reordered(problem, partition, list);
         }
-    });
-    let (middle, brokers) = (problem.brokers() / 2, problem.brokers());
-    let choose = |leaders| choose_next_leaders(problem, lists, leaders);
-    let halves = parallel::each(lists.len(), [0..middle, middle..brokers], choose);
-    for &(partition, next_leader) in halves.iter().flat_map(|half| &half.0) {
-        set_next_leader(&mut lists[partition], next_leader);
     }
-    halves.iter().map(|half| half.1).sum()
-}
-
-/// For the lists that these brokers lead: each new next leader with its partition, and what they
-/// all add to `failover`.
-fn choose_next_leaders(
-    problem: &Problem,
-    lists: &[List],
-    leaders: Range<usize>,
-) -> (Vec<(usize, Broker)>, i64) {
     let failover = &problem.objective.failover;
     let reorders_all = failover.reordering == Reordering::All;
-    let mut by_leader: Vec<Leaderships> = leaders.clone().map(|_| Leaderships::default()).collect();
+    let mut by_leader: Vec<Leaderships> =
+        (0..problem.brokers()).map(|_| Leaderships::default()).collect();
     for (partition, list) in lists.iter().enumerate() {
         let [leader, next_leader, ..] = list[..] else { continue };
-        let own = usize::from(leader).checked_sub(leaders.start);
-        let Some(led) = own.and_then(|own| by_leader.get_mut(own)) else { continue };
+        let led = &mut by_leader[usize::from(leader)];
         let weight = failover.weight(partition);
         led.next_leaders.push((next_leader, weight));
         let changed = is_changed(problem, partition, list);
@@ -63,7 +44,7 @@ fn choose_next_leaders(
     // empty.
     let is_exact =
         !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_PATHS);
-    let (mut new_next_leaders, mut value) = (Vec::new(), 0);
+    let mut value = 0;
     for led in by_leader.into_iter().filter(|led| !led.next_leaders.is_empty()) {
         let mut loads = vec![0; problem.brokers()];
         led.next_leaders
@@ -79,12 +60,12 @@ fn choose_next_leaders(
         }
         for (partition, item) in chosen.0.into_iter().zip(chosen.1) {
             if item.bin != item.options[0] {
-                new_next_leaders.push((partition, item.bin as Broker));
+                set_next_leader(&mut lists[partition], item.bin as Broker);
             }
         }
         value += loads.iter().map(|load| load * load).sum::<i64>();
     }
-    (new_next_leaders, value)
+    value
 }
 
 /// One broker's leaderships.

@@ -1,6 +1,6 @@
 //! Closes the gaps that the other stages leave, with an integer model of replicas and leaders.
 //!
-//! **Goal.** Every goal, in rank order, each with the goals above it capped.
+//! **Goal.** Every goal, in rank order, each with upper bounds on the goals above it.
 //!
 //! **Method.** If the whole cluster fits in one model, HiGHS's bound is a bound for the cluster, and
 //! a small cluster ends fully proven. If not, the model covers a few brokers and partitions at a
@@ -10,8 +10,8 @@
 //! and a third there too, where {1, 3} costs as little. Only the second lets broker 3 lead, and only
 //! a model that sees replicas and leaders together is sure to find it.
 //!
-//! **Weak spots.** Its time grows fast with size, most of all with sizes and rates. The model's size
-//! and the solver's nodes are limited, never its time, so that results repeat.
+//! **Weak spots.** Solving time grows fast with size, most of all with sizes and rates. The model's
+//! size and the solver's nodes are limited, never its time, so that results repeat.
 
 mod goals;
 mod model;
@@ -66,7 +66,8 @@ pub fn solve(
     Solution { lists, bound, work: solved.work }
 }
 
-/// A plan that breaks a limit is no standard for one that does not.
+/// The goals that must not worsen. None if `known` breaks a limit, since any feasible plan is
+/// better.
 fn kept_goals<'a>(problem: &'a Problem, known: &Candidate, goal: Goal) -> &'a [Goal] {
     if known.score.is_allowed(problem) { problem.above(goal) } else { &[] }
 }
@@ -122,12 +123,14 @@ impl Search<'_> {
 
     fn improve(&mut self, goal: Goal, part: &Subproblem, nodes: usize, is_whole: bool) {
         let (problem, known, cancel) = (self.problem, &self.best, self.cancel);
-        let caps = self.bounds.caps(known, goal);
-        let solution = solve(problem, known, self.bounds.shapes(&caps), part, goal, nodes, cancel);
+        let upper_bounds = self.bounds.upper_bounds(known, goal);
+        let solution =
+            solve(problem, known, self.bounds.shapes(&upper_bounds), part, goal, nodes, cancel);
         self.solver_work += solution.work;
-        // The model holds every higher goal to the known plan, which only the caps may do in a proof.
-        let is_within_caps = caps.len() == kept_goals(problem, known, goal).len();
-        if let Some(value) = solution.bound.filter(|_| is_whole && is_within_caps) {
+        // The model limits every higher goal to the known plan's value. Its bound is valid only if
+        // each of those limits is a proven upper bound.
+        let is_valid_bound = upper_bounds.len() == kept_goals(problem, known, goal).len();
+        if let Some(value) = solution.bound.filter(|_| is_whole && is_valid_bound) {
             self.bounds.raise(goal, Bound::new(value, Method::JointModel));
         }
         if let Some(lists) = solution.lists {

@@ -18,7 +18,6 @@ use crate::{
         search::Search,
         tuning::replica_flow::ANCHOR_ROUNDS,
     },
-    parallel::both,
     problem::{List, promote},
 };
 
@@ -49,9 +48,8 @@ impl<'a> Search<'a> {
             true => solve(early, flow.lists.clone()),
             false => flow.clone(),
         };
-        let measure = move || FlowOptimum::of(problem, &flow);
-        let (mut draft, optimum) = both(|| self.draft(self.spread_topics(&mut spread)), measure);
-        self.bounds.cache(&goals, optimum);
+        self.bounds.cache(&goals, FlowOptimum::of(problem, &flow));
+        let mut draft = self.draft(self.spread_topics(&mut spread));
         self.correct_zone_totals(&mut draft, spread);
         self.anchor_leaders(&mut draft, early);
 
@@ -62,14 +60,11 @@ impl<'a> Search<'a> {
             0 => self.offer_with_leaders(plan.lists),
             _ => {
                 let later = &problem.goals()[problem.above(Goal::Topics).len()..];
-                let lists = plan.lists.clone();
-                let finish = || Candidate::finished(leaders, later, lists, cancel);
                 // These bounds do not depend on the leaders.
                 let bounded =
                     [Goal::Moves, Goal::Topics].into_iter().filter(|&g| problem.has_goal(g));
-                let bound = || self.bounds.compute(&plan, &bounded.collect_vec(), Effort::Quick);
-                let ((), finished) = both(bound, finish);
-                self.consider(finished)
+                self.bounds.compute(&plan, &bounded.collect_vec(), Effort::Quick);
+                self.consider(Candidate::finished(leaders, later, plan.lists, cancel))
             }
         };
     }

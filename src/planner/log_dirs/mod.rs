@@ -142,7 +142,6 @@ impl<'a> LogDirs<'a> {
         }
     }
 
-    #[inline]
     fn size(&self, partition: usize, broker: BrokerId) -> u64 {
         replica_size(self.cluster, self.sizes.as_deref(), partition, broker)
     }

@@ -18,7 +18,6 @@ use crate::{
         cluster::{BrokerId, Cluster, RateSource},
         units::{Bytes, BytesPerSec},
     },
-    parallel::both,
 };
 
 /// `racks` are the operator's own, which override what the inputs say.
@@ -47,8 +46,8 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
 
 /// Checks the totals and adds the warnings that follow from the figures, once all are in.
 pub fn finish(mut cluster: Cluster) -> anyhow::Result<Cluster> {
-    let (checked, derived) = both(|| check_totals(&cluster), || warnings_about(&cluster));
-    checked?;
+    check_totals(&cluster)?;
+    let derived = warnings_about(&cluster);
     cluster.warnings.retain(|warning| !derived.contains(warning));
     cluster.warnings.sort_unstable();
     cluster.warnings.dedup();

@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor},
 };
 
-use super::{Outcome, origin_of, parallel};
+use super::{Outcome, origin_of};
 use crate::{
     formats::{
         cluster::{
@@ -23,15 +23,7 @@ use crate::{
 
 pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
     let text = scanner.rest();
-    let found = match parallel::parse(text, origin, facts) {
-        None => scanner.json(Reader { facts, text, origin })?,
-        Some(parsed) => {
-            let text = parsed.head.as_str();
-            let found = scanner.finish_with(text, Reader { facts, text, origin })?;
-            parsed.record(facts).map_err(|cause| facts.error(origin, cause))?;
-            found
-        }
-    };
+    let found = scanner.json(Reader { facts, text, origin })?;
     if found.keys == [Key::Topics] && !found.topic_settings {
         return Ok(Outcome::TopicsToMove);
     }

@@ -3,7 +3,6 @@
 mod assignment;
 mod kcat;
 mod log_dirs;
-mod parallel;
 
 use std::{marker::PhantomData, sync::LazyLock};
 

@@ -8,11 +8,8 @@ use super::{
     network::{LeaderFlow, OpenPartition, Subnetwork},
     steps::Step,
 };
-use crate::{
-    optimise::tuning::leader_flow::{
-        BULK_MIN_UNITS, BULK_PARTITIONS_BETWEEN_CHECKS, BULK_PARTITIONS_PER_UNIT,
-    },
-    parallel,
+use crate::optimise::tuning::leader_flow::{
+    BULK_MIN_UNITS, BULK_PARTITIONS_BETWEEN_CHECKS, BULK_PARTITIONS_PER_UNIT,
 };
 
 impl LeaderFlow<'_> {
@@ -27,7 +24,7 @@ impl LeaderFlow<'_> {
             return;
         }
         let owners = match through_topic {
-            true => parallel::halves(self.open.len(), |half| self.free_to_switch(half)).concat(),
+            true => self.free_to_switch(part.open.clone()),
             false => part.open.clone().collect(),
         };
         loop {
@@ -63,7 +60,6 @@ impl LeaderFlow<'_> {
         open.filter(is_free).collect()
     }
 
-    #[inline(always)]
     fn switch_downhill(&mut self, owner: usize, through_topic: bool) -> bool {
         let OpenPartition { first, end, chosen, .. } = self.open[owner];
         let top = |leaf: usize| if through_topic { self.nodes[leaf].parent as usize } else { leaf };

@@ -94,22 +94,21 @@ pub struct LeaderFlow<'a> {
     /// Whether the flow is optimal for a goal that is not frozen yet.
     is_solved: bool,
     pub labels: Labels,
-    /// The second thread's, kept for their memory.
-    pub second_labels: Labels,
     /// One for each goal so far, if a certificate was asked for.
     pub tiers: Option<Vec<LeaderTier>>,
 }
 
 impl<'a> LeaderFlow<'a> {
-    /// The root and the brokers, with no partition.
-    pub(super) fn empty(problem: &'a Problem) -> Self {
-        Self {
+    /// `candidates` appends a partition's possible leaders, at least one, the one to start from first.
+    pub fn new(problem: &'a Problem, mut candidates: impl FnMut(usize, &mut Vec<Broker>)) -> Self {
+        let partitions = problem.partitions.len();
+        let mut flow = Self {
             problem,
             nodes: vec![Node::default(); 1 + problem.brokers()],
-            choices: Vec::new(),
-            open: Vec::new(),
+            choices: Vec::with_capacity(3 * partitions),
+            open: Vec::with_capacity(partitions),
             inbound: Vec::new(),
-            decided: Vec::new(),
+            decided: Vec::with_capacity(partitions),
             topic_nodes: Vec::new(),
             topic_open: Vec::new(),
             convex_arcs: ConvexArcs::None,
@@ -120,18 +119,6 @@ impl<'a> LeaderFlow<'a> {
             max_tries: UPDATES_BEFORE_SCALING,
             is_solved: false,
             labels: Labels::default(),
-            second_labels: Labels::default(),
-        }
-    }
-
-    /// `candidates` appends a partition's possible leaders, at least one, the one to start from first.
-    pub fn new(problem: &'a Problem, mut candidates: impl FnMut(usize, &mut Vec<Broker>)) -> Self {
-        let partitions = problem.partitions.len();
-        let mut flow = Self {
-            choices: Vec::with_capacity(3 * partitions),
-            open: Vec::with_capacity(partitions),
-            decided: Vec::with_capacity(partitions),
-            ..Self::empty(problem)
         };
         let mut brokers = Vec::new();
         for partition in 0..partitions {
@@ -171,24 +158,20 @@ impl<'a> LeaderFlow<'a> {
         leaders
     }
 
-    #[inline]
     pub fn is_topic_node(&self, node: usize) -> bool {
         node > self.broker_curves.len()
     }
 
-    #[inline]
     pub fn has_topic_nodes(&self) -> bool {
         !self.topic_nodes.is_empty()
     }
 
-    #[inline]
     pub fn broker_of(&self, leaf: usize) -> Broker {
         (if self.is_topic_node(leaf) { self.nodes[leaf].parent as usize } else { leaf } - 1)
             as Broker
     }
 
     /// The cost of the arc above `node`, if it has one for the goal at hand.
-    #[inline]
     pub fn curve(&self, node: usize) -> Option<Curve> {
         match (self.convex_arcs, self.is_topic_node(node)) {
             (ConvexArcs::Topics, true) => {
@@ -203,7 +186,6 @@ impl<'a> LeaderFlow<'a> {
 
     /// The range of optimal flows on the arc above `node`, when the potential falls by `margin`
     /// along the arc.
-    #[inline(always)]
     pub fn optimal_flows(&self, node: usize, margin: i64) -> (i32, i32) {
         let Node { min, max, .. } = self.nodes[node];
         let Some(curve) = self.curve(node) else {
@@ -297,11 +279,10 @@ impl<'a> LeaderFlow<'a> {
         self.topic_open = topics.iter().scan(0, open_among).collect();
         let whole =
             Subnetwork { nodes: 1..self.nodes.len(), open: 0..self.open.len(), is_topic: false };
+        self.index_inbound();
         if topics_first {
-            self.inbound.resize(self.choices.len(), 0);
             self.solve_each_topic(cancel);
         } else {
-            self.index_inbound(whole.nodes.clone());
             self.take_cheapest_choices(&whole);
         }
         self.solve(&whole, cancel);
@@ -388,12 +369,12 @@ impl<'a> LeaderFlow<'a> {
         }
     }
 
-    /// `leaves` must include every node that a choice names.
-    pub(super) fn index_inbound(&mut self, leaves: Range<usize>) {
-        self.nodes[leaves.clone()].iter_mut().for_each(|node| node.end = 0);
+    /// Fills `inbound`, by a counting sort of the choices.
+    fn index_inbound(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.end = 0);
         self.choices.iter().for_each(|choice| self.nodes[choice.leaf as usize].end += 1);
         let mut total = 0;
-        for node in &mut self.nodes[leaves] {
+        for node in &mut self.nodes {
             (node.first, total) = (total, total + node.end);
             node.end = node.first;
         }

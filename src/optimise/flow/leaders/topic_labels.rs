@@ -4,88 +4,33 @@
 //! in order instead: each reads the brokers' current labels, and may lower some. A step through a
 //! broker adds far more to a label than a step inside a topic, so one round finds both the long and
 //! the short paths within a topic.
-//!
-//! In a large cluster two threads each read half of the topics, and a broker takes its lower label.
 
-use std::{hint::select_unpredictable, ops::Range};
+use std::hint::select_unpredictable;
 
 use super::{
     labels::{Labels, NodeLabel, UNLABELLED},
     network::{LeaderFlow, Node, OpenPartition, ROOT, Subnetwork},
 };
-use crate::{
-    optimise::tuning::leader_flow::{MIN_PARTITIONS_TO_SPLIT, SPARE_EXITS, TOPICS_BETWEEN_CHECKS},
-    parallel::both,
-};
+use crate::optimise::tuning::leader_flow::{SPARE_EXITS, TOPICS_BETWEEN_CHECKS};
 
 /// More than the steps of any path inside a topic.
 const WITHIN_TOPIC: u32 = 0xffff;
 
 impl LeaderFlow<'_> {
-    /// Labels the topic nodes, and the brokers that reach a deficit only through them.
+    /// Labels the topic nodes, and the brokers that reach a deficit only through them. Scans the
+    /// topics cyclically, until the sources have augmenting paths or no label changes.
     pub(super) fn label_through_topics(
-        &mut self,
+        &self,
         labels: &mut Labels,
         part: &Subnetwork,
         sources: &[usize],
     ) {
         labels.exits.resize(1 + self.problem.brokers(), Vec::new());
         labels.exits.iter_mut().for_each(Vec::clear);
-        let halves = self.problem.topic_halves();
-        if self.problem.partitions.len() < MIN_PARTITIONS_TO_SPLIT || halves[0].is_empty() {
-            self.label_topics(labels, part, 0..self.topic_nodes.len(), sources);
-        } else {
-            self.label_halves(labels, part, halves, sources);
-        }
-    }
-
-    fn label_halves(
-        &mut self,
-        ours: &mut Labels,
-        part: &Subnetwork,
-        [first, second]: [Range<usize>; 2],
-        sources: &[usize],
-    ) {
-        let outer = 0..ours.exits.len();
-        let split = self.topic_nodes[second.start].start;
-        let mut theirs = std::mem::take(&mut self.second_labels);
-        theirs.marks.resize(self.nodes.len(), NodeLabel::NONE);
-        theirs.exits.resize(outer.len(), Vec::new());
-        // A source that is a topic node is known only to the thread that reads its topic.
-        let known = |inner: Range<usize>| -> Vec<usize> {
-            sources.iter().copied().filter(|n| outer.contains(n) || inner.contains(n)).collect()
-        };
-        let (our_sources, their_sources) = (known(0..split), known(split..self.nodes.len()));
-        loop {
-            theirs.marks[outer.clone()].copy_from_slice(&ours.marks[outer.clone()]);
-            both(
-                || self.label_topics(ours, part, first.clone(), &our_sources),
-                || self.label_topics(&mut theirs, part, second.clone(), &their_sources),
-            );
-            let agree = outer.clone().all(|node| ours.has(node) == theirs.has(node));
-            for node in outer.clone() {
-                ours.marks[node].label = ours.marks[node].label.min(theirs.marks[node].label);
-                ours.exits[node].append(&mut theirs.exits[node]);
-            }
-            ours.marks[split..].copy_from_slice(&theirs.marks[split..]);
-            if agree || sources.iter().any(|&source| ours.has(source)) {
-                break;
-            }
-        }
-        self.second_labels = theirs;
-    }
-
-    /// Scans these topics cyclically, until the sources have augmenting paths or no label changes.
-    fn label_topics(
-        &self,
-        labels: &mut Labels,
-        part: &Subnetwork,
-        topics: Range<usize>,
-        sources: &[usize],
-    ) {
+        let topics = self.topic_nodes.len();
         let (mut read, mut last_progress, mut switches) = (0, 0, Vec::new());
         loop {
-            let topic = topics.start + labels.turn % topics.len();
+            let topic = labels.turn % topics;
             labels.turn += 1;
             if self.label_from_brokers(&mut labels.marks, topic) {
                 label_switches(&mut labels.marks, self.tight_switches(topic, &mut switches));
@@ -99,7 +44,7 @@ impl LeaderFlow<'_> {
                 _ if self.is_topic_node(source) => false,
                 _ => labels.exits[source].len() >= SPARE_EXITS * self.nodes[source].excess as usize,
             };
-            let is_enough = match read % topics.len() {
+            let is_enough = match read % topics {
                 0 => sources.iter().any(|&source| labels.has(source)),
                 _ => {
                     read % TOPICS_BETWEEN_CHECKS == 0
@@ -108,7 +53,7 @@ impl LeaderFlow<'_> {
                         && sources.iter().all(has_enough_exits)
                 }
             };
-            if is_enough || read > last_progress + topics.len() {
+            if is_enough || read > last_progress + topics {
                 return;
             }
         }

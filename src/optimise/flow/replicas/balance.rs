@@ -6,19 +6,14 @@
 //! step out of them is tight. If no step leads out at any cost, the labelled brokers cannot hold
 //! fewer replicas: they become a separate group, and both groups get new quotas.
 
-use std::{cell::Cell, ops::Range};
-
-use prefetch_index::prefetch_index;
+use std::cell::Cell;
 
 use super::{Group, ReplicaFlow, receivers::Receivers};
 use crate::{
     optimise::{
         Cancellation,
-        tuning::replica_flow::{
-            LABELLING_DEPTHS, MIN_SAMPLE, MIN_TRIES, READ_AHEAD, SAMPLE_PER_REPLICA,
-        },
+        tuning::replica_flow::{LABELLING_DEPTHS, MIN_SAMPLE, MIN_TRIES, SAMPLE_PER_REPLICA},
     },
-    parallel,
     problem::Broker,
 };
 
@@ -100,35 +95,15 @@ impl ReplicaFlow<'_> {
         }
     }
 
-    /// Reads one partition in `stride`. They are shuffled, so that every topic gives up its share, with
-    /// leaders last, to save elections.
+    /// Lists, for each broker, the partitions that have a tight step from it. Reads one partition in
+    /// `stride` of each half. Each list is shuffled, so that every topic gives up its share, and has the partitions
+    /// that the broker leads last, to save elections.
     fn index_tight_steps(&mut self, state: &mut Labelling, stride: usize) {
         let receivers = self.receivers_by_group();
-        let half =
-            |half: Range<usize>| self.tight_steps(half.step_by(stride), state.group, &receivers);
-        let [first, second] = parallel::halves(self.lists.len(), half);
-        for (held, (first, second)) in state.held.iter_mut().zip(first.iter().zip(&second)) {
-            held.clear();
-            for (first, second) in first.iter().zip(second) {
-                let start = held.len();
-                held.extend(first.iter().chain(second));
-                self.random.shuffle(&mut held[start..]);
-            }
-        }
-        state.cursors.fill(0);
-    }
-
-    /// By broker, from `first_group` on: the partitions that have a tight step off it, those that it
-    /// follows and then those that it led.
-    fn tight_steps(
-        &self,
-        partitions: impl Iterator<Item = usize>,
-        first_group: usize,
-        receivers: &[Receivers],
-    ) -> Vec<[Vec<u32>; 2]> {
         let mut held = vec![[Vec::new(), Vec::new()]; self.counts.len()];
-        let may_have_tight_copy = self.may_have_tight_copy(receivers);
-        for partition in partitions {
+        let may_have_tight_copy = self.may_have_tight_copy(&receivers);
+        let halves = [0..self.lists.len() / 2, self.lists.len() / 2..self.lists.len()];
+        for partition in halves.into_iter().flat_map(|half| half.step_by(stride)) {
             let (list, constraints) = (&self.lists[partition], &self.problem.partitions[partition]);
             let is_unmoved = list.len() == constraints.current.len()
                 && list.iter().all(|&broker| constraints.is_on(broker));
@@ -136,7 +111,7 @@ impl ReplicaFlow<'_> {
                 list.iter().filter(|&&b| !is_unmoved || may_have_tight_copy[usize::from(b)])
             {
                 let group = self.group_of[usize::from(from)];
-                if group >= first_group
+                if group >= state.group
                     && self
                         .movable(partition, from)
                         .is_some_and(|replica| replica.has_step_under(1, &receivers[group]))
@@ -146,16 +121,9 @@ impl ReplicaFlow<'_> {
                 }
             }
         }
-        held
-    }
-
-    /// Shuffled partitions are all over memory, and waiting for each would double the time.
-    #[inline(always)]
-    fn read_ahead(&self, held: &[u32], place: usize) {
-        if let Some(&partition) = held.get(place + READ_AHEAD) {
-            prefetch_index(&self.lists, partition as usize);
-            prefetch_index(self.problem.partitions, partition as usize);
-        }
+        held.iter_mut().flatten().for_each(|partitions| self.random.shuffle(partitions));
+        state.held = held.iter().map(|by_role| by_role.concat()).collect();
+        state.cursors.fill(0);
     }
 
     fn node_excess(&self, state: &Labelling, node: Node) -> i64 {
@@ -217,8 +185,7 @@ impl ReplicaFlow<'_> {
                 reach(state.remainder, reduced_cost, &mut unlabelled);
             }
             let (read, unread) = state.held[node].split_at(state.cursors[node]);
-            for (nth, &partition) in unread.iter().chain(read).take(depth).enumerate() {
-                self.read_ahead(unread, nth);
+            for &partition in unread.iter().chain(read).take(depth) {
                 let Some(replica) = self.movable(partition as usize, node as Broker) else {
                     continue;
                 };
@@ -339,7 +306,6 @@ impl ReplicaFlow<'_> {
         let give_up_at = state.unread[node].saturating_sub(state.max_tries);
         while state.unread[node] > give_up_at {
             let partition = state.held[node][state.cursors[node]] as usize;
-            self.read_ahead(&state.held[node], state.cursors[node]);
             let tight = self.movable(partition, from).and_then(|replica| {
                 let mut returns = replica.returns(|to| state.labels[Node::from(to)] == next);
                 let back = returns.find_map(|(to, reduced_cost)| (reduced_cost == 0).then_some(to));

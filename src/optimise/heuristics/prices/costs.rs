@@ -132,7 +132,6 @@ impl<'a> Costs<'a> {
     }
 
     /// The weights of a replica that exists, whose size may differ from a new one's.
-    #[inline]
     pub fn own_weights(&self, partition: usize, broker: Broker) -> Option<[Vector; 2]> {
         self.has_measured_loads.then(|| {
             [false, true].map(|leads| vector(self.problem, &self.units, partition, broker, leads))

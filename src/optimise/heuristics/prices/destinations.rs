@@ -77,14 +77,12 @@ impl Destinations {
 
     /// By row: the lowest marginal cost among the class's receivers in a rack, or with `None`
     /// anywhere.
-    #[inline]
     pub fn lowest_slopes(&self, class: u16, rack: Option<usize>) -> &Vector {
         let lowest = &self.classes[usize::from(class)].lowest;
         &lowest[rack.unwrap_or(lowest.len() - 1)]
     }
 
     /// Positions for [`Self::get`] of some receivers of a class: in a rack, or with `None` anywhere.
-    #[inline]
     pub fn sample(
         &self,
         class: u16,
@@ -97,12 +95,10 @@ impl Destinations {
         first..draws.min(first + samples)
     }
 
-    #[inline]
     pub fn get(&self, class: u16, rack: Option<usize>, position: usize) -> Broker {
         self.draws(class, rack)[position]
     }
 
-    #[inline]
     fn draws(&self, class: u16, rack: Option<usize>) -> &[Broker] {
         let draws = &self.classes[usize::from(class)].draws;
         &draws[rack.unwrap_or(draws.len() - 1)]

@@ -21,7 +21,6 @@ pub struct BandViolations {
 }
 
 impl BandViolations {
-    #[inline(always)]
     fn add(&mut self, weight: &Vector, times: f32) {
         for (row, weight) in weight.iter().enumerate() {
             self.above[row] += times * weight;
@@ -165,21 +164,18 @@ impl<'a> Lagrangian<'a> {
     }
 
     /// The broker's violations without a replica of this weight.
-    #[inline(always)]
     pub fn without(&self, broker: usize, weight: &Vector) -> BandViolations {
         let mut violations = self.violations[broker];
         violations.add(weight, -1.0);
         violations
     }
 
-    #[inline(always)]
     pub fn violations(&self, broker: usize) -> &BandViolations {
         &self.violations[broker]
     }
 
     /// The cost of adding `weight`: the part that lies outside the band, times the mean slope
     /// there. A difference of two squares would lose a small replica in rounding.
-    #[inline(always)]
     pub fn cost(&self, violations: &BandViolations, weight: &Vector) -> f32 {
         let mut costs = [0.0; ROWS];
         for (row, cost) in costs.iter_mut().enumerate() {
@@ -200,7 +196,6 @@ impl<'a> Lagrangian<'a> {
         self.cost(&violations, new) - self.cost(&violations, old)
     }
 
-    #[inline]
     pub fn add(&mut self, broker: usize, weight: &Vector, times: f32) {
         self.loads[broker]
             .iter_mut()

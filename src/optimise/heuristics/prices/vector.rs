@@ -3,18 +3,15 @@
 use super::costs::{ROWS, Vector};
 
 // `f32::min` and `f32::max` must handle NaN, which takes more than one instruction.
-#[inline(always)]
 pub fn min(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
-#[inline(always)]
 pub fn max(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
 /// Floating-point addition is not associative, so a single running sum would not be vectorised.
-#[inline(always)]
 pub fn sum(vector: &Vector) -> f32 {
     let mut sums = [0.0; 4];
     for (row, value) in vector.iter().enumerate() {
@@ -23,7 +20,6 @@ pub fn sum(vector: &Vector) -> f32 {
     (sums[0] + sums[2]) + (sums[1] + sums[3])
 }
 
-#[inline(always)]
 pub fn dot(one: &Vector, other: &Vector) -> f32 {
     let mut products = [0.0; ROWS];
     for (row, product) in products.iter_mut().enumerate() {

@@ -44,7 +44,6 @@ pub struct Placement {
 
 impl Placement {
     /// The extra cost of leading, less the cross-zone links that this leader saves.
-    #[inline(always)]
     fn leading(&self, link: f32) -> f32 {
         self.leader_surcharge - link * f32::from(self.neighbours)
     }
@@ -113,7 +112,6 @@ impl<'s, 'a> Visitor<'s, 'a> {
         self.even = [(held, size.replicas as f32), (led, size.partitions as f32)];
     }
 
-    #[inline]
     pub fn is_free(&self, partition: usize) -> bool {
         !self.costs.problem.partitions[partition].is_pinned()
             && self.options.frozen.get(partition) != Some(&true)
@@ -167,7 +165,6 @@ impl<'s, 'a> Visitor<'s, 'a> {
     }
 
     /// Sets `neighbours` in the first `counted` placements. The first `rf` are the list.
-    #[inline(always)]
     fn count_neighbours(&mut self, rf: usize, counted: usize) {
         for at in 0..counted {
             let zone = self.placements[at].zone;
@@ -233,7 +230,6 @@ impl<'s, 'a> Visitor<'s, 'a> {
     }
 
     /// `leads_now` is `None` for a broker that is not in the list.
-    #[inline(always)]
     fn add_placement(&mut self, partition: usize, broker: Broker, leads_now: Option<bool>) {
         let (costs, problem, at) = (self.costs, self.costs.problem, usize::from(broker));
         let (constraints, weights) = (&problem.partitions[partition], &costs.weights[partition]);
@@ -278,7 +274,6 @@ impl<'s, 'a> Visitor<'s, 'a> {
     }
 
     /// The marginal cost in `topics` on a broker that has `count` of the topic.
-    #[inline(always)]
     fn topic_cost(&self, role: Role, broker: usize, count: i32) -> f32 {
         let (problem, (parts, total)) = (self.costs.problem, self.even[role as usize]);
         let marginal = match problem.objective.topic_tolerance {
@@ -376,7 +371,6 @@ impl<'s, 'a> Visitor<'s, 'a> {
 }
 
 /// The position of the cheapest leader, and the costs of the cheapest and second cheapest.
-#[inline(always)]
 fn cheapest_leaders(list: &[Placement], link: f32) -> (usize, [f32; 2]) {
     let (mut leader, mut costs) = (0, [f32::MAX; 2]);
     for (at, placement) in list.iter().enumerate() {
