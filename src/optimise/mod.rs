@@ -85,8 +85,8 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         return Err(Impossible::LosesCoverage);
     }
     if problem.objective.goals.contains(&Goal::Failover) {
-        let upper_bounds = bounds.upper_bounds(&best, Goal::Failover);
-        bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &upper_bounds));
+        let assumed = bounds.upper_bounds(&best, Goal::Failover);
+        bounds.raise(Goal::Failover, failover::bound(problem, &best.lists, &assumed));
     }
     Ok(Optimised {
         lists: best.lists,

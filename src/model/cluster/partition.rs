@@ -82,7 +82,7 @@ pub struct Move {
 
 impl Partition {
     /// The replica list once any move under way has ended. Never empty.
-    #[inline(always)]
+    #[inline]
     pub fn target(&self) -> Cow<'_, [BrokerId]> {
         match &self.moving {
             None => Cow::Borrowed(&self.replicas),

@@ -46,12 +46,12 @@ pub struct Optimum {
     pub zone_totals: Option<Vec<i64>>,
 }
 
-/// The least of `objective` among plans within the `upper_bounds`.
+/// The least of `objective` among plans within the `assumed` upper bounds.
 pub fn solve(
     problem: &Problem,
     shapes: &Shapes,
     known: &Candidate,
-    upper_bounds: &[UpperBound],
+    assumed: &[UpperBound],
     objective: Minimise,
     cancel: &Cancellation,
 ) -> Option<Optimum> {
@@ -150,7 +150,7 @@ pub fn solve(
         Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
         Goal::Moves | Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => None,
     };
-    for &(bounded, upper) in upper_bounds {
+    for &(bounded, upper) in assumed {
         if let Some(change) = change(bounded) {
             model.require(
                 change.leq((upper - known.score.goals[bounded]) as f64 + row_tolerance(1.0)),

@@ -38,7 +38,7 @@ impl Row<'_> {
 /// range of replicas.
 pub fn rows<'a>(
     problem: &'a Problem,
-    upper_bounds: &[UpperBound],
+    assumed: &[UpperBound],
     counts: Option<&[Band]>,
 ) -> Vec<Row<'a>> {
     let objective = problem.objective;
@@ -51,7 +51,7 @@ pub fn rows<'a>(
         let mut add = |goal: Goal, band: &dyn Fn(usize) -> Option<Band>| {
             let bands = (0..problem.brokers()).map(|b| band(b).unwrap_or(Band::new(0, everything)));
             let row = |outside| Row { loads: Some(known), bands: bands.collect(), outside };
-            rows.extend(upper_bound_on(upper_bounds, goal).map(row));
+            rows.extend(upper_bound_on(assumed, goal).map(row));
         };
         add(Goal::Load(known.resource), &|b| objective.staying[b].then(|| known.shares.bands[b]));
         if known.resource == Resource::DISK {
@@ -63,9 +63,9 @@ pub fn rows<'a>(
 
 /// Every byte that a broker lacks of its band is copied to it. Every byte that it has too many is
 /// copied from it, on top of the copies that the request forces, unless replicas may be dropped.
-pub fn by_counting(problem: &Problem, upper_bounds: &[UpperBound]) -> i64 {
+pub fn by_counting(problem: &Problem, assumed: &[UpperBound]) -> i64 {
     let is_disk = |row: &Row| row.loads.is_some_and(|known| known.resource == Resource::DISK);
-    let rows = rows(problem, upper_bounds, None).into_iter().filter(is_disk).collect_vec();
+    let rows = rows(problem, assumed, None).into_iter().filter(is_disk).collect_vec();
     let Some(disk) = rows.first() else { return 0 };
     // By broker: what it holds, and that again with no replica counted above the cost of its copy.
     let mut held = vec![(0, 0); problem.brokers()];

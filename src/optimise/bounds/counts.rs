@@ -45,10 +45,10 @@ pub fn retainable_leaders(problem: &Problem, partitions: Range<usize>) -> Vec<i6
 
 /// Partitions whose leader may not stay and, if `leaders` is bounded above by an even split, those
 /// that a broker leads beyond its part of one.
-pub fn elections(problem: &Problem, upper_bounds: &[UpperBound]) -> i64 {
+pub fn elections(problem: &Problem, assumed: &[UpperBound]) -> i64 {
     let partitions = problem.partitions.len() as i64;
     let mut could_stay = retainable_leaders(problem, problem.all());
-    if let Some(upper) = upper_bound_on(upper_bounds, Goal::Leaders)
+    if let Some(upper) = upper_bound_on(assumed, Goal::Leaders)
         && let LeaderSplit { cost, ranges } = LeaderSplit::of(problem)
         && upper == cost
     {

@@ -75,11 +75,9 @@ impl Bounds<'_> {
 
     /// The replica flow's goals whose upper bounds equal the flow's own best values. Every plan
     /// within the upper bounds is then a best flow for these goals.
-    pub(super) fn kept_by_flow(&mut self, upper_bounds: &[UpperBound]) -> Vec<Goal> {
+    pub(super) fn kept_by_flow(&mut self, assumed: &[UpperBound]) -> Vec<Goal> {
         let mut kept = Vec::new();
-        for &(goal, upper) in
-            upper_bounds.iter().filter(|upper| upper.0.properties().in_replica_flow)
-        {
+        for &(goal, upper) in assumed.iter().filter(|upper| upper.0.properties().in_replica_flow) {
             kept.push(goal);
             let is_kept = upper == 0 && kept.len() == 1 && goal != Goal::Replicas
                 || self.flow_value(&kept).is_some_and(|value| value >= upper);
@@ -91,8 +89,8 @@ impl Bounds<'_> {
     }
 
     /// Those of them that each partition meets on its own, whatever the others do.
-    pub(super) fn kept_by_each_partition(&mut self, upper_bounds: &[UpperBound]) -> Vec<Goal> {
-        let own = upper_bounds.split(|upper| upper.0 == Goal::Replicas).next().unwrap_or_default();
+    pub(super) fn kept_by_each_partition(&mut self, assumed: &[UpperBound]) -> Vec<Goal> {
+        let own = assumed.split(|upper| upper.0 == Goal::Replicas).next().unwrap_or_default();
         self.kept_by_flow(own)
     }
 
@@ -110,18 +108,18 @@ impl Bounds<'_> {
     /// The upper bounds that the verifier can see for itself. The verifier does not know the fewest
     /// bytes found, so it assumes nothing below a `moves` in bytes, unless the plan makes only
     /// forced copies.
-    fn checkable<'c>(&self, upper_bounds: &'c [UpperBound]) -> &'c [UpperBound] {
-        match upper_bounds.iter().position(|upper| upper.0 == Goal::Copies) {
-            Some(at) if upper_bounds[at].1 > self.problem.forced_copies() => &upper_bounds[..at],
-            _ => upper_bounds,
+    fn checkable<'c>(&self, assumed: &'c [UpperBound]) -> &'c [UpperBound] {
+        match assumed.iter().position(|upper| upper.0 == Goal::Copies) {
+            Some(at) if assumed[at].1 > self.problem.forced_copies() => &assumed[..at],
+            _ => assumed,
         }
     }
 
-    pub(super) fn by_replica_flow(&mut self, upper_bounds: &[UpperBound], goal: Goal) {
-        let upper_bounds = self.checkable(upper_bounds);
+    pub(super) fn by_replica_flow(&mut self, assumed: &[UpperBound], goal: Goal) {
+        let assumed = self.checkable(assumed);
         let mut goals = match goal == Goal::Moves && self.problem.objective.sizes.is_some() {
-            true => self.kept_by_each_partition(upper_bounds),
-            false => self.kept_by_flow(upper_bounds),
+            true => self.kept_by_each_partition(assumed),
+            false => self.kept_by_flow(assumed),
         };
         goals.push(goal);
         if let (Some(value), Some(flow)) = (self.flow_value(&goals), self.flow_optimum(&goals)) {
@@ -135,11 +133,11 @@ impl Bounds<'_> {
     pub(super) fn with_fixed_sets(
         &self,
         known: &Candidate,
-        upper_bounds: &[UpperBound],
+        assumed: &[UpperBound],
         goal: Goal,
     ) -> Option<Bound> {
-        let (problem, upper_bounds) = (self.problem, self.checkable(upper_bounds));
-        let no_copies = upper_bound_on(upper_bounds, Goal::Moves) == Some(problem.dictated_moves)
+        let (problem, assumed) = (self.problem, self.checkable(assumed));
+        let no_copies = upper_bound_on(assumed, Goal::Moves) == Some(problem.dictated_moves)
             || problem.budget.replicas == 0;
         let is_fixed = |constraints: &Constraints| {
             constraints.has_fixed_set()
@@ -162,10 +160,8 @@ impl Bounds<'_> {
                 Certificate::FixedReplicas,
             );
         }
-        let bounded = upper_bounds
-            .iter()
-            .map(|upper| upper.0)
-            .filter(|goal| goal.properties().in_leader_flow);
+        let bounded =
+            assumed.iter().map(|upper| upper.0).filter(|goal| goal.properties().in_leader_flow);
         let mut goals = bounded.chain([goal]).collect_vec();
         if let Some(tiers) = known.leader_tiers.as_ref().and_then(|tiers| tiers.get(..goals.len()))
             && tiers.iter().map(|tier| &tier.goal).eq(&goals)
@@ -180,7 +176,7 @@ impl Bounds<'_> {
             flow.reorder(&mut lists);
             let scores = Score::of_plan(problem, &lists).0.goals;
             // A goal that the flow takes below its upper bound may have cost the later ones something.
-            match upper_bounds
+            match assumed
                 .iter()
                 .find(|&&(bounded, upper)| goals.contains(&bounded) && scores[bounded] < upper)
             {
@@ -198,9 +194,9 @@ impl Bounds<'_> {
     }
 
     /// Bounds `leaders` by letting each partition be led by any broker that could hold it.
-    pub(super) fn with_any_leader(&mut self, known: &Candidate, upper_bounds: &[UpperBound]) {
+    pub(super) fn with_any_leader(&mut self, known: &Candidate, assumed: &[UpperBound]) {
         let (problem, cancel) = (self.problem, self.cancel);
-        let kept = self.kept_by_each_partition(self.checkable(upper_bounds));
+        let kept = self.kept_by_each_partition(self.checkable(assumed));
         let replicas = ReplicaFlow::solve(problem, &kept, known.lists.clone(), false, cancel);
         let (flow, is_complete) =
             relaxed::flow(problem, &replicas, &known.brokers_by_leader_deficit(problem));

@@ -85,15 +85,15 @@ impl<'a> Bounds<'a> {
     pub fn compute(&mut self, known: &Candidate, goals: &[Goal], max_effort: Effort) {
         let efforts = [Effort::Quick, Effort::Thorough].into_iter().filter(|&e| e <= max_effort);
         for (&goal, effort) in goals.iter().cartesian_product(efforts) {
-            let upper_bounds = self.upper_bounds(known, goal);
-            let argument = (goal, upper_bounds.clone(), effort);
+            let assumed = self.upper_bounds(known, goal);
+            let argument = (goal, assumed.clone(), effort);
             if self.is_met(known, goal) || self.tried.contains(&argument) {
                 continue;
             }
             match effort {
-                Effort::Quick => self.quick(known, &upper_bounds, goal),
+                Effort::Quick => self.quick(known, &assumed, goal),
                 Effort::Thorough if self.cancel.should_stop() => {}
-                Effort::Thorough => self.thorough(known, &upper_bounds, goal),
+                Effort::Thorough => self.thorough(known, &assumed, goal),
             }
             tracing::debug!(%goal, ?effort, bound = self.of(goal), value = known.best_value(goal));
             self.tried.push(argument);
@@ -101,56 +101,54 @@ impl<'a> Bounds<'a> {
     }
 
     /// The ranges that hold in every plan within the upper bounds.
-    pub fn shapes(&mut self, upper_bounds: &[UpperBound]) -> &Shapes {
-        let best_spread = self.kept_by_each_partition(upper_bounds).first() == Some(&Goal::Racks);
+    pub fn shapes(&mut self, assumed: &[UpperBound]) -> &Shapes {
+        let best_spread = self.kept_by_each_partition(assumed).first() == Some(&Goal::Racks);
         self.shapes[usize::from(best_spread)].get_or_init(|| Shapes::new(self.problem, best_spread))
     }
 
-    fn quick(&mut self, known: &Candidate, upper_bounds: &[UpperBound], goal: Goal) {
+    fn quick(&mut self, known: &Candidate, assumed: &[UpperBound], goal: Goal) {
         let problem = self.problem;
         if goal.properties().in_replica_flow {
-            self.by_replica_flow(upper_bounds, goal);
+            self.by_replica_flow(assumed, goal);
         }
         let counted = match goal {
             Goal::Racks => budget::racks(problem, self.cancel),
-            Goal::Fill => loads::fill(problem, self.shapes(upper_bounds)),
+            Goal::Fill => loads::fill(problem, self.shapes(assumed)),
             Goal::Leaders => counts::leaders(problem).max(budget::leaders(problem)),
-            Goal::Load(resource) => loads::resource(problem, resource, self.shapes(upper_bounds)),
+            Goal::Load(resource) => loads::resource(problem, resource, self.shapes(assumed)),
             Goal::Replicas => budget::replicas(problem),
-            Goal::Links => counts::links(problem, self.shapes(upper_bounds), &known.lists),
-            Goal::Piles => topics::piles(problem, self.shapes(upper_bounds), &known.lists),
-            Goal::Moves => bytes::by_counting(problem, upper_bounds),
+            Goal::Links => counts::links(problem, self.shapes(assumed), &known.lists),
+            Goal::Piles => topics::piles(problem, self.shapes(assumed), &known.lists),
+            Goal::Moves => bytes::by_counting(problem, assumed),
             Goal::Copies => problem.forced_copies(),
-            Goal::Topics => topics::bound(problem, self.shapes(upper_bounds), &known.lists),
-            Goal::Elections => counts::elections(problem, upper_bounds),
+            Goal::Topics => topics::bound(problem, self.shapes(assumed), &known.lists),
+            Goal::Elections => counts::elections(problem, assumed),
             // `failover` depends on the order of followers, so its own stage bounds it.
             Goal::Failover => 0,
         };
         self.raise(goal, Bound::new(counted, Method::Counting));
     }
 
-    fn thorough(&mut self, known: &Candidate, upper_bounds: &[UpperBound], goal: Goal) {
+    fn thorough(&mut self, known: &Candidate, assumed: &[UpperBound], goal: Goal) {
         let (problem, cancel) = (self.problem, self.cancel);
-        if let Some(bound) = self.with_fixed_sets(known, upper_bounds, goal) {
+        if let Some(bound) = self.with_fixed_sets(known, assumed, goal) {
             return self.raise(goal, bound);
         }
         let bound = match goal {
             Goal::Leaders => {
-                self.with_any_leader(known, upper_bounds);
+                self.with_any_leader(known, assumed);
                 // With at most one upper bound, no other goal constrains the zones' totals.
-                let may_gain = !self.is_met(known, goal) && upper_bounds.len() > 1;
-                may_gain.then(|| self.by_aggregate_model(known, upper_bounds, goal)).flatten()
+                let may_gain = !self.is_met(known, goal) && assumed.len() > 1;
+                may_gain.then(|| self.by_aggregate_model(known, assumed, goal)).flatten()
             }
-            Goal::Replicas | Goal::Links => self.by_aggregate_model(known, upper_bounds, goal),
-            Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, upper_bounds),
-            Goal::Moves => self.fewest_copies(known, upper_bounds).map(|optimum| {
+            Goal::Replicas | Goal::Links => self.by_aggregate_model(known, assumed, goal),
+            Goal::Moves if problem.objective.sizes.is_some() => self.bytes(known, assumed),
+            Goal::Moves => self.fewest_copies(known, assumed).map(|optimum| {
                 Bound::new(known.score.goals[goal] + optimum.change, Method::AggregateModel)
             }),
-            Goal::Elections => (upper_bound_on(upper_bounds, Goal::Topics)
+            Goal::Elections => (upper_bound_on(assumed, Goal::Topics)
                 .filter(|_| !cancel.should_stop()))
-            .and_then(|upper| {
-                topics::elections(problem, upper, self.shapes(upper_bounds), &known.lists)
-            })
+            .and_then(|upper| topics::elections(problem, upper, self.shapes(assumed), &known.lists))
             .map(|value| Bound::new(value, Method::Counting)),
             Goal::Racks | Goal::Fill | Goal::Load(_) | Goal::Piles => None,
             Goal::Copies | Goal::Topics | Goal::Failover => None,
@@ -161,15 +159,15 @@ impl<'a> Bounds<'a> {
     fn by_aggregate_model(
         &mut self,
         known: &Candidate,
-        upper_bounds: &[UpperBound],
+        assumed: &[UpperBound],
         goal: Goal,
     ) -> Option<Bound> {
         let (problem, cancel) = (self.problem, self.cancel);
         let optimum = aggregate::solve(
             problem,
-            self.shapes(upper_bounds),
+            self.shapes(assumed),
             known,
-            upper_bounds,
+            assumed,
             Minimise::Goal(goal),
             cancel,
         )?;
@@ -181,21 +179,15 @@ impl<'a> Bounds<'a> {
     fn fewest_copies(
         &mut self,
         known: &Candidate,
-        upper_bounds: &[UpperBound],
+        assumed: &[UpperBound],
     ) -> Option<aggregate::Optimum> {
         let (problem, cancel) = (self.problem, self.cancel);
-        let goals = self.kept_by_flow(upper_bounds).into_iter().chain([Goal::Moves]).collect_vec();
+        let goals = self.kept_by_flow(assumed).into_iter().chain([Goal::Moves]).collect_vec();
         let flow = self.flow_optimum(&goals)?;
         let potentials = flow.copy_potentials.as_ref()?;
         let objective = Minimise::Copies(potentials);
-        let optimum = aggregate::solve(
-            problem,
-            self.shapes(upper_bounds),
-            known,
-            upper_bounds,
-            objective,
-            cancel,
-        )?;
+        let optimum =
+            aggregate::solve(problem, self.shapes(assumed), known, assumed, objective, cancel)?;
         let to_known: i64 = (0..potentials.len())
             .map(|b| potentials[b] * (flow.counts[b] - known.totals[b].replicas))
             .sum();
@@ -216,23 +208,23 @@ impl<'a> Bounds<'a> {
 
     /// What such a plan would copy at least.
     pub fn ideal_moves(&mut self) -> i64 {
-        let upper_bounds = self.ideal_upper_bounds();
-        let racks = upper_bound_on(&upper_bounds, Goal::Racks).map(|_| Goal::Racks);
+        let assumed = self.ideal_upper_bounds();
+        let racks = upper_bound_on(&assumed, Goal::Racks).map(|_| Goal::Racks);
         let flow = self.flow_optimum(&racks.into_iter().chain([Goal::Moves]).collect_vec());
-        bytes::by_counting(self.problem, &upper_bounds)
+        bytes::by_counting(self.problem, &assumed)
             .max(flow.map_or(0, |flow| flow.scores[Goal::Moves]))
     }
 
     /// The Lagrangian bound on bytes copied, if it is worth its time.
-    fn bytes(&mut self, known: &Candidate, upper_bounds: &[UpperBound]) -> Option<Bound> {
+    fn bytes(&mut self, known: &Candidate, assumed: &[UpperBound]) -> Option<Bound> {
         let problem = self.problem;
         let steps = bytes::steps(problem)?;
-        let kept = self.kept_by_flow(upper_bounds);
+        let kept = self.kept_by_flow(assumed);
         let through_replicas = kept.iter().position(|&goal| goal == Goal::Replicas);
         let counts = through_replicas.and_then(|at| self.flow_optimum(&kept[..=at]));
         let rows =
-            bytes::rows(problem, upper_bounds, counts.as_ref().map(|flow| flow.ranges.as_slice()));
-        let hard = self.kept_by_each_partition(upper_bounds);
+            bytes::rows(problem, assumed, counts.as_ref().map(|flow| flow.ranges.as_slice()));
+        let hard = self.kept_by_each_partition(assumed);
         let flow = ReplicaFlow::solve(problem, &hard, known.lists.clone(), false, self.cancel);
         let reached = known.min_moves - problem.dictated_moves;
         let bytes = bytes::lagrangian(problem, flow, &rows, reached, steps, self.cancel);
@@ -240,6 +232,6 @@ impl<'a> Bounds<'a> {
     }
 }
 
-fn upper_bound_on(upper_bounds: &[UpperBound], goal: Goal) -> Option<i64> {
-    upper_bounds.iter().find(|upper| upper.0 == goal).map(|upper| upper.1)
+fn upper_bound_on(assumed: &[UpperBound], goal: Goal) -> Option<i64> {
+    assumed.iter().find(|upper| upper.0 == goal).map(|upper| upper.1)
 }

@@ -20,7 +20,7 @@ use crate::{
 
 /// `lists` is the plan, in Kafka's order. Unless the goal is named, the bound is over the plans that
 /// change the same partitions.
-pub fn bound(problem: &Problem, lists: &[List], upper_bounds: &[UpperBound]) -> Bound {
+pub fn bound(problem: &Problem, lists: &[List], assumed: &[UpperBound]) -> Bound {
     let is_named = problem.objective.failover.reordering == Reordering::All;
     let is_free = |&p: &usize| {
         lists[p].len() > 1
@@ -28,7 +28,7 @@ pub fn bound(problem: &Problem, lists: &[List], upper_bounds: &[UpperBound]) -> 
             && (is_named || is_changed(problem, p, &lists[p]))
     };
     let (free, fixed): (Vec<usize>, Vec<usize>) = problem.all().partition(is_free);
-    let relaxed = Relaxed::new(problem, upper_bounds, pairs(problem, lists, fixed.into_iter()));
+    let relaxed = Relaxed::new(problem, assumed, pairs(problem, lists, fixed.into_iter()));
     let value = relaxed.by_water_filling(&free).max(relaxed.by_assignment(&free).unwrap_or(0));
     Bound::new(value, Method::Counting)
 }
@@ -44,8 +44,8 @@ struct Relaxed<'a> {
 }
 
 impl<'a> Relaxed<'a> {
-    fn new(problem: &'a Problem, upper_bounds: &[UpperBound], fixed: Pairs) -> Self {
-        let has_upper_bound = |goal, value| upper_bounds.contains(&(goal, value));
+    fn new(problem: &'a Problem, assumed: &[UpperBound], fixed: Pairs) -> Self {
+        let has_upper_bound = |goal, value| assumed.contains(&(goal, value));
         let forced_elections = || problem.all().filter(|&p| !may_keep_leader(problem, p)).count();
         let forced_copies = problem.forced_copies();
         Self {

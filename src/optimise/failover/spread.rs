@@ -1,8 +1,8 @@
 //! Spreads items over the bins that each may use, for the least sum of squared loads.
 //!
-//! Single moves come first. Where every item weighs 1, augmenting paths from the fullest
-//! bin to one with at least 2 less then reach the optimum: they are the augmenting paths of a
-//! convex flow. Only strict gains are taken, so a result that is spread again stays as it is.
+//! Single moves come first. Where every item weighs 1, this is a convex min-cost flow, and augmenting
+//! paths from the fullest bin to one with at least 2 less reach the optimum. Only strict gains are
+//! taken, so a result that is spread again stays as it is.
 
 use std::collections::VecDeque;
 

@@ -123,13 +123,13 @@ impl Search<'_> {
 
     fn improve(&mut self, goal: Goal, part: &Subproblem, nodes: usize, is_whole: bool) {
         let (problem, known, cancel) = (self.problem, &self.best, self.cancel);
-        let upper_bounds = self.bounds.upper_bounds(known, goal);
+        let assumed = self.bounds.upper_bounds(known, goal);
         let solution =
-            solve(problem, known, self.bounds.shapes(&upper_bounds), part, goal, nodes, cancel);
+            solve(problem, known, self.bounds.shapes(&assumed), part, goal, nodes, cancel);
         self.solver_work += solution.work;
         // The model limits every higher goal to the known plan's value. Its bound is valid only if
         // each of those limits is a proven upper bound.
-        let is_valid_bound = upper_bounds.len() == kept_goals(problem, known, goal).len();
+        let is_valid_bound = assumed.len() == kept_goals(problem, known, goal).len();
         if let Some(value) = solution.bound.filter(|_| is_whole && is_valid_bound) {
             self.bounds.raise(goal, Bound::new(value, Method::JointModel));
         }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     Key, MAX_COORDINATORS, MAX_LIST_BYTES, MAX_PARTITIONS, Packer, Strategy, TimeLimit, Waiting,
-    largest_first, prefetch_whole,
+    largest_first,
 };
 use crate::{
     model::transfer::{RateLimit, Transfer},
@@ -104,8 +104,7 @@ impl Packer<'_> {
         let slack = self.bytes_left.iter().map(|left| most_left - left).collect_vec();
         let length = self.batch_length(receivers, most_left, &slack);
         // The largest copy sets some batch's length. It costs least while others can fill that.
-        let heads =
-            receivers.iter().filter_map(|&link| self.queues[link].sorted().first().copied());
+        let heads = receivers.iter().filter_map(|&link| self.queues[link].first().copied());
         let largest = heads.min().filter(|&key| self.admit(key, draft));
         let least_length = largest.map_or(0, |_| draft.longest_link());
         draft.length = length.max(least_length);
@@ -137,7 +136,7 @@ impl Packer<'_> {
             length = length.min(most.saturating_add(slack[link]));
             in_full_batch += most as f64;
             all_left += self.bytes_left[link] as f64;
-            longest_queue = longest_queue.max(self.queues[link].sorted().len());
+            longest_queue = longest_queue.max(self.queues[link].len());
         }
         // A busy sender that took more than its share would use up the others' places.
         let batches_left = longest_queue.div_ceil(self.problem.copies_per_broker as usize);
@@ -146,8 +145,8 @@ impl Packer<'_> {
     }
 
     /// The bytes of the copies at the head of a receiver's queue, as many as a batch may give it.
-    fn most_in_one_batch(&mut self, link: usize) -> u64 {
-        let keys = self.queues[link].sorted().iter().take(self.problem.copies_per_broker as usize);
+    fn most_in_one_batch(&self, link: usize) -> u64 {
+        let keys = self.queues[link].iter().take(self.problem.copies_per_broker as usize);
         keys.map(|key| largest_first(key.order)).fold(0, u64::saturating_add)
     }
 
@@ -160,17 +159,15 @@ impl Packer<'_> {
             && draft.taken.len() < draft.filter.partitions
             && draft.links[link].copies < max_copies
             && draft.links[link].transfer.bytes < enough
-            && let Some((key, next)) = self.queues[link].first_from(from)
+            && let Some(&key) = self.queues[link].range((from, Bound::Unbounded)).next()
             && key.urgency <= draft.filter.least_urgent
         {
-            // Steps lie all over memory.
-            prefetch_whole(&self.waiting, next.unwrap_or(key).change as usize);
             from = Bound::Excluded(key);
             let room = self.room(link, draft);
             if self.strategy == Strategy::Fastest && largest_first(key.order) > room {
                 from = Bound::Included(Key { order: largest_first(room), change: 0, ..key });
             } else if !load::is_receiving(link) && !self.is_sent_over(key, link) {
-                self.queues[link].sorted().remove(&key);
+                self.queues[link].remove(&key);
             } else if !self.admit(key, draft) {
                 lookahead -= 1;
             }
@@ -242,7 +239,7 @@ impl Packer<'_> {
         draft.coordinators += usize::from(waiting.moves_coordinator);
         loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
         self.disks.start(step);
-        self.queues[load::receiving(receivers[0])].sorted().remove(&key);
+        self.queues[load::receiving(receivers[0])].remove(&key);
         self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
         self.waiting[slot].iter_mut().for_each(|waiting| waiting.is_taken = true);
         draft.taken.push(key.change);

@@ -19,24 +19,19 @@
 //! [`Strategy`]s are tried, for a fixed amount of work. If all fail, an order may still exist.
 
 mod fill;
-mod queue;
 
-use prefetch_index::prefetch_index;
+use std::collections::BTreeSet;
 
-use self::queue::{Key, Queue};
 use super::{
     NoSafeOrder, dead_brokers,
     disks::Disks,
     load, names_any,
     steps::{Step, Stepper, Urgency, without},
 };
-use crate::{
-    model::{
-        cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
-        request::Request,
-        units::Bytes,
-    },
-    parallel,
+use crate::model::{
+    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+    request::Request,
+    units::Bytes,
 };
 
 /// Kafka's controller takes no more changes in one request.
@@ -105,7 +100,16 @@ pub fn schedule<'a>(problem: &Problem<'a>) -> Result<Schedule<'a>, NoSafeOrder> 
     })
 }
 
-/// The step that a partition waits to take. Steps are taken at random in memory, so it is kept small.
+/// A place in a queue. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    urgency: Urgency,
+    order: u64,
+    /// A position in the problem's changes.
+    change: u32,
+}
+
+/// The step that a partition waits to take.
 struct Waiting {
     step: Step,
     key: Key,
@@ -135,7 +139,7 @@ struct Packer<'a> {
     /// By link; see [`load::sending`] and [`load::receiving`].
     bytes_left: Vec<u64>,
     /// By link. A sender's may still hold keys of steps that have been taken.
-    queues: Vec<Queue>,
+    queues: Vec<BTreeSet<Key>>,
     /// By change.
     waiting: Vec<Option<Waiting>>,
     dead_replicas_waiting: usize,
@@ -168,7 +172,7 @@ impl<'a> Packer<'a> {
             random: fastrand::Rng::with_seed(seed),
             ceiling: ceiling.collect(),
             disks,
-            queues: vec![Queue::default(); bytes_left.len()],
+            queues: vec![BTreeSet::new(); bytes_left.len()],
             bytes_left,
             waiting: Vec::new(),
             dead_replicas_waiting: 0,
@@ -230,8 +234,7 @@ impl<'a> Packer<'a> {
             let sender = positions.of(leader.unwrap_or(change.from[0]));
             Some(self.step_from(index as u32, &change.from, sender, seed ^ index as u64))
         };
-        let mut waiting: Vec<_> = changes.iter().map(|_| None).collect();
-        parallel::update(&mut waiting, |index, step| *step = first_step(index));
+        let waiting: Vec<_> = (0..changes.len()).map(first_step).collect();
         waiting.iter().flatten().for_each(|step| self.enqueue(step));
         self.waiting = waiting;
     }
@@ -273,9 +276,9 @@ impl<'a> Packer<'a> {
 
     fn enqueue(&mut self, &Waiting { ref step, key, size, sender, copies_left, .. }: &Waiting) {
         let receiver = step.added().next().expect("each queued step copies something");
-        self.queues[load::receiving(self.problem.positions.of(receiver))].push(key);
+        self.queues[load::receiving(self.problem.positions.of(receiver))].insert(key);
         if self.evens_out_links() {
-            self.queues[load::sending(sender)].push(key);
+            self.queues[load::sending(sender)].insert(key);
         }
         let to_send = &mut self.bytes_left[load::sending(sender)];
         *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
@@ -289,16 +292,11 @@ impl<'a> Packer<'a> {
 
     /// Ends a batch of these changes: frees what it dropped and queues each partition's next step.
     fn complete(&mut self, mut taken: Vec<u32>) -> Vec<Step> {
-        let Problem { cluster, positions, changes, .. } = self.problem;
+        let Problem { cluster, positions, .. } = self.problem;
         taken.sort_unstable();
-        for Waiting { step, key, size, sender, copies_left, is_last, .. } in
+        for Waiting { step, size, sender, copies_left, .. } in
             taken.iter().flat_map(|&index| &self.waiting[index as usize])
         {
-            if !is_last {
-                // The next step needs these, and they lie all over memory.
-                prefetch_whole(changes, key.change as usize);
-                prefetch_whole(&cluster.partitions, step.partition);
-            }
             self.disks.finish(step);
             let to_send = &mut self.bytes_left[load::sending(*sender)];
             *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
@@ -363,11 +361,6 @@ pub fn into_requests<T>(items: Vec<T>, is_coordinator: impl Fn(&T) -> bool) -> V
         }
     }
     requests
-}
-
-/// Starts to load an item that may span two cache lines: it ends where the one after it begins.
-fn prefetch_whole<T>(items: &[T], index: usize) {
-    (index..=index + 1).for_each(|index| prefetch_index(items, index));
 }
 
 /// The [`Key::order`] that puts larger copies first.

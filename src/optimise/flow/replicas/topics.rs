@@ -85,7 +85,7 @@ impl ReplicaFlow<'_> {
                 flow.run_passes(every_other(first), cancel);
                 every_other(first).for_each(|topic| flow.restore_old_leaders(topic.clone()));
             };
-            // Two threads take 5 to 10% off a plan of 100,000 partitions or more.
+            // Two threads take 4 to 9% off a plan of 100,000 partitions or more.
             both(|| spread(self, 0), || spread(&mut other, 1));
             for partition in every_other(1).cloned().flatten() {
                 self.swap_list(partition, &mut other.lists[partition]);

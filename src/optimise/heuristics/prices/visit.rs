@@ -139,12 +139,9 @@ impl<'s, 'a> Visitor<'s, 'a> {
         }
         let (leader, _) = cheapest_leaders(&self.placements[..rf], link);
         self.placements.swap(0, leader);
-        if self.placements.iter().zip(&*list).any(|(placement, &broker)| placement.broker != broker)
-        {
+        if self.placements.iter().zip(&*list).any(|(p, &broker)| p.broker != broker) {
             self.account(partition, list, -1);
-            list.iter_mut()
-                .zip(&self.placements)
-                .for_each(|(broker, placement)| *broker = placement.broker);
+            list.iter_mut().zip(&self.placements).for_each(|(broker, p)| *broker = p.broker);
             self.account(partition, list, 1);
         }
         if self.options.swaps {
@@ -168,8 +165,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
     fn count_neighbours(&mut self, rf: usize, counted: usize) {
         for at in 0..counted {
             let zone = self.placements[at].zone;
-            let in_zone =
-                self.placements[..rf].iter().filter(|placement| placement.zone == zone).count();
+            let in_zone = self.placements[..rf].iter().filter(|p| p.zone == zone).count();
             self.placements[at].neighbours = (in_zone - usize::from(at < rf)) as u16;
         }
     }
@@ -182,7 +178,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
         if costs.allowed == AllowedMoves::Reorder || constraints.has_fixed_set() {
             return false;
         }
-        let is_spread = self.placements.iter().all(|placement| placement.neighbours == 0);
+        let is_spread = self.placements.iter().all(|p| p.neighbours == 0);
         let is_best = costs.keeps_racks
             && (is_spread || problem.violations(list) <= problem.min_violations(partition));
         let crosses_racks =
@@ -194,18 +190,16 @@ impl<'s, 'a> Visitor<'s, 'a> {
             return crosses_racks;
         }
         let leading = cheapest_leaders(&self.placements[..list.len()], weights.link).1;
-        let highest_cost = self.placements[..list.len()]
-            .iter()
-            .fold(f32::MIN, |most, placement| max(most, placement.follower));
+        let highest_cost =
+            self.placements[..list.len()].iter().fold(f32::MIN, |most, p| max(most, p.follower));
         for at in 0..list.len() + usize::from(crosses_racks) {
             let placement = self.placements[..list.len()].get(at).copied();
-            let rack = placement.map(|placement| usize::from(placement.rack));
+            let rack = placement.map(|p| usize::from(p.rack));
             // Costs are convex, so the rack's lowest slopes give a lower bound on the cost of a
             // copy.
             let slopes = self.destinations.lowest_slopes(constraints.class, rack);
             let (following, all) = (dot(slopes, &weights.follower), dot(slopes, &weights.leader));
-            let saved =
-                weights.link * f32::from(placement.map_or(0, |placement| placement.neighbours));
+            let saved = weights.link * f32::from(placement.map_or(0, |p| p.neighbours));
             let as_leader = all - saved + self.election_cost - self.max_topic_cost - leading[0];
             let least =
                 weights.copy + self.copy_cost - self.max_topic_cost + min(following, as_leader);
@@ -221,7 +215,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
             }
             for index in self.destinations.sample(constraints.class, rack, &mut self.random) {
                 let broker = self.destinations.get(constraints.class, rack, index);
-                if self.placements.iter().all(|placement| placement.broker != broker) {
+                if self.placements.iter().all(|p| p.broker != broker) {
                     self.add_placement(partition, broker, None);
                 }
             }
@@ -301,7 +295,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
         let (leader, leading) = cheapest_leaders(list, link);
         let (mut best, mut best_change) = (None, -MIN_GAIN * self.copy_cost);
         for (out, leaving) in
-            list.iter().enumerate().filter(|(_, placement)| !must_keep.contains(&placement.broker))
+            list.iter().enumerate().filter(|(_, p)| !must_keep.contains(&p.broker))
         {
             for (into, arriving) in others.iter().enumerate() {
                 let following = arriving.follower - leaving.follower;
@@ -358,7 +352,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
         let is_over_limit = || {
             let today = (costs.allowed == AllowedMoves::KeepCoverage)
                 .then(|| problem.violations(&problem.today[partition]));
-            let brokers: List = list.iter().map(|placement| placement.broker).collect();
+            let brokers: List = list.iter().map(|p| p.broker).collect();
             let limit = problem.max_violations.get(partition).copied().or(today);
             limit.is_some_and(|limit| problem.violations(&brokers) + added > limit)
         };
