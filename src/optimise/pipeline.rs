@@ -1,4 +1,4 @@
-//! The optimiser's stages, in order. `docs/architecture.md` describes them.
+//! The optimiser's stages, in order. `docs/internals/architecture.md` describes them.
 //!
 //! Each stage offers plans, the best so far is kept, and a stage with nothing to gain does nothing.
 

@@ -1,4 +1,4 @@
-//! A lower bound on a goal, its method, and the evidence for it. `docs/proofs.md` has the proofs.
+//! A lower bound on a goal, with its method and evidence. See `docs/internals/proofs.md`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Proves each flow bound again from its certificate. `docs/proofs.md` has the argument.
+//! Proves each flow bound again from its certificate. See `docs/internals/proofs.md`.
 //!
 //! A certificate is a set of potentials. For any potentials, no plan costs less than the sum of what
 //! each partition and each broker would choose alone (weak duality). So the check needs no flow

@@ -1,4 +1,4 @@
-//! Lower bounds on each goal. `docs/proofs.md` has the arguments.
+//! Lower bounds on each goal. `docs/internals/proofs.md` has the arguments.
 //!
 //! Each is a lower bound on one goal's value in the lexicographically optimal plan. Its proof may
 //! assume *upper bounds* on that plan's higher goals. A known plan gives upper bounds down to and

@@ -1,4 +1,4 @@
-//! A lower bound on `failover`. `docs/proofs.md` has the argument.
+//! A lower bound on `failover`. `docs/internals/proofs.md` has the argument.
 //!
 //! A list that cannot change adds to a known pair of leader and next leader. Every other is *free*,
 //! and may take any pair that its own constraints and the upper bounds allow, whatever that does to the
