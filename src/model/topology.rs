@@ -61,7 +61,7 @@ impl Topology {
         )
     }
 
-    fn numbered(cluster: &Cluster, ignore_racks: bool, staying: &[bool]) -> Self {
+    pub fn numbered(cluster: &Cluster, ignore_racks: bool, staying: &[bool]) -> Self {
         let labelled = !ignore_racks && cluster.brokers.iter().any(|b| b.rack.is_some());
         // Among labelled brokers, one without a label is not known to share a rack with any other.
         let labels = cluster.brokers.iter().map(|b| match &b.rack {

@@ -42,7 +42,7 @@ const NOT_CONVERGED: &str = "The search was still gaining when it reached its wo
 const NOT_LIKE_FOR_LIKE: &str = "Putting each new broker wherever the old one is would leave the \
     cluster less balanced, so the plan drains the old one instead. Leave out --rebalance to replace it like for like.";
 
-/// Finds and verifies the best plan. `cluster` has been through [`Request::prepare`].
+/// Finds and verifies the best plan.
 pub fn make(cluster: &Cluster, request: &Request, control: &Control) -> Result<Plan> {
     attempt(cluster, request, control)?
 }
@@ -66,8 +66,8 @@ pub fn frontier(
     let point = |share: f64| {
         let part = |whole: u64| (whole as f64 * share) as u64;
         let request = match cluster.has_sizes() {
-            true => Request { max_bytes: Some(Bytes(part(bytes))), ..request.clone() },
-            false => Request { max_moves: Some(part(replicas)), ..request.clone() },
+            true => request.with(|spec| spec.max_bytes = Some(Bytes(part(bytes)))),
+            false => request.with(|spec| spec.max_moves = Some(part(replicas))),
         };
         Ok(FrontierPoint {
             share,

@@ -55,7 +55,7 @@ struct Packed<'a> {
 
 impl Rollout {
     /// Orders the way from `cluster.assignment()` to `after` and `dirs`, which may be anyone's plan as
-    /// long as Kafka would accept it. `cluster` has been through [`Request::prepare`].
+    /// long as Kafka would accept it.
     ///
     /// A broker that `after` itself takes over the fill limit may fill to that level: judging the
     /// end state is the caller's job. Fails with [`super::NoSafeOrder`], or with

@@ -13,7 +13,6 @@ use smallvec::SmallVec;
 use crate::formats::{reassignment::TopicPartition, run_records::Reassignment};
 use crate::model::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
-    request::Request,
     topology::Topology,
 };
 
@@ -101,9 +100,14 @@ pub struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
-    pub fn new(cluster: &'a Cluster, positions: &'a BrokerPositions, request: &Request) -> Self {
-        let leaving = cluster.brokers.iter().map(|b| request.is_leaving(b.id)).collect_vec();
-        let racks = Topology::new(cluster, request, &vec![true; leaving.len()]);
+    pub fn new(
+        cluster: &'a Cluster,
+        positions: &'a BrokerPositions,
+        leaving: &[BrokerId],
+        ignore_racks: bool,
+    ) -> Self {
+        let leaving = cluster.brokers.iter().map(|b| leaving.contains(&b.id)).collect_vec();
+        let racks = Topology::numbered(cluster, ignore_racks, &vec![true; leaving.len()]);
         let place = |(broker, &rack): (&Broker, &usize)| {
             broker.state.is_up().then(|| (racks.zone_of[rack] as u32, rack as u32))
         };

@@ -9,7 +9,6 @@ use crate::{
     formats::throttle_settings::{INTRA_BROKER, RECEIVING, SENDING},
     model::{
         cluster::{BrokerId, BrokerPositions, DirIndex},
-        request::Request,
         units::Fraction,
     },
     rollout::{
@@ -103,11 +102,9 @@ impl<'a> Tasks<'a> {
     ) {
         let Progress { cluster, plan, .. } = *progress;
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
-        let request = Request::default().with(|spec| {
-            spec.remove_broker = leaving.map(|broker| broker.id).collect();
-            spec.ignore_racks = plan.record.ignore_racks;
-        });
-        let (stepper, sizes) = (Stepper::new(cluster, positions, &request), cluster.sizes());
+        let leaving: Vec<_> = leaving.map(|broker| broker.id).collect();
+        let stepper = Stepper::new(cluster, positions, &leaving, plan.record.ignore_racks);
+        let sizes = cluster.sizes();
         // A batch size below the default is a wish to go gently.
         let may_crowd =
             sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();

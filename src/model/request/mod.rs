@@ -41,12 +41,6 @@ impl Request {
         spec
     }
 
-    #[cfg(test)]
-    pub fn prepare(&mut self, cluster: &mut super::cluster::Cluster) -> anyhow::Result<()> {
-        (*cluster, *self) = self.resolve(cluster.clone())?;
-        Ok(())
-    }
-
     /// Whether only the partitions that must change may change.
     pub fn is_targeted(&self) -> bool {
         let has_target = self.leaving().next().is_some()

@@ -11,7 +11,6 @@ use crate::{
     model::{
         cluster::{Assignment, BrokerId, Partition, Replicas},
         goal::Goal,
-        request::Request,
     },
     plan::Plan,
 };
@@ -64,7 +63,7 @@ fn naming_failover(case: &Case) -> Case {
     let others =
         if case.request.goals.is_empty() { Goal::all() } else { case.request.goals.clone() };
     let goals = others.into_iter().chain([Goal::Failover]).unique().collect();
-    case.with_request(Request { goals, ..case.request.clone() })
+    case.with_request(case.request.with(|spec| spec.goals = goals))
 }
 
 #[test]
@@ -105,7 +104,7 @@ fn by_default_it_changes_the_same_partitions_and_costs_no_goal_anything() {
             return false;
         };
         let goals = with.goals.iter().map(|goal| goal.name).filter(|&name| name != Goal::Failover);
-        let request = Request { goals: goals.collect(), ..case.request.clone() };
+        let request = case.request.with(|spec| spec.goals = goals.collect());
         let without = plan(&case.with_request(request)).unwrap();
         let changed =
             |plan: &Plan| plan.changes.iter().map(|change| change.partition).collect_vec();

@@ -167,7 +167,12 @@ impl<'a> Packer<'a> {
         let seed = if let Strategy::Shuffled(seed) = strategy { seed } else { 0 };
         Self {
             problem,
-            stepper: Stepper::new(cluster, positions, request),
+            stepper: Stepper::new(
+                cluster,
+                positions,
+                &request.leaving().collect::<Vec<_>>(),
+                request.ignore_racks,
+            ),
             strategy,
             random: fastrand::Rng::with_seed(seed),
             ceiling: ceiling.collect(),

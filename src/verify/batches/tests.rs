@@ -15,7 +15,7 @@ use crate::{
 type Lists<'a> = &'a [&'a [u32]];
 
 fn broken(cluster: &Cluster, after: Lists, batches: &[&[(usize, &[u32])]]) -> Option<Rule> {
-    let request = Request { max_disk_fill: Some(Fraction(1.0)), ..Request::default() };
+    let request = Request::default().with(|spec| spec.max_disk_fill = Some(Fraction(1.0)));
     let after = after.iter().map(|list| ids(list)).collect_vec();
     let owned = batches.iter().map(|b| b.iter().map(|(p, list)| (*p, ids(list))).collect_vec());
     let owned = owned.collect_vec();

@@ -89,7 +89,7 @@ fn a_false_claim_is_caught() {
 
 #[test]
 fn the_policy_is_checked_as_written_even_if_the_planner_never_saw_it() {
-    let (cluster, mut request) = super::read(CLUSTER, "--goals moves");
+    let (cluster, request) = super::read(CLUSTER, "--goals moves");
     let plan = planner::make(&cluster, &request, &Control::default()).unwrap();
     for (policy, subject) in [
         ("pools.p = [1, 2]\ntopics = [{match = 'a', pool = 'p'}]", "a-0"),
@@ -97,7 +97,8 @@ fn the_policy_is_checked_as_written_even_if_the_planner_never_saw_it() {
         ("topics = [{match = 'c', replication_factor = 3}]", "c-0"),
         ("max_replicas_per_broker = 2", "broker 3"),
     ] {
-        request.policy = Some(crate::formats::policy::parse(policy).unwrap());
+        let policy = crate::formats::policy::parse(policy).unwrap();
+        let request = request.with(|spec| spec.policy = Some(policy));
         let broken = verify::Violation { subject: subject.into(), rule: Rule::BreaksPolicy };
         assert_eq!(verify::plan(&cluster, &request, &plan), [broken]);
     }

@@ -25,12 +25,11 @@ fn moved(partition: usize, broker: u32, from: u16) -> DirMove {
 #[test]
 fn a_damaged_plan_is_caught() {
     let cluster = three_brokers();
-    let request = Request {
-        remove_broker: vec![BrokerId(2)],
-        only_to: vec![BrokerId(3)],
-        remove_log_dir: vec![BrokerDir { broker: BrokerId(1), path: "/d1".into() }],
-        ..Request::default()
-    };
+    let request = Request::default().with(|spec| {
+        spec.remove_broker = vec![BrokerId(2)];
+        spec.only_to = vec![BrokerId(3)];
+        spec.remove_log_dir = vec![BrokerDir { broker: BrokerId(1), path: "/d1".into() }];
+    });
     let good = planner::make(&cluster, &request, &Control::default()).unwrap();
     assert_eq!(good.dirs.moves, [moved(1, 1, 1)]);
     let broken = |damage: fn(&mut DirPlan)| {
@@ -67,8 +66,8 @@ fn a_volume_must_have_room_while_both_copies_exist() {
     assert_eq!(broken(&swap, &[vec![leaves], vec![arrives]], &[]), None);
     assert_eq!(broken(&swap, &[vec![arrives, leaves]], &[]), Some(batches::Rule::DiskOverfilled));
 
-    let request =
-        Request { max_disk_fill: Some(crate::model::units::Fraction(0.6)), ..Request::default() };
+    let request = Request::default()
+        .with(|spec| spec.max_disk_fill = Some(crate::model::units::Fraction(0.6)));
     let inside = DirPlan { new_replicas: Vec::new(), moves: vec![moved(1, 1, 1), moved(0, 1, 0)] };
     let check = |moves: &[Vec<DirMove>]| {
         log_dirs::batches(&cluster, &request, &inside, &[], moves, None).unwrap_err().rule

@@ -5,11 +5,15 @@ mod log_dirs;
 mod proofs;
 
 use crate::{
-    model::{cluster::Cluster, request::Request},
+    model::{
+        cluster::Cluster,
+        request::{Request, RequestSpec},
+    },
     source,
 };
 
 fn read(json: &str, flags: &str) -> (Cluster, Request) {
     let cluster = source::read_bytes("cluster", json.as_bytes()).unwrap();
-    (cluster, Request::from_flags(&flags.split_whitespace().collect::<Vec<_>>()).unwrap())
+    let spec = RequestSpec::from_flags(&flags.split_whitespace().collect::<Vec<_>>()).unwrap();
+    spec.resolve(cluster).unwrap()
 }
