@@ -19,6 +19,7 @@ pub struct Curve {
 
 impl Curve {
     /// The cost of all a broker's replicas, or all its leaders.
+    #[inline]
     pub fn of(problem: &Problem, role: Role, broker: usize) -> Self {
         let objective = problem.objective;
         let shares = if role == Role::Leader { &objective.leaders } else { &objective.replicas };
@@ -30,16 +31,19 @@ impl Curve {
         (0..problem.brokers()).map(|broker| Self::of(problem, role, broker)).collect()
     }
 
+    #[inline]
     pub fn cost(self, count: i64) -> i64 {
         self.weight * self.band.distance(count).pow(2)
     }
 
     /// The cost of going from `count` to one more.
+    #[inline]
     pub fn marginal(self, count: i64) -> i64 {
         self.cost(count + 1) - self.cost(count)
     }
 
     /// How many units cost no more than `price` each.
+    #[inline]
     pub fn affordable(self, price: i64) -> i64 {
         let price = if self.weight == 1 { price } else { price.div_euclid(self.weight) };
         if price >= 0 {
@@ -50,6 +54,7 @@ impl Curve {
     }
 
     /// The counts within `limits` that are best at this price.
+    #[inline]
     pub fn best_counts(self, price: i64, limits: Band) -> Band {
         Band::new(limits.clamp(self.affordable(price - 1)), limits.clamp(self.affordable(price)))
     }

@@ -38,35 +38,42 @@ impl Constraints {
         }
     }
 
+    #[inline]
     pub fn must_keep(&self) -> &[Broker] {
         &self.current[..usize::from(self.required)]
     }
 
     /// Whether the broker already has the partition's data.
+    #[inline]
     pub fn is_on(&self, broker: Broker) -> bool {
         has(&self.current, broker)
     }
 
+    #[inline]
     pub fn is_lagging_on(&self, broker: Broker) -> bool {
         self.lagging > 0
             && has(&self.current[self.current.len() - usize::from(self.lagging)..], broker)
     }
 
+    #[inline]
     pub fn is_pinned(&self) -> bool {
         self.leader_fixed && self.has_fixed_set()
     }
 
     /// Whether the partition may drop any replica, and add new ones.
+    #[inline]
     pub fn is_free(&self) -> bool {
         self.may_add && self.required == 0
     }
 
     /// Whether only one set of brokers is possible.
+    #[inline]
     pub fn has_fixed_set(&self) -> bool {
         self.required == self.rf || (!self.may_add && self.current.len() == usize::from(self.rf))
     }
 
     /// How many new replicas the partition gets in every plan.
+    #[inline]
     pub fn forced_copies(&self) -> i64 {
         (i64::from(self.rf) - self.current.len() as i64).max(0)
     }

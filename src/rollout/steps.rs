@@ -161,7 +161,7 @@ impl<'a> Stepper<'a> {
         let mut best = None;
         for (&added, &dropped) in to_add.iter().cartesian_product(&droppable) {
             let cost = cost(added, dropped);
-            // The leader goes last and its heir comes first, so that leadership moves only once.
+            // The leader goes last and the next leader comes first, so that leadership moves only once.
             let rank = |coverage| (cost, Reverse(coverage), dropped == list[0], added != end[0]);
             let is_better = |coverage| best.is_none_or(|(best, _, _)| rank(coverage) < best);
             // Counting racks is the slow part, and most swaps lose whatever they cover.
@@ -237,12 +237,12 @@ fn lagging_first(partition: &Partition, mut to_drop: Replicas) -> Replicas {
     to_drop
 }
 
-/// If the preferred leader is dropped and `heir` is there to take over, `heir` goes first.
+/// If the preferred leader is dropped and `next_leader` is there to take over, `next_leader` goes first.
 fn swapped(
     list: &[BrokerId],
     added: BrokerId,
     dropped: Option<BrokerId>,
-    heir: BrokerId,
+    next_leader: BrokerId,
 ) -> Replicas {
     let mut next = Replicas::from_slice(list);
     match list.iter().position(|&broker| Some(broker) == dropped) {
@@ -250,7 +250,7 @@ fn swapped(
         None => next.push(added),
     }
     if dropped == Some(list[0])
-        && let Some(place) = next.iter().position(|&broker| broker == heir)
+        && let Some(place) = next.iter().position(|&broker| broker == next_leader)
     {
         next.swap(0, place);
     }

@@ -6,8 +6,7 @@
 //! *tight* steps, whose reduced cost is zero. The final potentials are the certificate that the
 //! verifier checks.
 //!
-//! The innermost functions are `inline(always)`. With no inlining hints, a large plan takes 4 to 11%
-//! more CPU time.
+//! The inner loops' inlining hints save up to 9% of a large plan's CPU time.
 
 pub mod leaders;
 pub mod replicas;

@@ -60,6 +60,7 @@ impl LeaderFlow<'_> {
         open.filter(is_free).collect()
     }
 
+    #[inline(always)]
     fn switch_downhill(&mut self, owner: usize, through_topic: bool) -> bool {
         let OpenPartition { first, end, chosen, .. } = self.open[owner];
         let top = |leaf: usize| if through_topic { self.nodes[leaf].parent as usize } else { leaf };

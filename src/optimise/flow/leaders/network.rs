@@ -158,20 +158,24 @@ impl<'a> LeaderFlow<'a> {
         leaders
     }
 
+    #[inline]
     pub fn is_topic_node(&self, node: usize) -> bool {
         node > self.broker_curves.len()
     }
 
+    #[inline]
     pub fn has_topic_nodes(&self) -> bool {
         !self.topic_nodes.is_empty()
     }
 
+    #[inline]
     pub fn broker_of(&self, leaf: usize) -> Broker {
         (if self.is_topic_node(leaf) { self.nodes[leaf].parent as usize } else { leaf } - 1)
             as Broker
     }
 
     /// The cost of the arc above `node`, if it has one for the goal at hand.
+    #[inline]
     pub fn curve(&self, node: usize) -> Option<Curve> {
         match (self.convex_arcs, self.is_topic_node(node)) {
             (ConvexArcs::Topics, true) => {
@@ -186,6 +190,7 @@ impl<'a> LeaderFlow<'a> {
 
     /// The range of optimal flows on the arc above `node`, when the potential falls by `margin`
     /// along the arc.
+    #[inline(always)]
     pub fn optimal_flows(&self, node: usize, margin: i64) -> (i32, i32) {
         let Node { min, max, .. } = self.nodes[node];
         let Some(curve) = self.curve(node) else {

@@ -265,6 +265,7 @@ impl<'a> ReplicaFlow<'a> {
         }
     }
 
+    #[inline]
     fn excess(&self, broker: Broker) -> i64 {
         self.counts[usize::from(broker)] - self.quotas[usize::from(broker)]
     }
@@ -299,6 +300,7 @@ impl<'a> ReplicaFlow<'a> {
         Some(MoveCandidate { flow: self, list, current, receivers, from, present_cost })
     }
 
+    #[inline]
     pub fn step(&mut self, partition: usize, from: Broker, to: Broker) {
         for broker in self.lists[partition].iter_mut().filter(|broker| **broker == from) {
             *broker = to;

@@ -16,17 +16,20 @@ pub struct MoveCandidate<'a> {
 }
 
 impl MoveCandidate<'_> {
+    #[inline(always)]
     pub(super) fn cost_in(&self, rack: usize, is_copy: bool) -> Cost {
         self.flow.cost(self.list, Some(self.from), rack, is_copy)
     }
 
     /// The reduced cost of a step to a broker with this cost and potential. `None` if the step
     /// worsens a hard goal.
+    #[inline(always)]
     pub(super) fn reduced_cost(&self, cost: Cost, potential: i64) -> Option<i64> {
         (cost.hard <= self.present_cost.hard)
             .then_some(cost.soft + potential - self.present_cost.soft)
     }
 
+    #[inline(always)]
     pub(super) fn may_copy_to(&self, broker: Broker) -> bool {
         self.receivers.is_some_and(|receivers| receivers[usize::from(broker)])
     }
@@ -43,6 +46,7 @@ impl MoveCandidate<'_> {
     }
 
     /// The same, for steps inside the replica's group.
+    #[inline(always)]
     pub(super) fn reduced_cost_on(&self, to: Broker) -> Option<i64> {
         let group = |broker: Broker| self.flow.group_of[usize::from(broker)];
         if group(to) == group(self.from) { self.reduced_cost_anywhere(to) } else { None }
@@ -50,6 +54,7 @@ impl MoveCandidate<'_> {
 
     /// Each step back to a broker that already has the data, with its reduced cost. `is_wanted` is
     /// asked first, since the cost takes longer.
+    #[inline(always)]
     pub(super) fn returns(
         &self,
         is_wanted: impl Fn(Broker) -> bool,
@@ -58,12 +63,14 @@ impl MoveCandidate<'_> {
         wanted.filter_map(|to| Some((to, self.reduced_cost_on(to)?)))
     }
 
+    #[inline(always)]
     pub(super) fn has_step_under(&self, limit: i64, receivers: &Receivers) -> bool {
         self.returns(|_| true).any(|(_, cost)| cost < limit)
             || receivers.reduced_cost_under(self, limit).is_some()
     }
 
     /// Whether the broker is neither in the list nor has the data.
+    #[inline(always)]
     pub(super) fn needs_copy(&self, broker: Broker) -> bool {
         !has(self.list, broker) && !has(self.current, broker)
     }

@@ -57,6 +57,7 @@ impl Receivers {
     }
 
     /// How many buckets, from the cheapest, might offer the replica a reduced cost under `limit`.
+    #[inline(always)]
     pub fn within_reach(&self, replica: &MoveCandidate, limit: i64) -> usize {
         let flow = replica.flow;
         let is_in_reach =
@@ -74,6 +75,7 @@ impl Receivers {
     }
 
     /// The reduced cost of some copy to one of these brokers, if there is one under `limit`.
+    #[inline(always)]
     pub fn reduced_cost_under(&self, replica: &MoveCandidate, limit: i64) -> Option<i64> {
         for bucket in &self.buckets[..self.within_reach(replica, limit)] {
             let reduced_cost =
@@ -88,6 +90,7 @@ impl Receivers {
     }
 
     /// A broker that the replica can be copied to by a tight step. `turn` varies the rack.
+    #[inline]
     pub fn find_tight(&mut self, replica: &MoveCandidate, turn: usize) -> Option<Broker> {
         let reach = self.within_reach(replica, 1);
         for index in rotation(reach, turn) {
@@ -105,6 +108,7 @@ impl Receivers {
 }
 
 impl Bucket {
+    #[inline(always)]
     pub fn reduced_cost(&self, replica: &MoveCandidate) -> Option<i64> {
         let cost =
             replica.may_copy_to(self.brokers[0]).then(|| replica.cost_in(self.rack, true))?;
@@ -113,6 +117,7 @@ impl Bucket {
 }
 
 /// `0..len`, starting from `turn` and wrapping round.
+#[inline(always)]
 pub fn rotation(len: usize, turn: usize) -> impl Iterator<Item = usize> {
     let first = if turn < len || len == 0 { turn } else { (turn as u32 % len as u32) as usize };
     (first..first + len).map(move |index| if index < len { index } else { index - len })

@@ -46,6 +46,7 @@ struct Penalties {
 }
 
 impl Penalties {
+    #[inline]
     fn shift(&mut self, broker: Broker, by: f32) {
         let index = usize::from(broker);
         self.costs[index] += by;
