@@ -2,24 +2,14 @@
 
 mod app;
 mod cli;
-mod execute;
-mod formats;
-mod http;
-mod kafka;
 mod library;
-mod model;
-mod objective;
-mod optimise;
-mod parallel;
-mod plan;
-mod planner;
-mod problem;
 mod report;
-mod retry;
-mod rollout;
-mod source;
-mod text;
-mod verify;
+#[cfg(test)]
+mod tests;
+
+use rackplan_core::{model, objective, optimise, parallel, plan, planner, problem, text, verify};
+use rackplan_io::{formats, http, kafka, retry, source};
+use rackplan_run::{execute, rollout};
 
 pub use cli::run;
 pub use library::{Change, Error, Plan, Snapshot};

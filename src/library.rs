@@ -2,13 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::{
-    app,
-    model::{cluster::Cluster, request::RequestSpec},
-    plan,
-    planner::Control,
-    source,
-};
+use crate::{app, model::cluster::Cluster, plan, planner::Control, source};
 
 /// What went wrong, worded for an operator.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +51,7 @@ impl Snapshot {
     /// # Ok::<(), rackplan::Error>(())
     /// ```
     pub fn plan(&self, flags: &[&str]) -> Result<Plan, Error> {
-        let request = RequestSpec::from_flags(flags).map_err(Error)?;
+        let request = crate::cli::request_from_flags(flags).map_err(Error)?;
         let (cluster, plan) =
             app::plan_lists(self.0.clone(), &request, &Control::default()).map_err(Error)?;
         Ok(Plan { cluster, plan })

@@ -24,11 +24,16 @@ plans_the_example() {
 }
 
 # Its own folder keeps the crates of earlier versions out of the way.
-cargo package --manifest-path "$checkout/Cargo.toml" --locked --allow-dirty --no-verify \
+cargo package --manifest-path "$checkout/Cargo.toml" --workspace --locked --allow-dirty --no-verify \
   --target-dir packaging
-mkdir crate
-tar -xzf packaging/package/rackplan-*.crate -C crate --strip-components=1 --touch
-cargo install --locked --path crate --root from-crate
+# A registry would supply the three library crates. Here their unpacked packages stand in.
+patches=()
+for name in rackplan rackplan-core rackplan-io rackplan-run; do
+  mkdir "$name"
+  tar -xzf packaging/package/"$name"-[0-9]*.crate -C "$name" --strip-components=1 --touch
+  [[ $name == rackplan ]] || patches+=(--config "patch.crates-io.$name.path='$scratch/$name'")
+done
+cargo install --path rackplan --root from-crate "${patches[@]}"
 plans_the_example from-crate
 
 # Cargo cannot fetch from a shallow clone, which is what CI often has.

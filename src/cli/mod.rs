@@ -21,6 +21,7 @@ use std::{ffi::OsString, io, process::ExitCode};
 use clap::{ArgAction, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+pub use self::flags::request::request_from_flags;
 use self::next::Typed;
 use crate::{model::request::Conflict, text::printable};
 

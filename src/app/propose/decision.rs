@@ -101,9 +101,9 @@ pub fn decide(
     };
     let answers = |fresh: &[Reading]| {
         let mut pairs = survey.readings.iter().zip(fresh);
-        pairs.any(|(today, after)| config.triggers.is_answered(today, after))
+        pairs.any(|(today, after)| triggers::is_answered(&config.triggers, today, after))
     };
-    let (mut draft, mut fresh) = attempt(&config.triggers.aim(request))?;
+    let (mut draft, mut fresh) = attempt(&triggers::aim(&config.triggers, request))?;
     if !answers(&fresh) && (request.max_moves.is_some() || request.max_bytes.is_some()) {
         // The narrower bands of higher goals may have used up the budget.
         (draft, fresh) = attempt(request)?;
@@ -213,7 +213,9 @@ impl Draft {
         control: &Control,
     ) -> Result<Option<(String, Self)>> {
         let Survey { cluster, request, .. } = survey;
-        let Some(reason) = config.triggers.elections(cluster, request) else { return Ok(None) };
+        let Some(reason) = triggers::elections(&config.triggers, cluster, request) else {
+            return Ok(None);
+        };
         let change_nothing = request.with(|spec| {
             spec.goals = vec![Goal::Moves];
             spec.balance_log_dirs = false;

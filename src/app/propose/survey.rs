@@ -5,7 +5,10 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::{config::Config, triggers::Reading};
+use super::{
+    config::Config,
+    triggers::{self, Reading},
+};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Replicas},
@@ -82,7 +85,7 @@ impl Survey {
         planner::refuse_unknown_racks(&cluster, &request)?;
 
         let (audit, readings) = measure(&cluster, &request, config, &cluster.assignment());
-        warnings.extend(config.triggers.unchecked(&audit));
+        warnings.extend(triggers::unchecked(&config.triggers, &audit));
         let live = source.live().is_some();
         Ok(Self { cluster, request, audit, readings, holds, warnings, idle, left_empty, live })
     }
@@ -108,7 +111,7 @@ fn measure(
     lists: &[Replicas],
 ) -> (Audit, Vec<Reading>) {
     let audit = Audit::new(cluster, request, lists, config.planning.options.report.assume_min_isr);
-    let readings = config.triggers.read(cluster, request, lists, &audit);
+    let readings = triggers::read(&config.triggers, cluster, request, lists, &audit);
     (audit, readings)
 }
 

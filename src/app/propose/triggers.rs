@@ -38,100 +38,96 @@ enum Subject {
     Skew { goal: Goal, skew: Fraction, furthest: Option<BrokerId> },
 }
 
-impl Triggers {
-    /// One reading for each trigger that applies, in the same order for every assignment.
-    pub fn read(
-        &self,
-        cluster: &Cluster,
-        request: &Request,
-        assignment: &[Replicas],
-        audit: &Audit,
-    ) -> Vec<Reading> {
-        let count = |subject, excess| Reading { subject, fires: excess > 0, excess };
-        let pursued = |goal| request.goals.is_empty() || request.goals.contains(&goal);
-        let mut readings =
-            vec![count(Subject::Request, unmet(cluster, request, assignment, audit))];
-        if self.rack_violations != Some(false) && pursued(Goal::Racks) && !request.ignore_racks {
-            let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
-            readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
-        }
-        for goal in Goal::balancing() {
-            let Some(threshold) = self.threshold(goal) else { continue };
-            let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
-            readings.extend(spread.map(|spread| Reading {
-                subject: Subject::Skew { goal, skew: spread.skew, furthest: spread.furthest },
-                fires: spread.skew > threshold,
-                excess: spread.excess,
-            }));
-        }
-        readings
+/// One reading for each trigger that applies, in the same order for every assignment.
+pub fn read(
+    triggers: &Triggers,
+    cluster: &Cluster,
+    request: &Request,
+    assignment: &[Replicas],
+    audit: &Audit,
+) -> Vec<Reading> {
+    let count = |subject, excess| Reading { subject, fires: excess > 0, excess };
+    let pursued = |goal| request.goals.is_empty() || request.goals.contains(&goal);
+    let mut readings = vec![count(Subject::Request, unmet(cluster, request, assignment, audit))];
+    if triggers.rack_violations != Some(false) && pursued(Goal::Racks) && !request.ignore_racks {
+        let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
+        readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
     }
-
-    /// Whether going from `today` to `after` answers a trigger. Every partition repaired counts;
-    /// the least gain is for skew.
-    pub fn is_answered(&self, today: &Reading, after: &Reading) -> bool {
-        let gain = today.excess.saturating_sub(after.excess) as f64;
-        let min_gain = match today.subject {
-            Subject::Skew { .. } => self.least_gain.0 * today.excess as f64,
-            Subject::Request | Subject::Racks => 0.0,
-        };
-        // 10% of 30 is a hair above 3 in binary.
-        today.fires && gain > 0.0 && gain >= min_gain - 1e-9
+    for goal in Goal::balancing() {
+        let Some(threshold) = threshold(triggers, goal) else { continue };
+        let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
+        readings.extend(spread.map(|spread| Reading {
+            subject: Subject::Skew { goal, skew: spread.skew, furthest: spread.furthest },
+            fires: spread.skew > threshold,
+            excess: spread.excess,
+        }));
     }
+    readings
+}
 
-    /// A warning for each trigger that the config sets and that this input could never fire.
-    pub fn unchecked(&self, audit: &Audit) -> Vec<String> {
-        let unknown = Resource::all().filter(|&resource| {
-            let is_set = matches!(self.skews.get(&Goal::Load(resource)), Some(Threshold::Above(_)));
-            is_set && audit.balance.resources[resource].is_none()
-        });
-        let unknown = unknown.map(|resource| {
-            let key = Self::skew_key(Goal::Load(resource));
-            format!("`{key}` was NOT checked: it needs {}.", resource.row().needs)
-        });
-        let racks = self.rack_violations == Some(true) && audit.coverage.is_none();
-        let racks =
-            racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
-        unknown.chain(racks).collect()
+/// Whether going from `today` to `after` answers a trigger. Every partition repaired counts;
+/// the least gain is for skew.
+pub fn is_answered(triggers: &Triggers, today: &Reading, after: &Reading) -> bool {
+    let gain = today.excess.saturating_sub(after.excess) as f64;
+    let min_gain = match today.subject {
+        Subject::Skew { .. } => triggers.least_gain.0 * today.excess as f64,
+        Subject::Request | Subject::Racks => 0.0,
+    };
+    // 10% of 30 is a hair above 3 in binary.
+    today.fires && gain > 0.0 && gain >= min_gain - 1e-9
+}
+
+/// A warning for each trigger that the config sets and that this input could never fire.
+pub fn unchecked(triggers: &Triggers, audit: &Audit) -> Vec<String> {
+    let unknown = Resource::all().filter(|&resource| {
+        let is_set = matches!(triggers.skews.get(&Goal::Load(resource)), Some(Threshold::Above(_)));
+        is_set && audit.balance.resources[resource].is_none()
+    });
+    let unknown = unknown.map(|resource| {
+        let key = Triggers::skew_key(Goal::Load(resource));
+        format!("`{key}` was NOT checked: it needs {}.", resource.row().needs)
+    });
+    let racks = triggers.rack_violations == Some(true) && audit.coverage.is_none();
+    let racks = racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
+    unknown.chain(racks).collect()
+}
+
+/// The request with narrower tolerances. A plan stops at the edge of its band, so with the
+/// trigger's own band the next day's drift would trigger another proposal.
+pub fn aim(triggers: &Triggers, request: &Request) -> Request {
+    let narrowed = |goal, tolerance: Fraction| match threshold(triggers, goal) {
+        Some(threshold) => tolerance.0.min(AIM * tolerance.0.max(threshold.0)),
+        None => tolerance.0,
+    };
+    let counts = request.tolerance.unwrap_or_default();
+    let counts = narrowed(Goal::Leaders, counts).min(narrowed(Goal::Replicas, counts));
+    let mut aim = request.with(|spec| spec.tolerance = Some(Fraction(counts)));
+    for resource in Resource::all() {
+        // Several resources may share one tolerance.
+        let own = narrowed(Goal::Load(resource), resource.tolerance(request));
+        let narrowest = Fraction(own.min(resource.tolerance(&aim).0));
+        aim = aim.with(|spec| resource.set_tolerance(spec, narrowest));
     }
+    aim
+}
 
-    /// The request with narrower tolerances. A plan stops at the edge of its band, so with the
-    /// trigger's own band the next day's drift would trigger another proposal.
-    pub fn aim(&self, request: &Request) -> Request {
-        let narrowed = |goal, tolerance: Fraction| match self.threshold(goal) {
-            Some(threshold) => tolerance.0.min(AIM * tolerance.0.max(threshold.0)),
-            None => tolerance.0,
-        };
-        let counts = request.tolerance.unwrap_or_default();
-        let counts = narrowed(Goal::Leaders, counts).min(narrowed(Goal::Replicas, counts));
-        let mut aim = request.with(|spec| spec.tolerance = Some(Fraction(counts)));
-        for resource in Resource::all() {
-            // Several resources may share one tolerance.
-            let own = narrowed(Goal::Load(resource), resource.tolerance(request));
-            let narrowest = Fraction(own.min(resource.tolerance(&aim).0));
-            aim = aim.with(|spec| resource.set_tolerance(spec, narrowest));
-        }
-        aim
-    }
+/// The reason for elections, if the actual leaders are far enough from the preferred ones.
+pub fn elections(triggers: &Triggers, cluster: &Cluster, request: &Request) -> Option<String> {
+    let pursued = request.goals.is_empty() || request.goals.contains(&Goal::Leaders);
+    let threshold = threshold(triggers, Goal::Leaders).filter(|_| pursued)?;
+    let Leadership { awaiting_election, skew, .. } = Leadership::of(cluster)?;
+    (skew > threshold && Some(skew) > request.tolerance).then(|| {
+        let partitions = format::count(awaiting_election.count, "partition");
+        format!("Not led by the preferred leader: {partitions}.")
+    })
+}
 
-    /// The reason for elections, if the actual leaders are far enough from the preferred ones.
-    pub fn elections(&self, cluster: &Cluster, request: &Request) -> Option<String> {
-        let pursued = request.goals.is_empty() || request.goals.contains(&Goal::Leaders);
-        let threshold = self.threshold(Goal::Leaders).filter(|_| pursued)?;
-        let Leadership { awaiting_election, skew, .. } = Leadership::of(cluster)?;
-        (skew > threshold && Some(skew) > request.tolerance).then(|| {
-            let partitions = format::count(awaiting_election.count, "partition");
-            format!("Not led by the preferred leader: {partitions}.")
-        })
-    }
-
-    /// The skew above which this goal's trigger fires. `None` if the trigger is off.
-    fn threshold(&self, goal: Goal) -> Option<Fraction> {
-        match self.skews.get(&goal) {
-            None => Some(Fraction(0.0)),
-            Some(Threshold::Above(threshold)) => Some(*threshold),
-            Some(Threshold::Off) => None,
-        }
+/// The skew above which this goal's trigger fires. `None` if the trigger is off.
+fn threshold(triggers: &Triggers, goal: Goal) -> Option<Fraction> {
+    match triggers.skews.get(&goal) {
+        None => Some(Fraction(0.0)),
+        Some(Threshold::Above(threshold)) => Some(*threshold),
+        Some(Threshold::Off) => None,
     }
 }
 

@@ -172,18 +172,16 @@ impl<Set: FlagSet> FromArgMatches for RequestFlags<Set> {
     }
 }
 
-impl RequestSpec {
-    /// Reads the request flags of `rackplan plan`, and `--bandwidth`.
-    pub(crate) fn from_flags(flags: &[&str]) -> Result<Self> {
-        #[derive(Parser)]
-        #[command(no_binary_name = true)]
-        struct Flags {
-            #[command(flatten)]
-            request: RequestFlags,
-            #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit)]
-            bandwidth: Option<BytesPerSec>,
-        }
-        let Flags { request, bandwidth } = Flags::try_parse_from(flags)?;
-        Ok(Self { bandwidth, ..request.read()? })
+/// Reads the request flags of `rackplan plan`, and `--bandwidth`.
+pub fn request_from_flags(flags: &[&str]) -> Result<RequestSpec> {
+    #[derive(Parser)]
+    #[command(no_binary_name = true)]
+    struct Flags {
+        #[command(flatten)]
+        request: RequestFlags,
+        #[arg(long, value_name = "RATE", value_parser = BytesPerSec::parse_limit)]
+        bandwidth: Option<BytesPerSec>,
     }
+    let Flags { request, bandwidth } = Flags::try_parse_from(flags)?;
+    Ok(RequestSpec { bandwidth, ..request.read()? })
 }

@@ -14,6 +14,6 @@ use crate::{
 
 fn read(json: &str, flags: &str) -> (Cluster, Request) {
     let cluster = source::read_bytes("cluster", json.as_bytes()).unwrap();
-    let spec = RequestSpec::from_flags(&flags.split_whitespace().collect::<Vec<_>>()).unwrap();
-    spec.resolve(cluster).unwrap()
+    let flags: Vec<_> = flags.split_whitespace().collect();
+    crate::cli::request_from_flags(&flags).unwrap().resolve(cluster).unwrap()
 }

@@ -42,16 +42,9 @@ impl Growth {
 }
 
 #[cfg(test)]
-pub mod tests {
+mod tests {
     use super::*;
-
-    pub fn growth(sizes_each_second: &[u64]) -> Growth {
-        let mut growth = Growth::default();
-        for (&size, second) in sizes_each_second.iter().zip(0..) {
-            growth.observe(size, Duration::from_secs(second));
-        }
-        growth
-    }
+    use crate::model::fixtures::growth;
 
     #[test]
     fn retention_does_not_lower_the_rate() {

@@ -1,6 +1,7 @@
 //! Each rule on log directories is shown to fire.
 
 use crate::{
+    model::fixtures::{cluster, ids, sized, with_dirs},
     model::{
         cluster::{BrokerId, Cluster},
         dir_plan::{DirMove, DirPlan, Placement},
@@ -8,7 +9,6 @@ use crate::{
     },
     plan::Plan,
     planner::{self, Control},
-    rollout::fixtures::{cluster, ids, sized, with_dirs},
     verify::{Rule, batches, log_dirs},
 };
 

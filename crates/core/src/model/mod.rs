@@ -3,6 +3,8 @@
 pub mod change_window;
 pub mod cluster;
 pub mod dir_plan;
+#[cfg(any(test, feature = "fixtures"))]
+pub mod fixtures;
 pub mod goal;
 pub mod growth;
 pub mod policy;

@@ -6,11 +6,11 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::{
-    formats::policy,
     model::{
         cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Topic},
         goal::Goal,
-        request::{Request, RequestSpec},
+        policy::{NamedPool, Policy, TopicRule},
+        request::{Pattern, Request, RequestSpec},
     },
     plan::Plan,
 };
@@ -54,9 +54,7 @@ impl Case {
             add_faults(random, &mut cluster);
         }
         let flags = flags(random, &cluster);
-        let mut spec =
-            RequestSpec::from_flags(&flags.iter().map(String::as_str).collect_vec()).unwrap();
-        spec.policy = rules.map(|text| policy::parse(&text).unwrap());
+        let spec = RequestSpec { policy: rules, ..request_of(&flags) };
         let (cluster, request) = spec.resolve(cluster).unwrap();
         Self { seed, flags, cluster, request }
     }
@@ -134,33 +132,49 @@ fn add_loads(random: &mut Rng, cluster: &mut Cluster) {
 }
 
 /// A policy whose pools overlap and may lack a rack, with a cap that is close to the mean.
-fn rules(random: &mut Rng, cluster: &Cluster) -> String {
+fn rules(random: &mut Rng, cluster: &Cluster) -> Policy {
     let mut brokers = cluster.brokers.iter().collect_vec();
     let replicas: usize = cluster.partitions.iter().map(|partition| partition.replicas.len()).sum();
-    let mut text = "version = 1\n".to_owned();
+    let mut policy = Policy::default();
     if chance(random, 45) {
         let mean = replicas.div_ceil(brokers.len());
-        text +=
-            &format!("max_replicas_per_broker = {}\n", random.usize(mean..=mean + 1 + mean / 3));
+        policy.max_replicas_per_broker = Some(random.usize(mean..=mean + 1 + mean / 3) as u32);
     }
-    let mut topics = Vec::new();
     for (name, pattern) in [("a", ".*[036]"), ("b", ".*[147]")] {
         random.shuffle(&mut brokers);
         let pool = &brokers[..random.usize((brokers.len() * 2).div_ceil(3)..=brokers.len())];
-        let ids = pool.iter().map(|broker| broker.id).join(", ");
-        text += &format!("pools.{name} = [{ids}]\n");
-        let mut rule = format!("match = '{pattern}'");
-        let optional = [
-            (70, format!("pool = '{name}'")),
-            (35, format!("leader_racks = [{:?}]", pool[0].rack.as_ref().unwrap())),
-            (15, format!("replication_factor = {}", random.u8(1..=3))),
-        ];
-        for (_, key) in optional.into_iter().filter(|(percent, _)| chance(random, *percent)) {
-            rule += &format!(", {key}");
-        }
-        topics.push(format!("{{ {rule} }}"));
+        let ids = pool.iter().map(|broker| broker.id).sorted().collect();
+        policy.pools.insert(name.into(), NamedPool { line: 1, brokers: ids });
+        let replicas = random.u8(1..=3).into();
+        policy.topics.push(TopicRule {
+            line: 1,
+            pattern: Pattern::whole(pattern).unwrap(),
+            pool: chance(random, 70).then(|| name.into()),
+            leader_racks: chance(random, 35)
+                .then(|| pool[0].rack.clone().unwrap())
+                .into_iter()
+                .collect(),
+            leader_racks_line: 1,
+            replication_factor: chance(random, 15).then_some(replicas),
+        });
     }
-    text + &format!("topics = [{}]", topics.join(", "))
+    policy
+}
+
+/// Each flag is a key of the request, with its value or `true`.
+fn request_of(flags: &[String]) -> RequestSpec {
+    let is_list =
+        |key: &str| ["broker", "rack", "goals", "only-to"].iter().any(|k| key.contains(k));
+    let entries = flags.chunk_by(|_, next| !next.starts_with("--")).map(|words| {
+        let key = words[0].trim_start_matches('-');
+        let value = match words.get(1) {
+            None => serde_json::json!(true),
+            Some(value) if is_list(key) => serde_json::json!([value]),
+            Some(value) => serde_json::json!(value),
+        };
+        (key, value)
+    });
+    serde_json::from_value(entries.collect()).unwrap()
 }
 
 /// A broker that is not live, replicas that lag, and moves under way.
@@ -233,11 +247,8 @@ fn flags(random: &mut Rng, cluster: &Cluster) -> Vec<String> {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut snapshot = Vec::new();
-        crate::formats::cluster::snapshot::write(&self.cluster, &mut snapshot).unwrap();
-        snapshot.truncate(2000);
         writeln!(f, "seed {}, flags: {}", self.seed, self.flags.join(" "))?;
         let policy = self.request.policy.as_ref().map(|policy| policy.as_recorded());
-        write!(f, "{policy:?}\n{}", String::from_utf8_lossy(&snapshot))
+        write!(f, "{policy:?}\n{:.6000}", format!("{:?}", self.cluster))
     }
 }

@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use super::{Rule, check};
 use crate::{
+    model::fixtures::{cluster, ids, sized},
     model::{
         cluster::{BrokerState, Cluster},
         request::Request,
         units::Fraction,
     },
-    rollout::fixtures::{cluster, ids, sized},
 };
 
 type Lists<'a> = &'a [&'a [u32]];

@@ -11,8 +11,6 @@ mod policy;
 mod proofs;
 mod repair;
 mod replica_flow;
-#[cfg(test)]
-mod tests;
 mod upper_bounds;
 
 use std::fmt;

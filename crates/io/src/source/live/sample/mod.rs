@@ -111,7 +111,7 @@ fn read_bytes(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::growth::tests::growth;
+    use crate::model::fixtures::growth;
 
     #[test]
     fn a_record_is_as_large_as_the_fresh_ones_or_else_the_stored_ones() {

@@ -96,12 +96,4 @@ mod tests {
         let error = "rack".parse::<RiskKind>().unwrap_err();
         assert!(error.starts_with("expected one of rack-loss, lost-coverage, "), "{error}");
     }
-
-    #[test]
-    fn the_manual_lists_every_kind() {
-        let page = include_str!("../../docs/reports.md");
-        for kind in RiskKind::ALL {
-            assert!(page.contains(&format!("| `{kind}` |")), "{kind}");
-        }
-    }
 }

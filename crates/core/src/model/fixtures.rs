@@ -1,12 +1,9 @@
-//! Small clusters for the rollout's tests.
+//! Small clusters for tests.
 
-use super::{Rollout, Settings};
-use crate::model::{
-    cluster::{
-        Broker, BrokerId, Cluster, DirIndex, LogDir, Partition, ReplicaDir, Replicas, Topic,
-    },
-    request::Request,
+use super::cluster::{
+    Broker, BrokerId, Cluster, DirIndex, LogDir, Partition, ReplicaDir, Replicas, Topic,
 };
+use super::growth::Growth;
 
 pub const GB: u64 = 1_000_000_000;
 
@@ -78,7 +75,10 @@ pub fn random_disks(random: &mut fastrand::Rng) -> Cluster {
     )
 }
 
-pub fn rollout(cluster: &Cluster, after: &[&[u32]], settings: &Settings) -> Rollout {
-    let after: Vec<_> = after.iter().map(|list| ids(list)).collect();
-    Rollout::new(cluster, &Request::default(), &after, &Default::default(), settings).unwrap()
+pub fn growth(sizes_each_second: &[u64]) -> Growth {
+    let mut growth = Growth::default();
+    for (&size, second) in sizes_each_second.iter().zip(0..) {
+        growth.observe(size, std::time::Duration::from_secs(second));
+    }
+    growth
 }

@@ -1,0 +1,9 @@
+//! Turns a plan into safe batches, follows them, and runs them on a cluster.
+//!
+//! This crate is a part of `rackplan`, and has no stable API of its own.
+
+pub mod execute;
+pub mod rollout;
+
+use rackplan_core::{model, plan, planner, text, verify};
+use rackplan_io::{formats, kafka, source};
