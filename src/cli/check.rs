@@ -15,14 +15,19 @@ use super::{
     next::Typed,
     output,
 };
-use crate::{app, model::units::BytesPerSec, report::render::Format, rollout};
+use crate::{
+    app,
+    model::units::BytesPerSec,
+    report::{Severity, render::Format},
+    rollout,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   rackplan check --bootstrap-server localhost:9092
   rackplan check topics.txt brokers.txt log-dirs.txt
   rackplan check topics.txt --racks 1=a,2=a,3=b
-  rackplan check cluster.json --tolerance 5% --exit-code";
+  rackplan check cluster.json --tolerance 5% --fail-on warning";
 
 const FAIRNESS: &str = "What counts as a finding";
 
@@ -37,6 +42,9 @@ pub struct Args {
     /// Exit 3 if there are findings
     #[arg(long)]
     exit_code: bool,
+    /// Exit 3 only if a finding is at least this severe: info, warning or critical
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]
@@ -84,5 +92,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let format = Format::from(args.format);
     output::print_report(&report, format, args.text, typed.after_check(&report))?;
     output::echo(Some(format), "warning", &report.warnings);
-    Ok(output::exit(args.exit_code && !report.findings.is_empty()))
+    let threshold = args.fail_on.or(args.exit_code.then_some(Severity::Info));
+    let worst = report.findings.iter().map(|finding| finding.severity()).max();
+    Ok(output::exit(threshold.is_some() && worst >= threshold))
 }

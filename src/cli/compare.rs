@@ -104,7 +104,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         output::print_report(report, format, args.text, typed.after_compare(report))?;
     } else {
         output::print(|out| render::write_diff(out, &report.cluster, comparison.changes(0)))?;
-        output::echo(shown, "finding", findings.iter().map(|finding| &finding.message));
+        output::echo(shown, "finding", findings.iter().map(ToString::to_string));
     }
     output::echo(shown, "warning", report.all_warnings());
     let mut risks = findings.iter().map(|finding| finding.risk());

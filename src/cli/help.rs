@@ -10,7 +10,7 @@ use crate::model::goal::Goal;
 const COMMON: [(&str, &str); 7] = [
     (
         "check",
-        "bootstrap-server command-config racks prometheus policy capacity tolerance details format exit-code",
+        "bootstrap-server command-config racks prometheus policy capacity tolerance details format exit-code fail-on",
     ),
     (
         "plan",

@@ -65,7 +65,7 @@ impl Typed {
 
     pub fn after_check(&self, report: &CheckReport) -> Option<Next> {
         use FindingKind::*;
-        let has = |kind| report.findings.iter().any(|finding| finding.kind == kind);
+        let has = |kind| report.findings.iter().any(|finding| finding.kind() == kind);
         let brokers = report.now.balance.brokers.iter();
         let down = brokers.filter(|b| !b.state.is_up() && b.replicas.value > 0).map(|b| b.id);
         let down = down.collect_vec();
@@ -95,7 +95,7 @@ impl Typed {
             CompositeLabels,
             LeftOverThrottle,
         ];
-        let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind));
+        let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind()));
         helps.then(|| self.plan("Next, see what a plan would do:", &[]))
     }
 

@@ -1,17 +1,11 @@
 //! Where an assignment breaks the policy.
 
-use itertools::Itertools;
-
 use super::{
     Finding, Subject,
-    finding::Kind,
-    format::{self, capital, count, number, verb},
+    finding::Breach,
     stats::{Audit, Partitions},
 };
-use crate::{
-    model::cluster::{BrokerId, Replicas},
-    text,
-};
+use crate::model::cluster::{BrokerId, Replicas};
 
 /// One finding for each rule and way of breaking it, then one for the replica cap.
 pub fn find(subject: Subject, assignment: &[Replicas], audit: &Audit) -> Vec<Finding> {
@@ -30,35 +24,18 @@ pub fn find(subject: Subject, assignment: &[Replicas], audit: &Audit) -> Vec<Fin
             partitions.add(cluster, index);
         }
     }
-    let mut messages = Vec::new();
+    let mut findings = Vec::new();
     for (rule, found) in policy.topics.iter().zip(found) {
-        let faults = [
-            format!("a replica outside pool {}", rule.pool.as_deref().unwrap_or_default()),
-            format!("the preferred leader outside {}", rule.leader_racks.join(" and ")),
-            format!("an RF other than {}", rule.replication_factor.unwrap_or_default()),
-        ];
-        for (partitions, fault) in found.iter().zip(faults).filter(|(found, _)| found.count > 0) {
-            messages.push(format!(
-                "{} {} {fault}, against {rule}: {}.",
-                count(partitions.count, "partition"),
-                verb(partitions.count, "has", "have"),
-                format::names(partitions)
-            ));
+        let breaches = [Breach::Pool, Breach::LeaderRacks, Breach::Rf];
+        for (breach, all) in breaches.into_iter().zip(found).filter(|(_, all)| all.count > 0) {
+            findings.push(Finding::BrokenRule { rule: rule.clone(), breach, all });
         }
     }
-    let over =
-        request.replica_cap().into_iter().flat_map(|cap| above_cap(audit, cap)).collect_vec();
-    messages.extend(request.replica_cap().filter(|_| !over.is_empty()).map(|cap| {
-        let ids = over.iter().map(|over| over.0).collect_vec();
-        format!(
-            "{} {} more than the policy's {}: {}.",
-            capital(&format::brokers(&ids)),
-            verb(ids.len() as u64, "has", "have"),
-            count(cap, "replica"),
-            text::list(over.iter().map(|over| number(over.1)))
-        )
+    findings.extend(request.replica_cap().and_then(|cap| {
+        let replicas: Vec<_> = above_cap(audit, cap).collect();
+        (!replicas.is_empty()).then_some(Finding::AboveReplicaCap { cap, replicas })
     }));
-    messages.into_iter().map(|message| Kind::PolicyBreach.with_message(message)).collect()
+    findings
 }
 
 /// The brokers with more than `cap` replicas, and how many each has.

@@ -5,8 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, Finding, Planned, Subject, VERSION, changes::Work, facts, faults, finding::Kind,
-    format,
+    ClusterFacts, Finding, Planned, Subject, VERSION, changes::Work, facts, faults, format,
 };
 use crate::{
     formats::fingerprint::fingerprint,
@@ -163,7 +162,10 @@ impl CapacityReport {
             cluster: ClusterFacts::new(subject),
             growth: asked.growth,
             survive: asked.survive,
-            findings: resources.iter().filter_map(|own| own.excess(asked)).collect(),
+            findings: resources
+                .iter()
+                .filter_map(|own| own.excess(asked, subject.request.fill_limit()))
+                .collect(),
             warnings: facts::warnings(subject),
             doubt: sizing.doubt,
             runs_out_first: room.min_by(|a, b| a.0.total_cmp(&b.0)).map(|least| least.1),
@@ -185,8 +187,9 @@ impl CapacityReport {
         }
         match sizing.answer {
             Ok(answer) => report.add_answer(&answer, sizing.is_proven, sizing.one_fewer),
-            Err(why) => report.findings.push(Kind::NoSize.with_message(why)),
+            Err(why) => report.findings.push(Finding::NoSize(why)),
         }
+        Finding::sort(&mut report.findings);
         report
     }
 
@@ -249,25 +252,18 @@ impl Use {
 
 impl ResourceUse {
     /// The first case in which a broker passes its limit.
-    fn excess(&self, asked: Question) -> Option<Finding> {
-        let grown = (asked.growth.0 > 0.0).then(|| format!("{} growth", asked.growth));
-        let lost = self.worst_loss.as_ref().map(|loss| format!("the loss of {loss}"));
+    fn excess(&self, asked: Question, fill_limit: Fraction) -> Option<Finding> {
+        let growth = (asked.growth.0 > 0.0).then_some(asked.growth);
+        let fill = (self.name == Limit::Disk).then_some(Fraction(self.now.share.0 * fill_limit.0));
         let cases = [
-            ("now".into(), &self.now),
-            (format!("after {}", grown.iter().join("")), &self.after_growth),
-            (format!("after {}", grown.iter().chain(&lost).join(" and ")), &self.after_loss),
+            (&self.now, None, None, fill),
+            (&self.after_growth, growth, None, None),
+            (&self.after_loss, growth, self.worst_loss.clone(), None),
         ];
-        let (when, over) = cases.into_iter().find(|(_, own)| own.share.0 > 1.0)?;
-        let place = match &over.log_dir {
-            Some(path) => format!("Log directory {}:{path}", over.broker),
-            None => format!("Broker {}", over.broker),
-        };
-        Some(Kind::OverLimit.with_message(format!(
-            "{place} is over its limit on {} {when}: {} of {}.",
-            self.name.label(),
-            self.name.format(over.value),
-            self.name.format(over.limit),
-        )))
+        let (over, growth, loss, fill) = cases.into_iter().find(|case| case.0.share.0 > 1.0)?;
+        let (name, log_dir, &Use { broker, value, limit, .. }) =
+            (self.name, over.log_dir.clone(), over);
+        Some(Finding::OverLimit { name, broker, log_dir, value, limit, growth, loss, fill })
     }
 }
 
@@ -281,13 +277,8 @@ fn stopped_writes(subject: Subject, survive: Survive) -> Vec<Finding> {
     let stopped = |state: Availability| state.offline + state.below_min_isr;
     let broker =
         now.losses.worst_broker.filter(|loss| stopped(loss.leaves) > stopped(now.losses.nothing));
-    findings.extend(broker.filter(|_| findings.is_empty()).map(|loss| {
-        let partitions = format::count(stopped(loss.leaves), "partition");
-        Kind::BrokerLoss.with_message(format!(
-            "Losing broker {} leaves {partitions} offline or below min ISR.",
-            loss.id
-        ))
-    }));
+    let broker = broker.filter(|_| findings.is_empty());
+    findings.extend(broker.map(|b| Finding::BrokerLoss { id: b.id, stopped: stopped(b.leaves) }));
     findings
 }
 
@@ -304,13 +295,8 @@ fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
         };
         let by_place = up.iter().filter_map(place).counts().into_iter().sorted();
         let mut left = by_place.map(|(place, lost)| (place, voters.len() - down.len() - lost));
-        let (place, left) = left.find(|(_, left)| 2 * left <= voters.len())?;
-        let kind = if domain == Domain::Broker { Kind::BrokerLoss } else { Kind::RackLoss };
-        Some(kind.with_message(format!(
-            "Losing {} leaves {left} of the controller quorum's {}, so no new leader could be elected.",
-            format::place(domain.name(), &place),
-            format::count(voters.len() as u64, "voter"),
-        )))
+        let (lost, left) = left.find(|(_, left)| 2 * left <= voters.len())?;
+        Some(Finding::QuorumLoss { domain, lost, left, voters: voters.len() })
     })
 }
 

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, breaches, cost, disk, facts,
-    faults, finding::Kind, log_dirs::DirAudit,
+    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
+    log_dirs::DirAudit,
 };
 use crate::{
     execute::Overview,
@@ -21,7 +21,7 @@ pub struct CheckReport {
     /// Names the brokers, their racks and every replica list.
     pub fingerprint: String,
     pub cluster: ClusterFacts,
-    /// With any, `--exit-code` exits 3.
+    /// The worst first. With any, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
     /// What no plan can fix, and what would.
@@ -40,7 +40,8 @@ pub struct CheckReport {
 impl CheckReport {
     /// Adds what only a live cluster shows.
     pub fn with_throttles(mut self, overview: &Overview) -> Self {
-        self.findings.extend(overview.left_over().map(|m| Kind::LeftOverThrottle.with_message(m)));
+        self.findings.extend(overview.left_over().map(Finding::LeftOverThrottles));
+        Finding::sort(&mut self.findings);
         self.warnings.extend_from_slice(&overview.warnings);
         self
     }
@@ -52,8 +53,7 @@ impl CheckReport {
             || (fingerprint(cluster), Leadership::of(cluster), DirAudit::today(subject));
         let audit = || Audit::new(cluster, request, &today, settings.assume_min_isr);
         let ((fingerprint, leadership, dirs), now) = both(other_passes, audit);
-        let breaches = breaches::find(subject, &today, &now);
-        let findings = faults::find(subject, &now, &dirs, leadership.as_ref(), breaches);
+        let findings = faults::find(subject, &today, &now, &dirs, leadership.as_ref());
         let shapes = now.coverage.as_ref().map(|coverage| Shapes::new(cluster, coverage, &today));
 
         Self {

@@ -7,16 +7,17 @@ use serde::Serialize;
 use super::{
     Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, breaches, disk,
     facts,
-    finding::Kind,
+    finding::Moment,
     format::{self, count, number},
     given_dirs,
     log_dirs::DirAudit,
+    plan_risk::PlanRisk,
     proof::GoalProof,
     review, risks, unknowns,
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{cluster::Replicas, dir_plan::DirPlan, risk::RiskKind, units::BytesPerSec},
+    model::{cluster::Replicas, dir_plan::DirPlan, units::BytesPerSec},
     report::stats::Audit,
     rollout::{self, MAX_COORDINATORS, NoSafeOrder, Rollout},
 };
@@ -43,7 +44,7 @@ pub struct CompareReport {
 pub struct Compared {
     /// The file's name as it was given.
     pub name: String,
-    /// With any in `plans`, `--exit-code` exits 3.
+    /// The worst first. With any in `plans`, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
     pub after: Audit,
@@ -122,25 +123,22 @@ impl CompareReport {
         let peak = disk::peak_in_one_go(cluster, after);
 
         let mut risks = risks::find(subject, &self.now, &audit, &changes);
-        if changes.raised_rf.count > 0 {
-            risks.push(RiskKind::ReplicationFactorChange.with_message(format!(
-                "The replication factor rises for {}: {}.",
-                count(changes.raised_rf.count, "partition"),
-                format::names(&changes.raised_rf)
-            )));
-        }
+        risks.extend(changes.raised_rf.clone().if_any().map(|all| PlanRisk::RaisedRf(all).into()));
         risks.extend(unknowns::find(subject, after, &expected));
-        let mut findings: Vec<_> = risks.into_iter().map(Finding::from).collect();
+        let mut findings: Vec<_> = risks.into_iter().map(Finding::Risk).collect();
         findings.extend(breaches::find(subject, after, &audit));
         findings.extend(review::find(subject, after));
-        findings.extend(self.overfull(subject, &audit, peak.as_deref()));
+        let (today, end) = (disk::held(&self.now), disk::held(&audit));
+        let moments = [(Moment::AfterPlan, &end), (Moment::DuringPlan, &peak)];
+        let overfull = moments.into_iter().filter_map(|(moment, bytes)| {
+            Some((moment, disk::over_limit(subject, bytes.as_ref()?, today.as_deref())))
+        });
+        findings.extend(Finding::overfull(request.fill_limit(), overfull));
         findings.extend(dir_audit.overfilled());
         let advice = match Rollout::new(cluster, request, after, &expected, subject.rollout) {
             Ok(rollout) => rollout.advice,
             Err(error) => {
-                let blocked = error.downcast::<NoSafeOrder>()?;
-                findings
-                    .push(Kind::OverfullDisk.with_message(format::capital(&blocked.to_string())));
+                findings.push(Finding::NoSafeOrder(error.downcast::<NoSafeOrder>()?.to_string()));
                 rollout::Advice::default()
             }
         };
@@ -154,13 +152,10 @@ impl CompareReport {
             ));
         }
         if changes.coordinator_leader_changes > MAX_COORDINATORS as u64 {
-            findings.push(Finding::from(RiskKind::CoordinatorsAtOnce.with_message(format!(
-                "Run in one go, it moves {} of consumer groups or transactions together, and their \
-                 clients all pause. Split it into files of {MAX_COORDINATORS} coordinators, as the \
-                 batches of a bundle are.",
-                count(changes.coordinator_leader_changes, "coordinator")
-            ))));
+            let risk = PlanRisk::CoordinatorsAtOnce(changes.coordinator_leader_changes);
+            findings.push(Finding::Risk(risk.into()));
         }
+        Finding::sort(&mut findings);
         if changes.total.partitions > MAX_CHANGES_IN_A_REQUEST {
             warnings.push(format!(
                 "Kafka starts only {} changes of one request and fails the rest: split the file.",
@@ -189,7 +184,7 @@ impl CompareReport {
         let warnings = unmet.chain(plan.warnings).chain(report.throttle.other_warnings().cloned());
         let compared = Compared {
             name: "rackplan".into(),
-            findings: report.risks.into_iter().map(Finding::from).collect(),
+            findings: report.risks.into_iter().map(Finding::Risk).collect(),
             warnings: warnings.filter(|warning| !self.warnings.contains(warning)).collect(),
             after: report.after,
             changes: report.changes,
@@ -218,18 +213,5 @@ impl CompareReport {
             plan.warnings.iter().map(|warning| format!("{}: {warning}", plan.name))
         });
         self.warnings.iter().cloned().chain(of_plans)
-    }
-
-    fn overfull(&self, subject: Subject, after: &Audit, peak: Option<&[u64]>) -> Option<Finding> {
-        let (before, limit) = (disk::held(&self.now)?, subject.request.fill_limit());
-        let message = match disk::over_limit(subject, &disk::held(after)?, Some(&before)) {
-            Some(brokers) => format!("Disk use ends above {limit} on {brokers}."),
-            None => format!(
-                "Run in one go, it takes disk use above {limit} on {}, because old replicas stay \
-                 until the new ones are whole.",
-                disk::over_limit(subject, peak?, Some(&before))?
-            ),
-        };
-        Some(Kind::OverfullDisk.with_message(message))
     }
 }

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Subject, format,
+    Subject,
+    finding::DiskUse,
+    format,
     log_dirs::{DirAudit, DirRow},
 };
 use crate::{
@@ -157,15 +159,14 @@ pub fn peak_in_one_go(cluster: &Cluster, after: &[Replicas]) -> Option<Vec<u64>>
     Some(peak)
 }
 
-/// The brokers that `bytes` puts above the fill limit and above `floor`, each with its fill.
-pub fn over_limit(subject: Subject, bytes: &[u64], floor: Option<&[u64]>) -> Option<String> {
+/// The brokers that `bytes` puts above the fill limit and above `floor`.
+pub fn over_limit(subject: Subject, bytes: &[u64], floor: Option<&[u64]>) -> Vec<DiskUse> {
     let over = subject.cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
         let fill = stats::disk_fill(broker, bytes[at])?;
         let above = fill > subject.request.fill_limit();
         let raised = floor.is_none_or(|floor| bytes[at] > floor[at]);
-        (above && raised).then(|| format!("{} ({fill})", broker.id))
+        let (broker, bytes) = (broker.id, Bytes(bytes[at]));
+        (above && raised).then_some(DiskUse { broker, log_dir: None, bytes, fill: Some(fill) })
     });
-    let over = over.collect_vec();
-    let noun = format::verb(over.len() as u64, "broker", "brokers");
-    (!over.is_empty()).then(|| format!("{noun} {}", text::list(over)))
+    over.collect()
 }

@@ -22,9 +22,28 @@ pub fn place(kind: &str, label: &str) -> String {
     if label.to_lowercase().starts_with(kind) { label.into() } else { format!("{kind} {label}") }
 }
 
-/// `orders-1, orders-4, orders-5 and 12 more`.
+/// `1 partition has`, `3 partitions have`.
+pub fn partitions_do(n: u64, one: &'static str, many: &'static str) -> String {
+    format!("{} {}", count(n, "partition"), verb(n, one, many))
+}
+
+/// `2 partitions are offline: orders-1, orders-4.`
+pub fn partitions_are(partitions: &Partitions, state: &str) -> String {
+    format!("{} {state}: {}.", partitions_do(partitions.count, "is", "are"), names(partitions))
+}
+
+/// The first five, as in `orders-1, orders-4, … and 12 more`.
 pub fn names(partitions: &Partitions) -> String {
-    let shown = &partitions.examples[..partitions.examples.len().min(5)];
+    first_names(partitions, 5)
+}
+
+/// The same with all ten examples.
+pub fn all_names(partitions: &Partitions) -> String {
+    first_names(partitions, usize::MAX)
+}
+
+fn first_names(partitions: &Partitions, max: usize) -> String {
+    let shown = &partitions.examples[..partitions.examples.len().min(max)];
     match partitions.count - shown.len() as u64 {
         0 => shown.join(", "),
         more => format!("{} and {} more", shown.join(", "), number(more)),

@@ -6,18 +6,17 @@ use serde::Serialize;
 
 use super::{
     Finding, Subject,
-    finding::Kind,
-    format::{self, count},
+    finding::{DiskUse, Moment},
+    format,
 };
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster, Replicas},
+        cluster::{BrokerId, Replicas},
         dir_plan::{DirPlan, DirWork, default_throttle},
         units::{Bytes, Fraction},
         volumes::{DirUse, Levels, Volumes, replica_size},
     },
     rollout::load,
-    text,
 };
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -157,10 +156,8 @@ impl<'a> DirAudit<'a> {
 
     /// What `check` finds.
     pub fn faults(&self) -> Vec<Finding> {
-        let limit = self.subject.request.fill_limit();
-        let overfull = self.over_limit(&self.now.used, None).map(|dirs| {
-            Kind::OverfullDisk.with_message(format!("Disk use is above {limit} in {dirs}."))
-        });
+        let overfull = [(Moment::Now, self.over_limit(&self.now.used, None))];
+        let mut findings = Finding::overfull(self.subject.request.fill_limit(), overfull);
         let uneven = (0..self.now.dirs.len()).flat_map(|broker| {
             let levels =
                 self.volumes.of_broker(broker).map(|v| (v, self.now.used[v])).collect_vec();
@@ -170,74 +167,43 @@ impl<'a> DirAudit<'a> {
             };
             levels.into_iter().zip(bands).filter(is_outside).map(|((volume, _), _)| volume)
         });
-        let uneven = self
-            .describe(uneven.filter(|&v| !self.volumes.is_alone(v)), &self.now.used)
-            .map(|dirs| {
-                Kind::LogDirSkew
-                    .with_message(format!("A broker's disks are unevenly filled: {dirs}."))
-            });
-        overfull.into_iter().chain(uneven).collect()
+        let uneven = self.uses(uneven.filter(|&v| !self.volumes.is_alone(v)), &self.now.used);
+        findings.extend((!uneven.is_empty()).then_some(Finding::UnevenLogDirs(uneven)));
+        findings
     }
 
     /// What `compare` finds if the plan takes a volume above the fill limit.
-    pub fn overfilled(&self) -> Option<Finding> {
-        let ((end, peak), limit) = (self.planned.as_ref()?, self.subject.request.fill_limit());
-        let message = match self.over_limit(&end.used, Some(&self.now.used)) {
-            Some(dirs) => format!("Disk use ends above {limit} in {dirs}."),
-            None => format!(
-                "Run in one go, it takes disk use above {limit} in {}, because old replicas stay until the new ones are whole.",
-                self.over_limit(peak, Some(&self.now.used))?
-            ),
-        };
-        Some(Kind::OverfullDisk.with_message(message))
+    pub fn overfilled(&self) -> Vec<Finding> {
+        let Some((end, peak)) = &self.planned else { return Vec::new() };
+        let over = |used| self.over_limit(used, Some(&self.now.used));
+        let moments = [(Moment::AfterPlan, over(&end.used)), (Moment::DuringPlan, over(peak))];
+        Finding::overfull(self.subject.request.fill_limit(), moments)
     }
 
-    /// A broker's only volume is left out, since the broker's own figures speak for it.
+    /// A broker's only volume is left out, since the broker's own figures are the same.
     fn beside_others(&self) -> impl Iterator<Item = usize> {
         (0..self.volumes.all.len()).filter(|&volume| !self.volumes.is_alone(volume))
     }
 
-    fn over_limit(&self, used: &[u64], floor: Option<&[u64]>) -> Option<String> {
+    fn over_limit(&self, used: &[u64], floor: Option<&[u64]>) -> Vec<DiskUse> {
         let is_over = |&volume: &usize| {
             used[volume] > self.volumes.all[volume].limit(self.subject.request.fill_limit())
                 && floor.is_none_or(|floor| used[volume] > floor[volume])
         };
-        self.describe(self.beside_others().filter(is_over), used)
+        self.uses(self.beside_others().filter(is_over), used)
     }
 
-    /// `log directories 3:/a (91%), 4:/b (88%)`, the fullest first.
-    fn describe(&self, volumes: impl Iterator<Item = usize>, used: &[u64]) -> Option<String> {
-        let fill =
-            |&v: &usize| self.volumes.all[v].fill(used[v]).map_or(used[v] as f64, |fill| fill.0);
-        let volumes = volumes.sorted_by(|a, b| fill(b).total_cmp(&fill(a))).collect_vec();
-        let noun = format::verb(volumes.len() as u64, "log directory", "log directories");
-        let names =
-            volumes.iter().map(|&v| self.volumes.describe(self.subject.cluster, v, used[v]));
-        (!volumes.is_empty()).then(|| format!("{noun} {}", text::list(names)))
+    /// The fullest first.
+    fn uses(&self, volumes: impl Iterator<Item = usize>, used: &[u64]) -> Vec<DiskUse> {
+        let each = volumes.map(|at| {
+            let (volume, bytes) = (&self.volumes.all[at], used[at]);
+            let broker = &self.subject.cluster.brokers[volume.broker];
+            let log_dir = Some(broker.dir(volume.dirs[0]).path.clone());
+            DiskUse { broker: broker.id, log_dir, bytes: Bytes(bytes), fill: volume.fill(bytes) }
+        });
+        let rank = |own: &DiskUse| own.fill.map_or(own.bytes.0 as f64, |fill| fill.0);
+        each.sorted_by(|a, b| rank(b).total_cmp(&rank(a))).collect()
     }
-}
-
-/// The failed directories, and the replicas that they have lost.
-pub fn failed(cluster: &Cluster) -> Option<String> {
-    let failed = cluster.brokers.iter().flat_map(|broker| {
-        broker
-            .dirs()
-            .iter()
-            .filter(|dir| dir.failed)
-            .map(|dir| format!("{}:{}", broker.id, dir.path))
-    });
-    let failed = failed.collect_vec();
-    let noun = format::verb(failed.len() as u64, "A log directory has", "Log directories have");
-    let lost = cluster.partitions.iter().positions(|p| p.has_lost_replica()).collect_vec();
-    let names = text::list(lost.iter().map(|&index| cluster.partition_name(index)));
-    let lost = match lost.len() {
-        0 => String::new(),
-        n => format!(
-            " {} lost a replica, which will not catch up: {names}. Run rackplan plan --repair",
-            count(n, "partition")
-        ),
-    };
-    (!failed.is_empty()).then(|| format!("{noun} failed: {}.{lost}", text::list(&failed)))
 }
 
 /// What the figures for directories rest on, where the input does not give all.

@@ -1,91 +1,82 @@
 //! Outcomes of a plan that the operator may not have meant.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 
 use super::{
     Changes, Subject, disk,
-    format::{self, count, number, verb},
-    survivors,
+    plan_risk::{Overload, PlanRisk},
+    stats::{Audit, Load, Loss},
 };
 use crate::{
     model::{
         cluster::{Broker, BrokerId},
         goal::Goal,
-        resource::Unit,
-        risk::{Risk, RiskKind},
+        resource::{Resource, Unit},
+        risk::Risk,
     },
-    report::stats::{Audit, Load, Loss},
-    text,
+    objective::Domain,
 };
 
+/// A plan that adds less than this part of a capacity to an overload has not caused it.
+const NEGLIGIBLE_RISE: f64 = 0.01;
+
 pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) -> Vec<Risk> {
-    let narrower = &changes.lost_coverage;
-    let lost_coverage = (narrower.count > 0).then(|| {
-        RiskKind::LostCoverage.with_message(format!(
-            "{} {} rack coverage: {}.{}",
-            count(narrower.count, "partition"),
-            verb(narrower.count, "loses", "lose"),
-            format::names(narrower),
-            coverage_causes(subject, after, changes)
-        ))
-    });
-    let lowered = &changes.lowered_rf;
-    let lower_rf = (lowered.count > 0).then(|| {
-        RiskKind::ReplicationFactorChange.with_message(format!(
-            "The replication factor falls for {}: {}.",
-            count(lowered.count, "partition"),
-            format::names(lowered)
-        ))
-    });
     let (was, is) = (&before.losses, &after.losses);
-    let losses =
-        [worse_loss("zone", &was.zones, &is.zones), worse_loss("rack", &was.racks, &is.racks)];
+    let risks = [
+        worse_loss(Domain::Zone, &was.zones, &is.zones),
+        worse_loss(Domain::Rack, &was.racks, &is.racks),
+        lost_coverage(subject, after, changes),
+        changes.lowered_rf.clone().if_any().map(PlanRisk::LoweredRf),
+        overloaded_survivor(before, after, true),
+    ];
     let overloads = overloads(subject, before, after, true);
-    let overloads =
-        overloads.into_iter().map(|message| RiskKind::OverloadedBroker.with_message(message));
-    let survivor = survivors::overload_after(before, after, true);
-    losses
-        .into_iter()
-        .chain([lost_coverage, lower_rf, survivor])
-        .flatten()
-        .chain(overloads)
-        .collect()
+    risks.into_iter().flatten().chain(overloads).map(Risk::from).collect()
 }
 
-/// Overloads that the plan leaves but does not add to. They are no reason to hold it back.
+/// Warnings for overloads that the plan leaves but does not add to.
 pub fn standing_overloads(subject: Subject, before: &Audit, after: &Audit) -> Vec<String> {
-    let survivor = survivors::overload_after(before, after, false).map(|found| found.message);
-    overloads(subject, before, after, false).into_iter().chain(survivor).collect()
+    let brokers = overloads(subject, before, after, false).into_iter();
+    brokers.chain(overloaded_survivor(before, after, false)).map(|risk| risk.to_string()).collect()
+}
+
+/// The survivor that is furthest past its network capacity, in any loss.
+pub fn worst_overload(audit: &Audit) -> Option<Overload> {
+    let each = audit.failover.losses().flat_map(|loss| {
+        let loads = [(Resource::EGRESS, loss.egress), (Resource::INGRESS, loss.ingress)];
+        loads.into_iter().filter_map(move |(resource, busiest)| {
+            let (busiest, utilisation) = (busiest?, busiest?.utilisation?);
+            let (domain, lost) = (loss.domain, loss.lost.clone());
+            Some(Overload { domain, lost, resource, busiest, utilisation })
+        })
+    });
+    let worst = each.reduce(|a, b| if b.utilisation > a.utilisation { b } else { a });
+    worst.filter(|worst| worst.utilisation.0 > 1.0)
+}
+
+/// `is_raised` selects an overload that the plan adds to, or else one that the plan only leaves.
+fn overloaded_survivor(before: &Audit, after: &Audit, is_raised: bool) -> Option<PlanRisk> {
+    let is = worst_overload(after)?;
+    let has_risen = worst_overload(before)
+        .is_none_or(|was| is.utilisation.0 > was.utilisation.0 + NEGLIGIBLE_RISE);
+    (has_risen == is_raised).then_some(PlanRisk::OverloadedSurvivor(is))
 }
 
 /// A risk only if the worst loss gets worse: one rack's loss may rise to where another's is today.
-fn worse_loss(place: &str, before: &[Loss], after: &[Loss]) -> Option<Risk> {
+fn worse_loss(domain: Domain, before: &[Loss], after: &[Loss]) -> Option<PlanRisk> {
     let min_writable = before.iter().map(|loss| loss.leaves.writable).min()?;
     let max_offline = before.iter().map(|loss| loss.leaves.offline).max()?;
     let harm = |(_, is): &(&Loss, &Loss)| {
         (min_writable - is.leaves.writable).max(is.leaves.offline - max_offline)
     };
     let worse = before.iter().zip(after).filter(|pair| harm(pair) > 0).collect_vec();
-    let (was, is) = worse.iter().rev().max_by_key(|pair| harm(pair))?;
-    let mut message = format!(
-        "Losing {} would leave {} writable and {} offline; today it leaves {} and {}.",
-        format::place(place, &is.name),
-        count(is.leaves.writable as u64, "partition"),
-        number(is.leaves.offline as u64),
-        number(was.leaves.writable as u64),
-        number(was.leaves.offline as u64),
-    );
-    if worse.len() > 1 {
-        let others = worse.iter().map(|pair| &pair.1.name).filter(|&name| *name != is.name);
-        message += &format!(" It gets worse too for {}.", text::list(others));
-    }
-    Some(RiskKind::RackLoss.with_message(message))
+    let &(was, is) = worse.iter().rev().max_by_key(|pair| harm(pair))?;
+    let others = worse.iter().map(|pair| pair.1.name.clone()).filter(|name| *name != is.name);
+    let (before, after) = (was.leaves, is.clone());
+    Some(PlanRisk::WorseRackLoss { domain, before, after, others: others.collect() })
 }
 
-/// Brokers with over twice the mean load for their weight, whose load the plan `raised` or did not.
-fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> Vec<String> {
+/// Brokers with over twice the mean load for their weight. `is_raised` is as for survivors.
+fn overloads(subject: Subject, before: &Audit, after: &Audit, is_raised: bool) -> Vec<PlanRisk> {
     let overload = |goal| {
         let loads = |audit: &Audit| {
             audit.balance.brokers.iter().map(|b| b.load(goal)).collect::<Option<Vec<_>>>()
@@ -106,29 +97,16 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, raised: bool) -> V
         let total: f64 = is.iter().map(|load| load.value as f64).sum();
         let over = brokers().zip(&was).filter(|((broker, is), was)| {
             let (load, mean) = (is.value as f64, total * weight(broker) / total_weight);
-            load > 2.0 * mean && load - mean >= min_gap(goal) && (is.value > was.value) == raised
+            let has_risen = is.value > was.value;
+            load > 2.0 * mean && load - mean >= min_gap(goal) && has_risen == is_raised
         });
-        let over = over
-            .map(|((b, is), _)| match goal {
-                Goal::Load(_) => format!("{} ({})", b.id, format::amount(goal, is.value)),
-                _ => format!("{} ({} {})", b.id, number(is.value), format::load_name(goal)),
-            })
-            .collect_vec();
-        let n = over.len() as u64;
-        (n > 0).then(|| {
-            format!(
-                "{} {} {} with over twice the mean {}.",
-                verb(n, "Broker", "Brokers"),
-                text::list(over),
-                if raised { verb(n, "ends up", "end up") } else { verb(n, "stays", "stay") },
-                format::load_name(goal),
-            )
-        })
+        let loads = over.map(|((broker, is), _)| (broker.id, is.value)).collect_vec();
+        (!loads.is_empty()).then_some(PlanRisk::OverloadedBrokers { goal, loads, is_raised })
     };
     Goal::balancing().filter_map(overload).collect()
 }
 
-/// Twice next to nothing is still next to nothing.
+/// The least excess that counts, so that a nearly idle cluster has no overloads.
 fn min_gap(goal: Goal) -> f64 {
     let Goal::Load(resource) = goal else { return 1.0 };
     match resource.row().unit {
@@ -138,15 +116,13 @@ fn min_gap(goal: Goal) -> f64 {
     }
 }
 
-/// Why the racks that partitions leave cannot keep them, where the brokers there show a cause.
-fn coverage_causes(
-    Subject { cluster, request, .. }: Subject,
-    after: &Audit,
-    changes: &Changes,
-) -> String {
+/// Also finds the racks that cannot keep their replicas, because they are emptied or full.
+fn lost_coverage(subject: Subject, after: &Audit, changes: &Changes) -> Option<PlanRisk> {
+    let Subject { cluster, request, .. } = subject;
+    let all = changes.lost_coverage.clone().if_any()?;
     let rack = |&id: &BrokerId| cluster.broker(id)?.rack.as_deref();
     let held = disk::held(after);
-    let (mut emptied, mut full) = (BTreeSet::new(), BTreeSet::new());
+    let (mut emptied, mut full) = (Vec::new(), Vec::new());
     for change in changes.listed.iter().filter(|change| change.after.len() == change.before.len()) {
         let is_left = |&label: &&str| !change.after.iter().any(|id| rack(id) == Some(label));
         for label in change.dropped().filter_map(rack).filter(is_left) {
@@ -159,25 +135,13 @@ fn coverage_causes(
                 Some(held.as_ref()?[at] + change.size_bytes?.0 > request.disk_limit(broker)?)
             };
             if staying.clone().next().is_none() {
-                emptied.insert(label);
+                emptied.push(label);
             } else if staying.into_iter().all(|broker| is_full(broker) == Some(true)) {
-                full.insert(label);
+                full.push(label);
             }
         }
     }
-    let racks = |labels: BTreeSet<&str>| {
-        (!labels.is_empty())
-            .then(|| text::list(labels.iter().map(|label| format::place("rack", label))))
-    };
-    let emptied = racks(emptied).map(|racks| {
-        format!(" No running broker stays in {racks}; adding one there would avoid this.")
-    });
-    let full = racks(full).map(|racks| {
-        format!(
-            " The brokers in {racks} have no room under the fill limit of {}; add a broker or disk \
-             space there, or raise --max-disk-fill.",
-            request.fill_limit()
-        )
-    });
-    emptied.into_iter().chain(full).collect()
+    let [emptied, full] =
+        [emptied, full].map(|racks| racks.into_iter().sorted().dedup().map(String::from).collect());
+    Some(PlanRisk::LostCoverage { all, emptied, full, limit: request.fill_limit() })
 }

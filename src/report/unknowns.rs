@@ -6,16 +6,16 @@ use itertools::Itertools;
 
 use super::{
     Subject,
-    format::{self, count},
+    plan_risk::{DiskUnknown, PlanRisk},
+    stats::Partitions,
 };
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, DirIndex, Replicas},
         dir_plan::DirPlan,
-        risk::{Risk, RiskKind},
+        risk::Risk,
     },
     rollout::steps::without,
-    text,
 };
 
 pub fn find(subject: Subject, after: &[Replicas], dirs: &DirPlan) -> Vec<Risk> {
@@ -29,7 +29,7 @@ pub fn find(subject: Subject, after: &[Replicas], dirs: &DirPlan) -> Vec<Risk> {
         unknown_min_isr(subject, &changed, after),
         unlisted_moves(cluster, &changed),
     ];
-    risks.into_iter().flatten().collect()
+    risks.into_iter().flatten().map(Risk::from).collect()
 }
 
 /// Each as its partition and its broker.
@@ -49,7 +49,7 @@ fn unchecked_disks(
     changed: &[usize],
     after: &[Replicas],
     dirs: &DirPlan,
-) -> Option<Risk> {
+) -> Option<PlanRisk> {
     let moves = dirs.moves.iter().map(|step| (step.partition, step.broker));
     let (mut receives, mut without_size) = (vec![false; cluster.brokers.len()], Vec::new());
     let positions = cluster.broker_positions();
@@ -57,18 +57,15 @@ fn unchecked_disks(
         receives[positions.of(id)] = true;
         without_size.extend(cluster.partitions[index].copy_bytes().is_none().then_some(index));
     }
-    let receivers = |is_named: &dyn Fn(&Broker) -> bool| {
+    let receivers = |unknown, is_named: &dyn Fn(&Broker) -> bool| {
         let all = cluster.brokers.iter().zip(&receives);
         let named = all.filter(|(broker, receives)| **receives && is_named(broker));
         let ids = named.map(|(broker, _)| broker.id).collect_vec();
-        (!ids.is_empty()).then(|| format::brokers(&ids))
+        (!ids.is_empty()).then_some((unknown, ids))
     };
     if !cluster.has_sizes() {
-        return Some(RiskKind::UncheckedDisk.with_message(format!(
-            "Without partition sizes, the copies may overfill {}. Plan with --bootstrap-server, or add \
-             the output of kafka-log-dirs --describe and give --capacity.",
-            receivers(&|_| true)?
-        )));
+        let receivers = vec![receivers(DiskUnknown::PartitionSizes, &|_| true)?];
+        return Some(PlanRisk::UncheckedDisks { receivers, without_size: None });
     }
 
     // The listed partitions stand for a broker's disk use only in a whole input that shows no disks.
@@ -84,43 +81,19 @@ fn unchecked_disks(
         let mut own = targets.range((broker.id, 0)..=(broker.id, DirIndex::MAX));
         broker.capacity_bytes.is_some() && own.any(|&(_, dir)| !broker.knows_volume_size(dir))
     };
-    let without_size = without_size.into_iter().sorted_unstable().dedup().collect_vec();
+    let without_size = Partitions::of(cluster, without_size.into_iter().sorted().dedup()).if_any();
     let unmeasured = cluster.partitions.iter().filter(|partition| partition.size_bytes.is_none());
     let with_guessed_use: BTreeSet<_> =
         unmeasured.flat_map(|partition| &partition.replicas).collect();
-    let reasons = [
-        receivers(&|broker| is_unread(broker)).map(|brokers| {
-            format!(
-                "The disks of {brokers} were not read, so the copies may overfill them. Plan again once \
-                 kafka-log-dirs --describe shows them, or give --exclude-broker."
-            )
-        }),
-        receivers(&|broker| broker.capacity_bytes.is_none() && !is_unread(broker)).map(|brokers| {
-            format!("The disk size of {brokers} is unknown, so the copies may not fit. Give --capacity.")
-        }),
-        receivers(&has_guessed_volume).map(|brokers| {
-            format!(
-                "The volumes of {brokers} are only taken to be of equal size, so the copies may overfill \
-                 a smaller one. Give --log-dir-capacity."
-            )
-        }),
-        receivers(&|broker| with_guessed_use.contains(&broker.id) && !is_unread(broker)).map(|brokers| {
-            format!(
-                "Some partitions on {brokers} are of unknown size, so the free space there is a guess. \
-                 Plan again with the output of kafka-log-dirs --describe, without --topic-list."
-            )
-        }),
-        (!without_size.is_empty()).then(|| {
-            format!(
-                "The size of {} to be copied is a guess: {}. Plan again with the whole output of \
-                 kafka-log-dirs --describe, or leave them out with --exclude-topics.",
-                count(without_size.len(), "partition"),
-                text::list(without_size.iter().map(|&index| cluster.partition_name(index)))
-            )
-        }),
+    let unknowns = [
+        receivers(DiskUnknown::LogDirs, &is_unread),
+        receivers(DiskUnknown::Capacity, &|b| b.capacity_bytes.is_none() && !is_unread(b)),
+        receivers(DiskUnknown::VolumeSizes, &has_guessed_volume),
+        receivers(DiskUnknown::FreeSpace, &|b| with_guessed_use.contains(&b.id) && !is_unread(b)),
     ];
-    let message = reasons.into_iter().flatten().join(" ");
-    (!message.is_empty()).then(|| RiskKind::UncheckedDisk.with_message(message))
+    let receivers = unknowns.into_iter().flatten().collect_vec();
+    (!receivers.is_empty() || without_size.is_some())
+        .then_some(PlanRisk::UncheckedDisks { receivers, without_size })
 }
 
 /// A broker whose directories are unknown is taken to have several if another broker has.
@@ -129,7 +102,7 @@ fn unchosen_log_dirs(
     changed: &[usize],
     after: &[Replicas],
     dirs: &DirPlan,
-) -> Option<Risk> {
+) -> Option<PlanRisk> {
     let has_several = |broker: &Broker| {
         broker.dirs().iter().filter(|dir| !dir.failed && dir.same_volume_as.is_none()).count() > 1
     };
@@ -140,21 +113,14 @@ fn unchosen_log_dirs(
         cluster.broker(id).is_some_and(|broker| broker.log_dirs.is_none() || has_several(broker))
     };
     let ids = unnamed.unique().filter(may_have_several).sorted().collect_vec();
-    (!ids.is_empty()).then(|| {
-        RiskKind::UnchosenLogDir.with_message(format!(
-            "On {}, Kafka will choose the log directory of new replicas, whatever its free space. A \
-             plan can name one only for a running broker whose directories it has read, and for a \
-             topic whose name has under 210 characters.",
-            format::brokers(&ids)
-        ))
-    })
+    (!ids.is_empty()).then_some(PlanRisk::UnchosenLogDirs(ids))
 }
 
 fn unknown_min_isr(
     Subject { cluster, settings, .. }: Subject,
     changed: &[usize],
     after: &[Replicas],
-) -> Option<Risk> {
+) -> Option<PlanRisk> {
     let lowered = changed.iter().filter_map(|&index| {
         let (partition, rf) = (&cluster.partitions[index], after[index].len());
         let topic = cluster.topic_of(partition);
@@ -163,16 +129,13 @@ fn unknown_min_isr(
             .then_some((&topic.name, rf))
     });
     let rf = lowered.clone().map(|(_, rf)| rf).min()?;
-    Some(RiskKind::UnknownMinIsr.with_message(format!(
-        "min.insync.replicas is unknown for {}. If it is above {rf}, acks=all writes will fail or be \
-         less safe than it says. Plan from the live cluster, or check it and give --assume-min-isr.",
-        text::list(lowered.map(|(name, _)| name).dedup())
-    )))
+    let topics = lowered.map(|(name, _)| name).dedup().cloned().collect();
+    Some(PlanRisk::UnknownMinIsr { topics, rf })
 }
 
 /// Where moves are not listed, one shows only as a list with extra replicas that lag. A partial input
 /// may lack the shorter lists to compare it with.
-fn unlisted_moves(cluster: &Cluster, changed: &[usize]) -> Option<Risk> {
+fn unlisted_moves(cluster: &Cluster, changed: &[usize]) -> Option<PlanRisk> {
     let lagging = changed.iter().copied().filter(|&index| {
         let partition = &cluster.partitions[index];
         let is_catching_up = |&id: &BrokerId| {
@@ -197,12 +160,5 @@ fn unlisted_moves(cluster: &Cluster, changed: &[usize]) -> Option<Risk> {
         let partition = &cluster.partitions[index];
         cluster.partial || longer.contains(&(partition.topic, partition.number))
     });
-    let names = text::list(suspects.map(|index| cluster.partition_name(index)));
-    (!names.is_empty()).then(|| {
-        RiskKind::UnlistedMove.with_message(format!(
-            "The plan changes partitions that may be in a move which the input does not show, and would \
-             then keep both their old and their new replicas: {names}. Plan again once they are in \
-             sync; kafka-reassign-partitions --list shows whether they are moving."
-        ))
-    })
+    Partitions::of(cluster, suspects).if_any().map(PlanRisk::UnlistedMoves)
 }

@@ -12,6 +12,7 @@ mod generate;
 mod load;
 mod names;
 mod plan;
+mod severity;
 mod summary;
 mod support;
 mod terminal;

@@ -130,6 +130,10 @@ impl Partitions {
         partitions
     }
 
+    pub fn if_any(self) -> Option<Self> {
+        (self.count > 0).then_some(self)
+    }
+
     pub fn add(&mut self, cluster: &Cluster, index: usize) {
         self.count += 1;
         if self.examples.len() < 10 {

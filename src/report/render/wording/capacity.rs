@@ -7,9 +7,8 @@ use crate::{
     model::units::Fraction,
     planner::sizing::{Limit, Survive},
     report::{
-        Finding,
+        Finding, FindingKind as Kind,
         capacity::{CapacityReport, NewBrokers, ResourceUse, Size, SizePlan, Use},
-        finding::Kind,
         format::{self, count, number, verb},
         render::{
             Report,
@@ -23,7 +22,7 @@ impl Report for CapacityReport {
     fn document(&self, medium: Medium) -> Document {
         let mut points = self.answer.iter().flat_map(answer_points).collect_vec();
         points.extend(self.first_to_run_out());
-        points.extend(alerts("Finding", &self.findings).chain(warnings(&self.warnings)));
+        points.extend(alerts(&self.findings).chain(warnings(&self.warnings)));
         let unchecked = self.unchecked.chunk_by(|a, b| a.needs == b.needs).map(|alike| {
             let names = alike.iter().map(|own| own.name.label()).join(" and ");
             format!("{names}, for want of {}", alike[0].needs)
@@ -73,7 +72,7 @@ impl CapacityReport {
         let asked = grown.into_iter().chain(lost).join(" and ");
         let asked = if asked.is_empty() { "today's load" } else { &asked };
         let has_room = self.resources.iter().all(|resource| resource.after_loss.share.0 <= 1.0);
-        let stops_writes = |own: &Finding| matches!(own.kind, Kind::RackLoss | Kind::BrokerLoss);
+        let stops_writes = |own: &Finding| matches!(own.kind(), Kind::RackLoss | Kind::BrokerLoss);
         let verdict = match has_room {
             true if self.findings.iter().any(stops_writes) => {
                 format!("The brokers have room for {asked}, but some writes would stop.")

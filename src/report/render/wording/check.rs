@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, advice, alerts, brokers, figures, racks, subject, survivors, verdict::replication_cost,
-    warnings,
+    Side, advice, alerts, brokers, figures, finding_count, racks, subject, survivors,
+    verdict::replication_cost, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -38,11 +38,8 @@ impl Report for CheckReport {
         Document {
             title: "Cluster check",
             subject: subject(&self.cluster),
-            headline: match self.findings.len() as u64 {
-                0 => "No findings.".into(),
-                findings => format!("{}.", count(findings, "finding")),
-            },
-            points: alerts("Finding", &self.findings)
+            headline: finding_count(&self.findings) + ".",
+            points: alerts(&self.findings)
                 .chain(warnings(&self.warnings))
                 .chain(advice(&self.advice))
                 .chain(points(self))

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject,
-    survivors, trends, verdict, warnings,
+    Side, brokers, diff_section, figures, finding_count, finding_label, log_dirs, proven, racks,
+    sides_section, subject, survivors, trends, verdict, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -65,11 +65,8 @@ fn file_name(plan: &Compared) -> &str {
 }
 
 fn headline(report: &CompareReport) -> String {
-    let plans = count(report.plans.len() as u64, "plan");
-    match report.plans.iter().map(|plan| plan.findings.len() as u64).sum() {
-        0 => format!("No findings in {plans}."),
-        findings => format!("{} in {plans}.", count(findings, "finding")),
-    }
+    let findings = finding_count(report.plans.iter().flat_map(|plan| &plan.findings));
+    format!("{findings} in {}.", count(report.plans.len() as u64, "plan"))
 }
 
 fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
@@ -79,10 +76,10 @@ fn points(report: &CompareReport, sides: &[Side]) -> Vec<Point> {
     };
     let mut points = Vec::new();
     for (at, plan) in report.all_plans().enumerate() {
-        let label = if at < report.plans.len() { "Finding" } else { "Risk" };
         points.extend(plan.findings.iter().map(|finding| {
+            let label = if at < report.plans.len() { finding_label(finding) } else { "Risk" };
             let kind = finding.risk().map_or(String::new(), |kind| format!(" ({kind})"));
-            Point::alert(label, of(plan, &finding.message) + &kind)
+            Point::alert(label, of(plan, &finding.to_string()) + &kind)
         }));
     }
     points.extend(warnings(report.all_warnings()));

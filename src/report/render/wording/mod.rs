@@ -7,10 +7,12 @@ mod capacity;
 mod check;
 mod compare;
 mod figures;
+mod findings;
 mod log_dirs;
 mod plan;
 mod proven;
 mod racks;
+mod risks;
 mod survivors;
 mod trends;
 mod verdict;
@@ -23,7 +25,7 @@ use super::{
     summary,
 };
 use crate::report::{
-    Change, Changes, ClusterFacts, Finding,
+    Change, Changes, ClusterFacts, Finding, Severity,
     format::{self, count, number},
     stats::Audit,
 };
@@ -83,8 +85,22 @@ fn rates(cluster: &ClusterFacts) -> Option<Point> {
     })
 }
 
-fn alerts<'a>(label: &'static str, findings: &'a [Finding]) -> impl Iterator<Item = Point> + 'a {
-    findings.iter().map(move |finding| Point::alert(label, &finding.message))
+fn finding_label(finding: &Finding) -> &'static str {
+    if finding.severity() == Severity::Critical { "Critical" } else { "Finding" }
+}
+
+fn alerts(findings: &[Finding]) -> impl Iterator<Item = Point> {
+    findings.iter().map(|finding| Point::alert(finding_label(finding), finding.to_string()))
+}
+
+/// `No findings`, `2 findings` or `3 findings (1 critical)`.
+fn finding_count<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
+    let by_severity = findings.into_iter().counts_by(Finding::severity);
+    match (by_severity.values().sum::<usize>(), by_severity.get(&Severity::Critical)) {
+        (0, _) => "No findings".into(),
+        (all, None) => count(all, "finding"),
+        (all, Some(critical)) => format!("{} ({critical} critical)", count(all, "finding")),
+    }
 }
 
 fn warnings(all: impl IntoIterator<Item = impl Into<String>>) -> impl Iterator<Item = Point> {
@@ -93,7 +109,7 @@ fn warnings(all: impl IntoIterator<Item = impl Into<String>>) -> impl Iterator<I
 
 /// What no plan can fix, and what would.
 fn advice(advice: &[Finding]) -> impl Iterator<Item = Point> {
-    advice.iter().map(|advice| Point::new("Advice", &advice.message).ranked(Rank::Background))
+    advice.iter().map(|advice| Point::new("Advice", advice.to_string()).ranked(Rank::Background))
 }
 
 /// Every change in order of name, or else the largest `max_rows`.

@@ -1,0 +1,90 @@
+//! A finding's kind and severity, as the JSON reports name them.
+
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Serialize, Serializer};
+
+use crate::model::{resource::Resource, risk::RiskKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Nothing needs to be done now.
+    Info,
+    /// Worth a plan, or a change of settings.
+    Warning,
+    /// Writes or data are at risk.
+    Critical,
+}
+
+impl FromStr for Severity {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "info" => Ok(Self::Info),
+            "warning" => Ok(Self::Warning),
+            "critical" => Ok(Self::Critical),
+            _ => Err("expected info, warning or critical"),
+        }
+    }
+}
+
+/// Later versions may add kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    BrokerDown,
+    FailedLogDir,
+    Offline,
+    UnderReplicated,
+    RackViolation,
+    RackLoss,
+    LeaderSkew,
+    ReplicaSkew,
+    NotPreferredLeader,
+    OverfullDisk,
+    LogDirSkew,
+    MissingLabel,
+    AlikeLabels,
+    CompositeLabels,
+    NoRacks,
+    TooFewRacks,
+    TooFewReplicas,
+    UnevenRacks,
+    StillRegistered,
+    PolicyBreach,
+    OverloadedSurvivor,
+    BrokerLoss,
+    OverLimit,
+    NoSize,
+    LeftOverThrottle,
+    UnsafeChange,
+    RequestUnmet,
+    /// The resource's name, then `_skew`.
+    #[serde(untagged, serialize_with = "serialize_skew")]
+    #[schemars(schema_with = "skew_schema")]
+    Skew(Resource),
+    /// With underscores, as every other kind has.
+    #[serde(untagged, serialize_with = "serialize_risk")]
+    #[schemars(schema_with = "risk_schema")]
+    Risk(RiskKind),
+}
+
+fn serialize_skew<S: Serializer>(resource: &Resource, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(&format_args!("{}_skew", resource.row().name))
+}
+
+fn serialize_risk<S: Serializer>(kind: &RiskKind, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&kind.to_string().replace('-', "_"))
+}
+
+fn skew_schema(_: &mut SchemaGenerator) -> Schema {
+    let kinds: Vec<_> = Resource::all().map(FindingKind::Skew).collect();
+    json_schema!({"type": "string", "enum": kinds})
+}
+
+fn risk_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": RiskKind::ALL.map(FindingKind::Risk)})
+}
