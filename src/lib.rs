@@ -7,7 +7,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-use rackplan_core::{model, objective, optimise, parallel, plan, planner, problem, text, verify};
+use rackplan_core::{model, objective, parallel, plan, planner, text};
 use rackplan_io::{formats, http, kafka, retry, source};
 use rackplan_run::{execute, rollout};
 

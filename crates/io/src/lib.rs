@@ -8,4 +8,4 @@ pub mod kafka;
 pub mod retry;
 pub mod source;
 
-use rackplan_core::{model, text, verify};
+use rackplan_core::{model, text};

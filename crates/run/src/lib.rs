@@ -5,5 +5,5 @@
 pub mod execute;
 pub mod rollout;
 
-use rackplan_core::{model, plan, planner, text, verify};
+use rackplan_core::{model, text, verify};
 use rackplan_io::{formats, kafka, source};

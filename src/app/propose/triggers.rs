@@ -104,9 +104,9 @@ pub fn aim(triggers: &Triggers, request: &Request) -> Request {
     let mut aim = request.with(|spec| spec.tolerance = Some(Fraction(counts)));
     for resource in Resource::all() {
         // Several resources may share one tolerance.
-        let own = narrowed(Goal::Load(resource), resource.tolerance(request));
-        let narrowest = Fraction(own.min(resource.tolerance(&aim).0));
-        aim = aim.with(|spec| resource.set_tolerance(spec, narrowest));
+        let own = narrowed(Goal::Load(resource), request.tolerance_of(resource));
+        let narrowest = Fraction(own.min(aim.tolerance_of(resource).0));
+        aim = aim.with_tolerance_of(resource, narrowest);
     }
     aim
 }

@@ -100,14 +100,13 @@ impl Audit {
         today: &[Replicas],
         min_isr: Option<u32>,
     ) -> Self {
-        let unchanged = Request {
-            remove_broker: Vec::new(),
-            drop_broker: Vec::new(),
-            replace_broker: Vec::new(),
-            demote_broker: Vec::new(),
-            demote_rack: Vec::new(),
-            ..request.clone()
-        };
+        let unchanged = request.with(|spec| {
+            spec.remove_broker.clear();
+            spec.drop_broker.clear();
+            spec.replace_broker.clear();
+            spec.demote_broker.clear();
+            spec.demote_rack.clear();
+        });
         Self::new(cluster, &unchanged, today, min_isr)
     }
 }

@@ -7,6 +7,7 @@ pub mod dir_plan;
 pub mod fixtures;
 pub mod goal;
 pub mod growth;
+pub mod pattern;
 pub mod policy;
 pub mod request;
 pub mod resource;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{
     cluster::{Broker, BrokerId},
-    request::Pattern,
+    pattern::Pattern,
 };
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

@@ -8,8 +8,7 @@ use std::fmt;
 
 use super::{
     cluster::{Broker, BrokerId, Cluster, Partition},
-    request::{Request, RequestSpec},
-    units::{Bytes, BytesPerSec, Fraction},
+    units::{Bytes, BytesPerSec},
 };
 
 /// In default rank order.
@@ -23,7 +22,6 @@ const RESOURCES: &[Row] = &[
         loads: |input| Some(each(input.sizes.as_ref()?, Load::on_every_replica)),
         measured: Some(Partition::uneven_size_on),
         capacity: |broker| broker.capacity_bytes,
-        tolerance: Tolerance::Disk,
         min_tolerance: 1 << 30,
     },
     Row {
@@ -72,11 +70,8 @@ const RATE: Row = Row {
     loads: |_| None,
     measured: None,
     capacity: |_| None,
-    tolerance: Tolerance::Load,
     min_tolerance: 0,
 };
-
-const DEFAULT_TOLERANCE: Fraction = Fraction(0.10);
 
 /// Everything that sets one resource apart.
 pub struct Row {
@@ -94,21 +89,22 @@ pub struct Row {
     pub measured: Option<fn(&Partition, BrokerId) -> Option<u64>>,
     /// Fair shares follow this where every broker's is known.
     pub capacity: fn(&Broker) -> Option<u64>,
-    tolerance: Tolerance,
     /// A gap to the fair share this small is never worth a change.
     pub min_tolerance: u64,
 }
 
-/// Which of the request's tolerances applies.
-enum Tolerance {
-    Disk,
-    Load,
+/// What is assumed about consumers.
+#[derive(Clone, Copy, Default)]
+pub struct Consumers {
+    /// Unknown reads are this many times the writes.
+    pub fan_out: Option<f64>,
+    pub follower_fetch: bool,
 }
 
 /// What loads are worked out from.
 pub struct Input<'a> {
     pub cluster: &'a Cluster,
-    pub request: &'a Request,
+    consumers: Consumers,
     replication_factors: &'a [u8],
     /// By partition, as the cluster estimates them.
     pub sizes: Option<Vec<u64>>,
@@ -116,9 +112,9 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request, replication_factors: &'a [u8]) -> Self {
+    pub fn new(cluster: &'a Cluster, consumers: Consumers, replication_factors: &'a [u8]) -> Self {
         let (sizes, write_rates) = (cluster.sizes(), cluster.write_rates());
-        Self { cluster, request, replication_factors, sizes, write_rates }
+        Self { cluster, consumers, replication_factors, sizes, write_rates }
     }
 }
 
@@ -150,9 +146,9 @@ fn each(figures: &[u64], load: impl Fn(u64) -> Load) -> Vec<Load> {
 
 /// A leader sends each write to every follower. Consumers read from it, or from all replicas alike.
 fn egress(input: &Input) -> Option<Vec<Load>> {
-    let Input { cluster, request, replication_factors, .. } = *input;
+    let Input { cluster, consumers, replication_factors, .. } = *input;
     let writes = input.write_rates.as_ref()?;
-    let reads = match request.fan_out {
+    let reads = match consumers.fan_out {
         None => cluster.estimated(|partition| partition.read_bytes_per_sec)?,
         Some(fan_out) => (cluster.partitions.iter().zip(writes))
             .map(|(p, &writes)| p.read_bytes_per_sec.unwrap_or((writes as f64 * fan_out) as u64))
@@ -160,7 +156,7 @@ fn egress(input: &Input) -> Option<Vec<Load>> {
     };
     let load = |((writes, reads), &rf): ((u64, u64), &u8)| {
         let followers = u64::from(rf) - 1;
-        let follower = if request.follower_fetch { reads / u64::from(rf) } else { 0 };
+        let follower = if consumers.follower_fetch { reads / u64::from(rf) } else { 0 };
         Load { leader: reads - follower * followers + writes * followers, follower }
     };
     Some(writes.iter().copied().zip(reads).zip(replication_factors).map(load).collect())
@@ -220,23 +216,6 @@ impl Resource {
     pub fn loads(self, input: &Input) -> Option<Vec<Load>> {
         (self.row().loads)(input)
     }
-
-    /// How far from its fair share a broker may be.
-    pub fn tolerance(self, request: &Request) -> Fraction {
-        let given = match self.row().tolerance {
-            Tolerance::Disk => request.disk_tolerance,
-            Tolerance::Load => request.load_tolerance,
-        };
-        given.unwrap_or(DEFAULT_TOLERANCE)
-    }
-
-    /// This sets it for every resource that shares the flag.
-    pub fn set_tolerance(self, request: &mut RequestSpec, tolerance: Fraction) {
-        match self.row().tolerance {
-            Tolerance::Disk => request.disk_tolerance = Some(tolerance),
-            Tolerance::Load => request.load_tolerance = Some(tolerance),
-        }
-    }
 }
 
 impl fmt::Debug for Resource {
@@ -249,30 +228,30 @@ impl fmt::Debug for Resource {
 mod tests {
     use super::*;
 
-    fn egress_of(reads: Option<u64>, request: &Request) -> Option<(u64, u64)> {
+    fn egress_of(reads: Option<u64>, consumers: Consumers) -> Option<(u64, u64)> {
         let partition = Partition {
             write_bytes_per_sec: Some(10),
             read_bytes_per_sec: reads,
             ..Partition::default()
         };
         let cluster = Cluster { partitions: vec![partition], ..Cluster::default() };
-        let load = Resource::EGRESS.loads(&Input::new(&cluster, request, &[3]))?[0];
+        let load = Resource::EGRESS.loads(&Input::new(&cluster, consumers, &[3]))?[0];
         Some((load.leader, load.follower))
     }
 
     #[test]
     fn egress_counts_followers_and_consumers() {
-        let plain = Request::default();
-        assert_eq!(egress_of(Some(100), &plain), Some((120, 0)));
-        let nearest = Request::default().with(|spec| spec.follower_fetch = true);
-        assert_eq!(egress_of(Some(100), &nearest), Some((54, 33)));
+        let plain = Consumers::default();
+        assert_eq!(egress_of(Some(100), plain), Some((120, 0)));
+        let nearest = Consumers { follower_fetch: true, ..plain };
+        assert_eq!(egress_of(Some(100), nearest), Some((54, 33)));
     }
 
     #[test]
     fn unknown_reads_are_not_zero() {
-        assert_eq!(egress_of(None, &Request::default()), None);
-        let fan_out = Request::default().with(|spec| spec.fan_out = Some(2.5));
-        assert_eq!(egress_of(None, &fan_out), Some((45, 0)));
-        assert_eq!(egress_of(Some(0), &fan_out), Some((20, 0)));
+        assert_eq!(egress_of(None, Consumers::default()), None);
+        let fan_out = Consumers { fan_out: Some(2.5), follower_fetch: false };
+        assert_eq!(egress_of(None, fan_out), Some((45, 0)));
+        assert_eq!(egress_of(Some(0), fan_out), Some((20, 0)));
     }
 }

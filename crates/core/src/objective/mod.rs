@@ -120,7 +120,7 @@ impl Objective {
         // A short sample may not be typical, so it counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
         let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
-        let input = Input::new(cluster, request, &rfs);
+        let input = Input::new(cluster, request.consumers(), &rfs);
         let resources = Resource::all()
             .filter(|resource| rates_count || !resource.row().unit.is_rate())
             .filter_map(|resource| ResourceLoads::new(resource, &input, &groups, &staying))
@@ -283,7 +283,8 @@ impl ResourceLoads {
             .filter(|_| cluster.brokers.iter().all(|broker| broker.weight == 1.0))
             .unwrap_or_else(|| cluster.brokers.iter().map(|broker| broker.weight).collect());
         let fair = fair_shares(&groups.demands(mean_load), &weights);
-        let shares = Shares::of_load(fair, resource.tolerance(request).0, row.min_tolerance as f64);
+        let shares =
+            Shares::of_load(fair, request.tolerance_of(resource).0, row.min_tolerance as f64);
         Some(Self { resource, loads, measured, shares })
     }
 }

@@ -254,8 +254,8 @@ pub mod convergence {
     /// largest cluster gets one.
     pub const PARTITIONS_REPLANNED: usize = 60_000;
     pub const MAX_ROUNDS: usize = 12;
-    /// The solver's work in all rounds together.
-    pub const MAX_SIMPLEX_ITERATIONS: i64 = 3 * super::milp::SIMPLEX_ITERATIONS;
+    /// The solver's work in all rounds together: three times that of one.
+    pub const MAX_SIMPLEX_ITERATIONS: i64 = 75_000;
 }
 
 pub mod failover {

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     model::{
+        pattern::Pattern,
         policy::{NamedPool, Policy, TopicRule},
-        request::Pattern,
     },
     text,
 };

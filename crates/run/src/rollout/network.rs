@@ -125,7 +125,7 @@ impl NetworkInput<'_> {
         let Self { cluster, request, .. } = *self;
         let factors = lists.iter().map(|list| list.len() as u8).collect_vec();
         let total = |rates: &[u64]| rates.iter().map(|&rate| rate as f64).sum::<f64>();
-        let input = Input::new(cluster, request, &factors);
+        let input = Input::new(cluster, request.consumers(), &factors);
         let measured = input.write_rates.as_deref().map_or(0.0, total);
         match Resource::EGRESS.loads(&input) {
             // Reads rise with the writes when those are scaled to a peak.

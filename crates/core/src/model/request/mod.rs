@@ -2,14 +2,12 @@
 
 mod confine;
 mod log_dirs;
-mod pattern;
 mod resolve;
 mod spec;
 mod typed;
 mod values;
 
 pub use log_dirs::BrokerDir;
-pub use pattern::Pattern;
 pub use resolve::WEIGHTS;
 pub use spec::{Conflict, RequestSpec};
 pub use values::{ForBroker, NewBroker, Ranged};
@@ -17,6 +15,7 @@ pub use values::{ForBroker, NewBroker, Ranged};
 use crate::model::{
     cluster::{Broker, BrokerId, Topic},
     policy::TopicRule,
+    resource::{Consumers, Resource},
     units::Fraction,
 };
 
@@ -24,8 +23,18 @@ use crate::model::{
 pub const MAX_REPLICAS: usize = 64;
 pub const MAX_BROKERS: usize = 10_000;
 
-/// Change one only through [`Request::with`]: it is about to become read-only.
-pub type Request = RequestSpec;
+/// A request that was checked against a cluster. It is read-only: [`Request::with`] makes a copy.
+/// The default asks for a plain rebalance, which fits any cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Request(RequestSpec);
+
+impl std::ops::Deref for Request {
+    type Target = RequestSpec;
+
+    fn deref(&self) -> &RequestSpec {
+        &self.0
+    }
+}
 
 impl Request {
     /// The tolerance on counts that `check` and `propose` assume, so that one new topic alerts nobody.
@@ -36,9 +45,9 @@ impl Request {
     /// capacities, zones, pools, replication factors) does not reach the cluster.
     #[must_use]
     pub fn with(&self, change: impl FnOnce(&mut RequestSpec)) -> Self {
-        let mut spec = self.clone();
+        let mut spec = self.0.clone();
         change(&mut spec);
-        spec
+        Self(spec)
     }
 
     /// Whether only the partitions that must change may change.
@@ -99,6 +108,26 @@ impl Request {
     /// The policy's limit on each broker's replicas.
     pub fn replica_cap(&self) -> Option<u32> {
         self.policy.as_ref()?.max_replicas_per_broker
+    }
+
+    /// How far from its fair share of a resource a broker may be.
+    pub fn tolerance_of(&self, resource: Resource) -> Fraction {
+        let given =
+            if resource.row().unit.is_rate() { self.load_tolerance } else { self.disk_tolerance };
+        given.unwrap_or(Fraction(0.10))
+    }
+
+    /// A copy with another tolerance for this resource, and for all that share its flag.
+    #[must_use]
+    pub fn with_tolerance_of(&self, resource: Resource, tolerance: Fraction) -> Self {
+        self.with(|spec| match resource.row().unit.is_rate() {
+            true => spec.load_tolerance = Some(tolerance),
+            false => spec.disk_tolerance = Some(tolerance),
+        })
+    }
+
+    pub fn consumers(&self) -> Consumers {
+        Consumers { fan_out: self.fan_out, follower_fetch: self.follower_fetch }
     }
 
     pub fn fill_limit(&self) -> Fraction {

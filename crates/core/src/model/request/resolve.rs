@@ -23,7 +23,8 @@ impl RequestSpec {
         self.check_patterns(&mut cluster)?;
         self.describe_brokers(&mut cluster)?;
         self.check_racks(&cluster)?;
-        let request = Self { remove_log_dir: self.find_log_dirs(&cluster)?, ..self.clone() };
+        let request =
+            Request(Self { remove_log_dir: self.find_log_dirs(&cluster)?, ..self.clone() });
         let implied = request.implied_removals(&cluster);
         let request = request.with(|spec| spec.remove_broker.extend(implied));
         request.check_log_dirs_left(&cluster)?;

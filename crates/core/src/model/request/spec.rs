@@ -5,10 +5,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerDir, ForBroker, NewBroker, Pattern, typed};
+use super::{BrokerDir, ForBroker, NewBroker, typed};
 use crate::model::{
     cluster::BrokerId,
     goal::Goal,
+    pattern::Pattern,
     policy::Policy,
     units::{Bytes, BytesPerSec, Fraction},
 };

@@ -5,7 +5,8 @@ use std::{fmt::Display, str::FromStr};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{MAX_REPLICAS, Pattern, Ranged};
+use super::{MAX_REPLICAS, Ranged};
+use crate::model::pattern::Pattern;
 use crate::model::units::BytesPerSec;
 
 /// More consumer groups than this on every topic is a typo, and would overflow the sums of rates.

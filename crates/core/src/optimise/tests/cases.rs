@@ -9,8 +9,9 @@ use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerState, Cluster, Move, Partition, Topic},
         goal::Goal,
+        pattern::Pattern,
         policy::{NamedPool, Policy, TopicRule},
-        request::{Pattern, Request, RequestSpec},
+        request::{Request, RequestSpec},
     },
     plan::Plan,
 };

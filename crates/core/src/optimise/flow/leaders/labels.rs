@@ -3,38 +3,7 @@
 //! Labels spread backwards from the deficits, breadth first. Between brokers and their topic nodes,
 //! [`super::topic_labels`] carries them on.
 
-use super::network::{LeaderFlow, ROOT, Subnetwork};
-
-pub const UNLABELLED: u32 = u32::MAX;
-
-#[derive(Clone, Copy)]
-pub struct NodeLabel {
-    /// Lower is nearer to a deficit.
-    pub label: u32,
-    /// How many of the node's outgoing steps the current round has ruled out.
-    pub cursor: u32,
-}
-
-impl NodeLabel {
-    pub const NONE: Self = Self { label: UNLABELLED, cursor: 0 };
-}
-
-#[derive(Default)]
-pub struct Labels {
-    /// By node.
-    pub marks: Vec<NodeLabel>,
-    /// By broker node: its topic nodes that led nearer to a deficit when they were labelled.
-    pub exits: Vec<Vec<u32>>,
-    /// How many topics have been read, so that the next round goes on from there.
-    pub turn: usize,
-    pub queue: Vec<u32>,
-}
-
-impl Labels {
-    pub fn has(&self, node: usize) -> bool {
-        self.marks[node].label != UNLABELLED
-    }
-}
+use super::network::{Labels, LeaderFlow, NodeLabel, ROOT, Subnetwork, UNLABELLED};
 
 impl LeaderFlow<'_> {
     /// Whether some source can reach a deficit. If not, the labelled nodes are all that can.

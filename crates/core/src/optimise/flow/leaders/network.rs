@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use super::labels::Labels;
 use crate::{
     objective::{Band, Role},
     optimise::{
@@ -389,5 +388,37 @@ impl<'a> LeaderFlow<'a> {
             self.inbound[*end as usize] = index as u32;
             *end += 1;
         }
+    }
+}
+
+pub const UNLABELLED: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub struct NodeLabel {
+    /// Lower is nearer to a deficit.
+    pub label: u32,
+    /// How many of the node's outgoing steps the current round has ruled out.
+    pub cursor: u32,
+}
+
+impl NodeLabel {
+    pub const NONE: Self = Self { label: UNLABELLED, cursor: 0 };
+}
+
+/// Each node's distance from a deficit, which the search for augmenting paths follows.
+#[derive(Default)]
+pub struct Labels {
+    /// By node.
+    pub marks: Vec<NodeLabel>,
+    /// By broker node: its topic nodes that led nearer to a deficit when they were labelled.
+    pub exits: Vec<Vec<u32>>,
+    /// How many topics have been read, so that the next round goes on from there.
+    pub turn: usize,
+    pub queue: Vec<u32>,
+}
+
+impl Labels {
+    pub fn has(&self, node: usize) -> bool {
+        self.marks[node].label != UNLABELLED
     }
 }

@@ -3,8 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{
-    labels::UNLABELLED,
-    network::{LeaderFlow, ROOT, Subnetwork},
+    network::{LeaderFlow, ROOT, Subnetwork, UNLABELLED},
     steps::Step,
 };
 

@@ -7,9 +7,8 @@
 
 use std::hint::select_unpredictable;
 
-use super::{
-    labels::{Labels, NodeLabel, UNLABELLED},
-    network::{LeaderFlow, Node, OpenPartition, ROOT, Subnetwork},
+use super::network::{
+    Labels, LeaderFlow, Node, NodeLabel, OpenPartition, ROOT, Subnetwork, UNLABELLED,
 };
 use crate::optimise::tuning::leader_flow::{SPARE_EXITS, TOPICS_BETWEEN_CHECKS};
 

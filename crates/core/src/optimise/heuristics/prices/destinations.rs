@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{
     costs::{Costs, ROWS, Vector},
     lagrangian::Lagrangian,
-    visit::FORBIDDEN,
+    vector::FORBIDDEN,
 };
 use crate::{optimise::tuning::prices::*, problem::Broker};
 

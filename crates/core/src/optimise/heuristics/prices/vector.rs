@@ -27,3 +27,6 @@ pub fn dot(one: &Vector, other: &Vector) -> f32 {
     }
     sum(&products)
 }
+
+/// The cost of a forbidden leader: larger than any other cost, and still safe to add to.
+pub const FORBIDDEN: f32 = 1e30;

@@ -5,7 +5,7 @@ use super::{
     costs::{Costs, Vector},
     destinations::Destinations,
     lagrangian::Lagrangian,
-    vector::{dot, max, min},
+    vector::{FORBIDDEN, dot, max, min},
 };
 use crate::{
     model::goal::Goal,
@@ -13,9 +13,6 @@ use crate::{
     optimise::{score::TopicCounts, tuning::prices::*},
     problem::{Broker, List, has},
 };
-
-/// The cost of a forbidden leader: larger than any other cost, and still safe to add to.
-pub const FORBIDDEN: f32 = 1e30;
 
 /// How the sweeps of one round behave.
 pub struct SweepOptions {
