@@ -8,6 +8,8 @@ mod report;
 mod tests;
 
 use rackplan_core::{model, objective, parallel, plan, planner, text};
+#[cfg(test)]
+use rackplan_core::{optimise, problem, verify};
 use rackplan_io::{formats, http, kafka, retry, source};
 use rackplan_run::{execute, rollout};
 

@@ -40,7 +40,7 @@ pub struct CheckReport {
 impl CheckReport {
     /// Adds what only a live cluster shows.
     pub fn with_throttles(mut self, overview: &Overview) -> Self {
-        self.findings.extend(overview.left_over().map(Finding::LeftOverThrottles));
+        self.findings.extend(overview.findings().map(Finding::LeftOverThrottles));
         Finding::sort(&mut self.findings);
         self.warnings.extend_from_slice(&overview.warnings);
         self

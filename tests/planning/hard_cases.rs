@@ -44,9 +44,9 @@ fn a_demotion_never_promotes_a_lagging_replica() {
 }
 
 #[test]
-fn a_demoted_broker_that_stands_in_for_a_dead_leader_is_not_met() {
-    run_on(&text("demote-acting-leader.txt"), "--demote-broker 3", "reassignment")
-        .ends(4, &["parcels-0"]);
+fn a_demoted_broker_that_stands_in_for_a_dead_leader_hands_over() {
+    let planned = run_on(&text("demote-acting-leader.txt"), "--demote-broker 3", "reassignment");
+    assert_eq!(planned.ends(0, &[]).changes(), ["parcels-0 [5,1,3]"]);
 }
 
 #[test]

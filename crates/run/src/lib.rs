@@ -5,5 +5,7 @@
 pub mod execute;
 pub mod rollout;
 
+#[cfg(test)]
+use rackplan_core::planner;
 use rackplan_core::{model, text, verify};
 use rackplan_io::{formats, kafka, source};

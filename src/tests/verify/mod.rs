@@ -5,10 +5,7 @@ mod log_dirs;
 mod proofs;
 
 use crate::{
-    model::{
-        cluster::Cluster,
-        request::{Request, RequestSpec},
-    },
+    model::{cluster::Cluster, request::Request},
     source,
 };
 

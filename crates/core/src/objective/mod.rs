@@ -123,7 +123,7 @@ impl Objective {
         let input = Input::new(cluster, request.consumers(), &rfs);
         let resources = Resource::all()
             .filter(|resource| rates_count || !resource.row().unit.is_rate())
-            .filter_map(|resource| ResourceLoads::new(resource, &input, &groups, &staying))
+            .filter_map(|resource| ResourceLoads::new(resource, &input, request, &groups, &staying))
             .collect_vec();
         let Input { sizes, write_rates, .. } = input;
         let fill_limits = (brokers.iter().zip(&staying))
@@ -251,9 +251,14 @@ impl Objective {
 }
 
 impl ResourceLoads {
-    fn new(resource: Resource, input: &Input, groups: &Groups, staying: &[bool]) -> Option<Self> {
-        let row = resource.row();
-        let Input { cluster, request, .. } = *input;
+    fn new(
+        resource: Resource,
+        input: &Input,
+        request: &Request,
+        groups: &Groups,
+        staying: &[bool],
+    ) -> Option<Self> {
+        let (row, cluster) = (resource.row(), input.cluster);
         let loads = resource.loads(input)?;
         let mut measured = Vec::new();
         if let Some(own_load) = row.measured {

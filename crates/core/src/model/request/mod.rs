@@ -25,7 +25,8 @@ pub const MAX_BROKERS: usize = 10_000;
 
 /// A request that was checked against a cluster. It is read-only: [`Request::with`] makes a copy.
 /// The default asks for a plain rebalance, which fits any cluster.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, schemars::JsonSchema)]
+#[serde(transparent)]
 pub struct Request(RequestSpec);
 
 impl std::ops::Deref for Request {
