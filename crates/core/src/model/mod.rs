@@ -3,6 +3,7 @@
 pub mod change_window;
 pub mod cluster;
 pub mod dir_plan;
+pub mod filling;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
 pub mod goal;

@@ -87,10 +87,18 @@ pub struct Row {
     loads: fn(&Input) -> Option<Vec<Load>>,
     /// An existing replica's own load, where that can differ from a new one's.
     pub measured: Option<fn(&Partition, BrokerId) -> Option<u64>>,
-    /// Fair shares follow this where every broker's is known.
+    /// The most that a broker can carry, if it has such a limit and that is known.
     pub capacity: fn(&Broker) -> Option<u64>,
     /// A gap to the fair share this small is never worth a change.
     pub min_tolerance: u64,
+}
+
+impl Row {
+    /// Fair shares follow this where every broker's is known. Every rate follows the network, or
+    /// two goals would pull one leader different ways.
+    pub fn broker_size(&self, broker: &Broker) -> Option<u64> {
+        if self.unit.is_rate() { broker.network_bytes_per_sec } else { broker.capacity_bytes }
+    }
 }
 
 /// What is assumed about consumers.
@@ -155,8 +163,8 @@ fn egress(input: &Input) -> Option<Vec<Load>> {
             .collect(),
     };
     let load = |((writes, reads), &rf): ((u64, u64), &u8)| {
-        let followers = u64::from(rf) - 1;
-        let follower = if consumers.follower_fetch { reads / u64::from(rf) } else { 0 };
+        let followers = u64::from(rf).saturating_sub(1);
+        let follower = if consumers.follower_fetch { reads / (followers + 1) } else { 0 };
         Load { leader: reads - follower * followers + writes * followers, follower }
     };
     Some(writes.iter().copied().zip(reads).zip(replication_factors).map(load).collect())

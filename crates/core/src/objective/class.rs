@@ -21,6 +21,9 @@ pub struct Class {
     pub min_violations: Vec<i64>,
     /// Each broker's even part of one topic's replicas, and of its leaders. They add up to 1.
     pub topic_parts: [Vec<f64>; 2],
+    /// The part of one topic's replicas that is no pile on each broker. A larger disk or network
+    /// can only be filled with more than an even part of the large topics.
+    pub pile_parts: Vec<f64>,
 }
 
 impl Class {

@@ -101,7 +101,7 @@ impl Demand {
 }
 
 /// The lowest level up to `top` at which `taken` reaches `total`.
-fn level_for(total: f64, top: f64, taken: impl Fn(f64) -> f64) -> f64 {
+pub fn level_for(total: f64, top: f64, taken: impl Fn(f64) -> f64) -> f64 {
     let (mut low, mut high) = (0.0, top);
     for _ in 0..BISECTIONS {
         let level = (low + high) / 2.0;

@@ -3,28 +3,36 @@
 mod class;
 mod failover;
 mod fair_share;
+mod fill;
+mod groups;
+mod hot_spots;
+mod loads;
 mod outage;
 mod score;
 mod shares;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 pub use class::Class;
 pub use failover::{Failover, Reordering};
 pub use fair_share::{Demand, Zone, fair_shares};
+use groups::Groups;
+pub use loads::ResourceLoads;
 pub use outage::{Carried, Domain, Outage, Outages, is_in_sync};
 pub use score::Measurement;
 pub use shares::{Band, Shares};
 
 use crate::model::{
-    cluster::{Cluster, Partition},
+    cluster::{BrokerId, Cluster, Replicas},
     goal::Goal,
     request::Request,
     resource::{Input, Load, Resource},
     topology::Topology,
+    units::Fraction,
 };
 
 /// Copying an empty partition still costs a round of metadata changes and fetches.
@@ -40,6 +48,10 @@ pub struct Objective {
     pub topology: Topology,
     /// By broker position: up, and not being emptied.
     pub staying: Vec<bool>,
+    /// By broker position.
+    pub demoted: Vec<bool>,
+    /// Whether the operator left the goals to rackplan, which then weighs a gain against its cost.
+    pub has_default_goals: bool,
     pub classes: Vec<Class>,
     /// By topic: a position in `classes`.
     pub class_of_topic: Vec<u16>,
@@ -49,7 +61,11 @@ pub struct Objective {
     pub replicas: Shares,
     /// The resources whose loads are known, in the table's order, whether they are goals or not.
     pub resources: Vec<ResourceLoads>,
-    /// By broker position: the bytes of replicas that bring its disk to the fill limit.
+    /// The oversized partitions that stay where they are. Their brokers' bands allow for them.
+    pub hot_spots: Vec<usize>,
+    pub fill_limit: Fraction,
+    /// By broker position: the bytes of replicas that bring its disk to the fill limit. For a disk
+    /// that is above it, this is what a plan aims at, which may be a little less or more.
     pub fill_limits: Vec<Option<i64>>,
     /// The size of a new copy of each partition.
     pub sizes: Option<Vec<u64>>,
@@ -57,28 +73,6 @@ pub struct Objective {
     pub write_rates: Option<Vec<u64>>,
     pub topic_tolerance: u32,
     pub failover: Failover,
-}
-
-/// One resource in one cluster.
-#[derive(Clone, Debug)]
-pub struct ResourceLoads {
-    pub resource: Resource,
-    /// By partition.
-    pub loads: Vec<Load>,
-    /// By partition: each existing replica whose own load differs, by broker position. Empty if
-    /// there is none in the cluster.
-    pub measured: Vec<SmallVec<[(u16, u64); 2]>>,
-    pub shares: Shares,
-}
-
-impl ResourceLoads {
-    /// What one replica of a partition puts on the broker at this position.
-    #[inline]
-    pub fn on(&self, partition: usize, broker: usize, is_leader: bool) -> u64 {
-        let mut measured = self.measured.get(partition).into_iter().flatten();
-        let own = measured.find(|own| usize::from(own.0) == broker);
-        own.map_or(self.loads[partition].on(is_leader), |own| own.1)
-    }
 }
 
 /// Which of a topic's counts on a broker is meant.
@@ -89,17 +83,43 @@ pub enum Role {
 }
 
 impl Objective {
-    /// `replication_factors` has each partition's RF in the assignments to be measured.
+    /// For a plan that gives each partition this RF.
     pub fn new(
         cluster: &Cluster,
         request: &Request,
         replication_factors: impl Iterator<Item = usize>,
     ) -> Self {
+        let down = cluster.brokers.iter().filter(|b| !b.state.is_up() && !request.is_leaving(b.id));
+        let down = down.map(|broker| broker.id).collect_vec();
+        let rfs = replication_factors.map(|rf| rf as u8).collect_vec();
+        let each = cluster.partitions.iter().zip(&rfs);
+        let running = each.map(|(p, rf)| rf.saturating_sub(count_on(&p.target(), &down)));
+        let mut objective = Self::build(cluster, request, &rfs, &running.collect_vec(), None);
+        objective.aim_at_the_fullest(cluster, &rfs);
+        objective
+    }
+
+    /// For measuring these very lists.
+    pub fn of(cluster: &Cluster, request: &Request, assignment: &[Replicas]) -> Self {
+        let down = cluster.brokers.iter().filter(|b| !b.state.is_up()).map(|b| b.id).collect_vec();
+        let rfs = assignment.iter().map(|list| list.len() as u8).collect_vec();
+        let running = assignment.iter().map(|list| list.len() as u8 - count_on(list, &down));
+        Self::build(cluster, request, &rfs, &running.collect_vec(), Some(assignment))
+    }
+
+    /// `running` has each partition's replicas on brokers that are up. The others carry nothing, and
+    /// nobody is expected to make up for them. `lists` defaults to today's.
+    fn build(
+        cluster: &Cluster,
+        request: &Request,
+        rfs: &[u8],
+        running: &[u8],
+        lists: Option<&[Replicas]>,
+    ) -> Self {
         let brokers = &cluster.brokers;
         let staying =
             brokers.iter().map(|b| b.state.is_up() && !request.is_leaving(b.id)).collect_vec();
         let topology = Topology::new(cluster, request, &staying);
-        let rfs = replication_factors.map(|rf| rf as u8).collect_vec();
         let max_rf = rfs.iter().max().map_or(0, |&rf| rf.into());
         let (mut classes, class_of_topic) = Class::all(cluster, request);
         for class in &mut classes {
@@ -108,7 +128,7 @@ impl Objective {
                 (0..=max_rf).map(|rf| topology.min_violations_among(rf, &sizes)).collect();
         }
 
-        let groups = Groups::new(cluster, &classes, &class_of_topic, &rfs, &topology);
+        let groups = Groups::new(cluster, &classes, &class_of_topic, running, &topology);
         let weights = brokers.iter().map(|broker| broker.weight).collect_vec();
         let tolerance = request.tolerance.map_or(0.0, |tolerance| tolerance.0);
         let counts = |follower| groups.demands(|_| Load { leader: 1, follower });
@@ -120,7 +140,7 @@ impl Objective {
         // A short sample may not be typical, so it counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
         let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
-        let input = Input::new(cluster, request.consumers(), &rfs);
+        let input = Input::new(cluster, request.consumers(), running);
         let resources = Resource::all()
             .filter(|resource| rates_count || !resource.row().unit.is_rate())
             .filter_map(|resource| ResourceLoads::new(resource, &input, request, &groups, &staying))
@@ -134,9 +154,22 @@ impl Objective {
             let leads = class.holds.iter().zip(&class.leads).map(|(&holds, &leads)| holds && leads);
             class.topic_parts =
                 [parts(&replicas, class.holds.iter().copied()), parts(&leaders, leads)];
+            class.pile_parts.clone_from(&class.topic_parts[Role::Replica as usize]);
+            for known in resources.iter().filter(|known| !known.resource.row().depends_on_leader) {
+                let by_load = parts(&known.shares, class.holds.iter().copied());
+                class
+                    .pile_parts
+                    .iter_mut()
+                    .zip(by_load)
+                    .for_each(|(own, part)| *own = own.max(part));
+            }
         }
         let mut objective = Self {
             goals: Vec::new(),
+            hot_spots: Vec::new(),
+            fill_limit: request.fill_limit(),
+            demoted: brokers.iter().map(|broker| request.demotes(broker)).collect(),
+            has_default_goals: request.goals.is_empty() && !evens_selected_topics(cluster, request),
             inverse_weights: inverse_weights(&weights),
             write_rates: write_rates.filter(|_| rates_count),
             topic_tolerance: request.topic_tolerance.unwrap_or(0),
@@ -151,16 +184,29 @@ impl Objective {
             fill_limits,
             sizes,
         };
-        objective.goals = objective.ranks(request);
+        objective.goals = objective.ranks(cluster, request);
+        if objective.resources.iter().any(|known| !known.oversized.is_empty()) {
+            let lists = lists.map_or_else(|| Cow::Owned(cluster.assignment()), Cow::Borrowed);
+            objective.hot_spots = objective.find_hot_spots(cluster, &lists, rfs);
+            let Self { classes, class_of_topic, topology, hot_spots, resources, .. } =
+                &mut objective;
+            let groups = Groups::new(cluster, classes, class_of_topic, running, topology);
+            for known in resources.iter_mut().filter(|_| !hot_spots.is_empty()) {
+                known.allow_for(hot_spots, cluster, &lists, &groups);
+            }
+        }
         objective
     }
 
-    fn ranks(&self, request: &Request) -> Vec<Goal> {
+    fn ranks(&self, cluster: &Cluster, request: &Request) -> Vec<Goal> {
         let has_rates = self.resources.iter().any(|known| known.resource.row().unit.is_rate());
         let mut goals = match request.goals.is_empty() {
             true => Goal::default_ranks(has_rates),
             false => request.goals.clone(),
         };
+        if evens_selected_topics(cluster, request) {
+            goals.splice(..0, [Goal::Racks, Goal::Fill, Goal::Topics]);
+        }
         goals.extend([Goal::Moves, Goal::Elections]);
         goals.sort_by_key(|&goal| goal == Goal::Failover);
         goals.into_iter().unique().filter(|&goal| self.has_data_for(goal)).collect()
@@ -244,105 +290,23 @@ impl Objective {
     /// The most of a topic's `total` replicas that are not a pile on a broker that has `now` of them.
     #[inline]
     pub fn pile_limit(&self, topic: usize, total: i64, broker: usize, now: i64) -> i64 {
-        let share = self.topic_share(topic, Role::Replica, total, broker);
+        let share = total as f64 * self.class_of(topic).pile_parts[broker];
         let rounded_up = (share + 1.0 - shares::ROUNDING) as i64;
         now.max(rounded_up + 1)
     }
 }
 
-impl ResourceLoads {
-    fn new(
-        resource: Resource,
-        input: &Input,
-        request: &Request,
-        groups: &Groups,
-        staying: &[bool],
-    ) -> Option<Self> {
-        let (row, cluster) = (resource.row(), input.cluster);
-        let loads = resource.loads(input)?;
-        let mut measured = Vec::new();
-        if let Some(own_load) = row.measured {
-            let positions = cluster.broker_positions();
-            for (index, partition) in cluster.partitions.iter().enumerate() {
-                for &id in &partition.replicas {
-                    let own = own_load(partition, id).filter(|&own| own != loads[index].follower);
-                    if let Some(own) = own {
-                        measured.resize(loads.len(), SmallVec::new());
-                        measured[index].push((positions.of(id) as u16, own));
-                    }
-                }
-            }
-        }
-        let mean_load = |index: usize| match measured.get(index) {
-            Some(own) if !own.is_empty() => mean(&cluster.partitions[index], loads[index], own),
-            _ => loads[index],
-        };
-
-        // The operator's weights take precedence over capacities.
-        let brokers = cluster.brokers.iter().zip(staying);
-        let capacities = brokers.map(|(broker, &stays)| match stays {
-            true => (row.capacity)(broker).filter(|&capacity| capacity > 0).map(|c| c as f64),
-            false => Some(0.0),
-        });
-        let weights = (capacities.collect::<Option<Vec<f64>>>())
-            .filter(|_| cluster.brokers.iter().all(|broker| broker.weight == 1.0))
-            .unwrap_or_else(|| cluster.brokers.iter().map(|broker| broker.weight).collect());
-        let fair = fair_shares(&groups.demands(mean_load), &weights);
-        let shares =
-            Shares::of_load(fair, request.tolerance_of(resource).0, row.min_tolerance as f64);
-        Some(Self { resource, loads, measured, shares })
-    }
+/// Whether `--topics` picks some topics to rebalance. Left to even out the whole cluster on their
+/// own, they would end very uneven themselves.
+fn evens_selected_topics(cluster: &Cluster, request: &Request) -> bool {
+    request.goals.is_empty()
+        && !request.is_targeted()
+        && (request.topics.as_ref())
+            .is_some_and(|pattern| !cluster.topics.iter().all(|t| pattern.matches(&t.name)))
 }
 
-/// The mean load of a partition's replicas, of which `own` differ from `usual`.
-fn mean(partition: &Partition, usual: Load, own: &[(u16, u64)]) -> Load {
-    let (replicas, others) = (partition.replicas.len(), partition.replicas.len() - own.len());
-    let sum = own.iter().map(|own| own.1).sum::<u64>() + usual.follower * others as u64;
-    Load { leader: sum / replicas as u64, follower: sum / replicas as u64 }
-}
-
-/// The partitions by class and RF, which is all that fair shares depend on.
-struct Groups<'a> {
-    classes: &'a [Class],
-    /// By partition.
-    class_of: Vec<u16>,
-    rfs: &'a [u8],
-    /// By broker position.
-    zones: Vec<usize>,
-}
-
-impl<'a> Groups<'a> {
-    fn new(
-        cluster: &Cluster,
-        classes: &'a [Class],
-        class_of_topic: &[u16],
-        rfs: &'a [u8],
-        topology: &Topology,
-    ) -> Self {
-        let class_of =
-            cluster.partitions.iter().map(|p| class_of_topic[p.topic as usize]).collect();
-        let zones = (0..cluster.brokers.len()).map(|b| topology.zone_of_broker(b)).collect();
-        Self { classes, class_of, rfs, zones }
-    }
-
-    /// A leader's load is a follower's, under the rack rule, plus a rest that any leader may take.
-    fn demands(&self, load: impl Fn(usize) -> Load) -> Vec<Demand> {
-        let by_rf = |class: &Class| (vec![0u128; class.min_violations.len()], 0u128);
-        let mut sums = self.classes.iter().map(by_rf).collect_vec();
-        for (index, (&class, &rf)) in self.class_of.iter().zip(self.rfs).enumerate() {
-            let (Load { leader, follower }, sums) = (load(index), &mut sums[usize::from(class)]);
-            sums.0[usize::from(rf)] += u128::from(follower);
-            sums.1 += u128::from(leader - follower);
-        }
-        let mut demands = Vec::new();
-        for (class, (by_rf, led)) in self.classes.iter().zip(sums) {
-            let held = by_rf.into_iter().enumerate().filter(|&(_, load)| load > 0);
-            demands
-                .extend(held.map(|(rf, load)| class.replica_demand(load as f64, rf, &self.zones)));
-            demands.extend((led > 0).then(|| class.leader_demand(led as f64)));
-        }
-        demands
-    }
+fn count_on(list: &[BrokerId], brokers: &[BrokerId]) -> u8 {
+    brokers.iter().filter(|id| list.contains(id)).count() as u8
 }
 
 /// The fair shares of the `allowed` brokers, scaled to add up to 1.

@@ -102,8 +102,8 @@ struct Rates {
 }
 
 impl Rates {
-    fn new(writes: u64, egress: Option<Load>, rf: usize) -> Self {
-        let followers = rf as u64 - 1;
+    fn new(writes: u64, egress: Option<Load>, running: usize) -> Self {
+        let followers = running.saturating_sub(1) as u64;
         let reads = |load: Load| {
             (load.leader + load.follower * followers).saturating_sub(writes * followers)
         };
@@ -150,10 +150,10 @@ impl Outages {
                 }
             }
             let writes = traffic.map_or(0, |known| known.loads[index].leader);
-            outages.add(
-                &copies,
-                Rates::new(writes, egress.map(|known| known.loads[index]), list.len()),
-            );
+            let running = list.iter().filter(|&&id| outages.usual[positions.of(id)].is_some());
+            let running = running.count();
+            outages
+                .add(&copies, Rates::new(writes, egress.map(|known| known.loads[index]), running));
             if index % PARTITIONS_PENDING == 0 {
                 outages.levels.iter_mut().for_each(Level::add_pending);
             }

@@ -36,12 +36,14 @@ impl Objective {
     /// Every goal's value for `assignment`, whose brokers must all be in `cluster`.
     pub fn score(&self, cluster: &Cluster, assignment: &[Replicas]) -> Scores {
         let mut scores = self.measure(cluster, assignment).scores;
-        scores[Goal::Failover] = self.failover_score(assignment);
+        scores[Goal::Failover] = self.failover_score(&cluster.with_acting_leaders(assignment));
         scores
     }
 
+    /// A partition whose first replica is down counts at the broker that leads in its place.
     pub fn measure(&self, cluster: &Cluster, assignment: &[Replicas]) -> Measurement {
-        let positions = cluster.broker_positions();
+        let (positions, led) =
+            (cluster.broker_positions(), cluster.with_acting_leaders(assignment));
         let zeros = vec![0; cluster.brokers.len()];
         let (mut leaders, mut replicas) = (zeros.clone(), zeros.clone());
         let mut loads = vec![zeros.clone(); self.resources.len()];
@@ -54,7 +56,7 @@ impl Objective {
             for partition in partitions {
                 let (before, list) = (partition.target(), &assignment[index]);
                 brokers.clear();
-                brokers.extend(list.iter().map(|&id| positions.of(id)));
+                brokers.extend(led[index].iter().map(|&id| positions.of(id)));
                 let copies = list.iter().filter(|id| !before.contains(id)).count() as i64;
                 scores[Goal::Moves] += copies * self.copy_cost(index);
                 scores[Goal::Copies] += copies;
@@ -106,11 +108,15 @@ impl Objective {
 
         scores[Goal::Leaders] = self.squares(&self.leaders, &leaders);
         scores[Goal::Replicas] = self.squares(&self.replicas, &replicas);
-        for (known, loads) in self.resources.iter().zip(&loads) {
+        for (known, loads) in self.resources.iter().zip(&mut loads) {
+            if known.resource.row().unit.is_rate() {
+                let down = loads.iter_mut().zip(&cluster.brokers).filter(|(_, b)| !b.state.is_up());
+                down.for_each(|(load, _)| *load = 0);
+            }
             scores[Goal::Load(known.resource)] = self.outside_bands(&known.shares, loads);
             if known.resource == Resource::DISK {
                 let over = |(limit, load): (&Option<i64>, &i64)| Some((load - (*limit)?).max(0));
-                scores[Goal::Fill] = self.fill_limits.iter().zip(loads).filter_map(over).sum();
+                scores[Goal::Fill] = self.fill_limits.iter().zip(&*loads).filter_map(over).sum();
             }
         }
         Measurement { scores, leaders, replicas, loads, topic_excess }

@@ -54,6 +54,8 @@ impl std::ops::AddAssign for Band {
 pub struct Shares {
     pub fair: Vec<f64>,
     pub bands: Vec<Band>,
+    /// How far a band reaches to each side, as a part of the share.
+    pub tolerance: f64,
 }
 
 impl Shares {
@@ -63,7 +65,7 @@ impl Shares {
             true => Band::around_count(share, share * tolerance),
             false => Band::default(),
         };
-        Self { bands: fair.iter().map(band).collect(), fair }
+        Self { bands: fair.iter().map(band).collect(), fair, tolerance }
     }
 
     pub(super) fn of_load(fair: Vec<f64>, tolerance: f64, min_gap: f64) -> Self {
@@ -71,6 +73,6 @@ impl Shares {
             let gap = (share * tolerance).max(min_gap);
             Band { low: (share - gap).round().max(0.0) as i64, high: (share + gap).round() as i64 }
         };
-        Self { bands: fair.iter().map(band).collect(), fair }
+        Self { bands: fair.iter().map(band).collect(), fair, tolerance }
     }
 }

@@ -14,6 +14,7 @@ mod highs;
 mod incremental;
 mod limits;
 mod milp;
+mod peaks;
 mod pipeline;
 mod score;
 mod search;
@@ -29,7 +30,11 @@ pub use cancellation::{Cancellation, Control};
 
 pub use score::Totals;
 
-use self::{bounds::Effort, search::Search};
+use self::{
+    bounds::Effort,
+    pipeline::{Replan, SecondPlan},
+    search::Search,
+};
 use crate::{
     model::goal::{ByGoal, Goal, Scores},
     problem::{Bound, Broker, Copying, List, Problem},
@@ -45,6 +50,8 @@ pub struct Optimised {
     pub totals: Vec<Totals>,
     /// False if planning again after this plan has run might still find more.
     pub has_converged: bool,
+    /// What a more even plan would have copied on top, for too little gain.
+    pub forgone_bytes: i64,
 }
 
 /// Why there is no plan.
@@ -62,12 +69,24 @@ pub enum Impossible {
     LosesCoverage,
 }
 
-pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, Impossible> {
+/// What [`optimise`] finds before it looks ahead to another plan.
+pub fn second_plan(problem: &Problem, cancel: &Cancellation) -> Option<SecondPlan> {
     let problem = &*keeping_coverage(problem, cancel);
-    let mut search = pipeline::run(problem, cancel)?;
-    let has_converged = pipeline::converge(&mut search);
+    let limited = peaks::limited(problem);
+    pipeline::run_within_peaks(problem, limited.as_ref(), cancel).ok().map(SecondPlan::from)
+}
+
+pub fn optimise(
+    problem: &Problem,
+    replan: Replan,
+    cancel: &Cancellation,
+) -> Result<Optimised, Impossible> {
+    let problem = &*keeping_coverage(problem, cancel);
+    let limited = peaks::limited(problem);
+    let mut search = pipeline::run_within_peaks(problem, limited.as_ref(), cancel)?;
+    let has_converged = pipeline::converge(&mut search, replan);
     search.vary_copies();
-    let Search { mut best, mut bounds, .. } = search;
+    let Search { mut best, mut bounds, forgone_bytes, .. } = search;
     bounds.compute(&best, problem.goals(), Effort::Thorough);
     best.score.goals[Goal::Failover] = failover::order_followers(problem, &mut best.lists);
     if best.score.leader_violations > 0 {
@@ -94,6 +113,7 @@ pub fn optimise(problem: &Problem, cancel: &Cancellation) -> Result<Optimised, I
         bounds: bounds.best,
         totals: best.totals,
         has_converged,
+        forgone_bytes,
     })
 }
 

@@ -2,15 +2,52 @@
 //!
 //! Each stage offers plans, the best so far is kept, and a stage with nothing to gain does nothing.
 
-use itertools::Itertools;
-
-use super::{Cancellation, Impossible, bounds::Effort, search::Search, tuning::convergence::*};
+use super::{
+    Cancellation, Impossible, failover::order_followers, peaks, score::Score, search::Search,
+    tuning::convergence::*,
+};
 use crate::{
     model::goal::Goal,
-    problem::{Constraints, Copying, List, Problem},
+    problem::{List, Problem},
 };
 
-pub fn run<'a>(problem: &'a Problem, cancel: &'a Cancellation) -> Result<Search<'a>, Impossible> {
+/// What planning again would give once the cluster is on these lists. `None` if it would refuse.
+pub type Replan<'a> = &'a dyn Fn(&[List]) -> Option<SecondPlan>;
+
+pub struct SecondPlan {
+    lists: Vec<List>,
+    score: Score,
+    forgone_bytes: i64,
+    solver_work: i64,
+}
+
+impl From<Search<'_>> for SecondPlan {
+    fn from(Search { best, forgone_bytes, solver_work, .. }: Search) -> Self {
+        Self { lists: best.lists, score: best.score, forgone_bytes, solver_work }
+    }
+}
+
+/// Plans freely, and only if that raises a peak, again under the limits of `limited`. Those give
+/// way to the request, to rack coverage and to a full disk.
+pub fn run_within_peaks<'a>(
+    problem: &'a Problem,
+    limited: Option<&'a Problem>,
+    cancel: &'a Cancellation,
+) -> Result<Search<'a>, Impossible> {
+    let free = run(problem, cancel)?;
+    let Some(limited) = limited else { return Ok(free) };
+    if !peaks::are_raised(limited, &free.best.totals) {
+        return Ok(Search { problem: limited, ..free });
+    }
+    let held = run(limited, cancel)?;
+    let loses = |goal: Goal| {
+        problem.has_goal(goal) && held.best.score.goals[goal] > free.best.score.goals[goal]
+    };
+    let will_do = held.best.score.is_allowed(limited) && !loses(Goal::Racks) && !loses(Goal::Fill);
+    Ok(if will_do { held } else { free })
+}
+
+fn run<'a>(problem: &'a Problem, cancel: &'a Cancellation) -> Result<Search<'a>, Impossible> {
     let mut search = Search::from_least_change(problem, cancel)?;
     find_plan(&mut search);
     // Where no plan keeps to the limits yet, the integer model may be the only way to one.
@@ -28,77 +65,56 @@ pub fn find_plan(search: &mut Search) {
         search.fit_replica_cap();
         search.exchange();
         search.drop_negligible_gains();
+        search.drop_costly_gains();
     });
     search.fit_budget();
 }
 
 /// Plans again from the result until nothing changes, so that an operator who replans after running
 /// the plan gets an empty one. Returns whether that fixed point was reached.
-pub fn converge(search: &mut Search) -> bool {
+pub fn converge(search: &mut Search, replan: Replan) -> bool {
     let (problem, cancel) = (search.problem, search.cancel);
     let rounds = (PARTITIONS_REPLANNED / problem.partitions.len().max(1)).clamp(1, MAX_ROUNDS);
+    // Where a partition is oversized, the bands depend on where it ends up.
+    let bands_shift = problem.objective.resources.iter().any(|known| !known.oversized.is_empty());
     for _ in 0..rounds {
-        if !problem.repeatable
+        if !problem.is_repeatable()
             || cancel.is_draft()
-            || is_stable(search)
+            || (search.is_stable() && (!bands_shift || search.best.lists == problem.today))
             || !search.best.score.is_allowed(problem)
             || cancel.should_stop()
         {
             return true;
         }
         cancel.stage("Checking that a second plan would be empty", 0.9);
-        let today = search.best.lists.clone();
-        let partitions = problem.partitions.iter().zip(&today).map(once_applied).collect_vec();
-        let after = Problem {
-            today: &today,
-            partitions: &partitions,
-            dictated_moves: 0,
-            budget: Copying::UNLIMITED,
-            disk_limits: disk_limits_once_applied(search),
-            max_violations: today
-                .iter()
-                .take(problem.max_violations.len())
-                .map(|l| problem.violations(l))
-                .collect(),
-            ..problem.clone()
+        // The searches depend on the order of each list, so it must be the one that Kafka will have.
+        let mut today = search.best.lists.clone();
+        order_followers(problem, &mut today);
+        let Some(SecondPlan { mut lists, score, forgone_bytes, solver_work }) = replan(&today)
+        else {
+            return true;
         };
-        let Ok(again) = run(&after, cancel) else { return true };
-        let found = again.best.lists;
-        if again.best.score.goals[Goal::Copies] + again.best.score.goals[Goal::Elections] == 0 {
+        search.forgone_bytes = forgone_bytes;
+        if score.goals[Goal::Copies] + score.goals[Goal::Elections] == 0 {
             return true;
         }
-        search.solver_work += again.solver_work;
-        let has_gained = search.offer(found.clone()) | search.offer_with_leaders(found);
-        if !has_gained || search.solver_work > MAX_SIMPLEX_ITERATIONS {
+        search.solver_work += solver_work;
+        // The second plan is freer: a broker that this one relieves or replaces may receive again.
+        for (partition, list) in lists.iter_mut().enumerate() {
+            if !problem.permits(partition, list) {
+                list.clone_from(&today[partition]);
+            }
+        }
+        let has_gained = search.offer(lists.clone()) | search.offer_with_leaders(lists.clone());
+        let has_changed = has_gained
+            || (score.goals[Goal::Copies] > 0
+                && !search.fits_joint_model()
+                && search.settle_for(lists));
+        let copies = score.goals[Goal::Copies];
+        tracing::debug!(copies, has_gained, has_changed, search.solver_work, "planned again");
+        if !has_changed || search.solver_work > MAX_SIMPLEX_ITERATIONS {
             break;
         }
     }
-    is_stable(search)
-}
-
-/// Whether a second plan is sure to be empty: no copy can gain anything, and no reorder can either.
-pub fn is_stable(search: &mut Search) -> bool {
-    let problem = search.problem;
-    let reorders = problem
-        .above(Goal::Elections)
-        .iter()
-        .copied()
-        .filter(|goal| !goal.properties().ignores_leaders);
-    search.meets(problem.above(Goal::Moves), Effort::Thorough)
-        && (search.best.has_best_leaders || search.meets(&reorders.collect_vec(), Effort::Thorough))
-}
-
-/// The partition's constraints once it is on `list`.
-fn once_applied((constraints, list): (&Constraints, &List)) -> Constraints {
-    let lags = |broker: &_| constraints.is_lagging_on(*broker) && *broker != list[0];
-    let mut current: List = constraints.must_keep().iter().chain(list).copied().unique().collect();
-    current[usize::from(constraints.required)..].sort_by_key(lags);
-    let lagging = current.iter().filter(|broker| lags(broker)).count() as u8;
-    Constraints { current, lagging, old_leader: list[0], ..constraints.clone() }
-}
-
-/// A broker that started above the fill limit may not refill once it has been relieved.
-fn disk_limits_once_applied(search: &Search) -> Vec<Option<i64>> {
-    let limits = search.problem.objective.fill_limits.iter().zip(&search.best.totals);
-    limits.map(|(limit, totals)| limit.map(|limit| limit.max(totals.disk()))).collect()
+    search.is_stable()
 }

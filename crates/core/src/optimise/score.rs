@@ -31,6 +31,18 @@ impl Totals {
         Self { leaders: leads.into(), replicas: 1, loads }
     }
 
+    /// By broker.
+    pub fn of_plan(problem: &Problem, lists: &[List]) -> Vec<Self> {
+        let mut totals = vec![Self::default(); problem.brokers()];
+        for (partition, list) in lists.iter().enumerate() {
+            for (place, &broker) in list.iter().enumerate() {
+                let totals = &mut totals[usize::from(broker)];
+                *totals = totals.plus(Self::of(problem, partition, broker, place == 0), 1);
+            }
+        }
+        totals
+    }
+
     pub fn plus(self, other: Self, times: i64) -> Self {
         Self {
             leaders: self.leaders + times * other.leaders,
@@ -67,13 +79,15 @@ pub struct Score {
     pub over_cap: i64,
     /// Rack violations beyond [`Problem::max_violations`].
     pub lost_coverage: i64,
+    /// Load above [`Problem::peak_limits`], in millionths of each limit.
+    pub over_peak: i64,
     pub copied_bytes: i64,
     pub goals: Scores,
 }
 
 /// Broken limits, then the goals in rank order, then bytes copied again. Lower is better.
 pub type Rank = [i64; LIMITS + Goal::COUNT + 1];
-pub const LIMITS: usize = 5;
+pub const LIMITS: usize = 6;
 
 impl Score {
     /// The part that depends on one partition's list alone.
@@ -91,6 +105,7 @@ impl Score {
             leader_violations: i64::from(!problem.may_lead(partition, list[0])),
             overfill: 0,
             over_cap: 0,
+            over_peak: 0,
             lost_coverage: max_violations.map_or(0, |max| (violations - max).max(0)),
             copied_bytes: added * problem.size(partition),
             goals,
@@ -113,7 +128,13 @@ impl Score {
         goals[Goal::Fill] = above(objective.fill_limits[broker]);
         let over_cap =
             problem.replica_caps.get(broker).map_or(0, |cap| (totals.replicas - cap).max(0));
-        Self { overfill: above(problem.disk_limits[broker]), over_cap, goals, ..Self::default() }
+        let over_peak = problem.peak_limits.get(broker).map_or(0, |limits| {
+            let over = totals.loads.iter().zip(limits).filter(|(load, limit)| load > limit);
+            let part = |(load, limit): (&i64, &i64)| (load - limit) as f64 / *limit.max(&1) as f64;
+            over.map(|over| (part(over).min(1e3) * 1e6).ceil() as i64).sum()
+        });
+        let overfill = above(problem.disk_limits[broker]);
+        Self { overfill, over_cap, over_peak, goals, ..Self::default() }
     }
 
     /// The whole plan's figures, and each broker's totals.
@@ -156,9 +177,10 @@ impl Score {
         self.limits(problem) == [0; LIMITS]
     }
 
-    fn limits(&self, problem: &Problem) -> [i64; LIMITS] {
+    pub fn limits(&self, problem: &Problem) -> [i64; LIMITS] {
+        let Self { leader_violations, overfill, over_cap, lost_coverage, over_peak, .. } = *self;
         let over_budget = self.is_over_budget(problem).into();
-        [over_budget, self.leader_violations, self.overfill, self.over_cap, self.lost_coverage]
+        [over_budget, leader_violations, overfill, over_cap, lost_coverage, over_peak]
     }
 
     /// Any value of `moves` up to `tie` counts as `tie`, which leaves the choice to later goals.
@@ -178,6 +200,7 @@ impl Score {
             overfill: self.overfill + sign * other.overfill,
             over_cap: self.over_cap + sign * other.over_cap,
             lost_coverage: self.lost_coverage + sign * other.lost_coverage,
+            over_peak: self.over_peak + sign * other.over_peak,
             copied_bytes: self.copied_bytes + sign * other.copied_bytes,
             goals,
         }

@@ -25,6 +25,8 @@ pub struct Search<'a> {
     pub over_budget: Option<Candidate>,
     /// Simplex iterations spent so far.
     pub solver_work: i64,
+    /// What a more even plan would have copied on top, for too little gain.
+    pub forgone_bytes: i64,
 }
 
 /// The fewest copies that meet the request, then the best racks, with leaders kept where they may be.
@@ -57,9 +59,18 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn from(problem: &'a Problem, best: Candidate, cancel: &'a Cancellation) -> Self {
+    pub fn from(problem: &'a Problem, best: Candidate, cancel: &'a Cancellation) -> Self {
         let bounds = Bounds::new(problem, cancel);
-        Self { problem, cancel, bounds, start: best.score, best, over_budget: None, solver_work: 0 }
+        Self {
+            problem,
+            cancel,
+            bounds,
+            start: best.score,
+            best,
+            over_budget: None,
+            solver_work: 0,
+            forgone_bytes: 0,
+        }
     }
 
     /// Runs `stages` without the budget. With a budget they get a separate search, since the bounds
@@ -76,6 +87,7 @@ impl<'a> Search<'a> {
         if full.score.is_over_budget(self.problem) {
             self.over_budget = Some(full);
         } else {
+            self.forgone_bytes = search.forgone_bytes;
             self.consider(full);
         }
     }
@@ -87,6 +99,34 @@ impl<'a> Search<'a> {
                 self.bounds.compute(&self.best, &[goal], effort);
                 self.bounds.is_met(&self.best, goal)
             })
+    }
+
+    /// Whether a second plan is sure to be empty: no copy can gain anything, and no reorder can either.
+    pub fn is_stable(&mut self) -> bool {
+        let problem = self.problem;
+        let reorders = problem
+            .above(Goal::Elections)
+            .iter()
+            .copied()
+            .filter(|goal| !goal.properties().ignores_leaders);
+        self.meets(problem.above(Goal::Moves), Effort::Thorough)
+            && (self.best.has_best_leaders || self.meets(&reorders.collect_vec(), Effort::Thorough))
+    }
+
+    /// Takes `lists` even if the best plan ranks higher, as long as they beat doing nothing.
+    pub fn settle_for(&mut self, lists: Vec<List>) -> bool {
+        let (problem, plan) = (self.problem, Candidate::new(self.problem, lists));
+        let rank = |score: &Score| score.rank(problem, problem.goals(), 0);
+        let will_do = plan.score.is_allowed(problem) && rank(&plan.score) < rank(&self.start);
+        if will_do {
+            self.give_up_best_for(plan);
+        }
+        will_do
+    }
+
+    /// The bounds go too, since they are about plans as good as the one that is given up.
+    pub fn give_up_best_for(&mut self, plan: Candidate) {
+        (self.best, self.bounds) = (plan, Bounds::new(self.problem, self.cancel));
     }
 
     pub fn offer(&mut self, lists: Vec<List>) -> bool {

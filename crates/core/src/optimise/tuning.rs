@@ -205,6 +205,16 @@ pub mod negligible {
     pub const OF_LINKS: f64 = 0.005;
 }
 
+pub mod costly {
+    /// A plan is large if it copies this part of all that is stored, beyond what the request needs.
+    pub const LARGE_PLAN: f64 = 0.035;
+    /// A peak is clearly lower by this part of it, or with a narrow band by `OF_TOLERANCE` of that.
+    pub const LEAST_GAIN: f64 = 0.04;
+    pub const OF_TOLERANCE: f64 = 0.4;
+    /// A broker with less than this part of its share of replicas counts as new.
+    pub const NEARLY_EMPTY: f64 = 0.5;
+}
+
 pub mod budget {
     /// Gains are rounded to steps of about 20%, or the priority queue would never stop reordering.
     pub const GRADES_PER_DOUBLING: f64 = 4.0;

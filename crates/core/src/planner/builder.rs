@@ -13,7 +13,7 @@ use crate::{
         request::Request,
     },
     objective::Objective,
-    problem::{Broker, Copying, List, Problem},
+    problem::{Broker, Constraints, Copying, List, Problem},
 };
 
 /// Owns what a [`Problem`] borrows.
@@ -39,7 +39,7 @@ impl<'a> ProblemBuilder<'a> {
         let positions = cluster.broker_positions();
         let list =
             |p: &Partition| p.target().iter().map(|&id| positions.of(id) as Broker).collect();
-        let today: Vec<List> = cluster.partitions.iter().map(list).collect();
+        let mut today: Vec<List> = cluster.partitions.iter().map(list).collect();
         let mut held = vec![0; cluster.brokers.len()];
         let sizes = cluster.sizes().unwrap_or_default();
         for ((partition, list), estimate) in cluster.partitions.iter().zip(&today).zip(sizes) {
@@ -56,6 +56,21 @@ impl<'a> ProblemBuilder<'a> {
             Objective::new(cluster, request, scope.partitions.iter().map(|p| p.rf.into()));
         if !open.is_empty() {
             repair::rank_least_change_first(&mut objective.goals);
+        }
+        for &index in objective.hot_spots.iter().filter(|&&index| scope.demands[index].is_none()) {
+            let class = scope.partitions[index].class;
+            scope.partitions[index] = Constraints::pinned(today[index].clone(), class);
+        }
+        // The optimiser counts load at the first replica, so a stand-in for one that is down goes first.
+        for (index, constraints) in scope.partitions.iter_mut().enumerate() {
+            if constraints.is_pinned()
+                && !cluster.brokers[usize::from(constraints.current[0])].state.is_up()
+            {
+                let partition = &cluster.partitions[index];
+                today[index][..=cluster.leading_place(partition, &partition.target())]
+                    .rotate_right(1);
+                *constraints = Constraints::pinned(today[index].clone(), constraints.class);
+            }
         }
         for (&broker, &margin) in &room.margins {
             objective.fill_limits[broker] =
@@ -152,9 +167,10 @@ impl<'a> ProblemBuilder<'a> {
             disk_limits: self.disk_limits(),
             replica_caps: self.replica_caps(),
             max_violations: Vec::new(),
+            peak_limits: Vec::new(),
             dictated_moves,
             budget,
-            repeatable: !request.is_targeted() && budget == Copying::UNLIMITED,
+            is_rebalance: !request.is_targeted(),
         }
     }
 }

@@ -12,14 +12,14 @@ mod scope;
 mod shortfalls;
 pub mod sizing;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 
 pub use crate::optimise::Control;
 use crate::{
     model::{
-        cluster::{Assignment, Cluster},
+        cluster::{Assignment, Cluster, Replicas},
         dir_plan::DirPlan,
         goal::{Goal, Scores},
         request::Request,
@@ -28,7 +28,7 @@ use crate::{
     optimise::{self, Cancellation, Optimised},
     parallel::both,
     plan::{Change, FrontierPoint, GoalOutcome, Plan, ReorderOnly, Unmet},
-    problem::Problem,
+    problem::{List, Problem},
     verify,
 };
 use builder::ProblemBuilder;
@@ -44,7 +44,17 @@ const NOT_LIKE_FOR_LIKE: &str = "Putting each new broker wherever the old one is
 
 /// Finds and verifies the best plan.
 pub fn make(cluster: &Cluster, request: &Request, control: &Control) -> Result<Plan> {
-    attempt(cluster, request, control)?
+    make_without(cluster, request, &BTreeSet::new(), control)
+}
+
+/// The same, copying none of the `immovable` partitions unless the request itself demands it.
+pub fn make_without(
+    cluster: &Cluster,
+    request: &Request,
+    immovable: &BTreeSet<usize>,
+    control: &Control,
+) -> Result<Plan> {
+    attempt(cluster, request, immovable, control)?
 }
 
 /// What a tenth, a quarter, half and all of `plan`'s copying would buy.
@@ -71,7 +81,9 @@ pub fn frontier(
         };
         Ok(FrontierPoint {
             share,
-            after: attempt(cluster, &request, control)?.ok().map(|plan| plan.after),
+            after: attempt(cluster, &request, &BTreeSet::new(), control)?
+                .ok()
+                .map(|plan| plan.after),
         })
     };
     let whole = FrontierPoint { share: 1.0, after: Some(plan.after.clone()) };
@@ -79,9 +91,14 @@ pub fn frontier(
 }
 
 /// The inner error says that the limits allow no plan; the outer one is anything else.
-fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
+fn attempt(
+    cluster: &Cluster,
+    request: &Request,
+    immovable: &BTreeSet<usize>,
+    control: &Control,
+) -> Result<Result<Plan>> {
     let (plan, relaxed) =
-        match (solve(cluster, request, control)?, request.with_replacing_relaxed()) {
+        match (solve(cluster, request, immovable, control)?, request.with_replacing_relaxed()) {
             (Ok(plan), Some(relaxed)) => (plan, relaxed),
             (outcome, _) => return Ok(outcome),
         };
@@ -93,7 +110,7 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
             .map(|goal| goal.value)
             .collect()
     };
-    match solve(cluster, &relaxed, control)? {
+    match solve(cluster, &relaxed, immovable, control)? {
         Ok(mut better) if above_moves(&better) < above_moves(&plan) => {
             better.warnings.push(NOT_LIKE_FOR_LIKE.to_owned());
             Ok(Ok(better))
@@ -103,11 +120,16 @@ fn attempt(cluster: &Cluster, request: &Request, control: &Control) -> Result<Re
 }
 
 /// Plans the replica lists and then the log directories, again with less room if those do not fit.
-fn solve(cluster: &Cluster, request: &Request, control: &Control) -> Result<Result<Plan>> {
-    let Some(dirs) = LogDirs::new(cluster, request) else {
-        return solve_lists(cluster, request, &Room::default(), control);
-    };
-    let mut room = Room::new(&dirs);
+fn solve(
+    cluster: &Cluster,
+    request: &Request,
+    immovable: &BTreeSet<usize>,
+    control: &Control,
+) -> Result<Result<Plan>> {
+    let dirs = LogDirs::new(cluster, request);
+    let mut room = dirs.as_ref().map(Room::new).unwrap_or_default();
+    room.immovable.extend(immovable);
+    let Some(dirs) = dirs else { return solve_lists(cluster, request, &room, control) };
     loop {
         let mut plan = match solve_lists(cluster, request, &room, control)? {
             Ok(plan) => plan,
@@ -145,9 +167,18 @@ fn solve_lists(
         let reordered = could_reorder.then(|| reorder_only(&problem, &Cancellation::new(control)));
         (objective.score(cluster, &assignment), assignment, reordered.flatten())
     };
+    let replan = |lists: &[List]| {
+        let mut after = cluster.clone();
+        for (index, list) in
+            lists.iter().enumerate().filter(|(p, list)| **list != problem.today[*p])
+        {
+            after.partitions[index].reassign(&broker_ids(cluster, list));
+        }
+        optimise::second_plan(&ProblemBuilder::new(&after, request, room).ok()?.problem(), &cancel)
+    };
+    let search = || optimise::optimise(&problem, &replan, &cancel);
     // A second thread takes 7 to 8% off a plan of a million partitions.
-    let (optimised, (scores_before, assignment, reorder_only)) =
-        both(|| optimise::optimise(&problem, &cancel), measure_today);
+    let (optimised, (scores_before, assignment, reorder_only)) = both(search, measure_today);
     let optimised = match optimised {
         Ok(optimised) => optimised,
         Err(impossible) => {
@@ -175,6 +206,8 @@ fn solve_lists(
             false => warnings.push(cause),
         }
     }
+    warnings.extend(shortfalls::badly_spread(cluster, request, &problem, &optimised.lists));
+    warnings.extend(shortfalls::forgone(&optimised));
     warnings.extend((!optimised.has_converged).then(|| NOT_CONVERGED.to_owned()));
     let plan = Plan {
         after,
@@ -209,12 +242,15 @@ fn describe(
     let reasons = ChangeReasons::new(problem, lists, [scores_before, *scores]);
     let mut changes = Vec::new();
     for (partition, chosen) in lists.iter().enumerate().filter(|(p, list)| **list != today[*p]) {
-        assignment[partition] =
-            chosen.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect();
+        assignment[partition] = broker_ids(cluster, chosen);
         let reason = scope.demands[partition].unwrap_or_else(|| reasons.of(partition, chosen));
         changes.push(Change { partition, reason });
     }
     (assignment, changes)
+}
+
+fn broker_ids(cluster: &Cluster, list: &List) -> Replicas {
+    list.iter().map(|&broker| cluster.brokers[usize::from(broker)].id).collect()
 }
 
 fn reorder_only(problem: &Problem, cancel: &Cancellation) -> Option<ReorderOnly> {

@@ -19,15 +19,8 @@ pub struct ChangeReasons<'a> {
 
 impl<'a> ChangeReasons<'a> {
     pub fn new(problem: &'a Problem, after: &[List], scores: [Scores; 2]) -> Self {
-        let mut totals = vec![[Totals::default(); 2]; problem.brokers()];
-        for (when, lists) in [problem.today, after].into_iter().enumerate() {
-            for (partition, list) in lists.iter().enumerate() {
-                for (place, &broker) in list.iter().enumerate() {
-                    let totals = &mut totals[usize::from(broker)][when];
-                    *totals = totals.plus(Totals::of(problem, partition, broker, place == 0), 1);
-                }
-            }
-        }
+        let [was, is] = [problem.today, after].map(|lists| Totals::of_plan(problem, lists));
+        let totals = was.into_iter().zip(is).map(Into::into).collect();
         let is_improved = |goal: &Goal| scores[1][*goal] < scores[0][*goal];
         Self {
             problem,

@@ -86,7 +86,9 @@ pub fn receivers(
             ),
         ];
         let barred = barred.into_iter().find_map(|(applies, why)| applies.then(|| why.to_owned()));
-        if let (Some(why), None) = (&unfit, &barred) {
+        if let (Some(why), None) = (&unfit, &barred)
+            && !request.leaders_only
+        {
             warnings.push(format!("Broker {id} {why}, so it gets no new replicas."));
         }
         let obstacle = unfit.or(barred);
@@ -198,9 +200,11 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
     let holds_any = |id: &BrokerId| cluster.partitions.iter().any(|p| p.replicas.contains(id));
     let down = down.map(|broker| broker.id).filter(holds_any).collect_vec();
     if !down.is_empty() {
+        let [brokers, are, their] =
+            if down.len() == 1 { ["broker", "is", "its"] } else { ["brokers", "are", "their"] };
         notices.push(format!(
-            "While broker {} is down, its partitions keep their brokers, and only their order may change. \
-             --remove-broker {} replaces its replicas.",
+            "While {brokers} {} {are} down, {their} partitions keep their brokers, and only their order may \
+             change. --remove-broker {} replaces {their} replicas.",
             text::list(&down),
             down.iter().join(",")
         ));

@@ -64,9 +64,7 @@ impl Scope {
             scope.demands.push(demand);
             let pinned = || Constraints::pinned(List::from_slice(before), class);
             let is_open = is_selected && open.get(index) == Some(&true);
-            let stays =
-                (is_targeted && !is_open) || !is_selected || room.too_large.contains(&index);
-            if demand.is_none() && stays {
+            if demand.is_none() && ((is_targeted && !is_open) || !is_selected) {
                 scope.partitions.push(pinned());
                 continue;
             }
@@ -75,7 +73,7 @@ impl Scope {
                 None => rules.constraints(partition, before, replaced.as_ref(), rf, is_open),
                 Some(reason) => Err(reason),
             };
-            let (constraints, obstacle) = match allowed {
+            let (mut constraints, obstacle) = match allowed {
                 Ok(allowed) => {
                     let ids = |list: List| {
                         list.iter().map(|&b| cluster.brokers[usize::from(b)].id).collect()
@@ -85,6 +83,9 @@ impl Scope {
                 }
                 Err(reason) => (pinned(), Some(reason)),
             };
+            if demand.is_none() && room.immovable.contains(&index) {
+                constraints.keep_brokers();
+            }
             if let Some(reason) = obstacle {
                 skipped
                     .entry((demand.is_some() || reason == SkipReason::NoLiveCopy, reason))

@@ -12,6 +12,7 @@ use crate::{
     objective::Objective,
     optimise::Optimised,
     plan::Unmet,
+    problem::{List, Problem},
     text,
 };
 
@@ -94,4 +95,43 @@ pub fn full_disks(
     let limit = request.fill_limit();
     (!over.is_empty())
         .then(|| format!("A disk stays above the fill limit of {limit}: {over}. {way_out}."))
+}
+
+/// The partitions that a targeted request copies, and that a rebalance could spread over more racks.
+pub fn badly_spread(
+    cluster: &Cluster,
+    request: &Request,
+    problem: &Problem,
+    lists: &[List],
+) -> Option<String> {
+    if !request.is_targeted() || request.repair {
+        return None;
+    }
+    let partitions = problem.all().filter(|&index| {
+        let kept = &problem.partitions[index].current;
+        // Where the replicas that stay are well spread, the report's risks speak for the new ones.
+        problem.new_replicas(index, &lists[index]) > 0
+            && problem.violations(&lists[index]) > problem.min_violations(index)
+            && problem.violations(kept) > problem.min_violations(index)
+    });
+    let names = partitions.map(|index| cluster.partition_name(index)).collect_vec();
+    (!names.is_empty()).then(|| {
+        format!(
+            "The request moves no replica that it need not, so {} would still be on fewer racks than \
+             is possible: {}. Add --repair to spread them too.",
+            text::count(names.len(), "partition"),
+            text::list(&names)
+        )
+    })
+}
+
+/// Says that more copying was found to buy too little, and how to have it anyway.
+pub fn forgone(optimised: &Optimised) -> Option<String> {
+    (optimised.forgone_bytes > 0).then(|| {
+        format!(
+            "Copying {} more would even out the brokers further, but would hardly relieve the busiest, \
+             so the plan leaves that out. To have it anyway, name the goals with --goals.",
+            Bytes(optimised.forgone_bytes as u64)
+        )
+    })
 }

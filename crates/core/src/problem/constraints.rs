@@ -38,6 +38,13 @@ impl Constraints {
         }
     }
 
+    /// Rules out copies, unless it lacks a replica. Its leader may still change.
+    pub fn keep_brokers(&mut self) {
+        if self.current.len() == usize::from(self.rf) {
+            (self.required, self.may_add) = (self.rf, false);
+        }
+    }
+
     #[inline]
     pub fn must_keep(&self) -> &[Broker] {
         &self.current[..usize::from(self.required)]

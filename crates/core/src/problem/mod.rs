@@ -56,12 +56,14 @@ pub struct Problem<'a> {
     pub replica_caps: Vec<i64>,
     /// By partition: the most rack violations that it may end with. Empty if `racks` is a goal.
     pub max_violations: Vec<i64>,
+    /// By broker, then resource: the most load that it may end with. Empty if peaks may rise.
+    pub peak_limits: Vec<[i64; Resource::COUNT]>,
     /// What the `moves` goal pays for copies that the request itself dictates.
     pub dictated_moves: i64,
     /// The budget for other copies.
     pub budget: Copying,
-    /// Whether the request, asked again once the plan has run, could still change anything.
-    pub repeatable: bool,
+    /// Whether the goals may change any partition, and not only those that the request must.
+    pub is_rebalance: bool,
 }
 
 impl Problem<'_> {
@@ -103,6 +105,11 @@ impl Problem<'_> {
 
     pub fn has_budget(&self) -> bool {
         self.budget != Copying::UNLIMITED
+    }
+
+    /// Whether the request, asked again once the plan has run, should find nothing left to do.
+    pub fn is_repeatable(&self) -> bool {
+        self.is_rebalance && !self.has_budget()
     }
 
     pub fn forced_copies(&self) -> i64 {
@@ -162,6 +169,15 @@ impl Problem<'_> {
     #[inline]
     pub fn may_hold(&self, partition: usize, broker: Broker) -> bool {
         self.may_receive(partition, broker) || self.partitions[partition].is_on(broker)
+    }
+
+    /// Whether the partition may end up on `list`.
+    pub fn permits(&self, partition: usize, list: &[Broker]) -> bool {
+        let constraints = &self.partitions[partition];
+        list.len() == usize::from(constraints.rf)
+            && constraints.must_keep().iter().all(|&broker| has(list, broker))
+            && list.iter().all(|&broker| self.may_hold(partition, broker))
+            && self.may_lead(partition, list[0])
     }
 
     /// Whether the class lets the broker lead.

@@ -372,12 +372,14 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    /// Followers keep their order, except that `failover` may move one up to second place.
+    /// Followers keep their order, except that `failover` may move one up to second place, and that
+    /// a demoted broker may go last.
     fn check_order(&self, partition: &Partition, after: &[BrokerId]) -> Option<Rule> {
         let (before, goals) = (&partition.replicas, &self.request.goals);
         let keep_order = |followers: &[BrokerId]| {
-            let kept = followers.iter().filter(|id| before.contains(id));
-            kept.eq(before.iter().filter(|id| followers.contains(id)))
+            let counts = |id: &&BrokerId| !self.demoted[self.positions.of(**id)];
+            let kept = followers.iter().filter(|id| before.contains(id)).filter(counts);
+            kept.eq(before.iter().filter(|id| followers.contains(id)).filter(counts))
         };
         let changes_anyway = after[0] != before[0]
             || after.len() != before.len()

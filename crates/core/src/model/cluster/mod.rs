@@ -5,9 +5,11 @@ mod log_dir;
 mod partition;
 mod rate_source;
 
+use std::borrow::Cow;
+
 pub use broker::{Broker, BrokerId, BrokerState};
 pub use log_dir::{DirIndex, FutureLog, LogDir, ReplicaDir, ReplicaDirs};
-pub use partition::{Move, Partition, Pool, Replicas, Topic};
+pub use partition::{Move, Partition, Pool, Replicas, Retention, Topic};
 pub use rate_source::RateSource;
 
 /// One replica list for each of [`Cluster::partitions`], in the same order.
@@ -96,11 +98,38 @@ impl Cluster {
         self.partitions.iter().map(|partition| Replicas::from_slice(&partition.target())).collect()
     }
 
+    pub fn is_up(&self, id: BrokerId) -> bool {
+        self.broker(id).is_some_and(|broker| broker.state.is_up())
+    }
+
+    /// The place in `list` of the broker that leads: the first, or its stand-in while it is down.
+    pub fn leading_place(&self, partition: &Partition, list: &[BrokerId]) -> usize {
+        if self.is_up(list[0]) {
+            return 0;
+        }
+        let running = (1..list.len()).filter(|&place| self.is_up(list[place]));
+        let unlikely = |&place: &usize| {
+            (partition.leader != Some(Some(list[place])), partition.is_lagging(list[place]))
+        };
+        running.min_by_key(unlikely).unwrap_or(0)
+    }
+
+    /// The same lists, each beginning with the broker that leads it.
+    pub fn with_acting_leaders<'a>(&self, assignment: &'a [Replicas]) -> Cow<'a, [Replicas]> {
+        let mut lists = Cow::Borrowed(assignment);
+        if self.brokers.iter().any(|broker| !broker.state.is_up()) {
+            for (partition, list) in self.partitions.iter().zip(lists.to_mut()) {
+                let place = self.leading_place(partition, list);
+                list[..=place].rotate_right(1);
+            }
+        }
+        lists
+    }
+
     /// Whether a new replica of the partition would have anything to copy from.
     pub fn has_live_copy(&self, partition: &Partition) -> bool {
-        let is_up = |&id: &BrokerId| self.broker(id).is_some_and(|broker| broker.state.is_up());
         partition.leader != Some(None)
-            && partition.replicas.iter().any(|id| is_up(id) && !partition.is_lost(*id))
+            && partition.replicas.iter().any(|&id| self.is_up(id) && !partition.is_lost(id))
     }
 
     pub fn has_sizes(&self) -> bool {

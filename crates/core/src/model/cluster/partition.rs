@@ -2,9 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{BrokerId, ReplicaDirs};
+use super::{BrokerId, ReplicaDir, ReplicaDirs};
 
 /// A replica list in Kafka's order: the first is the preferred leader.
 pub type Replicas = SmallVec<[BrokerId; 4]>;
@@ -13,6 +14,7 @@ pub type Replicas = SmallVec<[BrokerId; 4]>;
 pub struct Topic {
     pub name: String,
     pub min_isr: Option<u32>,
+    pub retention: Retention,
     /// Only its local segments move, and sizes count only those.
     pub tiered: bool,
     /// It has observers or placement constraints, which a plain replica list would break.
@@ -26,6 +28,16 @@ pub struct Topic {
     pub replication_factor: Option<u16>,
     /// A position in the policy's rules.
     pub rule: Option<u16>,
+}
+
+/// What limits the size of a topic's partitions. As in Kafka, a negative limit is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Retention {
+    /// `None` if unknown, like the next.
+    pub ms: Option<i64>,
+    /// Of each partition.
+    pub bytes: Option<i64>,
+    pub compacted: bool,
 }
 
 impl Topic {
@@ -91,6 +103,25 @@ impl Partition {
                 self.replicas.iter().copied().filter(kept).collect()
             }
         }
+    }
+
+    /// Leaves it as it will be once a move to `list` has ended and the first has been elected.
+    pub fn reassign(&mut self, list: &[BrokerId]) {
+        let place = |id: &BrokerId| self.replicas.iter().position(|own| own == id);
+        let size = |&id: &BrokerId| self.size_on(id).unwrap_or(0);
+        let dir = |id| place(id).map_or(ReplicaDir::Unknown, |at| self.log_dirs[at]);
+        let is_in_sync = |id: &BrokerId| place(id).is_none() || !self.is_lagging(*id);
+        *self = Self {
+            replica_bytes: self.replica_bytes.is_some().then(|| list.iter().map(size).collect()),
+            log_dirs: list.iter().filter(|_| !self.log_dirs.is_empty()).map(dir).collect(),
+            isr: self
+                .isr
+                .is_some()
+                .then(|| list.iter().copied().filter(is_in_sync).sorted().collect()),
+            leader: if is_in_sync(&list[0]) { Some(Some(list[0])) } else { self.leader },
+            replicas: Replicas::from_slice(list),
+            ..self.clone()
+        };
     }
 
     /// The size of a new replica: that of the leader, which it copies from.

@@ -51,6 +51,18 @@ impl Request {
         Self(spec)
     }
 
+    /// For measuring today's cluster, where the brokers that it empties or demotes still have a share.
+    #[must_use]
+    pub fn as_is(&self) -> Self {
+        self.with(|spec| {
+            spec.remove_broker.clear();
+            spec.drop_broker.clear();
+            spec.replace_broker.clear();
+            spec.demote_broker.clear();
+            spec.demote_rack.clear();
+        })
+    }
+
     /// Whether only the partitions that must change may change.
     pub fn is_targeted(&self) -> bool {
         let has_target = self.leaving().next().is_some()

@@ -182,7 +182,14 @@ impl<'a> Relaxed<'a> {
         leader: Broker,
         next_leader: Broker,
     ) -> bool {
-        if self.problem.objective.failover.reordering != Reordering::None {
+        let objective = self.problem.objective;
+        let has_demoted = self
+            .problem
+            .start(partition)
+            .iter()
+            .chain([&next_leader])
+            .any(|&b| objective.demoted[usize::from(b)]);
+        if objective.failover.reordering != Reordering::None || has_demoted {
             return true;
         }
         let followers = || self.problem.start(partition).iter().filter(|&&b| b != leader);

@@ -78,9 +78,14 @@ struct Leaderships {
     free: [Vec<(usize, Item)>; 2],
 }
 
-/// `chosen` in the order nearest to the one that the partition has.
+/// `chosen` in the order nearest to the one that the partition has. In a list that changes anyway,
+/// demoted followers go last, so that a failure does not make them lead again.
 pub(super) fn least_reordered(problem: &Problem, partition: usize, chosen: &[Broker]) -> List {
-    ordered(problem.start(partition), chosen)
+    let mut list = ordered(problem.start(partition), chosen);
+    if is_changed(problem, partition, &list) {
+        list[1..].sort_by_key(|&broker| problem.objective.demoted[usize::from(broker)]);
+    }
+    list
 }
 
 /// `chosen`'s brokers with its leader first. Kept followers keep their order from `before`, and a
@@ -97,15 +102,22 @@ fn ordered(before: &[Broker], chosen: &[Broker]) -> List {
 }
 
 /// The followers that may be the next leader, the present one first. A lagging replica is never
-/// moved up, nor one that may not lead while another may.
+/// moved up, nor one that may not lead while another may. Where followers keep their order, new
+/// replicas may still trade places.
 pub(super) fn next_leaders(problem: &Problem, partition: usize, list: &[Broker]) -> List {
     let constraints = &problem.partitions[partition];
     let mut next_leaders = List::new();
     next_leaders.push(list[1]);
-    if problem.objective.failover.reordering != Reordering::None && !constraints.is_pinned() {
+    let is_new = |broker: Broker| !has(problem.start(partition), broker);
+    let may_reorder = problem.objective.failover.reordering != Reordering::None;
+    if (may_reorder || is_new(list[1])) && !constraints.is_pinned() {
         let leads = |&broker: &Broker| problem.leads(constraints.class, broker);
         let none_leads = !list[1..].iter().any(leads);
-        let is_fit = |b: &Broker| !constraints.is_lagging_on(*b) && (none_leads || leads(b));
+        let is_fit = |b: &Broker| {
+            (may_reorder || is_new(*b))
+                && !constraints.is_lagging_on(*b)
+                && (none_leads || leads(b))
+        };
         next_leaders.extend(list[2..].iter().copied().filter(is_fit));
     }
     next_leaders

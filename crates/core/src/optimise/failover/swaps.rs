@@ -17,8 +17,8 @@ use crate::{
     model::goal::Goal,
     objective::Reordering,
     optimise::{
-        candidate::Candidate, incremental::IncrementalScore, pipeline::is_stable, score::Score,
-        search::Search, tuning::failover::*,
+        candidate::Candidate, incremental::IncrementalScore, score::Score, search::Search,
+        tuning::failover::*,
     },
     problem::{Broker, List, Problem, has},
 };
@@ -34,7 +34,7 @@ impl Search<'_> {
             || copies == 0
             || !(is_named || problem.partitions.len() <= MAX_PARTITIONS_FOR_SWAPS)
             || !self.best.score.is_allowed(problem)
-            || (problem.repeatable && !is_stable(self))
+            || (problem.is_repeatable() && !self.is_stable())
         {
             return;
         }
@@ -42,7 +42,7 @@ impl Search<'_> {
         for _ in 0..LEADER_ROUNDS {
             let Some(varied) = Swaps::run(self) else { return };
             let before = std::mem::replace(&mut self.best, varied);
-            if !problem.repeatable || is_stable(self) {
+            if !problem.is_repeatable() || self.is_stable() {
                 return;
             }
             let lists = self.best.lists.clone();
@@ -52,7 +52,7 @@ impl Search<'_> {
                 self.best.has_best_leaders = true;
                 return;
             }
-            if !(is_named && self.consider(led) && is_stable(self)) {
+            if !(is_named && self.consider(led) && self.is_stable()) {
                 self.best = before;
                 return;
             }

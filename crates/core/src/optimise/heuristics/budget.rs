@@ -118,10 +118,7 @@ fn value(
     let first_on_totals = goals.iter().position(|&goal| Totals::default().for_goal(goal).is_some());
     let (first, rest) = problem.goals().split_at(first_on_totals.unwrap_or(0));
     let loss = |&goal: &Goal| change.goals[goal] as f64;
-    let losses =
-        ([change.leader_violations, change.overfill, change.over_cap, change.lost_coverage]
-            .map(|v| v as f64))
-        .into_iter()
+    let losses = (change.limits(problem).into_iter().skip(1).map(|loss| loss as f64))
         .chain(first.iter().map(loss))
         .chain(
             goals

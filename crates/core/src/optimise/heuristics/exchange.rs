@@ -21,6 +21,7 @@ use crate::{
         bounds::Bounds,
         candidate::Candidate,
         incremental::IncrementalScore,
+        peaks,
         score::{LIMITS, Rank, Score, Totals},
         tuning::exchange::*,
     },
@@ -116,7 +117,9 @@ impl<'a> Exchange<'a> {
                     && (self.may_copy || !goal.properties().ignores_leaders)
             };
             let mut open = problem.above(Goal::Moves).iter().copied().filter(is_open).collect_vec();
-            if self.may_copy && !score.is_allowed(problem) {
+            if score.over_peak > 0 {
+                open = peaks::guarded(problem).map(Goal::Load).collect();
+            } else if self.may_copy && !score.is_allowed(problem) {
                 open = vec![if score.over_cap > 0 { Goal::Replicas } else { Goal::Fill }];
             }
             if open.is_empty()

@@ -73,15 +73,16 @@ fn kept_goals<'a>(problem: &'a Problem, known: &Candidate, goal: Goal) -> &'a [G
 }
 
 impl Search<'_> {
+    /// Whether the cluster is so small that the joint model takes all of it, even with loads.
+    pub(super) fn fits_joint_model(&self) -> bool {
+        Subproblem::whole(self.problem).pairs(self.problem) <= MAX_PAIRS_WITH_LOADS
+    }
+
     pub(super) fn close_gaps(&mut self) {
         let problem = self.problem;
         self.cancel.stage("Proving the plan", 0.8);
         let whole = Subproblem::whole(problem);
-        let brokers_for = |&partition: &usize| {
-            let constraints = &problem.partitions[partition];
-            constraints.current.len().max(if constraints.may_add { whole.brokers.len() } else { 0 })
-        };
-        let pairs: usize = whole.partitions.iter().map(brokers_for).sum();
+        let pairs = whole.pairs(problem);
         let has_loads = !problem.objective.resources.is_empty();
         let mut random = fastrand::Rng::with_seed(3);
         let mut neighbourhoods = NEIGHBOURHOODS;

@@ -14,6 +14,7 @@ use crate::{
     optimise::{
         candidate::Candidate,
         highs::{Milp, Solved, row_tolerance},
+        peaks,
         shapes::Shapes,
     },
     problem::{Broker, List, Problem, promote},
@@ -29,6 +30,15 @@ impl Subproblem {
     pub fn whole(problem: &Problem) -> Self {
         let open = problem.partitions.iter().positions(|constraints| !constraints.is_pinned());
         Self { partitions: open.collect(), brokers: problem.all_receivers().collect() }
+    }
+
+    /// How many pairs of a partition and a broker a model of it has.
+    pub fn pairs(&self, problem: &Problem) -> usize {
+        let brokers_for = |&partition: &usize| {
+            let constraints = &problem.partitions[partition];
+            constraints.current.len().max(if constraints.may_add { self.brokers.len() } else { 0 })
+        };
+        self.partitions.iter().map(brokers_for).sum()
     }
 }
 
@@ -108,6 +118,16 @@ impl<'a> Model<'a> {
             if let Some(limit) = problem.disk_limits[broker] {
                 let room = limit - self.known.totals[broker].disk();
                 self.milp.require(added.leq(room as f64 / unit + row_tolerance(unit)));
+            }
+        }
+        for resource in peaks::guarded(problem).filter(|_| !problem.peak_limits.is_empty()) {
+            let (unit, at) = (self.unit(Goal::Load(resource)), resource.index());
+            for (broker, added) in self.load_changes(resource) {
+                if problem.objective.staying[broker] {
+                    let room =
+                        problem.peak_limits[broker][at] - self.known.totals[broker].loads[at];
+                    self.milp.require(added.leq(room as f64 / unit + row_tolerance(unit)));
+                }
             }
         }
         for (broker, pairs) in grouped(&self.pairs, |pair| usize::from(pair.broker)) {

@@ -3,6 +3,7 @@
 
 mod budget;
 mod cap;
+mod costly;
 mod counts;
 mod loads;
 mod negligible;

@@ -8,7 +8,6 @@ use crate::{
     model::goal::Goal,
     optimise::{
         candidate::Candidate,
-        score::LIMITS,
         search::{Search, least_change},
         tuning::negligible::*,
     },
@@ -34,7 +33,7 @@ impl Search<'_> {
     /// plans that tie for the lowest `moves` are kept.
     pub(super) fn without_negligible_gains(&self, mut plans: Vec<Candidate>) -> Vec<Candidate> {
         let problem = self.problem;
-        let limits = |plan: &Candidate| plan.score.rank(problem, &[], 0)[..LIMITS].to_vec();
+        let limits = |plan: &Candidate| plan.score.limits(problem);
         let least_broken = plans.iter().map(limits).min();
         plans.retain(|plan| Some(limits(plan)) == least_broken);
         for &goal in problem.above(Goal::Moves).iter().chain([&Goal::Moves]) {

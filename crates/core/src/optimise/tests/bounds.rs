@@ -77,7 +77,7 @@ fn no_bound_is_above_the_brute_force_optimum() {
     for_seeds(4000, 0.7, |&seed| {
         let case = Case::random(seed, Size::Tiny, seed % 2 == 0);
         with_problem(&case, |problem| {
-            assert_bounds_hold(&case, problem, brute_force::optimum_as_asked(&case)?)
+            assert_bounds_hold(&case, problem, brute_force::optimum_at_any_peak(&case)?)
         })
     });
 }

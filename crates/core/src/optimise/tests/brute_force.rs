@@ -8,6 +8,7 @@ use crate::{
     model::{
         cluster::{Assignment, Broker, BrokerId, BrokerState, Partition, Replicas},
         goal::{Goal, Scores},
+        resource::Resource,
     },
     objective::Objective,
 };
@@ -33,13 +34,22 @@ pub fn optimum(case: &Case) -> Option<Scores> {
 }
 
 /// The same, with every replacement like for like.
-pub fn optimum_as_asked(case: &Case) -> Option<Scores> {
+fn optimum_as_asked(case: &Case) -> Option<Scores> {
     best_plans(case).map(|(best, _)| best)
+}
+
+/// The same, where peaks may rise.
+pub fn optimum_at_any_peak(case: &Case) -> Option<Scores> {
+    search(case, false).map(|(best, _)| best)
 }
 
 /// Those values, and every plan that has them. Followers are in no particular order, so `failover` is
 /// left out.
 pub fn best_plans(case: &Case) -> Option<(Scores, Vec<Assignment>)> {
+    search(case, true)
+}
+
+fn search(case: &Case, guards_peaks: bool) -> Option<(Scores, Vec<Assignment>)> {
     let Case { cluster, request, .. } = case;
     let staying = cluster
         .brokers
@@ -59,6 +69,9 @@ pub fn best_plans(case: &Case) -> Option<(Scores, Vec<Assignment>)> {
     let mut options =
         cluster.partitions.iter().map(|partition| lists(case, partition, true)).collect_vec();
     let objective = Objective::new(cluster, request, options.iter().map(|lists| lists[0].len()));
+    for &index in &objective.hot_spots {
+        options[index] = vec![Replicas::from_slice(&cluster.partitions[index].target())];
+    }
     let caps = cluster.brokers.iter().map(|b| replica_cap(case, b.id)).collect_vec();
     let is_under_caps = |plan: &Assignment| {
         let held = |broker: &Broker| plan.iter().filter(|list| list.contains(&broker.id)).count();
@@ -73,7 +86,39 @@ pub fn best_plans(case: &Case) -> Option<(Scores, Vec<Assignment>)> {
     }
     let plans = options.into_iter().multi_cartesian_product();
     let plans = plans.filter(|plan| is_under_caps(plan) && is_within_limits(case, plan));
-    let mut scores = plans.map(|plan| (objective.score(cluster, &plan), plan)).collect_vec();
+    let scores = plans.map(|plan| (objective.score(cluster, &plan), plan)).collect_vec();
+    let keeps_peaks = keeps_peaks(case, &objective);
+    let held = scores.iter().filter(|(_, plan)| keeps_peaks(plan)).cloned().collect();
+    let (held, free) = (best_of(&objective, held), best_of(&objective, scores)?);
+    let mends_as_much = |(held, _): &(Scores, _)| {
+        [Goal::Racks, Goal::Fill].into_iter().all(|goal| held[goal] <= free.0[goal])
+    };
+    Some(held.filter(|held| guards_peaks && mends_as_much(held)).unwrap_or(free))
+}
+
+/// Whether a plan leaves each broker within its band, or no further above it than any is today.
+fn keeps_peaks<'a>(case: &'a Case, objective: &'a Objective) -> impl Fn(&Assignment) -> bool + 'a {
+    let today = objective.measure(&case.cluster, &case.cluster.assignment()).loads;
+    let ranked = objective.goals.iter().take_while(|&&goal| goal != Goal::Moves).collect_vec();
+    move |plan| {
+        let loads = objective.measure(&case.cluster, plan).loads;
+        itertools::izip!(&objective.resources, &today, loads).all(|(known, today, loads)| {
+            let (top, brokers) = (|b: usize| known.shares.bands[b].high as f64, 0..loads.len());
+            let sharing = brokers.clone().filter(|&b| known.shares.fair[b] >= 1.0);
+            let peak = sharing.map(|b| today[b] as f64 / top(b)).fold(1.0, f64::max);
+            let is_within = |b: usize| loads[b] <= today[b].max((peak * top(b)).round() as i64);
+            case.request.is_targeted()
+                || ![Resource::DISK, Resource::INGRESS, Resource::EGRESS].contains(&known.resource)
+                || !ranked.contains(&&Goal::Load(known.resource))
+                || brokers.filter(|&b| objective.staying[b]).all(is_within)
+        })
+    }
+}
+
+fn best_of(
+    objective: &Objective,
+    mut scores: Vec<(Scores, Assignment)>,
+) -> Option<(Scores, Vec<Assignment>)> {
     let mut best = Scores::default();
     for &goal in objective.goals.iter().filter(|&&goal| goal != Goal::Failover) {
         for goal in [goal].into_iter().chain((goal == Goal::Moves).then_some(Goal::Copies)) {

@@ -11,7 +11,7 @@ use super::{
     for_seeds, plan, plan_with,
 };
 use crate::{
-    model::goal::Goal,
+    model::goal::{Goal, Scores},
     plan::{GoalOutcome, Plan},
     planner::Control,
 };
@@ -127,9 +127,10 @@ fn a_stopped_search_claims_no_bound_above_the_optimum() {
             // Either of two problems may have been answered.
             return false;
         }
-        let optimum = brute_force::optimum(&case).unwrap();
-        ranked(&plan)
-            .for_each(|goal| assert!(goal.bound <= optimum[goal.name], "{goal:?}\n{case}"));
+        // The same goes for the problems with and without limits on the peaks.
+        let optima = [brute_force::optimum(&case), brute_force::optimum_at_any_peak(&case)];
+        let holds = |best: &Scores| ranked(&plan).all(|goal| goal.bound <= best[goal.name]);
+        assert!(optima.iter().flatten().any(holds), "{:?}\n{case}", plan.goals);
         plan.cut_short
     });
 }

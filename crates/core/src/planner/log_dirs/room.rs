@@ -27,8 +27,8 @@ pub struct Room {
     pub growth: BTreeMap<usize, u64>,
     /// How far below the fill limit the `fill` goal aims.
     pub margins: BTreeMap<usize, u64>,
-    /// Partitions that stay put unless the request itself moves them.
-    pub too_large: BTreeSet<usize>,
+    /// Partitions that are not copied unless the request itself moves them.
+    pub immovable: BTreeSet<usize>,
     pub(super) emptying: Vec<DirMove>,
     misses: BTreeMap<usize, u32>,
     retries: u32,
@@ -86,7 +86,7 @@ impl Room {
                 Bytes(bytes)
             );
         }
-        self.too_large.extend(unplaced.iter().filter(|m| m.is_too_large).map(|m| m.partition));
+        self.immovable.extend(unplaced.iter().filter(|m| m.is_too_large).map(|m| m.partition));
         for unplaced in unplaced.chunk_by(|a, b| a.broker == b.broker) {
             let (position, id) = (unplaced[0].broker, cluster.brokers[unplaced[0].broker].id);
             let over: u64 = unplaced.iter().map(|replica| replica.bytes).sum();

@@ -82,7 +82,7 @@ pub fn size<P: AsRef<Plan>>(
     }
     disks::refuse_gaps(cluster)?;
     let today = cluster.assignment();
-    let now = Objective::new(cluster, &measuring, today.iter().map(|list| list.len()));
+    let now = Objective::of(cluster, &measuring, &today);
     let (known, unknown) = known_limits(cluster, request, &now)?;
     let usage = Usage::all(cluster, request, &now, (&today, &DirPlan::default()), &known, asked);
 

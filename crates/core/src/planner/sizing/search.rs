@@ -235,8 +235,7 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
         };
         let plan = planned.as_ref();
         let measuring = self.limits.with(|spec| spec.remove_broker = request.remove_broker.clone());
-        let objective =
-            Objective::new(&cluster, &measuring, plan.after.iter().map(|list| list.len()));
+        let objective = Objective::of(&cluster, &measuring, &plan.after);
         let usage = Usage::all(
             &cluster,
             &measuring,

@@ -49,6 +49,10 @@ pub struct Costs<'a> {
     pub allowed: AllowedMoves,
     pub weights: Vec<Weights>,
     pub limits: Vec<Limits>,
+    /// By broker: [`Problem::peak_limits`] by row. Empty if peaks may rise.
+    pub peaks: Vec<[f64; ROWS]>,
+    /// The cost of a unit of load above a hard limit.
+    pub hard_limit: f32,
     /// By row: the mean replica's load, in the goal's own units.
     units: [f64; ROWS],
     mean_copy: f64,
@@ -115,6 +119,8 @@ impl<'a> Costs<'a> {
             limits: (0..problem.brokers())
                 .map(|b| limits(problem, &units, &counts, allowed, b))
                 .collect(),
+            peaks: problem.peak_limits.iter().map(|limits| by_row(limits, &units)).collect(),
+            hard_limit: hard_multiplier_limit(problem),
             units,
             mean_copy,
             has_measured_loads: objective.resources.iter().any(|known| !known.measured.is_empty()),
@@ -198,6 +204,20 @@ fn multiplier_limit(problem: &Problem, goal: Goal) -> f32 {
     }
 }
 
+/// The same for a limit that outranks every goal.
+fn hard_multiplier_limit(problem: &Problem) -> f32 {
+    let outranked = 1 + problem.above(Goal::Moves).len();
+    LOWEST_MULTIPLIER_LIMIT * MULTIPLIER_LIMIT_RATIO.powi(outranked as i32)
+}
+
+/// Limits by resource, as limits by row.
+fn by_row(limits: &[i64; Resource::COUNT], units: &[f64; ROWS]) -> [f64; ROWS] {
+    std::array::from_fn(|row| match row.checked_sub(FIRST_RESOURCE) {
+        Some(at) => (limits[at] as f64 * (1.0 - ROUNDING_MARGIN) / units[row]).min(UNLIMITED),
+        None => UNLIMITED,
+    })
+}
+
 fn limits(
     problem: &Problem,
     units: &[f64; ROWS],
@@ -221,8 +241,7 @@ fn limits(
             .iter()
             .for_each(|ranges| set(row, ranges[broker], multiplier_limit(problem, goal)));
     }
-    let top = LOWEST_MULTIPLIER_LIMIT
-        * MULTIPLIER_LIMIT_RATIO.powi(1 + problem.above(Goal::Moves).len() as i32);
+    let top = hard_multiplier_limit(problem);
     // A row has one multiplier, so a band near the replica cap takes the cap's limit on that
     // multiplier.
     if let Some(&cap) =

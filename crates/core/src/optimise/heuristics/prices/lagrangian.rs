@@ -190,10 +190,22 @@ impl<'a> Lagrangian<'a> {
         sum(&costs)
     }
 
+    /// The cost of the part of `weight` that lies above the broker's peak limits, once `old` has left.
+    pub fn cost_above_peaks(&self, broker: usize, old: Option<&Vector>, weight: &Vector) -> f32 {
+        let Some(peaks) = self.costs.peaks.get(broker) else { return 0.0 };
+        let above = from_fn(|row| {
+            let rest = self.loads[broker][row] - old.map_or(0.0, |old| f64::from(old[row]));
+            min(max((rest - peaks[row]) as f32 + weight[row], 0.0), weight[row])
+        });
+        sum(&above) * self.costs.hard_limit
+    }
+
     /// The cost of replacing a replica of weight `old` on the broker with one of weight `new`.
     pub fn cost_of_exchange(&self, broker: usize, old: &Vector, new: &Vector) -> f32 {
         let violations = self.without(broker, old);
-        self.cost(&violations, new) - self.cost(&violations, old)
+        let cost =
+            |own| self.cost(&violations, own) + self.cost_above_peaks(broker, Some(old), own);
+        cost(new) - cost(old)
     }
 
     pub fn add(&mut self, broker: usize, weight: &Vector, times: f32) {

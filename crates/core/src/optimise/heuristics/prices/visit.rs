@@ -230,14 +230,16 @@ impl<'s, 'a> Visitor<'s, 'a> {
             Some([follower, leader]) => (follower, leader),
             None => (&weights.follower, &weights.leader),
         };
-        let violations = match leads_now {
-            Some(leads) => self.lagrangian.without(at, if leads { leader } else { follower }),
+        let held = leads_now.map(|leads| if leads { leader } else { follower });
+        let violations = match held {
+            Some(weight) => self.lagrangian.without(at, weight),
             None => *self.lagrangian.violations(at),
         };
-        let (following, leading) = (
-            self.lagrangian.cost(&violations, follower),
-            self.lagrangian.cost(&violations, leader),
-        );
+        let cost = |weight| {
+            self.lagrangian.cost(&violations, weight)
+                + self.lagrangian.cost_above_peaks(at, held, weight)
+        };
+        let (following, leading) = (cost(follower), cost(leader));
 
         let on = self.counts.on[at];
         let replicas = on.replicas - i32::from(leads_now.is_some());

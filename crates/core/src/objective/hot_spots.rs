@@ -1,0 +1,51 @@
+//! Partitions that are too large for any broker, where a move would only move the hot spot.
+
+use itertools::Itertools;
+
+use super::Objective;
+use crate::model::{
+    cluster::{Cluster, Replicas},
+    goal::Goal,
+};
+
+/// A broker whose share is at least this part of the largest is as good a place as any.
+const LARGE_ENOUGH: f64 = 0.9;
+
+impl Objective {
+    /// The oversized partitions that are best left on `lists`. One must still move for the request
+    /// or its racks, and may move off a full disk, away from another, or to a larger broker.
+    pub(super) fn find_hot_spots(
+        &self,
+        cluster: &Cluster,
+        lists: &[Replicas],
+        replication_factors: &[u8],
+    ) -> Vec<usize> {
+        let pursued = self.resources.iter().filter(|known| {
+            !known.oversized.is_empty() && self.goals.contains(&Goal::Load(known.resource))
+        });
+        let oversized =
+            pursued.clone().flat_map(|known| &known.oversized).copied().sorted().dedup();
+        let (oversized, positions) = (oversized.collect_vec(), cluster.broker_positions());
+        let brokers_of = |index: usize| lists[index].iter().map(|&id| positions.of(id));
+        let hosted = oversized.iter().flat_map(|&index| brokers_of(index)).counts();
+        let is_best_spread = self.is_best_spread(cluster, &self.topology, lists);
+        let held = self.bytes_held(cluster, lists);
+
+        let suits = |broker: usize| {
+            let is_large = pursued.clone().all(|known| {
+                let largest = self.largest_load_share(Goal::Load(known.resource));
+                known.shares.fair[broker] >= LARGE_ENOUGH * largest
+            });
+            let has_room = self.fill_limits[broker].is_none_or(|limit| held[broker] <= limit);
+            hosted[&broker] == 1 && is_large && has_room
+        };
+        let may_stay = |&index: &usize| {
+            let class = self.class_of(cluster.partitions[index].topic as usize);
+            lists[index].len() == usize::from(replication_factors[index])
+                && class.leads[positions.of(lists[index][0])]
+                && is_best_spread[index] != Some(false)
+                && brokers_of(index).all(|broker| class.holds[broker] && suits(broker))
+        };
+        oversized.into_iter().filter(may_stay).collect()
+    }
+}

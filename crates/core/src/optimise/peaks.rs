@@ -1,0 +1,54 @@
+//! The busiest broker's loads, which a rebalance must not raise.
+//!
+//! Where every band can be met, no broker ends above one. Where not, a goal of higher rank could buy
+//! its gain by heaping another load on one broker, and that broker is what the operator is paged for.
+
+use itertools::Itertools;
+
+use super::score::{Score, Totals};
+use crate::{
+    model::{goal::Goal, resource::Resource},
+    problem::Problem,
+};
+
+/// The resources that a broker can run out of.
+pub const FINITE: [Resource; 3] = [Resource::DISK, Resource::INGRESS, Resource::EGRESS];
+
+/// Those of them that the plan is to even out.
+pub fn guarded<'a>(problem: &'a Problem) -> impl Iterator<Item = Resource> + 'a {
+    FINITE.into_iter().filter(|&resource| problem.outranks(Goal::Load(resource), Goal::Moves))
+}
+
+/// The highest ratio of a broker's load to the top of its band, for a goal that has shares.
+pub fn peak(problem: &Problem, totals: &[Totals], goal: Goal) -> f64 {
+    let Some(shares) = problem.objective.shares(goal) else { return 0.0 };
+    let sharing = (0..totals.len()).filter(|&broker| shares.fair[broker] >= 1.0);
+    // A count with no tolerance has no band.
+    let top = |broker: usize| shares.fair[broker].max(shares.bands[broker].high as f64);
+    sharing.map(|b| totals[b].for_goal(goal).unwrap_or(0) as f64 / top(b)).fold(0.0, f64::max)
+}
+
+/// The same problem, with each broker held to the top of its band or to today's peak, whichever is
+/// higher. `None` if there is nothing to guard.
+pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
+    let resources = guarded(problem).collect_vec();
+    if !problem.is_rebalance || resources.is_empty() {
+        return None;
+    }
+    let (objective, today) = (problem.objective, Totals::of_plan(problem, problem.today));
+    let mut peak_limits = vec![[i64::MAX; Resource::COUNT]; problem.brokers()];
+    for resource in resources {
+        let (goal, at) = (Goal::Load(resource), resource.index());
+        let (shares, peak) = (objective.shares(goal)?, peak(problem, &today, goal));
+        for broker in objective.staying.iter().positions(|&stays| stays) {
+            let at_peak = (peak.max(1.0) * shares.bands[broker].high as f64).round() as i64;
+            peak_limits[broker][at] = at_peak.max(today[broker].loads[at]);
+        }
+    }
+    Some(Problem { peak_limits, ..problem.clone() })
+}
+
+/// Whether these totals break the limits of a problem that [`limited`] gave.
+pub fn are_raised(limited: &Problem, totals: &[Totals]) -> bool {
+    (0..totals.len()).any(|broker| Score::of_broker(limited, broker, totals[broker]).over_peak > 0)
+}
