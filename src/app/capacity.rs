@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{Options, plan_resolved};
+use super::{Options, runnable::plan_once};
 use crate::{
     model::{cluster::Cluster, request::Request, units::Fraction},
     planner::{
@@ -33,7 +33,7 @@ pub fn capacity(
     let drafting = &Control { is_draft: true, ..control.clone() };
     let [planner, drafter] = [control, drafting].map(|control| {
         move |cluster: &Cluster, request: &Request| {
-            plan_resolved(options.subject(cluster, request), control)
+            plan_once(options.subject(cluster, request), &Default::default(), control)
         }
     });
     let sizing = sizing::size(&cluster, &request, asked, [&planner, &drafter])?;

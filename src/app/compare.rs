@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{Options, plan_resolved};
+use super::{Options, runnable::plan_runnable};
 use crate::{
     formats::plan_file::read_plan,
     model::{
@@ -56,7 +56,7 @@ pub fn compare<'a>(
 impl Comparison<'_> {
     /// Searches for rackplan's own plan, and adds that to the report.
     pub fn add_own_plan(&mut self, control: &Control) -> Result<()> {
-        let planned = plan_resolved(self.options.subject(&self.cluster, &self.request), control)?;
+        let planned = plan_runnable(self.options.subject(&self.cluster, &self.request), control)?;
         self.report.add_own(planned);
         Ok(())
     }

@@ -10,9 +10,9 @@ mod check;
 mod compare;
 mod plan;
 pub mod propose;
+mod runnable;
 mod status;
 
-use self::plan::plan_resolved;
 pub use self::{
     apply::{apply, open_run},
     capacity::capacity,

@@ -1,20 +1,23 @@
 //! Plans a request: the replica lists, then the batches, the report and the bundle.
 
-use std::{num::NonZeroUsize, path::PathBuf, sync::atomic::Ordering, time::Instant};
+use std::{
+    collections::BTreeSet, num::NonZeroUsize, path::PathBuf, sync::atomic::Ordering, time::Instant,
+};
 
 use anyhow::Result;
 
-use super::Options;
+use super::{
+    Options,
+    runnable::{note_if_endless, plan_once, plan_runnable},
+};
 use crate::{
     model::{
         cluster::Cluster,
         request::{Request, RequestSpec},
     },
-    parallel::both,
     plan::Plan,
     planner::{self, Control, sizing},
-    report::{PlanReport, Planned, Subject, bundle},
-    rollout::Rollout,
+    report::{Planned, Subject, bundle},
 };
 
 /// What only `plan` takes.
@@ -54,7 +57,7 @@ pub fn plan(
     let subject = options.subject(&cluster, &request);
     let mut planned = match extras.shrink {
         Some(count) => shrink(subject, count.get(), control)?,
-        None => plan_resolved(subject, control)?,
+        None => plan_runnable(subject, control)?,
     };
     if extras.frontier {
         // The report's request has the brokers that `shrink` chose.
@@ -80,24 +83,12 @@ pub fn plan_lists(
     Ok((cluster, plan))
 }
 
-/// The report is measured in two parts, alongside the search and alongside the batching. Each
-/// split saves 4 to 9% of a plan of 100,000 partitions or more.
-pub fn plan_resolved(subject: Subject, control: &Control) -> Result<Planned> {
-    let Subject { cluster, request, .. } = subject;
-    let search = || planner::make(cluster, request, control);
-    let (plan, start) = both(search, || PlanReport::measure_start(subject));
-    let plan = plan?;
-    let batch = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
-    let (rollout, measured) = both(batch, || PlanReport::measure_plan(subject, &plan));
-    let rollout = rollout?;
-    let report = PlanReport::new(subject, &plan, &rollout, start, measured);
-    Ok(Planned { plan, rollout, report })
-}
-
 fn shrink(subject: Subject, count: usize, control: &Control) -> Result<Planned> {
-    let planner =
-        |_: &Cluster, request: &Request| plan_resolved(Subject { request, ..subject }, control);
+    let planner = |_: &Cluster, request: &Request| {
+        plan_once(Subject { request, ..subject }, &BTreeSet::new(), control)
+    };
     let (shrink, mut planned) = sizing::shrink(subject.cluster, subject.request, count, &planner)?;
     planned.report.shrink = Some(shrink);
+    note_if_endless(subject, &mut planned);
     Ok(planned)
 }

@@ -35,6 +35,11 @@ pub struct Advice {
     pub duration_seconds: Option<u64>,
     /// The same for each batch, in running order.
     pub batch_seconds: Vec<Option<u64>>,
+    /// The seconds until each danger is over. Null if there is none, or the plan does not end it.
+    #[serde(rename = "relief_seconds")]
+    pub relief: Relief<Option<u64>>,
+    /// The brokers that give up some leaderships before anything is copied.
+    pub unloaded_first: Vec<BrokerId>,
     /// Present if replicas move between log directories. The durations above include those moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_dirs: Option<DirAdvice>,
@@ -49,6 +54,22 @@ pub struct Advice {
     pub risks: Vec<Risk>,
     /// Commands to run in the bundle's folder: `rackplan apply` first, then the steps by hand.
     pub commands: Vec<Command>,
+}
+
+/// One value for each danger that a run ends before it does anything else.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+#[schemars(rename = "Relief")]
+pub struct Relief<T> {
+    /// Until the replicas on dead brokers and failed disks that the plan replaces are whole.
+    pub lost_replicas: T,
+    /// Until no disk is above the fill limit.
+    pub full_disks: T,
+}
+
+impl<T> Relief<T> {
+    pub(super) fn map<U>(self, convert: impl Fn(T) -> U) -> Relief<U> {
+        Relief { lost_replicas: convert(self.lost_replicas), full_disks: convert(self.full_disks) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -110,6 +131,13 @@ impl Advice {
         self.log_dirs = Some(moves.clone());
     }
 
+    /// The time that the first `batches` take.
+    pub(super) fn seconds_of(&self, batches: usize) -> Option<u64> {
+        self.batch_seconds[..batches]
+            .iter()
+            .try_fold(0u64, |sum, &own| Some(sum.saturating_add(own?)))
+    }
+
     /// The warnings that are not risks.
     pub fn other_warnings(&self) -> impl Iterator<Item = &String> {
         self.warnings.iter().filter(|text| self.risks.iter().all(|risk| risk.message != **text))
@@ -121,15 +149,18 @@ impl Advice {
         rates.is_some_and(|(throttle, floor)| floor.0 > throttle.0 / 2)
     }
 
-    /// Whether these smaller batches are worth having: they need a less risky rate, or save a fifth
-    /// of the time.
+    /// Whether these batches are clearly better: their rate is less risky, or they save a fifth of
+    /// the time.
     pub(super) fn improves_on(&self, other: &Self) -> bool {
         let is_risky = |advice: &Self| {
             let rate = advice.throttle_bytes_per_sec.unwrap_or_default();
             !rate_risks(rate, advice.floor_bytes_per_sec, advice.ceiling_bytes_per_sec).is_empty()
         };
         if is_risky(other) {
-            return self.floor_bytes_per_sec < other.floor_bytes_per_sec;
+            let ends = [self, other].map(|advice| advice.duration_seconds.is_some());
+            return !is_risky(self)
+                || ends == [true, false]
+                || (ends != [false, true] && self.floor_bytes_per_sec < other.floor_bytes_per_sec);
         }
         let other = other.duration_seconds.unwrap_or(u64::MAX);
         !is_risky(self) && self.duration_seconds.is_some_and(|seconds| seconds < other - other / 5)

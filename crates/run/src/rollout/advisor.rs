@@ -26,6 +26,8 @@ pub struct Advisor<'a> {
     pub loads: &'a [Vec<Load>],
     pub has_sizes: bool,
     pub has_writes: bool,
+    /// Whether it relieves a full disk, which is worth all that the network is known to have spare.
+    pub is_urgent: bool,
     pub network: &'a Network,
     /// The moves that follow those batches.
     pub dir_moves: Option<&'a DirAdvice>,
@@ -121,6 +123,7 @@ impl Advisor<'_> {
     fn choose(&self, floor: u64, ceiling: u64, needed: Option<u64>) -> u64 {
         let wanted = match needed {
             Some(needed) => (needed.max(floor) as f64 * MARGIN) as u64,
+            None if self.is_urgent && self.tightest().is_some() => ceiling,
             None => (ceiling / 2).max(floor.saturating_mul(2)),
         };
         let rate = round_up(wanted).min(ceiling).max(MIN_ADVISED);

@@ -4,12 +4,13 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{
-    Advice, Batch, Rollout, Settings,
+    Advice, Batch, NoSafeOrder, Rollout, Settings,
     advisor::Advisor,
     batches::{self, Schedule, TimeLimit},
     dead_brokers,
     dir_moves::DirMover,
     disks::Disks,
+    leaders_first,
     load::{self, LoadEstimator},
     network::{Network, NetworkInput},
     steps::Step,
@@ -33,6 +34,9 @@ const SMALLER_BATCHES: [u32; 3] = [5, 2, 1];
 /// What every attempt at packing shares.
 #[derive(Clone, Copy)]
 struct Builder<'a> {
+    today: &'a Cluster,
+    /// The new orders that come before all else, and the cluster once they have taken effect.
+    leaders_first: &'a [Step],
     cluster: &'a Cluster,
     positions: &'a BrokerPositions,
     request: &'a Request,
@@ -67,16 +71,40 @@ impl Rollout {
         dirs: &DirPlan,
         settings: &Settings,
     ) -> Result<Self> {
+        let target = (after, dirs);
+        let (direct, reorders) = Self::build(cluster, &[], request, target, settings)?;
+        if reorders.is_empty() {
+            return Ok(direct);
+        }
+        Ok(match Self::build(cluster, &reorders, request, target, settings) {
+            Ok((relieved, _)) if !direct.advice.improves_on(&relieved.advice) => relieved,
+            Err(error) if !error.is::<NoSafeOrder>() => return Err(error),
+            _ => direct,
+        })
+    }
+
+    /// Begins with `leaders_first`. Also gives the new orders that would relieve the senders.
+    fn build(
+        today: &Cluster,
+        leaders_first: &[Step],
+        request: &Request,
+        (after, dirs): (&[Replicas], &DirPlan),
+        settings: &Settings,
+    ) -> Result<(Self, Vec<Step>)> {
+        let relieved =
+            (!leaders_first.is_empty()).then(|| leaders_first::applied(today, leaders_first));
+        let cluster = relieved.as_ref().unwrap_or(today);
         let (positions, changes) = (&cluster.broker_positions(), &changes(cluster, after));
         let sizes = cluster.sizes();
         let writes = load::write_rates(cluster, sizes.as_deref(), settings.write_rate);
         let (sizes, writes, bandwidth) = (sizes.as_deref(), writes.as_deref(), settings.bandwidth);
-        let network =
-            &NetworkInput { cluster, positions, request, after, changes, writes, bandwidth }
-                .measure();
+        let input = NetworkInput { cluster, positions, request, after, changes, writes, bandwidth };
+        let network = &input.measure();
         let volumes = Volumes::new(cluster, sizes);
         let disks = &Disks::new(cluster, positions, sizes, &volumes, dirs);
         let builder = Builder {
+            today,
+            leaders_first,
             cluster,
             positions,
             request,
@@ -90,10 +118,14 @@ impl Rollout {
         };
 
         let mut packed = builder.pack(settings.clone(), None)?;
+        let reorders = match leaders_first.is_empty() && changes.iter().any(Step::copies) {
+            true => leaders_first::find(&input, packed.advice.is_crowded_by_writes()),
+            false => Vec::new(),
+        };
         if settings.batch_size.is_none() && settings.throttle.is_none() {
             packed = builder.with_room_for_writes(packed)?;
         }
-        Ok(builder.finish(builder.within_batch_time(packed)?))
+        Ok((builder.finish(builder.within_batch_time(packed)?), reorders))
     }
 }
 
@@ -119,13 +151,14 @@ impl<'a> Builder<'a> {
                 spare,
             }),
         })?;
+        schedule.begin_with(self.leader_batches());
         let mover = DirMover { cluster, request, settings: &settings, writes };
         let dir_batches = mover.schedule(&dirs.moves, &mut schedule.disks)?;
 
         let lists = schedule.batches.iter().map(|steps| targets(steps).collect()).collect_vec();
-        verify::batches::check(cluster, request, self.after, &lists)?;
+        verify::batches::check(self.today, request, self.after, &lists)?;
         let live = writes.map(|writes| (writes, mover.throttle(&dirs.moves)));
-        verify::log_dirs::batches(cluster, request, dirs, &lists, &dir_batches, live)?;
+        verify::log_dirs::batches(self.today, request, dirs, &lists, &dir_batches, live)?;
 
         let mut estimator = LoadEstimator::new(cluster, positions, writes, Some(spare));
         let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
@@ -137,11 +170,21 @@ impl<'a> Builder<'a> {
             loads: &loads.collect_vec(),
             has_sizes: sizes.is_some(),
             has_writes: writes.is_some(),
+            is_urgent: schedule.relief.full_disks.is_some(),
             network,
             dir_moves: dir_advice.as_ref(),
         };
-        let advice = advisor.advise();
+        let mut advice = advisor.advise();
+        advice.relief = schedule.relief.map(|batches| advice.seconds_of(batches?));
+        let unloaded = self.leaders_first.iter().map(|step| step.from[0]).sorted().dedup();
+        advice.unloaded_first = unloaded.collect();
         Ok(Packed { advice, schedule, dir_batches, settings })
+    }
+
+    fn leader_batches(self) -> Vec<Vec<Step>> {
+        batches::into_requests(self.leaders_first.to_vec(), |step| {
+            step.moves_coordinator(self.today)
+        })
     }
 
     /// Tries fewer copies at once while live writes take most of the throttle.
@@ -186,11 +229,17 @@ impl<'a> Builder<'a> {
     }
 
     fn finish(self, packed: Packed) -> Rollout {
-        let Self { cluster, positions, request, after, dirs, changes, sizes, .. } = self;
-        let elections = elections(cluster, positions, request, after);
+        let Self { today: cluster, positions, request, after, dirs, sizes, .. } = self;
+        let mut elections = elections(cluster, positions, request, after);
+        let mut changes = self.changes.to_vec();
+        if !self.leaders_first.is_empty() {
+            let reordered = self.leaders_first.iter().map(|step| step.partition);
+            elections = elections.into_iter().merge(reordered).dedup().collect();
+            changes = self::changes(cluster, after);
+        }
         let record = self.record(&packed, elections.len());
         let Packed {
-            schedule: Schedule { batches: steps, disks: end },
+            schedule: Schedule { batches: steps, disks: end, .. },
             dir_batches,
             mut advice,
             ..
@@ -208,7 +257,8 @@ impl<'a> Builder<'a> {
             peak_bytes: sizes.map(|_| brokers.to_vec()),
             volume_peak_bytes: volumes.to_vec(),
             dirs: dirs.clone(),
-            changes: changes.to_vec(),
+            too_busy: too_busy(cluster, &steps, self.writes, &advice),
+            changes,
             dir_batches,
             advice,
             steps,
@@ -229,6 +279,7 @@ impl<'a> Builder<'a> {
             ignore_racks: request.ignore_racks,
             max_disk_fill: request.fill_limit(),
             batches: packed.schedule.batches.len() + dir_batches.len(),
+            leader_batches: self.leader_batches().len(),
             log_dir_batches: dir_batches.len(),
             log_dir_throttle_bytes_per_sec: (advice
                 .log_dirs
@@ -280,6 +331,31 @@ impl Batch {
             log_dir_moves: moves.len() as u64,
         }
     }
+}
+
+/// The partitions to blame for the batches that never end: those whose writes alone take the whole
+/// throttle, or else all that are written to.
+fn too_busy(
+    cluster: &Cluster,
+    batches: &[Vec<Step>],
+    writes: Option<&[u64]>,
+    advice: &Advice,
+) -> Vec<usize> {
+    let Some((writes, rate)) =
+        writes.zip(advice.throttle_bytes_per_sec).filter(|_| cluster.has_sizes())
+    else {
+        return Vec::new();
+    };
+    let endless =
+        batches.iter().zip(&advice.batch_seconds).filter(|(_, seconds)| seconds.is_none());
+    let blamed = endless.flat_map(|(steps, _)| {
+        let taken =
+            |step: &Step| writes[step.partition].saturating_mul(1 + step.followers(cluster));
+        let alone = steps.iter().any(|step| taken(step) >= rate.0);
+        let least = if alone { rate.0 } else { 1 };
+        steps.iter().filter(move |step| taken(step) >= least).map(|step| step.partition)
+    });
+    blamed.sorted().dedup().collect()
 }
 
 fn total(amounts: impl IntoIterator<Item = u64>) -> u64 {

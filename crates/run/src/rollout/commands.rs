@@ -73,11 +73,15 @@ impl Rollout {
 
     fn elect(&self, cluster: &Cluster) -> Option<Command> {
         let parts = election_parts(cluster, &self.elections).len();
+        let when = match self.record.leader_batches {
+            0 => "Last".into(),
+            batch => format!("After batch {batch}, and again last"),
+        };
         let purpose = match parts {
             0 => return None,
-            1 => "Last, elect the leaders".into(),
+            1 => format!("{when}, elect the leaders"),
             _ => format!(
-                "Last, elect the leaders with each of the {parts} files in elections/, and let clients \
+                "{when}, elect the leaders with each of the {parts} files in elections/, and let clients \
                  recover in between. election.json has too many to run at once"
             ),
         };

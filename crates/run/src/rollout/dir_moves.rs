@@ -241,7 +241,7 @@ impl DirMover<'_> {
                 "--log-dir-throttle or ",
             ),
         };
-        NoSafeOrder(format!(
+        let cause = format!(
             "found no safe order for the moves between log directories: {} has no room to move {} ({}) \
              within the {} fill limit, since Kafka keeps both copies until a move ends{grows}. Raise \
              {faster}--max-disk-fill, or free space there",
@@ -249,6 +249,7 @@ impl DirMover<'_> {
             self.cluster.partition_name(step.partition),
             Bytes(work.bytes),
             self.request.fill_limit(),
-        ))
+        );
+        NoSafeOrder { cause, blocked: Vec::new() }
     }
 }

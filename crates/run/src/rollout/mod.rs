@@ -10,6 +10,7 @@ pub mod disks;
 mod files;
 #[cfg(test)]
 pub mod fixtures;
+mod leaders_first;
 pub mod load;
 mod network;
 pub mod rate;
@@ -21,7 +22,7 @@ pub mod steps;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use advice::Advice;
+pub use advice::{Advice, Relief};
 pub use batches::MAX_COORDINATORS;
 pub use settings::Settings;
 pub use status::{Overrides, State, Status};
@@ -46,6 +47,8 @@ pub struct Rollout {
     /// The same for each of the cluster's [`Volumes`].
     pub volume_peak_bytes: Vec<u64>,
     pub advice: Advice,
+    /// The partitions whose live writes keep some batch from ever ending.
+    pub too_busy: Vec<usize>,
     /// Each changed partition, from start to end.
     changes: Vec<Step>,
     /// By batch.
@@ -72,8 +75,12 @@ pub struct Batch {
 
 /// The error of [`Rollout::new`] when disks leave no safe order. It names the blocking broker.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NoSafeOrder(String);
+#[error("{cause}")]
+pub struct NoSafeOrder {
+    cause: String,
+    /// The partitions whose copies found no room.
+    pub blocked: Vec<usize>,
+}
 
 impl Rollout {
     /// Leaves out the elections of the partitions for which `keep` is false.

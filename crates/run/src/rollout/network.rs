@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    load::{receiving, sending},
+    load::{self, receiving, sending},
     steps::Step,
 };
 use crate::model::{
@@ -21,7 +21,7 @@ const MIN_COPY_SHARE: f64 = 0.05;
 pub struct Network {
     /// By link: the bytes a second that are left for copying. `u64::MAX` if its capacity is unknown.
     pub spare: Vec<u64>,
-    /// Of the brokers that take part in a copy and have a known capacity, the one that can spare least.
+    /// Of the brokers that send or receive a copy and have a known capacity, the one that can spare least.
     pub tightest: Option<Headroom>,
     /// Whether a broker of unknown capacity takes part in a copy.
     pub has_unknown_capacity: bool,
@@ -33,7 +33,7 @@ pub struct Network {
 pub struct Headroom {
     pub broker: BrokerId,
     pub capacity: u64,
-    /// Its ordinary traffic in the busier direction. `None` without write rates.
+    /// Its ordinary traffic in the direction of the copies. `None` without write rates.
     pub traffic: Option<u64>,
     /// The highest throttle that is safe for it.
     pub ceiling: u64,
@@ -54,9 +54,7 @@ pub struct NetworkInput<'a> {
 impl NetworkInput<'_> {
     pub fn measure(&self) -> Network {
         let Self { cluster, positions, request, .. } = *self;
-        let fallback = self.bandwidth.map(|bandwidth| bandwidth.0);
-        let capacities =
-            cluster.brokers.iter().map(|b| b.network_bytes_per_sec.or(fallback)).collect_vec();
+        let capacities = self.capacities();
         let mut network = Network {
             spare: vec![u64::MAX; 2 * capacities.len()],
             tightest: None,
@@ -73,18 +71,20 @@ impl NetworkInput<'_> {
             let [start, end] = [&cluster.assignment(), self.after].map(|l| self.traffic(l, writes));
             start.into_iter().zip(end).map(|(start, end)| start.max(end)).collect_vec()
         });
-        let mut takes_part = vec![false; capacities.len()];
+        let mut is_used = vec![false; 2 * capacities.len()];
         for change in self.changes.iter().filter(|change| change.copies()) {
-            change
-                .from
-                .iter()
-                .chain(&change.to)
-                .for_each(|&id| takes_part[positions.of(id)] = true);
+            let leader = load::leader(cluster, positions, &cluster.partitions[change.partition]);
+            // Of several copies, the later ones may come from whoever leads by then.
+            let is_handed_on =
+                change.added().count() > 1 && leader.is_some_and(|id| !change.to.contains(&id));
+            for id in leader.into_iter().chain(is_handed_on.then_some(change.to[0])) {
+                is_used[sending(positions.of(id))] = true;
+            }
+            change.added().for_each(|id| is_used[receiving(positions.of(id))] = true);
         }
 
-        network.has_unknown_capacity = (0..capacities.len()).any(|at| {
-            takes_part[at] && capacities[at].is_none() && cluster.brokers[at].state.is_up()
-        });
+        network.has_unknown_capacity = (0..capacities.len())
+            .any(|at| capacities[at].is_none() && (is_used[sending(at)] || is_used[receiving(at)]));
         let mut headrooms = Vec::new();
         for (position, (broker, capacity)) in cluster.brokers.iter().zip(capacities).enumerate() {
             let Some(capacity) = capacity else { continue };
@@ -94,8 +94,8 @@ impl NetworkInput<'_> {
                 let least = (capacity as f64 * MIN_COPY_SHARE) as u64;
                 network.spare[link] = capacity.saturating_sub(used).max(least);
             }
-            if takes_part[position] && broker.state.is_up() {
-                let traffic = used.map(|[sent, received]| sent.max(received));
+            for link in links.into_iter().filter(|&link| is_used[link]) {
+                let traffic = traffic.as_ref().map(|traffic| traffic[link]);
                 let usable = (capacity as f64 * USABLE_SHARE) as u64;
                 let ceiling = usable.saturating_sub(traffic.unwrap_or(usable / 2));
                 headrooms.push(Headroom { broker: broker.id, capacity, traffic, ceiling });
@@ -105,9 +105,16 @@ impl NetworkInput<'_> {
         network
     }
 
-    /// By link: producers, followers and consumers together, with each first replica leading.
-    fn traffic(&self, lists: &[Replicas], writes: &[u64]) -> Vec<u64> {
+    /// By broker position.
+    pub fn capacities(&self) -> Vec<Option<u64>> {
+        let fallback = self.bandwidth.map(|bandwidth| bandwidth.0);
+        self.cluster.brokers.iter().map(|b| b.network_bytes_per_sec.or(fallback)).collect()
+    }
+
+    /// By link: producers, followers and consumers together.
+    pub fn traffic(&self, lists: &[Replicas], writes: &[u64]) -> Vec<u64> {
         let mut traffic = vec![0u64; 2 * self.cluster.brokers.len()];
+        let lists = &self.cluster.with_acting_leaders(lists);
         for ((list, &writes), egress) in lists.iter().zip(writes).zip(self.egress(lists, writes)) {
             for (place, &broker) in list.iter().enumerate() {
                 let position = self.positions.of(broker);
@@ -121,7 +128,8 @@ impl NetworkInput<'_> {
         traffic
     }
 
-    fn egress(&self, lists: &[Replicas], writes: &[u64]) -> Vec<Load> {
+    /// By partition.
+    pub fn egress(&self, lists: &[Replicas], writes: &[u64]) -> Vec<Load> {
         let Self { cluster, request, .. } = *self;
         let factors = lists.iter().map(|list| list.len() as u8).collect_vec();
         let total = |rates: &[u64]| rates.iter().map(|&rate| rate as f64).sum::<f64>();

@@ -14,6 +14,7 @@ use crate::formats::{reassignment::TopicPartition, run_records::Reassignment};
 use crate::model::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
     topology::Topology,
+    units::Fraction,
 };
 
 /// A change to one partition's list.
@@ -81,10 +82,26 @@ pub fn without<'a>(
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     DeadReplica,
+    /// Off a broker that is above the fill limit, and has this many percent of its disk free.
+    FullDisk(u8),
     /// More racks or more replicas.
     Repair,
     Drain,
     Balance,
+}
+
+impl Urgency {
+    /// The dangers that other copies wait for, the most pressing first.
+    pub const DANGERS: usize = 2;
+
+    /// Its place among those dangers, or their number if it is none.
+    pub fn danger(self) -> usize {
+        match self {
+            Self::DeadReplica => 0,
+            Self::FullDisk(_) => 1,
+            Self::Repair | Self::Drain | Self::Balance => Self::DANGERS,
+        }
+    }
 }
 
 /// How many zones, then racks, hold a readable copy.
@@ -97,6 +114,8 @@ pub struct Stepper<'a> {
     places: Vec<Option<(u32, u32)>>,
     /// By broker position.
     leaving: Vec<bool>,
+    /// By broker position: the percentage of its disk that is free, if it is above the fill limit.
+    full: Vec<Option<u8>>,
 }
 
 impl<'a> Stepper<'a> {
@@ -112,7 +131,19 @@ impl<'a> Stepper<'a> {
             broker.state.is_up().then(|| (racks.zone_of[rack] as u32, rack as u32))
         };
         let places = cluster.brokers.iter().zip(&racks.rack_of).map(place).collect();
-        Self { cluster, positions, places, leaving }
+        Self { cluster, positions, places, full: vec![None; leaving.len()], leaving }
+    }
+
+    /// Makes the copies that free a disk above `limit` urgent. `used` is bytes by broker position.
+    pub fn with_disks(mut self, used: &[u64], limit: Fraction) -> Self {
+        for ((full, broker), &used) in self.full.iter_mut().zip(&self.cluster.brokers).zip(used) {
+            let capacity = broker.capacity_bytes.filter(|_| broker.disk_limit(limit) < Some(used));
+            let free =
+                |capacity: u64| capacity.saturating_sub(used.saturating_add(broker.other_bytes()));
+            *full =
+                capacity.map(|capacity| (100.0 * free(capacity) as f64 / capacity as f64) as u8);
+        }
+        self
     }
 
     /// What it is worth to go on from `list` to the end of `change`.
@@ -121,6 +152,10 @@ impl<'a> Stepper<'a> {
         let partition = &self.cluster.partitions[change.partition];
         if dropped.clone().any(|b| !self.state(b).is_up() || partition.is_lost(b)) {
             Urgency::DeadReplica
+        } else if let Some(free) =
+            dropped.clone().filter_map(|b| self.full[self.positions.of(b)]).min()
+        {
+            Urgency::FullDisk(free)
         } else if change.to.len() > list.len() || self.gains_coverage(list, &change.to) {
             Urgency::Repair
         } else if dropped.any(|b| self.leaving[self.positions.of(b)]) {

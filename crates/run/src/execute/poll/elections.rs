@@ -35,6 +35,8 @@ impl Elections {
                 elections.after_the_last_copy.push(partition);
             }
         }
+        let first = progress.first_elections_left().into_iter();
+        elections.now.extend(first.filter(|&partition| progress.unfinished(partition).is_some()));
         elections
     }
 

@@ -170,7 +170,8 @@ impl<'a> Run<'a> {
         }
         self.stall.check(session, &progress);
         let Some(bandwidth) = self.rates.bandwidth(session, &progress)? else { return Ok(None) };
-        let limits = self.limits(&session.options, &staleness.disks.free);
+        let mut limits = self.limits(&session.options, &staleness.disks.free);
+        limits.batches = limits.batches.min(progress.open_batches());
         let scheduler = Scheduler::new(&progress, &limits, &bandwidth, |step| {
             let partition = &cluster.partitions[step.partition];
             let has_leader = partition.leader != Some(None);
@@ -280,7 +281,9 @@ impl<'a> Run<'a> {
         };
         let is_waiting = self.waiting_for.is_some();
         if self.last_batch.is_some_and(|last| done >= last)
-            && (is_waiting || !elections.iter().any(has_elections))
+            && (is_waiting
+                || !elections.iter().any(has_elections)
+                    && progress.first_elections_left().is_empty())
         {
             let all = count_batches(progress.left.len());
             return Some(Ending::Stopped.saying(format!(

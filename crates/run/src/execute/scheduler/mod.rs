@@ -76,7 +76,8 @@ struct Link {
     slots_used: u32,
     bytes_moving: u64,
     writes_moving: u64,
-    dead_replicas_waiting: u32,
+    /// By [`Urgency::danger`]: the tasks that wait.
+    waiting: [u32; Urgency::DANGERS + 1],
 }
 
 /// A task's place among those with the same source and target: urgency, order and id.
@@ -175,8 +176,8 @@ impl<'a> Scheduler<'a> {
         };
         let queue = self.queues[task.targets[0]].entry(task.source).or_default();
         queue.insert((task.urgency, order, id));
-        for (link, ..) in task.loads(0).filter(|_| task.urgency == Urgency::DeadReplica) {
-            self.links[link].dead_replicas_waiting += 1;
+        for (link, ..) in task.loads(0) {
+            self.links[link].waiting[task.urgency.danger()] += 1;
         }
     }
 
@@ -247,7 +248,7 @@ impl<'a> Scheduler<'a> {
                 queue.iter().take(if thorough { usize::MAX } else { LOOKAHEAD }).find(|key| {
                     let task = &self.tasks[key.2 as usize];
                     self.has_room(task)
-                        && (thorough || !self.delays_a_repair(task))
+                        && (thorough || !self.delays_relief(task))
                         && self.admits(task, &mut passed_over)
                 });
             if let Some(&key) = found.filter(|key| could_win(key)) {
@@ -272,10 +273,10 @@ impl<'a> Scheduler<'a> {
             && self.list_bytes.get(&topic).unwrap_or(&0) + more <= LIST_BYTES
     }
 
-    /// Whether it would compete for a throttle with the replacement of a dead replica.
-    fn delays_a_repair(&self, task: &Task) -> bool {
-        task.urgency != Urgency::DeadReplica
-            && task.loads(0).any(|(link, ..)| self.links[link].dead_replicas_waiting > 0)
+    /// Whether it would compete for a throttle with a copy that ends a greater danger.
+    fn delays_relief(&self, task: &Task) -> bool {
+        let greater = |link: usize| &self.links[link].waiting[..task.urgency.danger()];
+        task.loads(0).any(|(link, ..)| greater(link).iter().any(|&count| count > 0))
     }
 
     fn is_paced(&self, task: &Task) -> bool {
@@ -329,8 +330,8 @@ impl<'a> Scheduler<'a> {
         if queue.is_empty() {
             self.queues[target].remove(&task.source);
         }
-        for (link, ..) in task.loads(0).filter(|_| task.urgency == Urgency::DeadReplica) {
-            self.links[link].dead_replicas_waiting -= 1;
+        for (link, ..) in task.loads(0) {
+            self.links[link].waiting[task.urgency.danger()] -= 1;
         }
         for disk in &task.disks {
             if let Some(batches) = self.tight.get_mut(disk) {

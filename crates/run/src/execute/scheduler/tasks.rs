@@ -103,12 +103,13 @@ impl<'a> Tasks<'a> {
         let Progress { cluster, plan, .. } = *progress;
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
         let leaving: Vec<_> = leaving.map(|broker| broker.id).collect();
-        let stepper = Stepper::new(cluster, positions, &leaving, plan.record.ignore_racks);
         let sizes = cluster.sizes();
+        let disks = progress.disks(positions, sizes.as_deref());
+        let stepper = Stepper::new(cluster, positions, &leaving, plan.record.ignore_racks)
+            .with_disks(&disks.used, plan.record.max_disk_fill);
         // A batch size below the default is a wish to go gently.
         let may_crowd =
             sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
-        let disks = progress.disks(positions, None);
         // By partition: its latest task, and its leader after that.
         let mut latest = FxHashMap::<usize, (TaskId, BrokerId)>::default();
         for (batch, steps) in progress.left.iter().enumerate() {

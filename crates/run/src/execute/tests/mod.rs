@@ -6,6 +6,7 @@ mod handover;
 mod log_dirs;
 mod options;
 mod random;
+mod relief;
 mod simulation;
 mod speed;
 mod throttles;

@@ -1,6 +1,6 @@
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{BrokerId, Cluster, Pool},
         risk::RiskKind,
         units::BytesPerSec,
     },
@@ -17,10 +17,12 @@ fn rate(megabytes: u64) -> Option<BytesPerSec> {
     Some(BytesPerSec(megabytes * MB))
 }
 
-/// Broker 1 leads two partitions of 10 GB with two followers each.
+/// Broker 1 leads two partitions of 10 GB with two followers each, and no other broker may.
 fn two_partitions(writes_each: Option<u64>) -> Cluster {
     let mut cluster = sized(cluster("aaaaa", &[&[1, 2, 3], &[1, 2, 3]]), &[10 * GB]);
     cluster.partitions.iter_mut().for_each(|p| p.write_bytes_per_sec = writes_each);
+    let pool = Pool { holders: (1..=5).map(BrokerId).collect(), leaders: vec![BrokerId(1)] };
+    cluster.topics[0].pool = Some(pool.into());
     cluster
 }
 

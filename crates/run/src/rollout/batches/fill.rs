@@ -62,12 +62,16 @@ impl Packer<'_> {
         };
         let thorough = Filter { lookahead: usize::MAX, ..any };
         let harmless = Filter { roomy_only: true, ..any };
+        let off_full_disk = Urgency::FullDisk(u8::MAX);
         let filters: &[Filter] = match self.strategy {
             Strategy::Cautious => &[harmless, any, thorough],
             Strategy::Shuffled(_) => &[harmless, Filter { partitions: 1, ..thorough }],
             // Other copies would compete with these for the leaders' throttle.
-            _ if self.dead_replicas_waiting > 0 => {
+            _ if self.is_waiting(Urgency::DeadReplica) => {
                 &[Filter { least_urgent: Urgency::DeadReplica, ..any }, any, thorough]
+            }
+            _ if self.is_waiting(off_full_disk) && self.has_full_disk() => {
+                &[Filter { least_urgent: off_full_disk, ..any }, any, thorough]
             }
             _ => &[any, thorough],
         };
@@ -240,7 +244,7 @@ impl Packer<'_> {
         loads.for_each(|(link, more)| draft.links[link] = draft.links[link].plus(more));
         self.disks.start(step);
         self.queues[load::receiving(receivers[0])].remove(&key);
-        self.dead_replicas_waiting -= usize::from(key.urgency == Urgency::DeadReplica);
+        self.urgent[key.urgency.danger()] -= 1;
         self.waiting[slot].iter_mut().for_each(|waiting| waiting.is_taken = true);
         draft.taken.push(key.change);
         true

@@ -23,7 +23,7 @@ mod fill;
 use std::collections::BTreeSet;
 
 use super::{
-    NoSafeOrder, dead_brokers,
+    NoSafeOrder, Relief, dead_brokers,
     disks::Disks,
     load, names_any,
     steps::{Step, Stepper, Urgency, without},
@@ -86,6 +86,15 @@ pub struct Schedule<'a> {
     pub batches: Vec<Vec<Step>>,
     /// At the end, with their peaks.
     pub disks: Disks<'a>,
+    /// How many batches it takes to end each danger.
+    pub relief: Relief<Option<usize>>,
+}
+
+impl Schedule<'_> {
+    pub fn begin_with(&mut self, batches: Vec<Vec<Step>>) {
+        self.relief = self.relief.map(|later| Some(later? + batches.len()));
+        self.batches.splice(..0, batches);
+    }
 }
 
 pub fn schedule<'a>(problem: &Problem<'a>) -> Result<Schedule<'a>, NoSafeOrder> {
@@ -142,7 +151,10 @@ struct Packer<'a> {
     queues: Vec<BTreeSet<Key>>,
     /// By change.
     waiting: Vec<Option<Waiting>>,
-    dead_replicas_waiting: usize,
+    /// By [`Urgency::danger`]: the steps that wait.
+    urgent: [usize; Urgency::DANGERS + 1],
+    /// The disks that start above the fill limit, each with that limit.
+    full: Vec<(usize, u64)>,
 }
 
 impl<'a> Packer<'a> {
@@ -160,6 +172,10 @@ impl<'a> Packer<'a> {
             end.finish(change);
         }
         let mut limits = disks.limits(request.fill_limit());
+        let is_full = |&(disk, limit): &(usize, u64)| {
+            disks.used[disk] > limit && cluster.brokers.get(disk).is_none_or(|b| b.state.is_up())
+        };
+        let full = limits.iter().copied().enumerate().filter(is_full).collect();
         for (limit, &used) in limits.iter_mut().zip(&disks.used[..cluster.brokers.len()]) {
             *limit = used.max(*limit);
         }
@@ -172,7 +188,8 @@ impl<'a> Packer<'a> {
                 positions,
                 &request.leaving().collect::<Vec<_>>(),
                 request.ignore_racks,
-            ),
+            )
+            .with_disks(&disks.used, request.fill_limit()),
             strategy,
             random: fastrand::Rng::with_seed(seed),
             ceiling: ceiling.collect(),
@@ -180,7 +197,8 @@ impl<'a> Packer<'a> {
             queues: vec![BTreeSet::new(); bytes_left.len()],
             bytes_left,
             waiting: Vec::new(),
-            dead_replicas_waiting: 0,
+            urgent: Default::default(),
+            full,
         }
     }
 
@@ -198,19 +216,35 @@ impl<'a> Packer<'a> {
         self.queue_first_steps();
         let moves_coordinator = |step: &Step| step.moves_coordinator(cluster);
         let mut batches = into_requests(drops, moves_coordinator);
+        let mut relief = Relief { lost_replicas: None, full_disks: Some(batches.len()) };
         while self.receivers().next().is_some() {
+            if self.is_waiting(Urgency::DeadReplica) {
+                relief.lost_replicas = Some(batches.len() + 1);
+            }
+            if self.has_full_disk() {
+                relief.full_disks = Some(batches.len() + 1);
+            }
             let taken = self.next_batch();
             if taken.is_empty() {
                 return Err(self.blocked());
             }
             batches.push(self.complete(taken));
         }
+        relief.full_disks.take_if(|_| self.full.is_empty() || self.has_full_disk());
         // Kafka's tool refuses a whole file for one list that names a dead broker, so those go apart.
         let dead = dead_brokers(cluster);
         let (with_dead, others) = reorders.into_iter().partition(|step| names_any(&step.to, &dead));
         batches.extend(into_requests(others, moves_coordinator));
         batches.extend(into_requests(with_dead, moves_coordinator));
-        Ok(Schedule { batches, disks: self.disks })
+        Ok(Schedule { batches, disks: self.disks, relief })
+    }
+
+    fn is_waiting(&self, urgency: Urgency) -> bool {
+        self.urgent[urgency.danger()] > 0
+    }
+
+    fn has_full_disk(&self) -> bool {
+        self.full.iter().any(|&(disk, limit)| self.disks.used[disk] > limit)
     }
 
     /// The positions of the brokers that have copies waiting to be received.
@@ -287,7 +321,7 @@ impl<'a> Packer<'a> {
         }
         let to_send = &mut self.bytes_left[load::sending(sender)];
         *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
-        self.dead_replicas_waiting += usize::from(key.urgency == Urgency::DeadReplica);
+        self.urgent[key.urgency.danger()] += 1;
     }
 
     /// Whether batches are filled by bytes, the senders' too, and not only by the receivers' counts.
@@ -334,7 +368,7 @@ impl<'a> Packer<'a> {
         let (short, disk, partition) =
             needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");
         let disk = self.disks.name(disk);
-        NoSafeOrder(format!(
+        let cause = format!(
             "found no safe order for the moves: {disk} blocks them. It lacks {} to take \
              {} ({}) within the {} fill limit, and no other copy fits either, since Kafka keeps \
              an old replica until the new one is complete. Raise --max-disk-fill, free space on \
@@ -343,7 +377,9 @@ impl<'a> Packer<'a> {
             cluster.partition_name(partition),
             Bytes(self.disks.copy_size(partition)),
             request.fill_limit(),
-        ))
+        );
+        let blocked = self.waiting.iter().flatten().map(|waiting| waiting.step.partition);
+        NoSafeOrder { cause, blocked: blocked.collect() }
     }
 }
 

@@ -169,8 +169,29 @@ impl<'a> Progress<'a> {
         self.plan.elections.iter().copied().filter(is_left).collect()
     }
 
+    /// The partitions that the leader batches have reordered, and whose new leader could be elected.
+    pub fn first_elections_left(&self) -> Vec<usize> {
+        let reordered = self.plan.batches[..self.plan.record.leader_batches].iter().flatten();
+        let is_left = |step: &&Step| {
+            let (partition, first) = (&self.cluster.partitions[step.partition], step.to[0]);
+            partition.replicas == step.to
+                && partition.leader.flatten().is_some_and(|leader| leader != first)
+                && self.is_up(first)
+                && !partition.is_lagging(first)
+        };
+        reordered.filter(is_left).map(|step| step.partition).collect()
+    }
+
+    /// How many batches may run now. Copies wait until the leaders that are to send them lead.
+    pub fn open_batches(&self) -> usize {
+        let leader_batches = self.plan.record.leader_batches;
+        let is_reordering = self.left[..leader_batches].iter().any(|steps| !steps.is_empty());
+        let must_wait = is_reordering || !self.first_elections_left().is_empty();
+        if must_wait { leader_batches } else { usize::MAX }
+    }
+
     pub fn is_up(&self, broker: BrokerId) -> bool {
-        self.cluster.broker(broker).is_some_and(|broker| broker.state.is_up())
+        self.cluster.is_up(broker)
     }
 
     /// How much of a partition of `size` a new replica still lacks.
