@@ -23,7 +23,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use self::flags::request::request_from_flags;
 use self::next::Typed;
-use crate::{model::request::Conflict, text::printable};
+use crate::{model::request::Conflict, rollout::NoSafeOrder, text::printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,7 +48,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Audit rack coverage, skew, cross-rack links and what losing a rack would do
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Find the best reassignment, with a diff and throttle advice
     Plan(Box<plan::Args>),
     /// Dry-run any reassignment JSON: now and after, side by side
@@ -97,14 +97,18 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             diagnose("error", &format!("{error:#}"));
-            if error.is::<Conflict>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            match error {
+                _ if error.is::<Conflict>() => ExitCode::from(2),
+                _ if error.is::<NoSafeOrder>() => ExitCode::from(Exit::RequestUnmet as u8),
+                _ => ExitCode::FAILURE,
+            }
         }
     }
 }
 
 fn dispatch(command: Command, typed: &Typed) -> anyhow::Result<Exit> {
     match command {
-        Command::Check(args) => check::run(args, typed),
+        Command::Check(args) => check::run(*args, typed),
         Command::Plan(args) => plan::run(*args, typed),
         Command::Compare(args) => compare::run(*args, typed),
         Command::Capacity(args) => capacity::run(*args, typed),

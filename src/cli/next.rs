@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Cli;
 use crate::report::{
-    CapacityReport, CheckReport, CompareReport, FindingKind, PlanReport, render::Next,
+    CapacityReport, CheckReport, CompareReport, Finding, FindingKind, PlanReport, render::Next,
 };
 
 /// Flags that say how to print or exit, or where to write. The next command does not inherit them.
@@ -73,6 +73,11 @@ impl Typed {
         if has(MissingLabel) || has(AlikeLabels) {
             return None;
         }
+        let is_rack_down = |finding: &Finding| matches!(finding, Finding::BrokersDown { racks_down, .. } if !racks_down.is_empty());
+        if report.findings.iter().any(is_rack_down) {
+            let lead = "Next, bring the rack back. Until then, this evens out the other brokers:";
+            return Some(self.plan(lead, &["--leaders-only".into()]));
+        }
         if !down.is_empty() {
             let lead = "Next, bring back what is down, or plan to do without it:";
             return Some(self.plan(lead, &[format!("--remove-broker {}", down.iter().join(","))]));
@@ -81,6 +86,20 @@ impl Typed {
             return Some(
                 self.plan("Next, plan to replace the lost replicas:", &["--repair".into()]),
             );
+        }
+        let full_disk = report.findings.iter().find_map(|finding| match finding {
+            Finding::OverfullDisks { cause, .. } => cause.as_ref(),
+            _ => None,
+        });
+        if let Some(cause) = full_disk.filter(|_| !has(LogDirSkew)) {
+            return Some(match cause.has_room_elsewhere {
+                true => self
+                    .plan("Next, plan the least copying that relieves it:", &["--repair".into()]),
+                false => Next {
+                    lead: "Next, see how many brokers the data needs:".into(),
+                    words: self.command("capacity", &[], |_| true),
+                },
+            });
         }
         if has(LogDirSkew) {
             let lead = "Next, see what evening out the log directories would do:";
@@ -94,6 +113,9 @@ impl Typed {
             RackLoss,
             CompositeLabels,
             LeftOverThrottle,
+            FillingDisk,
+            OversizedPartition,
+            MixedReplicationFactor,
         ];
         let helps = report.findings.iter().any(|finding| !beyond_a_plan.contains(&finding.kind()));
         helps.then(|| self.plan("Next, see what a plan would do:", &[]))

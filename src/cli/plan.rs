@@ -126,7 +126,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         note(format!("The bundle is in {}", folder.display()));
     }
 
-    Ok(match plan.unmet.is_empty() {
+    Ok(match report.unmet.is_empty() {
         true => output::exit(args.exit_code && report.has_work()),
         false => Exit::RequestUnmet,
     })

@@ -77,7 +77,8 @@ pub fn run(args: Args) -> Result<Exit> {
     if let Some(exporter) = &exporter {
         diagnose("note", &format!("Metrics are at http://{}/metrics", exporter.address));
     }
-    let hooks = Hooks { control: &Control::default(), writing, exporter: exporter.as_ref() };
+    let alert = &|news: &[String]| news.iter().for_each(|line| diagnose("alert", &one_line(line)));
+    let hooks = Hooks { control: &Control::default(), writing, exporter: exporter.as_ref(), alert };
     let complain = |error: anyhow::Error| diagnose("error", &format!("{error:#}"));
 
     let Some(interval) = every else {

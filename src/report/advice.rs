@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Finding, Subject,
+    faults::is_retired,
     finding::{Cure, Durability},
     stats::{self, Partitions},
 };
@@ -24,7 +25,8 @@ pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
         return vec![Finding::NoRacks];
     }
     let brokers = cluster.brokers.iter().enumerate();
-    let staying = brokers.filter(|(_, b)| b.state.is_up() && !request.is_leaving(b.id));
+    // A broker that is down is expected back, and no reason to buy another.
+    let staying = brokers.filter(|(_, b)| !request.is_leaving(b.id) && !is_retired(cluster, b));
     let mut sizes = vec![0; topology.zone_names.len()];
     for (at, _) in staying.clone() {
         // A broker without a label may be in the very rack that seems to be lacking.

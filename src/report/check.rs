@@ -10,6 +10,7 @@ use super::{
 use crate::{
     execute::Overview,
     formats::fingerprint::fingerprint,
+    objective::Objective,
     parallel::both,
     report::stats::{Audit, Leadership, Shapes},
 };
@@ -51,9 +52,12 @@ impl CheckReport {
         let today = cluster.assignment();
         let other_passes =
             || (fingerprint(cluster), Leadership::of(cluster), DirAudit::today(subject));
-        let audit = || Audit::new(cluster, request, &today, settings.assume_min_isr);
-        let ((fingerprint, leadership, dirs), now) = both(other_passes, audit);
-        let findings = faults::find(subject, &today, &now, &dirs, leadership.as_ref());
+        let audit = || {
+            let objective = Objective::of(cluster, request, &today);
+            (Audit::against(&objective, cluster, &today, settings.assume_min_isr), objective)
+        };
+        let ((fingerprint, leadership, dirs), (now, objective)) = both(other_passes, audit);
+        let findings = faults::find(subject, &objective, &today, &now, &dirs, leadership.as_ref());
         let shapes = now.coverage.as_ref().map(|coverage| Shapes::new(cluster, coverage, &today));
 
         Self {

@@ -101,7 +101,12 @@ impl CompareReport {
             fingerprint: fingerprint(cluster),
             cluster: facts,
             warnings,
-            now: Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr),
+            now: Audit::new(
+                cluster,
+                &request.as_is(),
+                &cluster.assignment(),
+                settings.assume_min_isr,
+            ),
             plans: Vec::new(),
             own_plan: None,
         }

@@ -3,27 +3,29 @@
 use itertools::Itertools;
 
 use super::{
-    Finding, Subject, breaches, disk,
+    Finding, Subject, breaches, causes, disk,
     finding::Moment,
     format,
     log_dirs::DirAudit,
     risks,
-    stats::{self, Audit, Balance, Leadership, Loss, Partitions},
+    stats::{self, Audit, Balance, Leadership, Loss, Partitions, Spread},
 };
 use crate::{
     model::{
         cluster::{Broker, BrokerState, Cluster, Partition, Replicas},
+        filling::Disk,
         goal::Goal,
         request::Request,
         topology::Topology,
         units::Fraction,
     },
-    objective::Domain,
+    objective::{Domain, Objective},
 };
 
 /// The worst first.
 pub fn find(
     subject: Subject,
+    objective: &Objective,
     today: &[Replicas],
     now: &Audit,
     dirs: &DirAudit,
@@ -38,13 +40,26 @@ pub fn find(
     let mut found = health(cluster, now);
     found.extend(Finding::overfull(request.fill_limit(), overfull.map(|all| (Moment::Now, all))));
     found.extend(dirs.faults());
+    for finding in &mut found {
+        if let Finding::OverfullDisks { disks, cause, .. } = finding {
+            *cause = causes::of_full_disk(cluster, objective, &disks[0]);
+        }
+    }
+    // A worst case is no ground for paging anyone, and a critical disk has its time in its own finding.
+    let critical = found.iter().flat_map(Finding::critical_brokers).collect_vec();
+    let mut filling = causes::filling_soon(subject, now);
+    filling.retain(|(broker, filling)| !filling.is_worst_case && !critical.contains(broker));
+    found.extend((!filling.is_empty()).then_some(Finding::FillingDisks(filling)));
     found.extend(breaches::find(subject, today, now));
     found.extend(labels(cluster));
     found.extend(badly_spread.map(Finding::BadlySpread));
     found.extend(rack_losses(cluster, now));
     found.extend(risks::worst_overload(now).map(Finding::OverloadedSurvivor));
     found.extend(unelected.map(|all| Finding::AwaitingElection(all.awaiting_election.clone())));
-    found.extend(Goal::balancing().filter_map(|goal| skew(cluster, &now.balance, goal, tolerance)));
+    found.extend(mixed_replication_factors(cluster));
+    found.extend(causes::oversized(cluster, objective));
+    let skew = |goal| skew(cluster, objective, &now.balance, goal, tolerance);
+    found.extend(Goal::balancing().filter_map(skew));
     Finding::sort(&mut found);
     found
 }
@@ -108,8 +123,11 @@ fn failed_log_dirs(cluster: &Cluster) -> Option<Finding> {
 /// Warnings for where the cluster, just now, is not as its replica lists say.
 pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = String> + use<> {
     let is_reported = findings.iter().any(|found| matches!(found, Finding::AwaitingElection(_)));
-    let has_other_leader =
-        |p: &Partition| !is_reported && p.leader.flatten().is_some_and(|id| id != p.replicas[0]);
+    let has_other_leader = |p: &Partition| {
+        !is_reported
+            && p.leader.flatten().is_some_and(|id| id != p.replicas[0])
+            && cluster.is_up(p.replicas[0])
+    };
     let moving = partitions_that(cluster, |p| p.moving.is_some());
     let unelected = partitions_that(cluster, has_other_leader);
     let all = [
@@ -117,6 +135,28 @@ pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = 
         (unelected, "not led by the preferred leader, which the figures count"),
     ];
     all.into_iter().filter_map(|(all, state)| Some(format::partitions_are(&all.if_any()?, state)))
+}
+
+/// A replica that lags may be one that a move is adding, so its partition is not judged.
+fn mixed_replication_factors(cluster: &Cluster) -> Vec<Finding> {
+    let mut end = 0;
+    let topics = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(|partitions| {
+        let indexes = end..end + partitions.len();
+        end = indexes.end;
+        let (topic, rf) = (cluster.topic_of(&partitions[0]), |p: &Partition| p.target().len());
+        if topic.replication_factor.is_some() || partitions.iter().map(rf).all_equal() {
+            return None;
+        }
+        let (usual, _) =
+            partitions.iter().counts_by(rf).into_iter().max_by_key(|&(rf, n)| (n, rf))?;
+        let differs = |&index: &usize| {
+            let partition = &cluster.partitions[index];
+            rf(partition) != usual && !partition.replicas.iter().any(|&id| partition.is_lagging(id))
+        };
+        let all = Partitions::of(cluster, indexes.filter(differs)).if_any()?;
+        Some(Finding::MixedRf { topic: topic.name.clone(), usual, all })
+    });
+    topics.take(3).collect()
 }
 
 fn labels(cluster: &Cluster) -> impl Iterator<Item = Finding> {
@@ -148,7 +188,13 @@ pub fn rack_losses(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
     levels.into_iter().filter_map(worst).collect()
 }
 
-fn skew(cluster: &Cluster, balance: &Balance, goal: Goal, tolerance: Fraction) -> Option<Finding> {
+fn skew(
+    cluster: &Cluster,
+    objective: &Objective,
+    balance: &Balance,
+    goal: Goal,
+    tolerance: Fraction,
+) -> Option<Finding> {
     let tolerance = match goal {
         // A short sample may not be typical.
         Goal::Load(load) if load.row().unit.is_rate() && cluster.rates_sampled => return None,
@@ -159,13 +205,25 @@ fn skew(cluster: &Cluster, balance: &Balance, goal: Goal, tolerance: Fraction) -
     let spread = balance.spread(goal).filter(|spread| spread.skew > tolerance)?;
     let loads = || balance.brokers.iter().filter_map(|own| Some((own.id, own.load(goal)?)));
     let (broker, load) = loads().find(|&(id, _)| Some(id) == spread.furthest)?;
-    let (busiest, _) = loads().find(|(_, load)| load.value == spread.max)?;
+    let running = loads().filter(|&(id, _)| cluster.is_up(id));
+    let (busiest, most) = running.min_by_key(|(_, load)| std::cmp::Reverse(load.value))?;
+    let spread = Spread { max: most.value, ..spread };
+    let loaded = if load.value as f64 > load.fair_share { broker } else { busiest };
+    // With one topic, naming it says nothing.
+    let topics = match cluster.topics.len() {
+        ..=1 => Vec::new(),
+        _ => causes::heaviest(cluster, objective, goal, Disk { broker: loaded, dir: None }),
+    };
     let is_any_above = spread.skew_above > tolerance;
-    Some(Finding::Skew { goal, broker, load, spread, busiest, is_any_above })
+    // While a broker is down its partitions cannot be copied, so a broker with room is no news.
+    if !is_any_above && down_brokers(cluster).is_some() {
+        return None;
+    }
+    Some(Finding::Skew { goal, broker, load, spread, busiest, is_any_above, topics })
 }
 
 /// Kafka 4.0 and later list a broker that was drained and stopped as fenced, until it is unregistered.
-fn is_retired(cluster: &Cluster, broker: &Broker) -> bool {
+pub fn is_retired(cluster: &Cluster, broker: &Broker) -> bool {
     broker.state == BrokerState::Fenced
         && !cluster.partial
         && !cluster.partitions.iter().any(|partition| partition.replicas.contains(&broker.id))

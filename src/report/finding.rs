@@ -1,6 +1,6 @@
 //! What an operator should look at, as facts. `render/wording/findings.rs` words them.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -14,8 +14,10 @@ use super::{
 use crate::{
     model::{
         cluster::BrokerId,
+        filling::Filling,
         goal::Goal,
         policy::TopicRule,
+        resource::Resource,
         risk::{Risk, RiskKind},
         units::{Bytes, Fraction},
     },
@@ -51,6 +53,23 @@ pub enum Finding {
         disks: Vec<DiskUse>,
         limit: Fraction,
         moment: Moment,
+        /// Of the first disk, which is the fullest. Only `check` looks for it.
+        cause: Option<DiskCause>,
+    },
+    /// The soonest first.
+    FillingDisks(Vec<(BrokerId, Filling)>),
+    /// `load` is on its leader, and `share` is the largest that any broker has.
+    OversizedPartition {
+        partition: String,
+        resource: Resource,
+        load: u64,
+        share: u64,
+    },
+    /// These partitions have another RF than most of their topic, which have `usual`.
+    MixedRf {
+        topic: String,
+        usual: usize,
+        all: Partitions,
     },
     UnevenLogDirs(Vec<DiskUse>),
     BrokenRule {
@@ -92,6 +111,8 @@ pub enum Finding {
         spread: Spread,
         busiest: BrokerId,
         is_any_above: bool,
+        /// On `broker` if that is above its share, else on `busiest`.
+        topics: Vec<TopicLoad>,
     },
     /// Without `growth` and `loss`, the broker is over its limit now.
     OverLimit {
@@ -136,6 +157,23 @@ pub struct DiskUse {
     pub log_dir: Option<String>,
     pub bytes: Bytes,
     pub fill: Option<Fraction>,
+}
+
+/// One topic's part of a broker's load.
+#[derive(Clone, Debug)]
+pub struct TopicLoad {
+    pub topic: String,
+    pub amount: u64,
+    pub share: Fraction,
+}
+
+/// Why a disk is too full, and what can be done.
+#[derive(Clone, Debug)]
+pub struct DiskCause {
+    pub topics: Vec<TopicLoad>,
+    pub filling: Option<Filling>,
+    /// Whether the broker's fair share is under the limit, so that moving replicas can relieve it.
+    pub has_room_elsewhere: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -187,6 +225,9 @@ impl Finding {
             Self::Offline(_) | Self::InPlan(Fault::NoLiveCopy, _) => Kind::Offline,
             Self::UnderReplicated { .. } => Kind::UnderReplicated,
             Self::OverfullDisks { .. } | Self::NoSafeOrder(_) => Kind::OverfullDisk,
+            Self::FillingDisks(_) => Kind::FillingDisk,
+            Self::OversizedPartition { .. } => Kind::OversizedPartition,
+            Self::MixedRf { .. } => Kind::MixedReplicationFactor,
             Self::UnevenLogDirs(_) => Kind::LogDirSkew,
             Self::BrokenRule { .. } | Self::AboveReplicaCap { .. } => Kind::PolicyBreach,
             Self::MissingLabels(_) => Kind::MissingLabel,
@@ -218,7 +259,7 @@ impl Finding {
     pub fn severity(&self) -> Severity {
         use Finding::*;
         let is_critical = match self {
-            Offline(_) | InPlan(Fault::NoLiveCopy, _) => true,
+            Offline(_) | InPlan(Fault::NoLiveCopy, _) | FillingDisks(_) => true,
             BrokersDown { racks_down, is_rack_unknown, .. } => {
                 *is_rack_unknown || !racks_down.is_empty()
             }
@@ -236,6 +277,45 @@ impl Finding {
         if is_critical { Severity::Critical } else { Severity::Warning }
     }
 
+    /// The topics that its message names.
+    fn topics(&self) -> Vec<&str> {
+        use Finding::*;
+        fn topic_of(partition: &str) -> &str {
+            partition.rsplit_once('-').map_or(partition, |(topic, _)| topic)
+        }
+        let topics = match self {
+            OverfullDisks { cause: Some(DiskCause { topics, .. }), .. } | Skew { topics, .. } => {
+                topics.iter().map(|own| own.topic.as_str()).collect()
+            }
+            FillingDisks(disks) => vec![disks[0].1.topic.as_str()],
+            OversizedPartition { partition, .. } => vec![topic_of(partition)],
+            FailedLogDirs { lost: all, .. }
+            | Offline(all)
+            | UnderReplicated { all, .. }
+            | MixedRf { all, .. }
+            | BrokenRule { all, .. }
+            | BadlySpread(all)
+            | AwaitingElection(all)
+            | InPlan(_, all)
+            | TooFewReplicas(_, all) => all.examples.iter().map(|name| topic_of(name)).collect(),
+            _ => Vec::new(),
+        };
+        topics.into_iter().unique().collect()
+    }
+
+    /// The brokers that make it critical, if it is about particular ones.
+    pub fn critical_brokers(&self) -> Vec<BrokerId> {
+        match self {
+            Self::BrokersDown { ids, .. } => ids.clone(),
+            Self::FillingDisks(disks) => disks.iter().map(|disk| disk.0).collect(),
+            Self::OverfullDisks { disks, .. } => {
+                let critical = disks.iter().filter(|disk| disk.fill > Some(CRITICAL_FILL));
+                critical.map(|disk| disk.broker).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub fn risk(&self) -> Option<RiskKind> {
         if let Self::Risk(risk) = self { Some(risk.kind) } else { None }
     }
@@ -251,7 +331,10 @@ impl Finding {
         moments: impl IntoIterator<Item = (Moment, Vec<DiskUse>)>,
     ) -> Vec<Self> {
         let over = moments.into_iter().filter(|(_, disks)| !disks.is_empty());
-        let findings = over.map(|(moment, disks)| Self::OverfullDisks { disks, limit, moment });
+        let findings = over.map(|(moment, mut disks)| {
+            disks.sort_by(|a, b| b.fill.partial_cmp(&a.fill).unwrap_or(Ordering::Equal));
+            Self::OverfullDisks { disks, limit, moment, cause: None }
+        });
         findings.dedup_by(|first, later| later.severity() <= first.severity()).collect()
     }
 }
@@ -263,11 +346,18 @@ struct FindingJson {
     severity: Severity,
     /// For people; its wording may change.
     message: String,
+    /// The chief topics behind it. Empty if it is about no particular ones.
+    topics: Vec<String>,
 }
 
 impl From<Finding> for FindingJson {
     fn from(finding: Finding) -> Self {
-        Self { kind: finding.kind(), severity: finding.severity(), message: finding.to_string() }
+        Self {
+            kind: finding.kind(),
+            severity: finding.severity(),
+            message: finding.to_string(),
+            topics: finding.topics().into_iter().map(String::from).collect(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A finding's kind and severity, as the JSON reports name them.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
@@ -14,8 +14,14 @@ pub enum Severity {
     Info,
     /// Worth a plan, or a change of settings.
     Warning,
-    /// Writes or data are at risk.
+    /// Writes or data are at risk, now or within a day.
     Critical,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl FromStr for Severity {
@@ -45,6 +51,9 @@ pub enum FindingKind {
     ReplicaSkew,
     NotPreferredLeader,
     OverfullDisk,
+    FillingDisk,
+    OversizedPartition,
+    MixedReplicationFactor,
     LogDirSkew,
     MissingLabel,
     AlikeLabels,
@@ -70,6 +79,12 @@ pub enum FindingKind {
     #[serde(untagged, serialize_with = "serialize_risk")]
     #[schemars(schema_with = "risk_schema")]
     Risk(RiskKind),
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 fn serialize_skew<S: Serializer>(resource: &Resource, out: S) -> Result<S::Ok, S::Error> {

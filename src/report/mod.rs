@@ -4,6 +4,7 @@ mod advice;
 pub mod breaches;
 pub mod bundle;
 mod capacity;
+mod causes;
 mod changes;
 mod check;
 mod compare;
@@ -69,7 +70,7 @@ impl Settings {
     }
 }
 
-/// Everything that a report is about. The cluster has been through [`Request::prepare`].
+/// Everything that a report is about. The request was resolved against the cluster.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub cluster: &'a Cluster,

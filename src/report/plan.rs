@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, facts,
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, causes, facts,
     format::number, log_dirs::DirAudit, proof::GoalProof, risks, unknowns,
 };
 use crate::{
@@ -126,7 +126,7 @@ impl Start {
     fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         let before =
-            Audit::before(cluster, request, &cluster.assignment(), settings.assume_min_isr);
+            Audit::new(cluster, &request.as_is(), &cluster.assignment(), settings.assume_min_isr);
         Self { before, fingerprint: fingerprint(cluster), facts: ClusterFacts::new(subject) }
     }
 }
@@ -198,11 +198,9 @@ impl PlanReport {
         let request = subject.request;
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
-        let unmet = |unmet: &plan::Unmet| Unmet {
-            cause: unmet.cause.clone(),
-            count: unmet.partitions.len() as u64,
-            partitions: first(&unmet.partitions),
-        };
+        let warnings =
+            causes::too_late(subject, &before, &rollout.advice).into_iter().chain(warnings);
+        let unmet = |unmet: &plan::Unmet| Unmet::new(unmet.cause.clone(), &unmet.partitions);
         let proof = |&outcome| GoalProof::new(outcome, &plan.objective, &plan.after);
         Self {
             version: VERSION,
@@ -246,6 +244,10 @@ impl PlanReport {
 }
 
 impl Unmet {
+    pub fn new(cause: String, partitions: &[String]) -> Self {
+        Self { cause, count: partitions.len() as u64, partitions: first(partitions) }
+    }
+
     /// The cause, then the first few partitions.
     pub fn sentence(&self) -> String {
         let (cause, shown) = (&self.cause, &self.partitions[..self.partitions.len().min(10)]);

@@ -87,7 +87,7 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, is_raised: bool) -
         let sharing = || brokers().filter(|(_, load)| shares(load)).map(|(broker, _)| broker);
         // As for fair shares, capacities stand in for weights unless the operator gave any.
         let capacity = |broker: &Broker| match goal {
-            Goal::Load(resource) if broker.weight == 1.0 => (resource.row().capacity)(broker),
+            Goal::Load(resource) if broker.weight == 1.0 => resource.row().broker_size(broker),
             _ => None,
         };
         let by_capacity = sharing().all(|broker| capacity(broker).is_some());

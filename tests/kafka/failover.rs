@@ -40,3 +40,27 @@ fn a_stopped_racks_leaders_go_where_check_said() {
     let refused = kafka.tool("kafka-reassign-partitions").args(by_hand).finish();
     assert!(refused.to_string().contains("Unknown broker id"), "{refused}");
 }
+
+#[test]
+fn leaders_are_evened_while_a_rack_is_stopped() {
+    let mut kafka = Kafka::start(&["a", "b", "c"]);
+    let lists = [&[3, 1, 2][..], &[1, 2, 3], &[2, 3, 1]].repeat(4);
+    kafka.create_topic("orders", &lists, &[("min.insync.replicas", "2")]);
+    kafka.await_preferred_leaders();
+    let writer = kafka.keep_writing("orders", 1000);
+    kafka.kill(3);
+    let await_leaders = |expected: [usize; 2]| {
+        kafka.await_partitions(&format!("the survivors lead {expected:?}"), |all| {
+            let led = |id| all.values().filter(|placement| placement.leader == Some(id)).count();
+            [led(1), led(2)] == expected && all.values().all(|placement| placement.isr == [1, 2])
+        })
+    };
+    await_leaders([8, 4]);
+
+    let checked = kafka.rackplan("check").arg("--fail-on=critical").finish();
+    assert!(checked.code == Some(3) && checked.stdout.contains("broker 1 has 8"), "{checked}");
+    kafka.rackplan("plan").args(["--leaders-only", "--out=even"]).success();
+    kafka.rackplan("apply").arg("--plan=even").success();
+    await_leaders([6, 6]);
+    kafka.assert_holds(&writer.stop());
+}

@@ -56,6 +56,7 @@ fn run_scenarios(release: Release) {
         handover::skip_a_deleted_topic,
         throttles::keep_to_the_operators_limits,
         throttles::start_nothing_that_live_writes_would_stall,
+        throttles::relieve_a_broker_whose_writes_crowd_its_throttle,
         throttles::clear_what_kafkas_tool_left,
         old_bundle::finish_a_half_run_bundle,
         rights::change_a_replication_factor_with_the_listed_rights,

@@ -19,6 +19,7 @@ const PAGES: &[&str] = &[
     "replace-a-dead-broker",
     "relieve-a-full-disk",
     "relieve-a-hot-broker",
+    "lose-a-zone",
     "repair-racks",
     "change-replication-factor",
     "give-a-tenant-brokers",

@@ -69,6 +69,27 @@ pub fn after(cluster: &Value, flags: &str) -> Value {
     cluster
 }
 
+/// The cluster with one more topic, whose partitions all have this size, write rate and read rate.
+pub fn with_topic(mut cluster: Value, topic: &str, lists: &[[u32; 3]], figures: [u64; 3]) -> Value {
+    let [size, writes, reads] = figures;
+    let rows = lists.iter().enumerate().map(|(number, list)| {
+        json!({
+            "topic": topic, "partition": number, "replicas": list, "size_bytes": size,
+            "write_bytes_per_sec": writes, "read_bytes_per_sec": reads, "messages_per_sec": 1,
+        })
+    });
+    cluster["partitions"].as_array_mut().unwrap().extend(rows);
+    cluster
+}
+
+/// Sets a field of each broker, from its id.
+pub fn with_each(mut cluster: Value, field: &str, value: impl Fn(u64) -> u64) -> Value {
+    for broker in cluster["brokers"].as_array_mut().unwrap() {
+        broker[field] = value(broker["id"].as_u64().unwrap()).into();
+    }
+    cluster
+}
+
 /// By broker id: the bytes that it holds.
 pub fn disks(cluster: &Value) -> BTreeMap<u64, u64> {
     let mut disks = BTreeMap::new();

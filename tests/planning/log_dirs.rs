@@ -95,7 +95,7 @@ fn the_peak_counts_what_is_written_during_a_move_on_both_disks() {
     let dirs = &report(&cluster, "--remove-log-dir 1:/d0")["disk"]["log_dirs"];
     assert_eq!([0, 1, 2].map(|dir| dirs[dir]["peak_fill"].as_f64().unwrap()), [0.5, 0.7, 0.6]);
     plan(&cluster, "--remove-log-dir 1:/d0 --log-dir-throttle 20MB/s")
-        .ends(1, &["1:/d1 has no room", "adds 40.0 GB", "--log-dir-throttle"]);
+        .ends(4, &["1:/d1 has no room", "adds 40.0 GB", "--log-dir-throttle"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Requests and unsafe starting points, through the real binary.
 
+mod bad_day;
 mod failover;
 mod hard_cases;
 mod limits;
@@ -11,6 +12,7 @@ mod quality;
 mod requests;
 mod shrink;
 mod unsafe_starts;
+mod worth_it;
 
 use std::{collections::BTreeMap, fs, process::Command};
 

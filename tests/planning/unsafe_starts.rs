@@ -42,7 +42,7 @@ fn one_down(lists: &[&[u32]]) -> Value {
 #[test]
 fn with_a_broker_down_a_demotion_moves_every_leader_that_has_a_running_follower() {
     let mut cluster = one_down(&[&[1, 3, 5], &[3, 1, 2], &[3, 2, 1], &[1, 2, 3]]);
-    let moved = ["t-0 [5,1,3]", "t-1 [2,3,1]", "t-3 [2,1,3]"];
+    let moved = ["t-0 [5,3,1]", "t-1 [2,3,1]", "t-3 [2,3,1]"];
     assert_eq!(plan(&cluster, "--demote-broker 1").ends(0, &[]).changes(), moved);
     for partition in cluster["partitions"].as_array_mut().unwrap() {
         (partition["leader"], partition["isr"]) = (Value::Null, Value::Null);
@@ -116,7 +116,7 @@ fn a_lagging_replica_is_the_one_given_up() {
 fn a_lagging_replica_is_never_kept_at_the_cost_of_one_in_sync_nor_made_leader() {
     let mut cluster = cluster(&["a", "a", "b", "c"], &[("t", &[&[1, 3, 2]])]);
     cluster["partitions"][0]["isr"] = json!([1, 2]);
-    assert_eq!(plan(&cluster, "--demote-broker 1").changes(), ["t-0 [2,1,3]"]);
+    assert_eq!(plan(&cluster, "--demote-broker 1").changes(), ["t-0 [2,3,1]"]);
     assert_eq!(plan(&cluster, "--replication-factor 2 --rebalance").changes(), ["t-0 [1,2]"]);
     assert!(plan(&cluster, "").ends(0, &["out of sync", "t-0"]).changes().is_empty());
     for flags in

@@ -141,7 +141,7 @@ fn a_proposal_whose_partitions_have_changed_is_marked_with_the_cause() {
 fn a_changed_request_outdates_the_proposal() {
     let site = Site::skewed("");
     let first = site.expect_new();
-    site.configure("request.topics = 'base'");
+    site.configure("request.topics = 'hot'");
     site.expect_new();
     assert_has(
         &site.mark(&first, "OUTDATED").unwrap(),
@@ -170,6 +170,7 @@ fn the_same_need_reopens_the_same_proposal() {
 fn it_holds_back_while_a_broker_is_down() {
     let site = Site::skewed("");
     site.edit(|cluster| cluster["brokers"][2]["state"] = json!("fenced"));
+    assert_has(&site.command().finish().stderr, "alert: Critical: Broker 3 is down");
     let run = site.command().finish();
     assert_eq!((run.code, run.stderr.as_str()), (Some(0), "holding back: Broker 3 is down.\n"));
     assert!(site.listing().is_empty());

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{
     assert_has,
     process::{Leashed, Run},
-    site::Site,
+    site::{GB, Site},
     wait_until,
 };
 
@@ -181,4 +181,46 @@ fn a_plain_url_goes_through_no_proxy() {
         .envs(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|v| (v, &address)));
     command.success();
     assert!(count(&received) == 1 && proxy.accept().is_err());
+}
+
+#[test]
+fn a_critical_finding_is_sent_once_and_again_when_it_clears() {
+    let site = Site::balanced(&format!("metrics-file = 'rackplan.prom'\n{PATIENT}"));
+    let received = serve(&site, None, &["404 Not Found", OK]);
+    let last = || received.lock().unwrap().last().unwrap().1["text"].to_string();
+    let set_disks = |gigabytes: Option<u64>| {
+        site.edit(|cluster| {
+            let brokers = cluster["brokers"].as_array_mut().unwrap().iter_mut();
+            brokers.for_each(|broker| broker["capacity_bytes"] = gigabytes.map(|n| n * GB).into());
+        });
+    };
+    site.edit_partitions(|partition| partition["size_bytes"] = (8 * GB).into());
+    set_disks(Some(100));
+    assert_has(&site.expect_error(), "404");
+    assert_eq!(site.expect("quiet")["findings"][0]["severity"], "critical");
+    assert_has(&last(), "Critical: Disk use is above 85% on brokers 1 (96%)");
+    assert_has(&site.read("rackplan.prom"), r#"rackplan_critical_finding{kind="overfull_disk"} 1"#);
+
+    // A disk whose size is no longer known has not been seen to have room.
+    for gigabytes in [Some(100), None] {
+        set_disks(gigabytes);
+        site.expect("quiet");
+    }
+    assert_eq!(count(&received), 2);
+
+    set_disks(Some(200));
+    site.expect("quiet");
+    site.expect("quiet");
+    assert_has(&last(), "No longer critical: overfull_disk on broker 1");
+    assert_has(&site.read("rackplan.prom"), r#"rackplan_findings{severity="critical"} 0"#);
+    assert_eq!(count(&received), 3);
+}
+
+#[test]
+fn a_rack_down_is_sent_though_the_round_holds_back() {
+    let site = Site::balanced(PATIENT);
+    let received = serve(&site, None, &[OK]);
+    site.edit(|cluster| cluster["brokers"][0]["state"] = "down".into());
+    site.expect("held_back");
+    assert_has(&received.lock().unwrap()[0].1.to_string(), "No broker is running in rack a");
 }

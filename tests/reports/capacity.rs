@@ -35,7 +35,9 @@ fn follow(cluster: &Value, limits: &str, report: &Value) -> Value {
     }
     let flags =
         answer["plan"]["flags"].as_array().unwrap().iter().map(|f| f.as_str().unwrap()).join(" ");
-    let plan = Desk::new(&cluster).json(&format!("plan cluster.json {limits} {flags}"));
+    // With a throttle that outruns the writes, the plan is whole.
+    let command = format!("plan cluster.json {limits} {flags} --throttle 1GB/s");
+    let plan = Desk::new(&cluster).json(&command);
     assert_eq!(plan["changes"]["bytes"], answer["plan"]["bytes"]);
     for change in plan["changes"]["listed"].as_array().unwrap() {
         let number = change["partition"].as_u64().unwrap() as usize;
@@ -109,6 +111,7 @@ fn what_must_be_survived_decides_the_size() {
         assert!((least..=least + 1).contains(&answer["brokers"].as_u64().unwrap()), "{answer}");
         assert_eq!(answer["proven"], answer["brokers"] == least);
     }
+    assert_says(&desk.text(&format!("capacity cluster.json {limits}")), &["no safe throttle"]);
     assert_holds(&even(2), limits, &rack);
 }
 

@@ -6,14 +6,16 @@ use crate::support::*;
 
 const MB: u64 = 1_000_000;
 
-/// Broker 1 leads the one partition that is read, and the one with small messages.
+/// Broker 1 leads the partitions that are read, which have small messages too.
 fn read_heavy() -> Value {
-    let cluster = cluster(&["a", "b", "c"], &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]);
-    let mut cluster = with(cluster, "partitions", "write_bytes_per_sec", MB);
+    let lists: [&[u32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
+    let cluster = cluster(&["a", "b", "c"], &lists.repeat(4));
+    let mut cluster = with(cluster, "partitions", "write_bytes_per_sec", MB / 4);
     cluster = with(cluster, "partitions", "read_bytes_per_sec", 0);
-    cluster = with(cluster, "partitions", "messages_per_sec", 1000);
-    cluster["partitions"][0]["read_bytes_per_sec"] = json!(30 * MB);
-    cluster["partitions"][0]["messages_per_sec"] = json!(4000);
+    cluster = with(cluster, "partitions", "messages_per_sec", 250);
+    for led in cluster["partitions"].as_array_mut().unwrap().iter_mut().step_by(3) {
+        (led["read_bytes_per_sec"], led["messages_per_sec"]) = (json!(30 * MB / 4), json!(1000));
+    }
     cluster
 }
 
@@ -51,8 +53,8 @@ fn check_and_compare_take_the_flags_that_describe_load() {
     let compared =
         desk.json("compare cluster.json --plan plan.json --fan-out 3 --bandwidth 20MB/s");
     let after = &compared["plans"][0]["after"];
-    assert_eq!(by_broker(after, "egress"), [0, 10 * MB, 5 * MB]);
-    assert_eq!(after["brokers"][1]["egress"]["utilisation"], 0.5);
+    assert_eq!(by_broker(after, "egress"), [15 * MB / 4, 25 * MB / 4, 5 * MB]);
+    assert_eq!(after["brokers"][1]["egress"]["utilisation"], 0.3125);
     for command in ["check", "plan", "compare --plan plan.json"] {
         for bad in ["-1", "NaN", "inf", "1,5"] {
             desk.run(&format!("{command} --fan-out={bad} cluster.json")).exits(2);
@@ -114,7 +116,8 @@ fn each_report_says_where_rates_came_from_and_what_they_cover() {
     for command in
         ["check cluster.json", "plan cluster.json", "compare cluster.json --plan plan.json"]
     {
-        assert_says(&desk.text(command), &["From a sample of 1m. They cover 75% of the bytes"]);
-        assert_eq!(desk.json(command)["cluster"]["rates"]["coverage"], 0.75);
+        assert_says(&desk.text(command), &["From a sample of 1m. They cover 92.3% of the bytes"]);
+        let coverage = desk.json(command)["cluster"]["rates"]["coverage"].as_f64().unwrap();
+        assert!((coverage - 12.0 / 13.0).abs() < 1e-9, "{coverage}");
     }
 }

@@ -4,6 +4,7 @@ mod browser;
 mod bundle;
 mod capacity;
 mod capacity_volumes;
+mod causes;
 mod check;
 mod compare;
 mod failover;

@@ -176,7 +176,7 @@ fn no_risk_or_warning_is_cut_to_make_room() {
     let desk = loaded(24, 120);
     let line = format!(
         "plan cluster.json {COUNTS} --rebalance --replication-factor 2 --add-broker 30=x \
-         --remove-broker 1,4,7 --throttle 1kB/s"
+         --remove-broker 1,4,7 --throttle 1GB/s"
     );
     let (summary, report) = (flat(&desk.summary(&line)), desk.json(&line));
     let all = |list: &Value| list.as_array().unwrap().clone();

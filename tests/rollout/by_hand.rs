@@ -70,7 +70,7 @@ fn lists_that_name_a_dead_broker_have_their_own_batch_which_says_how_to_run_it()
     let planned = Planned::new(cluster, &["--demote-broker=1"]);
     let [first, second] = [1, 2].map(|n| planned.read(&format!("plan/batches/000{n}.json")));
     assert_eq!((&first["note"], &first["partitions"][0]["partition"]), (&Value::Null, &json!(1)));
-    assert_eq!(second["partitions"][0]["replicas"], json!([3, 1, 4]));
+    assert_eq!(second["partitions"][0]["replicas"], json!([3, 4, 1]));
     assert!(second["note"].as_str().unwrap().contains("rackplan apply"));
     let commands = planned.read("plan/report.json")["throttle"]["commands"].to_string();
     assert!(commands.contains("Kafka's tool cannot run batch 2"), "{commands}");

@@ -158,7 +158,7 @@ fn configs_give_min_isr_and_racks_but_not_from_synonyms_or_defaults() {
     assert_eq!(snapshot["topics"], json!([{"topic": "t", "min_isr": 2}]));
     assert_eq!(snapshot["brokers"], json!([{"id": 1, "rack": "az a"}]));
     for header in ["Configs for topic 't' are", "Configs for topics:t are"] {
-        let old = format!("{header} cleanup.policy=compact,delete,min.insync.replicas=2");
+        let old = format!("{header} message.downconversion=a,b,min.insync.replicas=2");
         assert_eq!(read(format!("{old}\n{ONE_PARTITION}"))["topics"], snapshot["topics"]);
     }
 }

@@ -15,7 +15,7 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
-    app::plan_resolved,
+    app::runnable::plan_runnable,
     formats::{
         plan_file::read_plan,
         proposals::{Closed, Ending, Folder, Proposal},
@@ -197,7 +197,7 @@ impl Draft {
         let limit = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let deadline = limit.into_iter().chain(control.deadline).min();
         let control = &Control { deadline, ..control.clone() };
-        let planned = plan_resolved(planning.options.subject(cluster, request), control)?;
+        let planned = plan_runnable(planning.options.subject(cluster, request), control)?;
         let plan = &planned.plan;
         let changes = Change::all(cluster, &plan.after, &plan.dirs, &plan.changes);
         let changes = changes.map(|change| Change { size_bytes: None, ..change });
@@ -254,7 +254,9 @@ impl Draft {
                 advice.bytes
             )
         });
-        std::iter::once(work).chain(intra_broker).chain(risks).chain(unmet).collect()
+        let time = report.throttle.duration_seconds.filter(|_| total.copies > 0);
+        let time = time.map(|seconds| format!("It takes about {}.", format::duration(seconds)));
+        std::iter::once(work).chain(time).chain(intra_broker).chain(risks).chain(unmet).collect()
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = String> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use prometheus_client::{
     encoding::{EncodeMetric, MetricEncoder, text::encode},
     metrics::{MetricType, gauge::ConstGauge},
@@ -9,12 +10,17 @@ use prometheus_client::{
 };
 
 use super::outcome::{Outcome, Verdict};
-use crate::{model::goal::Goal, report::stats::Audit, text::one_line};
+use crate::{
+    model::goal::Goal,
+    report::{Finding, Severity, stats::Audit},
+    text::one_line,
+};
 
 /// The audit and the outcome are `None` if the round did not get that far.
 #[derive(Default)]
 pub struct Metrics {
     pub audit: Option<Audit>,
+    pub findings: Option<Vec<Finding>>,
     pub idle_brokers: usize,
     pub outcome: Option<Outcome>,
     pub succeeded: bool,
@@ -34,12 +40,28 @@ impl Metrics {
             "When a run last ended without an error",
             self.last_success.map(|seconds| seconds as f64),
         );
+        if let Some(findings) = &self.findings {
+            let of = |severity| findings.iter().filter(move |own| own.severity() == severity);
+            let counts = [Severity::Critical, Severity::Warning, Severity::Info]
+                .map(|severity| (severity.to_string(), of(severity).count() as f64));
+            let help = "How many findings the cluster has";
+            page.0.register("findings", help, Labelled("severity", counts.into()));
+            let kinds = of(Severity::Critical).map(|own| own.kind().to_string()).unique();
+            let kinds = Labelled("kind", kinds.map(|kind| (kind, 1.0)).collect());
+            page.0.register("critical_finding", "1 for each kind of critical finding", kinds);
+        }
         if let Some(audit) = &self.audit {
-            let skew = |goal| Some((goal, audit.balance.spread(goal)?.skew.0));
+            let skew = |goal: Goal| Some((goal.to_string(), audit.balance.spread(goal)?.skew.0));
             page.0.register(
                 "skew_ratio",
                 "The largest gap to a broker's fair share, over that share. 0 within the tolerance",
-                ByLoad(Goal::balancing().filter_map(skew).collect()),
+                Labelled("load", Goal::balancing().filter_map(skew).collect()),
+            );
+            let fills = audit.balance.brokers.iter().filter_map(|broker| broker.disk_fill);
+            page.gauge(
+                "disk_fill_ratio",
+                "How full the fullest broker's disk is",
+                fills.map(|fill| fill.0).reduce(f64::max),
             );
             page.gauge(
                 "rack_violations",
@@ -96,14 +118,14 @@ impl Page {
     }
 }
 
-/// One gauge for each load, in a fixed order so that an unchanged file is not written again.
+/// One gauge for each value of a label, in a fixed order so that an unchanged file is not written again.
 #[derive(Debug)]
-struct ByLoad(Vec<(Goal, f64)>);
+struct Labelled(&'static str, Vec<(String, f64)>);
 
-impl EncodeMetric for ByLoad {
+impl EncodeMetric for Labelled {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        self.0.iter().try_for_each(|(goal, value)| {
-            encoder.encode_family(&[("load", goal.to_string())])?.encode_gauge(value)
+        self.1.iter().try_for_each(|(label, value)| {
+            encoder.encode_family(&[(self.0, label.as_str())])?.encode_gauge(value)
         })
     }
 

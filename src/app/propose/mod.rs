@@ -4,6 +4,7 @@
 //! (in a [`Folder`]) and then tells others ([`webhook`], [`metrics`]). The folder holds all state between
 //! rounds, so cron and `--every` behave alike.
 
+mod alarm;
 mod config;
 mod decision;
 mod exporter;
@@ -13,7 +14,10 @@ mod survey;
 mod triggers;
 mod webhook;
 
-use std::sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering};
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
+};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -23,6 +27,7 @@ pub use exporter::Exporter;
 pub use outcome::{Outcome, Verdict};
 
 use self::{
+    alarm::Alarms,
     decision::{Choice, Decision},
     metrics::Metrics,
     outcome::Pending,
@@ -31,7 +36,7 @@ use self::{
 use crate::{
     formats::{
         disk::{self, Busy},
-        proposals::Folder,
+        proposals::{Alarm, Folder},
     },
     planner::Control,
     report::bundle,
@@ -46,6 +51,8 @@ pub struct Hooks<'a> {
     /// Locked while files change. A caller that locks it before exiting leaves every file whole.
     pub writing: &'a Mutex<()>,
     pub exporter: Option<&'a Exporter>,
+    /// Gets the critical findings that are new, and those that have cleared, as lines for people.
+    pub alert: &'a dyn Fn(&[String]),
 }
 
 /// One round. `show` gets the outcome as soon as that is recorded. Returns every error, since a
@@ -111,6 +118,13 @@ impl Round<'_> {
         folder.refuse_other_cluster(survey.cluster.id.as_deref())?;
         metrics.audit = Some(survey.audit.clone());
         metrics.idle_brokers = survey.idle.len();
+        metrics.findings = Some(survey.check.findings.clone());
+        // Before any planning, which may be slow or fail just when these matter most.
+        let Alarms { raised, news } = Alarms::new(&survey.check, folder.alarms());
+        if !news.is_empty() {
+            (self.hooks.alert)(&news);
+            errors.extend(self.send_alarms(folder, raised, &news).err());
+        }
         let decision = decision::decide(self.config, &survey, folder, self.hooks.control)?;
         // A search that was stopped early is no ground for closing or replacing a proposal.
         let is_interrupted = self.hooks.control.interrupted.load(Ordering::Relaxed);
@@ -139,7 +153,7 @@ impl Round<'_> {
             Choice::Keep(pending) => (Verdict::Unchanged, Some(pending)),
             Choice::Propose(draft) => {
                 warnings.extend(draft.cautions());
-                meets_request = draft.planned.plan.unmet.is_empty();
+                meets_request = draft.planned.report.unmet.is_empty();
                 let added = folder.add(
                     self.config.planning.recorded.clone(),
                     [&reasons[..], &draft.summary()].concat(),
@@ -162,6 +176,7 @@ impl Round<'_> {
             version: outcome::VERSION,
             verdict,
             reasons,
+            findings: survey.check.findings.clone(),
             proposal: current,
             closed,
             warnings,
@@ -175,13 +190,35 @@ impl Round<'_> {
         disk::write(path, &diff.unwrap_or_default())
     }
 
+    /// Alarms are stored only once they are delivered, so the next round tries again.
+    fn send_alarms(
+        &self,
+        folder: &mut Folder,
+        raised: BTreeSet<Alarm>,
+        news: &[String],
+    ) -> Result<()> {
+        if let Some(webhook) = &self.config.webhook {
+            webhook.send(&format!(
+                "rackplan has findings{}:\n{}",
+                self.for_cluster(),
+                news.join("\n")
+            ))?;
+        }
+        let _writing = self.writing();
+        folder.note_alarms(raised)
+    }
+
+    fn for_cluster(&self) -> String {
+        self.config.name.as_ref().map_or(String::new(), |name| format!(" for {name}"))
+    }
+
     /// A message that could not be delivered is tried again in the next round.
     fn announce(&self, folder: &mut Folder) -> Result<()> {
         let unannounced = folder.open_proposal().filter(|open| !open.record.announced);
         let (Some(webhook), Some(open)) = (&self.config.webhook, unannounced) else {
             return Ok(());
         };
-        let cluster = self.config.name.as_ref().map_or(String::new(), |n| format!(" for {n}"));
+        let cluster = self.for_cluster();
         webhook.send(&format!(
             "rackplan has a proposal{cluster}: {}\n{}",
             open.path.display(),
@@ -218,7 +255,8 @@ mod tests {
         for is_interrupted in [true, false] {
             let control = &Control::default();
             control.interrupted.store(is_interrupted, Ordering::Relaxed);
-            let hooks = Hooks { control, writing: &Mutex::default(), exporter: None };
+            let hooks =
+                Hooks { control, writing: &Mutex::default(), exporter: None, alert: &|_| {} };
             let errors = propose(&config, &source, hooks, |_| Ok(()));
             assert_eq!(errors.len(), usize::from(is_interrupted), "{errors:?}");
             let folder = Folder::open(&config.folder).unwrap();

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::{
     formats::proposals::{Closed, Proposal},
     model::units::Bytes,
+    report::Finding,
     rollout::Status,
 };
 
@@ -20,6 +21,8 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// Why, as whole sentences.
     pub reasons: Vec<String>,
+    /// What `check` would find, the worst first.
+    pub findings: Vec<Finding>,
     /// The proposal that awaits an operator.
     pub proposal: Option<Pending>,
     /// Earlier proposals that this round closed.

@@ -15,7 +15,7 @@ use crate::{
         request::Request,
     },
     planner,
-    report::{format, stats::Audit},
+    report::{CheckReport, format, stats::Audit},
     rollout::{Overrides, Status},
     source::Source,
     text,
@@ -27,6 +27,8 @@ pub struct Survey {
     pub cluster: Cluster,
     /// The config's request, resolved against that cluster.
     pub request: Request,
+    /// Of the whole cluster, empty brokers included.
+    pub check: CheckReport,
     pub audit: Audit,
     pub readings: Vec<Reading>,
     /// Why nothing should be proposed just now, as whole sentences.
@@ -69,6 +71,7 @@ impl Survey {
         if !has_partitions && cluster.brokers.is_empty() {
             bail!("the input has no brokers and no partitions");
         }
+        let check = CheckReport::new(config.planning.options.subject(&cluster, &request.as_is()));
         let unwanted = |id| has_partitions && is_empty(id) && !is_named(id);
         let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
         let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
@@ -87,7 +90,18 @@ impl Survey {
         let (audit, readings) = measure(&cluster, &request, config, &cluster.assignment());
         warnings.extend(triggers::unchecked(&config.triggers, &audit));
         let live = source.live().is_some();
-        Ok(Self { cluster, request, audit, readings, holds, warnings, idle, left_empty, live })
+        Ok(Self {
+            cluster,
+            request,
+            check,
+            audit,
+            readings,
+            holds,
+            warnings,
+            idle,
+            left_empty,
+            live,
+        })
     }
 
     /// What the triggers would read if the cluster were on these lists.

@@ -7,7 +7,7 @@ use crate::{
         goal::Goal,
         request::Request,
         resource::Resource,
-        units::Fraction,
+        units::{Bytes, Fraction},
     },
     report::{
         breaches, format,
@@ -35,6 +35,7 @@ pub struct Reading {
 enum Subject {
     Request,
     Racks,
+    Fill,
     Skew { goal: Goal, skew: Fraction, furthest: Option<BrokerId> },
 }
 
@@ -53,6 +54,8 @@ pub fn read(
         let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
         readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
     }
+    let above_limit = audit.balance.above_fill_limit.filter(|_| pursued(Goal::Fill));
+    readings.extend(above_limit.map(|bytes| count(Subject::Fill, bytes.0)));
     for goal in Goal::balancing() {
         let Some(threshold) = threshold(triggers, goal) else { continue };
         let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
@@ -71,7 +74,7 @@ pub fn is_answered(triggers: &Triggers, today: &Reading, after: &Reading) -> boo
     let gain = today.excess.saturating_sub(after.excess) as f64;
     let min_gain = match today.subject {
         Subject::Skew { .. } => triggers.least_gain.0 * today.excess as f64,
-        Subject::Request | Subject::Racks => 0.0,
+        Subject::Request | Subject::Racks | Subject::Fill => 0.0,
     };
     // 10% of 30 is a hair above 3 in binary.
     today.fires && gain > 0.0 && gain >= min_gain - 1e-9
@@ -163,6 +166,10 @@ impl Reading {
                     _ => format::share(left),
                 };
                 format!("{load} skew: {}{broker} now, {left} after the plan.", format::share(skew))
+            }
+            (Subject::Fill, _) => {
+                let (now, left) = (Bytes(self.excess), Bytes(after.excess));
+                format!("Above the disk fill limit: {now} now, {left} after the plan.")
             }
             (Subject::Racks, _) => partitions("Rack violations"),
             _ => partitions("Not yet as requested"),

@@ -90,12 +90,15 @@ impl Balance {
             }
         });
         let spread = |(shares, loads)| spread(cluster, shares, loads);
-        let has_fill_limit = objective.fill_limits.iter().any(Option::is_some);
+        let above_limit = cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
+            let limit = objective.fill_limits[at].and(broker.disk_limit(objective.fill_limit))?;
+            Some((known(Resource::DISK)?.1[at] as u64).saturating_sub(limit))
+        });
         Self {
             leaders: spread(leaders),
             replicas: spread(replicas),
             resources: ByResource::new(|resource| known(resource).map(spread)),
-            above_fill_limit: has_fill_limit.then_some(Bytes(measured.scores[Goal::Fill] as u64)),
+            above_fill_limit: above_limit.reduce(u64::saturating_add).map(Bytes),
             topic_excess: measured.topic_excess as u64,
             brokers: brokers.collect(),
         }

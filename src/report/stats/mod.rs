@@ -56,7 +56,7 @@ impl Audit {
         assignment: &[Replicas],
         min_isr: Option<u32>,
     ) -> Self {
-        let objective = Objective::new(cluster, request, assignment.iter().map(|list| list.len()));
+        let objective = Objective::of(cluster, request, assignment);
         Self::against(&objective, cluster, assignment, min_isr)
     }
 
@@ -91,23 +91,6 @@ impl Audit {
             links: links.map(links::Tally::finish),
             losses: loss.finish(),
         }
-    }
-
-    /// Measures `today`, when the brokers that `request` empties or demotes still have their share.
-    pub fn before(
-        cluster: &Cluster,
-        request: &Request,
-        today: &[Replicas],
-        min_isr: Option<u32>,
-    ) -> Self {
-        let unchanged = request.with(|spec| {
-            spec.remove_broker.clear();
-            spec.drop_broker.clear();
-            spec.replace_broker.clear();
-            spec.demote_broker.clear();
-            spec.demote_rack.clear();
-        });
-        Self::new(cluster, &unchanged, today, min_isr)
     }
 }
 

@@ -33,7 +33,7 @@ fn holds(
     let room = Default::default();
     let builder = ProblemBuilder::new(&cluster, &request, &room).unwrap();
     let problem = builder.problem();
-    let mut best = optimise(&problem, &Cancellation::default()).unwrap();
+    let mut best = optimise(&problem, &|_| None, &Cancellation::default()).unwrap();
     let outcome = |&goal: &Goal| GoalOutcome::new(goal, 0, best.scores[goal], &best.bounds[goal]);
     let rank = problem.goals().iter().position(|&other| other == goal).unwrap();
     let mut outcomes: Vec<_> = problem.goals()[..=rank].iter().map(outcome).collect();

@@ -1,5 +1,7 @@
 //! The operator's own limits, live writes, and what Kafka's tool leaves behind.
 
+use serde_json::Value;
+
 use super::{
     MIN_ISR_2, apply, assert_applied, await_nothing_of_ours, configure, events, plan, start,
 };
@@ -69,6 +71,26 @@ pub fn start_nothing_that_live_writes_would_stall(kafka: &mut Kafka) {
     assert_applied(kafka, "busy");
 
     limit_every_broker(kafka, None);
+    records.extend(writer.stop());
+    kafka.assert_holds(&records);
+}
+
+/// Broker 1 would send each write to two followers and the new replica, and has no network for that.
+pub fn relieve_a_broker_whose_writes_crowd_its_throttle(kafka: &mut Kafka) {
+    kafka.create_topic("crowded", &[&[1, 2, 3][..]; 4], &MIN_ISR_2);
+    let mut records = kafka.fill("crowded", 1000);
+    let writer = kafka.keep_writing("crowded", 200_000);
+    let throttles = kafka.throttle_settings();
+    let request = ["--topics=crowded", "--replace-broker=1=4", "--sample=10s", "--fan-out=8"];
+    plan(kafka, "crowded", &[&request[..], &["--bandwidth=10MB/s"]].concat());
+
+    let output = apply(kafka, "crowded").args(["--accept-risk", "--format=json"]).success();
+    let is_copy = |event: &Value| event["to"].as_array().is_some_and(|to| to.contains(&4.into()));
+    let all = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let before_copies = all.take_while(|event| !is_copy(event));
+    assert!(before_copies.filter(|event| event["event"] == "elected").count() >= 2, "{output}");
+    assert_applied(kafka, "crowded");
+    await_nothing_of_ours(kafka, &throttles);
     records.extend(writer.stop());
     kafka.assert_holds(&records);
 }

@@ -5,6 +5,7 @@
 //! follows from the proposals that are there, and the next round puts it right.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -18,7 +19,7 @@ use super::{
     bundle,
     disk::{self, Lock, StagedFolder},
 };
-use crate::text::printable;
+use crate::{model::cluster::BrokerId, text::printable};
 
 const VERSION: u64 = 1;
 
@@ -50,6 +51,15 @@ struct FolderState {
     cluster_id: Option<String>,
     /// Seconds since 1970.
     last_success: Option<i64>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    alarms: BTreeSet<Alarm>,
+}
+
+/// A critical finding that the operator has been told of, and that has not cleared.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Alarm {
+    pub kind: String,
+    pub broker: Option<BrokerId>,
 }
 
 pub struct Proposal {
@@ -243,8 +253,19 @@ impl Folder {
     }
 
     pub fn note_success(&mut self, when: Timestamp) -> Result<()> {
-        let last_success = Some(when.as_second());
-        let state = FolderState { version: VERSION, last_success, ..self.state.clone() };
+        self.save(FolderState { last_success: Some(when.as_second()), ..self.state.clone() })
+    }
+
+    pub fn alarms(&self) -> &BTreeSet<Alarm> {
+        &self.state.alarms
+    }
+
+    pub fn note_alarms(&mut self, alarms: BTreeSet<Alarm>) -> Result<()> {
+        self.save(FolderState { alarms, ..self.state.clone() })
+    }
+
+    fn save(&mut self, state: FolderState) -> Result<()> {
+        let state = FolderState { version: VERSION, ..state };
         disk::write(&self.path.join(STATE), &to_json(&state)?)?;
         self.state = state;
         Ok(())

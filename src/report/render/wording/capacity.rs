@@ -218,10 +218,14 @@ fn cost(plan: &SizePlan) -> String {
         (_, 0) => format!("copies {copied}"),
         _ => format!("copies {copied} and {moved}"),
     };
-    let time = plan.duration_seconds.zip(plan.throttle_bytes_per_sec);
-    let time = time.map_or(String::new(), |(seconds, rate)| {
-        format!(" in about {} at {rate}", format::duration(seconds))
-    });
+    let time = match (plan.duration_seconds, plan.throttle_bytes_per_sec) {
+        (Some(seconds), Some(rate)) => format!(" in about {} at {rate}", format::duration(seconds)),
+        (None, _) if plan.work.bytes.is_some_and(|bytes| bytes.0 > 0) => {
+            ", but at today's writes no safe throttle lets that end: run it when they are lower"
+                .into()
+        }
+        _ => String::new(),
+    };
     format!("It {copies}{time}.")
 }
 

@@ -5,9 +5,11 @@ use std::fmt;
 use itertools::Itertools;
 
 use crate::{
-    model::{cluster::BrokerId, goal::Goal},
+    model::{cluster::BrokerId, filling::Filling, goal::Goal},
     report::{
-        finding::{Breach, Cure, DiskUse, Durability, Fault, Finding, Moment},
+        finding::{
+            Breach, Cure, DiskCause, DiskUse, Durability, Fault, Finding, Moment, TopicLoad,
+        },
         format::{self, amount, brokers, capital, count, names, number, place, share, verb},
         stats::Availability,
     },
@@ -32,12 +34,19 @@ fn message(finding: &Finding) -> String {
                 }
                 _ => String::new(),
             };
-            format!(
-                "{} down or fenced.{racks} If {} not coming back, run rackplan plan --remove-broker {}",
-                brokers_do(ids, "is", "are"),
-                verb(ids.len() as u64, "it is", "they are"),
-                ids.iter().join(",")
-            )
+            let (they_are, ids_typed) =
+                (verb(ids.len() as u64, "it is", "they are"), ids.iter().join(","));
+            let remedy = match racks_down.is_empty() {
+                true => format!(
+                    "If {they_are} not coming back, run rackplan plan --remove-broker {ids_typed}"
+                ),
+                // Copying a whole rack's data would load the survivors when they can least bear it.
+                false => format!(
+                    "Bring it back. If it is gone for good, add brokers in its place, and then run \
+                     rackplan plan --remove-broker {ids_typed}"
+                ),
+            };
+            format!("{} down or fenced.{racks} {remedy}", brokers_do(ids, "is", "are"))
         }
         FailedLogDirs { dirs, lost } => {
             let noun = verb(dirs.len() as u64, "A log directory has", "Log directories have");
@@ -60,11 +69,14 @@ fn message(finding: &Finding) -> String {
             };
             format::partitions_are(all, "under-replicated") + &worst
         }
-        OverfullDisks { disks, limit, moment } => {
+        OverfullDisks { disks, limit, moment, cause } => {
             let at = if disks[0].log_dir.is_some() { "in" } else { "on" };
             let above = format!("above {limit} {at} {}", disk_list(disks));
             match moment {
-                Moment::Now => format!("Disk use is {above}."),
+                Moment::Now => {
+                    let cause = cause.iter().map(|cause| disk_cause(disks, cause));
+                    [format!("Disk use is {above}.")].into_iter().chain(cause).join(" ")
+                }
                 Moment::AfterPlan => format!("Disk use ends {above}."),
                 Moment::DuringPlan => format!(
                     "Run in one go, it takes disk use {above}, because old replicas stay until the \
@@ -72,6 +84,38 @@ fn message(finding: &Finding) -> String {
                 ),
             }
         }
+        FillingDisks(disks) => {
+            let (broker, Filling { seconds, topic, .. }) = &disks[0];
+            let others = disks[1..].iter().map(|disk| disk.0).collect_vec();
+            let others = match others[..] {
+                [] => String::new(),
+                _ => format!(" Within a day, so will {}.", brokers(&others)),
+            };
+            format!(
+                "At today's writes, broker {broker} will be full in about {}, mostly from {topic}.{others} \
+                 Lower that topic's retention, or add disk space.",
+                format::duration(*seconds)
+            )
+        }
+        OversizedPartition { partition, resource, load, share } => format!(
+            "{partition} alone has {} of {}, and a broker's fair share is {}, so moving it only moves \
+             the hot spot. Give its topic more partitions{}.",
+            resource.row().unit.format(*load),
+            resource.row().label,
+            resource.row().unit.format(*share),
+            if resource.row().unit.is_rate() {
+                ", or keys that spread better"
+            } else {
+                " or a lower retention"
+            }
+        ),
+        MixedRf { topic, usual, all } => format!(
+            "{} another RF than the {usual} of the rest of the topic: {}. To mend that, run rackplan plan \
+             --topics='{}' --replication-factor {usual}",
+            format::partitions_do(all.count, "has", "have"),
+            names(all),
+            topic.replace('.', r"\.")
+        ),
         UnevenLogDirs(all) => format!("A broker's disks are unevenly filled: {}.", disk_list(all)),
         BrokenRule { rule, breach, all } => {
             let pool = rule.pool.as_deref().unwrap_or_default();
@@ -130,7 +174,7 @@ fn message(finding: &Finding) -> String {
             "{} A preferred leader election mends that, and every plan includes one.",
             format::partitions_are(all, "not led by the preferred leader, though it is in sync")
         ),
-        &Skew { goal, broker, load, spread, busiest, .. } => {
+        &Skew { goal, broker, load, spread, busiest, ref topics, .. } => {
             let is_small_count = !matches!(goal, Goal::Load(_)) && load.fair_share < 100.0;
             let fair = match is_small_count {
                 true => load.fair_share.to_string(),
@@ -141,10 +185,11 @@ fn message(finding: &Finding) -> String {
             let is_above = load.value as f64 > load.fair_share;
             let (side, most) = if is_above { ("above", "") } else { ("below", most.as_str()) };
             format!(
-                "Uneven {}: broker {broker} has {}, which is {} {side} its fair share of {fair}.{most}",
+                "Uneven {}: broker {broker} has {}, which is {} {side} its fair share of {fair}.{most}{}",
                 if goal == Goal::Leaders { "preferred leaders" } else { format::load_name(goal) },
                 amount(goal, load.value),
                 share(spread.skew),
+                heaviest(" Its heaviest topics", goal, topics),
             )
         }
         OverLimit { name, broker, log_dir, value, limit, growth, loss, .. } => {
@@ -206,6 +251,35 @@ fn message(finding: &Finding) -> String {
         NoSafeOrder(cause) => capital(cause),
         NoSize(cause) | LeftOverThrottles(cause) => cause.clone(),
     }
+}
+
+/// `LEAD: orders 3.1 TB (40%), clicks 1.0 TB (12%).`, or nothing without topics.
+fn heaviest(lead: &str, goal: Goal, topics: &[TopicLoad]) -> String {
+    let each = |own: &TopicLoad| {
+        format!("{} {} ({})", own.topic, amount(goal, own.amount), share(own.share))
+    };
+    if topics.is_empty() {
+        String::new()
+    } else {
+        format!("{lead}: {}.", list(topics.iter().map(each)))
+    }
+}
+
+/// What fills the fullest of the `disks`, how long it has left, and the remedy.
+fn disk_cause(disks: &[DiskUse], cause: &DiskCause) -> String {
+    let lead = if disks.len() > 1 { "Largest on the fullest" } else { "Largest there" };
+    let time = cause.filling.as_ref().map(|Filling { seconds, is_worst_case, topic }| {
+        let time = format::duration(*seconds);
+        let unless = if *is_worst_case { ", unless retention frees space first" } else { "" };
+        format!("At today's writes it is full in about {time}{unless}; {topic} grows fastest.")
+    });
+    let no_move = (!cause.has_room_elsewhere).then(|| {
+        "Moving replicas cannot mend that, since the brokers that could take them are too full. Lower \
+         a topic's retention, or add disks or brokers."
+            .to_owned()
+    });
+    let topics = Some(heaviest(lead, Goal::DISK, &cause.topics)).filter(|text| !text.is_empty());
+    [topics, time, no_move].into_iter().flatten().join(" ")
 }
 
 /// `Broker 1 is`, `Brokers 1, 2 are`.

@@ -14,6 +14,7 @@ use crate::{
         render::document::{Point, Rank},
         stats::{Audit, Spread},
     },
+    rollout::Advice,
 };
 
 impl PlanReport {
@@ -82,6 +83,7 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     if report.changes.total.partitions > 0 {
         points.extend(trends::with_figures(&report.cluster, before, after));
         points.extend([Point::new("Copies", copies(report)), Point::new("Takes", takes(report))]);
+        points.extend(relief(report));
     }
     points.extend(coordinators(report));
     points.extend(log_dirs::moves(report));
@@ -104,6 +106,21 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.extend(for_free(report));
     points.extend(super::rates(&report.cluster));
     points
+}
+
+/// What the run does first, and when the danger is over.
+fn relief(report: &PlanReport) -> Option<Point> {
+    let Advice { relief, unloaded_first, .. } = &report.throttle;
+    let leaders = (!unloaded_first.is_empty()).then(|| {
+        format!("Some leaders leave {} before any copy starts.", format::brokers(unloaded_first))
+    });
+    let after = |seconds: Option<u64>, what: &str| {
+        Some(format!("{what} after about {}.", format::duration(seconds?)))
+    };
+    let lost = after(relief.lost_replicas, "The lost replicas are replaced");
+    let full = after(relief.full_disks, "No disk is above the limit");
+    let text = [leaders, lost, full].into_iter().flatten().join(" ");
+    (!text.is_empty()).then(|| Point::new("Relief", text))
 }
 
 fn coordinators(report: &PlanReport) -> Option<Point> {

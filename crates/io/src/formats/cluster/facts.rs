@@ -18,14 +18,18 @@ use crate::{
         input::{Input, Origin, quoted},
         limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
     },
-    model::cluster::{BrokerId, BrokerState, LogDir, Partition, RateSource},
+    model::cluster::{BrokerId, BrokerState, LogDir, Partition, RateSource, Retention},
 };
 
 const MIN_ISR: &str = "min.insync.replicas";
 const TIERED: &str = "remote.storage.enable";
 const PLACEMENT: &str = "confluent.placement.constraints";
-/// The topic settings that matter to a plan.
-pub const TOPIC_CONFIGS: [&str; 3] = [MIN_ISR, TIERED, PLACEMENT];
+const RETENTION_MS: &str = "retention.ms";
+const RETENTION_BYTES: &str = "retention.bytes";
+const CLEANUP: &str = "cleanup.policy";
+/// The topic settings that matter to a plan or a finding.
+pub const TOPIC_CONFIGS: [&str; 6] =
+    [MIN_ISR, TIERED, PLACEMENT, RETENTION_MS, RETENTION_BYTES, CLEANUP];
 
 #[derive(Default)]
 pub struct Facts<'a> {
@@ -105,6 +109,7 @@ pub struct TopicFacts {
     pub has_partitions: bool,
     pub partition_count: Claim<u32>,
     pub min_isr: Claim<u32>,
+    pub retention: Retention,
     pub tiered: bool,
     pub constrained: bool,
     pub promotes_observers: bool,
@@ -215,7 +220,7 @@ impl<'a> Facts<'a> {
         set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
     }
 
-    /// Takes `a=1,b=2`. Of the values that matter, only JSON holds commas.
+    /// Takes `a=1,b=2`. Of the values that matter, only JSON and the cleanup policy hold commas.
     pub fn set_topic_configs(&mut self, topic: u32, text: &str, at: Origin) -> Result<(), Cause> {
         let starts = text.match_indices(',').map(|(comma, _)| comma + 1);
         for rest in [0].into_iter().chain(starts).map(|start| text[start..].trim_start()) {
@@ -224,7 +229,11 @@ impl<'a> Facts<'a> {
                 .find_map(|key| Some((key, rest.strip_prefix(key)?.strip_prefix('=')?)));
             let Some((key, rest)) = setting else { continue };
             let is_json = key == PLACEMENT && rest.contains('{') && !rest.starts_with(',');
-            let value = if is_json { rest } else { rest.split(',').next().unwrap_or_default() };
+            let value = match rest.strip_prefix("delete,").filter(|_| key == CLEANUP) {
+                _ if is_json => rest,
+                Some(second) if second.starts_with("compact") => "compact",
+                _ => rest.split(',').next().unwrap_or_default(),
+            };
             self.set_topic_config(topic, (key, value.trim_end()), at)?;
         }
         Ok(())
@@ -244,6 +253,9 @@ impl<'a> Facts<'a> {
                     |_| format!("expected a number for {key}, found {}", quoted(value));
                 return self.set_min_isr(topic, value.parse().map_err(unreadable)?, origin);
             }
+            RETENTION_MS => facts.retention.ms = value.parse().ok(),
+            RETENTION_BYTES => facts.retention.bytes = value.parse().ok(),
+            CLEANUP => facts.retention.compacted |= value.contains("compact"),
             TIERED => facts.tiered |= value.eq_ignore_ascii_case("true"),
             PLACEMENT => {
                 facts.constrained |= value.contains('"');

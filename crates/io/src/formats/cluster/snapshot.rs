@@ -96,6 +96,14 @@ pub struct TopicRow<'a> {
     pub topic: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     min_isr: Option<u32>,
+    /// Kafka's `retention.ms`. -1 is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retention_ms: Option<i64>,
+    /// Kafka's `retention.bytes`, for each partition. -1 is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retention_bytes: Option<i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    compacted: bool,
     /// It uses tiered storage, so only its local segments move.
     #[serde(default, skip_serializing_if = "is_default")]
     tiered: bool,
@@ -263,21 +271,36 @@ impl BrokerRow {
 impl<'a> TopicRow<'a> {
     /// `None` if nothing but its name is known.
     fn of(topic: &'a Topic) -> Option<Self> {
-        let &Topic { ref name, min_isr, tiered, constrained, promotes_observers, deleting, .. } =
-            topic;
-        let row =
-            Self { topic: name.into(), min_isr, tiered, constrained, promotes_observers, deleting };
+        let row = Self {
+            topic: topic.name.as_str().into(),
+            min_isr: topic.min_isr,
+            retention_ms: topic.retention.ms,
+            retention_bytes: topic.retention.bytes,
+            compacted: topic.retention.compacted,
+            tiered: topic.tiered,
+            constrained: topic.constrained,
+            promotes_observers: topic.promotes_observers,
+            deleting: topic.deleting,
+        };
         (!row.is_bare()).then_some(row)
     }
 
     pub fn is_bare(&self) -> bool {
         self.min_isr.is_none()
-            && !(self.tiered || self.constrained || self.promotes_observers || self.deleting)
+            && self.retention_ms.or(self.retention_bytes).is_none()
+            && !(self.compacted
+                || self.tiered
+                || self.constrained
+                || self.promotes_observers
+                || self.deleting)
     }
 
     pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let number = facts.topic(&self.topic)?;
         let topic = &mut facts.topics[number as usize];
+        topic.retention.ms = self.retention_ms.or(topic.retention.ms);
+        topic.retention.bytes = self.retention_bytes.or(topic.retention.bytes);
+        topic.retention.compacted |= self.compacted;
         topic.tiered |= self.tiered;
         topic.constrained |= self.constrained;
         topic.promotes_observers |= self.promotes_observers;

@@ -172,16 +172,19 @@ fn read_batches(
 ) -> Result<Vec<Vec<(usize, Replicas)>>> {
     let mut reached = partitions.iter().map(|partition| partition.from.clone()).collect_vec();
     let mut batches = Vec::new();
-    for file in
-        (0..record.batches - record.log_dir_batches).map(|index| batch_path(index, record.batches))
-    {
+    for batch in 0..record.batches - record.log_dir_batches {
+        let file = batch_path(batch, record.batches);
         let mut steps = Vec::new();
         for entry in read_entries(open, &file, true)? {
             let index = find(partitions, &entry, &file)?;
             let PlannedPartition { name, to: end, to_dirs, .. } = &partitions[index];
+            let (from, to) = (&reached[index], &entry.replicas);
+            let is_a_step = match batch < record.leader_batches {
+                true => from != to && from.iter().sorted().eq(to.iter().sorted()),
+                false => leads_towards(from, to, end),
+            };
             ensure!(
-                leads_towards(&reached[index], &entry.replicas, end)
-                    && named_dirs(&entry, &file)?.iter().all(|named| to_dirs.contains(named)),
+                is_a_step && named_dirs(&entry, &file)?.iter().all(|named| to_dirs.contains(named)),
                 "{file} was edited at {name}"
             );
             reached[index].clone_from(&entry.replicas);

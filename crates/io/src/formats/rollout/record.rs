@@ -25,6 +25,9 @@ pub struct Record {
     /// A fingerprint of the partitions that the plan leaves alone.
     pub other_partitions: String,
     pub batches: usize,
+    /// How many of the batches, at the start, only change leaders. Those are elected before the rest.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub leader_batches: usize,
     /// How many of the batches, at the end, move replicas between a broker's log directories.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub log_dir_batches: usize,
@@ -168,6 +171,7 @@ impl Record {
             );
         }
         ensure!(self.log_dir_batches <= self.batches, "log_dir_batches is more than batches");
+        ensure!(self.leader_batches <= self.batches, "leader_batches is more than batches");
         ensure!(self.batch_size > 0, "batch_size is 0");
         ensure!((0.0..=1.0).contains(&self.max_disk_fill.0), "max_disk_fill is not from 0 to 1");
         Ok(())

@@ -30,6 +30,7 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
         cluster.topics.push(Topic {
             name: topic.name.clone(),
             min_isr: topic.min_isr.get().copied(),
+            retention: topic.retention,
             tiered: topic.tiered,
             constrained: topic.constrained,
             promotes_observers: topic.promotes_observers,
