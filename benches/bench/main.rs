@@ -6,6 +6,7 @@ mod load;
 mod measure;
 mod placement;
 mod sizing;
+mod unequal;
 
 use std::{
     env,
@@ -58,6 +59,7 @@ enum Table {
     Shapes,
     Placement,
     Sizing,
+    Unequal,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +101,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Sizing) {
         bench.sizing(largest)?;
+    }
+    if wanted(Table::Unequal) {
+        bench.unequal(largest)?;
     }
     Ok(())
 }

@@ -15,14 +15,24 @@ use crate::{
 impl Bench {
     /// The cluster has just been expanded, so limits are set from its plan's busiest broker.
     pub fn sizing(&self, largest: usize) -> Result<()> {
-        print_header("Partitions|Command|Time|× one plan|Answer");
+        print_header("Partitions|Shape|Command|Time|× one plan|Answer");
         let sizes = SIZES.into_iter().filter(|size| size.0 <= largest.min(100_000));
-        for (partitions, brokers) in sizes {
-            let today = Cluster::generate(&Shape::usual(partitions, brokers).loaded(), self.seed);
+        let usual = sizes.map(|(partitions, brokers)| ("Usual", Shape::usual(partitions, brokers)));
+        let hard = [10_000, 100_000].into_iter().filter(|&size| size <= largest).flat_map(|size| {
+            let usual = Shape::usual(size, SHAPE_BROKERS);
+            [("50 racks", Shape { racks: 50, ..usual.clone() }), ("500 rules", usual)]
+        });
+        for (kind, shape) in usual.chain(hard) {
+            let (partitions, brokers) = (shape.partitions, shape.brokers);
+            let today = Cluster::generate(&shape.loaded(), self.seed);
             today.write_json(&self.path("cluster.json"))?;
-            let plan = self.plan()?.seconds;
-            let size = number(partitions);
-            println!("| {size} | `plan` | {} | 1.0 | |", seconds(plan));
+            let policy =
+                if kind == "500 rules" { many_rules(brokers) } else { "version = 1".into() };
+            fs::write(self.path("policy.toml"), policy)?;
+            let plan = || self.plan_once(&["cluster.json", "--policy", "policy.toml"]);
+            let size = format!("{} | {kind}", number(partitions));
+            let time = seconds(measure::median(self.runs, plan)?.seconds);
+            println!("| {size} | `plan` | {time} | 1.0 | |");
             let report: Value =
                 serde_json::from_slice(&fs::read(self.path("bundle/report.json"))?)?;
             let most = |load: &str| report["after"][load]["most"].as_u64().unwrap_or(0);
@@ -43,10 +53,11 @@ impl Bench {
                 ("`capacity`, brokers to spare", limits(2.0, 2.0)),
             ];
             for (name, command) in rows {
-                let words =
-                    command.split(' ').chain(["planned.json", "--format", "json"]).map(OsStr::new);
+                let words = command
+                    .split(' ')
+                    .chain(["planned.json", "--policy=policy.toml", "--format=json"])
+                    .map(OsStr::new);
                 let command = [self.rackplan.as_os_str()].into_iter().chain(words).collect_vec();
-                let plan = || self.plan_once(&["cluster.json"]);
                 let ([_, run], ratio) = measure::pair(self.runs, plan, || self.once(&command))?;
                 let answer =
                     answer(&serde_json::from_slice(&fs::read(self.path("stdout"))?)?, brokers);
@@ -80,6 +91,14 @@ impl Bench {
         println!();
         Ok(())
     }
+}
+
+/// A rule for each of the first 500 topics, over ten overlapping pools of half of the brokers.
+fn many_rules(brokers: usize) -> String {
+    let first = |at: usize| at * brokers / 18;
+    let pool = |at: usize| format!("p{at} = ['{}-{}']\n", first(at), first(at) + brokers / 2 - 1);
+    let rule = |at: usize| format!("[[topics]]\nmatch = 'topic-{at}$'\npool = 'p{}'\n", at % 10);
+    format!("[pools]\n{}{}", (0..10).map(pool).join(""), (0..500).map(rule).join(""))
 }
 
 fn answer(report: &Value, brokers: usize) -> String {

@@ -31,6 +31,16 @@ tests:
           - {labels: '{alertname="KafkaRackViolations"}', value: 1}
           - {labels: '{alertname="RackplanProposalWaiting"}', value: 1}
 
+  - name: A critical finding fires at once, and ends with it
+    interval: 5m
+    input_series:
+      - {series: 'rackplan_critical_finding{kind="overfull_disk"}', values: 1x2 stale}
+    promql_expr_test:
+      - expr: count by (kind) (ALERTS{alertname="KafkaCriticalFinding", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{kind="overfull_disk"}', value: 1}]
+      - {expr: 'ALERTS{alertname="KafkaCriticalFinding"}', eval_time: 30m, exp_samples: []}
+
   - name: A first run that fails, and then silence
     interval: 5m
     input_series:

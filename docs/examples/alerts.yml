@@ -25,6 +25,12 @@ groups:
           severity: warning
         annotations:
           summary: rackplan has held back for a day. Its log says why.
+      - alert: KafkaCriticalFinding
+        expr: rackplan_critical_finding == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "Writes or data are at risk: {{ $labels.kind }}. rackplan check has the cause and the remedy."
       - alert: KafkaRackViolations
         expr: rackplan_rack_violations > 0
         for: 2h
