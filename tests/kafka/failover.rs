@@ -35,7 +35,7 @@ fn a_stopped_racks_leaders_go_where_check_said() {
     let demotion = kafka.rackplan("plan").args(["--demote-broker=4", "--out=demote"]).finish();
     assert_eq!(demotion.code, Some(4), "{demotion}");
     let lists = kafka.lists_of("demote/reassignment.json");
-    assert_eq!(lists.values().collect_vec(), [&[1, 3, 4], &[1, 4, 2]]);
+    assert_eq!(lists.values().collect_vec(), [&[1, 3, 4], &[1, 2, 4]]);
     let by_hand = ["--execute", "--reassignment-json-file", "demote/batches/0001.json"];
     let refused = kafka.tool("kafka-reassign-partitions").args(by_hand).finish();
     assert!(refused.to_string().contains("Unknown broker id"), "{refused}");

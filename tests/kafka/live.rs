@@ -64,10 +64,9 @@ fn it_shows_racks_settings_and_sizes(kafka: &Kafka) {
     assert_eq!(warnings, "");
     assert!(snapshot["cluster_id"].as_str().unwrap().starts_with("rackplan"));
     assert_eq!(column(&snapshot["brokers"], "rack"), json!(["az-a", "rack (b) 2", "az-c"]));
-    assert_eq!(
-        snapshot["topics"],
-        json!([{"topic": "logs-7", "min_isr": 1}, {"topic": "orders", "min_isr": 2}])
-    );
+    assert_eq!(column(&snapshot["topics"], "topic"), json!(["logs-7", "orders"]));
+    assert_eq!(column(&snapshot["topics"], "min_isr"), json!([1, 2]));
+    assert_eq!(column(&snapshot["topics"], "retention_ms"), json!([604_800_000, 604_800_000]));
     let partitions = &snapshot["partitions"];
     assert_eq!(column(partitions, "replicas"), json!([[3], [1], [2, 1], [3, 2], [1, 3]]));
     assert_eq!(column(partitions, "leader"), json!([3, 1, 2, 3, 1]));

@@ -222,7 +222,7 @@ fn missing_rights_are_named(cluster: &Secured) {
         snapshot["partitions"],
         json!([{"topic": "orders", "partition": 0, "replicas": [1], "leader": 1, "isr": [1]}])
     );
-    assert_eq!(snapshot["brokers"], json!([{"id": 1, "rack": "az-a"}]));
+    assert_eq!(snapshot["brokers"], json!([{"id": 1, "rack": "az-a", "disks_unread": true}]));
     assert_eq!(snapshot["partial"], true);
     for expected in [
         "this view may be partial",

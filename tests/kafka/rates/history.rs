@@ -279,21 +279,21 @@ fn a_percentile_of_the_week_is_saved(history: &History) {
 
 fn check_and_propose_see_the_same_load(history: &History) {
     let run = |command: &str| {
-        let line = format!(
-            r#"{command} cluster.json --racks 1=a,2=b,3=c --prometheus-filter cluster="week""#
-        );
+        // Every topic is as busy. The real rates have an oversized partition, which is no skew.
+        let query = format!(r#"writes=max({}cluster="week"}}*0+1000)by(topic)"#, JMX[0]);
+        let line = format!("{command} cluster.json --racks 1=a,2=b,3=c --prometheus-query {query}");
         history.prometheus.feed(&mut history.rackplan(&line)).success()
     };
     let report: Value = serde_json::from_str(&run("check --format json")).unwrap();
     assert_eq!(report["cluster"]["rates"]["origin"]["url"], history.prometheus.url);
-    let skew = report["now"]["egress"]["skew"].as_f64().unwrap();
+    let skew = report["now"]["traffic"]["skew"].as_f64().unwrap();
     assert!(skew > 0.1);
 
     let config = "folder = 'proposals'\nmetrics-file = 'rackplan.prom'";
     fs::write(history.dir.path().join("rackplan.toml"), config).unwrap();
     run("propose --config rackplan.toml");
     let metrics = fs::read_to_string(history.dir.path().join("rackplan.prom")).unwrap();
-    assert!(metrics.contains(&format!("{{load=\"egress\"}} {skew:?}\n")), "{metrics}");
+    assert!(metrics.contains(&format!("{{load=\"traffic\"}} {skew:?}\n")), "{metrics}");
 }
 
 fn every_exporter_gives_the_same_rates(history: &History) {
