@@ -7,7 +7,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-use rackplan_core::{model, objective, parallel, plan, planner, text};
+use rackplan_core::{maintenance, model, objective, parallel, plan, planner, text};
 #[cfg(test)]
 use rackplan_core::{optimise, problem, verify};
 use rackplan_io::{formats, http, kafka, retry, source};

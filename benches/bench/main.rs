@@ -5,6 +5,7 @@ mod cluster;
 mod load;
 mod measure;
 mod placement;
+mod restart;
 mod sizing;
 mod unequal;
 
@@ -60,6 +61,7 @@ enum Table {
     Placement,
     Sizing,
     Unequal,
+    Restart,
 }
 
 #[derive(Clone, Copy)]
@@ -104,6 +106,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Unequal) {
         bench.unequal(largest)?;
+    }
+    if wanted(Table::Restart) {
+        bench.restart(largest)?;
     }
     Ok(())
 }

@@ -1,21 +1,15 @@
 //! Measures reassignment files, whoever made them, against the cluster as it is.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{Options, runnable::plan_runnable};
+use super::{Options, given::GivenPlan, runnable::plan_runnable};
 use crate::{
-    formats::plan_file::read_plan,
-    model::{
-        cluster::{Assignment, Cluster},
-        dir_plan::DirPlan,
-        request::Request,
-    },
+    model::{cluster::Cluster, request::Request},
     planner::{self, Control},
-    report::{self, Change, CompareReport},
-    text::one_line,
+    report::{Change, CompareReport},
 };
 
 pub struct Comparison<'a> {
@@ -24,12 +18,6 @@ pub struct Comparison<'a> {
     cluster: Cluster,
     request: Request,
     plans: Vec<GivenPlan>,
-}
-
-struct GivenPlan {
-    name: String,
-    after: Assignment,
-    dirs: DirPlan,
 }
 
 /// Each path is a reassignment file or a bundle. The error names every plan that is rejected.
@@ -42,12 +30,12 @@ pub fn compare<'a>(
     // A gate must not pass a plan whose rack coverage is unknown, unless told to.
     planner::refuse_unknown_racks(&cluster, &request)?;
     let (plans, rejections): (Vec<_>, Vec<_>) =
-        paths.iter().map(|path| read(&cluster, path)).partition_result();
+        paths.iter().map(|path| GivenPlan::read(&cluster, path)).partition_result();
     ensure!(rejections.is_empty(), rejections.iter().map(|error| format!("{error:#}")).join("\n"));
 
     let subject = options.subject(&cluster, &request);
     let mut report = CompareReport::new(subject);
-    for GivenPlan { name, after, dirs } in &plans {
+    for GivenPlan { name, after, dirs, .. } in &plans {
         report.add(subject, name.clone(), after, dirs)?;
     }
     Ok(Comparison { report, options, cluster, request, plans })
@@ -66,12 +54,4 @@ impl Comparison<'_> {
         let GivenPlan { after, dirs, .. } = &self.plans[index];
         Change::all(&self.cluster, after, dirs, &[])
     }
-}
-
-fn read(cluster: &Cluster, path: &Path) -> Result<GivenPlan> {
-    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let file = if path.is_dir() { &path.join("reassignment.json") } else { path };
-    let entries = read_plan(file)?;
-    let after = report::accept(cluster, &one_line(&name), &entries)?;
-    Ok(GivenPlan { name, after, dirs: report::given_dirs::named(cluster, &entries) })
 }

@@ -8,6 +8,9 @@ mod apply;
 mod capacity;
 mod check;
 mod compare;
+mod given;
+mod maintenance;
+mod place;
 mod plan;
 pub mod propose;
 mod runnable;
@@ -18,6 +21,8 @@ pub use self::{
     capacity::capacity,
     check::check,
     compare::compare,
+    maintenance::{Stop, can_stop, restart_order},
+    place::place,
     plan::{Destination, PlanOptions, plan, plan_lists},
     propose::propose,
     status::status,

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{
     Options,
+    given::plan_given,
     runnable::{note_if_endless, plan_once, plan_runnable},
 };
 use crate::{
@@ -23,6 +24,8 @@ use crate::{
 /// What only `plan` takes.
 #[derive(Clone, Debug, Default)]
 pub struct PlanOptions {
+    /// Take the lists from this file, and search for none.
+    pub from: Option<PathBuf>,
     /// Choose this many more brokers, and empty them.
     pub shrink: Option<NonZeroUsize>,
     /// Report what smaller budgets would buy.
@@ -55,9 +58,10 @@ pub fn plan(
 ) -> Result<(Cluster, Planned)> {
     let (cluster, request) = options.request.resolve(cluster)?;
     let subject = options.subject(&cluster, &request);
-    let mut planned = match extras.shrink {
-        Some(count) => shrink(subject, count.get(), control)?,
-        None => plan_runnable(subject, control)?,
+    let mut planned = match (&extras.from, extras.shrink) {
+        (Some(path), _) => plan_given(subject, path)?,
+        (None, Some(count)) => shrink(subject, count.get(), control)?,
+        (None, None) => plan_runnable(subject, control)?,
     };
     if extras.frontier {
         // The report's request has the brokers that `shrink` chose.

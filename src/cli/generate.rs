@@ -12,7 +12,10 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use super::{Exit, help, output};
 use crate::{
     formats::{cluster::snapshot, policy},
-    report::{CapacityReport, CheckReport, CompareReport, PlanReport},
+    report::{
+        CanStopReport, CapacityReport, CheckReport, CompareReport, PlaceReport, PlanReport,
+        RestartOrderReport,
+    },
 };
 
 const EXAMPLES: &str = "\
@@ -48,6 +51,9 @@ enum Document {
     Plan,
     Compare,
     Capacity,
+    CanStop,
+    RestartOrder,
+    Place,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -67,6 +73,9 @@ pub fn run(args: Args) -> Result<Exit> {
                 Document::Plan => as_written::<PlanReport>(),
                 Document::Compare => as_written::<CompareReport>(),
                 Document::Capacity => as_written::<CapacityReport>(),
+                Document::CanStop => as_written::<CanStopReport>(),
+                Document::RestartOrder => as_written::<RestartOrderReport>(),
+                Document::Place => as_written::<PlaceReport>(),
             };
             writeln!(content, "{}", serde_json::to_string_pretty(&schema)?)?;
         }
@@ -162,5 +171,5 @@ fn flag_entry(arg: &Arg) -> String {
 }
 
 const EXIT_STATUS: &str = r#".SH "EXIT STATUS"
-0 done; 1 error; 2 usage; 3 with \-\-exit\-code, changes or findings;
+0 done; 1 error; 2 usage; 3 with \-\-exit\-code, changes or findings, or a no from can\-stop;
 4 a plan was made, but some of the request cannot be met."#;

@@ -7,18 +7,18 @@ use super::Cli;
 use crate::model::goal::Goal;
 
 /// The flags that `-h` shows, for each command that has too many. It hides any other.
-const COMMON: [(&str, &str); 7] = [
+const COMMON: [(&str, &str); 10] = [
     (
         "check",
-        "bootstrap-server command-config racks prometheus policy capacity tolerance details format exit-code fail-on",
+        "bootstrap-server command-config racks prometheus policy capacity details format exit-code fail-on",
     ),
     (
         "plan",
-        "bootstrap-server command-config prometheus out details remove-broker replace-broker add-broker topics max-bytes deadline",
+        "bootstrap-server command-config prometheus out details remove-broker replace-broker add-broker topics max-bytes",
     ),
     (
         "compare",
-        "bootstrap-server command-config plan with-optimal remove-broker policy details format exit-code",
+        "bootstrap-server command-config plan with-optimal remove-broker policy format exit-code",
     ),
     (
         "capacity",
@@ -26,10 +26,16 @@ const COMMON: [(&str, &str); 7] = [
     ),
     (
         "apply",
-        "bootstrap-server command-config plan dry-run throttle accept-risk during resume abort rollback clear-throttles",
+        "bootstrap-server command-config plan dry-run throttle accept-risk resume abort rollback clear-throttles",
+    ),
+    ("can-stop", "bootstrap-server command-config broker rack wait bandwidth format"),
+    ("restart-order", "bootstrap-server command-config max-at-once format"),
+    (
+        "place",
+        "bootstrap-server command-config topic partitions replication-factor size write-rate format",
     ),
     ("status", "bootstrap-server command-config plan format exit-code"),
-    ("propose", "bootstrap-server command-config prometheus config every listen format exit-code"),
+    ("propose", "bootstrap-server command-config prometheus every listen format exit-code"),
 ];
 
 /// The command line with all of its help.

@@ -1,38 +1,47 @@
 //! The command line: one file for each command, and the exit statuses that they share.
 
 mod apply;
+mod can_stop;
 mod capacity;
 mod check;
 mod compare;
+mod config;
 mod flags;
 mod generate;
 mod help;
 mod next;
 mod output;
+mod place;
 mod plan;
 mod propose;
+mod restart_order;
 mod screen;
 mod search;
 mod snapshot;
 mod status;
 
-use std::{ffi::OsString, io, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{ArgAction, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 pub use self::flags::request::request_from_flags;
 use self::next::Typed;
-use crate::{model::request::Conflict, rollout::NoSafeOrder, text::printable};
+use crate::{
+    model::request::Conflict, planner::place::DoesNotFit, rollout::NoSafeOrder, text::printable,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   rackplan check --bootstrap-server kafka:9092              see what is wrong
   rackplan plan --bootstrap-server kafka:9092 --out plan    write the best plan and its report
   rackplan apply --bootstrap-server kafka:9092 --plan plan  run it
-
-Saved output of kafka-topics --describe and kafka-broker-api-versions works too:
-  rackplan plan describe.txt brokers.txt";
+  rackplan plan describe.txt brokers.txt                    or use saved output of Kafka's tools";
 
 #[derive(Debug, Parser)]
 #[command(name = "rackplan", version, about, max_term_width = 100)]
@@ -40,6 +49,9 @@ Saved output of kafka-topics --describe and kafka-broker-api-versions works too:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Defaults for the flags [default: $RACKPLAN_CONFIG]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
     /// Log what is happening to standard error; repeat for more. RUST_LOG overrides it
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
@@ -55,6 +67,12 @@ enum Command {
     Compare(Box<compare::Args>),
     /// Say what runs out first after a growth and a loss, and how many brokers are needed
     Capacity(Box<capacity::Args>),
+    /// Say whether these brokers can stop now, with every partition still writable
+    CanStop(Box<can_stop::Args>),
+    /// Give the fewest groups of brokers that can each restart together
+    RestartOrder(Box<restart_order::Args>),
+    /// Choose the brokers for a new topic, or for more partitions of an old one
+    Place(Box<place::Args>),
     /// Run a plan on a cluster: the only command that changes one
     Apply(apply::Args),
     /// Show what is running, moving and throttled, or how far a plan is
@@ -67,13 +85,13 @@ enum Command {
     Generate(generate::Args),
 }
 
-/// How a command that did its job ends. An error is 1 and bad usage is 2.
+/// How a command ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
-    /// `apply` has said why.
     Failed = 1,
-    /// Only with `--exit-code`.
+    Usage = 2,
+    /// Only with `--exit-code`, and for a no from `can-stop`.
     ChangesOrFindings = 3,
     RequestUnmet = 4,
 }
@@ -82,39 +100,43 @@ enum Exit {
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     let command = if args.iter().any(|arg| arg == "-h") { help::short() } else { help::long() };
-    let matches = command.try_get_matches_from(&args);
-    let (cli, typed) = match matches.and_then(|m| Ok((Cli::from_arg_matches(&m)?, Typed::new(&m))))
-    {
-        Ok(parsed) => parsed,
-        Err(usage) => {
+    let outcome = config::apply(command, &args).and_then(|(command, config)| {
+        let matches = command.try_get_matches_from(&args)?;
+        let cli = Cli::from_arg_matches(&matches)?;
+        start_logging(cli.verbose);
+        dispatch(cli.command, &Typed::new(&matches), config.as_deref())
+    });
+    let exit = match outcome.map_err(anyhow::Error::downcast::<clap::Error>) {
+        Ok(exit) => exit,
+        Err(Ok(usage)) => {
             let _ = usage.print();
-            return ExitCode::from(usage.exit_code() as u8);
+            if usage.use_stderr() { Exit::Usage } else { Exit::Done }
         }
-    };
-    start_logging(cli.verbose);
-    match dispatch(cli.command, &typed) {
-        Ok(exit) => ExitCode::from(exit as u8),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
+        Err(Err(error)) if is_closed_pipe(&error) => Exit::Done,
+        Err(Err(error)) => {
             diagnose("error", &format!("{error:#}"));
             match error {
-                _ if error.is::<Conflict>() => ExitCode::from(2),
-                _ if error.is::<NoSafeOrder>() => ExitCode::from(Exit::RequestUnmet as u8),
-                _ => ExitCode::FAILURE,
+                _ if error.is::<Conflict>() => Exit::Usage,
+                _ if error.is::<NoSafeOrder>() || error.is::<DoesNotFit>() => Exit::RequestUnmet,
+                _ => Exit::Failed,
             }
         }
-    }
+    };
+    ExitCode::from(exit as u8)
 }
 
-fn dispatch(command: Command, typed: &Typed) -> anyhow::Result<Exit> {
+fn dispatch(command: Command, typed: &Typed, config: Option<&Path>) -> anyhow::Result<Exit> {
     match command {
         Command::Check(args) => check::run(*args, typed),
         Command::Plan(args) => plan::run(*args, typed),
         Command::Compare(args) => compare::run(*args, typed),
         Command::Capacity(args) => capacity::run(*args, typed),
+        Command::CanStop(args) => can_stop::run(*args),
+        Command::RestartOrder(args) => restart_order::run(*args, typed),
+        Command::Place(args) => place::run(*args, typed),
         Command::Apply(args) => apply::run(args),
         Command::Status(args) => status::run(args),
-        Command::Propose(args) => propose::run(args),
+        Command::Propose(args) => propose::run(args, config),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Generate(args) => generate::run(args),
     }

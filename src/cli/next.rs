@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::Cli;
 use crate::report::{
-    CapacityReport, CheckReport, CompareReport, Finding, FindingKind, PlanReport, render::Next,
+    CapacityReport, CheckReport, CompareReport, Finding, FindingKind, PlaceReport, PlanReport,
+    RestartOrderReport, render::Next,
 };
 
 /// Flags that say how to print or exit, or where to write. The next command does not inherit them.
@@ -22,8 +23,7 @@ impl Typed {
     pub fn new(matches: &ArgMatches) -> Self {
         let Some((name, matches)) = matches.subcommand() else { return Self(Vec::new()) };
         let cli = Cli::command();
-        let args = cli.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
-        let given = args
+        let given = arguments(&cli, name)
             .filter(|arg| {
                 matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
             })
@@ -50,8 +50,8 @@ impl Typed {
         keep: impl Fn(Option<&str>) -> bool,
     ) -> Vec<String> {
         let cli = Cli::command();
-        let args = cli.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
-        let takes = args.filter_map(clap::Arg::get_long).filter(|f| !OWN.contains(f)).collect_vec();
+        let takes = arguments(&cli, name).filter_map(clap::Arg::get_long);
+        let takes = takes.filter(|f| !OWN.contains(f)).collect_vec();
         let kept = self.0.iter().filter(|(flag, _)| {
             keep(flag.as_deref()) && flag.as_deref().is_none_or(|flag| takes.contains(&flag))
         });
@@ -131,13 +131,13 @@ impl Typed {
             let free = names.take(1000).find(|name: &String| !Path::new(name).exists())?;
             return Some(self.plan("Next, write it to a folder:", &[format!("--out {free}")]));
         };
-        let is_live = self.0.iter().any(|(flag, _)| flag.as_deref() == Some("bootstrap-server"));
+        let is_live = self.0.iter().all(|(flag, _)| flag.is_some());
         let server = (!is_live).then(|| "--bootstrap-server HOST:PORT".to_owned());
         let folder = format!("--plan {}", quoted(&folder.to_string_lossy()));
         // The bundle holds the throttle and the limits.
         let words =
             self.command("apply", &server.into_iter().chain([folder]).collect_vec(), |flag| {
-                matches!(flag, Some("bootstrap-server" | "command-config" | "racks"))
+                matches!(flag, Some("bootstrap-server" | "command-config" | "racks" | "config"))
             });
         let when = match report.request.add_broker.is_empty() {
             true => "",
@@ -159,10 +159,39 @@ impl Typed {
         Some(Next { lead: format!("Next, make that plan{when}:"), words })
     }
 
+    pub fn after_restart_order(&self, report: &RestartOrderReport) -> Option<Next> {
+        let lead = "For fewer groups, spread those partitions first:";
+        (report.mendable > 0).then(|| self.plan(lead, &["--goals racks".into()]))
+    }
+
+    /// `cluster` has the flags that aim Kafka's tools at it.
+    pub fn after_place(&self, report: &PlaceReport, cluster: &[(&str, String)]) -> Next {
+        /// A longer list would fill the screen.
+        const MAX_SHOWN: usize = 300;
+        let lists = match report.assignment.len() {
+            ..=MAX_SHOWN => report.assignment.clone(),
+            _ => {
+                let again = self.command("place", &["--format assignment".into()], |_| true);
+                format!("\"$({})\"", again.join(" "))
+            }
+        };
+        let cluster = cluster.iter().map(|(flag, value)| format!("{flag} {}", quoted(value)));
+        let verb = if report.is_new_topic { "create it" } else { "add them" };
+        Next { lead: format!("Next, {verb}:"), words: report.command_words(cluster, &lists) }
+    }
+
     pub fn after_compare(&self, report: &CompareReport) -> Option<Next> {
         let has_findings = report.plans.iter().any(|plan| !plan.findings.is_empty());
         has_findings.then(|| self.plan("Next, see rackplan's own plan:", &[]))
     }
+}
+
+/// Those of one command, and the global ones.
+fn arguments<'a>(
+    cli: &'a clap::Command,
+    name: &str,
+) -> impl Iterator<Item = &'a clap::Arg> + use<'a> {
+    cli.find_subcommand(name).into_iter().chain([cli]).flat_map(clap::Command::get_arguments)
 }
 
 /// One use of an argument, as groups of words that stay on one line.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     Exit, diagnose,
     flags::{
+        format::PrintOr,
         report::ReportFlags,
         request::{CHANGES, RequestFlags},
         rollout::RolloutFlags,
@@ -19,10 +20,7 @@ use super::{
 };
 use crate::{
     app::{self, Destination, PlanOptions},
-    report::{
-        self, Change, Planned,
-        render::{self, Format},
-    },
+    report::{self, Change, Planned, render},
     text::one_line,
 };
 
@@ -31,8 +29,22 @@ Examples:
   rackplan plan --bootstrap-server localhost:9092                   Show the best rebalance
   rackplan plan --bootstrap-server localhost:9092 --out rebalance   Write it, ready to apply
   rackplan plan topics.txt brokers.txt --remove-broker 3            Drain one broker
+  rackplan plan --bootstrap-server localhost:9092 --from moves.json Check and batch another plan
   rackplan plan cluster.json --leaders-only                         Copy nothing
   rackplan plan cluster.json --frontier                             See what smaller budgets buy";
+
+/// What a given plan can neither follow nor be judged by.
+const NEED_A_SEARCH: [&str; 9] = [
+    "shrink",
+    "frontier",
+    "rebalance",
+    "repair",
+    "leaders-only",
+    "move-to",
+    "replication-factor",
+    "balance-log-dirs",
+    "remove-log-dir",
+];
 
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
@@ -43,9 +55,12 @@ pub struct Args {
     /// Replace the bundle in a folder that is not empty; other files are kept
     #[arg(long, requires = "out")]
     force: bool,
+    /// Take anyone's reassignment JSON as the plan, and add checks, batches, throttle and rollback
+    #[arg(long, value_name = "FILE", conflicts_with_all = NEED_A_SEARCH)]
+    from: Option<PathBuf>,
     /// What to print: a report, Kafka's JSON alone (reassignment), or every change (diff)
-    #[arg(long, value_enum, default_value_t)]
-    format: Print,
+    #[arg(long, default_value = "text", value_parser = PrintOr::parser(&["reassignment", "diff"]))]
+    format: PrintOr,
     #[command(flatten)]
     text: TextFlags,
     /// Also show what a tenth, a quarter and half of the copying would buy
@@ -69,46 +84,24 @@ pub struct Args {
     report: ReportFlags,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Print {
-    #[default]
-    Text,
-    Json,
-    Markdown,
-    Html,
-    Reassignment,
-    Diff,
-}
-
-impl Print {
-    fn report(self) -> Option<Format> {
-        match self {
-            Self::Text => Some(Format::Text),
-            Self::Json => Some(Format::Json),
-            Self::Markdown => Some(Format::Markdown),
-            Self::Html => Some(Format::Html),
-            Self::Reassignment | Self::Diff => None,
-        }
-    }
-}
-
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let options = args.request.into_options(args.rollout, args.report)?;
     let bundle = args.out.clone().map(|folder| Destination { folder, force: args.force });
     bundle.iter().try_for_each(Destination::check)?;
-    let extras = PlanOptions { shrink: args.shrink, frontier: args.frontier, bundle };
+    let extras =
+        PlanOptions { from: args.from, shrink: args.shrink, frontier: args.frontier, bundle };
     let cluster = args.source.check()?.load()?;
     let (cluster, planned) =
         args.search.watch(|control| app::plan(cluster, &options, &extras, control))?;
     let Planned { plan, rollout, report } = &planned;
 
-    let shown = args.format.report();
+    let shown = args.format.report;
     match shown {
         Some(format) => {
             let next = typed.after_plan(report, args.out.as_deref());
             output::print_report(report, format, args.text, next)?;
         }
-        None if args.format == Print::Diff => {
+        None if args.format.name == "diff" => {
             let changes = Change::all(&cluster, &plan.after, &plan.dirs, &plan.changes);
             output::print(|out| render::write_diff(out, &report.cluster, changes))?;
         }

@@ -2,7 +2,7 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
@@ -35,9 +35,6 @@ The least config is one line: folder = \"proposals\". Proposals are never applie
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
 pub struct Args {
-    /// The TOML file with the request, the triggers and the folder
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
     /// Keep running, and look again this often, such as 1h
     #[arg(long, value_name = "DURATION", value_parser = parse_interval)]
     every: Option<Duration>,
@@ -61,17 +58,21 @@ enum Print {
     Json,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(args: Args, config: Option<&Path>) -> Result<Exit> {
+    let Some(config) = config else {
+        diagnose(
+            "error",
+            "propose needs --config FILE. The least is one line: folder = \"proposals\"",
+        );
+        return Ok(Exit::Usage);
+    };
     let Args { every, format, source, .. } = args;
-    let mut source = source.check()?;
+    let source = source.check()?;
     ensure!(
         every.is_none() || !source.inputs().any(|file| file == Path::new("-")),
         "--every cannot read standard input more than once. Name a file"
     );
-    let config = Config::read(&args.config, &source.inputs().collect_vec())?;
-    if source.volume_sizes.is_empty() {
-        source.volume_sizes.clone_from(&config.volume_sizes);
-    }
+    let config = Config::read(config, &source.inputs().collect_vec())?;
     let writing = &stop_on_signal(every.is_some())?;
     let exporter = args.listen.map(Exporter::listen).transpose()?;
     if let Some(exporter) = &exporter {

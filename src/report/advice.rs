@@ -8,7 +8,7 @@ use super::{
     Finding, Subject,
     faults::is_retired,
     finding::{Cure, Durability},
-    stats::{self, Partitions},
+    stats::Partitions,
 };
 use crate::{
     model::{
@@ -41,7 +41,7 @@ pub fn find(subject: Subject, assignment: &[Replicas]) -> Vec<Finding> {
     for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
         let durability = Durability {
             rf: list.len(),
-            min_isr: stats::min_isr(cluster, partition, settings.assume_min_isr),
+            min_isr: cluster.min_isr(partition, settings.assume_min_isr),
             is_assumed: cluster.topic_of(partition).min_isr.is_none(),
         };
         groups.entry(durability).or_default().add(cluster, index);

@@ -15,6 +15,9 @@ pub fn find(subject: Subject, assignment: &[Replicas], audit: &Audit) -> Vec<Fin
     for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
         let Some(at) = cluster.topic_of(partition).rule.map(usize::from) else { continue };
         let rule = &policy.topics[at];
+        if rule.frozen {
+            continue;
+        }
         let is_broken = [
             !list.iter().all(|&id| policy.lets_hold(rule, id)),
             !cluster.broker(list[0]).is_some_and(|leader| rule.lets_lead(leader)),

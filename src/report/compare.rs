@@ -5,9 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, breaches, disk,
-    facts,
-    finding::Moment,
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, disk, facts,
     format::{self, count, number},
     given_dirs,
     log_dirs::DirAudit,
@@ -128,18 +126,10 @@ impl CompareReport {
         let peak = disk::peak_in_one_go(cluster, after);
 
         let mut risks = risks::find(subject, &self.now, &audit, &changes);
-        risks.extend(changes.raised_rf.clone().if_any().map(|all| PlanRisk::RaisedRf(all).into()));
         risks.extend(unknowns::find(subject, after, &expected));
         let mut findings: Vec<_> = risks.into_iter().map(Finding::Risk).collect();
-        findings.extend(breaches::find(subject, after, &audit));
-        findings.extend(review::find(subject, after));
-        let (today, end) = (disk::held(&self.now), disk::held(&audit));
-        let moments = [(Moment::AfterPlan, &end), (Moment::DuringPlan, &peak)];
-        let overfull = moments.into_iter().filter_map(|(moment, bytes)| {
-            Some((moment, disk::over_limit(subject, bytes.as_ref()?, today.as_deref())))
-        });
-        findings.extend(Finding::overfull(request.fill_limit(), overfull));
-        findings.extend(dir_audit.overfilled());
+        let plan = (after, &changes, &dir_audit);
+        findings.extend(review::find(subject, [&self.now, &audit], plan, peak.as_ref()));
         let advice = match Rollout::new(cluster, request, after, &expected, subject.rollout) {
             Ok(rollout) => rollout.advice,
             Err(error) => {

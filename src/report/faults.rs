@@ -34,7 +34,6 @@ pub fn find(
     let Subject { cluster, request, .. } = subject;
     let tolerance = request.tolerance.unwrap_or(Request::ALERT_TOLERANCE);
     let overfull = disk::held(now).map(|bytes| disk::over_limit(subject, &bytes, None));
-    let badly_spread = now.coverage.as_ref().and_then(|all| all.violations.clone().if_any());
     let unelected = leadership.filter(|actual| actual.skew > tolerance);
 
     let mut found = health(cluster, now);
@@ -52,16 +51,29 @@ pub fn find(
     found.extend((!filling.is_empty()).then_some(Finding::FillingDisks(filling)));
     found.extend(breaches::find(subject, today, now));
     found.extend(labels(cluster));
-    found.extend(badly_spread.map(Finding::BadlySpread));
-    found.extend(rack_losses(cluster, now));
+    found.extend(placement(subject, now));
     found.extend(risks::worst_overload(now).map(Finding::OverloadedSurvivor));
     found.extend(unelected.map(|all| Finding::AwaitingElection(all.awaiting_election.clone())));
-    found.extend(mixed_replication_factors(cluster));
     found.extend(causes::oversized(cluster, objective));
     let skew = |goal| skew(cluster, objective, &now.balance, goal, tolerance);
     found.extend(Goal::balancing().filter_map(skew));
     Finding::sort(&mut found);
     found
+}
+
+/// What is wrong with single partitions' lists. Frozen topics are not judged.
+fn placement(Subject { cluster, request, settings, .. }: Subject, now: &Audit) -> Vec<Finding> {
+    let find = |cluster: &Cluster, audit: &Audit| {
+        let badly_spread = audit.coverage.as_ref().and_then(|all| all.violations.clone().if_any());
+        let badly_spread = badly_spread.map(Finding::BadlySpread).into_iter().collect();
+        [badly_spread, rack_losses(cluster, audit), mixed_replication_factors(cluster)].concat()
+    };
+    if !cluster.topics.iter().any(|topic| request.freezes(topic)) {
+        return find(cluster, now);
+    }
+    let mut rest = cluster.clone();
+    rest.partitions.retain(|partition| !request.freezes(cluster.topic_of(partition)));
+    find(&rest, &Audit::new(&rest, request, &rest.assignment(), settings.assume_min_isr))
 }
 
 fn partitions_that(cluster: &Cluster, test: impl Fn(&Partition) -> bool) -> Partitions {

@@ -198,6 +198,7 @@ pub enum Fault {
     NamesDownBroker,
     AlreadyMoving,
     Constrained,
+    Frozen,
     NotEmptied,
     NotDemoted,
 }
@@ -229,7 +230,9 @@ impl Finding {
             Self::OversizedPartition { .. } => Kind::OversizedPartition,
             Self::MixedRf { .. } => Kind::MixedReplicationFactor,
             Self::UnevenLogDirs(_) => Kind::LogDirSkew,
-            Self::BrokenRule { .. } | Self::AboveReplicaCap { .. } => Kind::PolicyBreach,
+            Self::BrokenRule { .. }
+            | Self::AboveReplicaCap { .. }
+            | Self::InPlan(Fault::Frozen, _) => Kind::PolicyBreach,
             Self::MissingLabels(_) => Kind::MissingLabel,
             Self::AlikeLabels(_) => Kind::AlikeLabels,
             Self::CompositeLabels(_) => Kind::CompositeLabels,

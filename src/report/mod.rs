@@ -1,4 +1,4 @@
-//! What `check`, `plan`, `compare` and `capacity` have to say, as data. These types are the JSON formats.
+//! What the commands have to say, as data. These types are the JSON formats.
 
 mod advice;
 pub mod breaches;
@@ -17,12 +17,14 @@ mod finding_kind;
 pub mod format;
 pub mod given_dirs;
 mod log_dirs;
+mod maintenance;
+mod place;
 mod plan;
 mod plan_risk;
 mod proof;
 mod rejection;
 pub mod render;
-mod review;
+pub mod review;
 mod risks;
 pub mod stats;
 mod unknowns;
@@ -37,6 +39,8 @@ pub use facts::ClusterFacts;
 pub use finding::Finding;
 pub use finding_kind::{FindingKind, Severity};
 pub use log_dirs::{DirLoad, DirRow};
+pub use maintenance::{CanStopReport, RestartOrderReport};
+pub use place::PlaceReport;
 pub use plan::{Budget, PlanReport, Planned, Unmet};
 pub use rejection::accept;
 

@@ -5,12 +5,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Cost, DiskCheck, Finding, Subject, VERSION, advice, causes, facts,
-    format::number, log_dirs::DirAudit, proof::GoalProof, risks, unknowns,
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, FindingKind, Subject, VERSION, advice, causes,
+    facts, format::number, log_dirs::DirAudit, proof::GoalProof, review, risks, unknowns,
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{dir_plan::DirPlan, request::Request, risk::Risk},
+    model::{
+        dir_plan::DirPlan,
+        request::Request,
+        risk::{Risk, RiskKind},
+    },
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner::sizing::Shrink,
     report::stats::Audit,
@@ -40,6 +44,8 @@ pub struct PlanReport {
     pub fingerprint: String,
     pub cluster: ClusterFacts,
     pub request: Request,
+    /// The file that `--from` named. Its plan has no `goals`, since nothing is proven about it.
+    pub from: Option<String>,
     /// Null without `--shrink`. `request` has its brokers among those removed.
     pub shrink: Option<Shrink>,
     pub rollout_settings: rollout::Settings,
@@ -168,6 +174,27 @@ impl PlanReport {
         Measured::new(subject, plan)
     }
 
+    /// For a plan from the file `name`: adds what `compare` would find in it.
+    pub fn add_review(&mut self, subject: Subject, plan: &Plan, name: String) {
+        let dirs = DirAudit::of_plan(subject, &plan.after, &plan.dirs);
+        let given = (&plan.after[..], &self.changes, &dirs);
+        for finding in review::find(subject, [&self.before, &self.after], given, None) {
+            let message = finding.to_string();
+            match (finding.kind(), finding) {
+                (_, Finding::Risk(risk)) => self.risks.push(risk),
+                (FindingKind::RequestUnmet, _) => self.unmet.push(Unmet::new(message, &[])),
+                (FindingKind::OverfullDisk, _) => {
+                    self.risks.push(RiskKind::OverfullDisk.with_message(message));
+                }
+                (FindingKind::PolicyBreach, _) => {
+                    self.risks.push(RiskKind::PolicyBreach.with_message(message));
+                }
+                _ => self.warnings.push(message),
+            }
+        }
+        self.from = Some(name);
+    }
+
     /// Adds what smaller budgets would buy.
     pub fn add_frontier(&mut self, subject: Subject, points: Vec<FrontierPoint>, cut_short: bool) {
         let Subject { cluster, settings, .. } = subject;
@@ -207,6 +234,7 @@ impl PlanReport {
             fingerprint,
             cluster: facts,
             request: request.clone(),
+            from: None,
             shrink: None,
             rollout_settings: subject.rollout.clone(),
             cut_short: plan.cut_short,

@@ -22,6 +22,7 @@ use std::{
 };
 
 use itertools::Itertools;
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 pub use bundles::ANY_DISK;
@@ -139,13 +140,27 @@ impl Kafka {
     /// Ends a broker with SIGKILL and waits until the controller has fenced it.
     pub fn kill(&mut self, broker: u32) {
         assert_ne!(broker, 1, "broker 1 is the only controller");
-        self.nodes.get_mut(&broker).unwrap().process = None;
+        self.crash(broker);
         self.await_brokers();
+    }
+
+    /// The same with no wait, so that it is still listed as in sync.
+    pub fn crash(&mut self, broker: u32) {
+        self.nodes.get_mut(&broker).unwrap().process = None;
+    }
+
+    /// Shuts brokers down cleanly and together, then starts them with no wait for them to join.
+    pub fn bounce(&mut self, brokers: &[u32]) {
+        let running =
+            brokers.iter().map(|id| self.nodes.get_mut(id).unwrap().process.take().unwrap());
+        let stopping = running.inspect(|process| process.signal(Signal::SIGTERM)).collect_vec();
+        stopping.into_iter().for_each(|process| drop(process.finish()));
+        brokers.iter().for_each(|&broker| self.launch(broker));
     }
 
     /// Ends broker 1, and so the controller, with SIGKILL and starts it again.
     pub fn restart_controller(&mut self) {
-        self.nodes.get_mut(&1).unwrap().process = None;
+        self.crash(1);
         self.restart(1);
     }
 
@@ -248,7 +263,7 @@ impl Kafka {
     }
 
     /// Until each running broker lists exactly the running brokers.
-    fn await_brokers(&mut self) {
+    pub fn await_brokers(&mut self) {
         let running = self.running();
         for &asked in &running {
             wait_until(&format!("broker {asked} lists brokers {running:?}"), || {

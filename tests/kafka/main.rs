@@ -5,6 +5,7 @@ mod failover;
 mod harness;
 mod live;
 mod log_dirs;
+mod maintenance;
 mod operations;
 mod propose;
 mod quorum;

@@ -12,7 +12,10 @@ use crate::{checkout, read};
 
 /// Each crate's folder with its modules, lowest first.
 const CRATES: [(&str, &str); 4] = [
-    ("crates/core/src", "text parallel model objective problem optimise plan verify planner"),
+    (
+        "crates/core/src",
+        "text parallel model objective problem optimise plan verify planner maintenance",
+    ),
     ("crates/io/src", "retry http formats kafka source"),
     ("crates/run/src", "rollout execute"),
     ("src", "report app cli library"),

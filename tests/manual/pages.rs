@@ -27,6 +27,8 @@ const PAGES: &[&str] = &[
     "balance-or-replace-a-disk",
     "size-a-cluster",
     "shrink-a-cluster",
+    "restart-a-cluster",
+    "create-a-topic",
     "review-a-plan",
     "schedule-proposals",
 ];

@@ -83,7 +83,8 @@ fn every_flag_that_shapes_a_plan_is_a_key_of_the_config() {
     };
     let mut shaping = &flags_of("plan") - &flags_of("propose");
     // A standing `shrink` would take more brokers away after each proposal.
-    shaping
-        .retain(|flag| !["out", "force", "frontier", "details", "shrink"].contains(&flag.as_str()));
+    shaping.retain(|flag| {
+        !["out", "force", "frontier", "details", "shrink", "from"].contains(&flag.as_str())
+    });
     assert_eq!(keys.map(String::from).collect::<BTreeSet<_>>(), shaping);
 }

@@ -40,6 +40,16 @@ pub fn with_room(mut cluster: Value) -> Value {
     with(with(cluster, "partitions", "size_bytes", 1000), "brokers", "capacity_bytes", GB)
 }
 
+/// With every replica in sync, a min ISR of 2, and a controller quorum on other machines.
+pub fn healthy(racks: &[&str], lists: &[&[u32]]) -> Value {
+    let mut cluster = with_room(cluster(racks, lists));
+    cluster["quorum_voters"] = json!([101, 102, 103]);
+    for partition in cluster["partitions"].as_array_mut().unwrap() {
+        partition["isr"] = partition["replicas"].clone();
+    }
+    cluster
+}
+
 /// Two brokers in one rack and a third in another, which leads 7 of 12 partitions.
 pub fn two_racks() -> Value {
     let lists =
@@ -113,7 +123,7 @@ impl Desk {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rackplan"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
-        command.env_remove("CLICOLOR_FORCE").env_remove("COLUMNS");
+        command.env_remove("CLICOLOR_FORCE").env_remove("COLUMNS").env_remove("RACKPLAN_CONFIG");
         command
     }
 

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `rackplan`, and has no stable API of its own.
 
+pub mod maintenance;
 pub mod model;
 pub mod objective;
 pub mod optimise;

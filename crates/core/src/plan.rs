@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{
-        cluster::{Assignment, BrokerId, Partition},
+        cluster::{Assignment, BrokerId, Cluster, Partition},
         dir_plan::DirPlan,
         goal::Goal,
+        request::Request,
     },
     objective::Objective,
     problem::{Basis, Bound, Method},
@@ -36,6 +37,26 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Someone else's lists, which pursue no goal and come with no proof.
+    pub fn given(cluster: &Cluster, request: &Request, after: Assignment, dirs: DirPlan) -> Self {
+        let each = cluster.partitions.iter().zip(&after).enumerate();
+        let changed = each.filter(|(_, (partition, list))| *partition.target() != list[..]);
+        Self {
+            changes: changed
+                .map(|(partition, _)| Change { partition, reason: Reason::Given })
+                .collect(),
+            objective: Arc::new(Objective::of(cluster, request, &after)),
+            after,
+            dirs,
+            restrictions: Restrictions::default(),
+            goals: Vec::new(),
+            unmet: Vec::new(),
+            warnings: Vec::new(),
+            cut_short: false,
+            reorder_only: None,
+        }
+    }
+
     /// Whether it changes any replica list or log directory.
     pub fn moves_anything(&self) -> bool {
         !self.changes.is_empty() || !self.dirs.moves.is_empty()
@@ -83,6 +104,8 @@ pub enum Reason {
     /// A replica was on a down broker or in a failed log directory.
     Repair,
     RemoveLogDir,
+    /// The plan is someone else's.
+    Given,
     Goal(Goal),
 }
 
@@ -98,6 +121,7 @@ impl Reason {
             Self::Policy => "policy",
             Self::Repair => "repair",
             Self::RemoveLogDir => "remove_log_dir",
+            Self::Given => "given",
             Self::Goal(goal) => goal.into(),
         }
     }

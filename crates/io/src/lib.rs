@@ -8,4 +8,4 @@ pub mod kafka;
 pub mod retry;
 pub mod source;
 
-use rackplan_core::{model, text};
+use rackplan_core::{maintenance, model, text};

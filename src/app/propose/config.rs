@@ -6,20 +6,18 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use regex::Regex;
 
 use super::webhook::Webhook;
 use crate::{
     app::Options,
     formats::{
-        config::{ConfigFile, Keys, Triggers, read_request},
+        config::{ConfigFile, Keys, Triggers, beside, read_request},
         policy,
     },
     model::{cluster::BrokerId, policy::Policy, request::Request, units::BytesPerSec},
     report, rollout,
-    source::VolumeSize,
 };
 
 const KEEP: usize = 20;
@@ -33,8 +31,6 @@ pub struct Config {
     pub fill_brokers: Vec<BrokerId>,
     pub diff_file: Option<PathBuf>,
     pub metrics_file: Option<PathBuf>,
-    /// From the `[cluster]` table. `--log-dir-capacity` replaces these.
-    pub volume_sizes: Vec<VolumeSize>,
     pub planning: Planning,
     pub triggers: Triggers,
     pub webhook: Option<Webhook>,
@@ -50,10 +46,10 @@ pub struct Planning {
 }
 
 impl Planning {
-    fn read(mut keys: Keys, beside: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
+    /// Checks the table, and opens no file.
+    pub fn read(mut keys: Keys) -> Result<Self> {
         let mut request = read_request(&mut keys)?;
-        let policy_file = keys.one("policy", str::parse)?.map(beside);
-        request.policy = policy_file.as_deref().map(policy::read).transpose()?;
+        let policy_file = keys.one("policy", str::parse)?;
         request.tolerance.get_or_insert(Request::ALERT_TOLERANCE);
         let options = Options {
             rollout: rollout::Settings {
@@ -71,54 +67,51 @@ impl Planning {
             },
             request,
         };
-        let rules = options.request.policy.iter().flat_map(Policy::as_recorded);
         let planning = Self {
             time_limit: keys.one("time-limit", humantime::parse_duration)?,
-            recorded: keys.as_recorded()?.into_iter().chain(rules).collect(),
+            recorded: keys.as_recorded()?,
             policy_file,
             options,
         };
         keys.finish()?;
         Ok(planning)
     }
-}
 
-fn read_cluster(mut keys: Keys) -> Result<Vec<VolumeSize>> {
-    let sizes = keys.list("log-dir-capacity")?;
-    keys.finish()?;
-    Ok(sizes)
+    fn with_policy(mut self, beside: impl Fn(PathBuf) -> PathBuf) -> Result<Self> {
+        self.policy_file = self.policy_file.map(beside);
+        let policy = self.policy_file.as_deref().map(policy::read).transpose()?;
+        self.recorded.extend(policy.iter().flat_map(Policy::as_recorded));
+        self.options.request.policy = policy;
+        Ok(self)
+    }
 }
 
 impl Config {
     /// `inputs` are the other files that the run reads, which it must not write over.
     pub fn read(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        Self::parse(path, inputs).map_err(|error| {
-            // A webhook's URL pasted under the wrong key would otherwise be quoted back.
-            let urls = Regex::new(r#"(?i)https?://[^\s"'`]*"#).expect("it is valid");
-            anyhow!("{}: {}", path.display(), urls.replace_all(&format!("{error:#}"), "[URL]"))
-        })
+        ConfigFile::read(path, |file| Self::new(file, &std::path::absolute(path)?, inputs))
     }
 
-    fn parse(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        let document = ConfigFile::read(path)?;
-        // cron and systemd each have their own working directory.
-        let path = std::path::absolute(path)?;
-        let beside = |name: PathBuf| path.with_file_name("").join(name).components().collect();
+    fn new(document: ConfigFile, path: &Path, inputs: &[&Path]) -> Result<Self> {
+        let beside = |name: PathBuf| beside(path, name);
+        let folder = document.folder.context("missing field `folder`, where proposals are kept")?;
+        ensure!(!folder.as_os_str().is_empty(), "`folder` is empty");
+        let planning = Planning::read(Keys::new(&document.request));
+        let planning = planning.and_then(|planning| planning.with_policy(beside));
         let webhook = document.webhook.map(|settings| Webhook::new(settings, beside));
         let config = Self {
             name: document.name,
-            folder: beside(document.folder),
+            folder: beside(folder),
             keep: document.keep.map_or(KEEP, NonZeroUsize::get),
             fill_brokers: document.fill_brokers.0,
             diff_file: document.diff_file.map(beside),
             metrics_file: document.metrics_file.map(beside),
-            volume_sizes: read_cluster(Keys::new(&document.cluster)).context("[cluster]")?,
-            planning: Planning::read(Keys::new(&document.request), beside).context("[request]")?,
+            planning: planning.context("[request]")?,
             triggers: document.triggers,
             webhook: webhook.transpose().context("[webhook]")?,
         };
         let secret = config.webhook.as_ref().and_then(|webhook| webhook.url_file.as_deref());
-        let own = [Some(path.as_path()), secret, config.planning.policy_file.as_deref()];
+        let own = [Some(path), secret, config.planning.policy_file.as_deref()];
         config.refuse_overwrites(inputs.iter().copied().chain(own.into_iter().flatten()))?;
         Ok(config)
     }

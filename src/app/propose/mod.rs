@@ -22,7 +22,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-pub use config::Config;
+pub use config::{Config, Planning};
 pub use exporter::Exporter;
 pub use outcome::{Outcome, Verdict};
 

@@ -1,8 +1,13 @@
-//! `--format`, for the commands that print nothing but a report.
+//! `--format`.
+
+use clap::{
+    ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 
 use crate::report::render::Format;
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
 pub enum Print {
     #[default]
     Text,
@@ -19,5 +24,21 @@ impl From<Print> for Format {
             Print::Markdown => Self::Markdown,
             Print::Html => Self::Html,
         }
+    }
+}
+
+/// For a command that can also print something of its own.
+#[derive(Clone, Debug)]
+pub struct PrintOr {
+    /// `None` for one of the command's own.
+    pub report: Option<Format>,
+    pub name: String,
+}
+
+impl PrintOr {
+    pub fn parser(own: &[&'static str]) -> impl TypedValueParser<Value = Self> + use<> {
+        let reports = Print::value_variants().iter().filter_map(Print::to_possible_value);
+        PossibleValuesParser::new(reports.chain(own.iter().map(Into::into)))
+            .map(|name| Self { report: Print::from_str(&name, false).ok().map(Format::from), name })
     }
 }

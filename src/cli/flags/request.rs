@@ -101,7 +101,7 @@ pub fn one(key: &'static str, value_name: &'static str, help: impl Into<StyledSt
 }
 
 /// A flag that may be repeated.
-fn many(key: &'static str, value_name: &'static str, help: impl Into<StyledStr>) -> Arg {
+pub fn many(key: &'static str, value_name: &'static str, help: impl Into<StyledStr>) -> Arg {
     one(key, value_name, help).action(ArgAction::Append)
 }
 

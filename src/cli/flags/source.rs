@@ -26,7 +26,7 @@ pub struct SourceFlags {
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "files", help_heading = HEADING)]
     bootstrap_server: Option<String>,
     /// The client properties that Kafka's own tools take
-    #[arg(long, value_name = "FILE", requires = "bootstrap_server", help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", requires = "bootstrap_server", conflicts_with = "files", help_heading = HEADING)]
     command_config: Option<PathBuf>,
     /// Supply or override racks, as in 1-2=a,3=b
     #[arg(long, value_name = "ID=RACK", value_delimiter = ',', help_heading = HEADING)]
@@ -35,7 +35,7 @@ pub struct SourceFlags {
     #[arg(long, value_name = "[ID:]PATH=SIZE", value_delimiter = ',', help_heading = HEADING)]
     log_dir_capacity: Vec<VolumeSize>,
     /// Estimate rates by watching the live cluster this long, as in 60s
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", help_heading = HEADING)]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", conflicts_with = "files", help_heading = HEADING)]
     sample: Option<Duration>,
     #[command(flatten)]
     prometheus: PrometheusFlags,
@@ -49,6 +49,14 @@ impl SourceFlags {
         racks: Vec<Ranged<ForBroker<String>>>,
     ) -> Self {
         Self { bootstrap_server: Some(server), command_config, racks, ..Self::default() }
+    }
+
+    /// The live cluster's address and login, as flags of Kafka's own tools.
+    pub fn for_kafkas_tools(&self) -> Vec<(&'static str, String)> {
+        let server = self.bootstrap_server.as_deref().unwrap_or("HOST:PORT");
+        let login = self.command_config.iter().map(|file| file.display().to_string());
+        let login = login.map(|file| ("--command-config", file));
+        [("--bootstrap-server", server.into())].into_iter().chain(login).collect()
     }
 
     pub fn check(&self) -> Result<Source> {
@@ -65,7 +73,7 @@ impl SourceFlags {
             );
             ensure!(
                 !self.files.is_empty(),
-                "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT"
+                "no cluster was given. Name saved files, or give --bootstrap-server HOST:PORT or a --config with it"
             );
             return Ok(Location::Files(self.files.clone()));
         };

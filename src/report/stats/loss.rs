@@ -85,15 +85,6 @@ impl AddAssign for Availability {
     }
 }
 
-/// The partition's `min.insync.replicas`: as known, else as `assumed`, else the usual for its RF.
-#[inline]
-pub fn min_isr(cluster: &Cluster, partition: &Partition, assumed: Option<u32>) -> usize {
-    // The setting does not change with a plan, so the guess follows today's RF.
-    let removing = partition.moving.as_ref().map_or(0, |moving| moving.removing.len());
-    let usual = if partition.replicas.len() >= 3 + removing { 2 } else { 1 };
-    cluster.topic_of(partition).min_isr.or(assumed).unwrap_or(usual).max(1) as usize
-}
-
 /// Each loss is kept as its difference from `nothing`, so a partition visits only its own racks.
 pub(super) struct Tally<'a> {
     cluster: &'a Cluster,
@@ -134,7 +125,7 @@ impl<'a> Tally<'a> {
             copies = &[];
         }
         // Kafka caps min ISR at the number of replicas.
-        let min_isr = min_isr(self.cluster, partition, self.assumed_min_isr).min(brokers.len());
+        let min_isr = self.cluster.min_isr(partition, self.assumed_min_isr).min(brokers.len());
         let with = |copies| Availability::of(copies, min_isr);
         let standby = self.promotable(partition, brokers, copies.len() >= min_isr);
         // What losing one more copy changes, when `lost` are gone already and `spare` observers

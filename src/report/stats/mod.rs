@@ -21,7 +21,7 @@ pub use labels::{alike_labels, composite_labels};
 pub use leadership::Leadership;
 pub use links::{Links, Matrix};
 pub use load::{Balance, BrokerLoad, Load, Spread};
-pub use loss::{Availability, Loss, Losses, min_isr};
+pub use loss::{Availability, Loss, Losses};
 pub use shapes::Shapes;
 
 use crate::{

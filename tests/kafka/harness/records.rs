@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -14,6 +14,7 @@ use itertools::Itertools;
 use rdkafka::{
     ClientContext, Message, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
+    error::RDKafkaErrorCode::{NotEnoughReplicas, NotEnoughReplicasAfterAppend},
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
 
@@ -28,7 +29,11 @@ fn identify(message: &impl Message) -> (String, i32, u64) {
 }
 
 #[derive(Default)]
-struct Acknowledged(Mutex<Records>);
+struct Acknowledged {
+    records: Mutex<Records>,
+    /// The writes that failed for want of in-sync replicas.
+    refused: Arc<AtomicUsize>,
+}
 
 impl ClientContext for Acknowledged {}
 
@@ -36,8 +41,12 @@ impl ProducerContext for Acknowledged {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Ok(message) = result {
-            self.0.lock().unwrap().insert(identify(message));
+        match result.as_ref().map_err(|(error, _)| error.rdkafka_error_code()) {
+            Ok(message) => drop(self.records.lock().unwrap().insert(identify(message))),
+            Err(Some(NotEnoughReplicas | NotEnoughReplicasAfterAppend)) => {
+                self.refused.fetch_add(1, Ordering::Relaxed);
+            }
+            Err(_) => {}
         }
     }
 }
@@ -50,9 +59,13 @@ struct Pen {
 }
 
 impl Pen {
-    fn new(kafka: &Kafka, topic: &str, record_bytes: usize) -> Self {
+    fn new(kafka: &Kafka, topic: &str, record_bytes: usize, retries: bool) -> Self {
         let mut config = kafka.client_config(1);
-        config.set("acks", "all").set("enable.idempotence", "true").set("batch.size", "65536");
+        config.set("acks", "all").set("batch.size", "65536");
+        match retries {
+            true => config.set("enable.idempotence", "true"),
+            false => config.set("retries", "0"),
+        };
         let producer: BaseProducer<_> =
             config.create_with_context(Acknowledged::default()).unwrap();
         let names = kafka.partitions().into_keys();
@@ -76,17 +89,39 @@ impl Pen {
 
     fn finish(self) -> Records {
         self.producer.flush(PATIENCE).unwrap();
-        std::mem::take(&mut self.producer.context().0.lock().unwrap())
+        std::mem::take(&mut self.producer.context().records.lock().unwrap())
     }
 }
 
 /// A producer that keeps writing to every partition of a topic until it is stopped or dropped.
 pub struct Writer {
     stop: Arc<AtomicBool>,
+    refused: Arc<AtomicUsize>,
     thread: Option<JoinHandle<Records>>,
 }
 
 impl Writer {
+    fn start(pen: Pen) -> Self {
+        let refused = Arc::clone(&pen.producer.context().refused);
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = Arc::clone(&stop);
+        let thread = thread::spawn(move || {
+            let mut next = Instant::now();
+            while !stopped.load(Ordering::Relaxed) {
+                pen.write_to_each_partition();
+                next += Duration::from_millis(250);
+                thread::sleep(next.saturating_duration_since(Instant::now()));
+            }
+            pen.finish()
+        });
+        Self { stop, refused, thread: Some(thread) }
+    }
+
+    /// How many writes have failed for want of in-sync replicas.
+    pub fn refused(&self) -> usize {
+        self.refused.load(Ordering::Relaxed)
+    }
+
     /// Returns what was acknowledged.
     pub fn stop(mut self) -> Records {
         self.stop.store(true, Ordering::Relaxed);
@@ -103,7 +138,7 @@ impl Drop for Writer {
 impl Kafka {
     /// Writes about `kilobytes` to each partition of a topic, in records of 1,000 bytes.
     pub fn fill(&self, topic: &str, kilobytes: usize) -> Records {
-        let pen = Pen::new(self, topic, 1000);
+        let pen = Pen::new(self, topic, 1000, true);
         (0..kilobytes).for_each(|_| pen.write_to_each_partition());
         let expected = kilobytes * pen.partitions as usize;
         let records = pen.finish();
@@ -113,19 +148,12 @@ impl Kafka {
 
     /// Writes four records a second to each partition, which add up to about `bytes_per_sec`.
     pub fn keep_writing(&self, topic: &str, bytes_per_sec: usize) -> Writer {
-        let pen = Pen::new(self, topic, bytes_per_sec / 4);
-        let stop = Arc::new(AtomicBool::new(false));
-        let stopped = Arc::clone(&stop);
-        let thread = thread::spawn(move || {
-            let mut next = Instant::now();
-            while !stopped.load(Ordering::Relaxed) {
-                pen.write_to_each_partition();
-                next += Duration::from_millis(250);
-                thread::sleep(next.saturating_duration_since(Instant::now()));
-            }
-            pen.finish()
-        });
-        Writer { stop, thread: Some(thread) }
+        Writer::start(Pen::new(self, topic, bytes_per_sec / 4, true))
+    }
+
+    /// The same with small records and no retries, which would hide a refusal.
+    pub fn keep_writing_without_retries(&self, topic: &str) -> Writer {
+        Writer::start(Pen::new(self, topic, 100, false))
     }
 
     /// Reads the partitions from their start until every one of `records` has been seen.

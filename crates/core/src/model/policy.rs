@@ -43,6 +43,8 @@ pub struct TopicRule {
     #[serde(skip)]
     pub leader_racks_line: usize,
     pub replication_factor: Option<u16>,
+    /// Its topics stay where they are, whatever the rest of the rule says.
+    pub frozen: bool,
 }
 
 impl Policy {
@@ -65,7 +67,8 @@ impl Policy {
         let rules = self.topics.iter().map(|rule| {
             let (pool, rf) = (rule.pool.iter().join(""), rule.replication_factor.iter().join(""));
             let racks = rule.leader_racks.join(",");
-            format!("policy: {} pool={pool} leaders={racks} rf={rf}", rule.pattern.as_str())
+            let frozen = if rule.frozen { " frozen" } else { "" };
+            format!("policy: {} pool={pool} leaders={racks} rf={rf}{frozen}", rule.pattern.as_str())
         });
         cap.into_iter().chain(pools).chain(rules).collect()
     }

@@ -26,6 +26,8 @@ pub enum RiskKind {
     UnknownMinIsr,
     UnlistedMove,
     CoordinatorsAtOnce,
+    OverfullDisk,
+    PolicyBreach,
     ThrottleTooLow,
     ThrottleTooHigh,
     LogDirThrottleTooLow,
@@ -36,7 +38,7 @@ pub enum RiskKind {
 }
 
 impl RiskKind {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::RackLoss,
         Self::LostCoverage,
         Self::ReplicationFactorChange,
@@ -47,6 +49,8 @@ impl RiskKind {
         Self::UnknownMinIsr,
         Self::UnlistedMove,
         Self::CoordinatorsAtOnce,
+        Self::OverfullDisk,
+        Self::PolicyBreach,
         Self::ThrottleTooLow,
         Self::ThrottleTooHigh,
         Self::LogDirThrottleTooLow,

@@ -17,7 +17,7 @@ const BELOW_LEVEL: f64 = 0.002;
 
 impl Objective {
     /// By broker position. All 0 without sizes.
-    pub(super) fn bytes_held(&self, cluster: &Cluster, lists: &[Replicas]) -> Vec<i64> {
+    pub fn bytes_held(&self, cluster: &Cluster, lists: &[Replicas]) -> Vec<i64> {
         let disk = self.resource(Resource::DISK);
         disk.map_or(vec![0; cluster.brokers.len()], |disk| disk.by_broker(cluster, lists))
     }

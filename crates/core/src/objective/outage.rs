@@ -133,11 +133,36 @@ impl Outages {
         let has_zones = cluster.brokers.iter().any(|b| b.zone.is_some() && b.zone != b.rack);
         let domains = [Domain::Broker, Domain::Rack].into_iter();
         let domains = domains.chain(has_zones.then_some(Domain::Zone));
+        let levels = domains.map(|domain| Level::new(cluster, domain)).collect();
+        Self::measure(cluster, objective, assignment, levels)
+    }
+
+    /// The loss of each of these groups of broker positions, in their order. None may be empty.
+    pub fn of_groups(
+        cluster: &Cluster,
+        objective: &Objective,
+        assignment: &[Replicas],
+        groups: &[Vec<usize>],
+    ) -> Vec<Outage> {
+        let mut level = Level::new(cluster, Domain::Broker);
+        level.first_of.fill(None);
+        for group in groups {
+            group.iter().for_each(|&at| level.first_of[at] = Some(group[0]));
+        }
+        let outages = Self::measure(cluster, objective, assignment, vec![level]);
+        let mut each: Vec<_> = outages.of(Domain::Broker).collect();
+        each.sort_by_cached_key(|outage| groups.iter().position(|own| own[0] == outage.first));
+        each
+    }
+
+    fn measure(
+        cluster: &Cluster,
+        objective: &Objective,
+        assignment: &[Replicas],
+        levels: Vec<Level>,
+    ) -> Self {
         let running = |broker: &Broker| broker.state.is_up().then(Carried::default);
-        let mut outages = Self {
-            usual: cluster.brokers.iter().map(running).collect(),
-            levels: domains.map(|domain| Level::new(cluster, domain)).collect(),
-        };
+        let mut outages = Self { usual: cluster.brokers.iter().map(running).collect(), levels };
         let positions = cluster.broker_positions();
         let [traffic, egress] =
             [Resource::TRAFFIC, Resource::EGRESS].map(|r| objective.resource(r));

@@ -48,7 +48,7 @@ fn groups<'a>(cluster: &'a Cluster, request: &'a Request) -> Vec<Group<'a>> {
     let mut groups = BTreeMap::new();
     for partitions in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
         let topic = cluster.topic_of(&partitions[0]);
-        let is_selected = request.selects(&topic.name);
+        let is_selected = request.selects(topic);
         let rfs = partitions.iter().map(|p| request.replicas_wanted(topic, &p.target()));
         for (run, rf) in rfs.dedup_with_count() {
             let new = || Group::new(cluster, request, topic, is_selected, rf);
@@ -108,7 +108,7 @@ impl<'a> Group<'a> {
         let loses_replicas = cluster.partitions.iter().find(|partition| {
             partition.replicas.iter().any(|id| request.drop_broker.contains(id))
                 && cluster.topic_of(partition).rule == self.topic.rule
-                && request.selects(&cluster.topic_of(partition).name)
+                && request.selects(cluster.topic_of(partition))
                 && partition.replicas.iter().filter(|id| !request.drop_broker.contains(id)).count()
                     < usize::from(rf)
         });

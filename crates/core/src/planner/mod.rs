@@ -3,6 +3,7 @@
 pub mod builder;
 mod conflicts;
 pub mod log_dirs;
+pub mod place;
 mod reasons;
 mod repair;
 mod replica_counts;

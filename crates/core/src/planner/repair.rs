@@ -68,7 +68,7 @@ pub fn unrepaired(
     if !request.repair {
         return Vec::new();
     }
-    let selected = cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
+    let selected = cluster.topics.iter().map(|topic| request.selects(topic)).collect_vec();
     let violating = problem.all().filter(|&partition| {
         selected[cluster.partitions[partition].topic as usize]
             && problem.violations(&lists[partition]) > problem.min_violations(partition)

@@ -23,7 +23,7 @@ pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -
         let kept = partitions.iter().map(Partition::target).filter_map(|list| {
             Some(request.replicas_wanted(topic, &list)).filter(|&rf| rf < list.len())
         });
-        kept.min().filter(|_| request.selects(&topic.name)).map(|rf| (topic, rf))
+        kept.min().filter(|_| request.selects(topic)).map(|rf| (topic, rf))
     };
     let lowered =
         cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(lowered).collect_vec();
@@ -63,7 +63,7 @@ fn coordinators_kept(cluster: &Cluster, request: &Request) -> Option<String> {
     let would_change = |partition: &Partition| partition.target().len() != rf;
     let kept = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(|partitions| {
         let topic = cluster.topic_of(&partitions[0]);
-        let is_kept = request.rf_asked_of(topic).is_none() && request.selects(&topic.name);
+        let is_kept = request.rf_asked_of(topic).is_none() && request.selects(topic);
         (is_kept && partitions.iter().any(would_change)).then_some(&topic.name)
     });
     let names = text::list(kept);

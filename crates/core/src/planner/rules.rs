@@ -25,6 +25,7 @@ pub enum SkipReason {
     /// Only a replica that is in sync could go, while one that lags stayed.
     Lagging,
     Filtered,
+    Frozen,
     Moving,
     Constrained,
     Deleting,
@@ -49,6 +50,7 @@ impl SkipReason {
                 once it has caught up, or remove its broker too."
                 .into(),
             Self::Filtered => "--topics or --exclude-topics leaves these partitions out.".into(),
+            Self::Frozen => "The policy freezes these partitions' topics. Take `frozen` out of the rule to let them move.".into(),
             Self::Moving => "These partitions are being reassigned already, and count at their targets. Plan again when that has ended.".into(),
             Self::Constrained => "These partitions' topics have observers or placement constraints, which a plain replica list would break.".into(),
             Self::Deleting => "These partitions' topics are being deleted.".into(),
@@ -156,7 +158,7 @@ impl<'a> Rules<'a> {
         // A move can be cancelled, so a broker that it is leaving is not empty yet.
         let mut removing = partition.moving.iter().flat_map(|moving| &moving.removing);
         if let Some(id) = before.iter().find(|&&broker| self.must_go(broker)).map(|&b| self.id(b)) {
-            let topic = &self.cluster.topic_of(partition).name;
+            let topic = self.cluster.topic_of(partition);
             let is_down = self.cluster.broker(id).is_some_and(|broker| !broker.state.is_up());
             Some(if request.remove_broker.contains(&id) && request.repair && is_down {
                 Reason::Repair
@@ -214,6 +216,7 @@ impl<'a> Rules<'a> {
                 && !self.request.is_leaving(self.id(broker))
         };
         let reasons = [
+            (self.request.freezes(topic), SkipReason::Frozen),
             (!is_selected, SkipReason::Filtered),
             (topic.deleting, SkipReason::Deleting),
             (partition.moving.is_some(), SkipReason::Moving),

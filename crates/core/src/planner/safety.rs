@@ -1,5 +1,7 @@
 //! Refuses starting points and requests that no plan should be made for, and warns of the rest.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
@@ -57,7 +59,7 @@ pub fn receivers(
     held: &[i64],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<bool>> {
-    let mut receives = Vec::new();
+    let (mut receives, mut unfit_brokers) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (index, broker) in cluster.brokers.iter().enumerate() {
         let id = broker.id;
         // A full broker can take small partitions only in exchange for large ones.
@@ -89,7 +91,7 @@ pub fn receivers(
         if let (Some(why), None) = (&unfit, &barred)
             && !request.leaders_only
         {
-            warnings.push(format!("Broker {id} {why}, so it gets no new replicas."));
+            unfit_brokers.entry(why.clone()).or_default().push(id);
         }
         let obstacle = unfit.or(barred);
         if let (Some(why), Some(pair)) =
@@ -99,6 +101,10 @@ pub fn receivers(
         }
         receives.push(obstacle.is_none());
     }
+    warnings.extend(unfit_brokers.into_iter().map(|(why, ids)| match ids[..] {
+        [id] => format!("Broker {id} {why}, so it gets no new replicas."),
+        _ => format!("Brokers {} get no new replicas: each {why}.", text::list(ids)),
+    }));
     Ok(receives)
 }
 
@@ -138,8 +144,8 @@ pub fn check_request(
         request.max_bytes.is_none() || cluster.has_sizes(),
         "--max-bytes needs partition sizes. Add the output of kafka-log-dirs --describe, or use --max-moves"
     );
-    let selected = cluster.topics.iter().filter(|topic| request.selects(&topic.name)).collect_vec();
-    if selected.is_empty() && !cluster.topics.is_empty() {
+    if !cluster.topics.is_empty() && !cluster.topics.iter().any(|t| request.passes_filters(&t.name))
+    {
         let names = text::list(cluster.topics.iter().map(|topic| &topic.name));
         warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
     }

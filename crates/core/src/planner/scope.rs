@@ -51,8 +51,7 @@ impl Scope {
             Rules::new(cluster, request, &room.restrictions, id, class, receives)
         });
         let rules = rules.collect_vec();
-        let selected =
-            cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect_vec();
+        let selected = cluster.topics.iter().map(|topic| request.selects(topic)).collect_vec();
         let is_targeted = request.is_targeted();
         let (mut scope, mut skipped) = (Self::default(), Skipped::new());
         for (index, (partition, before)) in cluster.partitions.iter().zip(today).enumerate() {

@@ -96,7 +96,7 @@ impl<'a> Verifier<'a> {
             request,
             plan,
             repairable: repair::Faults::new(cluster, request, &plan.objective),
-            selected: cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect(),
+            selected: cluster.topics.iter().map(|topic| request.selects(topic)).collect(),
             reported: plan.unmet.iter().flat_map(|unmet| &unmet.partitions).collect(),
             positions: cluster.broker_positions(),
             replaces_lost: each(&|broker| request.replaces_lost(broker)),

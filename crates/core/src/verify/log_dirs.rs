@@ -43,8 +43,7 @@ pub fn plan(cluster: &Cluster, request: &Request, plan: &Plan) -> Vec<Violation>
             report(new.partition, Rule::NamesUnusableLogDir);
         }
     }
-    let selected: Vec<bool> =
-        cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect();
+    let selected: Vec<bool> = cluster.topics.iter().map(|topic| request.selects(topic)).collect();
     for &DirMove { partition: index, broker, from, to } in &plan.dirs.moves {
         let partition = &cluster.partitions[index];
         let topic = cluster.topic_of(partition);

@@ -29,6 +29,7 @@ fn misplaced_partitions(cluster: &Cluster, policy: &Policy, plan: &Plan) -> Vec<
     let mut names = Vec::new();
     for (index, (partition, list)) in cluster.partitions.iter().zip(&plan.after).enumerate() {
         if let Some(rule) = rules[partition.topic as usize]
+            && !rule.frozen
             && !follows(rule, cluster, policy, list)
             && !reported.contains(&cluster.partition_name(index))
         {

@@ -55,6 +55,9 @@ struct Rule {
     leader_racks: Option<Spanned<Vec<String>>>,
     #[schemars(with = "Option<u16>", range(min = 1, max = 64))]
     replication_factor: Option<Spanned<i64>>,
+    /// No plan changes these topics, and their placement gives no finding.
+    #[serde(default)]
+    frozen: bool,
 }
 
 pub fn schema() -> Schema {
@@ -118,6 +121,7 @@ impl Rule {
             leader_racks: self.leader_racks.map(Spanned::into_inner).unwrap_or_default(),
             leader_racks_line,
             replication_factor: rf.map(|rf| rf as u16),
+            frozen: self.frozen,
         })
     }
 }

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use itertools::Itertools;
 
 use super::{
@@ -75,7 +75,11 @@ impl Client {
         });
         let (usual, connection, listing) = match first {
             Ok(first) => first,
-            Err(failures) => bail!("cannot read the cluster at {}", describe(&failures)),
+            Err(failures) => {
+                let cause = anyhow!("cannot read the cluster at {}", describe(&failures));
+                let may_pass = failures.iter().all(|(_, error)| error.is_transient());
+                return Err(if may_pass { Error::Unreachable(cause).into() } else { cause });
+            }
         };
         let state = State {
             listing: Arc::new(listing),

@@ -16,7 +16,7 @@ use std::{
 use anyhow::Result;
 
 use self::prometheus::Prometheus;
-pub use self::volume_sizes::VolumeSize;
+pub use self::{live::health::read as read_health, volume_sizes::VolumeSize};
 use crate::{
     formats::{
         self,

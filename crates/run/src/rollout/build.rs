@@ -390,7 +390,7 @@ fn elections(
         let (broker, topic) = (&cluster.brokers[positions.of(first)], cluster.topic_of(partition));
         let unwanted = request.is_leaving(first) || request.demotes(broker);
         let off_limits =
-            partition.moving.is_some() || topic.deleting || !request.selects(&topic.name);
+            partition.moving.is_some() || topic.deleting || !request.passes_filters(&topic.name);
         let stays = after[index][..] == *partition.target();
         changes && !stays || broker.state.is_up() && !unwanted && !off_limits
     };

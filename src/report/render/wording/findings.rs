@@ -337,6 +337,7 @@ fn fault_text(fault: Fault) -> &'static str {
             "These are being reassigned already, and a new target can stall the move for good. Let \
              it end or cancel it first"
         }
+        Fault::Frozen => "The policy freezes these partitions' topics",
         Fault::Constrained => {
             "These have observers or placement constraints, which a plain replica list breaks"
         }

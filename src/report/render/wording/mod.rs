@@ -9,6 +9,8 @@ mod compare;
 mod figures;
 mod findings;
 mod log_dirs;
+mod maintenance;
+mod place;
 mod plan;
 mod proven;
 mod racks;

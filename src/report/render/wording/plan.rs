@@ -83,7 +83,12 @@ fn goals(report: &PlanReport, sides: &[Side]) -> Option<Section> {
     let note = "Goals are ranked, and each proof holds for the plans that meet the request and are \
                 best on the goals above it. A load is optimal once every broker is within the \
                 tolerance.";
-    Section::of("Before and after", [Block::Table(table), Block::Note(note.into())])
+    let note = report.from.is_none().then(|| Block::Note(note.into()));
+    if note.is_none() {
+        table.rows.iter_mut().filter_map(|row| row.last_mut()).for_each(String::clear);
+        table = table.without_empty_columns();
+    }
+    Section::of("Before and after", [Block::Table(table)].into_iter().chain(note))
 }
 
 fn frontier(report: &PlanReport, now: Side) -> Option<Section> {

@@ -92,7 +92,10 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     points.extend((!was_full).then(|| disk().ranked(rank)));
     points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
     // The proofs are about replica lists, and say nothing of moves inside brokers.
-    if report.unmet.is_empty()
+    if let Some(file) = &report.from {
+        let text = format!("None. The lists are those of {file}, and a better plan may exist.");
+        points.push(Point::new("Proof", text));
+    } else if report.unmet.is_empty()
         && (report.changes.total.partitions > 0 || report.changes.touched == 0)
     {
         let domain = report.cluster.domain();
@@ -160,6 +163,7 @@ fn purpose(reason: Reason) -> String {
         Reason::Goal(Goal::Links) => "for fewer cross-rack links".into(),
         Reason::Goal(goal) => format!("to even out {}", format::load_name(goal)),
         Reason::Replace => "for the replacement".into(),
+        Reason::Given => "as the file asks".into(),
         Reason::MoveTo => "for the move".into(),
         Reason::RemoveLogDir => "to empty a log directory".into(),
         Reason::Demote => "for the demotion".into(),

@@ -30,6 +30,8 @@ pub struct Cluster {
     /// The voters of the KRaft controller quorum, sorted. Some or all may be no brokers. Empty with
     /// ZooKeeper, and `None` if unknown.
     pub quorum_voters: Option<Vec<BrokerId>>,
+    /// It need not be a broker. `None` if unknown.
+    pub active_controller: Option<BrokerId>,
     /// Whether anything described the brokers: a listing, a live cluster or `--racks`.
     pub brokers_described: bool,
     /// Whether there are signs that some partitions are missing.
@@ -126,10 +128,34 @@ impl Cluster {
         lists
     }
 
+    /// The partition's `min.insync.replicas`: as known, else as `assumed`, else the usual for its RF.
+    #[inline]
+    pub fn min_isr(&self, partition: &Partition, assumed: Option<u32>) -> usize {
+        // The setting does not change with a plan, so the guess follows today's RF.
+        let removing = partition.moving.as_ref().map_or(0, |moving| moving.removing.len());
+        let usual = if partition.replicas.len() >= 3 + removing { 2 } else { 1 };
+        self.topic_of(partition).min_isr.or(assumed).unwrap_or(usual).max(1) as usize
+    }
+
     /// Whether a new replica of the partition would have anything to copy from.
     pub fn has_live_copy(&self, partition: &Partition) -> bool {
         partition.leader != Some(None)
             && partition.replicas.iter().any(|&id| self.is_up(id) && !partition.is_lost(id))
+    }
+
+    /// Takes the rates of an earlier reading, for the partitions that it has too.
+    pub fn take_rates_of(&mut self, earlier: &Self) {
+        for partition in &mut self.partitions {
+            let name = &self.topics[partition.topic as usize].name;
+            if let Some(index) = earlier.partition_index(name, partition.number) {
+                let known = &earlier.partitions[index];
+                partition.write_bytes_per_sec = known.write_bytes_per_sec;
+                partition.read_bytes_per_sec = known.read_bytes_per_sec;
+                partition.messages_per_sec = known.messages_per_sec;
+            }
+        }
+        (self.rates_sampled, self.rate_source) =
+            (earlier.rates_sampled, earlier.rate_source.clone());
     }
 
     pub fn has_sizes(&self) -> bool {

@@ -19,7 +19,7 @@ impl Request {
     /// the coordinator topics, so `--topics` must select those.
     pub fn rf_asked_of(&self, topic: &Topic) -> Option<u16> {
         let is_meant = !topic.is_coordinator() || self.topics.is_some();
-        self.replication_factor.filter(|_| is_meant && self.selects(&topic.name))
+        self.replication_factor.filter(|_| is_meant && self.selects(topic))
     }
 
     pub(super) fn confine_topics(&self, cluster: &mut Cluster) -> Result<()> {
@@ -32,15 +32,26 @@ impl Request {
         let mut pools = HashMap::new();
         let mut is_used = vec![false; policy.topics.len()];
         for topic in &mut cluster.topics {
-            let (at, is_selected) = (policy.rule_of(&topic.name), self.selects(&topic.name));
+            let at = policy.rule_of(&topic.name);
+            topic.rule = at.map(|at| at as u16);
             at.into_iter().for_each(|at| is_used[at] = true);
             let rule = at.map(|at| &policy.topics[at]);
-            let is_moved = is_selected && !self.move_to.is_empty();
+            let is_moved = self.selects(topic) && !self.move_to.is_empty();
             let pool = || self.pool(policy, rule, is_moved, &cluster.brokers).map(Arc::new);
             topic.pool.clone_from(pools.entry((at, is_moved)).or_insert_with(pool));
-            topic.rule = at.map(|at| at as u16);
-            topic.replication_factor =
-                self.rf_asked_of(topic).or(rule.and_then(|rule| rule.replication_factor));
+            let rf = rule.filter(|rule| !rule.frozen).and_then(|rule| rule.replication_factor);
+            topic.replication_factor = self.rf_asked_of(topic).or(rf);
+        }
+        // A frozen topic's pool still guides the fair shares, unless the topic lies outside it.
+        for partition in &cluster.partitions {
+            let topic = &mut cluster.topics[partition.topic as usize];
+            let is_outside = |pool: &mut Arc<Pool>| {
+                !pool.leaders.contains(&partition.replicas[0])
+                    || !partition.replicas.iter().all(|id| pool.holders.contains(id))
+            };
+            if self.freezes(topic) {
+                topic.pool.take_if(is_outside);
+            }
         }
         for (rule, _) in policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
             let why = match cluster.topics.iter().any(|topic| rule.pattern.matches(&topic.name)) {

@@ -103,7 +103,17 @@ impl Request {
             || self.demote_rack.iter().any(|name| broker.is_in(name))
     }
 
-    pub fn selects(&self, topic: &str) -> bool {
+    /// Whether a plan may change the topic.
+    pub fn selects(&self, topic: &Topic) -> bool {
+        self.passes_filters(&topic.name) && !self.freezes(topic)
+    }
+
+    pub fn freezes(&self, topic: &Topic) -> bool {
+        self.rule_of(topic).is_some_and(|rule| rule.frozen)
+    }
+
+    /// Whether `--topics` and `--exclude-topics` let the topic through.
+    pub fn passes_filters(&self, topic: &str) -> bool {
         self.topics.as_ref().is_none_or(|p| p.matches(topic))
             && !self.exclude_topics.as_ref().is_some_and(|p| p.matches(topic))
     }

@@ -131,7 +131,7 @@ fn best_of(
 
 fn replication_factor(case: &Case, partition: &Partition) -> usize {
     let topic = case.cluster.topic_of(partition);
-    let asked = case.request.replication_factor.filter(|_| case.request.selects(&topic.name));
+    let asked = case.request.replication_factor.filter(|_| case.request.selects(topic));
     let ruled = case.request.rule_of(topic).and_then(|rule| rule.replication_factor);
     asked.or(ruled).map_or(partition.target().len(), usize::from)
 }
@@ -151,7 +151,7 @@ fn policy_can_be_met(case: &Case) -> bool {
         };
         let holders = holders.collect_vec();
         let has_leader = holders.iter().any(leads);
-        if let Some(rule) = request.rule_of(topic).filter(|_| request.selects(&topic.name)) {
+        if let Some(rule) = request.rule_of(topic).filter(|_| request.selects(topic)) {
             let limits_count = rule.pool.is_some() || rule.replication_factor.is_some();
             if (limits_count && rf > holders.len())
                 || !has_leader
@@ -241,7 +241,7 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
     let survivors = start.iter().copied().filter(may_hold).collect_vec();
     let in_sync = survivors.iter().copied().filter(|id| !lags(id)).collect_vec();
     let has_laggard = in_sync.len() < survivors.len();
-    if !request.selects(&topic.name)
+    if !request.selects(topic)
         || (request.is_targeted() && !must_change)
         || (request.leaders_only && rf != before.len())
         || partition.moving.is_some()

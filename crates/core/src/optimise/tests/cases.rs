@@ -148,6 +148,7 @@ fn rules(random: &mut Rng, cluster: &Cluster) -> Policy {
         policy.pools.insert(name.into(), NamedPool { line: 1, brokers: ids });
         let replicas = random.u8(1..=3).into();
         policy.topics.push(TopicRule {
+            frozen: false,
             line: 1,
             pattern: Pattern::whole(pattern).unwrap(),
             pool: chance(random, 70).then(|| name.into()),

@@ -79,7 +79,7 @@ impl<'a> LogDirs<'a> {
             request,
             limits: volumes.all.iter().map(|volume| volume.limit(request.fill_limit())).collect(),
             open_dirs: open_dirs.collect(),
-            selected: cluster.topics.iter().map(|topic| request.selects(&topic.name)).collect(),
+            selected: cluster.topics.iter().map(|topic| request.selects(topic)).collect(),
             under_way: under_way.collect(),
             sizes,
             writes: cluster.write_rates(),
@@ -189,6 +189,7 @@ impl<'a> LogDirs<'a> {
             state == BrokerState::Cordoned || (id == broker && !state.is_up())
         };
         let reasons = [
+            (self.request.freezes(topic), SkipReason::Frozen),
             (!self.selected[partition.topic as usize], SkipReason::Filtered),
             (topic.deleting, SkipReason::Deleting),
             (

@@ -37,6 +37,8 @@ pub struct Facts<'a> {
     pub cluster_id: Claim<String>,
     pub rate_source: Claim<RateSource>,
     pub quorum_voters: Claim<Vec<BrokerId>>,
+    /// Inputs that were saved at different times may name several.
+    pub active_controllers: Vec<BrokerId>,
     pub brokers: BTreeMap<BrokerId, BrokerFacts>,
     /// In order of first mention. Every topic number here is a position in this list.
     pub topics: Vec<TopicFacts>,

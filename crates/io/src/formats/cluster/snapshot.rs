@@ -34,6 +34,9 @@ struct Document<'a> {
     /// The node ids of the KRaft controller quorum's voters. Empty with ZooKeeper.
     #[serde(skip_serializing_if = "Option::is_none")]
     quorum_voters: Option<&'a [BrokerId]>,
+    /// The node id of the active controller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    active_controller: Option<BrokerId>,
     /// False if nothing showed the racks, so that a broker without one may yet have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     racks_known: Option<bool>,
@@ -378,6 +381,7 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
         version: Some(VERSION),
         cluster_id: cluster.id.as_deref(),
         quorum_voters: cluster.quorum_voters.as_deref(),
+        active_controller: cluster.active_controller,
         racks_known: (!cluster.brokers_described).then_some(false),
         partial: cluster.partial,
         warnings: kept.map(String::as_str).collect(),

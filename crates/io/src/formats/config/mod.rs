@@ -1,4 +1,4 @@
-//! The TOML file of `propose`, version 1. `docs/schedule-proposals.md` describes it.
+//! The config file, version 1. `docs/config.md` describes it.
 
 mod request;
 mod table;
@@ -9,7 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
+use regex::Regex;
 use serde::Deserialize;
 
 pub use self::{
@@ -28,13 +29,14 @@ pub struct ConfigFile {
     #[serde(rename = "version")]
     _version: Option<i64>,
     pub name: Option<String>,
-    pub folder: PathBuf,
+    /// Only `propose` needs it.
+    pub folder: Option<PathBuf>,
     pub keep: Option<NonZeroUsize>,
     #[serde(default)]
     pub fill_brokers: Brokers,
     pub diff_file: Option<PathBuf>,
     pub metrics_file: Option<PathBuf>,
-    /// Read through [`Keys`].
+    /// Defaults for the flags that say where the cluster is.
     #[serde(default)]
     pub cluster: toml::Table,
     /// Read through [`Keys`].
@@ -56,9 +58,19 @@ pub struct WebhookTable {
 }
 
 impl ConfigFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let file: Self = toml_file::parse(&toml_file::read_text(path)?, VERSION)?;
-        ensure!(!file.folder.as_os_str().is_empty(), "`folder` is empty");
-        Ok(file)
+    /// Reads the file, and hands it to `check`. An error from either names the file.
+    pub fn read<T>(path: &Path, check: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        let file = toml_file::read_text(path).and_then(|text| toml_file::parse(&text, VERSION));
+        file.and_then(check).map_err(|error| {
+            // A webhook's URL pasted under the wrong key would otherwise be quoted back.
+            let urls = Regex::new(r#"(?i)https?://[^\s"'`]*"#).expect("it is valid");
+            anyhow!("{}: {}", path.display(), urls.replace_all(&format!("{error:#}"), "[URL]"))
+        })
     }
+}
+
+/// Where a path in the config at `config` leads. cron and systemd each have their own working
+/// directory, so it starts from the config's folder.
+pub fn beside(config: &Path, name: impl AsRef<Path>) -> PathBuf {
+    config.with_file_name("").join(name).components().collect()
 }

@@ -61,11 +61,12 @@ impl<'a> Keys<'a> {
         texts.iter().map(parse).collect()
     }
 
-    /// As [`Keys::many`], for values that commas may separate too.
-    pub fn list<T: std::str::FromStr<Err: Display>>(&mut self, key: &str) -> Result<Vec<T>> {
-        let lists =
-            self.many(key, |text| text.split(',').map(str::parse).try_collect::<T, Vec<T>, _>())?;
-        Ok(lists.into_iter().flatten().collect())
+    /// The key's values as they would be typed after its flag. A switch has `true` or `false`.
+    pub fn as_typed(&self, key: &str) -> Result<Vec<String>> {
+        match self.table.get(key) {
+            Some(Value::Boolean(on)) => Ok(vec![on.to_string()]),
+            value => value.map_or(Ok(Vec::new()), |value| texts(key, value)),
+        }
     }
 
     /// Refuses any key that was not asked for.
@@ -200,11 +201,5 @@ mod tests {
         let expected = "--broker-weight=7=1.5 --exclude-broker=4 --exclude-broker=5 \
                         --max-moves=1000 --rebalance --topics=--x.*";
         assert_eq!(Keys::new(&table.parse().unwrap()).as_recorded().unwrap().join(" "), expected);
-    }
-
-    #[test]
-    fn a_list_may_be_an_array_or_have_commas() {
-        let table = "a = [1, '2,3']".parse().unwrap();
-        assert_eq!(Keys::new(&table).list::<u32>("a").unwrap(), [1, 2, 3]);
     }
 }

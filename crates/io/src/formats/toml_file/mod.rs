@@ -1,4 +1,4 @@
-//! What the TOML files share: the config of `propose`, and the policy.
+//! What the TOML files share: the config and the policy.
 
 mod mistakes;
 

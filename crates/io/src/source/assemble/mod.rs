@@ -8,6 +8,7 @@ mod replica_dirs;
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
+use itertools::Itertools;
 
 use crate::{
     formats::{
@@ -36,6 +37,7 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
         broker.capacity_bytes = capacity.filter(|_| !broker.disks_unread);
     }
     cluster.quorum_voters = facts.quorum_voters.take();
+    cluster.active_controller = facts.active_controllers.iter().copied().all_equal_value().ok();
     cluster.id = facts.cluster_id.take();
     cluster.rate_source = facts.rate_source.take();
     cluster.rates_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));

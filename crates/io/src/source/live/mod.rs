@@ -1,6 +1,7 @@
 //! Reads a live cluster into the same facts that files give. It never writes to the cluster.
 
 mod disks;
+pub mod health;
 mod moves;
 mod sample;
 mod topics;
@@ -66,12 +67,19 @@ fn record_listing(listing: &Listing, facts: &mut Facts) -> Result<(), Cause> {
 }
 
 fn record_quorum(client: &Client, facts: &mut Facts) -> Result<(), Cause> {
-    match client.quorum_voters() {
-        Ok(voters) => return facts.set_voters(voters, Origin::default()),
+    match client.quorum() {
+        Ok(quorum) => {
+            facts.active_controllers.push(quorum.leader);
+            let voters = quorum.voters.iter().map(|voter| voter.id).collect();
+            return facts.set_voters(voters, Origin::default());
+        }
         // Redpanda has a quorum among its brokers, and does not show it.
         Err(Error::Unsupported(_)) if client.listing().is_redpanda() => {}
         // With ZooKeeper any broker can take over as controller.
-        Err(Error::Unsupported(_)) => return facts.set_voters(Vec::new(), Origin::default()),
+        Err(Error::Unsupported(_)) => {
+            facts.active_controllers.extend(client.listing().controller);
+            return facts.set_voters(Vec::new(), Origin::default());
+        }
         Err(error) => facts.warn(format!(
             "The voters of the controller quorum are unknown, so no broker counts as safe to \
              stop: {error}."

@@ -46,6 +46,7 @@ enum Key {
     Version,
     ClusterId,
     QuorumVoters,
+    ActiveController,
     RacksKnown,
     Partial,
     Warnings,
@@ -120,6 +121,9 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
                     if let Some(voters) = map.next_value()? {
                         facts.set_voters(voters, origin).map_err(Error::custom)?;
                     }
+                }
+                Key::ActiveController => {
+                    facts.active_controllers.extend(map.next_value::<Option<BrokerId>>()?);
                 }
                 Key::RacksKnown => found.racks_known = map.next_value()?,
                 Key::Partial => facts.partial |= map.next_value::<bool>()?,

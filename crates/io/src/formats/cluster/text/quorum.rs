@@ -27,6 +27,11 @@ pub fn read(line: &str, facts: &mut Facts, origin: Origin) -> Result<bool, Cause
         set.map_err(|earlier| facts.disagreement("the cluster id", earlier))?;
         return Ok(true);
     }
+    if let Some(id) = line.strip_prefix("LeaderId:") {
+        // It is -1 during an election.
+        facts.active_controllers.extend(id.parse::<BrokerId>());
+        return Ok(true);
+    }
     let Some(list) = line.strip_prefix("CurrentVoters:") else { return Ok(false) };
     let voters = serde_json::from_str::<Vec<Voter>>(list).ok().filter(|all| !all.is_empty());
     let voters = voters.ok_or_else(|| format!("expected a list of voters. {WRAPPED}"))?;
