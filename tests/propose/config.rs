@@ -56,7 +56,7 @@ fn a_mistake_is_named_and_nothing_is_written() {
 #[test]
 fn the_folder_is_required() {
     let site = Site::skewed("");
-    site.write("rackplan.toml", "");
+    site.write("rackplan.toml", "version = 1");
     assert_has(&site.expect_error(), "missing field `folder`");
 }
 

@@ -89,6 +89,7 @@ fn a_mistake_names_the_file_and_shows_no_url() {
         ("[cluster]\nwindow = 'https://user:s3cr3t@host'", "invalid value '[URL]'"),
         ("[cluster]\nsample = '1m'\nprometheus = 'x'", "cannot be used with"),
         ("[request]\nout = 'x'", "[request]: unknown key `out`"),
+        ("\n", "it is empty"),
     ] {
         let ran = desk_with(config).run("plan cluster.json --config etc/rackplan.toml").exits(1);
         assert_says(&ran.stderr, &["etc/rackplan.toml: ", words]);

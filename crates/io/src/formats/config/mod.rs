@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use serde::Deserialize;
 
@@ -60,7 +60,14 @@ pub struct WebhookTable {
 impl ConfigFile {
     /// Reads the file, and hands it to `check`. An error from either names the file.
     pub fn read<T>(path: &Path, check: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        let file = toml_file::read_text(path).and_then(|text| toml_file::parse(&text, VERSION));
+        let file = toml_file::read_text(path).and_then(|text| {
+            // A file that was emptied by accident must not take the policy and the limits with it.
+            ensure!(
+                !text.trim().is_empty(),
+                "it is empty. If that is meant, write `version = 1` in it"
+            );
+            toml_file::parse(&text, VERSION)
+        });
         file.and_then(check).map_err(|error| {
             // A webhook's URL pasted under the wrong key would otherwise be quoted back.
             let urls = Regex::new(r#"(?i)https?://[^\s"'`]*"#).expect("it is valid");
