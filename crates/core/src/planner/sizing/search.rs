@@ -32,6 +32,10 @@ use crate::{
 const TOLERANCES: (f64, f64) = (1.0, 10.0);
 /// How far over its limits a size is taken to be, if it got no plan to measure.
 const OVERSHOOT_WITHOUT_PLAN: f64 = 1.05;
+/// The plans that may follow the last allowed one while no size is known to do, and how much further
+/// below the limits each aims.
+const LAST_TRIES: usize = 3;
+const LAST_TRY_MARGIN: f64 = 1.05;
 
 pub struct Search<'a, P> {
     pub cluster: &'a Cluster,
@@ -123,12 +127,19 @@ impl<'a, P: AsRef<Plan>> Search<'a, P> {
     /// Searches from `size` up to just below `ceiling`.
     fn bisect(&mut self, mut size: i64, mut ceiling: i64) -> Result<Found<P>> {
         let (mut best, mut failed, mut why) = (None, size - 1, String::new());
+        // Where the cluster does as it is, there is an answer already.
+        let mut last_tries = if ceiling > 0 { LAST_TRIES } else { 0 };
         while self.plans_left > 0 && size < ceiling {
             let mut guess = None;
             match self.try_size(size)? {
                 Ok(answer) => (best, ceiling) = (Some((size, answer)), size),
-                Err(Failure { overshoot, cause, .. }) => {
+                Err(Failure { mut overshoot, limit, cause }) => {
                     (failed, why) = (size, cause);
+                    // An answer that is a little high is worth more than none.
+                    if self.plans_left == 0 && best.is_none() && limit.is_some() && last_tries > 0 {
+                        (self.plans_left, last_tries) = (1, last_tries - 1);
+                        overshoot *= LAST_TRY_MARGIN;
+                    }
                     let wanted = self.tightness(size, |_| true) / overshoot;
                     let twice = size + self.ladder.brokers() + size.max(0);
                     guess = (size + 1..ceiling.min(twice + 1))
