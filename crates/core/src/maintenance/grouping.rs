@@ -24,7 +24,7 @@ const MAX_WORK: usize = 10_000_000;
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Limit {
     brokers: SmallVec<[u16; 8]>,
-    max: u8,
+    max: u16,
 }
 
 /// Brokers are positions in the cluster's.
@@ -57,7 +57,7 @@ impl Limits {
                 }
             }
         } else if brokers.len() > max {
-            let limit = Limit { brokers, max: max as u8 };
+            let limit = Limit { brokers, max: max as u16 };
             if self.wider.insert(limit.clone()) {
                 self.push(limit);
             }

@@ -24,8 +24,8 @@ use crate::{
     verify::{Rejected, batches::UnsafeBatches},
 };
 
-/// Plans made for one question, times partitions. Large clusters get the least, so that a question
-/// takes under five times as long as one plan.
+/// Plans made for one question, times partitions. Large clusters get the least, since each plan takes
+/// them seconds.
 const PARTITIONS_PLANNED: usize = 200_000;
 const MIN_PLANS: usize = 3;
 
