@@ -38,6 +38,10 @@ kafka-down:
 bench *args:
     cargo bench --bench bench -- {{args}}
 
+# Give the Kubernetes examples to a real API server; needs etcd, kube-apiserver and kubectl
+test-kubernetes:
+    tests/kubernetes.sh
+
 # Time `apply` on real brokers, against the throttle and the prediction
 bench-throttle:
     tests/run --test kafka -- operations::benchmark --ignored --nocapture
@@ -60,5 +64,6 @@ test-install:
 # Rewrite the schemas, the flag reference, the worked examples and the manual's sample output
 bless:
     for name in snapshot policy check plan compare capacity can-stop restart-order place; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
+    cargo run --release -q -- generate openapi > docs/openapi.json
     cargo run --release -q -- generate flags > docs/flags.md
     RACKPLAN_BLESS=1 tests/run --test manual

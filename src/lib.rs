@@ -6,6 +6,7 @@ mod library;
 mod report;
 #[cfg(test)]
 mod tests;
+mod web;
 
 use rackplan_core::{maintenance, model, objective, parallel, plan, planner, text};
 #[cfg(test)]

@@ -19,12 +19,13 @@ trap 'rm -rf "$scratch"' EXIT
 
 # systemd-analyze wants the program to exist, and exits 0 on a key that it does not know.
 sed 's|/usr/local/bin/rackplan|/bin/true|' rackplan-propose.service >"$scratch/rackplan-propose.service"
+sed 's|/usr/bin/rackplan|/bin/true|' ../../packaging/rackplan.service >"$scratch/rackplan.service"
 cp rackplan-propose.timer "$scratch"
-complaints=$(systemd-analyze verify "$scratch"/rackplan-propose.{service,timer} 2>&1) || die "$complaints"
-[[ $complaints != *rackplan-propose* ]] || die "$complaints"
+complaints=$(systemd-analyze verify "$scratch"/rackplan* 2>&1) || die "$complaints"
+[[ $complaints != *rackplan* ]] || die "$complaints"
 
 promtool check rules alerts.yml
 promtool test rules alerts.test.yml
-kubernetes-validate --strict cronjob.yaml
+kubernetes-validate --strict cronjob.yaml deployment.yaml
 actionlint pull-request-gate.yml
 echo "The examples are valid."

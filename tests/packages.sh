@@ -42,10 +42,12 @@ mkdir -p root database/{info,updates}
 cp /var/lib/dpkg/status database
 scratch_dpkg() {
   dpkg --admindir="$scratch/database" --instdir="$scratch/root" --log=/dev/null --path-include='*' \
-    --force-not-root --force-bad-path "$@" >dpkg.log 2>&1 || die "$(tail dpkg.log)"
+    --force-not-root --force-bad-path --force-script-chrootless "$@" >dpkg.log 2>&1 || die "$(tail dpkg.log)"
 }
 scratch_dpkg --install "$deb"
 works "$scratch/root/usr"
+read -r program command _ < <(sed -n 's/^ExecStart=//p' root/usr/lib/systemd/system/rackplan.service)
+"root$program" "$command" -h >/dev/null || die "the systemd unit starts no command of the package"
 
 depends=" $(dpkg-deb --field "$deb" Depends | tr , ' ') "
 [[ $depends == *" tzdata "* ]] || die "the package does not depend on tzdata, which --during needs"

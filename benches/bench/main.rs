@@ -6,6 +6,7 @@ mod load;
 mod measure;
 mod placement;
 mod restart;
+mod serve;
 mod sizing;
 mod unequal;
 
@@ -62,6 +63,7 @@ enum Table {
     Sizing,
     Unequal,
     Restart,
+    Serve,
 }
 
 #[derive(Clone, Copy)]
@@ -109,6 +111,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Restart) {
         bench.restart(largest)?;
+    }
+    if wanted(Table::Serve) {
+        bench.serve(largest)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Runs, cancels or undoes a plan on a live cluster. No other use case changes a cluster.
+//! Runs, cancels or undoes a plan on a live cluster. Every change to a cluster goes through here.
 
 use std::{fs::File, io::Write, path::Path};
 

@@ -14,6 +14,8 @@ mod place;
 mod plan;
 pub mod propose;
 mod runnable;
+mod schedule;
+pub mod serve;
 mod status;
 
 pub use self::{
@@ -25,6 +27,7 @@ pub use self::{
     place::place,
     plan::{Destination, PlanOptions, plan, plan_lists},
     propose::propose,
+    schedule::Schedule,
     status::status,
 };
 use crate::{

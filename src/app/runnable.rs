@@ -24,7 +24,16 @@ const MAX_PLANS: usize = 8;
 /// If no plan can be run, this gives the first: with an unmet part if it never ends, or else as the
 /// error [`NoSafeOrder`].
 pub fn plan_runnable(subject: Subject, control: &Control) -> Result<Planned> {
-    let mut immovable = BTreeSet::new();
+    plan_runnable_without(subject, &BTreeSet::new(), control)
+}
+
+/// The same, copying none of the `fixed` partitions unless the request itself demands it.
+pub fn plan_runnable_without(
+    subject: Subject,
+    fixed: &BTreeSet<usize>,
+    control: &Control,
+) -> Result<Planned> {
+    let mut immovable = fixed.clone();
     let mut first = plan_once(subject, &immovable, control);
     let mut obstacles = obstacles_of(&first);
     // Whoever names a throttle is better served by hearing that it is too low.
@@ -41,7 +50,7 @@ pub fn plan_runnable(subject: Subject, control: &Control) -> Result<Planned> {
             // With a higher throttle the first plan is of some use, and an empty one is of none.
             Ok(planned) if first.is_ok() && !planned.plan.moves_anything() => break,
             Ok(planned) if obstacles.is_empty() => {
-                return Ok(as_replacement(subject, planned, &first, &immovable));
+                return Ok(as_replacement(subject, planned, &first, &(&immovable - fixed)));
             }
             _ => {}
         }

@@ -16,6 +16,7 @@ use crate::{
         CanStopReport, CapacityReport, CheckReport, CompareReport, PlaceReport, PlanReport,
         RestartOrderReport,
     },
+    web,
 };
 
 const EXAMPLES: &str = "\
@@ -39,6 +40,8 @@ enum What {
     Man,
     /// Print every flag as Markdown
     Flags,
+    /// Print the OpenAPI description of the API of `serve`
+    Openapi,
     /// Print the JSON Schema of the snapshot, the policy or a report
     Schema { name: Document },
 }
@@ -65,6 +68,7 @@ pub fn run(args: Args) -> Result<Exit> {
         }
         What::Man => man_page(&mut content)?,
         What::Flags => flag_reference(&mut content)?,
+        What::Openapi => writeln!(content, "{:#}", web::openapi())?,
         What::Schema { name } => {
             let schema = match name {
                 Document::Snapshot => snapshot::schema(),

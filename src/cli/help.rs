@@ -7,7 +7,7 @@ use super::Cli;
 use crate::model::goal::Goal;
 
 /// The flags that `-h` shows, for each command that has too many. It hides any other.
-const COMMON: [(&str, &str); 10] = [
+const COMMON: [(&str, &str); 11] = [
     (
         "check",
         "bootstrap-server command-config racks prometheus policy capacity details format exit-code fail-on",
@@ -36,6 +36,7 @@ const COMMON: [(&str, &str); 10] = [
     ),
     ("status", "bootstrap-server command-config plan format exit-code"),
     ("propose", "bootstrap-server command-config prometheus every listen format exit-code"),
+    ("serve", "bootstrap-server command-config prometheus"),
 ];
 
 /// The command line with all of its help.

@@ -15,8 +15,10 @@ mod place;
 mod plan;
 mod propose;
 mod restart_order;
+mod rounds;
 mod screen;
 mod search;
+mod serve;
 mod snapshot;
 mod status;
 
@@ -73,12 +75,14 @@ enum Command {
     RestartOrder(Box<restart_order::Args>),
     /// Choose the brokers for a new topic, or for more partitions of an old one
     Place(Box<place::Args>),
-    /// Run a plan on a cluster: the only command that changes one
+    /// Run a plan on a cluster
     Apply(apply::Args),
     /// Show what is running, moving and throttled, or how far a plan is
     Status(status::Args),
     /// Write a proposal when a trigger fires, once or on a schedule
     Propose(propose::Args),
+    /// Watch a cluster, show it on a page, and run the proposals that are approved
+    Serve(serve::Args),
     /// Print the cluster in the snapshot format
     Snapshot(snapshot::Args),
     /// Print shell completions, the man page or a JSON Schema
@@ -137,6 +141,7 @@ fn dispatch(command: Command, typed: &Typed, config: Option<&Path>) -> anyhow::R
         Command::Apply(args) => apply::run(args),
         Command::Status(args) => status::run(args),
         Command::Propose(args) => propose::run(args, config),
+        Command::Serve(args) => serve::run(args, config),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Generate(args) => generate::run(args),
     }

@@ -1,28 +1,19 @@
 //! `rackplan propose`.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    path::Path,
-    sync::{Arc, Mutex},
-    thread,
-    time::{Duration, Instant},
-};
+use std::{net::SocketAddr, path::Path, time::Duration};
 
-use anyhow::{Result, ensure};
-use itertools::Itertools;
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    iterator::Signals,
-};
+use anyhow::Result;
 
-use super::{Exit, diagnose, flags::source::SourceFlags, output};
+use super::{Exit, diagnose, flags::source::SourceFlags, output, rounds};
 use crate::{
     app::{
-        self,
-        propose::{Config, Exporter, Hooks, Outcome, Verdict},
+        self, Schedule,
+        propose::{Hooks, Outcome, Verdict},
     },
+    formats::config::{parse_address, parse_interval},
     planner::Control,
     text::one_line,
+    web,
 };
 
 const EXAMPLES: &str = "\
@@ -30,7 +21,7 @@ Examples:
   rackplan propose --bootstrap-server localhost:9092 --config rackplan.toml
   rackplan propose --bootstrap-server localhost:9092 --config rackplan.toml --every 1h --listen 9464
 
-The least config is one line: folder = \"proposals\". Proposals are never applied.";
+The least config is one line: folder = \"proposals\". It applies nothing; `rackplan serve` can.";
 
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
@@ -59,28 +50,19 @@ enum Print {
 }
 
 pub fn run(args: Args, config: Option<&Path>) -> Result<Exit> {
-    let Some(config) = config else {
-        diagnose(
-            "error",
-            "propose needs --config FILE. The least is one line: folder = \"proposals\"",
-        );
+    let Args { every, format, source, .. } = args;
+    let Some((config, source)) = rounds::read("propose", config, &source, every.is_some())? else {
         return Ok(Exit::Usage);
     };
-    let Args { every, format, source, .. } = args;
-    let source = source.check()?;
-    ensure!(
-        every.is_none() || !source.inputs().any(|file| file == Path::new("-")),
-        "--every cannot read standard input more than once. Name a file"
-    );
-    let config = Config::read(config, &source.inputs().collect_vec())?;
-    let writing = &stop_on_signal(every.is_some())?;
-    let exporter = args.listen.map(Exporter::listen).transpose()?;
-    if let Some(exporter) = &exporter {
-        diagnose("note", &format!("Metrics are at http://{}/metrics", exporter.address));
+    let writing = &rounds::stop_on_signal(every.is_some(), || {})?;
+    let metrics = web::Metrics::default();
+    if let Some(address) = args.listen {
+        let url = web::serve_metrics(address, metrics.clone())?;
+        diagnose("note", &format!("Metrics are at {url}/metrics"));
     }
     let alert = &|news: &[String]| news.iter().for_each(|line| diagnose("alert", &one_line(line)));
-    let hooks = Hooks { control: &Control::default(), writing, exporter: exporter.as_ref(), alert };
-    let complain = |error: anyhow::Error| diagnose("error", &format!("{error:#}"));
+    let publish = &|text| metrics.publish(text);
+    let hooks = Hooks { control: &Control::default(), writing, publish, alert };
 
     let Some(interval) = every else {
         let mut exit = Exit::Done;
@@ -92,16 +74,12 @@ pub fn run(args: Args, config: Option<&Path>) -> Result<Exit> {
             show(outcome, format)
         });
         let last = errors.pop();
-        errors.into_iter().for_each(complain);
+        rounds::complain(errors);
         return last.map_or(Ok(exit), Err);
     };
-    loop {
-        let began = Instant::now();
-        app::propose(&config, &source, hooks, |outcome| show(outcome, format))
-            .into_iter()
-            .for_each(complain);
-        thread::sleep(interval.saturating_sub(began.elapsed()));
-    }
+    Schedule::default().repeat(interval, || {
+        rounds::complain(app::propose(&config, &source, hooks, |outcome| show(outcome, format)));
+    })
 }
 
 /// cron mails whatever is printed, so text has only news, holds and warnings.
@@ -128,29 +106,4 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
         _ => Vec::new(),
     };
     output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
-}
-
-/// Exits on a signal, once the returned lock is free. Only a write has to end first: reading,
-/// planning and the webhook can be dropped. A signal ends a loop normally, and fails a single run.
-fn stop_on_signal(is_loop: bool) -> Result<Arc<Mutex<()>>> {
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    let writing = Arc::new(Mutex::new(()));
-    let shared = Arc::clone(&writing);
-    thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            let _writing = shared.lock();
-            signal_hook::low_level::exit(if is_loop { 0 } else { 128 + signal });
-        }
-    });
-    Ok(writing)
-}
-
-fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    let interval = humantime::parse_duration(text).ok().filter(|time| time.as_secs() > 0);
-    interval.ok_or("expected a duration such as 15m or 1h, at least 1s")
-}
-
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback.or(text.parse()).map_err(|_| "expected a port, or an address such as 0.0.0.0:9464")
 }

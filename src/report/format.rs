@@ -1,5 +1,7 @@
 //! Numbers as a reader wants them.
 
+use jiff::{Timestamp, tz::TimeZone};
+
 pub use crate::text::{count, duration, number};
 use crate::{
     model::{cluster::BrokerId, goal::Goal, units::Fraction},
@@ -81,6 +83,17 @@ pub fn money(amount: f64) -> String {
         0 if amount > 0.0 => "under 0.01".into(),
         cents => format!("{}.{:02}", number(cents / 100), cents % 100),
     }
+}
+
+/// Seconds since 1970, as the local clock shows them: `3 Mar 22:00 CET`.
+pub fn moment(time: i64) -> String {
+    local(time, "%-d %b %H:%M %Z")
+}
+
+/// The same in any layout of `strftime`.
+pub fn local(time: i64, layout: &str) -> String {
+    let time = Timestamp::from_second(time).unwrap_or_default();
+    time.to_zoned_datetime(TimeZone::system()).strftime(layout).to_string()
 }
 
 /// Gives the text a capital letter. Its first word must be rackplan's own.

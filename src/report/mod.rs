@@ -26,7 +26,9 @@ mod rejection;
 pub mod render;
 pub mod review;
 mod risks;
+pub mod service;
 pub mod stats;
+pub mod top;
 mod unknowns;
 
 pub use capacity::CapacityReport;

@@ -12,4 +12,5 @@ mod quorum;
 mod rates;
 mod review;
 mod secured;
+mod serve;
 mod tutorial;

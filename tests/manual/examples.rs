@@ -15,6 +15,10 @@ fn block(example: &str, key: &str) -> String {
     rest.lines().take_while(|line| line.is_empty() || line.starts_with(&indent)).join("\n")
 }
 
+fn first_toml(page: &str) -> String {
+    read(checkout(page)).split("```toml\n").nth(1).unwrap().split("```").next().unwrap().into()
+}
+
 /// Runs `propose` with this config, but with its files in the shell's home folder. The clusters
 /// given here need no proposal, or the config has no webhook, so nothing is sent.
 fn propose(shell: &Shell, config: &str, cluster: &str) -> String {
@@ -27,13 +31,16 @@ fn propose(shell: &Shell, config: &str, cluster: &str) -> String {
 
 #[test]
 fn each_config_is_accepted() {
-    for config in
-        [read(checkout("docs/examples/rackplan.toml")), block("cronjob.yaml", "rackplan.toml")]
-    {
+    for config in [
+        read(checkout("docs/examples/rackplan.toml")),
+        block("cronjob.yaml", "rackplan.toml"),
+        block("deployment.yaml", "rackplan.toml"),
+        first_toml("docs/serve.md"),
+        format!("folder = 'proposals'\n{}", first_toml("docs/autopilot.md")),
+    ] {
         assert!(propose(&Shell::new(), &config, "add-brokers").contains(r#""outcome":"quiet""#));
     }
-    let page = read(checkout("docs/schedule-proposals.md"));
-    let config = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let config = &first_toml("docs/schedule-proposals.md");
     assert!(propose(&Shell::new(), config, "repair-racks").contains(r#""outcome":"proposed""#));
 }
 

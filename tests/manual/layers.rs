@@ -18,11 +18,13 @@ const CRATES: [(&str, &str); 4] = [
     ),
     ("crates/io/src", "retry http formats kafka source"),
     ("crates/run/src", "rollout execute"),
-    ("src", "report app cli library"),
+    ("src", "report app web cli library"),
 ];
 
 /// Crates that only one layer may name.
-const CONFINED: [(&str, &str); 7] = [
+const CONFINED: [(&str, &str); 9] = [
+    ("axum", "web"),
+    ("tokio", "web"),
     ("clap", "cli"),
     ("signal_hook", "cli"),
     ("indicatif", "cli"),

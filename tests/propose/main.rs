@@ -1,5 +1,9 @@
-//! `rackplan propose`, run as an operator runs it, on saved clusters.
+//! `rackplan propose` and `serve`, run as an operator runs them, on saved clusters.
 
+mod access;
+mod api;
+mod browser;
+mod chromium;
 mod config;
 mod deciding;
 mod load;
@@ -7,6 +11,7 @@ mod metrics;
 #[path = "../kafka/harness/process.rs"]
 mod process;
 mod running;
+mod service;
 mod site;
 mod storing;
 mod webhook;
@@ -15,6 +20,8 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+
+use process::Leashed;
 
 /// Only a hang takes this long, however loaded the machine is.
 const PATIENCE: Duration = Duration::from_secs(120);

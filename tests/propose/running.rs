@@ -54,7 +54,7 @@ fn the_loop_outlives_bad_input_serves_metrics_and_stops_on_sigterm() {
     oversized.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut answer = String::new();
     oversized.read_to_string(&mut answer).unwrap();
-    assert_has(&answer, " 200 ");
+    assert_has(&answer, " 405 ");
     let _silent = TcpStream::connect(&address).unwrap();
 
     let cluster = site.read("cluster.json");

@@ -11,7 +11,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::process::{Run, rackplan};
+use crate::{
+    process::{Run, rackplan},
+    service::{Service, TOKEN},
+};
 
 pub const GB: u64 = 1_000_000_000;
 
@@ -99,8 +102,20 @@ impl Site {
 
     /// Runs from elsewhere, as cron does, and with no proxy between it and the loopback interface.
     pub fn command(&self) -> Command {
+        self.command_of("propose")
+    }
+
+    /// Starts `serve` with a token for ana, and these further keys of `[serve]`.
+    pub fn serve(&self, keys: &str) -> Service {
+        self.write("tokens", format!("ana {TOKEN}\n"));
+        let listen = if keys.contains("listen") { "" } else { "listen = 0" };
+        self.configure(&format!("[serve]\n{listen}\nevery = '1s'\ntoken-file = 'tokens'\n{keys}"));
+        Service::start(self.command_of("serve").env("RUST_LOG", "trace"))
+    }
+
+    pub fn command_of(&self, name: &str) -> Command {
         let mut command = rackplan();
-        command.current_dir("/").env("NO_PROXY", "*").env_remove("RUST_LOG").arg("propose");
+        command.current_dir("/").env("NO_PROXY", "*").env_remove("RUST_LOG").arg(name);
         command.arg(self.path("cluster.json")).arg("--config").arg(self.path("rackplan.toml"));
         command
     }

@@ -19,16 +19,16 @@ use crate::{
     wait_until,
 };
 
-const SECRET: &str = "/services/T0/B0/s3cret";
-const OK: &str = "200 OK";
-const BUSY: &str = "503 Service Unavailable\r\nRetry-After: 0";
+pub const SECRET: &str = "/services/T0/B0/s3cret";
+pub const OK: &str = "200 OK";
+pub const BUSY: &str = "503 Service Unavailable\r\nRetry-After: 0";
 const SILENCE: &str = "";
 
 /// The heads and bodies of the requests so far.
-type Received = Arc<Mutex<Vec<(String, Value)>>>;
+pub type Received = Arc<Mutex<Vec<(String, Value)>>>;
 
 /// Gives each of `answers` in turn, and then the last one for ever.
-fn serve(site: &Site, tls: Option<SslAcceptor>, answers: &'static [&str]) -> Received {
+pub fn serve(site: &Site, tls: Option<SslAcceptor>, answers: &'static [&str]) -> Received {
     trait Stream: Read + Write {}
     impl<T: Read + Write> Stream for T {}
 

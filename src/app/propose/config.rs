@@ -1,4 +1,4 @@
-//! What `propose` is to do: its config, checked.
+//! What `propose` and `serve` are to do: their config, checked.
 
 use std::{
     num::NonZeroUsize,
@@ -13,7 +13,7 @@ use super::webhook::Webhook;
 use crate::{
     app::Options,
     formats::{
-        config::{ConfigFile, Keys, Triggers, beside, read_request},
+        config::{Autopilot, ConfigFile, Keys, ServeTable, Triggers, beside, read_request},
         policy,
     },
     model::{cluster::BrokerId, policy::Policy, request::Request, units::BytesPerSec},
@@ -34,6 +34,8 @@ pub struct Config {
     pub planning: Planning,
     pub triggers: Triggers,
     pub webhook: Option<Webhook>,
+    pub serve: ServeTable,
+    pub autopilot: Autopilot,
 }
 
 /// The `[request]` table.
@@ -99,6 +101,7 @@ impl Config {
         let planning = Planning::read(Keys::new(&document.request));
         let planning = planning.and_then(|planning| planning.with_policy(beside));
         let webhook = document.webhook.map(|settings| Webhook::new(settings, beside));
+        let serve = ServeTable::read(Keys::new(&document.serve)).context("[serve]")?;
         let config = Self {
             name: document.name,
             folder: beside(folder),
@@ -109,11 +112,24 @@ impl Config {
             planning: planning.context("[request]")?,
             triggers: document.triggers,
             webhook: webhook.transpose().context("[webhook]")?,
+            serve: ServeTable {
+                token_file: serve.token_file.map(beside),
+                tls: serve.tls.map(|files| files.map(beside)),
+                ..serve
+            },
+            autopilot: Autopilot::read(Keys::new(&document.autopilot)).context("[autopilot]")?,
         };
         let secret = config.webhook.as_ref().and_then(|webhook| webhook.url_file.as_deref());
         let own = [Some(path), secret, config.planning.policy_file.as_deref()];
-        config.refuse_overwrites(inputs.iter().copied().chain(own.into_iter().flatten()))?;
+        let serving = config.serve.token_file.iter().chain(config.serve.tls.iter().flatten());
+        let own = own.into_iter().flatten().chain(serving.map(PathBuf::as_path));
+        config.refuse_overwrites(inputs.iter().copied().chain(own))?;
         Ok(config)
+    }
+
+    /// Ends the first words of a message to the webhook.
+    pub fn for_cluster(&self) -> String {
+        self.name.as_ref().map_or(String::new(), |name| format!(" for {name}"))
     }
 
     fn refuse_overwrites<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {

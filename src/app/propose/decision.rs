@@ -15,13 +15,13 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
-    app::runnable::plan_runnable,
+    app::runnable::plan_runnable_without,
     formats::{
         plan_file::read_plan,
-        proposals::{Closed, Ending, Folder, Proposal},
+        proposals::{Closed, Ending, Folder, JobKind, Proposal, Purpose},
         run_folder,
     },
-    model::{cluster::Cluster, goal::Goal, request::Request},
+    model::{goal::Goal, request::Request},
     planner::Control,
     report::{self, Change, Planned, Unmet, format, render},
     rollout::{State, Status},
@@ -48,6 +48,20 @@ pub struct Draft {
     pub planned: Planned,
     /// Without sizes, so that the same changes give the same bytes.
     pub diff: Vec<u8>,
+    pub purpose: Option<Purpose>,
+}
+
+impl Decision {
+    /// To have no proposal open.
+    pub fn nothing(config: &Config, survey: &Survey, folder: &Folder) -> Self {
+        let closing = folder.open_proposal().map(|open| {
+            let ending = ending(config, open, &survey.status(&open.path));
+            let (state, reason) =
+                ending.unwrap_or((Ending::Outdated, "It is no longer needed.".into()));
+            Closed { id: open.record.id.clone(), state, reason }
+        });
+        Self { choice: Choice::Nothing, reasons: Vec::new(), closing }
+    }
 }
 
 pub fn decide(
@@ -80,9 +94,12 @@ pub fn decide(
             reasons.push(why.into());
             return Ok(decision(Choice::Nothing, reasons, why));
         };
-        let serves = |(_, status): &(&Proposal, &Status)| {
+        let serves = |(open, status): &(&Proposal, &Status)| {
             let needed = draft.planned.report.elections;
-            ending.is_none() && status.batches == 0 && status.elections_left as u64 >= needed
+            ending.is_none()
+                && open.record.purpose == draft.purpose
+                && status.batches == 0
+                && status.elections_left as u64 >= needed
         };
         let choice = match open.filter(serves) {
             Some((open, status)) => Choice::Keep(Pending::from_status(open, status)),
@@ -90,12 +107,33 @@ pub fn decide(
         };
         Ok(decision(choice, vec![reason], REPLACED))
     };
+    // A closed proposal is opened again when the same need comes back, as after a rollback.
+    let keep_or_propose = |draft: Draft, reasons, fresh: Option<&[Reading]>| {
+        let is_same = |old: &&Proposal| old.diff().is_ok_and(|diff| diff == draft.diff);
+        let candidates = folder.current().into_iter().chain(folder.newest_first().filter(is_same));
+        let candidates = candidates.filter(|old| old.record.purpose == draft.purpose);
+        for old in candidates.unique_by(|old| &old.record.id) {
+            if let Some(pending) = still_serves(config, survey, old, fresh) {
+                let why = format!("Proposal {} does the job.", old.record.id);
+                return Ok(decision(Choice::Keep(pending), reasons, &why));
+            }
+        }
+        Ok(decision(Choice::Propose(Box::new(draft)), reasons, REPLACED))
+    };
+    if !survey.need.causes.is_empty() {
+        let draft = Draft::new(config, request, survey, control)?;
+        if draft.copies() {
+            return keep_or_propose(draft, survey.need.causes.clone(), None);
+        }
+        let unmet = draft.planned.report.unmet.iter().map(Unmet::sentence);
+        return Ok(decision(Choice::Nothing, unmet.collect(), REPLACED));
+    }
     if !survey.readings.iter().any(|reading| reading.fires) {
         return elections_or_nothing(Vec::new(), "No trigger fires.");
     }
 
     let attempt = |request: &Request| -> Result<_> {
-        let draft = Draft::new(config, request, &survey.cluster, control)?;
+        let draft = Draft::new(config, request, survey, control)?;
         let fresh = survey.readings_after(config, &draft.planned.plan.after);
         Ok((draft, fresh))
     };
@@ -114,17 +152,7 @@ pub fn decide(
         let why = "The best plan that was found within the request's limits gains too little.";
         return elections_or_nothing(reasons, why);
     }
-
-    // A closed proposal is opened again when the same need comes back, as after a rollback.
-    let same = folder.newest_first().filter(|old| old.diff().is_ok_and(|diff| diff == draft.diff));
-    let candidates = folder.current().into_iter().chain(same).unique_by(|old| &old.record.id);
-    for old in candidates {
-        if let Some(pending) = still_serves(config, survey, old, &fresh) {
-            let why = format!("Proposal {} does the job.", old.record.id);
-            return Ok(decision(Choice::Keep(pending), reasons, &why));
-        }
-    }
-    Ok(decision(Choice::Propose(Box::new(draft)), reasons, REPLACED))
+    keep_or_propose(draft, reasons, Some(&fresh))
 }
 
 /// What ends the open proposal whatever else the round finds.
@@ -168,11 +196,12 @@ fn under_way(folder: &Folder, open: Option<(&Proposal, &Status)>) -> Option<Stri
     ))
 }
 
+/// `fresh` is what the triggers would read after a new plan, where they decide.
 fn still_serves(
     config: &Config,
     survey: &Survey,
     old: &Proposal,
-    fresh: &[Reading],
+    fresh: Option<&[Reading]>,
 ) -> Option<Pending> {
     if old.record.request != config.planning.recorded {
         return None;
@@ -181,8 +210,9 @@ fn still_serves(
     let entries = read_plan(old.path.join("reassignment.json")).ok()?;
     // This fails if the proposal fills a broker that has since been drained.
     let after = report::accept(&survey.cluster, &old.record.id, &entries).ok()?;
-    let waiting = survey.readings_after(config, &after);
-    triggers::is_good_enough(&survey.readings, &waiting, fresh)
+    let waiting = || survey.readings_after(config, &after);
+    fresh
+        .is_none_or(|fresh| triggers::is_good_enough(&survey.readings, &waiting(), fresh))
         .then(|| Pending::from_status(old, &status))
 }
 
@@ -190,20 +220,33 @@ impl Draft {
     fn new(
         config: &Config,
         request: &Request,
-        cluster: &Cluster,
+        Survey { cluster, need, .. }: &Survey,
         control: &Control,
     ) -> Result<Self> {
         let planning = &config.planning;
         let limit = planning.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let deadline = limit.into_iter().chain(control.deadline).min();
         let control = &Control { deadline, ..control.clone() };
-        let planned = plan_runnable(planning.options.subject(cluster, request), control)?;
+        let planned = plan_runnable_without(
+            planning.options.subject(cluster, request),
+            &need.immovable,
+            control,
+        )?;
         let plan = &planned.plan;
         let changes = Change::all(cluster, &plan.after, &plan.dirs, &plan.changes);
         let changes = changes.map(|change| Change { size_bytes: None, ..change });
         let mut diff = Vec::new();
         render::write_diff(&mut diff, &planned.report.cluster, changes)?;
-        Ok(Self { planned, diff })
+        let mut draft = Self { planned, diff, purpose: need.purpose.clone() };
+        if !draft.copies() {
+            draft.purpose.iter_mut().for_each(|purpose| purpose.kind = JobKind::Elections);
+        }
+        Ok(draft)
+    }
+
+    fn copies(&self) -> bool {
+        let changes = &self.planned.report.changes;
+        changes.total.copies + changes.log_dir_moves + changes.lowered_rf.count > 0
     }
 
     /// A plan of elections alone, with its reason, if the trigger on actual leaders fires.
@@ -220,7 +263,7 @@ impl Draft {
             spec.goals = vec![Goal::Moves];
             spec.balance_log_dirs = false;
         });
-        let draft = Self::new(config, &change_nothing, cluster, control)?;
+        let draft = Self::new(config, &change_nothing, survey, control)?;
         let Planned { plan, report, .. } = &draft.planned;
         Ok((!plan.moves_anything() && report.elections > 0).then_some((reason, draft)))
     }

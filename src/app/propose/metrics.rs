@@ -29,7 +29,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn text(&self, cluster_name: Option<&str>) -> String {
+    pub fn page(&self, cluster_name: Option<&str>) -> Page {
         let cluster =
             cluster_name.map(|name| ("kafka_cluster".into(), one_line(name).into_owned().into()));
         let mut page = Page(Registry::with_prefix_and_labels("rackplan", cluster.into_iter()));
@@ -45,17 +45,18 @@ impl Metrics {
             let counts = [Severity::Critical, Severity::Warning, Severity::Info]
                 .map(|severity| (severity.to_string(), of(severity).count() as f64));
             let help = "How many findings the cluster has";
-            page.0.register("findings", help, Labelled("severity", counts.into()));
+            page.gauges("findings", help, "severity", counts);
             let kinds = of(Severity::Critical).map(|own| own.kind().to_string()).unique();
-            let kinds = Labelled("kind", kinds.map(|kind| (kind, 1.0)).collect());
-            page.0.register("critical_finding", "1 for each kind of critical finding", kinds);
+            let help = "1 for each kind of critical finding";
+            page.gauges("critical_finding", help, "kind", kinds.map(|kind| (kind, 1.0)));
         }
         if let Some(audit) = &self.audit {
             let skew = |goal: Goal| Some((goal.to_string(), audit.balance.spread(goal)?.skew.0));
-            page.0.register(
+            page.gauges(
                 "skew_ratio",
                 "The largest gap to a broker's fair share, over that share. 0 within the tolerance",
-                Labelled("load", Goal::balancing().filter_map(skew).collect()),
+                "load",
+                Goal::balancing().filter_map(skew),
             );
             let fills = audit.balance.brokers.iter().filter_map(|broker| broker.disk_fill);
             page.gauge(
@@ -99,17 +100,31 @@ impl Metrics {
                 open.map(|open| open.created as f64),
             );
         }
-        let mut text = String::new();
-        encode(&mut text, &page.0).expect("a string takes any text");
-        text
+        page
     }
 }
 
 /// Gauges are registered as their values become known.
-struct Page(Registry);
+pub struct Page(Registry);
 
 impl Page {
-    fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        encode(&mut text, &self.0).expect("a string takes any text");
+        text
+    }
+
+    pub fn gauges(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (String, f64)>,
+    ) {
+        self.0.register(name, help, Labelled(label, values.into_iter().collect()));
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
         match value {
             Some(n) if n.fract() == 0.0 => self.0.register(name, help, ConstGauge::new(n as i64)),
             Some(value) => self.0.register(name, help, ConstGauge::new(value)),

@@ -2,12 +2,11 @@
 //!
 //! A round reads ([`survey`]), decides without writing ([`decision`]), records the decision
 //! (in a [`Folder`]) and then tells others ([`webhook`], [`metrics`]). The folder holds all state between
-//! rounds, so cron and `--every` behave alike.
+//! rounds, so cron and `--every` behave alike. `serve` builds its own rounds from the same steps.
 
 mod alarm;
 mod config;
 mod decision;
-mod exporter;
 mod metrics;
 mod outcome;
 mod survey;
@@ -19,24 +18,22 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 
-pub use config::{Config, Planning};
-pub use exporter::Exporter;
-pub use outcome::{Outcome, Verdict};
-
-use self::{
-    alarm::Alarms,
-    decision::{Choice, Decision},
-    metrics::Metrics,
-    outcome::Pending,
-    survey::Survey,
+use self::{alarm::Alarms, outcome::Pending};
+pub use self::{
+    config::{Config, Planning},
+    decision::{Choice, Decision, decide},
+    metrics::{Metrics, Page as MetricsPage},
+    outcome::{Outcome, Verdict},
+    survey::{Need, Survey},
 };
 use crate::{
     formats::{
         disk::{self, Busy},
         proposals::{Alarm, Folder},
+        service::ServiceFiles,
     },
     planner::Control,
     report::bundle,
@@ -50,7 +47,8 @@ pub struct Hooks<'a> {
     pub control: &'a Control,
     /// Locked while files change. A caller that locks it before exiting leaves every file whole.
     pub writing: &'a Mutex<()>,
-    pub exporter: Option<&'a Exporter>,
+    /// Gets each round's metrics, in Prometheus' text format.
+    pub publish: &'a dyn Fn(String),
     /// Gets the critical findings that are new, and those that have cleared, as lines for people.
     pub alert: &'a dyn Fn(&[String]),
 }
@@ -63,84 +61,107 @@ pub fn propose(
     hooks: Hooks,
     show: impl FnOnce(&Outcome) -> Result<()>,
 ) -> Vec<anyhow::Error> {
-    Round { config, source, hooks }.run(show)
+    if ServiceFiles::is_in_use(&config.folder) {
+        let folder = config.folder.display();
+        return vec![anyhow!("`rackplan serve` is using {folder}, and makes the proposals there")];
+    }
+    let steps = |round: &mut Round, folder: &mut Folder| {
+        let cluster = source.load()?;
+        folder.refuse_other_cluster(cluster.id.as_deref())?;
+        let survey = Survey::new(cluster, source.live().is_some(), config, Need::of(config))?;
+        round.report_findings(folder, &survey);
+        let decision = decide(config, &survey, folder, hooks.control)?;
+        match round.conclude(folder, &survey, decision, show)? {
+            Verdict::HeldBack => Ok(()),
+            _ => round.announce(folder),
+        }
+    };
+    Round::run(config, hooks, steps, |_| {})
 }
 
-struct Round<'a> {
+pub struct Round<'a> {
     config: &'a Config,
-    source: &'a Source,
     hooks: Hooks<'a>,
+    pub metrics: Metrics,
+    /// Those that did not end the round.
+    pub errors: Vec<anyhow::Error>,
 }
 
-impl Round<'_> {
-    fn writing(&self) -> MutexGuard<'_, ()> {
+impl<'a> Round<'a> {
+    /// Takes the folder, runs `steps`, and publishes the metrics with any that `more_metrics` adds.
+    pub fn run(
+        config: &'a Config,
+        hooks: Hooks<'a>,
+        steps: impl FnOnce(&mut Self, &mut Folder) -> Result<()>,
+        more_metrics: impl FnOnce(&mut MetricsPage),
+    ) -> Vec<anyhow::Error> {
+        let mut round = Self { config, hooks, metrics: Metrics::default(), errors: Vec::new() };
+        match Folder::open(&config.folder) {
+            // The run that holds the folder will write the metrics.
+            Err(error) if error.is::<Busy>() => return vec![error],
+            Err(error) => round.errors.push(error),
+            Ok(mut folder) => {
+                let ended = steps(&mut round, &mut folder);
+                round.errors.extend(ended.err());
+                if round.errors.is_empty() {
+                    let _writing = round.writing();
+                    round.errors.extend(folder.note_success(Timestamp::now()).err());
+                }
+                round.metrics.last_success = folder.last_success();
+            }
+        }
+        round.metrics.succeeded = round.errors.is_empty();
+
+        let mut page = round.metrics.page(config.name.as_deref());
+        more_metrics(&mut page);
+        let text = page.text();
+        if let Some(path) = &config.metrics_file {
+            let _writing = round.writing();
+            round.errors.extend(disk::write(path, text.as_bytes()).err());
+        }
+        (hooks.publish)(text);
+        round.errors
+    }
+
+    fn writing(&self) -> MutexGuard<'a, ()> {
         self.hooks.writing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn run(&self, show: impl FnOnce(&Outcome) -> Result<()>) -> Vec<anyhow::Error> {
-        let mut errors = Vec::new();
-        let mut metrics = Metrics::default();
-        let mut folder = match Folder::open(&self.config.folder) {
-            // The run that holds the folder will write the metrics.
-            Err(error) if error.is::<Busy>() => return vec![error],
-            opened => opened.map_err(|error| errors.push(error)).ok(),
-        };
-        if let Some(folder) = &mut folder {
-            let decided = self.decide_and_record(folder, &mut metrics, &mut errors, show);
-            errors.extend(decided.err());
-            if errors.is_empty() {
-                let _writing = self.writing();
-                errors.extend(folder.note_success(Timestamp::now()).err());
-            }
-            metrics.last_success = folder.last_success();
-        }
-        metrics.succeeded = errors.is_empty();
-
-        let text = metrics.text(self.config.name.as_deref());
-        if let Some(path) = &self.config.metrics_file {
-            let _writing = self.writing();
-            errors.extend(disk::write(path, text.as_bytes()).err());
-        }
-        if let Some(exporter) = self.hooks.exporter {
-            exporter.publish(text);
-        }
-        errors
-    }
-
-    fn decide_and_record(
-        &self,
-        folder: &mut Folder,
-        metrics: &mut Metrics,
-        errors: &mut Vec<anyhow::Error>,
-        show: impl FnOnce(&Outcome) -> Result<()>,
-    ) -> Result<()> {
-        let survey = Survey::take(self.source, self.config)?;
-        folder.refuse_other_cluster(survey.cluster.id.as_deref())?;
-        metrics.audit = Some(survey.audit.clone());
-        metrics.idle_brokers = survey.idle.len();
-        metrics.findings = Some(survey.check.findings.clone());
-        // Before any planning, which may be slow or fail just when these matter most.
+    /// Comes before any planning, which may be slow or fail just when the findings matter most.
+    pub fn report_findings(&mut self, folder: &mut Folder, survey: &Survey) {
+        self.metrics.audit = Some(survey.audit.clone());
+        self.metrics.idle_brokers = survey.idle.len();
+        self.metrics.findings = Some(survey.check.findings.clone());
         let Alarms { raised, news } = Alarms::new(&survey.check, folder.alarms());
         if !news.is_empty() {
             (self.hooks.alert)(&news);
-            errors.extend(self.send_alarms(folder, raised, &news).err());
+            let sent = self.send_alarms(folder, raised, &news);
+            self.errors.extend(sent.err());
         }
-        let decision = decision::decide(self.config, &survey, folder, self.hooks.control)?;
+    }
+
+    /// Puts the decision into the folder.
+    pub fn conclude(
+        &mut self,
+        folder: &mut Folder,
+        survey: &Survey,
+        decision: Decision,
+        show: impl FnOnce(&Outcome) -> Result<()>,
+    ) -> Result<Verdict> {
         // A search that was stopped early is no ground for closing or replacing a proposal.
         let is_interrupted = self.hooks.control.interrupted.load(Ordering::Relaxed);
         ensure!(!is_interrupted, "the round was interrupted, and changed no proposal");
 
-        let guard = self.writing();
-        let outcome = self.record(folder, &survey, decision)?;
-        errors.extend(show(&outcome).err());
-        metrics.outcome = Some(outcome.clone());
-        if outcome.verdict == Verdict::HeldBack {
-            return Ok(());
+        let _writing = self.writing();
+        let outcome = self.record(folder, survey, decision)?;
+        self.errors.extend(show(&outcome).err());
+        let verdict = self.metrics.outcome.insert(outcome).verdict;
+        if verdict != Verdict::HeldBack {
+            let written = self.write_diff(folder);
+            self.errors.extend(written.err());
+            self.errors.extend(folder.prune(self.config.keep).err());
         }
-        errors.extend(self.write_diff(folder).err());
-        errors.extend(folder.prune(self.config.keep).err());
-        drop(guard);
-        self.announce(folder)
+        Ok(verdict)
     }
 
     fn record(&self, folder: &mut Folder, survey: &Survey, decision: Decision) -> Result<Outcome> {
@@ -156,6 +177,7 @@ impl Round<'_> {
                 meets_request = draft.planned.report.unmet.is_empty();
                 let added = folder.add(
                     self.config.planning.recorded.clone(),
+                    draft.purpose.clone(),
                     [&reasons[..], &draft.summary()].concat(),
                     &draft.diff,
                     |path| bundle::write(path, false, &survey.cluster, &draft.planned),
@@ -200,7 +222,7 @@ impl Round<'_> {
         if let Some(webhook) = &self.config.webhook {
             webhook.send(&format!(
                 "rackplan has findings{}:\n{}",
-                self.for_cluster(),
+                self.config.for_cluster(),
                 news.join("\n")
             ))?;
         }
@@ -208,17 +230,13 @@ impl Round<'_> {
         folder.note_alarms(raised)
     }
 
-    fn for_cluster(&self) -> String {
-        self.config.name.as_ref().map_or(String::new(), |name| format!(" for {name}"))
-    }
-
     /// A message that could not be delivered is tried again in the next round.
-    fn announce(&self, folder: &mut Folder) -> Result<()> {
+    pub fn announce(&self, folder: &mut Folder) -> Result<()> {
         let unannounced = folder.open_proposal().filter(|open| !open.record.announced);
         let (Some(webhook), Some(open)) = (&self.config.webhook, unannounced) else {
             return Ok(());
         };
-        let cluster = self.for_cluster();
+        let cluster = self.config.for_cluster();
         webhook.send(&format!(
             "rackplan has a proposal{cluster}: {}\n{}",
             open.path.display(),
@@ -256,7 +274,7 @@ mod tests {
             let control = &Control::default();
             control.interrupted.store(is_interrupted, Ordering::Relaxed);
             let hooks =
-                Hooks { control, writing: &Mutex::default(), exporter: None, alert: &|_| {} };
+                Hooks { control, writing: &Mutex::default(), publish: &drop, alert: &|_| {} };
             let errors = propose(&config, &source, hooks, |_| Ok(()));
             assert_eq!(errors.len(), usize::from(is_interrupted), "{errors:?}");
             let folder = Folder::open(&config.folder).unwrap();

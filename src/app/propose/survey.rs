@@ -1,6 +1,6 @@
 //! The cluster as one round finds it.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -10,18 +10,54 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
+    formats::proposals::Purpose,
     model::{
         cluster::{Broker, BrokerId, Cluster, Replicas},
-        request::Request,
+        request::{Request, RequestSpec},
     },
     planner,
     report::{CheckReport, format, stats::Audit},
     rollout::{Overrides, Status},
-    source::Source,
     text,
 };
 
+/// What a proposal is wanted for. `serve` narrows the config's request to one kind of job at a time.
+#[derive(Clone)]
+pub struct Need {
+    pub request: RequestSpec,
+    pub fill_brokers: Vec<BrokerId>,
+    /// Positions of the partitions that are copied only if the request demands it.
+    pub immovable: BTreeSet<usize>,
+    pub purpose: Option<Purpose>,
+    /// The faults to mend, as whole sentences. With any, the triggers are not asked.
+    pub causes: Vec<String>,
+}
+
+impl Need {
+    /// All that the config asks for.
+    pub fn of(config: &Config) -> Self {
+        Self {
+            request: config.planning.options.request.clone(),
+            fill_brokers: config.fill_brokers.clone(),
+            immovable: BTreeSet::new(),
+            purpose: None,
+            causes: Vec::new(),
+        }
+    }
+
+    /// Whether the operator has said that this broker is to be used.
+    pub fn fills(&self, id: BrokerId) -> bool {
+        let request = &self.request;
+        self.fill_brokers.contains(&id)
+            || request.only_to.contains(&id)
+            || request.move_to.contains(&id)
+            || request.policy.as_ref().is_some_and(|policy| policy.names(id))
+            || request.replace_broker.iter().any(|pair| pair.value == id)
+    }
+}
+
 pub struct Survey {
+    pub need: Need,
     /// The cluster to plan and measure, less the empty brokers that the config does not name. With
     /// fair shares, those brokers would make every other broker look overloaded.
     pub cluster: Cluster,
@@ -41,8 +77,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn take(source: &Source, config: &Config) -> Result<Self> {
-        let (mut cluster, request) = config.planning.options.request.resolve(source.load()?)?;
+    /// `live` says that `cluster` was read from its brokers just now.
+    pub fn new(cluster: Cluster, live: bool, config: &Config, need: Need) -> Result<Self> {
+        let (mut cluster, request) = need.request.resolve(cluster)?;
         let mut warnings = Vec::new();
         if let Some(id) = config.fill_brokers.iter().find(|&&id| cluster.broker(id).is_none()) {
             warnings.push(format!("`fill-brokers` names broker {id}, which has not joined."));
@@ -54,14 +91,7 @@ impl Survey {
             holds_replicas[positions.of(id)] = true;
         }
         let is_empty = |id| !holds_replicas[positions.of(id)];
-        let is_named = |id| {
-            config.fill_brokers.contains(&id)
-                || request.only_to.contains(&id)
-                || request.move_to.contains(&id)
-                || request.policy.as_ref().is_some_and(|policy| policy.names(id))
-                || request.is_leaving(id)
-                || request.replace_broker.iter().any(|pair| pair.value == id)
-        };
+        let is_named = |id| need.fills(id) || request.is_leaving(id);
         // Kafka lists a drained and stopped broker as fenced until it is unregistered.
         let down = cluster.brokers.iter().filter(|broker| !broker.state.is_up()).map(|b| b.id);
         let down = down.filter(|&id| !is_empty(id) && !request.is_leaving(id)).collect_vec();
@@ -89,8 +119,8 @@ impl Survey {
 
         let (audit, readings) = measure(&cluster, &request, config, &cluster.assignment());
         warnings.extend(triggers::unchecked(&config.triggers, &audit));
-        let live = source.live().is_some();
         Ok(Self {
+            need,
             cluster,
             request,
             check,

@@ -43,7 +43,7 @@ Examples:
   rackplan apply --bootstrap-server localhost:9092 --plan plan --rollback  Undo it
   rackplan apply --bootstrap-server localhost:9092 --abort                 Cancel any run's moves
 
-This is the only command that changes a cluster. Pause any other balancer first.";
+Only this command and `serve` change a cluster. Pause any other balancer first.";
 
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
@@ -165,6 +165,7 @@ impl Args {
             until: self.until.map(|time| next_time(time, &ZonedDateTime::now())).transpose()?,
             poll: self.poll.map(|seconds| Duration::from_secs(seconds.into())),
             process: format!("{user}{}, process {}", host.display(), std::process::id()),
+            ..Options::default()
         })
     }
 }

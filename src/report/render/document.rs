@@ -169,6 +169,8 @@ pub enum TableStyle {
     Matrix,
     /// Closed on a page until it is asked for.
     Folded,
+    /// Its last column is prose, which a page wraps.
+    Log,
 }
 
 impl Table {
@@ -223,7 +225,8 @@ pub struct Chart {
     pub title: String,
     /// What the full height stands for.
     pub top: String,
-    pub brokers: usize,
+    /// In each strip.
+    pub bars: usize,
     pub strips: Vec<Strip>,
 }
 

@@ -1,4 +1,4 @@
-//! One self-contained page. The template engine escapes every value.
+//! One self-contained page, or parts of the service's. The template engine escapes every value.
 
 use std::fmt;
 
@@ -12,26 +12,48 @@ use sha2::{Digest, Sha256};
 use super::document::{Document, Table, TableStyle};
 use crate::text::one_line;
 
-const TEMPLATE: &str = include_str!("page/report.html");
-const STYLE: &str = include_str!("page/report.css");
+/// The names' extension is what turns escaping on.
+const TEMPLATES: [(&str, &str); 3] = [
+    ("blocks.html", include_str!("page/blocks.html")),
+    ("report.html", include_str!("page/report.html")),
+    ("fragment.html", include_str!("page/fragment.html")),
+];
+pub const STYLE: &str = include_str!("page/report.css");
 const SCRIPT: &str = include_str!("page/filter.js");
 
+/// A document as markup for the service's page, which puts its buttons between the two parts.
+#[derive(Serialize)]
+pub struct Fragments {
+    verdict: String,
+    sections: String,
+}
+
 pub fn lay_out(document: &Document) -> Result<String> {
-    let mut templates = Environment::new();
-    templates.set_undefined_behavior(UndefinedBehavior::Strict);
-    templates.set_formatter(|out, state, value| match value.as_str() {
-        Some(text) if !value.is_safe() => Ok(write!(out, "{}", Text(text))?),
-        _ => escape_formatter(out, state, value),
-    });
-    // The name's extension is what turns escaping on.
-    templates.add_template("report.html", TEMPLATE)?;
-    let page = templates.get_template("report.html")?.render(context! {
+    let page = templates()?.get_template("report.html")?.render(context! {
         document => Value::from(Serde(document)),
         style => Value::from_safe_string(STYLE.into()),
         script => Value::from_safe_string(SCRIPT.into()),
         script_hash => openssl::base64::encode_block(&Sha256::digest(SCRIPT)),
     })?;
     Ok(page + "\n")
+}
+
+pub fn fragments(document: &Document) -> Result<Fragments> {
+    let (templates, document) = (templates()?, Value::from(Serde(document)));
+    let template = templates.get_template("fragment.html")?;
+    let part = |part: &str| template.render(context! { document => document.clone(), part });
+    Ok(Fragments { verdict: part("verdict")?, sections: part("sections")? })
+}
+
+fn templates() -> Result<Environment<'static>> {
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.set_formatter(|out, state, value| match value.as_str() {
+        Some(text) if !value.is_safe() => Ok(write!(out, "{}", Text(text))?),
+        _ => escape_formatter(out, state, value),
+    });
+    TEMPLATES.into_iter().try_for_each(|(name, source)| templates.add_template(name, source))?;
+    Ok(templates)
 }
 
 /// Text as it goes into the page.

@@ -17,6 +17,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use diff::write_diff;
+pub use html::{Fragments, STYLE};
 pub use text::{Next, Screen};
 
 use self::document::{Document, Medium};
@@ -42,6 +43,10 @@ pub fn render(report: &impl Report, format: Format) -> Result<String> {
         Format::Html => html::lay_out(&report.document(Medium::Page))?,
         Format::Json => json(report)?,
     })
+}
+
+pub fn fragments(report: &impl Report) -> Result<Fragments> {
+    html::fragments(&report.document(Medium::Page))
 }
 
 pub fn text(report: &impl Report, screen: &Screen) -> String {

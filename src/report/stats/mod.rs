@@ -15,6 +15,7 @@ mod shapes;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use by_resource::ByResource;
 pub use coverage::Coverage;
 pub use failover::{Busiest, Failover, Survivors};
 pub use labels::{alike_labels, composite_labels};

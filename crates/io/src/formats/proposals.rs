@@ -6,22 +6,22 @@
 
 use std::{
     collections::BTreeSet,
-    fs, io,
+    fmt, fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{
     bundle,
     disk::{self, Lock, StagedFolder},
+    versioned::{VERSION, read_versioned, to_json},
 };
 use crate::{model::cluster::BrokerId, text::printable};
-
-const VERSION: u64 = 1;
 
 const LOCK: &str = ".rackplan-lock";
 const STATE: &str = ".rackplan-propose.json";
@@ -82,6 +82,73 @@ pub struct Record {
     pub summary: Vec<String>,
     /// Whether a webhook has taken its message.
     pub announced: bool,
+    /// Only the proposals of `serve` have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
+    /// Whether `serve` has run it, so that its `run` folder is nobody's to keep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    served: bool,
+}
+
+/// What `serve` made a proposal for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Purpose {
+    pub kind: JobKind,
+    /// What it is to mend. Empty for elections and rebalances.
+    pub faults: BTreeSet<Fault>,
+    /// The drained and demoted brokers, which it leaves so.
+    pub spared: BTreeSet<BrokerId>,
+    /// Whether it may move partitions that have moved lately.
+    pub moves_again: bool,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    /// Reorders and elections, which copy nothing.
+    Elections,
+    /// Of dead brokers, failed disks and rack violations.
+    Repair,
+    /// Of disks that are above the fill limit, or about to be.
+    Relief,
+    /// Everything else.
+    Rebalance,
+}
+
+impl JobKind {
+    pub const ALL: [Self; 4] = [Self::Elections, Self::Repair, Self::Relief, Self::Rebalance];
+
+    pub fn mends_faults(self) -> bool {
+        matches!(self, Self::Repair | Self::Relief)
+    }
+}
+
+impl fmt::Display for JobKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// The broker holds replicas, and its grace time is over.
+    Dead(BrokerId),
+    FailedLogDir(BrokerId),
+    FullDisk(BrokerId),
+    RackViolations,
+}
+
+impl Fault {
+    pub fn remedy(self) -> JobKind {
+        if matches!(self, Self::FullDisk(_)) { JobKind::Relief } else { JobKind::Repair }
+    }
+
+    pub fn is_loss_of_replicas(self) -> bool {
+        matches!(self, Self::Dead(_) | Self::FailedLogDir(_))
+    }
 }
 
 /// A proposal that is open no longer, and why.
@@ -161,6 +228,7 @@ impl Folder {
     pub fn add(
         &mut self,
         request: Vec<String>,
+        purpose: Option<Purpose>,
         summary: Vec<String>,
         diff: &[u8],
         write_bundle: impl FnOnce(&Path) -> Result<()>,
@@ -175,6 +243,8 @@ impl Folder {
             request,
             summary,
             announced: false,
+            purpose,
+            served: false,
         };
         let stage = StagedFolder::new_in(&self.path)?;
         let (staged, path) = (stage.path().join(&record.id), self.path.join(&record.id));
@@ -232,10 +302,12 @@ impl Folder {
     }
 
     /// Deletes closed proposals beyond the newest `keep`. One that holds anything of anyone else's,
-    /// such as a note, an edit or the log of `apply`, stays whole.
+    /// such as a note, an edit or the log of a person's `apply`, stays whole.
     pub fn prune(&mut self, keep: usize) -> Result<()> {
         let expired = self.newest_first().skip(keep).filter(|old| {
-            !old.is_open && bundle::is_as_written(&old.path, &[RECORD, DIFF, APPLIED, OUTDATED])
+            let mut own = vec![RECORD, DIFF, APPLIED, OUTDATED];
+            own.extend(old.record.served.then_some("run"));
+            !old.is_open && bundle::is_as_written(&old.path, &own)
         });
         for path in expired.map(|old| old.path.clone()).collect_vec() {
             let deleted = StagedFolder::new_in(&self.path)
@@ -247,8 +319,16 @@ impl Folder {
     }
 
     pub fn note_announced(&mut self) -> Result<()> {
+        self.amend_open(|record| record.announced = true)
+    }
+
+    pub fn note_served(&mut self) -> Result<()> {
+        self.amend_open(|record| record.served = true)
+    }
+
+    fn amend_open(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let Some(open) = self.proposals.iter_mut().rfind(|old| old.is_open) else { return Ok(()) };
-        open.record.announced = true;
+        change(&mut open.record);
         disk::write(&open.path.join(RECORD), &to_json(&open.record)?)
     }
 
@@ -295,37 +375,4 @@ impl Proposal {
 fn number_in(id: &str) -> Option<u64> {
     let dated = id.starts_with(|c: char| c.is_ascii_digit());
     id.split_once("Z-").filter(|_| dated)?.1.parse().ok()
-}
-
-/// `None` if the file is absent. A damaged one is renamed, with a warning, so that it cannot stop
-/// every later round. One from a later rackplan is an error.
-fn read_versioned<T: DeserializeOwned>(
-    path: &Path,
-    warnings: &mut Vec<String>,
-) -> Result<Option<T>> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u64,
-    }
-    let mut read = || {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes?,
-        };
-        if let Ok(Versioned { version }) = serde_json::from_slice(&bytes) {
-            ensure!(version == VERSION, "it has version {version}; this rackplan reads {VERSION}");
-        }
-        serde_json::from_slice(&bytes).map(Some).or_else(|cause| {
-            let aside = path.with_added_extension("damaged");
-            fs::rename(path, &aside)?;
-            warnings
-                .push(format!("A damaged file ({cause}) was set aside as {}.", aside.display()));
-            Ok(None)
-        })
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok((serde_json::to_string_pretty(value)? + "\n").into_bytes())
 }

@@ -16,7 +16,10 @@ use std::{
 use anyhow::Result;
 
 use self::prometheus::Prometheus;
-pub use self::{live::health::read as read_health, volume_sizes::VolumeSize};
+pub use self::{
+    live::health::{lagging_voters, read as read_health},
+    volume_sizes::VolumeSize,
+};
 use crate::{
     formats::{
         self,

@@ -76,7 +76,7 @@ pub struct Election {
 }
 
 /// How far the run is. Bytes and times are `None` without sizes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
 pub struct Totals {
     pub partitions: usize,
     pub partitions_done: usize,

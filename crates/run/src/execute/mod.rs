@@ -49,11 +49,11 @@ use self::{
     session::{Session, sentence},
 };
 pub use self::{
-    events::{Ending, Event, Outcome},
+    events::{Ending, Event, Outcome, Totals},
     job::Bundle,
     live::LiveAdmin,
     options::{Action, Limits, Options, Throttle},
-    overview::Overview,
+    overview::{Overview, RunState},
 };
 
 /// Acts on `bundle`, or without one on the run that is recorded on the cluster. The last event is

@@ -1,6 +1,12 @@
 //! What the operator asks of a run.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +38,8 @@ pub struct Options {
     pub stop_after_batch: Option<Option<usize>>,
     /// Since the Unix epoch.
     pub until: Option<Duration>,
+    /// Once another thread sets this, the run starts nothing more, and stops when its moves have ended.
+    pub stop: Arc<AtomicBool>,
     /// The longest pause between two polls.
     pub poll: Option<Duration>,
     /// How other operators see this process, such as `ana@ops-1, process 4242`.
@@ -88,6 +96,11 @@ impl Rate {
 }
 
 impl Options {
+    /// When the run must have stopped, since the Unix epoch. Zero once it has been asked to stop.
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.stop.load(Ordering::Relaxed).then_some(Duration::ZERO).or(self.until)
+    }
+
     pub(super) fn max_moving(&self) -> usize {
         self.limits.max_partitions.unwrap_or(MAX_PARTITIONS)
     }

@@ -24,6 +24,7 @@ use crate::{
         run_records::{DirChange, Reassignment, RunRecord, RunRecords, ThrottleChange},
         throttle_settings::{INTRA_BROKER, RATES, Values},
     },
+    kafka::Client,
     model::{
         cluster::{BrokerId, Cluster},
         units::{Bytes, BytesPerSec},
@@ -82,11 +83,16 @@ impl Overview {
     /// Reads a cluster. Saved files show its moves, and nothing else; so does Redpanda.
     pub fn load(source: &Source) -> Result<(Cluster, Self)> {
         let (cluster, client) = source.load_and_keep_client()?;
-        let overview = match client.filter(|client| !client.listing().is_redpanda()) {
-            Some(client) => Self::read(&mut LiveAdmin::new(client, source, &|| false)?, &cluster),
-            None => Self::of_moves(&cluster, &RunRecords::default()),
-        };
+        let overview = Self::of(source, &cluster, client)?;
         Ok((cluster, overview))
+    }
+
+    /// The same for a cluster that has just been read, through `client` if it is live.
+    pub fn of(source: &Source, cluster: &Cluster, client: Option<Client>) -> Result<Self> {
+        Ok(match client.filter(|client| !client.listing().is_redpanda()) {
+            Some(client) => Self::read(&mut LiveAdmin::new(client, source, &|| false)?, cluster),
+            None => Self::of_moves(cluster, &RunRecords::default()),
+        })
     }
 
     /// Only reads. What cannot be read becomes a warning.
@@ -172,6 +178,17 @@ impl Overview {
         let left =
             settings.filter(|s| s.state == State::LeftOver && !(is_running && s.by_rackplan));
         leftovers::describe(left)
+    }
+
+    /// Whether a running broker or a topic has a throttle of rackplan's that serves no move.
+    pub fn has_own_left_over(&self) -> bool {
+        self.throttles.iter().flatten().any(|s| s.state == State::LeftOver && s.by_rackplan)
+    }
+
+    /// Whether a move that some run of rackplan started is under way.
+    pub fn has_own_moves(&self) -> bool {
+        self.moves.iter().any(|moving| moving.by_rackplan)
+            || self.moves_between_log_dirs.iter().any(|moving| moving.by_rackplan)
     }
 
     /// The throttles that are left over, on running brokers and on dead ones.

@@ -152,5 +152,5 @@ fn chart(goal: Goal, sides: &[Side]) -> Option<Chart> {
         }
     };
     let strips = sides.iter().zip(&loads).map(strip).collect();
-    Some(Chart { title: title(goal), top: amount(goal, top), brokers: loads[0].len(), strips })
+    Some(Chart { title: title(goal), top: amount(goal, top), bars: loads[0].len(), strips })
 }

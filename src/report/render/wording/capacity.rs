@@ -168,7 +168,7 @@ impl CapacityReport {
         Chart {
             title: format::capital(limit.label()),
             top: limit.format(top),
-            brokers: cases.iter().map(|case| case.1.brokers.len()).max().unwrap_or(0),
+            bars: cases.iter().map(|case| case.1.brokers.len()).max().unwrap_or(0),
             strips: cases.iter().map(strip).collect(),
         }
     }

@@ -142,7 +142,7 @@ fn chart(rows: &[DirRow], columns: &[Column]) -> Chart {
     Chart {
         title: title.into(),
         top: shown(top),
-        brokers: rows.len(),
+        bars: rows.len(),
         strips: columns.iter().map(strip).collect(),
     }
 }

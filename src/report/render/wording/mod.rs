@@ -8,6 +8,7 @@ mod check;
 mod compare;
 mod figures;
 mod findings;
+mod history;
 mod log_dirs;
 mod maintenance;
 mod place;
@@ -15,7 +16,9 @@ mod plan;
 mod proven;
 mod racks;
 mod risks;
+mod service;
 mod survivors;
+mod top;
 mod trends;
 mod verdict;
 

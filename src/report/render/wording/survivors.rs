@@ -142,7 +142,7 @@ fn chart(goal: Goal, sides: &[Side]) -> Option<Chart> {
     Some(Chart {
         title: format!("{} after the worst loss", format::capital(format::load_name(goal))),
         top: amount(goal, top),
-        brokers: levels[0].len(),
+        bars: levels[0].len(),
         strips: sides.iter().zip(&levels).map(strip).collect::<Option<_>>()?,
     })
 }

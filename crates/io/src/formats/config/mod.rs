@@ -1,6 +1,7 @@
 //! The config file, version 1. `docs/config.md` describes it.
 
 mod request;
+mod service;
 mod table;
 mod triggers;
 
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 pub use self::{
     request::read_request,
+    service::{Autopilot, Mode, ServeTable, parse_address, parse_interval},
     table::Keys,
     triggers::{Threshold, Triggers},
 };
@@ -29,7 +31,7 @@ pub struct ConfigFile {
     #[serde(rename = "version")]
     _version: Option<i64>,
     pub name: Option<String>,
-    /// Only `propose` needs it.
+    /// Only `propose` and `serve` need it.
     pub folder: Option<PathBuf>,
     pub keep: Option<NonZeroUsize>,
     #[serde(default)]
@@ -45,6 +47,10 @@ pub struct ConfigFile {
     #[serde(default)]
     pub triggers: Triggers,
     pub webhook: Option<WebhookTable>,
+    #[serde(default)]
+    pub serve: toml::Table,
+    #[serde(default)]
+    pub autopilot: toml::Table,
 }
 
 /// It has no key for the URL itself, since a config gets committed.

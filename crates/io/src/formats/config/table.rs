@@ -49,8 +49,13 @@ impl<'a> Keys<'a> {
         at_most_one(key, self.many(key, parse)?)
     }
 
+    pub fn switch(&mut self, key: &str) -> Result<bool> {
+        let value = self.get(key).map_or(Some(false), Value::as_bool);
+        value.ok_or_else(|| anyhow!("`{key}` takes true or false"))
+    }
+
     /// One value, an array of them, or a table of `KEY=VALUE` pairs.
-    fn many<T, E: Display>(
+    pub fn many<T, E: Display>(
         &mut self,
         key: &str,
         parse: impl Fn(&str) -> Result<T, E>,

@@ -43,14 +43,21 @@ pub fn read(client: &Client, stopping: &[BrokerId]) -> Health {
     if let Err(error) = client.reassignments(Scope::All) {
         health.unread.push(format!("Moves under way are unknown: {error}."));
     }
-    match client.quorum() {
-        Ok(quorum) => {
-            let lags =
-                quorum.voters.iter().filter(|v| v.lag.is_none_or(|lag| lag >= max_voter_lag));
-            health.lagging_voters = lags.map(|voter| voter.id).collect();
-        }
-        Err(Error::Unsupported(_)) => {}
+    match lagging_voters(client, max_voter_lag) {
+        Ok(lagging) => health.lagging_voters = lagging,
         Err(error) => health.unread.push(format!("The controller quorum is unknown: {error}.")),
     }
     health
+}
+
+/// The voters of the controller quorum that are `max_lag` or more behind. ZooKeeper has none.
+pub fn lagging_voters(client: &Client, max_lag: Duration) -> Result<Vec<BrokerId>, Error> {
+    match client.quorum() {
+        Ok(quorum) => {
+            let lags = quorum.voters.iter().filter(|v| v.lag.is_none_or(|lag| lag >= max_lag));
+            Ok(lags.map(|voter| voter.id).collect())
+        }
+        Err(Error::Unsupported(_)) => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
 }

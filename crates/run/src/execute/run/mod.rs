@@ -253,8 +253,8 @@ impl<'a> Run<'a> {
         progress: &Progress,
         hold: Option<&Hold>,
     ) -> Option<Outcome> {
-        let until = session.options.until.filter(|&until| session.admin.now() >= until);
-        let out_of_time = until.map(|until| windows::time_is_up(session, until));
+        let until = session.options.deadline().filter(|&until| session.admin.now() >= until);
+        let out_of_time = until.map(|until| windows::stopped(session, "it is past", until));
         if let Some(Hold { reason, is_final, .. }) = hold {
             return is_final.then(|| Ending::Failed.saying(reason)).or(out_of_time);
         }

@@ -25,7 +25,7 @@ impl Options {
             let open = openings(&self.limits.during, now).into_iter().find(|o| o.contains(&now));
             open.map_or(now, |open| open.end)
         });
-        let end = self.until.into_iter().chain(closes).min()?;
+        let end = self.deadline().into_iter().chain(closes).min()?;
         Some(end.saturating_sub(now).as_secs())
     }
 }
@@ -40,7 +40,7 @@ impl Run<'_> {
         quickest: Option<(u64, usize)>,
     ) -> Result<Option<Outcome>> {
         session.update_throttles(false)?;
-        let (now, until) = (session.admin.now(), session.options.until);
+        let (now, until) = (session.admin.now(), session.options.deadline());
         let windows = openings(&session.options.limits.during, now);
         let (seconds, partition) = quickest.unwrap_or_default();
         let length = |window: &std::ops::Range<Duration>| (window.end - window.start).as_secs();
@@ -51,11 +51,7 @@ impl Run<'_> {
         }
         let next = next.map(|window| window.start);
         if let Some(until) = until.filter(|&until| next.is_none_or(|next| next >= until)) {
-            return Ok(Some(Ending::Stopped.saying(format!(
-                "Stopped, since the next step would not end by {}. {}.",
-                local_time(until),
-                session.go_on()
-            ))));
+            return Ok(Some(stopped(session, "the next step would not end by", until)));
         }
         let Some(next) = next else {
             return Ok(Some(Ending::Failed.saying(format!(
@@ -76,10 +72,11 @@ impl Run<'_> {
     }
 }
 
-pub fn time_is_up(session: &Session, until: Duration) -> Outcome {
-    Ending::Stopped.saying(format!(
-        "Stopped, since it is past {}. {}.",
-        local_time(until),
-        session.go_on()
-    ))
+/// `why` is followed by the deadline.
+pub fn stopped(session: &Session, why: &str, deadline: Duration) -> Outcome {
+    let why = match deadline.is_zero() {
+        true => "as asked".into(),
+        false => format!("since {why} {}", local_time(deadline)),
+    };
+    Ending::Stopped.saying(format!("Stopped, {why}. {}.", session.go_on()))
 }

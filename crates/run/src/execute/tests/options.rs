@@ -62,6 +62,27 @@ fn a_run_stops_after_the_batch_asked_for() {
 }
 
 #[test]
+fn a_run_that_is_asked_to_stop_lets_its_move_end_and_leaves_nothing() {
+    let (mut site, options) = (Site::mixed(), at_most(1));
+    let bundle = Bundle {
+        plan: PlanFiles::read(site.bundle.path()).unwrap(),
+        path: site.bundle.path().into(),
+    };
+    let outcome = apply(Some(&bundle), &options, &mut site.kafka, &mut |event| {
+        options
+            .stop
+            .fetch_or(matches!(event, Event::MoveStarted(_)), std::sync::atomic::Ordering::Relaxed);
+    });
+    assert!(
+        outcome.result == Ending::Stopped && outcome.message.contains("as asked"),
+        "{outcome:?}"
+    );
+    assert_eq!(site.kafka.seen.moves_started, 1);
+    assert!(site.kafka.configs.is_empty() && site.kafka.records.0.is_empty());
+    site.assert_ends_on(&run(), END);
+}
+
+#[test]
 fn max_partitions_caps_the_moves_and_every_request() {
     let cluster = sized(cluster("aaaa", &[&[1, 2][..]; 40]), &[1000]);
     let after = [vec![ids(&[3, 2]); 10], vec![ids(&[1, 4]); 10], vec![ids(&[2, 1]); 20]].concat();
