@@ -47,7 +47,7 @@ fn on_a_cluster(release: Release, scenarios: impl FnOnce(&mut Kafka)) {
         properties,
         ..Setup::default()
     });
-    kafka.create_topic("orders", &[&[1, 2, 4], &[2, 4, 1], &[4, 1, 2], &[4, 2, 1]], &MIN_ISR_2);
+    kafka.create_topic("orders", &[&[1, 2, 4][..], &[2, 4, 1], &[4, 1, 2]].repeat(2), &MIN_ISR_2);
     kafka.create_topic("small", &[&[3, 1, 2]], &MIN_ISR_2);
     let mut records = kafka.fill("orders", 2000);
     let writer = kafka.keep_writing("orders", 1000);
@@ -149,7 +149,7 @@ fn a_broker_that_returns_ends_its_repair(kafka: &mut Kafka) {
 
 fn a_dead_broker_is_repaired_although_the_service_is_killed(kafka: &mut Kafka) {
     let start = |kafka: &Kafka| {
-        serve(kafka, "repair", "600kB/s", "repair = 'auto'\nbroker-down-after = '3s'")
+        serve(kafka, "repair", "1MB/s", "repair = 'auto'\nbroker-down-after = '3s'")
     };
     let service = start(kafka);
     kafka.kill(4);

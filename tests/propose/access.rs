@@ -6,7 +6,6 @@ use openssl::ssl::{SslConnector, SslMethod};
 use serde_json::Value;
 
 use crate::{
-    PATIENCE,
     process::Run,
     service::{Service, TOKEN},
     site::Site,
@@ -116,10 +115,11 @@ fn idle_connections_are_limited_in_number_and_time() {
     let site = Site::balanced("");
     let service = site.serve("");
     let idle: Vec<_> = (0..300).map(|_| TcpStream::connect(&service.address).unwrap()).collect();
-    let is_closed = |mut stream: &TcpStream| stream.read_to_end(&mut Vec::new()).is_ok();
-    idle[299].set_read_timeout(Some(PATIENCE)).unwrap();
-    idle[100].set_nonblocking(true).unwrap();
-    assert!(is_closed(&idle[299]) && !is_closed(&idle[100]));
-    wait_until("the others are dropped", || is_closed(&idle[100]));
+    idle.iter().for_each(|stream| stream.set_nonblocking(true).unwrap());
+    let closed = || {
+        idle.iter().filter(|stream| (&mut &**stream).read_to_end(&mut Vec::new()).is_ok()).count()
+    };
+    wait_until("those past the limit are refused", || (44..150).contains(&closed()));
+    wait_until("the others are dropped", || closed() == idle.len());
     service.api("status", None).json();
 }

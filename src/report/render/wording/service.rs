@@ -92,13 +92,21 @@ fn job_points(job: &JobStatus) -> Vec<Point> {
         .as_ref()
         .map_or("Allowed by the config".into(), |by| format!("Approved by {by}"));
     let since = job.started.map_or(String::new(), |time| format!(", started {}", moment(time)));
-    let mut points = vec![Point::new("Job", format!("{} {leave}{since}.", job.summary.join(" ")))];
+    let mut points = Vec::new();
     if let Some(progress @ Totals { partitions, waiting_for, .. }) = &job.progress {
         let progress = Totals { waiting_for: None, ..progress.clone() };
         points.extend((*partitions > 0).then(|| Point::good("Progress", progress.to_string())));
         points.extend(waiting_for.iter().map(|cause| Point::caution("Waiting", cause)));
     }
+    points.extend(work_and_reasons(job.summary.iter()));
+    points.push(Point::new("Who", format!("{leave}{since}.")));
     points
+}
+
+/// A proposal's summary has its reasons, and then what it does.
+fn work_and_reasons<'a>(mut summary: impl Iterator<Item = &'a String> + Clone) -> [Point; 2] {
+    let reasons = summary.take_while_ref(|line| !line.starts_with("It ")).join(" ");
+    [Point::new("What", summary.join(" ")), Point::new("Why", reasons)]
 }
 
 fn autopilot(status: &ServiceStatus) -> String {
@@ -120,8 +128,8 @@ fn autopilot(status: &ServiceStatus) -> String {
 
 impl Report for ProposalReport {
     fn document(&self, medium: Medium) -> Document {
-        let what = self.summary.iter().filter(|line| !line.starts_with("Risk: ")).join(" ");
-        let mut points = vec![Point::new("Why", what)];
+        let summary = self.summary.iter().filter(|line| !line.starts_with("Risk: "));
+        let mut points = Vec::from(work_and_reasons(summary));
         points.extend(self.risks.iter().map(|risk| Point::alert("Risk", risk.to_string())));
         let mut sections = Vec::new();
         if let Some(CompareReport { cluster, now, plans, .. }) = &self.comparison {
@@ -172,7 +180,7 @@ impl Report for ClusterReport {
                 let brokers = format::brokers(&ids.iter().copied().collect_vec());
                 Point::new(
                     label,
-                    format!("No job gives {brokers} {load}, until a person's plan does."),
+                    format!("No job gives {load} to {brokers}. A person's plan can, and so can `fill-brokers` unless the service saw them taken away."),
                 )
             });
         let notes = warnings(&check.warnings).map(|point| Point { label: "Note", ..point });
