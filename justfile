@@ -63,7 +63,7 @@ test-install:
 
 # Rewrite the schemas, the flag reference, the worked examples and the manual's sample output
 bless:
-    for name in snapshot policy check plan compare capacity can-stop restart-order place; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
+    for name in snapshot policy check plan compare capacity can-stop restart-order place top; do cargo run --release -q -- generate schema $name > docs/schemas/$name.json; done
     cargo run --release -q -- generate openapi > docs/openapi.json
     cargo run --release -q -- generate flags > docs/flags.md
     RACKPLAN_BLESS=1 tests/run --test manual

@@ -12,6 +12,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::load::{Load, TopicLoad};
 
@@ -25,6 +26,8 @@ pub struct Shape {
     pub racks: usize,
     pub topic_sizes: RangeInclusive<usize>,
     pub known: Known,
+    /// Whether each topic rises and falls once a day, with its own hour for the peak.
+    pub has_days: bool,
     /// In each broker. 0 if the snapshot does not show them.
     pub log_dirs: usize,
 }
@@ -45,6 +48,7 @@ impl Shape {
             racks: 3,
             topic_sizes: 1..=100,
             known: Known::Nothing,
+            has_days: false,
             log_dirs: 0,
         }
     }
@@ -61,6 +65,8 @@ pub struct Cluster {
     /// A broker's id is its position.
     #[serde(default)]
     brokers: Vec<Broker>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    topics: Vec<Value>,
     partitions: Vec<Partition>,
 }
 
@@ -146,7 +152,16 @@ impl Cluster {
                 });
             }
         }
-        let mut cluster = Self { version: 1, brokers, partitions };
+        let topics =
+            partitions.iter().filter(|own| shape.has_days && own.partition == 0).map(|own| {
+                let peak = f64::from(random.u8(..24));
+                let part = |hour| {
+                    0.6 + 0.4 * ((f64::from(hour) - peak) * std::f64::consts::TAU / 24.0).cos()
+                };
+                let day = (0..24).map(|hour| (part(hour) * 1e3).round() / 1e3).collect_vec();
+                json!({"topic": own.topic, "clients": {"writes_by_hour": day}})
+            });
+        let mut cluster = Self { version: 1, brokers, topics: topics.collect(), partitions };
         if shape.log_dirs > 0 {
             cluster.deal_into_log_dirs(shape.log_dirs);
         }

@@ -2,6 +2,7 @@
 //! `docs/internals/benchmarks.md` has the method. `RACKPLAN` names another binary to measure.
 
 mod cluster;
+mod history;
 mod load;
 mod measure;
 mod placement;
@@ -64,6 +65,8 @@ enum Table {
     Unequal,
     Restart,
     Serve,
+    /// Starts real brokers.
+    History,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +92,8 @@ fn main() -> Result<()> {
     let largest = largest.unwrap_or(if bench { 1_000_000 } else { 5_000 }) as usize;
     let rackplan = env::var_os("RACKPLAN").unwrap_or(env!("CARGO_BIN_EXE_rackplan").into());
     let rackplan = fs::canonicalize(rackplan).context("RACKPLAN must be the path of a binary")?;
+    // Under `cargo test` that would take minutes, and the tests read real brokers already.
+    let starts_kafka = bench || !tables.is_empty();
     let bench = Bench { rackplan, folder: tempfile::tempdir()?, runs, seed };
     let wanted = |table| tables.is_empty() || tables.contains(&table);
     if wanted(Table::Loaded) {
@@ -114,6 +119,9 @@ fn main() -> Result<()> {
     }
     if wanted(Table::Serve) {
         bench.serve(largest)?;
+    }
+    if wanted(Table::History) && starts_kafka {
+        bench.history(largest)?;
     }
     Ok(())
 }
@@ -189,6 +197,10 @@ impl Bench {
             ("No racks", Job::Plan, |s| Shape { racks: 0, ..s }),
             ("Already optimal", Job::Replan, usual),
             ("With sizes", Job::Plan, |s| Shape { known: Known::Sizes, ..s }),
+            ("With rates and daily patterns", Job::Plan, |s| Shape {
+                has_days: true,
+                ..s.loaded()
+            }),
             ("`check` with sizes and rates", Job::Check, Shape::loaded),
             ("`check`", Job::Check, usual),
             ("`check` of `--describe` text", Job::CheckText, usual),

@@ -5,9 +5,12 @@ use anyhow::Result;
 use super::Options;
 use crate::{
     execute::Overview,
-    model::{goal::Goal, request::RequestSpec},
+    model::{cluster::Cluster, goal::Goal, request::RequestSpec},
     planner,
-    report::CheckReport,
+    report::{
+        CheckReport,
+        top::{Asked, TopReport},
+    },
     source::Source,
 };
 
@@ -22,4 +25,10 @@ pub fn check(source: &Source, options: &Options, allow_unknown_racks: bool) -> R
         planner::refuse_unknown_racks(&cluster, &request)?;
     }
     Ok(CheckReport::new(options.subject(&cluster, &request)).with_throttles(&overview))
+}
+
+/// The heaviest topics or partitions.
+pub fn top(cluster: Cluster, options: &Options, asked: Asked) -> Result<TopReport> {
+    let (cluster, request) = options.request.clone().resolve(cluster)?;
+    TopReport::new(options.subject(&cluster, &request), asked)
 }

@@ -21,7 +21,7 @@ mod status;
 pub use self::{
     apply::{apply, open_run},
     capacity::capacity,
-    check::check,
+    check::{check, top},
     compare::compare,
     maintenance::{Stop, can_stop, restart_order},
     place::place,

@@ -60,7 +60,8 @@ pub fn run(args: Args) -> Result<Exit> {
             diagnose("note", &one_line(&note));
         }
     };
-    let report = app::can_stop(&args.source.check()?, &options, &asked, progress)?;
+    let source = args.source.with_history_if(options.request.bandwidth.is_some()).check()?;
+    let report = app::can_stop(&source, &options, &asked, progress)?;
     let format = Format::from(args.format);
     output::print_report(&report, format, TextFlags { details: true }, None)?;
     output::echo(Some(format), "warning", &report.warnings);

@@ -77,11 +77,14 @@ fn read(file: &ConfigFile, path: &Path, command: &Command) -> Result<Vec<FlagDef
 fn check_cluster(table: &toml::Table) -> Result<()> {
     let source = SourceFlags::augment_args(Command::new("").no_binary_name(true));
     let (mut keys, mut words) = (Keys::new(table), Vec::new());
-    for key in source.get_arguments().filter_map(Arg::get_long) {
-        if keys.get(key).is_some_and(toml::Value::is_bool) {
-            bail!("`{key}` takes text or a number, not true or false");
+    for (arg, key) in source.get_arguments().filter_map(|arg| Some((arg, arg.get_long()?))) {
+        match (keys.get(key).map(toml::Value::is_bool), arg.get_action().takes_values()) {
+            (Some(true), true) => bail!("`{key}` takes text or a number, not true or false"),
+            (Some(false), false) => bail!("`{key}` takes true or false"),
+            (_, false) => {}
+            (_, true) => words
+                .extend(keys.as_typed(key)?.into_iter().map(|value| format!("--{key}={value}"))),
         }
-        words.extend(keys.as_typed(key)?.into_iter().map(|value| format!("--{key}={value}")));
     }
     keys.finish()?;
     match source.try_get_matches_from(words) {
@@ -119,7 +122,11 @@ fn with_defaults(command: Command, defaults: &[FlagDefault]) -> Command {
     let headings = required.filter_map(|(key, _)| flag(&command, key)?.get_help_heading());
     let headings = headings.map(String::from).collect_vec();
     command.mut_args(|mut arg| {
-        if headings.iter().any(|heading| arg.get_help_heading() == Some(heading)) {
+        // `--window` needs a live cluster or Prometheus, which are under different headings.
+        let is_met = |heading: &String| {
+            arg.get_help_heading() == Some(heading) || arg.get_long() == Some("window")
+        };
+        if headings.iter().any(is_met) {
             arg = arg.requires(Resettable::Reset);
         }
         match defaults.iter().find(|(key, _)| arg.get_long() == Some(key)) {

@@ -14,7 +14,7 @@ use crate::{
     formats::{cluster::snapshot, policy},
     report::{
         CanStopReport, CapacityReport, CheckReport, CompareReport, PlaceReport, PlanReport,
-        RestartOrderReport,
+        RestartOrderReport, top::TopReport,
     },
     web,
 };
@@ -57,6 +57,7 @@ enum Document {
     CanStop,
     RestartOrder,
     Place,
+    Top,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -79,6 +80,7 @@ pub fn run(args: Args) -> Result<Exit> {
                 Document::Capacity => as_written::<CapacityReport>(),
                 Document::CanStop => as_written::<CanStopReport>(),
                 Document::RestartOrder => as_written::<RestartOrderReport>(),
+                Document::Top => as_written::<TopReport>(),
                 Document::Place => as_written::<PlaceReport>(),
             };
             writeln!(content, "{}", serde_json::to_string_pretty(&schema)?)?;

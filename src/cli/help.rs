@@ -7,7 +7,8 @@ use super::Cli;
 use crate::model::goal::Goal;
 
 /// The flags that `-h` shows, for each command that has too many. It hides any other.
-const COMMON: [(&str, &str); 11] = [
+const COMMON: [(&str, &str); 12] = [
+    ("top", "bootstrap-server command-config prometheus broker by partitions limit format"),
     (
         "check",
         "bootstrap-server command-config racks prometheus policy capacity details format exit-code fail-on",
@@ -82,7 +83,7 @@ fn meaning(goal: Goal) -> String {
             return format!("Each broker is near its share of {}", resource.row().label);
         }
         Goal::Replicas => "Each broker holds its share of the replicas",
-        Goal::Links => "As little replication as possible crosses racks",
+        Goal::Links => "As little traffic as possible crosses racks",
         Goal::Piles => "New replicas of one topic do not pile up on one broker",
         Goal::Moves | Goal::Copies => "As little as possible is copied",
         Goal::Topics => "Each topic's replicas and leaders are spread evenly over the brokers",

@@ -21,6 +21,7 @@ mod search;
 mod serve;
 mod snapshot;
 mod status;
+mod top;
 
 use std::{
     ffi::OsString,
@@ -46,7 +47,8 @@ Examples:
   rackplan plan describe.txt brokers.txt                    or use saved output of Kafka's tools";
 
 #[derive(Debug, Parser)]
-#[command(name = "rackplan", version, about, max_term_width = 100)]
+#[command(name = "rackplan", version, max_term_width = 100)]
+#[command(about = "Plans Kafka partition reassignments, and proves how good each plan is")]
 #[command(help_template = output::examples_first(EXAMPLES))]
 struct Cli {
     #[command(subcommand)]
@@ -63,6 +65,8 @@ struct Cli {
 enum Command {
     /// Audit rack coverage, skew, cross-rack links and what losing a rack would do
     Check(Box<check::Args>),
+    /// List the heaviest topics or partitions, of the cluster or of one broker
+    Top(Box<top::Args>),
     /// Find the best reassignment, with a diff and throttle advice
     Plan(Box<plan::Args>),
     /// Dry-run any reassignment JSON: now and after, side by side
@@ -132,6 +136,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
 fn dispatch(command: Command, typed: &Typed, config: Option<&Path>) -> anyhow::Result<Exit> {
     match command {
         Command::Check(args) => check::run(*args, typed),
+        Command::Top(args) => top::run(*args),
         Command::Plan(args) => plan::run(*args, typed),
         Command::Compare(args) => compare::run(*args, typed),
         Command::Capacity(args) => capacity::run(*args, typed),

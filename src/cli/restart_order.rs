@@ -37,7 +37,8 @@ pub struct Args {
 
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let options = args.maintenance.into_options()?;
-    let cluster = args.source.check()?.load()?;
+    let source = args.source.with_history_if(options.request.bandwidth.is_some());
+    let cluster = source.check()?.load()?;
     let report = app::restart_order(cluster, &options, args.max_at_once.map(NonZeroUsize::get))?;
     match args.format.report {
         Some(format) => {

@@ -49,7 +49,8 @@ enum Format {
 
 pub fn run(args: Args) -> Result<Exit> {
     let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
-    let report = app::status(&args.source.check()?, args.plan.as_deref(), overrides)?;
+    let report =
+        app::status(&args.source.with_history_if(false).check()?, args.plan.as_deref(), overrides)?;
     let text = match args.format {
         Format::Text => printable(&report.to_string()).into_owned(),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",

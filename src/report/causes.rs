@@ -1,13 +1,12 @@
 //! The topics behind a full disk or a busy broker, and how long a disk has left.
 
-use std::cmp::Reverse;
-
 use itertools::Itertools;
 
 use super::{
     Finding, Subject,
     finding::{DiskCause, DiskUse, TopicLoad},
     stats::Audit,
+    top,
 };
 use crate::{
     model::{
@@ -32,29 +31,27 @@ const SOON_SECONDS: u64 = 24 * 3600;
 /// The topics that put most on a disk or a broker, of the load that `goal` evens out.
 pub fn heaviest(cluster: &Cluster, objective: &Objective, goal: Goal, on: Disk) -> Vec<TopicLoad> {
     let Some(position) = cluster.broker_index(on.broker) else { return Vec::new() };
-    let mut amounts = vec![0; cluster.topics.len()];
-    for (index, partition) in cluster.partitions.iter().enumerate() {
-        if on.holds(cluster, partition) {
-            let list = partition.target();
-            let leads = list[cluster.leading_place(partition, &list)] == on.broker;
-            amounts[partition.topic as usize] += match goal {
-                Goal::Load(resource) => {
-                    objective.resource(resource).map_or(0, |known| known.on(index, position, leads))
-                }
-                _ => u64::from(leads || goal == Goal::Replicas),
-            };
-        }
-    }
-    let all: u64 = amounts.iter().sum();
-    let loaded = amounts.into_iter().enumerate().filter(|&(_, amount)| amount > 0);
-    let most = loaded.k_smallest_by_key(TOPICS_NAMED, |&(topic, amount)| (Reverse(amount), topic));
-    most.map(|(topic, amount)| TopicLoad {
-        topic: cluster.topics[topic].name.clone(),
-        amount,
-        share: Fraction(amount as f64 / all as f64),
-    })
-    .filter(|own| own.share.0 >= NOTABLE_SHARE)
-    .collect()
+    // A topic that is quiet in the cluster's busiest hour may still make this broker's.
+    let at_own_peaks = match goal {
+        Goal::Load(rate) if rate.row().unit.is_rate() => rate.loads(&objective.input),
+        _ => None,
+    };
+    let amounts =
+        top::sums(cluster, Some(on), false, |index, _, leads| match (goal, &at_own_peaks) {
+            (_, Some(loads)) => loads[index].on(leads),
+            (Goal::Load(resource), None) => {
+                objective.resource(resource).map_or(0, |known| known.on(index, position, leads))
+            }
+            _ => u64::from(leads || goal == Goal::Replicas),
+        });
+    top::largest(&amounts, TOPICS_NAMED)
+        .map(|(topic, share)| TopicLoad {
+            topic: cluster.topics[topic].name.clone(),
+            amount: amounts[topic],
+            share,
+        })
+        .filter(|own| own.share.0 >= NOTABLE_SHARE)
+        .collect()
 }
 
 pub fn of_full_disk(cluster: &Cluster, objective: &Objective, full: &DiskUse) -> Option<DiskCause> {
@@ -104,7 +101,8 @@ pub fn oversized(cluster: &Cluster, objective: &Objective) -> Vec<Finding> {
     let resources = objective.resources.iter().filter(|known| is_typical(known.resource));
     let all = resources.flat_map(|known| {
         let share = objective.largest_load_share(Goal::Load(known.resource));
-        known.oversized.iter().map(move |&at| (at, known.resource, known.loads[at].leader, share))
+        let resource = known.resource.at_first_peak(objective.input.read_rates.is_some());
+        known.oversized.iter().map(move |&at| (at, resource, known.loads[at].leader, share))
     });
     let worst_first = all.sorted_by(|a, b| (b.2 as f64 / b.3).total_cmp(&(a.2 as f64 / a.3)));
     let named = worst_first.unique_by(|own| cluster.partitions[own.0].topic).take(OVERSIZED_NAMED);

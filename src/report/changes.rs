@@ -172,7 +172,7 @@ impl Changes {
         let spread =
             |list: &[BrokerId]| topology.known_spread(list.iter().map(|&id| positions.of(id)));
         let zone = |id| topology.named_zone(cluster.broker_index(id)?);
-        let sizes = cluster.sizes();
+        let sizes = cluster.fetch_sizes();
         let none = Work { bytes: sizes.is_some().then_some(Bytes(0)), ..Work::default() };
         let mut changes = Self { total: none, ..Self::default() };
         let mut cross_rack_bytes = (sizes.is_some() && topology.has_labels()).then_some(0);

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts, faults,
-    log_dirs::DirAudit,
+    ClientCost, ClusterFacts, DiskCheck, Finding, Subject, VERSION, advice, cost, disk, facts,
+    faults, log_dirs::DirAudit,
 };
 use crate::{
     execute::Overview,
@@ -36,6 +36,8 @@ pub struct CheckReport {
     pub cross_rack_price: Option<f64>,
     /// What replication across racks costs in 30 days. Null without a price, rates or racks.
     pub monthly_cost: Option<f64>,
+    /// The same for producers and consumers.
+    pub monthly_client_cost: Option<ClientCost>,
 }
 
 impl CheckReport {
@@ -75,6 +77,7 @@ impl CheckReport {
             disk: DiskCheck::new(subject, disk::held(&now).as_deref()).with_dirs(&dirs),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),
+            monthly_client_cost: ClientCost::new(subject, &now),
             findings,
             leadership,
             now,

@@ -95,7 +95,11 @@ pub fn warnings(subject: Subject) -> Vec<String> {
     let Subject { cluster, settings, .. } = subject;
     let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
     let tiered = (!tiered.is_empty()).then(|| {
-        format!("Only the local bytes of tiered topics count and move: {}.", text::list(tiered))
+        let what = match cluster.partitions.iter().any(|p| p.unuploaded_bytes.is_some()) {
+            true => "count, and a move copies only what is not yet uploaded",
+            false => "count and move",
+        };
+        format!("Only the local bytes of tiered topics {what}: {}.", text::list(tiered))
     });
     let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some()).then(|| {
         "Monthly costs rest on a short sample of writes, which may not be typical.".into()

@@ -35,7 +35,7 @@ pub use capacity::CapacityReport;
 pub use changes::{Change, Changes};
 pub use check::CheckReport;
 pub use compare::{CompareReport, Compared};
-pub use cost::Cost;
+pub use cost::{ClientCost, Cost};
 pub use disk::DiskCheck;
 pub use facts::ClusterFacts;
 pub use finding::Finding;

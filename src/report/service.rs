@@ -19,7 +19,8 @@ use crate::{
     },
 };
 
-const HEAVIEST_TOPICS: usize = 10;
+const HEAVIEST_TOPICS: top::Asked =
+    top::Asked { broker: None, by: top::Measure::Disk, partitions: false, limit: 10 };
 
 /// What the service is doing, or why it is not. Times are seconds since 1970.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -136,7 +137,7 @@ impl ClusterReport {
             version: VERSION,
             read_at,
             check,
-            heaviest_topics: top::heaviest(subject, HEAVIEST_TOPICS),
+            heaviest_topics: top::heaviest(subject, HEAVIEST_TOPICS).unwrap_or_default(),
             disks,
             fill_limit: subject.request.fill_limit(),
             drained: drained.clone(),

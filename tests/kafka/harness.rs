@@ -28,7 +28,7 @@ use tempfile::TempDir;
 pub use bundles::ANY_DISK;
 pub use ports::Port;
 pub use process::{Finished, Leashed, Run, rackplan};
-pub use releases::Release;
+pub use releases::{Release, fetch_jar};
 pub use scenarios::attempt;
 pub(crate) use scenarios::scenarios;
 

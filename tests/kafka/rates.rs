@@ -1,8 +1,11 @@
-//! Where rates come from: a real Prometheus, and a sample of real brokers.
+//! Where rates come from: a real Prometheus, and the logs and a sample of real brokers.
 
 mod brokers;
 mod history;
+mod logs;
 mod prometheus;
+mod tiered;
+mod timestamps;
 mod traffic;
 
 use serde_json::Value;

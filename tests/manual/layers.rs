@@ -16,7 +16,7 @@ const CRATES: [(&str, &str); 4] = [
         "crates/core/src",
         "text parallel model objective problem optimise plan verify planner maintenance",
     ),
-    ("crates/io/src", "retry http formats kafka source"),
+    ("crates/io/src", "threads retry http formats kafka source"),
     ("crates/run/src", "rollout execute"),
     ("src", "report app web cli library"),
 ];

@@ -17,6 +17,7 @@ const PAGES: &[&str] = &[
     "add-brokers",
     "drain-a-broker",
     "replace-a-dead-broker",
+    "see-the-load",
     "relieve-a-full-disk",
     "relieve-a-hot-broker",
     "lose-a-zone",

@@ -116,7 +116,15 @@ fn payback_weighs_the_copying_against_the_saving() {
     let cluster = with(cluster(&["a", "b", "b"], &[&[1, 2]]), "partitions", "size_bytes", 864 * GB);
     let desk = desk(&with(cluster, "partitions", "write_bytes_per_sec", 1_000_000), &[&[3, 2]]);
     let text = desk.text(&format!("{COMPARE} --cross-rack-price 0.5"));
-    assert_says(&text, &["monthly cost 1,296.00 0.00", "one-off cost 432.00", "payback 10 d"]);
+    assert_says(
+        &text,
+        &[
+            "monthly cost 1,296.00 0.00",
+            "with clients 1,944.00 648.00",
+            "one-off cost 432.00",
+            "payback 10 d",
+        ],
+    );
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn validate(name: &str, document: &Value) -> Result<(), String> {
 fn the_published_schemas_are_those_of_the_types() {
     let desk = Desk::new(&Value::Null);
     for name in
-        "snapshot policy check plan compare capacity can-stop restart-order place".split(' ')
+        "snapshot policy check plan compare capacity can-stop restart-order place top".split(' ')
     {
         let generated = desk.run(&format!("generate schema {name}")).exits(0).stdout;
         assert!(generated == published(name), "docs/schemas/{name}.json is old: run `just bless`");
@@ -55,6 +55,9 @@ fn real_output_fits_its_schema() {
     for cluster in [bare, two_racks(), grown(6, 24)] {
         let desk = Desk::new(&cluster);
         let flags = "--cross-rack-price 0.02 --deadline 6h";
+        if cluster["partitions"][0]["size_bytes"].is_u64() {
+            assert_eq!(validate("top", &desk.json("top cluster.json")), Ok(()));
+        }
         let snapshot = serde_json::from_str(&desk.run("snapshot cluster.json").exits(0).stdout);
         let documents = [
             ("snapshot", snapshot.unwrap()),

@@ -7,5 +7,6 @@ pub mod http;
 pub mod kafka;
 pub mod retry;
 pub mod source;
+mod threads;
 
 use rackplan_core::{maintenance, model, text};

@@ -81,7 +81,7 @@ impl Run {
 
 pub struct RealWorld {
     source: Source,
-    /// The same without Prometheus or a sample. `None` if the source has neither.
+    /// The same without Prometheus, a sample or the logs' history. `None` if the source has none.
     without_rates: Option<Source>,
     rated: Option<Cluster>,
     rates_error: Option<String>,
@@ -94,7 +94,7 @@ impl RealWorld {
         let mut plain = source.clone();
         let mut has_rates = plain.prometheus.take().is_some();
         if let Location::Live(live) = &mut plain.location {
-            has_rates |= live.sample.take().is_some();
+            has_rates |= live.sample.take().is_some() | live.history.take().is_some();
         }
         let rates_error = has_rates.then(|| "they have not been read yet".into());
         Self {
@@ -129,7 +129,8 @@ impl World for RealWorld {
     }
 
     fn launch(&mut self, run: Arc<Run>) {
-        let (source, schedule) = (self.source.clone(), Arc::clone(&self.schedule));
+        let source = self.without_rates.as_ref().unwrap_or(&self.source).clone();
+        let schedule = Arc::clone(&self.schedule);
         thread::spawn(move || {
             let execute = || {
                 let (opened, client) = open_run(&source, run.bundle.as_deref(), &run.options)?;

@@ -10,14 +10,11 @@ use crate::{
     source::prometheus::{Prometheus, Rate, Server},
 };
 
-const DAY: u64 = 24 * 60 * 60;
-const WINDOW: Duration = Duration::from_secs(7 * DAY);
-const WINDOW_SECONDS: RangeInclusive<u64> = 10..=90 * DAY;
 const PERCENTILE: f64 = 95.0;
 /// Prometheus itself gives up on a query after this long, unless told otherwise.
 const TIMEOUT: Duration = Duration::from_secs(120);
 const TIMEOUT_SECONDS: RangeInclusive<u64> = 1..=3600;
-const HEADING: &str = "Rates";
+pub(super) const HEADING: &str = "Rates";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct PrometheusFlags {
@@ -26,10 +23,6 @@ pub struct PrometheusFlags {
     /// A bearer token is taken from RACKPLAN_PROMETHEUS_TOKEN or --prometheus-secret-file.
     #[arg(long, value_name = "URL", conflicts_with = "sample", help_heading = HEADING)]
     prometheus: Option<String>,
-    /// How much of its history to use [default: 7d]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    #[arg(requires = "prometheus", hide_short_help = true, help_heading = HEADING)]
-    window: Option<Duration>,
     /// Which percentile of each topic's rate to plan for [default: 95]
     #[arg(long, value_name = "N")]
     #[arg(requires = "prometheus", hide_short_help = true, help_heading = HEADING)]
@@ -69,10 +62,8 @@ pub struct PrometheusFlags {
 }
 
 impl PrometheusFlags {
-    pub fn check(&self) -> Result<Option<Prometheus>> {
+    pub fn check(&self, window: Duration) -> Result<Option<Prometheus>> {
         let Some(url) = &self.prometheus else { return Ok(None) };
-        let window = Duration::from_secs(self.window.unwrap_or(WINDOW).as_secs());
-        ensure!(WINDOW_SECONDS.contains(&window.as_secs()), "--window must be from 10s to 90d");
         // 0.95 would be a quantile, given by mistake.
         let percentile = self.percentile.unwrap_or(PERCENTILE);
         ensure!(

@@ -1,23 +1,30 @@
 //! The flags that say where the cluster and its rates come from.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use clap::ArgGroup;
+use indicatif::ProgressBar;
 
-use super::prometheus::PrometheusFlags;
+use super::prometheus::{self, PrometheusFlags};
 use crate::{
     formats::cluster::validity::check_rack,
     model::{
         cluster::BrokerId,
         request::{ForBroker, Ranged},
     },
-    source::{LiveCluster, Location, Source, VolumeSize},
+    source::{History, LiveCluster, Location, Source, VolumeSize},
+    text::count,
 };
 
 const HEADING: &str = "Cluster";
 const SAMPLE_SECONDS: RangeInclusive<f64> = 1.0..=3600.0;
+const DAY: u64 = 24 * 60 * 60;
+const WINDOW: Duration = Duration::from_secs(7 * DAY);
+const WINDOW_SECONDS: RangeInclusive<u64> = 10..=90 * DAY;
 
 #[derive(Clone, Debug, Default, clap::Args)]
+#[command(group(ArgGroup::new("has_history").args(["bootstrap_server", "prometheus"]).multiple(true)))]
 pub struct SourceFlags {
     /// Saved tool output or snapshots, in any order; - is standard input
     #[arg(value_name = "FILE")]
@@ -37,6 +44,12 @@ pub struct SourceFlags {
     /// Estimate rates by watching the live cluster this long, as in 60s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "bootstrap_server", conflicts_with = "files", help_heading = HEADING)]
     sample: Option<Duration>,
+    /// How far back to look for rates, in the logs or in Prometheus [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "has_history", help_heading = prometheus::HEADING)]
+    window: Option<Duration>,
+    /// Do not work out rates from the timestamps in the live cluster's logs
+    #[arg(long, help_heading = prometheus::HEADING)]
+    no_history: bool,
     #[command(flatten)]
     prometheus: PrometheusFlags,
 }
@@ -49,6 +62,12 @@ impl SourceFlags {
         racks: Vec<Ranged<ForBroker<String>>>,
     ) -> Self {
         Self { bootstrap_server: Some(server), command_config, racks, ..Self::default() }
+            .with_history_if(false)
+    }
+
+    /// A command that has no use for rates spares the brokers the look-ups.
+    pub fn with_history_if(self, is_needed: bool) -> Self {
+        Self { no_history: self.no_history || !is_needed, ..self }
     }
 
     /// The live cluster's address and login, as flags of Kafka's own tools.
@@ -60,12 +79,17 @@ impl SourceFlags {
     }
 
     pub fn check(&self) -> Result<Source> {
-        let (racks, location) = (self.racks()?, self.location()?);
+        let window = Duration::from_secs(self.window.unwrap_or(WINDOW).as_secs());
+        ensure!(WINDOW_SECONDS.contains(&window.as_secs()), "--window must be from 10s to 90d");
+        let (racks, prometheus) = (self.racks()?, self.prometheus.check(window)?);
+        // Prometheus has the hours, and needs from the logs only each partition's part of its topic.
+        let history = (!self.no_history)
+            .then(|| History::new(window, prometheus.is_none(), Arc::new(spinner())));
         let volume_sizes = self.log_dir_capacity.clone();
-        Ok(Source { location, racks, volume_sizes, prometheus: self.prometheus.check()? })
+        Ok(Source { location: self.location(history)?, racks, volume_sizes, prometheus })
     }
 
-    fn location(&self) -> Result<Location> {
+    fn location(&self, history: Option<History>) -> Result<Location> {
         let Some(bootstrap_server) = self.bootstrap_server.clone() else {
             ensure!(
                 self.sample.is_none() && self.command_config.is_none(),
@@ -82,7 +106,12 @@ impl SourceFlags {
             "--sample must be from 1s to 1h"
         );
         let command_config = self.command_config.clone();
-        Ok(Location::Live(LiveCluster { bootstrap_server, command_config, sample: self.sample }))
+        Ok(Location::Live(LiveCluster {
+            bootstrap_server,
+            command_config,
+            sample: self.sample,
+            history,
+        }))
     }
 
     fn racks(&self) -> Result<BTreeMap<BrokerId, String>> {
@@ -94,5 +123,17 @@ impl SourceFlags {
             }
         }
         Ok(racks)
+    }
+}
+
+/// Counts the look-ups on a terminal, and shows nothing elsewhere.
+fn spinner() -> impl Fn(Option<u64>) {
+    let bar = ProgressBar::new_spinner();
+    move |lookups| match lookups {
+        Some(done) => bar.set_message(format!(
+            "Reading the logs' history: {} (--no-history skips this)",
+            count(done, "look-up")
+        )),
+        None => bar.finish_and_clear(),
     }
 }

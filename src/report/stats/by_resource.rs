@@ -7,13 +7,13 @@ use serde::{Serialize, Serializer};
 
 use crate::model::resource::Resource;
 
-/// `None` for a resource that the input does not give.
+/// `None` for a resource that the input does not give. The day's later peaks are not written.
 #[derive(Clone, Debug)]
 pub struct ByResource<T>(Vec<Option<T>>);
 
 impl<T> ByResource<T> {
     pub fn new(figure: impl FnMut(Resource) -> Option<T>) -> Self {
-        Self(Resource::all().map(figure).collect())
+        Self(Resource::at_every_peak().map(figure).collect())
     }
 }
 

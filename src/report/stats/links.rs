@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::clients::{self, ClientTraffic};
 use crate::model::{
     cluster::Cluster,
+    resource::Input,
     topology::Topology,
     units::{BytesPerSec, Fraction},
 };
@@ -24,12 +26,21 @@ pub struct Links {
     pub share: Option<Fraction>,
     /// Bytes sent across racks for each byte written; by write rate where rates are known.
     pub crossing_per_byte_written: f64,
-    /// Null without write rates.
+    /// On average over the day, where its pattern is known. Null without write rates.
     pub crossing_bytes_per_sec: Option<BytesPerSec>,
+    /// Null without write rates.
+    pub clients: Option<ClientTraffic>,
     /// Partitions whose acks=all writes wait for a follower in another rack.
     pub waiting_partitions: u64,
     /// Null with more than 16 racks.
     pub matrix: Option<Matrix>,
+}
+
+impl Links {
+    /// What the goal `links` lowers: replication, and the traffic of clients whose racks are known.
+    pub fn known_bytes_per_sec(&self) -> Option<BytesPerSec> {
+        Some(BytesPerSec(self.crossing_bytes_per_sec?.0 + self.clients?.located_bytes_per_sec.0))
+    }
 }
 
 /// Row: the leader's rack. Column: the follower's.
@@ -44,6 +55,7 @@ pub struct Matrix {
 pub(super) struct Tally<'a> {
     topology: &'a Topology,
     rates: Option<&'a [u64]>,
+    clients: Option<clients::Tally<'a>>,
     links: Links,
     partitions: u64,
     written: f64,
@@ -51,7 +63,9 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(topology: &'a Topology, rates: Option<&'a [u64]>) -> Self {
+    pub fn new(cluster: &Cluster, topology: &'a Topology, input: &'a Input) -> Self {
+        let (rates, clients) =
+            (input.write_rates.as_deref(), clients::Tally::new(cluster, topology, input));
         let zones = topology.zone_names.len();
         let zeros = || vec![vec![0; zones]; zones];
         let matrix = (zones <= MAX_MATRIX_RACKS).then(|| Matrix {
@@ -60,11 +74,12 @@ impl<'a> Tally<'a> {
             bytes_per_sec: rates.map(|_| zeros()),
         });
         let links = Links { matrix, ..Links::default() };
-        Self { topology, rates, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
+        Self { topology, rates, clients, links, partitions: 0, written: 0.0, crossing_bytes: 0 }
     }
 
     pub fn add(&mut self, cluster: &Cluster, index: usize, brokers: &[usize]) {
         let rate = self.rates.map_or(0, |rates| rates[index]);
+        self.clients.iter_mut().for_each(|clients| clients.add(cluster, index, brokers));
         let zone = |broker| self.topology.named_zone(broker);
         let (mut crossing, mut waits) = (0, false);
         for &follower in &brokers[1..] {
@@ -100,6 +115,7 @@ impl<'a> Tally<'a> {
                 crossing as f64 / self.partitions.max(1) as f64
             },
             crossing_bytes_per_sec: self.rates.map(|_| BytesPerSec(self.crossing_bytes)),
+            clients: self.clients.map(clients::Tally::finish),
             ..self.links
         }
     }

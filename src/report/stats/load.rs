@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::by_resource::ByResource;
+use super::{by_resource::ByResource, day::Days};
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster},
+        day,
         goal::Goal,
         resource::Resource,
         units::{Bytes, Fraction},
@@ -64,19 +65,37 @@ pub struct BrokerLoad {
 }
 
 impl Balance {
-    pub(super) fn new(cluster: &Cluster, objective: &Objective, measured: &Measurement) -> Self {
+    pub(super) fn new(
+        cluster: &Cluster,
+        objective: &Objective,
+        measured: &Measurement,
+        days: &Days,
+    ) -> Self {
         let leaders = (&objective.leaders, &measured.leaders[..]);
         let replicas = (&objective.replicas, &measured.replicas[..]);
         let known = |resource| {
             let at = objective.resources.iter().position(|known| known.resource == resource)?;
             Some((&objective.resources[at].shares, &measured.loads[at][..]))
         };
+        let busiest = ByResource::new(|resource| {
+            let peaks = objective.at_every_peak(resource).filter_map(|own| known(own.resource));
+            Busiest::new(days[resource].as_ref()?, peaks)
+        });
         let brokers = cluster.brokers.iter().enumerate().map(|(at, broker)| {
             let load = |(shares, loads): (&Shares, &[i64]), capacity: Option<u64>| Load {
                 value: loads[at] as u64,
                 fair_share: (shares.fair[at] * 100.0).round() / 100.0,
                 utilisation: (capacity.filter(|&capacity| capacity > 0))
                     .map(|capacity| Fraction(loads[at] as f64 / capacity as f64)),
+                busiest_hour: None,
+            };
+            let resource = |resource: Resource| {
+                let capacity = (resource.row().capacity)(broker);
+                let Some(busiest) = &busiest[resource] else {
+                    return Some(load(known(resource)?, capacity));
+                };
+                let busiest_hour = Some(busiest.hours[at] as u8).filter(|_| busiest.loads[at] > 0);
+                Some(Load { busiest_hour, ..load((&busiest.shares, &busiest.loads), capacity) })
             };
             let disk = known(Resource::DISK).map(|(_, bytes)| bytes[at] as u64);
             BrokerLoad {
@@ -85,7 +104,7 @@ impl Balance {
                 state: broker.state,
                 leaders: load(leaders, None),
                 replicas: load(replicas, None),
-                resources: ByResource::new(|r| Some(load(known(r)?, (r.row().capacity)(broker)))),
+                resources: ByResource::new(resource),
                 disk_fill: disk.and_then(|bytes| super::disk_fill(broker, bytes)),
             }
         });
@@ -97,7 +116,10 @@ impl Balance {
         Self {
             leaders: spread(leaders),
             replicas: spread(replicas),
-            resources: ByResource::new(|resource| known(resource).map(spread)),
+            resources: ByResource::new(|resource| match &busiest[resource] {
+                Some(busiest) => Some(busiest.spread(cluster)),
+                None => known(resource).map(spread),
+            }),
             above_fill_limit: above_limit.reduce(u64::saturating_add).map(Bytes),
             topic_excess: measured.topic_excess as u64,
             brokers: brokers.collect(),
@@ -134,6 +156,43 @@ pub struct Load {
     /// The value as a part of the broker's capacity. Absent where there is none, or it is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub utilisation: Option<Fraction>,
+    /// The hour, from 0 at 00:00 UTC, that a rate is for. Absent without a daily pattern.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busiest_hour: Option<u8>,
+}
+
+/// A rate that has a daily pattern, by broker position.
+struct Busiest {
+    hours: Vec<usize>,
+    loads: Vec<i64>,
+    /// The most in the hours that a plan evens out. Skew goes by these, so that a plan can end it.
+    at_peaks: Vec<i64>,
+    shares: Shares,
+}
+
+impl Busiest {
+    fn new<'a>(
+        days: &[day::ByHour],
+        mut peaks: impl Iterator<Item = (&'a Shares, &'a [i64])>,
+    ) -> Option<Self> {
+        let (mut shares, mut at_peaks) =
+            peaks.next().map(|first| (first.0.clone(), first.1.to_vec()))?;
+        for (later, loads) in peaks {
+            for (at, &load) in loads.iter().enumerate() {
+                at_peaks[at] = at_peaks[at].max(load);
+                shares.fair[at] = shares.fair[at].max(later.fair[at]);
+                shares.bands[at].high = shares.bands[at].high.max(later.bands[at].high);
+            }
+        }
+        let (hours, loads) =
+            days.iter().map(day::busiest).map(|(hour, load)| (hour, load.round() as i64)).unzip();
+        Some(Self { hours, loads, at_peaks, shares })
+    }
+
+    fn spread(&self, cluster: &Cluster) -> Spread {
+        let Spread { min, max, .. } = spread(cluster, &self.shares, &self.loads);
+        Spread { min, max, ..spread(cluster, &self.shares, &self.at_peaks) }
+    }
 }
 
 fn spread(cluster: &Cluster, shares: &Shares, loads: &[i64]) -> Spread {

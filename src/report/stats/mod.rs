@@ -3,7 +3,9 @@
 //! Loads, shares and coverage come from the objective, so a figure cannot disagree with its goal.
 
 mod by_resource;
+mod clients;
 mod coverage;
+mod day;
 mod failover;
 mod labels;
 mod leadership;
@@ -17,6 +19,7 @@ use serde::Serialize;
 
 pub use by_resource::ByResource;
 pub use coverage::Coverage;
+pub use day::Day;
 pub use failover::{Busiest, Failover, Survivors};
 pub use labels::{alike_labels, composite_labels};
 pub use leadership::Leadership;
@@ -27,7 +30,7 @@ pub use shapes::Shapes;
 
 use crate::{
     model::{
-        cluster::{Broker, Cluster, Replicas},
+        cluster::{Broker, Clients, Cluster, Replicas},
         request::Request,
         topology::Topology,
         units::Fraction,
@@ -46,6 +49,8 @@ pub struct Audit {
     pub links: Option<Links>,
     pub losses: Losses,
     pub failover: Failover,
+    /// Null without a daily pattern.
+    pub day: Option<Day>,
 }
 
 impl Audit {
@@ -69,9 +74,10 @@ impl Audit {
         min_isr: Option<u32>,
     ) -> Self {
         let topology = Topology::as_labelled(cluster);
-        let (positions, rates) = (cluster.broker_positions(), cluster.write_rates());
-        let mut links =
-            topology.has_labels().then(|| links::Tally::new(&topology, rates.as_deref()));
+        let positions = cluster.broker_positions();
+        let mean = cluster.has_day().then(|| objective.input.scaled(cluster, Clients::mean));
+        let rates = mean.as_ref().unwrap_or(&objective.input);
+        let mut links = topology.has_labels().then(|| links::Tally::new(cluster, &topology, rates));
         let mut loss = loss::Tally::new(cluster, &topology, min_isr);
         let mut brokers = Vec::new();
         for (index, list) in assignment.iter().enumerate() {
@@ -83,7 +89,11 @@ impl Audit {
             }
         }
         let outages = failover::outages(cluster, objective, assignment);
-        let balance = Balance::new(cluster, objective, &objective.measure(cluster, assignment));
+        let days = ByResource::new(|resource| {
+            (resource.row().peak == 0).then(|| objective.by_hour(cluster, assignment, resource))?
+        });
+        let balance =
+            Balance::new(cluster, objective, &objective.measure(cluster, assignment), &days);
         let is_best_spread = || objective.is_best_spread(cluster, &topology, assignment);
         Self {
             failover: Failover::new(cluster, &outages, &balance),
@@ -91,6 +101,7 @@ impl Audit {
             coverage: topology.has_labels().then(|| Coverage::new(cluster, is_best_spread())),
             links: links.map(links::Tally::finish),
             losses: loss.finish(),
+            day: Day::new(&days),
         }
     }
 }

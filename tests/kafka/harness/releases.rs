@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -10,7 +10,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{Leashed, Port};
+use super::{Leashed, Port, Run};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/harness/kafka.sh");
 
@@ -52,4 +52,12 @@ impl Release {
         }
         script
     }
+}
+
+/// Puts a Maven artifact into `dir`, under its name without the version.
+pub fn fetch_jar(dir: &Path, artifact: &str) {
+    let mut fetch = Command::new("mvn");
+    fetch.current_dir(dir).args(["-B", "-q", "-DoutputDirectory=.", "-Dmdep.stripVersion=true"]);
+    fetch.arg(format!("-Dartifact={artifact}"));
+    fetch.arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy").success();
 }

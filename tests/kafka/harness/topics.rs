@@ -119,13 +119,13 @@ impl Kafka {
         Some(View { brokers, partitions: partitions.collect() })
     }
 
-    pub(super) fn client_config(&self, broker: u32) -> ClientConfig {
+    pub fn client_config(&self, broker: u32) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", self.address(broker, "PLAINTEXT"));
         config
     }
 
-    fn admin(&self, broker: u32) -> AdminClient<DefaultClientContext> {
+    pub fn admin(&self, broker: u32) -> AdminClient<DefaultClientContext> {
         self.client_config(broker).create().unwrap()
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::Path,
-    process::Command,
     time::{Duration, Instant},
 };
 
@@ -16,10 +15,11 @@ use super::{
     prometheus::Prometheus,
     traffic::{Counts, Traffic},
 };
-use crate::harness::{Finished, Kafka, Port, Run, Setup, wait_until};
+use crate::harness::{Finished, Kafka, Port, Run, Setup, fetch_jar, wait_until};
 
 const JMX_EXPORTER: &str = "io.prometheus.jmx:jmx_prometheus_javaagent:1.0.1";
-const WINDOW: Duration = Duration::from_secs(20);
+/// Its quarters are whole scrapes. Otherwise samples of an offset differ in age, which tilts its trend.
+const WINDOW: Duration = Duration::from_secs(24);
 const SCRAPE: Duration = Duration::from_secs(2);
 /// Kafka counts each record's framing too: at most 70 bytes, on records of 2,000 or more.
 const FRAMING: f64 = 0.05;
@@ -62,10 +62,7 @@ fn prometheus_and_a_sample_find_what_clients_sent_and_read() {
 
 /// The JVM option that makes each broker serve its metrics at its target.
 fn jmx_exporters(dir: &Path, targets: &[String]) -> Vec<String> {
-    let mut fetch = Command::new("mvn");
-    fetch.current_dir(dir).args(["-B", "-q", "-DoutputDirectory=.", "-Dmdep.stripVersion=true"]);
-    fetch.arg(format!("-Dartifact={JMX_EXPORTER}"));
-    fetch.arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy").success();
+    fetch_jar(dir, JMX_EXPORTER);
     let counter = |tags: &str, labels: Value| {
         let pattern = format!(r"kafka.server<type=(\w+), name=(\w+)PerSec{tags}><>Count");
         json!({"pattern": pattern, "name": "kafka_server_$1_$2_total", "type": "COUNTER", "labels": labels})

@@ -194,6 +194,7 @@ impl Situation {
 struct History {
     prometheus: Prometheus,
     dir: TempDir,
+    now: u64,
 }
 
 impl History {
@@ -206,7 +207,7 @@ impl History {
         fs::write(dir.path().join("cluster.json"), CLUSTER).unwrap();
         let import = "tsdb create-blocks-from --max-block-duration=200h openmetrics series data";
         Command::new("promtool").current_dir(&dir).args(import.split(' ')).success();
-        Self { prometheus: Prometheus::start(dir.path(), &json!({})), dir }
+        Self { prometheus: Prometheus::start(dir.path(), &json!({})), dir, now }
     }
 
     fn rackplan(&self, arguments: &str) -> Command {
@@ -271,6 +272,15 @@ fn a_percentile_of_the_week_is_saved(history: &History) {
     fs::write(history.dir.path().join("saved.json"), snapshot.to_string()).unwrap();
     let again = history.rackplan("snapshot saved.json").success();
     assert_eq!(serde_json::from_str::<Value>(&again).unwrap(), snapshot);
+
+    // `orders` is five times as busy for three hours a day, which need not begin on the hour.
+    let orders = snapshot["topics"].as_array().unwrap().iter().find(|own| own["topic"] == "orders");
+    let day = orders.unwrap()["clients"]["writes_by_hour"].as_array().unwrap();
+    let hours =
+        |near: f64| day.iter().filter(|part| (part.as_f64().unwrap() - near).abs() < 0.05).count();
+    assert!((2..=4).contains(&hours(1.0)) && hours(0.2) >= 19, "{day:?}");
+    let busiest = (history.now - 13 * HOUR / 2) % DAY / HOUR;
+    assert!(day[busiest as usize].as_f64() > Some(0.95), "{busiest}: {day:?}");
 
     let median = history.read(&format!("{week} --percentile 50"), &[]);
     assert_eq!(column(&median, WRITES), usual_writes());

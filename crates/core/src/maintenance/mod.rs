@@ -128,11 +128,12 @@ impl Situation<'_> {
             list[..=leader.unwrap_or(0)].rotate_right(1);
         }
         let objective = Objective::of(cluster, request, &lists);
-        let at = objective.resources.iter().position(|known| known.resource == Resource::EGRESS)?;
-        let today = &objective.measure(cluster, &lists).loads[at];
+        objective.resource(Resource::EGRESS)?;
+        let (usual, outages) = Outages::of_groups(cluster, &objective, &lists, groups);
         let busiest = |Outage { carried, .. }| {
-            let each = cluster.brokers.iter().zip(carried).zip(today);
-            let survivors = each.filter_map(|((broker, carried), &today)| {
+            let each = cluster.brokers.iter().zip(carried).zip(&usual);
+            let survivors = each.filter_map(|((broker, carried), usual)| {
+                let today = usual.map_or(0, |own| own.egress);
                 let egress = carried.map(|own| own.egress).filter(|&egress| egress > today)? as u64;
                 Some(Survivor {
                     broker: broker.id,
@@ -142,7 +143,6 @@ impl Situation<'_> {
             });
             survivors.rev().max_by(|a, b| a.utilisation().total_cmp(&b.utilisation()))
         };
-        let outages = Outages::of_groups(cluster, &objective, &lists, groups);
         Some(outages.into_iter().map(busiest).collect())
     }
 }

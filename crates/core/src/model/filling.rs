@@ -90,10 +90,16 @@ impl<'a> Forecast<'a> {
     }
 }
 
+/// How many bytes a second a replica gains just now, less what its retention deletes.
+pub fn growth_rate(topic: &Topic, partition: &Partition, broker: BrokerId) -> u64 {
+    Growth::of(topic, partition, broker).map_or(0, |growth| growth.rate as u64)
+}
+
 impl Growth {
     /// `None` for a log that is idle, or as large as its retention lets it get.
     fn of(topic: &Topic, partition: &Partition, broker: BrokerId) -> Option<Self> {
         let writes = partition.write_bytes_per_sec.filter(|&rate| rate > 0)? as f64;
+        let writes = writes * topic.clients.mean()[0];
         let (size, retention) = (partition.size_on(broker)? as f64, topic.retention);
         let limit =
             |limit: Option<i64>| limit.filter(|&n| n >= 0).map_or(f64::INFINITY, |n| n as f64);

@@ -145,7 +145,9 @@ impl JsonSchema for Goal {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "enum": Self::all()})
+        let later_peaks = Resource::at_every_peak().filter(|resource| resource.row().peak > 0);
+        let all = Self::all().into_iter().chain(later_peaks.map(Self::Load)).collect_vec();
+        schemars::json_schema!({"type": "string", "enum": all})
     }
 }
 

@@ -1,7 +1,9 @@
 //! The facts that everything else works from: the cluster, the request, goals and resources.
 
 pub mod change_window;
+pub mod client_zones;
 pub mod cluster;
+pub mod day;
 pub mod dir_plan;
 pub mod filling;
 #[cfg(any(test, feature = "fixtures"))]

@@ -43,6 +43,10 @@ pub struct TopicRule {
     #[serde(skip)]
     pub leader_racks_line: usize,
     pub replication_factor: Option<u16>,
+    /// The racks or zones that its topics' producers are in, in equal parts. Empty if unknown.
+    pub producer_racks: Vec<String>,
+    /// The same for consumers, in place of what their groups say.
+    pub consumer_racks: Vec<String>,
     /// Its topics stay where they are, whatever the rest of the rule says.
     pub frozen: bool,
 }
@@ -68,7 +72,15 @@ impl Policy {
             let (pool, rf) = (rule.pool.iter().join(""), rule.replication_factor.iter().join(""));
             let racks = rule.leader_racks.join(",");
             let frozen = if rule.frozen { " frozen" } else { "" };
-            format!("policy: {} pool={pool} leaders={racks} rf={rf}{frozen}", rule.pattern.as_str())
+            let clients =
+                [("producers", &rule.producer_racks), ("consumers", &rule.consumer_racks)];
+            let clients = clients.iter().filter(|own| !own.1.is_empty());
+            let clients =
+                clients.map(|(kind, racks)| format!(" {kind}={}", racks.join(","))).join("");
+            format!(
+                "policy: {} pool={pool} leaders={racks} rf={rf}{frozen}{clients}",
+                rule.pattern.as_str()
+            )
         });
         cap.into_iter().chain(pools).chain(rules).collect()
     }

@@ -3,11 +3,14 @@
 //! A resource is what a partition puts on its leader and on each follower. Each one is a goal: every
 //! broker within a band round its fair share. The optimiser, bounds, verifier, reports and metrics
 //! all loop over [`RESOURCES`], so a new one takes a row here and a reader for its figures.
+//!
+//! Where topics have a daily pattern, a rate's row is for the cluster's busiest hour. Two more rows
+//! for each direction of the network hold brokers to the same limit in the hours when other topics peak.
 
 use std::fmt;
 
 use super::{
-    cluster::{Broker, BrokerId, Cluster, Partition},
+    cluster::{Broker, BrokerId, Clients, Cluster, Partition},
     units::{Bytes, BytesPerSec},
 };
 
@@ -23,6 +26,7 @@ const RESOURCES: &[Row] = &[
         measured: Some(Partition::uneven_size_on),
         capacity: |broker| broker.capacity_bytes,
         min_tolerance: 1 << 30,
+        peak: 0,
     },
     Row {
         name: "traffic",
@@ -31,34 +35,52 @@ const RESOURCES: &[Row] = &[
         loads: |input| Some(each(input.write_rates.as_ref()?, Load::on_leader)),
         ..RATE
     },
-    Row {
-        name: "ingress",
-        label: "network in",
-        needs: "write rates",
-        depends_on_leader: false,
-        loads: |input| Some(each(input.write_rates.as_ref()?, Load::on_every_replica)),
-        capacity: |broker| broker.network_bytes_per_sec,
-        ..RATE
-    },
-    Row {
-        name: "egress",
-        label: "network out",
-        needs: "write rates, and read rates or --fan-out",
-        loads: egress,
-        capacity: |broker| broker.network_bytes_per_sec,
-        ..RATE
-    },
+    INGRESS,
+    EGRESS,
     Row {
         name: "messages",
         label: "messages in",
         needs: "message rates",
         unit: Unit::MessagesPerSec,
-        loads: |input| {
-            Some(each(&input.cluster.estimated(|p| p.messages_per_sec)?, Load::on_leader))
-        },
+        loads: |input| Some(each(input.message_rates.as_ref()?, Load::on_leader)),
         ..RATE
     },
+    Row { name: "ingress2", label: "network in at the second peak", peak: 1, ..INGRESS },
+    Row { name: "ingress3", label: "network in at the third peak", peak: 2, ..INGRESS },
+    Row {
+        name: "egress2",
+        label: "leaders' load at the second peak",
+        peak: 1,
+        loads: sent,
+        ..EGRESS
+    },
+    Row {
+        name: "egress3",
+        label: "leaders' load at the third peak",
+        peak: 2,
+        loads: sent,
+        ..EGRESS
+    },
 ];
+
+const INGRESS: Row = Row {
+    name: "ingress",
+    label: "network in",
+    needs: "write rates",
+    depends_on_leader: false,
+    loads: |input| Some(each(input.write_rates.as_ref()?, Load::on_every_replica)),
+    capacity: |broker| broker.network_bytes_per_sec,
+    ..RATE
+};
+
+const EGRESS: Row = Row {
+    name: "egress",
+    label: "network out",
+    needs: "write rates, and read rates or --fan-out",
+    loads: egress,
+    capacity: |broker| broker.network_bytes_per_sec,
+    ..RATE
+};
 
 /// What the rows for rates have in common.
 const RATE: Row = Row {
@@ -71,6 +93,7 @@ const RATE: Row = Row {
     measured: None,
     capacity: |_| None,
     min_tolerance: 0,
+    peak: 0,
 };
 
 /// Everything that sets one resource apart.
@@ -91,6 +114,8 @@ pub struct Row {
     pub capacity: fn(&Broker) -> Option<u64>,
     /// A gap to the fair share this small is never worth a change.
     pub min_tolerance: u64,
+    /// Which of the day's peaks it is for. Users name and see the rows for peak 0, the highest.
+    pub peak: usize,
 }
 
 impl Row {
@@ -109,20 +134,61 @@ pub struct Consumers {
     pub follower_fetch: bool,
 }
 
-/// What loads are worked out from.
-pub struct Input<'a> {
-    pub cluster: &'a Cluster,
-    consumers: Consumers,
-    replication_factors: &'a [u8],
-    /// By partition, as the cluster estimates them.
+/// What loads are worked out from: figures by partition, as the cluster estimates them.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub follower_fetch: bool,
+    replication_factors: Vec<u8>,
     pub sizes: Option<Vec<u64>>,
     pub write_rates: Option<Vec<u64>>,
+    /// `None` too if the writes are.
+    pub read_rates: Option<Vec<u64>>,
+    message_rates: Option<Vec<u64>>,
 }
 
-impl<'a> Input<'a> {
-    pub fn new(cluster: &'a Cluster, consumers: Consumers, replication_factors: &'a [u8]) -> Self {
-        let (sizes, write_rates) = (cluster.sizes(), cluster.write_rates());
-        Self { cluster, consumers, replication_factors, sizes, write_rates }
+impl Input {
+    /// With each topic at its own peak.
+    pub fn new(cluster: &Cluster, consumers: Consumers, replication_factors: &[u8]) -> Self {
+        let write_rates = cluster.write_rates();
+        let reads = |writes: &Vec<u64>| match consumers.fan_out {
+            None => cluster.estimated(|partition| partition.read_bytes_per_sec),
+            Some(fan_out) => {
+                let own = |(p, &writes): (&Partition, &u64)| {
+                    p.read_bytes_per_sec.unwrap_or((writes as f64 * fan_out) as u64)
+                };
+                Some(cluster.partitions.iter().zip(writes).map(own).collect())
+            }
+        };
+        Self {
+            follower_fetch: consumers.follower_fetch,
+            replication_factors: replication_factors.into(),
+            sizes: cluster.sizes(),
+            read_rates: write_rates.as_ref().and_then(reads),
+            write_rates,
+            message_rates: cluster.estimated(|partition| partition.messages_per_sec),
+        }
+    }
+
+    /// The rates alone, with each topic's writes and reads multiplied by its two `factors`.
+    pub fn scaled(&self, cluster: &Cluster, factors: impl Fn(&Clients) -> [f64; 2]) -> Self {
+        let factors: Vec<_> = cluster.topics.iter().map(|topic| factors(&topic.clients)).collect();
+        let scale = |rates: &Option<Vec<u64>>, kind: usize| {
+            let each = rates.as_ref()?.iter().zip(&cluster.partitions);
+            Some(
+                each.map(|(&rate, p)| {
+                    (rate as f64 * factors[p.topic as usize][kind]).round() as u64
+                })
+                .collect(),
+            )
+        };
+        Self {
+            follower_fetch: self.follower_fetch,
+            replication_factors: self.replication_factors.clone(),
+            sizes: None,
+            write_rates: scale(&self.write_rates, 0),
+            read_rates: scale(&self.read_rates, 1),
+            message_rates: scale(&self.message_rates, 0),
+        }
     }
 }
 
@@ -134,11 +200,11 @@ pub struct Load {
 }
 
 impl Load {
-    fn on_every_replica(load: u64) -> Self {
+    pub fn on_every_replica(load: u64) -> Self {
         Self { leader: load, follower: load }
     }
 
-    fn on_leader(load: u64) -> Self {
+    pub fn on_leader(load: u64) -> Self {
         Self { leader: load, follower: 0 }
     }
 
@@ -154,20 +220,18 @@ fn each(figures: &[u64], load: impl Fn(u64) -> Load) -> Vec<Load> {
 
 /// A leader sends each write to every follower. Consumers read from it, or from all replicas alike.
 fn egress(input: &Input) -> Option<Vec<Load>> {
-    let Input { cluster, consumers, replication_factors, .. } = *input;
-    let writes = input.write_rates.as_ref()?;
-    let reads = match consumers.fan_out {
-        None => cluster.estimated(|partition| partition.read_bytes_per_sec)?,
-        Some(fan_out) => (cluster.partitions.iter().zip(writes))
-            .map(|(p, &writes)| p.read_bytes_per_sec.unwrap_or((writes as f64 * fan_out) as u64))
-            .collect(),
-    };
-    let load = |((writes, reads), &rf): ((u64, u64), &u8)| {
+    let (writes, reads) = (input.write_rates.as_ref()?, input.read_rates.as_ref()?);
+    let load = |((writes, reads), &rf): ((&u64, &u64), &u8)| {
         let followers = u64::from(rf).saturating_sub(1);
-        let follower = if consumers.follower_fetch { reads / (followers + 1) } else { 0 };
+        let follower = if input.follower_fetch { reads / (followers + 1) } else { 0 };
         Load { leader: reads - follower * followers + writes * followers, follower }
     };
-    Some(writes.iter().copied().zip(reads).zip(replication_factors).map(load).collect())
+    Some(writes.iter().zip(reads).zip(&input.replication_factors).map(load).collect())
+}
+
+/// Without reads, the writes that a broker leads stand in for what it sends.
+fn sent(input: &Input) -> Option<Vec<Load>> {
+    egress(input).or_else(|| Resource::TRAFFIC.loads(input))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -206,8 +270,23 @@ impl Resource {
     pub const INGRESS: Self = Self(2);
     pub const EGRESS: Self = Self(3);
 
+    /// Those that users name.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::at_every_peak().filter(|resource| resource.row().peak == 0)
+    }
+
+    pub fn at_every_peak() -> impl Iterator<Item = Self> + Clone {
         (0..Self::COUNT as u8).map(Self)
+    }
+
+    /// The same load at the day's highest peak.
+    pub fn at_first_peak(self, has_reads: bool) -> Self {
+        match self.row() {
+            Row { peak: 0, .. } => self,
+            Row { depends_on_leader: false, .. } => Self::INGRESS,
+            _ if has_reads => Self::EGRESS,
+            _ => Self::TRAFFIC,
+        }
     }
 
     #[inline]

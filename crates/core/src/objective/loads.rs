@@ -11,7 +11,7 @@ use super::{
 use crate::model::{
     cluster::{Cluster, Partition, Replicas},
     request::Request,
-    resource::{Input, Load, Resource},
+    resource::{Load, Resource},
 };
 
 /// Oversized partitions fill at most half of the brokers, so each round at least halves the error
@@ -34,18 +34,21 @@ pub struct ResourceLoads {
     largest_share: u64,
     /// By broker position: what its share is in proportion to.
     weights: Vec<f64>,
+    /// For a later peak of the day: the fair shares at the highest.
+    first_shares: Option<Vec<f64>>,
 }
 
 impl ResourceLoads {
+    /// For a later peak of the day, `first` is the same load at the highest.
     pub(super) fn new(
-        resource: Resource,
-        input: &Input,
+        (resource, loads): (Resource, Vec<Load>),
+        first: Option<&Self>,
+        cluster: &Cluster,
         request: &Request,
         groups: &Groups,
         staying: &[bool],
-    ) -> Option<Self> {
-        let (row, cluster) = (resource.row(), input.cluster);
-        let loads = resource.loads(input)?;
+    ) -> Self {
+        let row = resource.row();
         let mut measured = Vec::new();
         if let Some(own_load) = row.measured {
             let positions = cluster.broker_positions();
@@ -70,8 +73,17 @@ impl ResourceLoads {
             .unwrap_or_else(|| cluster.brokers.iter().map(|broker| broker.weight).collect());
         let shares = Shares::of_load(Vec::new(), request.tolerance_of(resource).0, 0.0);
         let (oversized, largest_share) = Default::default();
-        let mut known =
-            Self { resource, loads, measured, shares, oversized, largest_share, weights };
+        let first_shares = first.map(|first| first.shares.fair.clone());
+        let mut known = Self {
+            resource,
+            loads,
+            measured,
+            shares,
+            oversized,
+            largest_share,
+            weights,
+            first_shares,
+        };
         known.shares = known.shares_of(known.fair_shares(cluster, groups, &[]));
         for _ in 0..SHARE_ROUNDS {
             let top = known.shares.bands.iter().map(|band| band.high as u64).max().unwrap_or(0);
@@ -91,7 +103,7 @@ impl ResourceLoads {
             known.largest_share = known.shares.fair.iter().copied().fold(0.0, f64::max) as u64;
             known.shares = known.shares_of(known.fair_shares(cluster, groups, &[]));
         }
-        Some(known)
+        known
     }
 
     /// Widens the bands, so that the brokers of a hot spot may keep it on top of their share of the
@@ -134,8 +146,16 @@ impl ResourceLoads {
         loads
     }
 
-    fn shares_of(&self, fair: Vec<f64>) -> Shares {
-        Shares::of_load(fair, self.shares.tolerance, self.resource.row().min_tolerance as f64)
+    fn shares_of(&self, mut fair: Vec<f64>) -> Shares {
+        // A later peak matters only where it would be a broker's busiest hour.
+        let first = self.first_shares.iter().flatten();
+        fair.iter_mut().zip(first).for_each(|(own, first)| *own = own.max(*first));
+        let mut shares =
+            Shares::of_load(fair, self.shares.tolerance, self.resource.row().min_tolerance as f64);
+        if self.first_shares.is_some() {
+            shares.bands.iter_mut().for_each(|band| band.low = 0);
+        }
+        shares
     }
 
     /// Of all partitions but those `left_out`, which are sorted.

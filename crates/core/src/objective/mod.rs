@@ -1,6 +1,7 @@
 //! What the goals mean for one cluster and request: which apply, and each broker's fair share.
 
 mod class;
+mod clients;
 mod failover;
 mod fair_share;
 mod fill;
@@ -13,11 +14,12 @@ mod shares;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use itertools::Itertools;
 
 pub use class::Class;
+use clients::ClientLinks;
 pub use failover::{Failover, Reordering};
 pub use fair_share::{Demand, Zone, fair_shares};
 use groups::Groups;
@@ -27,7 +29,8 @@ pub use score::Measurement;
 pub use shares::{Band, Shares};
 
 use crate::model::{
-    cluster::{BrokerId, Cluster, Replicas},
+    cluster::{BrokerId, Clients, Cluster, Replicas},
+    day::{ByHour, Parts},
     goal::Goal,
     request::Request,
     resource::{Input, Load, Resource},
@@ -67,10 +70,13 @@ pub struct Objective {
     /// By broker position: the bytes of replicas that bring its disk to the fill limit. For a disk
     /// that is above it, this is what a plan aims at, which may be a little less or more.
     pub fill_limits: Vec<Option<i64>>,
-    /// The size of a new copy of each partition.
+    /// What a new replica of each partition has to fetch.
     pub sizes: Option<Vec<u64>>,
-    /// The write rates that count for goals.
+    /// The write rates that count for `links`: each partition's mean over the day.
     pub write_rates: Option<Vec<u64>>,
+    client_links: Option<ClientLinks>,
+    /// Each topic at its own peak, whether or not the rates count for goals.
+    pub input: Input,
     pub topic_tolerance: u32,
     pub failover: Failover,
 }
@@ -141,11 +147,27 @@ impl Objective {
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
         let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
         let input = Input::new(cluster, request.consumers(), running);
-        let resources = Resource::all()
-            .filter(|resource| rates_count || !resource.row().unit.is_rate())
-            .filter_map(|resource| ResourceLoads::new(resource, &input, request, &groups, &staying))
-            .collect_vec();
-        let Input { sizes, write_rates, .. } = input;
+        let mut resources: Vec<ResourceLoads> = Vec::new();
+        let mut peaks = BTreeMap::new();
+        for resource in Resource::at_every_peak().filter(|r| rates_count || !r.row().unit.is_rate())
+        {
+            let (rank, first) =
+                (resource.row().peak, resource.at_first_peak(input.read_rates.is_some()));
+            let loads = if cluster.has_day() && resource.row().unit.is_rate() {
+                let find = || Some(Parts::of(cluster, &input, first)?.peaks(cluster));
+                let peaks = peaks.entry(first).or_insert_with(find).as_ref();
+                peaks.and_then(|peaks| resource.loads(&peaks.input(cluster, &input, rank)?))
+            } else {
+                (rank == 0).then(|| resource.loads(&input)).flatten()
+            };
+            let first = resources.iter().find(|known| known.resource == first);
+            let known = loads.map(|loads| {
+                ResourceLoads::new((resource, loads), first, cluster, request, &groups, &staying)
+            });
+            resources.extend(known);
+        }
+        let sizes = cluster.fetch_sizes();
+        let mean = rates_count.then(|| input.scaled(cluster, Clients::mean));
         let fill_limits = (brokers.iter().zip(&staying))
             .map(|(broker, &stays)| request.disk_limit(broker).filter(|_| stays && sizes.is_some()))
             .map(|limit| limit.map(|limit| limit as i64))
@@ -171,7 +193,9 @@ impl Objective {
             demoted: brokers.iter().map(|broker| request.demotes(broker)).collect(),
             has_default_goals: request.goals.is_empty() && !evens_selected_topics(cluster, request),
             inverse_weights: inverse_weights(&weights),
-            write_rates: write_rates.filter(|_| rates_count),
+            client_links: mean.as_ref().and_then(|mean| ClientLinks::new(cluster, &topology, mean)),
+            write_rates: mean.and_then(|mean| mean.write_rates),
+            input,
             topic_tolerance: request.topic_tolerance.unwrap_or(0),
             failover: Failover::new(request, &resources),
             topology,
@@ -209,7 +233,36 @@ impl Objective {
         }
         goals.extend([Goal::Moves, Goal::Elections]);
         goals.sort_by_key(|&goal| goal == Goal::Failover);
-        goals.into_iter().unique().filter(|&goal| self.has_data_for(goal)).collect()
+        let goals = goals.into_iter().unique().filter(|&goal| self.has_data_for(goal));
+        let with_peaks = |goal| match goal {
+            Goal::Load(first) => {
+                self.at_every_peak(first).map(|known| Goal::Load(known.resource)).collect()
+            }
+            goal => vec![goal],
+        };
+        goals.flat_map(with_peaks).collect()
+    }
+
+    /// The resource, and then the same load at the day's later peaks.
+    pub fn at_every_peak(&self, first: Resource) -> impl Iterator<Item = &ResourceLoads> {
+        let has_reads = self.input.read_rates.is_some();
+        self.resources.iter().filter(move |known| known.resource.at_first_peak(has_reads) == first)
+    }
+
+    /// By broker position. `None` for a resource that is unknown, or has no daily pattern.
+    pub fn by_hour(
+        &self,
+        cluster: &Cluster,
+        assignment: &[Replicas],
+        resource: Resource,
+    ) -> Option<Vec<ByHour>> {
+        self.resource(resource).filter(|_| cluster.has_day() && resource.row().unit.is_rate())?;
+        let parts = Parts::of(cluster, &self.input, resource)?;
+        let mut days = parts.by_broker(cluster, &cluster.with_acting_leaders(assignment));
+        let down =
+            days.iter_mut().zip(&cluster.brokers).filter(|(_, broker)| !broker.state.is_up());
+        down.for_each(|(day, _)| day.fill(0.0));
+        Some(days)
     }
 
     fn has_data_for(&self, goal: Goal) -> bool {
@@ -260,6 +313,12 @@ impl Objective {
     #[inline]
     pub fn link_cost(&self, partition: usize) -> i64 {
         self.write_rates.as_ref().map_or(1, |rates| rates[partition] as i64)
+    }
+
+    /// What this partition's clients add to `links` if it is led from `zone`.
+    #[inline]
+    pub fn client_cost(&self, partition: usize, zone: usize) -> i64 {
+        self.client_links.as_ref().map_or(0, |links| links.cost(partition, zone))
     }
 
     /// The highest value of `goal` that ties with `best`: a little more for bytes copied, else `best`.

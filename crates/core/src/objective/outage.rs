@@ -16,11 +16,15 @@ use rustc_hash::FxHashMap;
 
 use super::Objective;
 use crate::model::{
-    cluster::{Broker, Cluster, Partition, Replicas},
-    resource::{Load, Resource},
+    cluster::{Broker, Cluster, HOURS, Partition, Replicas},
+    resource::{Input, Resource},
 };
 
 const PARTITIONS_PENDING: usize = 256;
+/// Each period of the day takes a pass over the partitions. Past this many visits in all, periods
+/// grow longer than an hour, up to [`MAX_PERIOD_HOURS`], which can only overstate a load.
+const MAX_VISITS: usize = 1_200_000;
+const MAX_PERIOD_HOURS: usize = 6;
 
 /// What fails together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,10 +81,18 @@ pub struct Outage {
 pub struct Outages {
     /// By broker position, with nothing lost. `None` for one that is not running.
     pub usual: Vec<Option<Carried>>,
+    /// With a daily pattern there are several, and each broker counts at its busiest.
+    periods: Vec<Period>,
+}
+
+/// The losses in some hours of the day, with each topic at its highest in them.
+struct Period {
+    usual: Vec<Option<Carried>>,
     levels: Vec<Level>,
 }
 
 /// Each loss is kept as its difference from the usual, so a partition visits only its own brokers.
+#[derive(Clone)]
 struct Level {
     domain: Domain,
     /// By broker position: the first broker that is lost with it. `None` if it has no label.
@@ -102,18 +114,6 @@ struct Rates {
 }
 
 impl Rates {
-    fn new(writes: u64, egress: Option<Load>, running: usize) -> Self {
-        let followers = running.saturating_sub(1) as u64;
-        let reads = |load: Load| {
-            (load.leader + load.follower * followers).saturating_sub(writes * followers)
-        };
-        Self {
-            writes: writes as i64,
-            reads: egress.map(|load| reads(load) as i64),
-            are_reads_shared: egress.is_some_and(|load| load.follower > 0),
-        }
-    }
-
     /// What the replica at `place` carries, of `running` that are in sync.
     #[inline]
     fn on(self, place: usize, running: usize) -> Carried {
@@ -137,13 +137,14 @@ impl Outages {
         Self::measure(cluster, objective, assignment, levels)
     }
 
-    /// The loss of each of these groups of broker positions, in their order. None may be empty.
+    /// The usual loads, and the loss of each of these groups of broker positions, in their order.
+    /// None may be empty.
     pub fn of_groups(
         cluster: &Cluster,
         objective: &Objective,
         assignment: &[Replicas],
         groups: &[Vec<usize>],
-    ) -> Vec<Outage> {
+    ) -> (Vec<Option<Carried>>, Vec<Outage>) {
         let mut level = Level::new(cluster, Domain::Broker);
         level.first_of.fill(None);
         for group in groups {
@@ -152,7 +153,7 @@ impl Outages {
         let outages = Self::measure(cluster, objective, assignment, vec![level]);
         let mut each: Vec<_> = outages.of(Domain::Broker).collect();
         each.sort_by_cached_key(|outage| groups.iter().position(|own| own[0] == outage.first));
-        each
+        (outages.usual, each)
     }
 
     fn measure(
@@ -161,11 +162,60 @@ impl Outages {
         assignment: &[Replicas],
         levels: Vec<Level>,
     ) -> Self {
+        let input = objective.resource(Resource::TRAFFIC).map(|_| &objective.input);
+        let measure = |input| Period::new(cluster, assignment, levels.clone(), input);
+        let periods: Vec<_> = match input.filter(|_| cluster.has_day()) {
+            None => vec![measure(input)],
+            Some(input) => {
+                let length =
+                    (HOURS * assignment.len()).div_ceil(MAX_VISITS).clamp(1, MAX_PERIOD_HOURS);
+                let rates =
+                    |start| input.scaled(cluster, |own| own.peak(start..HOURS.min(start + length)));
+                let starts = (0..HOURS).step_by(length);
+                starts
+                    .map(|start| {
+                        Period::new(cluster, assignment, levels.clone(), Some(&rates(start)))
+                    })
+                    .collect()
+            }
+        };
+        let usual = periods.iter().map(|period| period.usual.clone()).reduce(busier);
+        Self { usual: usual.unwrap_or_default(), periods }
+    }
+
+    /// The loss of each broker, rack or zone that has a running broker.
+    pub fn of(&self, domain: Domain) -> impl Iterator<Item = Outage> + '_ {
+        let levels = self.periods[0].levels.iter().enumerate();
+        levels.filter(move |(_, level)| level.domain == domain).flat_map(move |(nth, level)| {
+            let firsts = (0..self.usual.len()).filter(|&at| level.first_of[at] == Some(at));
+            firsts.map(move |first| {
+                let each = self.periods.iter().map(|period| period.without(nth, first));
+                Outage { first, carried: each.reduce(busier).unwrap_or_default() }
+            })
+        })
+    }
+}
+
+fn busier(mut one: Vec<Option<Carried>>, other: Vec<Option<Carried>>) -> Vec<Option<Carried>> {
+    for (own, other) in one.iter_mut().flatten().zip(other.iter().flatten()) {
+        (own.traffic, own.egress) = (own.traffic.max(other.traffic), own.egress.max(other.egress));
+    }
+    one
+}
+
+impl Period {
+    fn new(
+        cluster: &Cluster,
+        assignment: &[Replicas],
+        levels: Vec<Level>,
+        input: Option<&Input>,
+    ) -> Self {
         let running = |broker: &Broker| broker.state.is_up().then(Carried::default);
         let mut outages = Self { usual: cluster.brokers.iter().map(running).collect(), levels };
         let positions = cluster.broker_positions();
-        let [traffic, egress] =
-            [Resource::TRAFFIC, Resource::EGRESS].map(|r| objective.resource(r));
+        let [writes, reads] =
+            input.map_or([None; 2], |own| [own.write_rates.as_ref(), own.read_rates.as_ref()]);
+        let are_reads_shared = reads.is_some() && input.is_some_and(|input| input.follower_fetch);
         let mut copies = Vec::new();
         for (index, (partition, list)) in cluster.partitions.iter().zip(assignment).enumerate() {
             copies.clear();
@@ -174,11 +224,9 @@ impl Outages {
                     copies.push(at);
                 }
             }
-            let writes = traffic.map_or(0, |known| known.loads[index].leader);
-            let running = list.iter().filter(|&&id| outages.usual[positions.of(id)].is_some());
-            let running = running.count();
-            outages
-                .add(&copies, Rates::new(writes, egress.map(|known| known.loads[index]), running));
+            let [writes, reads] =
+                [writes, reads].map(|rates| rates.map(|rates| rates[index] as i64));
+            outages.add(&copies, Rates { writes: writes.unwrap_or(0), reads, are_reads_shared });
             if index % PARTITIONS_PENDING == 0 {
                 outages.levels.iter_mut().for_each(Level::add_pending);
             }
@@ -223,21 +271,15 @@ impl Outages {
         }
     }
 
-    /// The loss of each broker, rack or zone that has a running broker.
-    pub fn of(&self, domain: Domain) -> impl Iterator<Item = Outage> + '_ {
-        let levels = self.levels.iter().filter(move |level| level.domain == domain);
-        levels.flat_map(move |level| {
-            let firsts = (0..self.usual.len()).filter(|&at| level.first_of[at] == Some(at));
-            firsts.map(move |first| {
-                let survives = |(&usual, &of): (&Option<_>, _)| usual.filter(|_| of != Some(first));
-                let mut carried: Vec<_> =
-                    self.usual.iter().zip(&level.first_of).map(survives).collect();
-                for (&survivor, &change) in &level.changes[first] {
-                    *carried[usize::from(survivor)].get_or_insert_default() += change;
-                }
-                Outage { first, carried }
-            })
-        })
+    /// What each broker carries once `first` and its like on this level are lost.
+    fn without(&self, level: usize, first: usize) -> Vec<Option<Carried>> {
+        let level = &self.levels[level];
+        let survives = |(&usual, &of): (&Option<_>, _)| usual.filter(|_| of != Some(first));
+        let mut carried: Vec<_> = self.usual.iter().zip(&level.first_of).map(survives).collect();
+        for (&survivor, &change) in &level.changes[first] {
+            *carried[usize::from(survivor)].get_or_insert_default() += change;
+        }
+        carried
     }
 }
 

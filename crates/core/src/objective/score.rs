@@ -64,7 +64,8 @@ impl Objective {
                 scores[Goal::Racks] += self.extra_violations(topic, &brokers);
                 let zone = |&broker: &usize| self.topology.zone_of_broker(broker);
                 let links = brokers.iter().filter(|b| zone(b) != zone(&brokers[0])).count();
-                scores[Goal::Links] += links as i64 * self.link_cost(index);
+                scores[Goal::Links] += links as i64 * self.link_cost(index)
+                    + self.client_cost(index, zone(&brokers[0]));
                 for (place, &broker) in brokers.iter().enumerate() {
                     for (known, loads) in self.resources.iter().zip(&mut loads) {
                         loads[broker] += known.on(index, broker, place == 0) as i64;

@@ -11,12 +11,16 @@ use crate::{
     problem::Problem,
 };
 
-/// The resources that a broker can run out of.
-pub const FINITE: [Resource; 3] = [Resource::DISK, Resource::INGRESS, Resource::EGRESS];
+/// Whether a broker can run out of the resource.
+pub fn is_finite(problem: &Problem, resource: Resource) -> bool {
+    let first = resource.at_first_peak(problem.objective.input.read_rates.is_some());
+    [Resource::DISK, Resource::INGRESS, Resource::EGRESS].contains(&first)
+}
 
-/// Those of them that the plan is to even out.
+/// Those resources that the plan is to even out.
 pub fn guarded<'a>(problem: &'a Problem) -> impl Iterator<Item = Resource> + 'a {
-    FINITE.into_iter().filter(|&resource| problem.outranks(Goal::Load(resource), Goal::Moves))
+    let finite = Resource::at_every_peak().filter(|&resource| is_finite(problem, resource));
+    finite.filter(|&resource| problem.outranks(Goal::Load(resource), Goal::Moves))
 }
 
 /// The highest ratio of a broker's load to the top of its band, for a goal that has shares.

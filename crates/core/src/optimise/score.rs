@@ -96,7 +96,7 @@ impl Score {
         let (added, violations) = (problem.new_replicas(partition, list), problem.violations(list));
         let mut goals = Scores::default();
         goals[Goal::Racks] = (violations - problem.min_violations(partition)).max(0);
-        goals[Goal::Links] = problem.links(list, list[0]) * objective.link_cost(partition);
+        goals[Goal::Links] = problem.crossing(partition, list, list[0]);
         goals[Goal::Moves] = added * objective.copy_cost(partition);
         goals[Goal::Copies] = added;
         goals[Goal::Elections] = i64::from(list[0] != problem.partitions[partition].old_leader);

@@ -95,9 +95,4 @@ impl Shape {
         }
         Self { rf, ranges }
     }
-
-    /// The most replicas that can share the leader's zone, the leader included.
-    pub fn largest_share(&self) -> i64 {
-        self.ranges.iter().map(|range| range.high).max().unwrap_or(0)
-    }
 }

@@ -50,7 +50,10 @@ impl<'a> ChangeReasons<'a> {
             Goal::Fill | Goal::Leaders | Goal::Load(_) | Goal::Replicas => {
                 before.iter().chain(after).any(|&broker| self.evens(goal, partition, after, broker))
             }
-            Goal::Links => problem.links(after, after[0]) < problem.links(before, before[0]),
+            Goal::Links => {
+                problem.crossing(partition, after, after[0])
+                    < problem.crossing(partition, before, before[0])
+            }
             Goal::Topics => {
                 problem.outranks(goal, if is_copy { Goal::Moves } else { Goal::Elections })
             }

@@ -235,6 +235,13 @@ impl Problem<'_> {
         list.iter().filter(|&&broker| self.zone(broker) != zone).count() as i64
     }
 
+    /// What the partition adds to `links`: its replication across zones, and its clients' traffic.
+    #[inline]
+    pub fn crossing(&self, partition: usize, list: &[Broker], leader: Broker) -> i64 {
+        self.links(list, leader) * self.objective.link_cost(partition)
+            + self.objective.client_cost(partition, self.zone(leader))
+    }
+
     #[inline]
     pub fn new_replicas(&self, partition: usize, list: &[Broker]) -> i64 {
         let constraints = &self.partitions[partition];

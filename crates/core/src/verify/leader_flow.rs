@@ -128,6 +128,7 @@ impl Choices<'_> {
                 Goal::Links => {
                     problem.links(&constraints.current, leader)
                         * problem.objective.link_cost(partition)
+                        + problem.objective.client_cost(partition, problem.zone(leader))
                 }
                 Goal::Elections => (leader != problem.today[partition][0]).into(),
                 Goal::Leaders | Goal::Topics => 0,

@@ -405,7 +405,7 @@ impl<'a> Verifier<'a> {
             let added = after.iter().filter(|id| !before.contains(id)).count() as u64;
             copies += added;
             let Some(&size) = sizes.get(index) else { continue };
-            copied += added * size;
+            copied += added * size.min(partition.unuploaded_bytes.unwrap_or(size));
             for (when, list) in [&*before, after].into_iter().enumerate() {
                 for &id in list {
                     disks[self.positions.of(id)][when] += partition.size_on(id).unwrap_or(size);

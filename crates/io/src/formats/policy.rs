@@ -55,6 +55,12 @@ struct Rule {
     leader_racks: Option<Spanned<Vec<String>>>,
     #[schemars(with = "Option<u16>", range(min = 1, max = 64))]
     replication_factor: Option<Spanned<i64>>,
+    /// The racks or zones that these topics' producers are in.
+    #[serde(default)]
+    producer_racks: Vec<String>,
+    /// The same for their consumers, in place of what the groups say.
+    #[serde(default)]
+    consumer_racks: Vec<String>,
     /// No plan changes these topics, and their placement gives no finding.
     #[serde(default)]
     frozen: bool,
@@ -121,6 +127,8 @@ impl Rule {
             leader_racks: self.leader_racks.map(Spanned::into_inner).unwrap_or_default(),
             leader_racks_line,
             replication_factor: rf.map(|rf| rf as u16),
+            producer_racks: self.producer_racks,
+            consumer_racks: self.consumer_racks,
             frozen: self.frozen,
         })
     }

@@ -8,10 +8,10 @@
 //! | `config`, `tls`, `sasl` | What `client.properties` asks for, and each way to log in |
 //! | `socket`, `connection` | One logged-in connection, with version negotiation |
 //! | `client` | Which broker gets a request, and when it is tried again |
-//! | `admin` | The reads: brokers, partitions, moves, log directories and settings |
+//! | `admin` | The reads: brokers, partitions, moves, log directories, settings, the time index and consumer groups |
 //! | `writes` | The changes that `apply` makes: moves, elections and throttles |
 //! | `librdkafka` | The same cluster and login through `rdkafka`, for its listing and routing |
-//! | `offsets` | End offsets and consumer groups' progress, through `librdkafka` |
+//! | `offsets` | What a `--sample` watches, through `librdkafka` |
 //!
 //! There are two protocol stacks because librdkafka lacks most of the admin requests that rackplan
 //! needs. Ours connects first, since it can tell why a login failed.
@@ -38,7 +38,9 @@ pub use self::{
     admin::{
         Scope,
         configs::Configs,
+        groups::Group,
         log_dirs::LogDir,
+        offsets::{Found, Wanted},
         partitions::{Reassignment, TopicState},
     },
     brokers::{Listing, Node},

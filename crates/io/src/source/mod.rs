@@ -18,6 +18,7 @@ use anyhow::Result;
 use self::prometheus::Prometheus;
 pub use self::{
     live::health::{lagging_voters, read as read_health},
+    live::history::History,
     volume_sizes::VolumeSize,
 };
 use crate::{
@@ -53,6 +54,8 @@ pub struct LiveCluster {
     pub command_config: Option<PathBuf>,
     /// How long to watch it, to estimate rates.
     pub sample: Option<Duration>,
+    /// `None` leaves the logs' time index alone.
+    pub history: Option<History>,
 }
 
 impl LiveCluster {
@@ -103,6 +106,7 @@ impl Source {
     pub fn load_through(&self, client: &Client) -> Result<Cluster> {
         client.refresh()?;
         let mut cluster = assemble::assemble(live::read(client, None)?, &self.racks)?;
+        live::tiered::note_unuploaded(client, &mut cluster);
         volume_sizes::apply(&self.volume_sizes, &mut cluster)?;
         assemble::finish(cluster)
     }
@@ -130,6 +134,8 @@ impl Source {
         let sample = live.sample.filter(|_| cluster.rates_sampled);
         cluster.rate_source =
             sample.map(|time| RateSource::Sample { window_seconds: time.as_secs() });
+        live::tiered::note_unuploaded(client, &mut cluster);
+        live.history.iter().for_each(|history| history.add_rates(client, &mut cluster));
         Ok(cluster)
     }
 }

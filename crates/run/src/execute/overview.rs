@@ -142,7 +142,10 @@ impl Overview {
             let from = without(&partition.replicas, &moving.adding).collect();
             overview.moves.push(Moving {
                 change: recorded.cloned().unwrap_or(Reassignment { name, from, to }),
-                bytes: partition.copy_bytes().map(|size| size * moving.adding.len() as u64),
+                bytes: partition
+                    .unuploaded_bytes
+                    .or(partition.copy_bytes())
+                    .map(|size| size * moving.adding.len() as u64),
                 bytes_copied: moving.copied_bytes.iter().map(|(_, bytes)| bytes).sum(),
                 by_rackplan: recorded.is_some(),
             });

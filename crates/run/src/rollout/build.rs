@@ -43,6 +43,7 @@ struct Builder<'a> {
     after: &'a [Replicas],
     dirs: &'a DirPlan,
     changes: &'a [Step],
+    /// What a new replica of each partition has to fetch.
     sizes: Option<&'a [u64]>,
     writes: Option<&'a [u64]>,
     network: &'a Network,
@@ -102,6 +103,7 @@ impl Rollout {
         let network = &input.measure();
         let volumes = Volumes::new(cluster, sizes);
         let disks = &Disks::new(cluster, positions, sizes, &volumes, dirs);
+        let fetched = cluster.fetch_sizes();
         let builder = Builder {
             today,
             leaders_first,
@@ -111,7 +113,7 @@ impl Rollout {
             after,
             dirs,
             changes,
-            sizes,
+            sizes: fetched.as_deref(),
             writes,
             network,
             disks,

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Partition, Replicas},
+    day::{self, Parts},
     request::Request,
     resource::{Input, Load, Resource},
     units::BytesPerSec,
@@ -111,21 +112,25 @@ impl NetworkInput<'_> {
         self.cluster.brokers.iter().map(|b| b.network_bytes_per_sec.or(fallback)).collect()
     }
 
-    /// By link: producers, followers and consumers together.
+    /// By link, in its busiest hour: producers, followers and consumers together.
     pub fn traffic(&self, lists: &[Replicas], writes: &[u64]) -> Vec<u64> {
-        let mut traffic = vec![0u64; 2 * self.cluster.brokers.len()];
         let lists = &self.cluster.with_acting_leaders(lists);
-        for ((list, &writes), egress) in lists.iter().zip(writes).zip(self.egress(lists, writes)) {
-            for (place, &broker) in list.iter().enumerate() {
-                let position = self.positions.of(broker);
-                let loads =
-                    [(receiving(position), writes), (sending(position), egress.on(place == 0))];
-                for (link, load) in loads {
-                    traffic[link] = traffic[link].saturating_add(load);
-                }
-            }
-        }
-        traffic
+        let received = writes.iter().copied().map(Load::on_every_replica).collect();
+        let each = lists.iter().zip(writes).zip(self.egress(lists, writes));
+        let (to_followers, to_consumers) = each
+            .map(|((list, writes), all)| {
+                let replicated = writes.saturating_mul(list.len() as u64 - 1).min(all.leader);
+                (Load::on_leader(replicated), Load { leader: all.leader - replicated, ..all })
+            })
+            .unzip();
+        let directions =
+            [[to_followers, to_consumers], [received, vec![Load::default(); writes.len()]]];
+        let [sent, received] = directions.map(|parts| Parts(parts).by_broker(self.cluster, lists));
+        let busiest = |day| day::busiest(day).1.round() as u64;
+        sent.iter()
+            .zip(&received)
+            .flat_map(|(sent, received)| [busiest(sent), busiest(received)])
+            .collect()
     }
 
     /// By partition.

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Side, advice, alerts, brokers, figures, finding_count, racks, subject, survivors,
-    verdict::replication_cost, warnings,
+    Side, advice, alerts, brokers, cost, day, figures, finding_count, racks, subject, survivors,
+    warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -30,6 +30,7 @@ impl Report for CheckReport {
         let sections = [
             brokers::section(&sides, None, medium),
             super::log_dirs::section(&self.disk.log_dirs, &[], medium),
+            day::section(&sides),
             shapes(self, medium),
             racks::matrix_section(&self.cluster, &sides),
             racks::loss_section(&self.cluster, &sides, medium),
@@ -88,11 +89,12 @@ fn points(report: &CheckReport) -> Vec<Point> {
     points.extend(survivors::point(&[side]));
     points.push(Point::new("Disk", &report.disk.summary));
     points.extend(figures::utilisation(&[side]));
+    points.extend(day::point(now));
     let links = now.links.iter().map(|all| Point::new("Links", links(all, cluster.domain())));
     points.extend(links.map(|point| point.ranked(Rank::Background)));
     points.extend(super::rates(cluster));
-    points.extend(report.cross_rack_price.map(|price| {
-        Point::new("Cost", replication_cost(price, report.monthly_cost.map(format::money), now))
+    points.extend(report.cross_rack_price.iter().flat_map(|&price| {
+        cost::of_cluster(price, report.monthly_cost, report.monthly_client_cost, now)
     }));
     points
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     Side, brokers, diff_section, figures, finding_count, finding_label, log_dirs, proven, racks,
-    sides_section, subject, survivors, trends, verdict, warnings,
+    sides_section, subject, survivors, trends, warnings,
 };
 use crate::{
     model::goal::Goal,
@@ -143,8 +143,12 @@ fn side_by_side(report: &CompareReport, sides: &[Side]) -> Option<Section> {
     if let Some(cost) = report.all_plans().find_map(|plan| plan.cost) {
         let now = Some(cost.monthly_before.map_or("unknown".into(), money));
         add("monthly cost", now, &|plan| plan.cost?.monthly_after.map(money));
+        if cost.clients_before.is_some() {
+            let [now, _] = cost.totals();
+            add("with clients", now.map(money), &|plan| plan.cost?.totals()[1].map(money));
+        }
         add("one-off cost", None, &|plan| plan.cost?.one_off.map(money));
-        add("payback", None, &|plan| verdict::payback(plan.cost?));
+        add("payback", None, &|plan| super::cost::payback(plan.cost?));
     }
     let note = report.all_plans().any(|plan| !plan.disk.peaks.is_empty()).then(|| {
         let own =

@@ -86,6 +86,9 @@ fn with_unknown(known: String, unknown: u64) -> String {
 fn crossing(links: &Links) -> String {
     let count = number(links.crossing);
     let known = match (links.crossing_bytes_per_sec, links.share) {
+        (Some(rate), _) if links.known_bytes_per_sec() != Some(rate) => {
+            format!("{count} ({} with clients)", links.known_bytes_per_sec().unwrap_or(rate))
+        }
         (Some(rate), _) => format!("{count} ({rate})"),
         (None, Some(share)) if links.unknown == 0 => format!("{count} ({})", format::share(share)),
         _ => count,

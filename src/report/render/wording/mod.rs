@@ -6,6 +6,8 @@ mod brokers;
 mod capacity;
 mod check;
 mod compare;
+mod cost;
+mod day;
 mod figures;
 mod findings;
 mod history;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Side, brokers, diff_section, figures, log_dirs, proven, racks, sides_section, subject,
+    Side, brokers, day, diff_section, figures, log_dirs, proven, racks, sides_section, subject,
     survivors, verdict,
 };
 use crate::{
@@ -38,6 +38,7 @@ impl Report for PlanReport {
             frontier(self, sides[0]),
             brokers::section(shown, changes.then_some(&self.disk), medium),
             log_dirs::section(&self.disk.log_dirs, after, medium),
+            day::section(shown),
             racks::matrix_section(cluster, shown),
             racks::loss_section(cluster, shown, medium),
             survivors::section(shown, medium),

@@ -186,7 +186,7 @@ impl Report for ClusterReport {
         let notes = warnings(&check.warnings).map(|point| Point { label: "Note", ..point });
         let sections = [
             brokers::section(&sides, None, medium),
-            Section::of("Heaviest topics", top::table(&self.heaviest_topics)),
+            Section::of("Heaviest topics", top::table("Topic", &self.heaviest_topics)),
             racks::loss_section(&check.cluster, &sides, medium),
         ];
         Document {

@@ -108,7 +108,7 @@ fn of_goal(
         }
         Goal::Links => {
             let links = audit.links.as_ref().filter(|links| links.unknown == 0)?;
-            Some(links.crossing_bytes_per_sec.map_or(links.crossing, |rate| rate.0))
+            Some(links.known_bytes_per_sec().map_or(links.crossing, |rate| rate.0))
         }
         Goal::Fill => audit.balance.above_fill_limit.map(|bytes| bytes.0),
         Goal::Topics => Some(audit.balance.topic_excess),

@@ -4,15 +4,17 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Side, advice, answers, figures, log_dirs, proven, survivors, trends, warnings};
+use super::{
+    Side, advice, answers, cost, day, figures, log_dirs, proven, survivors, trends, warnings,
+};
 use crate::{
     model::goal::Goal,
     plan::Reason,
     report::{
-        Cost, PlanReport,
-        format::{self, count, money, number},
+        PlanReport,
+        format::{self, count, number},
         render::document::{Point, Rank},
-        stats::{Audit, Spread},
+        stats::Spread,
     },
     rollout::Advice,
 };
@@ -90,7 +92,8 @@ pub fn points(report: &PlanReport, [before, after]: [Side; 2]) -> Vec<Point> {
     // A plan that copies nothing cannot fill a disk.
     let rank = if copies_any { Rank::Essential } else { Rank::Background };
     points.extend((!was_full).then(|| disk().ranked(rank)));
-    points.extend(report.cost.map(|cost| Point::new("Cost", costs(cost, after.audit))));
+    points.extend(report.cost.iter().flat_map(|&own| cost::of_plan(own, after.audit)));
+    points.extend(day::point(before.audit).filter(|_| copies_any));
     // The proofs are about replica lists, and say nothing of moves inside brokers.
     if let Some(file) = &report.from {
         let text = format!("None. The lists are those of {file}, and a better plan may exist.");
@@ -223,40 +226,4 @@ fn takes(report: &PlanReport) -> String {
             format!("{time} Live writes are unknown, and may slow or stall it: give --write-rate.")
         }
     }
-}
-
-/// `monthly` is one or two amounts, if any is known.
-pub fn replication_cost(price: f64, monthly: Option<String>, audit: &Audit) -> String {
-    let rated = audit.links.as_ref().is_some_and(|links| links.crossing_bytes_per_sec.is_some());
-    let cost = match monthly {
-        None => "is unknown without all racks and a write rate (--sample or --write-rate)".into(),
-        Some(amount) if rated => format!("is {amount} a month"),
-        Some(amount) => format!("is {amount} a month, if all partitions are equally busy"),
-    };
-    format!("At {price} a GB, the cost of replication across racks {cost}.")
-}
-
-fn costs(cost: Cost, after: &Audit) -> String {
-    let amounts = [cost.monthly_before, cost.monthly_after];
-    let monthly = amounts
-        .iter()
-        .any(Option::is_some)
-        .then(|| amounts.map(|sum| sum.map_or("unknown".into(), money)).join(" → "));
-    let one_off = match cost.one_off {
-        Some(sum) => format!("{} once", money(sum)),
-        None => "an unknown sum, for lack of sizes or racks".into(),
-    };
-    let payback = payback(cost).map_or(String::new(), |when| format!("; payback: {when}"));
-    let replication = replication_cost(cost.price_per_gb, monthly, after);
-    format!("{replication} The plan costs {one_off}{payback}.")
-}
-
-/// `None` if it is unknown.
-pub fn payback(cost: Cost) -> Option<String> {
-    let saves = cost.monthly_after? < cost.monthly_before?;
-    Some(match cost.payback_days {
-        _ if !saves => "never".into(),
-        Some(0.0) => "at once".into(),
-        days => format::duration((days? * 86_400.0).ceil() as u64),
-    })
 }

@@ -1,6 +1,7 @@
 //! The one checked model of a cluster. Every source builds it and everything else reads it.
 
 mod broker;
+mod clients;
 mod log_dir;
 mod partition;
 mod rate_source;
@@ -8,9 +9,10 @@ mod rate_source;
 use std::borrow::Cow;
 
 pub use broker::{Broker, BrokerId, BrokerState};
+pub use clients::{Clients, Day, HOURS};
 pub use log_dir::{DirIndex, FutureLog, LogDir, ReplicaDir, ReplicaDirs};
 pub use partition::{Move, Partition, Pool, Replicas, Retention, Topic};
-pub use rate_source::RateSource;
+pub use rate_source::{RateSource, ReadsFrom};
 
 /// One replica list for each of [`Cluster::partitions`], in the same order.
 pub type Assignment = Vec<Replicas>;
@@ -154,6 +156,10 @@ impl Cluster {
                 partition.messages_per_sec = known.messages_per_sec;
             }
         }
+        for topic in &mut self.topics {
+            let known = earlier.topics.binary_search_by(|other| other.name.cmp(&topic.name));
+            known.into_iter().for_each(|at| topic.clients = earlier.topics[at].clients.clone());
+        }
         (self.rates_sampled, self.rate_source) =
             (earlier.rates_sampled, earlier.rate_source.clone());
     }
@@ -171,9 +177,44 @@ impl Cluster {
         self.estimated(Partition::copy_bytes)
     }
 
-    /// Each partition's write rate, or `None` if no rate is known.
+    /// What a new replica of each partition has to fetch. For a tiered topic that may be less than
+    /// its size, to which the replica then grows.
+    pub fn fetch_sizes(&self) -> Option<Vec<u64>> {
+        let mut sizes = self.sizes()?;
+        if self.topics.iter().any(|topic| topic.tiered) {
+            for (size, partition) in sizes.iter_mut().zip(&self.partitions) {
+                *size = partition.unuploaded_bytes.map_or(*size, |bytes| bytes.min(*size));
+            }
+        }
+        Some(sizes)
+    }
+
+    /// Whether any topic has a daily pattern.
+    pub fn has_day(&self) -> bool {
+        self.topics.iter().any(|topic| topic.clients.has_day())
+    }
+
+    /// Each partition's write rate, or `None` if no rate is known. An estimate is lowered where the
+    /// partition is known to take few messages.
     pub fn write_rates(&self) -> Option<Vec<u64>> {
-        self.estimated(|p| p.write_bytes_per_sec)
+        let mut rates = self.estimated(|p| p.write_bytes_per_sec)?;
+        let lacks_bytes =
+            |p: &Partition| p.write_bytes_per_sec.is_none() && p.messages_per_sec.is_some();
+        if self.partitions.iter().any(lacks_bytes) {
+            let both = self
+                .partitions
+                .iter()
+                .filter_map(|p| p.write_bytes_per_sec.zip(p.messages_per_sec));
+            let (bytes, messages) =
+                both.fold((0.0, 0.0), |sum, own| (sum.0 + own.0 as f64, sum.1 + own.1 as f64));
+            for (rate, partition) in rates.iter_mut().zip(&self.partitions) {
+                let own =
+                    partition.messages_per_sec.filter(|_| lacks_bytes(partition) && messages > 0.0);
+                *rate =
+                    own.map_or(*rate, |own| (*rate).min((own as f64 * bytes / messages) as u64));
+            }
+        }
+        Some(rates)
     }
 
     /// A figure for every partition, or `None` if it is known for none. An unknown figure is never

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{BrokerId, ReplicaDir, ReplicaDirs};
+use super::{BrokerId, Clients, ReplicaDir, ReplicaDirs};
 
 /// A replica list in Kafka's order: the first is the preferred leader.
 pub type Replicas = SmallVec<[BrokerId; 4]>;
@@ -22,6 +22,7 @@ pub struct Topic {
     /// A leader takes its observers into the ISR when that falls below min ISR.
     pub promotes_observers: bool,
     pub deleting: bool,
+    pub clients: Clients,
     /// Where the request confines it. `None` leaves it the whole cluster.
     pub pool: Option<Arc<Pool>>,
     /// What the request asks for. `None` leaves each partition its own.
@@ -75,6 +76,8 @@ pub struct Partition {
     pub size_bytes: Option<u64>,
     /// Each replica's own size, in the order of `replicas`. `None` where they do not differ.
     pub replica_bytes: Option<Box<[u64]>>,
+    /// Of a tiered partition whose new replicas fetch only what is not yet in remote storage.
+    pub unuploaded_bytes: Option<u64>,
     pub log_dirs: ReplicaDirs,
     pub write_bytes_per_sec: Option<u64>,
     /// What consumers read from it, all groups together.

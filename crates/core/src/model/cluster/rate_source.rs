@@ -15,6 +15,18 @@ pub enum RateSource {
     Prometheus { url: String, window_seconds: u64, percentile: f64 },
     /// The mean over a short watch of the live cluster.
     Sample { window_seconds: u64 },
+    /// Each partition's busiest usual hour within a window, by the timestamps in its log.
+    History { window_seconds: u64, reads: Option<ReadsFrom> },
+}
+
+/// Logs keep no history of reads, so those are a multiple of the writes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReadsFrom {
+    /// Estimated as once for each consumer group that keeps up.
+    Groups,
+    /// The multiple that a short sample found.
+    Sample,
 }
 
 impl RateSource {
@@ -35,6 +47,18 @@ impl fmt::Display for RateSource {
                 )
             }
             Self::Sample { window_seconds } => write!(f, "a sample of {}", time(window_seconds)),
+            Self::History { window_seconds, reads } => {
+                let reads = match reads {
+                    None => "",
+                    Some(ReadsFrom::Groups) => ", with reads estimated from the consumer groups",
+                    Some(ReadsFrom::Sample) => ", with reads estimated from a sample",
+                };
+                write!(
+                    f,
+                    "the logs' timestamps over up to {}{reads}",
+                    crate::text::duration(window_seconds)
+                )
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Request;
 use crate::{
     model::{
-        cluster::{Broker, Cluster, Pool, Topic},
+        cluster::{Broker, Clients, Cluster, Pool, Topic},
         policy::{Policy, TopicRule},
     },
     text,
@@ -41,6 +41,7 @@ impl Request {
             topic.pool.clone_from(pools.entry((at, is_moved)).or_insert_with(pool));
             let rf = rule.filter(|rule| !rule.frozen).and_then(|rule| rule.replication_factor);
             topic.replication_factor = self.rf_asked_of(topic).or(rf);
+            rule.inspect(|rule| locate_clients(&mut topic.clients, rule));
         }
         // A frozen topic's pool still guides the fair shares, unless the topic lies outside it.
         for partition in &cluster.partitions {
@@ -84,6 +85,17 @@ impl Request {
     }
 }
 
+fn locate_clients(clients: &mut Clients, rule: &TopicRule) {
+    let known = [
+        (&mut clients.producer_racks, &rule.producer_racks),
+        (&mut clients.consumer_racks, &rule.consumer_racks),
+    ];
+    for (parts, racks) in known.into_iter().filter(|(_, racks)| !racks.is_empty()) {
+        let racks = racks.iter().unique().collect_vec();
+        *parts = racks.iter().map(|&rack| (rack.clone(), 1.0 / racks.len() as f32)).collect();
+    }
+}
+
 fn check_names(policy: &Policy, cluster: &Cluster) -> Result<()> {
     let file = &policy.file;
     for (name, pool) in &policy.pools {
@@ -98,16 +110,20 @@ fn check_names(policy: &Policy, cluster: &Cluster) -> Result<()> {
     }
     for rule in &policy.topics {
         let is_known = |name: &str| cluster.brokers.iter().any(|broker| broker.is_in(name));
-        if let Some(unknown) = rule.leader_racks.iter().find(|name| !is_known(name)) {
+        let lists = [
+            ("leader_racks", &rule.leader_racks, rule.leader_racks_line),
+            ("producer_racks", &rule.producer_racks, rule.line),
+            ("consumer_racks", &rule.consumer_racks, rule.line),
+        ];
+        for (key, names, line) in lists {
+            let Some(unknown) = names.iter().find(|name| !is_known(name)) else { continue };
             let racks = cluster.brokers.iter().filter_map(|broker| broker.rack.as_ref());
             let known = match text::list(racks.sorted().dedup()) {
                 racks if racks.is_empty() => "No broker has a rack".to_owned(),
                 racks => format!("The racks are: {racks}"),
             };
             bail!(
-                "{file}: line {}: `leader_racks` names {unknown:?}, but no broker is in that rack. \
-                 {known}",
-                rule.leader_racks_line
+                "{file}: line {line}: `{key}` names {unknown:?}, but no broker is in that rack. {known}"
             );
         }
     }

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
-
 use super::{UpperBound, upper_bound_on};
 use crate::{
     model::goal::Goal,
+    objective::Band,
     optimise::{flow::leaders::electable, limits::LeaderSplit, shapes::Shapes},
     problem::{List, Problem},
 };
@@ -16,20 +15,23 @@ pub fn leaders(problem: &Problem) -> i64 {
     LeaderSplit::of(problem).cost
 }
 
-/// Each partition's links if its leader is in the zone that can have the most of its replicas.
+/// Each partition's links if it is led from its best zone, with as many replicas there as can be.
 pub fn links(problem: &Problem, shapes: &Shapes, lists: &[List]) -> i64 {
-    let largest = shapes.shapes.iter().map(|shape| shape.largest_share()).collect_vec();
-    let fewest = |(partition, list): (usize, &List)| {
-        let links = match shapes.shape_of[partition] {
-            Some(shape) => list.len() as i64 - largest[shape as usize],
-            None => electable(problem, partition, list)
-                .map(|leader| problem.links(list, leader))
-                .min()
-                .unwrap_or(0),
-        };
-        links * problem.objective.link_cost(partition)
+    let objective = problem.objective;
+    let fewest = |(partition, list): (usize, &List)| match shapes.of(partition) {
+        Some(shape) => {
+            let zones = shape.ranges.iter().enumerate().filter(|(_, range)| range.high > 0);
+            let led_from = |(zone, range): (usize, &Band)| {
+                (list.len() as i64 - range.high) * objective.link_cost(partition)
+                    + objective.client_cost(partition, zone)
+            };
+            zones.map(led_from).min()
+        }
+        None => electable(problem, partition, list)
+            .map(|leader| problem.crossing(partition, list, leader))
+            .min(),
     };
-    lists.iter().enumerate().map(fewest).sum()
+    lists.iter().enumerate().filter_map(fewest).sum()
 }
 
 /// By broker: how many of these partitions it leads today and may go on leading.

@@ -28,6 +28,7 @@ use crate::{
 
 /// Gain for each unit of budget, in order of importance. Higher is better.
 type Value = [i16; LIMITS + 1 + Resource::COUNT + Goal::COUNT];
+const NO_VALUE: Value = [0; _];
 
 /// Takes `state` as far toward `full` as the budget allows.
 pub fn select_moves(state: &mut IncrementalScore, full: &[List], cancel: &Cancellation) {
@@ -44,11 +45,11 @@ pub fn select_moves(state: &mut IncrementalScore, full: &[List], cancel: &Cancel
             if !std::mem::take(&mut has_progressed) {
                 return;
             }
-            queue.extend(waiting.drain(..).map(|partition| (Value::default(), Reverse(partition))));
+            queue.extend(waiting.drain(..).map(|partition| (NO_VALUE, Reverse(partition))));
             continue;
         };
         let Some((value, list)) = next(state, partition) else { continue };
-        if value <= Value::default() {
+        if value <= NO_VALUE {
             waiting.push(partition);
             continue;
         }
@@ -134,7 +135,7 @@ fn value(
                 as i16
         }
     };
-    let mut value = Value::default();
+    let mut value = NO_VALUE;
     value.iter_mut().zip(losses).for_each(|(slot, loss)| *slot = grade(loss));
     Some(value)
 }

@@ -144,7 +144,7 @@ impl Model<'_> {
         total
     }
 
-    /// A partition's links are its RF less its replicas in the leader's zone.
+    /// A partition's links are its RF less its replicas in the leader's zone. Its clients' depend on that zone alone.
     fn links(&mut self, unit: f64) -> Expression {
         let problem = self.problem;
         let mut total = Expression::default();
@@ -152,6 +152,12 @@ impl Model<'_> {
             let (partition, list) = (pairs[0].partition, &self.known.lists[pairs[0].partition]);
             let weight = problem.objective.link_cost(partition) as f64 / unit;
             total += weight * (list.len() as i64 - problem.links(list, list[0])) as f64;
+            let clients = |pair: &Assignment| {
+                problem.objective.client_cost(partition, problem.zone(pair.broker))
+            };
+            total += change(pairs.iter().filter(|pair| clients(pair) > 0), Role::Leader, |pair| {
+                clients(pair) as f64 / unit
+            });
             for (zone, pairs) in grouped(pairs, |pair| problem.zone(pair.broker)) {
                 let all = Band::new(pairs.len() as i64, pairs.len() as i64);
                 let Band { low, high } = self.shapes.of(partition).map_or(all, |s| s.ranges[zone]);

@@ -162,9 +162,9 @@ impl Search<'_> {
             let list = &known.lists[partition];
             if brokers.contains(&list[0]) {
                 let inside = list.iter().filter(|broker| brokers.contains(broker)).count();
-                let min_links = list.iter().map(|&leader| problem.links(list, leader)).min();
-                let is_wasteful =
-                    goal == Goal::Links && min_links < Some(problem.links(list, list[0]));
+                let crossing = |leader| problem.crossing(partition, list, leader);
+                let is_wasteful = goal == Goal::Links
+                    && list.iter().any(|&other| crossing(other) < crossing(list[0]));
                 let promise = inside as f64 / list.len() as f64 + f64::from(u8::from(is_wasteful));
                 scored.push((random.f64() * promise, partition));
             }

@@ -162,7 +162,15 @@ impl<'a> Model<'a> {
         match goal {
             Goal::Fill => loads(Resource::DISK),
             Goal::Load(resource) => loads(resource),
-            Goal::Links => partitions.map(|p| problem.objective.link_cost(p)).collect(),
+            Goal::Links => {
+                let clients = self.pairs.iter().map(|pair| {
+                    problem.objective.client_cost(pair.partition, problem.zone(pair.broker))
+                });
+                partitions
+                    .map(|p| problem.objective.link_cost(p))
+                    .chain(clients.filter(|&cost| cost > 0))
+                    .collect()
+            }
             Goal::Moves => partitions.map(|p| problem.objective.copy_cost(p)).collect(),
             Goal::Racks | Goal::Leaders | Goal::Replicas | Goal::Piles => vec![1],
             Goal::Copies | Goal::Topics | Goal::Elections | Goal::Failover => vec![1],

@@ -7,7 +7,7 @@ use crate::{
     model::{goal::Goal, resource::Resource},
     optimise::{
         candidate::Candidate,
-        peaks::{FINITE, peak},
+        peaks::{is_finite, peak},
         search::{Search, least_change},
         tuning::costly::*,
     },
@@ -88,7 +88,9 @@ impl Search<'_> {
     fn is_an_end(&self, goal: Goal) -> bool {
         let is_unknown = |resource| self.problem.objective.resource(resource).is_none();
         match goal {
-            Goal::Load(resource) => FINITE.contains(&resource) || is_unknown(Resource::EGRESS),
+            Goal::Load(resource) => {
+                is_finite(self.problem, resource) || is_unknown(Resource::EGRESS)
+            }
             _ => is_unknown(Resource::INGRESS),
         }
     }

@@ -148,6 +148,8 @@ fn rules(random: &mut Rng, cluster: &Cluster) -> Policy {
         policy.pools.insert(name.into(), NamedPool { line: 1, brokers: ids });
         let replicas = random.u8(1..=3).into();
         policy.topics.push(TopicRule {
+            producer_racks: Default::default(),
+            consumer_racks: Default::default(),
             frozen: false,
             line: 1,
             pattern: Pattern::whole(pattern).unwrap(),

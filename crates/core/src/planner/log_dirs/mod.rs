@@ -105,7 +105,9 @@ impl<'a> LogDirs<'a> {
         let copied = plan.changes.iter().flat_map(|change| {
             let before = &self.cluster.partitions[change.partition].replicas;
             let added = plan.after[change.partition].iter().filter(|id| !before.contains(id));
-            added.map(|&id| self.size(change.partition, id))
+            let most =
+                self.cluster.partitions[change.partition].unuploaded_bytes.unwrap_or(u64::MAX);
+            added.map(move |&id| self.size(change.partition, id).min(most))
         });
         let needed =
             copied.chain(moves.iter().map(|step| self.size(step.partition, step.broker))).sum();

@@ -8,6 +8,7 @@ use super::{Limit, disks};
 use crate::{
     model::{
         cluster::{Cluster, DirIndex, Replicas},
+        day,
         dir_plan::DirPlan,
         request::Request,
         units::Fraction,
@@ -96,6 +97,10 @@ impl Usage {
                 // A partition whose preferred leader is out of sync is sent from elsewhere.
                 let carried = &outages.insert(Outages::new(cluster, objective, assignment)).usual;
                 usual = carried.iter().map(|own| own.map_or(0, |own| own.egress as u64)).collect();
+            } else if let Some(days) =
+                limit.resource().and_then(|own| objective.by_hour(cluster, assignment, own))
+            {
+                usual = days.iter().map(|day| day::busiest(day).1.round() as u64).collect();
             } else {
                 let known = limit.resource().and_then(|resource| objective.resource(resource));
                 for (index, list) in assignment.iter().enumerate() {

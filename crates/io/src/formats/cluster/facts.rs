@@ -18,7 +18,7 @@ use crate::{
         input::{Input, Origin, quoted},
         limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
     },
-    model::cluster::{BrokerId, BrokerState, LogDir, Partition, RateSource, Retention},
+    model::cluster::{BrokerId, BrokerState, Clients, LogDir, Partition, RateSource, Retention},
 };
 
 const MIN_ISR: &str = "min.insync.replicas";
@@ -118,6 +118,7 @@ pub struct TopicFacts {
     /// Where the observers start in a replica list, by the placement constraints.
     pub first_observer: Option<usize>,
     pub deleting: bool,
+    pub clients: Claim<Clients>,
     /// Some of its partitions came from output that a filter had stripped of headers.
     pub filtered: bool,
 }
@@ -220,6 +221,18 @@ impl<'a> Facts<'a> {
         }
         let set = self.topics[topic as usize].min_isr.set(min_isr, origin);
         set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
+    }
+
+    pub fn set_clients(
+        &mut self,
+        topic: u32,
+        clients: Clients,
+        origin: Origin,
+    ) -> Result<(), Cause> {
+        let facts = &mut self.topics[topic as usize];
+        clients.check().map_err(|fault| format!("{} {fault}", facts.name))?;
+        let set = facts.clients.set(clients, origin);
+        set.map_err(|earlier| self.topic_disagreement("clients", topic, earlier))
     }
 
     /// Takes `a=1,b=2`. Of the values that matter, only JSON and the cleanup policy hold commas.

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     formats::{input::Origin, limits::WEIGHTS},
     model::cluster::{
-        Broker, BrokerId, BrokerState, Cluster, LogDir, Move, Partition, RateSource, Replicas,
-        Topic,
+        Broker, BrokerId, BrokerState, Clients, Cluster, LogDir, Move, Partition, RateSource,
+        Replicas, Topic,
     },
     text::printable,
 };
@@ -118,6 +118,9 @@ pub struct TopicRow<'a> {
     promotes_observers: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     deleting: bool,
+    /// When and where its producers and consumers are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clients: Option<Clients>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -139,6 +142,9 @@ pub struct PartitionRow<'a> {
     /// Each replica's own size, in the order of `replicas`, where they differ.
     #[serde(default, deserialize_with = "amounts", skip_serializing_if = "Option::is_none")]
     replica_bytes: Option<Box<[u64]>>,
+    /// Of a tiered partition whose new replicas fetch only what is not yet in remote storage.
+    #[serde(default, deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
+    unuploaded_bytes: Option<u64>,
     /// Each replica's directory, in the order of `replicas`: a path that its broker lists, or "any"
     /// if it is unknown. A replica in a failed directory is lost.
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
@@ -284,12 +290,14 @@ impl<'a> TopicRow<'a> {
             constrained: topic.constrained,
             promotes_observers: topic.promotes_observers,
             deleting: topic.deleting,
+            clients: Some(&topic.clients).filter(|&clients| !is_default(clients)).cloned(),
         };
         (!row.is_bare()).then_some(row)
     }
 
     pub fn is_bare(&self) -> bool {
         self.min_isr.is_none()
+            && self.clients.is_none()
             && self.retention_ms.or(self.retention_bytes).is_none()
             && !(self.compacted
                 || self.tiered
@@ -308,6 +316,7 @@ impl<'a> TopicRow<'a> {
         topic.constrained |= self.constrained;
         topic.promotes_observers |= self.promotes_observers;
         topic.deleting |= self.deleting;
+        self.clients.map_or(Ok(()), |clients| facts.set_clients(number, clients, origin))?;
         self.min_isr.map_or(Ok(()), |min_isr| facts.set_min_isr(number, min_isr, origin))
     }
 }
@@ -328,6 +337,7 @@ impl<'a> PartitionRow<'a> {
             isr: partition.isr.clone(),
             size_bytes: partition.size_bytes,
             replica_bytes: partition.replica_bytes.clone(),
+            unuploaded_bytes: partition.unuploaded_bytes,
             log_dirs: (!partition.log_dirs.is_empty())
                 .then(|| partition.replicas.iter().map(path).collect()),
             write_bytes_per_sec: partition.write_bytes_per_sec,
@@ -346,6 +356,7 @@ impl<'a> PartitionRow<'a> {
         if let Some(leader @ ..-1) = self.leader {
             return Err(format!("expected a broker id or -1 as leader, found {leader}"));
         }
+        facts.topics[topic as usize].tiered |= self.unuploaded_bytes.is_some();
         let is_moving = self.adding_replicas.is_some() || self.removing_replicas.is_some();
         let moving = is_moving.then(|| Move {
             adding: self.adding_replicas.unwrap_or_default(),
@@ -363,6 +374,7 @@ impl<'a> PartitionRow<'a> {
             observers: self.observers.map(Box::new),
             size_bytes: self.size_bytes,
             replica_bytes: self.replica_bytes,
+            unuploaded_bytes: self.unuploaded_bytes,
             write_bytes_per_sec: self.write_bytes_per_sec,
             read_bytes_per_sec: self.read_bytes_per_sec,
             messages_per_sec: self.messages_per_sec,

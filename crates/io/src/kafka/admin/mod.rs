@@ -1,7 +1,9 @@
 //! What a [`Client`](super::Client) can read. Nothing here changes the cluster.
 
 pub mod configs;
+pub mod groups;
 pub mod log_dirs;
+pub mod offsets;
 pub mod partitions;
 mod quorum;
 pub mod quotas;

@@ -35,6 +35,7 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
             constrained: topic.constrained,
             promotes_observers: topic.promotes_observers,
             deleting: topic.deleting,
+            clients: topic.clients.get().cloned().unwrap_or_default(),
             ..Topic::default()
         });
     }
@@ -112,6 +113,7 @@ fn absorb(known: &mut Partition, other: Partition) -> Result<(), &'static str> {
         ("observers", agree(&mut known.observers, other.observers)),
         ("size", agree(&mut known.size_bytes, other.size_bytes)),
         ("replica sizes", agree(&mut known.replica_bytes, other.replica_bytes)),
+        ("bytes not yet uploaded", agree(&mut known.unuploaded_bytes, other.unuploaded_bytes)),
         ("write rate", agree(&mut known.write_bytes_per_sec, other.write_bytes_per_sec)),
         ("read rate", agree(&mut known.read_bytes_per_sec, other.read_bytes_per_sec)),
         ("message rate", agree(&mut known.messages_per_sec, other.messages_per_sec)),

@@ -2,8 +2,10 @@
 
 mod disks;
 pub mod health;
+pub mod history;
 mod moves;
 mod sample;
+pub mod tiered;
 mod topics;
 
 use std::time::Duration;

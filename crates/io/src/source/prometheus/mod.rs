@@ -23,7 +23,7 @@ use self::{
 use crate::{
     formats::prometheus::Series,
     model::{
-        cluster::{BrokerId, Cluster, Partition, RateSource},
+        cluster::{BrokerId, Cluster, Day, HOURS, Partition, RateSource},
         units::Fraction,
     },
     text::list,
@@ -83,6 +83,16 @@ impl fmt::Display for Rate {
 impl Prometheus {
     /// Replaces all the cluster's rates, so that they have one source.
     pub fn add_rates(&self, cluster: &mut Cluster) -> Result<()> {
+        let has_history = matches!(cluster.rate_source, Some(RateSource::History { .. }));
+        let history = cluster
+            .partitions
+            .iter()
+            .filter(|_| has_history)
+            .map(|p| p.write_bytes_per_sec)
+            .collect();
+        for topic in &mut cluster.topics {
+            (topic.clients.writes_by_hour, topic.clients.reads_by_hour) = (None, None);
+        }
         for partition in &mut cluster.partitions {
             Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
         }
@@ -91,7 +101,7 @@ impl Prometheus {
         let url = self.server.url.clone();
         let queries = Queries::new(&self.filter, self.window, self.percentile);
         Client::new(&self.server)
-            .and_then(|client| Reader { settings: self, client, queries, cluster }.read())
+            .and_then(|client| Reader { settings: self, client, queries, cluster, history }.read())
             .with_context(|| format!("cannot read rates from Prometheus at {url}"))?;
         let (window_seconds, percentile) = (self.window.as_secs(), self.percentile);
         cluster.rate_source = Some(RateSource::Prometheus { url, window_seconds, percentile });
@@ -104,6 +114,8 @@ struct Reader<'a> {
     client: Client<'a>,
     queries: Queries<'a>,
     cluster: &'a mut Cluster,
+    /// By partition: its write rate by the log's timestamps. Empty if there is none.
+    history: Vec<Option<u64>>,
 }
 
 impl Reader<'_> {
@@ -125,7 +137,7 @@ impl Reader<'_> {
     }
 
     fn read_own_queries(&mut self) -> Result<()> {
-        let shares = Evidence::default().shares(self.cluster);
+        let shares = Evidence::default().shares(self.cluster, &self.history);
         for (&rate, query) in &self.settings.queries {
             self.check_history(query).with_context(|| format!("the query for {rate}"))?;
             let series = self.client.query(&self.queries.percentile(query))?;
@@ -134,6 +146,7 @@ impl Reader<'_> {
                 "the query for {rate} gives no rate for any of this cluster's topics. Its series \
                  need a topic label, and values of 0 or more"
             );
+            self.read_day(rate, query, &series)?;
         }
         Ok(())
     }
@@ -175,7 +188,7 @@ impl Reader<'_> {
         let recent_writes = client.query(&writes)?;
         self.refuse_other_cluster(&recent_writes)?;
         let evidence = Evidence::new(&trends, &recent_writes, &matching);
-        let shares = evidence.shares(self.cluster);
+        let shares = evidence.shares(self.cluster, &self.history);
         matching.warnings.iter().for_each(|warning| self.warn(warning));
         self.check_history(&writes)?;
 
@@ -202,6 +215,44 @@ impl Reader<'_> {
                     "Prometheus has no {name} for these topics, so {rate} are unknown."
                 ));
             }
+            self.read_day(rate, &self.queries.rate(counter), &series)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a daily pattern to each topic that has a rate in every hour. `peaks` has the topics' rates.
+    fn read_day(&mut self, rate: Rate, query: &str, peaks: &[Series]) -> Result<()> {
+        if rate == Rate::Messages || self.settings.window.as_secs() < 24 * 3600 {
+            return Ok(());
+        }
+        let series = self.client.query(&self.queries.percentile_by_hour(query))?;
+        let peaks =
+            peaks.iter().map(|own| (own.label("topic"), own.value)).into_grouping_map().sum();
+        let hours = series
+            .iter()
+            .map(|own| (own.label("topic"), (own.label("hour").parse::<usize>().ok(), own.value)));
+        let hours = hours.into_group_map();
+        for topic in &mut self.cluster.topics {
+            let Some((hours, &peak)) =
+                hours.get(topic.name.as_str()).zip(peaks.get(topic.name.as_str()))
+            else {
+                continue;
+            };
+            let at = |hour| {
+                hours.iter().find(|own| own.0 == Some(hour) && own.1 >= 0.0).map(|own| own.1)
+            };
+            let day =
+                (0..HOURS).filter_map(at).collect_array().and_then(|rates| Day::of(rates, peak));
+            // Reads with no pattern of their own would follow the writes.
+            let flat = || {
+                (rate == Rate::Reads && topic.clients.has_day()).then(|| Day([1.0; HOURS]).into())
+            };
+            let day = day.or_else(flat);
+            *(if rate == Rate::Writes {
+                &mut topic.clients.writes_by_hour
+            } else {
+                &mut topic.clients.reads_by_hour
+            }) = day;
         }
         Ok(())
     }

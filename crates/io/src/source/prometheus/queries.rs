@@ -120,6 +120,17 @@ impl<'a> Queries<'a> {
         )
     }
 
+    /// The same for each topic and each hour of the day, which the label `hour` gives in UTC. A rate
+    /// belongs to the middle of its interval.
+    pub fn percentile_by_hour(&self, rate: &str) -> String {
+        let Self { window, interval, .. } = self;
+        let (quantile, half) = (self.percentile / 100.0, interval / 2);
+        format!(
+            "quantile_over_time({quantile}, (sum by (topic) ({rate}) * on () group_left (hour) \
+             count_values(\"hour\", hour(vector(time() - {half}))))[{window}s:{interval}s])"
+        )
+    }
+
     /// How many intervals of the window have any data.
     pub fn intervals_with_data(&self, rate: &str) -> String {
         format!("count_over_time(count({rate})[{}s:{}s])", self.window, self.interval)

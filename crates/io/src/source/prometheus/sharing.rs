@@ -2,8 +2,9 @@
 //!
 //! Each topic takes the best evidence that it has:
 //! 1. how fast each partition's end offset grew;
-//! 2. what each broker took in lately, in equal parts for the partitions that it leads;
-//! 3. equal parts.
+//! 2. each partition's writes by the timestamps in its log;
+//! 3. what each broker took in lately, in equal parts for the partitions that it leads;
+//! 4. equal parts.
 //!
 //! Say that `orders` takes 90 MB/s, and its three partitions grew by 400, 100 and 100 offsets a
 //! second. They get 60, 15 and 15 MB/s, and its reads and messages are shared likewise. This is
@@ -60,12 +61,13 @@ impl<'a> Evidence<'a> {
     }
 
     /// Each partition's share of its topic's rate, or `None` if its leader is not scraped.
-    pub fn shares(&self, cluster: &Cluster) -> Vec<Option<f64>> {
+    pub fn shares(&self, cluster: &Cluster, history: &[Option<u64>]) -> Vec<Option<f64>> {
         let mut shares = Vec::with_capacity(cluster.partitions.len());
         for partitions in cluster.partitions.chunk_by(|a, b| a.topic == b.topic) {
             let topic = cluster.topic_of(&partitions[0]).name.as_str();
             let leaders = partitions.iter().map(|p| leader(cluster, p)).collect_vec();
             let weights = (self.by_offsets(topic, partitions))
+                .or_else(|| by_history(history.get(shares.len()..shares.len() + partitions.len())?))
                 .or_else(|| self.by_leaders(topic, &leaders))
                 .unwrap_or_else(|| vec![1.0; partitions.len()]);
             // Weights past the last leader are of partitions that the input left out.
@@ -97,4 +99,10 @@ impl<'a> Evidence<'a> {
             .all(|id| led.contains_key(id))
             .then(|| leaders.iter().map(weight).collect())?
     }
+}
+
+fn by_history(rates: &[Option<u64>]) -> Option<Vec<f64>> {
+    let rates: Vec<_> =
+        rates.iter().map(|rate| rate.map(|rate| rate as f64)).collect::<Option<_>>()?;
+    rates.iter().any(|&rate| rate > 0.0).then_some(rates)
 }

@@ -95,7 +95,7 @@ impl<'a, 'p> Poller<'a, 'p> {
             let planned: u64 = plan.dir_moves.iter().filter_map(size).sum();
             (dirs.done + dirs.left.len(), dirs.done, Some(planned.max(dirs.bytes_left())))
         } else {
-            let bytes = cluster.sizes().map(|sizes| {
+            let bytes = cluster.fetch_sizes().map(|sizes| {
                 let copies =
                     plan.changes.iter().flat_map(|c| c.added().map(|_| sizes[c.partition]));
                 copies.fold(0, u64::saturating_add)

@@ -103,8 +103,8 @@ impl<'a> Tasks<'a> {
         let Progress { cluster, plan, .. } = *progress;
         let leaving = plan.record.brokers.iter().filter(|broker| broker.leaving);
         let leaving: Vec<_> = leaving.map(|broker| broker.id).collect();
-        let sizes = cluster.sizes();
-        let disks = progress.disks(positions, sizes.as_deref());
+        let (stored, sizes) = (cluster.sizes(), cluster.fetch_sizes());
+        let disks = progress.disks(positions, stored.as_deref());
         let stepper = Stepper::new(cluster, positions, &leaving, plan.record.ignore_racks)
             .with_disks(&disks.used, plan.record.max_disk_fill);
         // A batch size below the default is a wish to go gently.

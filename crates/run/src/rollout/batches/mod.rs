@@ -60,7 +60,7 @@ pub struct Problem<'a> {
     pub cluster: &'a Cluster,
     pub positions: &'a BrokerPositions,
     pub request: &'a Request,
-    /// By partition: the size of a new replica.
+    /// By partition: what a new replica has to fetch.
     pub sizes: Option<&'a [u64]>,
     /// Each changed partition, from start to end.
     pub changes: &'a [Step],

@@ -216,8 +216,8 @@ impl<'a> Progress<'a> {
 
     /// The loads of each unfinished batch, from today's sizes. `None` without sizes.
     pub fn loads(&self) -> Option<Vec<Vec<Load>>> {
-        let sizes = self.cluster.sizes()?;
-        let writes = self.write_rates(Some(&sizes));
+        let sizes = self.cluster.fetch_sizes()?;
+        let writes = self.write_rates(self.cluster.sizes().as_deref());
         let positions = self.cluster.broker_positions();
         let spare = self.spare_network();
         let mut estimator =

@@ -66,10 +66,9 @@ impl<'a> LeaderFlow<'a> {
         match goal {
             Goal::Leaders => self.even_out_brokers(cancel),
             Goal::Topics => self.even_out_topics(cancel),
-            Goal::Links => self.minimise(
-                |p, leader| problem.links(&lists[p], leader) * problem.objective.link_cost(p),
-                cancel,
-            ),
+            Goal::Links => {
+                self.minimise(|p, leader| problem.crossing(p, &lists[p], leader), cancel)
+            }
             Goal::Elections => self.minimise(
                 |p, leader| i64::from(leader != problem.partitions[p].old_leader),
                 cancel,

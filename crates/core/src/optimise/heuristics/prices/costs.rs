@@ -64,6 +64,8 @@ pub struct Costs<'a> {
     /// The cost of one unit of each goal that is a plain sum, if it outranks `moves`.
     pub violation: f32,
     pub pile: f32,
+    /// The same for a byte a second of clients' traffic across zones.
+    pub client_link: f32,
     pub topic: Option<f32>,
     pub election: Option<f32>,
     /// Destinations sampled in a replica's rack, and the resulting work of one sweep.
@@ -88,8 +90,9 @@ impl<'a> Costs<'a> {
                 mean(&|p| known.loads[p].leader as f64).max(1.0);
         }
         units[FILL] = units[DISK];
-        let (mean_copy, mean_link) =
-            (mean(&|p| objective.copy_cost(p) as f64), mean(&|p| objective.link_cost(p) as f64));
+        let mean_copy = mean(&|p| objective.copy_cost(p) as f64);
+        let clients = |p: usize| objective.client_cost(p, problem.zone(problem.today[p][0]));
+        let mean_link = mean(&|p| (objective.link_cost(p) + clients(p)) as f64);
         let link_cost = multiplier_limit(problem, Goal::Links);
         let weights = problem.all().map(|partition| {
             // The smallest rate still counts, or no copy would ever be made for it.
@@ -130,6 +133,7 @@ impl<'a> Costs<'a> {
                 .collect(),
             violation: multiplier_limit(problem, Goal::Racks),
             pile: PILE_WEIGHT * multiplier_limit(problem, Goal::Piles),
+            client_link: link_cost / mean_link.max(1.0) as f32,
             topic: above_moves(Goal::Topics),
             election: above_moves(Goal::Elections),
             samples,
@@ -197,16 +201,21 @@ fn vector(
 /// and higher for each goal that it outranks.
 fn multiplier_limit(problem: &Problem, goal: Goal) -> f32 {
     let above = problem.above(Goal::Moves);
-    match above.iter().rev().position(|&other| other == goal) {
+    match above.iter().position(|&other| other == goal).map(|at| ranks_in(&above[at + 1..])) {
         Some(outranked) => LOWEST_MULTIPLIER_LIMIT * MULTIPLIER_LIMIT_RATIO.powi(outranked as i32),
         None if problem.has_goal(goal) => MULTIPLIER_LIMIT_BELOW_MOVES,
         None => 0.0,
     }
 }
 
+/// A load at a later peak of the day shares the rank of that at the first.
+fn ranks_in(goals: &[Goal]) -> usize {
+    goals.iter().filter(|goal| !matches!(goal, Goal::Load(load) if load.row().peak > 0)).count()
+}
+
 /// The same for a limit that outranks every goal.
 fn hard_multiplier_limit(problem: &Problem) -> f32 {
-    let outranked = 1 + problem.above(Goal::Moves).len();
+    let outranked = 1 + ranks_in(problem.above(Goal::Moves));
     LOWEST_MULTIPLIER_LIMIT * MULTIPLIER_LIMIT_RATIO.powi(outranked as i32)
 }
 

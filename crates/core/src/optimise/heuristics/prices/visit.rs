@@ -33,7 +33,7 @@ pub struct Placement {
     /// The list's other replicas in the same zone, which would need no cross-zone link.
     neighbours: u16,
     pub follower: f32,
-    /// The extra cost of leading, without links.
+    /// The extra cost of leading, without the links to followers.
     leader_surcharge: f32,
     /// The part of `follower` that is the penalty for `piles`.
     pub pile: f32,
@@ -252,6 +252,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
         let copy = if is_copy { weights.copy + self.copy_cost } else { 0.0 };
         let election = if broker == constraints.old_leader { 0.0 } else { self.election_cost };
         let barred = if problem.may_lead(partition, broker) { 0.0 } else { FORBIDDEN };
+        let clients = problem.objective.client_cost(partition, problem.zone(broker)) as f32;
         self.placements.push(Placement {
             broker,
             rack: problem.rack(broker) as u16,
@@ -261,6 +262,7 @@ impl<'s, 'a> Visitor<'s, 'a> {
             leader_surcharge: leading - following
                 + election
                 + barred
+                + clients * costs.client_link
                 + self.topic_cost(Role::Leader, at, leaders),
             pile,
         });

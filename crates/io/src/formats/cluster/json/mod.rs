@@ -77,7 +77,7 @@ fn first_identifying_key(text: &str, start: usize) -> (usize, Kind) {
     // Keys may come in any order, so only those that no other kind has are any use.
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         let keys = "replicas|rack|racks_known|capacity_bytes|min_isr|tiered|constrained|deleting|\
-                    retention_ms|retention_bytes|compacted|\
+                    retention_ms|retention_bytes|compacted|clients|\
                     logDirs|originating_broker|controllerid|isrs|\
                     NodeInfoList|listener_security_protocol_map|jmx_port";
         Regex::new(&format!(r#""({keys})"\s*:(\s*\[\s*\{{)?|"partitions"\s*:\s*\{{"#)).unwrap()

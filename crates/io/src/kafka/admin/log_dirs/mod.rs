@@ -2,7 +2,7 @@
 
 mod v5;
 
-use std::{thread, time::Instant};
+use std::time::Instant;
 
 use kafka_protocol::messages::{
     DescribeLogDirsRequest, describe_log_dirs_request::DescribableLogDirTopic,
@@ -17,6 +17,7 @@ use crate::{
         error::{Error, Result},
     },
     model::cluster::BrokerId,
+    threads::side_by_side,
 };
 
 const BROKERS_AT_ONCE: usize = 64;
@@ -49,16 +50,9 @@ impl Client {
         brokers: &[BrokerId],
         scope: Scope,
     ) -> Vec<Result<(Vec<LogDir>, Instant)>> {
-        let ask_together = |some: &[BrokerId]| {
-            thread::scope(|threads| {
-                let ask = |&id| {
-                    threads.spawn(move || Ok((self.broker_log_dirs(id, scope)?, Instant::now())))
-                };
-                let asked: Vec<_> = some.iter().map(ask).collect();
-                asked.into_iter().map(|t| t.join().expect("no read panics")).collect::<Vec<_>>()
-            })
-        };
-        brokers.chunks(BROKERS_AT_ONCE).flat_map(ask_together).collect()
+        side_by_side(brokers, BROKERS_AT_ONCE, |&id| {
+            Ok((self.broker_log_dirs(id, scope)?, Instant::now()))
+        })
     }
 
     /// Whether a broker resumes a log's retention and compaction when its move between directories is

@@ -1,7 +1,5 @@
 //! Measures how fast consumer groups move through each partition.
 
-use std::thread;
-
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
@@ -10,6 +8,7 @@ use crate::{
     formats::input::quoted,
     kafka::{Client, Position},
     text::count,
+    threads::side_by_side,
 };
 
 /// librdkafka needs a client, and so a login, for each group.
@@ -96,11 +95,9 @@ fn in_parallel<T: Sync, R: Send>(
 ) -> Result<Vec<R>> {
     let mut results = Vec::with_capacity(items.len());
     for some in items.chunks(GROUPS_AT_ONCE) {
-        let done: Result<Vec<R>> = thread::scope(|scope| {
-            let threads = some.iter().map(|item| scope.spawn(|| work(item))).collect_vec();
-            threads.into_iter().map(|thread| thread.join().expect("asking never panics")).collect()
-        });
-        results.extend(done?);
+        results.extend(
+            side_by_side(some, GROUPS_AT_ONCE, &work).into_iter().collect::<Result<Vec<_>>>()?,
+        );
     }
     Ok(results)
 }
