@@ -73,7 +73,7 @@ impl Log {
     }
 
     /// The bytes of a stored record, and whether that is exact or only an upper bound.
-    fn stored_record(&self, topic: &Topic, window: Window) -> Option<(f64, bool)> {
+    pub fn stored_record(&self, topic: &Topic, window: Window) -> Option<(f64, bool)> {
         let (size, retention) =
             (self.size.filter(|_| !topic.retention.compacted)?, topic.retention);
         let age = window.now - self.oldest?.timestamp;

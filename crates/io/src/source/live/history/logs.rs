@@ -21,6 +21,8 @@ use crate::{
 
 /// Long enough for a consumer group's next commit, and for most producers' next batch.
 const WATCH: Duration = Duration::from_secs(3);
+/// Cleaning hides what a log gained. With the watch in parts, it spoils only one of them.
+const WATCH_PARTS: u32 = 3;
 /// A timestamp this far from the present is a wrong clock's.
 const CLOCK_TOLERANCE: i64 = 15 * MINUTE;
 const LOCAL_RETENTION: [&str; 2] = ["local.retention.ms", "local.retention.bytes"];
@@ -48,8 +50,7 @@ pub fn read(leaders: Leaders, window: Window) -> Vec<Result<Log, Unknown>> {
         }
         // A log that has just begun gets no rate in any case.
         if logs.iter().flat_map(|own| &own.1).any(|log| log.is_old_enough(window)) {
-            thread::sleep(WATCH.saturating_sub(began.elapsed()));
-            watch(leader, &mut logs, &sizes, began, window);
+            watch(leader, &mut logs, sizes, began, window);
         }
         logs
     });
@@ -173,25 +174,33 @@ fn search(
 fn watch(
     leader: &mut Leader,
     logs: &mut Logs,
-    before: &HashMap<usize, Measured>,
+    before: HashMap<usize, Measured>,
     began: Instant,
     window: Window,
 ) {
-    let (after, seconds) = (sizes(leader, logs), began.elapsed().as_secs_f64());
+    let cluster = leader.all.cluster;
+    let lacks_size = |(index, log): &(usize, Result<Log, Unknown>)| {
+        let topic = cluster.topic_of(&cluster.partitions[*index]);
+        log.as_ref().is_ok_and(|log| {
+            log.first.is_some() && !matches!(log.stored_record(topic, window), Some((_, true)))
+        })
+    };
+    let (parts, mut readings) =
+        (if logs.iter().any(lacks_size) { WATCH_PARTS } else { 1 }, vec![before]);
+    let mut last = began;
+    for _ in 0..parts {
+        thread::sleep((WATCH / parts).saturating_sub(last.elapsed()));
+        last = Instant::now();
+        readings.push(sizes(leader, logs));
+    }
+    let seconds = began.elapsed().as_secs_f64();
     for (index, log) in logs.iter_mut() {
-        let (Ok(log), Some(before), Some(after)) = (log, before.get(index), after.get(index))
-        else {
-            continue;
-        };
-        let added = after.ends[1].saturating_sub(before.ends[1]);
-        log.present_rate = added as f64 / seconds;
-        // Records that arrived while a size was being read may or may not be in it.
-        let in_doubt: u64 =
-            [before, after].iter().map(|own| own.ends[1].abs_diff(own.ends[0])).sum();
-        let grown =
-            after.bytes.zip(before.bytes).and_then(|(after, before)| after.checked_sub(before));
-        log.added =
-            grown.filter(|&grown| grown > 0 && added > 10 * in_doubt).map(|grown| (grown, added));
+        let own: Option<Vec<_>> =
+            readings.iter().map(|reading| reading.get(index).copied()).collect();
+        let (Ok(log), Some(own)) = (log, own) else { continue };
+        log.present_rate =
+            own[own.len() - 1].ends[1].saturating_sub(own[0].ends[1]) as f64 / seconds;
+        log.added = typical_gain(&own);
     }
     let since = |log: &Log, age: i64| {
         (log.present_rate > 0.0)
@@ -211,6 +220,20 @@ fn watch(
     ask(leader, logs, recent, |_, log, found| log.recent = found);
 }
 
+/// The bytes and records that a log gained between two readings, for the median size of a record.
+fn typical_gain(readings: &[Measured]) -> Option<(u64, u64)> {
+    let gains = readings.iter().tuple_windows().filter_map(|(before, after)| {
+        let added = after.ends[1].saturating_sub(before.ends[1]);
+        // Records that arrived while a size was being read may or may not be in it.
+        let in_doubt: u64 =
+            [before, after].iter().map(|own| own.ends[1].abs_diff(own.ends[0])).sum();
+        let grown = after.bytes?.checked_sub(before.bytes?)?;
+        (grown > 0 && added > 10 * in_doubt).then_some((grown, added))
+    });
+    let gains = gains.sorted_by_key(|(bytes, records)| bytes / records).collect_vec();
+    gains.get(gains.len() / 2).copied()
+}
+
 /// For the tiered topics that keep their records on the brokers for a known time, that time.
 fn local_times(Leaders { client, cluster, .. }: Leaders<'_>) -> HashMap<&str, i64> {
     let tiered = cluster.topics.iter().filter(|topic| topic.tiered).collect_vec();
@@ -227,4 +250,22 @@ fn local_times(Leaders { client, cluster, .. }: Leaders<'_>) -> HashMap<&str, i6
     let each = tiered.into_iter().zip(answers);
     each.filter_map(|(topic, configs)| Some((topic.name.as_str(), kept(topic, configs.ok()?)?)))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cleaning_during_the_watch_does_not_shrink_a_record() {
+        let gain = |sizes: [u64; 4]| {
+            let readings = (0..)
+                .zip(sizes)
+                .map(|(at, bytes)| Measured { bytes: Some(bytes), ends: [10 * at; 2] });
+            typical_gain(&readings.collect_vec())
+        };
+        assert_eq!(gain([5000, 6000, 4500, 5500]), Some((1000, 10)));
+        assert_eq!(gain([5000, 5100, 6100, 7100]), Some((1000, 10)));
+        assert_eq!(gain([5000, 4000, 3000, 3000]), None);
+    }
 }
