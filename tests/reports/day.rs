@@ -73,7 +73,12 @@ fn a_plan_mixes_topics_that_peak_twelve_hours_apart() {
 
     // Mixed brokers need 33 MB/s in, and so fit a network that the topics' own peaks would not.
     let sizing = "capacity after.json --bandwidth 70MB/s --survive none --exit-code";
+    let throttle = || {
+        let report = desk.json("plan after.json --remove-broker 1 --bandwidth 200MB/s");
+        report["throttle"]["ceiling_bytes_per_sec"].as_u64().unwrap()
+    };
     desk.run(sizing).exits(0);
+    let by_busiest_hour = throttle();
     let mut all_day = after;
     all_day["topics"]
         .as_array_mut()
@@ -82,6 +87,7 @@ fn a_plan_mixes_topics_that_peak_twelve_hours_apart() {
         .for_each(|topic| topic["clients"] = json!({}));
     desk.write("after.json", &all_day);
     desk.run(sizing).exits(3);
+    assert!(throttle() + 20_000_000 < by_busiest_hour);
 }
 
 #[test]

@@ -13,9 +13,9 @@ const POLL_MS = 2000;
 const TIMEOUT_MS = 8000;
 
 /** @type {(selector: string) => HTMLElement} */
-const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const dialog = /** @type {HTMLDialogElement} */ (find("dialog"));
-const form = /** @type {HTMLFormElement} */ (find("form"));
+const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+const dialog = /** @type {HTMLDialogElement} */ (element("dialog"));
+const form = /** @type {HTMLFormElement} */ (element("form"));
 
 /** @type {{status: Status, reports: Reports, time: Date} | undefined} */
 let shown;
@@ -69,8 +69,8 @@ function fill(element, html) {
 
 /** @type {(id: string, fragments: ?Fragments) => void} */
 function showPart(id, fragments) {
-  find(id).hidden = !fragments;
-  fill(find(`${id} .verdict`), fragments?.verdict ?? "");
+  element(id).hidden = !fragments;
+  fill(element(`${id} .verdict`), fragments?.verdict ?? "");
   for (const sections of document.querySelectorAll(`${id} .sections`)) fill(sections, fragments?.sections ?? "");
 }
 
@@ -79,14 +79,14 @@ function show({ user, status, verdict, share_done, reports }) {
   showPart("#status", verdict);
   if (reports) {
     showPart("#proposal", reports.proposal);
-    find("#proposal > details").hidden = !reports.proposal?.sections;
+    element("#proposal > details").hidden = !reports.proposal?.sections;
     showPart("#cluster", reports.cluster);
     showPart("#history", reports.history);
   }
   shown = { status, reports: /** @type {Reports} */ (reports ?? shown?.reports), time: new Date() };
-  document.title = [find("#status h2").textContent, status.name ?? "rackplan"].join(" · ");
-  find("#user").textContent = user;
-  /** @type {HTMLProgressElement} */ (find("progress")).value = share_done ?? 0;
+  document.title = [element("#status h2").textContent, status.name ?? "rackplan"].join(" · ");
+  element("#user").textContent = user;
+  /** @type {HTMLProgressElement} */ (element("progress")).value = share_done ?? 0;
   const visible = {
     progress: share_done !== null,
     "#sign-in": !user,
@@ -97,14 +97,14 @@ function show({ user, status, verdict, share_done, reports }) {
     "#approve": status.can_run,
     main: true,
   };
-  for (const [selector, isVisible] of Object.entries(visible)) find(selector).hidden = !isVisible;
+  for (const [selector, isVisible] of Object.entries(visible)) element(selector).hidden = !isVisible;
 }
 
 /** @type {(selector: string, text: string) => void} */
 function complain(selector, text) {
   // A screen reader would repeat an alert that is set again.
-  if (find(selector).textContent !== text) find(selector).textContent = text;
-  find(selector).hidden = !text;
+  if (element(selector).textContent !== text) element(selector).textContent = text;
+  element(selector).hidden = !text;
 }
 
 async function refresh() {
@@ -116,8 +116,8 @@ async function refresh() {
   if (answer instanceof Refusal && answer.status === 401) {
     sessionStorage.removeItem("token");
     shown = undefined;
-    [find("main").hidden, find("#sign-in").hidden, find("#sign-out").hidden] = [true, false, true];
-    find("#user").textContent = "";
+    [element("main").hidden, element("#sign-in").hidden, element("#sign-out").hidden] = [true, false, true];
+    element("#user").textContent = "";
     trouble = "Sign in with a token to see this cluster.";
   } else if (answer instanceof Error) {
     const cause = answer instanceof Refusal ? answer.message : "The service does not answer.";
@@ -126,7 +126,7 @@ async function refresh() {
     show(answer);
   }
   complain("#trouble", trouble);
-  find("main").classList.toggle("stale", Boolean(trouble));
+  element("main").classList.toggle("stale", Boolean(trouble));
 }
 
 /**
@@ -170,11 +170,11 @@ function showFields(names) {
 }
 
 /** @type {(button: HTMLElement, order: Order) => void} */
-function open(button, { question, effect, fields, body }) {
-  const confirm = /** @type {HTMLButtonElement} */ (find("#confirm"));
+function confirmOrder(button, { question, effect, fields, body }) {
+  const confirm = /** @type {HTMLButtonElement} */ (element("#confirm"));
   form.reset();
-  find("#question").textContent = question;
-  find("#effect").textContent = effect;
+  element("#question").textContent = question;
+  element("#effect").textContent = effect;
   confirm.textContent = (button.textContent ?? "").replace("…", "");
   complain("#refusal", "");
   showFields(fields);
@@ -198,15 +198,15 @@ function open(button, { question, effect, fields, body }) {
 }
 
 for (const [id, order] of Object.entries(ORDERS)) {
-  find(`#${id}`).onclick = () => shown && open(find(`#${id}`), order(shown.status, shown.reports));
+  element(`#${id}`).onclick = () => shown && confirmOrder(element(`#${id}`), order(shown.status, shown.reports));
 }
-find("#sign-in").onclick = () =>
-  open(find("#sign-in"), { question: "Sign in", effect: "This tab keeps the token until it is closed.", fields: ["token"] });
-find("#sign-out").onclick = () => {
+element("#sign-in").onclick = () =>
+  confirmOrder(element("#sign-in"), { question: "Sign in", effect: "This tab keeps the token until it is closed.", fields: ["token"] });
+element("#sign-out").onclick = () => {
   sessionStorage.removeItem("token");
   return refresh();
 };
-find("#cancel").onclick = () => dialog.close();
+element("#cancel").onclick = () => dialog.close();
 
 async function poll() {
   await refresh();

@@ -20,7 +20,7 @@ use super::{
     READS, WRITES,
     timestamps::{Found, HOUR, PATIENCE, RECORD_BYTES, now, producer, send, write_past},
 };
-use crate::harness::{Kafka, Release, Run, Setup, scenarios, wait_until};
+use crate::harness::{Kafka, Leashed, Release, Run, Setup, scenarios, wait_until};
 
 const TICK: Duration = Duration::from_millis(200);
 const RECORDS_PER_TICK: u64 = 40;
@@ -46,7 +46,7 @@ fn run(release: Release) {
     let properties = properties.split(' ').map(Into::into).collect();
     let kafka =
         Kafka::start_with(Setup { release, racks: vec!["a", "b"], properties, ..Setup::default() });
-    scenarios!(&kafka; days_of_records, running_clients, missing_rights);
+    scenarios!(&kafka; days_of_records, a_loop_asks_only_for_new_hours, running_clients, missing_rights);
 }
 
 fn start_offset(kafka: &Kafka, topic: &str) -> i64 {
@@ -117,6 +117,21 @@ fn days_of_records(kafka: &Kafka) {
         .success();
     assert_eq!(serde_json::from_str::<Value>(&again).unwrap(), found.snapshot);
     assert_eq!(Found::read(kafka, "--no-history").partition("steady", 0)[WRITES], Value::Null);
+}
+
+fn a_loop_asks_only_for_new_hours(kafka: &Kafka) {
+    fs::write(kafka.dir().join("rackplan.toml"), "folder = 'proposals'").unwrap();
+    let running = Leashed::spawn(
+        kafka.rackplan("propose").args("--config rackplan.toml --every 1s -v".split(' ')),
+    );
+    let mut lookups: Vec<u32> = Vec::new();
+    wait_until("the history has been read twice", || {
+        let log = running.printed().stderr;
+        lookups =
+            log.lines().filter_map(|line| line.split_once("lookups=")?.1.parse().ok()).collect();
+        lookups.len() >= 2
+    });
+    assert!(lookups[0] > 300 && lookups[1] < 50, "{lookups:?}");
 }
 
 /// Stops the clients, even if the test fails.
