@@ -44,9 +44,9 @@ fn run(release: Release) {
         authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer \
         allow.everyone.if.no.acl.found=true";
     let properties = properties.split(' ').map(Into::into).collect();
-    let kafka =
+    let mut kafka =
         Kafka::start_with(Setup { release, racks: vec!["a", "b"], properties, ..Setup::default() });
-    scenarios!(&kafka; days_of_records, a_loop_asks_only_for_new_hours, running_clients, missing_rights);
+    scenarios!(&mut kafka; days_of_records, a_loop_asks_only_for_new_hours, running_clients, a_dead_broker_spoils_only_its_own, missing_rights);
 }
 
 fn start_offset(kafka: &Kafka, topic: &str) -> i64 {
@@ -240,6 +240,14 @@ fn running_clients(kafka: &Kafka) {
     assert_eq!(found.clients("plain")["consumer_racks"], json!({"a": 0.5, "b": 0.5}));
     assert_eq!(found.snapshot["rates"]["reads"], "groups");
     assert_eq!(Found::read(kafka, "").partition("steady", 0)[READS], 0);
+}
+
+fn a_dead_broker_spoils_only_its_own(kafka: &mut Kafka) {
+    kafka.crash(2);
+    let found = Found::read(kafka, "");
+    kafka.restart(2);
+    found.assert_writes("steady", 0, 50.0);
+    assert_eq!(found.partition("short", 0)[WRITES], Value::Null);
 }
 
 fn missing_rights(kafka: &Kafka) {

@@ -17,7 +17,9 @@ const BROKERS_AT_ONCE: usize = 32;
 pub fn note_unuploaded(client: &Client, cluster: &mut Cluster) {
     let tiered = cluster.partitions.iter().enumerate().filter(|(_, p)| cluster.topic_of(p).tiered);
     let led = tiered.filter_map(|(index, p)| Some((p.leader??, index))).into_group_map();
-    if led.is_empty() || !every_broker_skips_uploaded(client) {
+    // A sick broker is not waited for again.
+    let is_any_silent = cluster.brokers.iter().any(|broker| broker.disks_unread);
+    if led.is_empty() || is_any_silent || !every_broker_skips_uploaded(client) {
         return;
     }
     let found =

@@ -57,7 +57,7 @@ impl<'a> Leaders<'a> {
                     all: self,
                     id: *id,
                     deadline: Instant::now() + TIME_LIMIT,
-                    failure: None,
+                    failure: silence(self.cluster, *id).map(Unknown::Failed),
                 },
                 partitions,
             )
@@ -96,4 +96,9 @@ impl Leader<'_> {
         }
         answers
     }
+}
+
+/// A broker that gave no log directories is asked nothing more, so that a sick one holds up no repair.
+pub fn silence(cluster: &Cluster, id: BrokerId) -> Option<String> {
+    cluster.broker(id)?.disks_unread.then(|| format!("broker {id} does not answer"))
 }

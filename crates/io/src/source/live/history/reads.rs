@@ -10,7 +10,10 @@ use std::{
 use anyhow::anyhow;
 use itertools::Itertools;
 
-use super::estimate::{Estimate, Log, Unknown};
+use super::{
+    estimate::{Estimate, Log, Unknown},
+    lookups::silence,
+};
 use crate::{
     kafka::{Client, Error, Group},
     model::cluster::{Cluster, RateSource, ReadsFrom},
@@ -50,6 +53,9 @@ pub fn count(
         })
     };
     let running = client.listing().running().map(|broker| broker.id).collect_vec();
+    if let Some(cause) = running.iter().find_map(|&id| silence(cluster, id)) {
+        return Err(Error::Invalid(anyhow!(cause)));
+    }
     let by_coordinator = side_by_side(&running, BROKERS_AT_ONCE, |&id| {
         let (mut readers, began) = (Readers::default(), Instant::now());
         client.for_each_group(id, |group| {
