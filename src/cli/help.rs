@@ -51,7 +51,8 @@ pub fn long() -> Command {
 
 /// The same, with only the common flags shown, in one list.
 pub fn short() -> Command {
-    long().mut_arg("verbose", |arg| arg.hide_short_help(true)).mut_subcommands(|command| {
+    let cli = long().disable_help_subcommand(true);
+    cli.mut_arg("verbose", |arg| arg.hide_short_help(true)).mut_subcommands(|command| {
         let common = COMMON.iter().find(|(name, _)| *name == command.get_name());
         let Some((_, common)) = common else { return command };
         command.mut_args(|arg| {

@@ -231,9 +231,7 @@ fn short_help_is_one_screen_and_long_help_explains_each_goal() {
     assert_fits(&help, 30, 100);
     let commands = help.split_once("Commands:\n").unwrap().1.lines().take_while(|l| !l.is_empty());
     for command in commands.filter_map(|line| line.split_whitespace().next()) {
-        if command != "help" {
-            assert_fits(&desk.summary(&format!("{command} -h")), 30, 100);
-        }
+        assert_fits(&desk.summary(&format!("{command} -h")), 30, 100);
     }
     assert_says(&desk.summary("plan -h"), &["--remove-broker", "--details", "--help"]);
     let help = desk.summary("plan --help");
