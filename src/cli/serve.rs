@@ -21,7 +21,7 @@ const EXAMPLES: &str = "\
 Examples:
   rackplan serve --config rackplan.toml
 
-It changes a cluster only when a person approves on its page, or [autopilot] in the config says auto.";
+It changes a cluster only when a person approves, or [autopilot] in the config says auto.";
 
 #[derive(Debug, clap::Args)]
 #[command(help_template = output::examples_first(EXAMPLES))]
