@@ -11,6 +11,7 @@ use crate::{
     },
 };
 
+const GROUP_HOURS: usize = 6;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn point(audit: &Audit) -> Option<Point> {
@@ -40,11 +41,11 @@ pub fn section(sides: &[Side]) -> Option<Section> {
     let header = columns.clone().map(|(way, (name, _))| format!("{name}, {way}"));
     let mut table = Table {
         style: TableStyle::Folded,
-        ..Table::new(1, ["UTC".into()].into_iter().chain(header))
+        ..Table::new(1, ["Hour".into()].into_iter().chain(header))
     };
     table.rows.extend((0..HOURS).map(|hour| {
         let rates = columns.clone().map(|(_, (_, day))| BytesPerSec(day[hour]).to_string());
-        [format!("{hour:02}:00")].into_iter().chain(rates).collect()
+        [format!("{hour:02}:00 UTC")].into_iter().chain(rates).collect()
     }));
     let charts = both.iter().filter_map(|(way, days)| chart(format!("Network {way}"), days));
     Section::of("The busiest broker in each hour", charts.chain([Block::Table(table)]))
@@ -60,13 +61,12 @@ fn chart(title: String, days: &[(&str, [u64; HOURS])]) -> Option<Block> {
             height: (load as f64 / top.max(1) as f64 * 1000.0).round() / 10.0,
             fair_height: 0.0,
         };
-        let bars = day.iter().enumerate().map(bar).collect();
+        let groups = (0..HOURS).step_by(GROUP_HOURS).map(|start| BarGroup {
+            rack: format!("{start:02}–{:02} UTC", start + GROUP_HOURS),
+            bars: day.iter().enumerate().skip(start).take(GROUP_HOURS).map(bar).collect(),
+        });
         let range = format!("up to {}", BytesPerSec(day.iter().copied().max().unwrap_or(0)));
-        Strip {
-            name: (*name).into(),
-            range,
-            groups: vec![BarGroup { rack: "Hour, UTC".into(), bars }],
-        }
+        Strip { name: (*name).into(), range, groups: groups.collect() }
     };
     let strips = days.iter().map(strip).collect();
     Some(Block::Chart(Chart { title, top: BytesPerSec(top).to_string(), bars: HOURS, strips }))
