@@ -6,7 +6,7 @@ use super::{
     Exit,
     flags::{
         format::Print,
-        request::{FlagSet, RequestFlags, one, policy, switch, under},
+        request::{FlagSet, RequestFlags, fan_out, follower_fetch, one, policy, switch, under},
         source::SourceFlags,
         text::TextFlags,
     },
@@ -74,8 +74,8 @@ impl FlagSet for Sizing {
             one("max-disk-fill", "PERCENT", "No disk may go above this fill [default: 85%]"),
             one("bandwidth", "RATE", "Network capacity of each broker whose own is unknown, such as 10Gbit/s"),
             policy("Keep to the pools and the replica cap in this file"),
-            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
-            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            follower_fetch(),
+            fan_out(),
             one("zone-pattern", "REGEX", "Survive a zone's loss too; the first group picks the zone out of a rack label"),
             switch("ignore-racks", "Size as if no broker had a rack").conflicts_with("zone-pattern"),
         ])

@@ -6,7 +6,9 @@ use super::{
     Exit,
     flags::{
         format::PrintOr,
-        request::{FlagSet, RequestFlags, list, many, one, policy, switch, under},
+        request::{
+            FlagSet, RequestFlags, fan_out, follower_fetch, list, many, one, policy, switch, under,
+        },
         source::SourceFlags,
         text::TextFlags,
     },
@@ -79,8 +81,8 @@ impl FlagSet for Placing {
             one("max-disk-fill", "PERCENT", "Take no broker's disk above this fill [default: 85%]"),
             one("capacity", "SIZE", "Disk size of each broker whose own is unknown, such as 2TB"),
             one("bandwidth", "RATE", "Network capacity of each broker whose own is unknown, such as 10Gbit/s"),
-            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
-            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            follower_fetch(),
+            fan_out(),
             list("broker-weight", "ID=WEIGHT", "Give a broker a larger or smaller share than the usual 1"),
             one("zone-pattern", "REGEX", "Spread over zones, then racks; the first group picks the zone out of a rack label"),
             switch("ignore-racks", "Plan as if all brokers were in one rack"),

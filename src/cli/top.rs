@@ -9,7 +9,7 @@ use super::{
     Exit,
     flags::{
         format::Print,
-        request::{FlagSet, RequestFlags, one, switch, under},
+        request::{FlagSet, RequestFlags, fan_out, follower_fetch, under},
         source::SourceFlags,
         text::TextFlags,
     },
@@ -63,8 +63,8 @@ impl FlagSet for Consumers {
     #[rustfmt::skip]
     fn flags() -> Vec<clap::Arg> {
         under("Consumers", [
-            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
-            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            follower_fetch(),
+            fan_out(),
         ])
     }
 }

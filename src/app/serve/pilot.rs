@@ -51,6 +51,14 @@ pub struct Pilot<W> {
     last_news: Vec<String>,
 }
 
+/// The cluster as this round has read, measured and judged it.
+#[derive(Clone, Copy)]
+struct Present<'a> {
+    reading: &'a Reading,
+    survey: &'a Survey,
+    situation: &'a Situation,
+}
+
 /// The last planning, which holds until its grounds change.
 struct Planned {
     time: i64,
@@ -150,7 +158,8 @@ impl<W: World> Pilot<W> {
         let situation = self.publish(&reading, &survey, round);
 
         if self.service.shared().state.job.is_none() {
-            waits.extend(self.propose(round, folder, hooks, (&reading, &survey, &situation))?);
+            let present = Present { reading: &reading, survey: &survey, situation: &situation };
+            waits.extend(self.propose(round, folder, hooks, present)?);
         }
         if self.service.shared().state.job.is_some() {
             // A plan may have taken long, and the executor checks the cluster again in any case.
@@ -252,7 +261,7 @@ impl<W: World> Pilot<W> {
         round: &mut Round,
         folder: &mut Folder,
         hooks: Hooks,
-        (reading, survey, situation): (&Reading, &Survey, &Situation),
+        present @ Present { reading, situation, .. }: Present,
     ) -> Result<Vec<Wait>> {
         let service = Arc::clone(&self.service);
         self.close_if_dismissed(folder)?;
@@ -270,15 +279,14 @@ impl<W: World> Pilot<W> {
         }
 
         let now = self.world.now();
-        let grounds =
-            |folder: &Folder| grounds(&service, now, folder, (reading, survey, situation));
+        let grounds = |folder: &Folder| grounds(&service, now, folder, present);
         let holds = |last: &Planned| {
             (0..PLAN_EVERY).contains(&(now - last.time)) && last.grounds == grounds(folder)
         };
         let planned = match self.planned.take().filter(holds) {
             Some(planned) => planned,
             None => {
-                let waits = self.plan(round, folder, hooks, (reading, survey, situation))?;
+                let waits = self.plan(round, folder, hooks, present)?;
                 Planned {
                     time: now,
                     grounds: grounds(folder),
@@ -330,7 +338,7 @@ impl<W: World> Pilot<W> {
         round: &mut Round,
         folder: &mut Folder,
         hooks: Hooks,
-        (reading, survey, situation): (&Reading, &Survey, &Situation),
+        Present { reading, survey, situation }: Present,
     ) -> Result<Vec<Wait>> {
         let (service, now) = (&self.service, self.world.now());
         let (config, state) = (&service.config, service.shared().state.clone());
@@ -441,7 +449,7 @@ fn grounds(
     service: &Service,
     now: i64,
     folder: &Folder,
-    (reading, survey, situation): (&Reading, &Survey, &Situation),
+    Present { reading, survey, situation }: Present,
 ) -> Grounds {
     let open = folder.open_proposal().map(|open| {
         (open.record.id.clone(), survey.status(&open.path).ok().map(|status| status.state))

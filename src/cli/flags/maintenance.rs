@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::request::{FlagSet, RequestFlags, one, policy, switch, under};
+use super::request::{FlagSet, RequestFlags, fan_out, follower_fetch, one, policy, under};
 use crate::{app, report};
 
 const HEADING: &str = "What must hold";
@@ -24,8 +24,8 @@ impl FlagSet for Stopping {
     fn flags() -> Vec<clap::Arg> {
         under(HEADING, [
             one("bandwidth", "RATE", "Network capacity of each broker whose own is unknown, such as 10Gbit/s"),
-            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
-            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            follower_fetch(),
+            fan_out(),
             one("zone-pattern", "REGEX", "The first group picks the zone out of a rack label"),
             policy("Allow for the pools, leader racks and frozen topics in this file"),
         ])

@@ -67,8 +67,8 @@ impl FlagSet for Planning {
             one("disk-tolerance", "PERCENT", "Disk use this close to the fair share counts as even [default: 10%]"),
             one("load-tolerance", "PERCENT", "Network load this close to the fair share counts as even [default: 10%]"),
             one("topic-tolerance", "N", "A topic within this many replicas or leaders of even on each broker counts as even [default: 0]"),
-            switch("follower-fetch", "Consumers fetch from followers too, so reads fall equally on all replicas"),
-            one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes"),
+            follower_fetch(),
+            fan_out(),
             list("broker-weight", "ID=WEIGHT", "Give a broker a larger or smaller share than the usual 1"),
             one("zone-pattern", "REGEX", "Spread over zones, then racks; the first group picks the zone out of a rack label"),
             switch("ignore-racks", "Plan as if all brokers were in one rack"),
@@ -108,6 +108,17 @@ pub fn many(key: &'static str, value_name: &'static str, help: impl Into<StyledS
 /// As [`many`], for values that commas may separate too.
 pub fn list(key: &'static str, value_name: &'static str, help: impl Into<StyledStr>) -> Arg {
     many(key, value_name, help).value_delimiter(',')
+}
+
+pub fn follower_fetch() -> Arg {
+    switch(
+        "follower-fetch",
+        "Consumers fetch from followers too, so reads fall equally on all replicas",
+    )
+}
+
+pub fn fan_out() -> Arg {
+    one("fan-out", "N", "Where reads are unknown, take them to be this many times the writes")
 }
 
 pub fn policy(help: &'static str) -> Arg {

@@ -18,7 +18,11 @@ pub fn by_rack<'a>(bars: impl Iterator<Item = (Option<&'a str>, Bar)>) -> Vec<Ba
 
 /// `levels` are those of the bar and its line, of which `top` would be the full height.
 pub fn of_broker(broker: BrokerId, value: String, levels: [f64; 2], top: u64) -> Bar {
-    let [height, fair_height] =
-        levels.map(|level| (level / top.max(1) as f64 * 1000.0).round() / 10.0);
+    let [height, fair_height] = levels.map(|level| height(level, top.max(1) as f64));
     Bar { name: format!("Broker {broker}"), label: broker.to_string(), value, height, fair_height }
+}
+
+/// In percent of `top`, to one place.
+pub fn height(level: f64, top: f64) -> f64 {
+    (level / top * 1000.0).round() / 10.0
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Side;
+use super::{Side, bars};
 use crate::{
     model::{cluster::HOURS, units::BytesPerSec},
     report::{
@@ -58,7 +58,7 @@ fn chart(title: String, days: &[(&str, [u64; HOURS])]) -> Option<Block> {
             name: format!("{hour:02}:00 UTC"),
             label: hour.to_string(),
             value: BytesPerSec(load).to_string(),
-            height: (load as f64 / top.max(1) as f64 * 1000.0).round() / 10.0,
+            height: bars::height(load as f64, top.max(1) as f64),
             fair_height: 0.0,
         };
         let groups = (0..HOURS).step_by(GROUP_HOURS).map(|start| BarGroup {

@@ -119,7 +119,7 @@ fn chart(
     let (first, last) = worst.keys().copied().minmax().into_option()?;
     let top =
         worst.values().fold(if line.is_some() { 1.0 } else { 0.1 }, |top: f64, &own| top.max(own));
-    let percent = |value: f64| (value / top * 1000.0).round() / 10.0;
+    let percent = |value: f64| super::bars::height(value, top);
     let bar = |at: i64| Bar {
         name: moment(at * SECONDS_PER_BAR),
         label: String::new(),

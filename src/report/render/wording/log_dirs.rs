@@ -100,7 +100,7 @@ fn chart(rows: &[DirRow], columns: &[Column]) -> Chart {
         .flat_map(|(_, loads)| loads)
         .map(|&load| level(load, by_fill))
         .fold(1.0, f64::max);
-    let percent = |level: f64| (level / top * 1000.0).round() / 10.0;
+    let percent = |level: f64| super::bars::height(level, top);
     let order = (0..rows.len()).collect_vec();
     let strip = |(name, loads): &Column| {
         let working = |members: &[usize]| {
