@@ -13,7 +13,7 @@ use super::{
     needs::Needs,
     proposing::{Chooser, offer},
     seconds,
-    service::{Service, event},
+    service::{Offer, Service, event},
     situation::Situation,
     trends,
     wait::Wait,
@@ -23,7 +23,7 @@ use crate::{
     app::propose::{Choice, Decision, Hooks, Need, Outcome, Round, Survey, Verdict},
     formats::{
         proposals::{Closed, Ending, Fault, Folder, JobKind},
-        service::{EventKind, Placements, Samples},
+        service::{Dismissal, EventKind, Placements, Samples},
     },
     model::cluster::BrokerId,
     report::{FindingKind, service::ClusterReport},
@@ -264,7 +264,8 @@ impl<W: World> Pilot<W> {
         present @ Present { reading, situation, .. }: Present,
     ) -> Result<Vec<Wait>> {
         let service = Arc::clone(&self.service);
-        self.close_if_dismissed(folder)?;
+        let dismissals = service.shared().state.dismissals.clone();
+        close_if_dismissed(folder, &dismissals)?;
         let mut obstacle = situation
             .obstacle(&situation.faults)
             .or_else(|| someone_else(&reading.overview, false));
@@ -315,23 +316,6 @@ impl<W: World> Pilot<W> {
         Ok(waits)
     }
 
-    fn close_if_dismissed(&self, folder: &mut Folder) -> Result<()> {
-        let Some(id) = folder.open_proposal().map(|open| open.record.id.clone()) else {
-            return Ok(());
-        };
-        let by = self
-            .service
-            .shared()
-            .state
-            .dismissals
-            .iter()
-            .find(|no| no.proposal == id)
-            .map(|no| no.by.clone());
-        let Some(by) = by else { return Ok(()) };
-        let closed = Closed { id, state: Ending::Outdated, reason: format!("Dismissed by {by}.") };
-        folder.close_others(None, Some(&closed)).map(drop)
-    }
-
     /// Returns why the needs that it passed over were.
     fn plan(
         &mut self,
@@ -342,6 +326,8 @@ impl<W: World> Pilot<W> {
     ) -> Result<Vec<Wait>> {
         let (service, now) = (&self.service, self.world.now());
         let (config, state) = (&service.config, service.shared().state.clone());
+        // A dismissal may have come since this round began, and planning would close it without its name.
+        close_if_dismissed(folder, &state.dismissals)?;
         let moved = &memory::moved_since(&self.placements, &reading.cluster, now - TIME_TO_SETTLE);
         let (guards, control, is_live) =
             (service.guards(&state, now), hooks.control, service.is_live);
@@ -391,7 +377,9 @@ impl<W: World> Pilot<W> {
         let mut shared = service.shared();
         let is_answered =
             shared.offer.is_none() && offer.as_ref().map(|new| &new.report.id) == earlier.as_ref();
-        if shared.state.job.is_none() && !is_answered {
+        let is_dismissed =
+            |new: &Offer| shared.state.dismissals.iter().any(|no| no.proposal == new.report.id);
+        if shared.state.job.is_none() && !is_answered && !offer.as_ref().is_some_and(is_dismissed) {
             shared.offer = offer;
             shared.revision += 1;
         }
@@ -443,6 +431,14 @@ impl<W: World> Pilot<W> {
         }
         Ok(())
     }
+}
+
+fn close_if_dismissed(folder: &mut Folder, dismissals: &[Dismissal]) -> Result<()> {
+    let open = folder.open_proposal().map(|open| &open.record.id);
+    let Some(no) = dismissals.iter().find(|no| Some(&no.proposal) == open) else { return Ok(()) };
+    let reason = format!("Dismissed by {}.", no.by);
+    let closed = Closed { id: no.proposal.clone(), state: Ending::Outdated, reason };
+    folder.close_others(None, Some(&closed)).map(drop)
 }
 
 fn grounds(
