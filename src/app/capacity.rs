@@ -3,12 +3,15 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::{Options, runnable::plan_once};
+use super::{
+    Options,
+    runnable::{plan_once, plan_runnable},
+};
 use crate::{
     model::{cluster::Cluster, request::Request, units::Fraction},
     planner::{
-        Control,
-        sizing::{self, Question, Survive},
+        self, Control,
+        sizing::{self, Planners, Question, Survive},
     },
     report::CapacityReport,
 };
@@ -31,11 +34,16 @@ pub fn capacity(
     );
     let (subject, asked) = (options.subject(&cluster, &request), Question { growth, survive });
     let drafting = &Control { is_draft: true, ..control.clone() };
-    let [planner, drafter] = [control, drafting].map(|control| {
+    let [full, batched_draft] = [control, drafting].map(|control| {
         move |cluster: &Cluster, request: &Request| {
-            plan_once(options.subject(cluster, request), &Default::default(), control)
+            let subject = options.subject(cluster, request);
+            // A plan that live writes would stall is kept, with its risk: the brokers do all the same.
+            plan_once(subject, &Default::default(), control)
+                .or_else(|_| plan_runnable(subject, control))
         }
     });
-    let sizing = sizing::size(&cluster, &request, asked, [&planner, &drafter])?;
+    let draft = &|cluster: &Cluster, request: &Request| planner::make(cluster, request, drafting);
+    let planners = Planners { draft, batched_draft: &batched_draft, full: &full };
+    let sizing = sizing::size(&cluster, &request, asked, planners)?;
     Ok(CapacityReport::new(subject, asked, sizing))
 }

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     app::{self, Destination, PlanOptions},
+    planner::Control,
     report::{self, Change, Planned, render},
     text::one_line,
 };
@@ -69,6 +70,9 @@ pub struct Args {
     /// Exit 3 if the plan changes anything
     #[arg(long)]
     exit_code: bool,
+    /// Plan sooner, without the exact solver or the check that a second plan would be empty
+    #[arg(long)]
+    draft: bool,
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
@@ -90,9 +94,15 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     bundle.iter().try_for_each(Destination::check)?;
     let extras =
         PlanOptions { from: args.from, shrink: args.shrink, frontier: args.frontier, bundle };
-    let cluster = args.source.check()?.load()?;
-    let (cluster, planned) =
-        args.search.watch(|control| app::plan(cluster, &options, &extras, control))?;
+    let (source, request) = (args.source.check()?, &options.request);
+    let cluster = if request.repair && !request.rebalance {
+        source.load_for_repair()
+    } else {
+        source.load()
+    }?;
+    let (cluster, planned) = args.search.watch(|control| {
+        app::plan(cluster, &options, &extras, &Control { is_draft: args.draft, ..control.clone() })
+    })?;
     let Planned { plan, rollout, report } = &planned;
 
     let shown = args.format.report;

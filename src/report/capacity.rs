@@ -127,7 +127,7 @@ pub struct SizePlan {
     /// Null without sizes, or if the copying would never end.
     pub duration_seconds: Option<u64>,
     /// What to give `rackplan plan`, beside the flags that describe the cluster, once any new brokers
-    /// have joined. Each is a flag and its value, with a space between.
+    /// have joined. Each is a flag and any value, with a space between.
     pub flags: Vec<String>,
 }
 
@@ -195,7 +195,7 @@ impl CapacityReport {
 
     fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {
         let Answer { cluster, request, .. } = answer;
-        let plan = answer.plan.as_ref().map(|Planned { report, .. }| {
+        let plan = answer.plan.as_ref().map(|Planned { plan, report, .. }| {
             let risks = report.risks.iter().map(|risk| format!("The plan has a risk. {risk}"));
             self.warnings.extend(risks.chain(report.throttle.other_warnings().cloned()));
             let cut_short = "The search was cut short, so fewer brokers may do.";
@@ -205,7 +205,7 @@ impl CapacityReport {
                 log_dir_moves: report.changes.log_dir_moves,
                 throttle_bytes_per_sec: report.throttle.throttle_bytes_per_sec,
                 duration_seconds: report.throttle.duration_seconds,
-                flags: flags(request),
+                flags: flags(request, plan.is_draft),
             }
         });
         let pools = || request.policy.iter().flat_map(|policy| &policy.pools);
@@ -301,7 +301,7 @@ fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
 }
 
 /// The flags of `plan` for what the search set in `request`.
-fn flags(request: &Request) -> Vec<String> {
+fn flags(request: &Request, is_draft: bool) -> Vec<String> {
     let removes = !request.remove_broker.is_empty();
     let flags = [
         removes.then(|| {
@@ -312,6 +312,7 @@ fn flags(request: &Request) -> Vec<String> {
         request.disk_tolerance.map(|band| format!("--disk-tolerance {band}")),
         request.load_tolerance.map(|band| format!("--load-tolerance {band}")),
         (!request.goals.is_empty()).then(|| format!("--goals {}", request.goals.iter().join(","))),
+        is_draft.then(|| "--draft".into()),
     ];
     flags.into_iter().flatten().collect()
 }

@@ -149,6 +149,14 @@ impl Kafka {
         self.nodes.get_mut(&broker).unwrap().process = None;
     }
 
+    /// Stops a broker's process where it is: its ports take connections, and it answers none. Dropping
+    /// the result kills it.
+    pub fn hang(&mut self, broker: u32) -> Leashed {
+        let process = self.nodes.get_mut(&broker).unwrap().process.take().unwrap();
+        process.signal(Signal::SIGSTOP);
+        process
+    }
+
     /// Shuts brokers down cleanly and together, then starts them with no wait for them to join.
     pub fn bounce(&mut self, brokers: &[u32]) {
         let running =

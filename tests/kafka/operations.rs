@@ -50,6 +50,7 @@ fn run_scenarios(release: Release) {
         brokers::restart_the_receiver_and_the_controller,
         brokers::replace_a_dead_broker,
         brokers::move_leaders_and_abort_beside_a_dead_broker,
+        brokers::repair_beside_a_hung_broker,
         interruptions::stop_abort_kill_and_roll_back,
         handover::abort_and_resume_without_the_bundle,
         handover::plan_again_after_a_stop,

@@ -18,7 +18,7 @@ fn largest_inheritance(cluster: &Value) -> usize {
 }
 
 #[test]
-fn after_doubling_a_cluster_no_heir_gets_much_more_than_its_quarter() {
+fn after_doubling_a_cluster_no_next_leader_gets_much_more_than_its_quarter() {
     let mut one_topic = knowing(loaded(2, 1, 600, 1), &[]);
     for (number, row) in one_topic["partitions"].as_array_mut().unwrap().iter_mut().enumerate() {
         (row["topic"], row["partition"]) = ("orders".into(), number.into());
@@ -45,15 +45,33 @@ fn only_a_named_goal_reorders_lists_that_would_not_change() {
 }
 
 #[test]
-fn with_rates_the_busy_partitions_get_different_heirs() {
+fn with_rates_the_busy_partitions_get_different_next_leaders() {
     let lists = [&[1, 2, 3][..], &[1, 2, 3], &[1, 3, 2], &[1, 3, 2]];
     let mut busy = cluster(&["a", "b", "c"], &[("orders", &lists)]);
     for (row, rate) in busy["partitions"].as_array_mut().unwrap().iter_mut().zip([900, 900, 1, 1]) {
         row["write_bytes_per_sec"] = rate.into();
     }
     let planned = after(&busy, "--goals failover");
-    let heir = |number: usize| &planned["partitions"][number]["replicas"][1];
-    assert_ne!(heir(0), heir(1));
+    let next_leader = |number: usize| &planned["partitions"][number]["replicas"][1];
+    assert_ne!(next_leader(0), next_leader(1));
+}
+
+#[test]
+fn with_rates_a_lost_racks_busy_partitions_pass_to_different_brokers() {
+    let mut busy = cluster(&["a", "a", "b", "c"], &[("orders", &[&[1, 3, 4], &[2, 3, 4]])]);
+    for row in busy["partitions"].as_array_mut().unwrap() {
+        row["write_bytes_per_sec"] = 900.into();
+    }
+    assert_eq!(plan(&busy, "--goals failover").changes(), ["orders-0 [1,4,3]"]);
+}
+
+#[test]
+fn with_rates_a_broker_that_leads_more_than_its_share_is_not_next_in_line() {
+    let mut busy = cluster(&["a", "b", "c"], &[("orders", &[&[1, 2, 3], &[2, 3, 1]])]);
+    for (row, rate) in busy["partitions"].as_array_mut().unwrap().iter_mut().zip([300, 900]) {
+        row["write_bytes_per_sec"] = rate.into();
+    }
+    assert_eq!(plan(&busy, "--goals failover").changes(), ["orders-0 [1,3,2]"]);
 }
 
 #[test]

@@ -273,6 +273,10 @@ fn a_rule_with_no_effect_is_a_warning() {
     let planned = site.run("plan --format reassignment");
     planned
         .ends(0, &["'t1' (line 1) has no effect: an earlier", "'T1' (line 1) has no effect: it"]);
+    let many = format!("topics = [{}]", (0..40).map(|n| format!("{{match = 'x{n}'}}")).join(","));
+    let site = Site::new(&cluster(&NINE, &[("t1", &[&[1, 2, 3]])]), &many);
+    site.run("plan --format reassignment")
+        .ends(0, &["'x4' (line 1) has no effect", "35 more rules had no effect"]);
 }
 
 #[test]

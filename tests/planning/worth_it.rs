@@ -35,8 +35,8 @@ fn bytes(report: &Report) -> u64 {
 }
 
 #[test]
-fn no_peak_rises_a_quarter_does_less_and_a_second_plan_copies_nothing_unannounced() {
-    let (mut large, mut unsettled) = (0, 0);
+fn no_peak_rises_a_quarter_does_less_and_a_second_plan_copies_nothing() {
+    let mut large = 0;
     for seed in 0..18 {
         let cluster = match seed % 3 {
             0 => with_each(lumpy(seed), "network_bytes_per_sec", |id| (1 + id % 2) << 32),
@@ -53,12 +53,8 @@ fn no_peak_rises_a_quarter_does_less_and_a_second_plan_copies_nothing_unannounce
             assert!(PEAKS.into_iter().any(is_lower), "seed {seed}");
             large += 1;
         }
-        if Report::of(&after(&cluster, ""), "").copies() > 0 {
-            assert!(report.0["warnings"].to_string().contains("work limit"), "seed {seed}");
-            unsettled += 1;
-        }
+        assert_eq!(Report::of(&after(&cluster, ""), "").copies(), 0, "seed {seed}");
     }
-    assert!(unsettled <= 1, "{unsettled} second plans copy something");
     assert!(large >= 6, "only {large} plans were large");
 }
 
@@ -82,6 +78,15 @@ fn on_unequal_brokers_no_two_goals_pull_apart() {
     let both = with_each(disks.clone(), "network_bytes_per_sec", |id| size(id) << 32);
     for cluster in [disks, both] {
         let lean = Report::of(&cluster, "--goals racks,fill,leaders,disk,replicas,ingress,egress");
-        assert!(2 * Report::of(&cluster, "").is_balanced().copies() <= 3 * lean.copies());
+        let usual = Report::of(&cluster, "");
+        assert!(2 * usual.is_balanced().copies() <= 3 * lean.copies());
+        assert!(2 * usual.value("elections") <= 3 * lean.value("elections"));
     }
+}
+
+#[test]
+fn bands_too_narrow_to_meet_leave_nothing_for_a_second_plan() {
+    let (cluster, flags) = (loaded(12, 0, 1500, 7), "--load-tolerance 1%");
+    assert!(Report::of(&cluster, flags).value("egress") > 0);
+    assert_eq!(Report::of(&after(&cluster, flags), flags).copies(), 0);
 }

@@ -82,9 +82,9 @@ fn every_flag_that_shapes_a_plan_is_a_key_of_the_config() {
         flag.captures_iter(&help).map(|found| found[1].into()).collect()
     };
     let mut shaping = &flags_of("plan") - &flags_of("propose");
-    // A standing `shrink` would take more brokers away after each proposal.
+    // A standing `shrink` would take more brokers away after each proposal, and a draft may never settle.
     shaping.retain(|flag| {
-        !["out", "force", "frontier", "details", "shrink", "from"].contains(&flag.as_str())
+        !["out", "force", "frontier", "details", "shrink", "from", "draft"].contains(&flag.as_str())
     });
     assert_eq!(keys.map(String::from).collect::<BTreeSet<_>>(), shaping);
 }

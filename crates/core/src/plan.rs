@@ -32,8 +32,16 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// Whether the time limit or Ctrl-C ended the search.
     pub cut_short: bool,
+    /// See `Control::is_draft`.
+    pub is_draft: bool,
     /// What `--leaders-only` would reach. Worked out only for a plan that copies something.
     pub reorder_only: Option<ReorderOnly>,
+}
+
+impl AsRef<Self> for Plan {
+    fn as_ref(&self) -> &Self {
+        self
+    }
 }
 
 impl Plan {
@@ -53,6 +61,7 @@ impl Plan {
             unmet: Vec::new(),
             warnings: Vec::new(),
             cut_short: false,
+            is_draft: false,
             reorder_only: None,
         }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{
     CRAWL, apply, assert_applied, await_nothing_of_ours, await_throttles, events, plan, start,
 };
-use crate::harness::{ANY_DISK, Kafka, Leashed, Run, wait_until};
+use crate::harness::{ANY_DISK, Kafka, Leashed, Port, Run, rackplan, wait_until};
 
 pub fn add_a_broker(kafka: &mut Kafka) {
     // Planned before the broker is there, which the run must notice.
@@ -94,6 +94,41 @@ pub fn replace_a_dead_broker(kafka: &mut Kafka) {
     kafka.restart(2);
     back.finish().success();
     assert_eq!(kafka.assignment(), before);
+    await_throttles(kafka, &[].into());
+}
+
+/// Broker 2 is the first bootstrap server, and Prometheus is down too.
+pub fn repair_beside_a_hung_broker(kafka: &mut Kafka) {
+    kafka.create_topic("sick", &[&[2, 1], &[1, 2]], &[]);
+    let records = kafka.fill("sick", 100);
+    let servers = [2, 1].map(|id| kafka.address(id, "PLAINTEXT")).join(",");
+    let (prometheus, hung) = (Port::reserve(), kafka.hang(2));
+    let command = |words: &str| {
+        let mut command = rackplan();
+        command
+            .current_dir(kafka.dir())
+            .args(words.split(' '))
+            .args(["--bootstrap-server", &servers]);
+        command.args(ANY_DISK);
+        command
+    };
+    // Kafka still lists it as running when the reading begins.
+    let url = format!("http://127.0.0.1:{}", prometheus.number);
+    let planned =
+        command(&format!("plan --repair --topics sick --prometheus {url} --out sick")).finish();
+    for said in ["copies 2 replicas", "planned without Prometheus"] {
+        assert!(planned.stdout.contains(said), "{planned}");
+    }
+    command("apply --plan sick --accept-risk").success();
+    let all = kafka.partitions();
+    assert!(
+        ["sick-0", "sick-1"]
+            .iter()
+            .all(|&name| all[name].isr.len() == 2 && !all[name].replicas.contains(&2))
+    );
+    drop(hung);
+    kafka.restart(2);
+    kafka.assert_holds(&records);
     await_throttles(kafka, &[].into());
 }
 

@@ -16,8 +16,10 @@ const MAX_ROUNDS: usize = 200;
 /// A round that shifts less than this part of the whole load ends the descent.
 const CONVERGED: f64 = 1e-13;
 
-/// Enough halvings to reach the precision of an `f64`.
-const BISECTIONS: usize = 80;
+/// A level is found once what it takes is this near, as a part of the total. The limit on steps is
+/// that of bisection for an `f64`, and is seldom reached.
+const PRECISION: f64 = 1e-15;
+const MAX_STEPS: usize = 80;
 
 /// Each round takes a fixed part off what is above the cap, so few are needed.
 const CAP_ROUNDS: usize = 12;
@@ -100,16 +102,23 @@ impl Demand {
     }
 }
 
-/// The lowest level up to `top` at which `taken` reaches `total`.
+/// A level up to `top` at which `taken`, which never falls, reaches `total`.
+///
+/// `taken` is piecewise linear, so interpolating between the ends soon lands on it. Every third step
+/// halves the interval instead, in case one end is stuck.
 pub fn level_for(total: f64, top: f64, taken: impl Fn(f64) -> f64) -> f64 {
-    let (mut low, mut high) = (0.0, top);
-    for _ in 0..BISECTIONS {
-        let level = (low + high) / 2.0;
-        if taken(level) < total {
-            low = level;
-        } else {
-            high = level;
-        }
+    let (mut low, mut high) = ((0.0, taken(0.0)), (top, taken(top)));
+    if total <= low.1 || total > high.1 {
+        return if total <= low.1 { 0.0 } else { top };
     }
-    if total > 0.0 { high } else { 0.0 }
+    for step in 0..3 * MAX_STEPS {
+        let part = if step % 3 == 2 { 0.5 } else { (total - low.1) / (high.1 - low.1) };
+        let level = low.0 + part * (high.0 - low.0);
+        let point = (level, taken(level));
+        if (point.1 - total).abs() <= PRECISION * total || high.0 - low.0 <= PRECISION * high.0 {
+            return level;
+        }
+        *if point.1 < total { &mut low } else { &mut high } = point;
+    }
+    high.0
 }

@@ -48,7 +48,8 @@ impl Objective {
             let room = |level| -> f64 {
                 brokers.iter().map(|&at| aim(at, level).map_or(f64::INFINITY, |b| b as f64)).sum()
             };
-            let needed = brokers.iter().map(|&at| fair[at]).sum();
+            // A hair less, so that where every disk is full the level is the fullest one's.
+            let needed = brokers.iter().map(|&at| fair[at]).sum::<f64>() * (1.0 - 1e-12);
             let level = level_for(needed, 1.0, room);
             let aims = brokers.iter().map(|&at| (at, aim(at, level - BELOW_LEVEL))).collect_vec();
             aims.into_iter().for_each(|(at, aim)| self.fill_limits[at] = aim);

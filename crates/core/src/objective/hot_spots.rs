@@ -27,7 +27,15 @@ impl Objective {
             pursued.clone().flat_map(|known| &known.oversized).copied().sorted().dedup();
         let (oversized, positions) = (oversized.collect_vec(), cluster.broker_positions());
         let brokers_of = |index: usize| lists[index].iter().map(|&id| positions.of(id));
-        let hosted = oversized.iter().flat_map(|&index| brokers_of(index)).counts();
+        // Two are in each other's way only where one broker carries the same oversized load of both.
+        let crowded = pursued.clone().flat_map(|known| {
+            let carriers = if known.resource.row().depends_on_leader { 1 } else { usize::MAX };
+            let carried = known.oversized.iter().flat_map(|&index| {
+                brokers_of(index).take(carriers).map(move |broker| (broker, index))
+            });
+            carried.into_group_map().into_values().filter(|together| together.len() > 1).flatten()
+        });
+        let crowded = crowded.collect_vec();
         let is_best_spread = self.is_best_spread(cluster, &self.topology, lists);
         let held = self.bytes_held(cluster, lists);
 
@@ -37,11 +45,12 @@ impl Objective {
                 known.shares.fair[broker] >= LARGE_ENOUGH * largest
             });
             let has_room = self.fill_limits[broker].is_none_or(|limit| held[broker] <= limit);
-            hosted[&broker] == 1 && is_large && has_room
+            is_large && has_room
         };
         let may_stay = |&index: &usize| {
             let class = self.class_of(cluster.partitions[index].topic as usize);
-            lists[index].len() == usize::from(replication_factors[index])
+            !crowded.contains(&index)
+                && lists[index].len() == usize::from(replication_factors[index])
                 && class.leads[positions.of(lists[index][0])]
                 && is_best_spread[index] != Some(false)
                 && brokers_of(index).all(|broker| class.holds[broker] && suits(broker))

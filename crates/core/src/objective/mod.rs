@@ -178,12 +178,13 @@ impl Objective {
                 [parts(&replicas, class.holds.iter().copied()), parts(&leaders, leads)];
             class.pile_parts.clone_from(&class.topic_parts[Role::Replica as usize]);
             for known in resources.iter().filter(|known| !known.resource.row().depends_on_leader) {
+                // To take a larger share of a load in no more replicas, a broker needs less than
+                // its share of the light topics, and so twice the difference of the heavy ones.
                 let by_load = parts(&known.shares, class.holds.iter().copied());
-                class
-                    .pile_parts
-                    .iter_mut()
-                    .zip(by_load)
-                    .for_each(|(own, part)| *own = own.max(part));
+                let by_count = &class.topic_parts[Role::Replica as usize];
+                for ((own, load), count) in class.pile_parts.iter_mut().zip(by_load).zip(by_count) {
+                    *own = own.max(2.0 * load - count);
+                }
             }
         }
         let mut objective = Self {
@@ -197,7 +198,7 @@ impl Objective {
             write_rates: mean.and_then(|mean| mean.write_rates),
             input,
             topic_tolerance: request.topic_tolerance.unwrap_or(0),
-            failover: Failover::new(request, &resources),
+            failover: Failover::new(request, &resources, &topology),
             topology,
             staying,
             classes,

@@ -36,7 +36,8 @@ impl Objective {
     /// Every goal's value for `assignment`, whose brokers must all be in `cluster`.
     pub fn score(&self, cluster: &Cluster, assignment: &[Replicas]) -> Scores {
         let mut scores = self.measure(cluster, assignment).scores;
-        scores[Goal::Failover] = self.failover_score(&cluster.with_acting_leaders(assignment));
+        scores[Goal::Failover] =
+            self.failover_score(cluster, &cluster.with_acting_leaders(assignment));
         scores
     }
 

@@ -43,8 +43,16 @@ pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
     let mut peak_limits = vec![[i64::MAX; Resource::COUNT]; problem.brokers()];
     for resource in resources {
         let (goal, at) = (Goal::Load(resource), resource.index());
-        let (shares, peak) = (objective.shares(goal)?, peak(problem, &today, goal));
-        for broker in objective.staying.iter().positions(|&stays| stays) {
+        let (shares, staying) =
+            (objective.shares(goal)?, objective.staying.iter().positions(|&stays| stays));
+        // Where brokers leave, the request itself raises the others' loads in this proportion.
+        let in_use = || staying.clone().filter(|&broker| today[broker].replicas > 0);
+        let now = in_use().map(|broker| today[broker].loads[at] as f64).sum::<f64>();
+        let rise = in_use().map(|broker| shares.fair[broker]).sum::<f64>() / now.max(1.0);
+        let is_left = (0..today.len())
+            .any(|b| !objective.staying[b] && today[b].replicas > 0 && objective.topology.is_up[b]);
+        let peak = peak(problem, &today, goal) * if is_left { rise.max(1.0) } else { 1.0 };
+        for broker in staying {
             let at_peak = (peak.max(1.0) * shares.bands[broker].high as f64).round() as i64;
             peak_limits[broker][at] = at_peak.max(today[broker].loads[at]);
         }

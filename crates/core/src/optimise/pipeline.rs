@@ -18,12 +18,11 @@ pub struct SecondPlan {
     lists: Vec<List>,
     score: Score,
     forgone_bytes: i64,
-    solver_work: i64,
 }
 
 impl From<Search<'_>> for SecondPlan {
-    fn from(Search { best, forgone_bytes, solver_work, .. }: Search) -> Self {
-        Self { lists: best.lists, score: best.score, forgone_bytes, solver_work }
+    fn from(Search { best, forgone_bytes, .. }: Search) -> Self {
+        Self { lists: best.lists, score: best.score, forgone_bytes }
     }
 }
 
@@ -74,10 +73,9 @@ pub fn find_plan(search: &mut Search) {
 /// the plan gets an empty one. Returns whether that fixed point was reached.
 pub fn converge(search: &mut Search, replan: Replan) -> bool {
     let (problem, cancel) = (search.problem, search.cancel);
-    let rounds = (PARTITIONS_REPLANNED / problem.partitions.len().max(1)).clamp(1, MAX_ROUNDS);
     // Where a partition is oversized, the bands depend on where it ends up.
     let bands_shift = problem.objective.resources.iter().any(|known| !known.oversized.is_empty());
-    for _ in 0..rounds {
+    for _ in 0..MAX_ROUNDS {
         if !problem.is_repeatable()
             || cancel.is_draft()
             || (search.is_stable() && (!bands_shift || search.best.lists == problem.today))
@@ -90,29 +88,27 @@ pub fn converge(search: &mut Search, replan: Replan) -> bool {
         // The searches depend on the order of each list, so it must be the one that Kafka will have.
         let mut today = search.best.lists.clone();
         order_followers(problem, &mut today);
-        let Some(SecondPlan { mut lists, score, forgone_bytes, solver_work }) = replan(&today)
-        else {
+        let Some(SecondPlan { mut lists, score, forgone_bytes }) = replan(&today) else {
             return true;
         };
         search.forgone_bytes = forgone_bytes;
         if score.goals[Goal::Copies] + score.goals[Goal::Elections] == 0 {
             return true;
         }
-        search.solver_work += solver_work;
         // The second plan is freer: a broker that this one relieves or replaces may receive again.
+        let mut is_whole = true;
         for (partition, list) in lists.iter_mut().enumerate() {
             if !problem.permits(partition, list) {
                 list.clone_from(&today[partition]);
+                is_whole = false;
             }
         }
         let has_gained = search.offer(lists.clone()) | search.offer_with_leaders(lists.clone());
-        let has_changed = has_gained
-            || (score.goals[Goal::Copies] > 0
-                && !search.fits_joint_model()
-                && search.settle_for(lists));
         let copies = score.goals[Goal::Copies];
-        tracing::debug!(copies, has_gained, has_changed, search.solver_work, "planned again");
-        if !has_changed || search.solver_work > MAX_SIMPLEX_ITERATIONS {
+        let has_changed = has_gained
+            || (copies > 0 && is_whole && !search.fits_joint_model() && search.settle_for(lists));
+        tracing::debug!(copies, has_gained, has_changed, "planned again");
+        if !has_changed {
             break;
         }
     }

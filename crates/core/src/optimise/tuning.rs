@@ -85,8 +85,9 @@ pub mod prices {
     /// Rounds four times as long gave the same bytes, so the work goes into more rounds.
     pub const SWEEPS_PER_ROUND: usize = 50;
     pub const MAX_ROUNDS: usize = 12;
-    /// Two rounds with the large partitions free, and two with them frozen.
-    pub const ROUNDS_WITHOUT_GAIN: usize = 4;
+    /// One round with the large partitions free, and one with them frozen. Fresh starts gain more
+    /// than further rounds: on drifting clusters, 13% of the bytes on average.
+    pub const ROUNDS_WITHOUT_GAIN: usize = 2;
     /// One sweep to find the multipliers and two to correct its early moves. At 100,000 partitions
     /// that came within 0.1% of the fewest bytes.
     pub const MIN_SHARED_SWEEPS: usize = 3;
@@ -203,6 +204,12 @@ pub mod negligible {
     pub const OF_EXCESS: f64 = 0.03;
     /// The same for cross-rack traffic, as a part of all of it.
     pub const OF_LINKS: f64 = 0.005;
+    /// A gain is clear if it lowers the peak by `CLEAR_OF_PEAK`, or takes away `CLEAR_OF_EXCESS` of the
+    /// load outside the bands plus `CLEAR_OF_TOTAL` of all load. Planning again from a result takes
+    /// 5 to 15% off the excess each time, for terabytes, and leaves the peak where it was.
+    pub const CLEAR_OF_PEAK: f64 = 0.02;
+    pub const CLEAR_OF_EXCESS: f64 = 0.25;
+    pub const CLEAR_OF_TOTAL: f64 = 0.001;
 }
 
 pub mod costly {
@@ -260,12 +267,8 @@ pub mod milp {
 }
 
 pub mod convergence {
-    /// How many partitions may be planned again in all, and in at most how many rounds. Even the
-    /// largest cluster gets one.
-    pub const PARTITIONS_REPLANNED: usize = 60_000;
-    pub const MAX_ROUNDS: usize = 12;
-    /// The solver's work in all rounds together: three times that of one.
-    pub const MAX_SIMPLEX_ITERATIONS: i64 = 75_000;
+    /// Each round must gain clearly, so a fixed point takes few. This only guards against a cycle.
+    pub const MAX_ROUNDS: usize = 24;
 }
 
 pub mod failover {

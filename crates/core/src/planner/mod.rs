@@ -37,8 +37,8 @@ use log_dirs::{LogDirs, Room};
 use reasons::ChangeReasons;
 pub use safety::refuse_unknown_racks;
 
-const NOT_CONVERGED: &str = "The search was still gaining when it reached its work limit, so planning \
-    again after this plan has run may find a little more.";
+const NOT_CONVERGED: &str = "This plan changes which limits apply, so planning again after it has run \
+    may find a little more.";
 
 const NOT_LIKE_FOR_LIKE: &str = "Putting each new broker wherever the old one is would leave the \
     cluster less balanced, so the plan drains the old one instead. Leave out --rebalance to replace it like for like.";
@@ -220,6 +220,7 @@ fn solve_lists(
         unmet,
         warnings,
         cut_short,
+        is_draft: control.is_draft,
         reorder_only: reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0),
     };
     // A second thread takes 3 to 4% off a large plan.

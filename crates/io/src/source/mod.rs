@@ -71,6 +71,30 @@ impl Source {
 
     /// Also returns a live cluster's client, so that further reads need no second login.
     pub fn load_and_keep_client(&self) -> Result<(Cluster, Option<Client>)> {
+        let (mut cluster, client) = self.read()?;
+        if let Some(prometheus) = &self.prometheus {
+            prometheus.add_rates(&mut cluster)?;
+        }
+        Ok((assemble::finish(cluster)?, client))
+    }
+
+    /// Goes on without Prometheus if that fails, as it may in the very outage that needs the repair.
+    pub fn load_for_repair(&self) -> Result<Cluster> {
+        let (mut cluster, _) = self.read()?;
+        if let Some(prometheus) = &self.prometheus {
+            let mut rated = cluster.clone();
+            match prometheus.add_rates(&mut rated) {
+                Ok(()) => cluster = rated,
+                Err(error) => cluster
+                    .warnings
+                    .push(format!("The repair is planned without Prometheus: {error:#}.")),
+            }
+        }
+        assemble::finish(cluster)
+    }
+
+    /// All but Prometheus.
+    fn read(&self) -> Result<(Cluster, Option<Client>)> {
         let (mut cluster, client) = match &self.location {
             Location::Files(paths) => (self.read_files(paths)?, None),
             Location::Live(live) => {
@@ -79,10 +103,7 @@ impl Source {
             }
         };
         volume_sizes::apply(&self.volume_sizes, &mut cluster)?;
-        if let Some(prometheus) = &self.prometheus {
-            prometheus.add_rates(&mut cluster)?;
-        }
-        Ok((assemble::finish(cluster)?, client))
+        Ok((cluster, client))
     }
 
     pub fn live(&self) -> Option<&LiveCluster> {

@@ -72,16 +72,23 @@ impl Rollout {
         dirs: &DirPlan,
         settings: &Settings,
     ) -> Result<Self> {
-        let target = (after, dirs);
-        let (direct, reorders) = Self::build(cluster, &[], request, target, settings)?;
-        if reorders.is_empty() {
-            return Ok(direct);
-        }
-        Ok(match Self::build(cluster, &reorders, request, target, settings) {
-            Ok((relieved, _)) if !direct.advice.improves_on(&relieved.advice) => relieved,
-            Err(error) if !error.is::<NoSafeOrder>() => return Err(error),
+        let build = |first: &[Step]| Self::build(cluster, first, request, (after, dirs), settings);
+        let (direct, reorders) = build(&[])?;
+        let relieved = (!reorders.is_empty()).then(|| build(&reorders).ok()).flatten();
+        let rollout = match relieved {
+            Some((relieved, _)) if !direct.advice.improves_on(&relieved.advice) => relieved,
             _ => direct,
-        })
+        };
+        let lists = rollout.steps.iter().map(|steps| targets(steps).collect()).collect_vec();
+        verify::batches::check(cluster, request, after, &lists)?;
+        let inside = rollout.advice.log_dirs.as_ref();
+        let writes = inside.and_then(|_| {
+            load::write_rates(cluster, cluster.sizes().as_deref(), settings.write_rate)
+        });
+        let live = writes.as_deref().zip(inside.map(|advice| advice.throttle_bytes_per_sec.0));
+        verify::log_dirs::batches(cluster, request, dirs, &lists, &rollout.dir_batches, live)?;
+        drop(lists);
+        Ok(rollout)
     }
 
     /// Begins with `leaders_first`. Also gives the new orders that would relieve the senders.
@@ -91,7 +98,7 @@ impl Rollout {
         request: &Request,
         (after, dirs): (&[Replicas], &DirPlan),
         settings: &Settings,
-    ) -> Result<(Self, Vec<Step>)> {
+    ) -> Result<(Self, Vec<Step>), NoSafeOrder> {
         let relieved =
             (!leaders_first.is_empty()).then(|| leaders_first::applied(today, leaders_first));
         let cluster = relieved.as_ref().unwrap_or(today);
@@ -133,7 +140,11 @@ impl Rollout {
 
 impl<'a> Builder<'a> {
     /// With `limit`, no broker's part of a batch takes more than so many seconds at that throttle.
-    fn pack(self, settings: Settings, limit: Option<(u64, u64)>) -> Result<Packed<'a>> {
+    fn pack(
+        self,
+        settings: Settings,
+        limit: Option<(u64, u64)>,
+    ) -> Result<Packed<'a>, NoSafeOrder> {
         let Self {
             cluster, positions, request, dirs, changes, sizes, writes, network, disks, ..
         } = self;
@@ -156,11 +167,6 @@ impl<'a> Builder<'a> {
         schedule.begin_with(self.leader_batches());
         let mover = DirMover { cluster, request, settings: &settings, writes };
         let dir_batches = mover.schedule(&dirs.moves, &mut schedule.disks)?;
-
-        let lists = schedule.batches.iter().map(|steps| targets(steps).collect()).collect_vec();
-        verify::batches::check(self.today, request, self.after, &lists)?;
-        let live = writes.map(|writes| (writes, mover.throttle(&dirs.moves)));
-        verify::log_dirs::batches(self.today, request, dirs, &lists, &dir_batches, live)?;
 
         let mut estimator = LoadEstimator::new(cluster, positions, writes, Some(spare));
         let to_copy = |step: &Step, _| sizes.map_or(1, |sizes| sizes[step.partition]);
@@ -190,7 +196,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Tries fewer copies at once while live writes take most of the throttle.
-    fn with_room_for_writes(self, mut best: Packed<'a>) -> Result<Packed<'a>> {
+    fn with_room_for_writes(self, mut best: Packed<'a>) -> Result<Packed<'a>, NoSafeOrder> {
         for size in SMALLER_BATCHES {
             if best.advice.is_crowded_by_writes() {
                 let smaller =
@@ -214,7 +220,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The throttle depends on the batches, so `--batch-time` takes a second pass at the first's rate.
-    fn within_batch_time(self, mut packed: Packed<'a>) -> Result<Packed<'a>> {
+    fn within_batch_time(self, mut packed: Packed<'a>) -> Result<Packed<'a>, NoSafeOrder> {
         let Packed { advice, settings, .. } = &mut packed;
         let Some((seconds, rate)) = settings.batch_time.zip(advice.throttle_bytes_per_sec) else {
             return Ok(packed);

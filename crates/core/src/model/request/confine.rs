@@ -14,6 +14,9 @@ use crate::{
     text,
 };
 
+/// A policy that many clusters share may have hundreds of rules for topics that this one lacks.
+const UNUSED_RULES_NAMED: usize = 5;
+
 impl Request {
     /// What `--replication-factor` asks of the topic. Every consumer group and transaction depends on
     /// the coordinator topics, so `--topics` must select those.
@@ -54,13 +57,23 @@ impl Request {
                 topic.pool.take_if(is_outside);
             }
         }
-        for (rule, _) in policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
-            let why = match cluster.topics.iter().any(|topic| rule.pattern.matches(&topic.name)) {
+        let unused = policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used);
+        let why =
+            |rule: &TopicRule| match cluster.topics.iter().any(|t| rule.pattern.matches(&t.name)) {
                 true => "an earlier rule matches each of its topics first",
                 false => "it matches no topic's whole name",
             };
-            cluster.warnings.push(format!("In {}, {rule} has no effect: {why}.", policy.file));
+        let mut unused = unused
+            .map(|(rule, _)| format!("In {}, {rule} has no effect: {}.", policy.file, why(rule)));
+        let mut warnings: Vec<_> = unused.by_ref().take(UNUSED_RULES_NAMED).collect();
+        if let more @ 1.. = unused.count() {
+            warnings.push(format!(
+                "In {}, {} had no effect.",
+                policy.file,
+                text::count(more, "more rule")
+            ));
         }
+        cluster.warnings.extend(warnings);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Pairs, is_changed, pairs,
+    Takeovers, is_changed,
     spread::{self, Item},
 };
 use crate::{
@@ -17,6 +17,9 @@ use crate::{
     optimise::{bounds::UpperBound, tuning::failover::MAX_PAIRS_LISTED},
     problem::{Bound, Broker, List, Method, Problem, has},
 };
+
+/// By leader and next leader: the load that would fail over from the first to the second.
+type Pairs = FxHashMap<(Broker, Broker), i64>;
 
 /// `lists` is the plan, in Kafka's order. Unless the goal is named, the bound is over the plans that
 /// change the same partitions.
@@ -28,9 +31,16 @@ pub fn bound(problem: &Problem, lists: &[List], assumed: &[UpperBound]) -> Bound
             && (is_named || is_changed(problem, p, &lists[p]))
     };
     let (free, fixed): (Vec<usize>, Vec<usize>) = problem.all().partition(is_free);
-    let relaxed = Relaxed::new(problem, assumed, pairs(problem, lists, fixed.into_iter()));
-    let value = relaxed.by_water_filling(&free).max(relaxed.by_assignment(&free).unwrap_or(0));
-    Bound::new(value, Method::Counting)
+    let fixed = Takeovers::of(problem, lists, fixed.into_iter());
+    let relaxed = Relaxed::new(problem, assumed, fixed.from_brokers);
+    let of_brokers = relaxed.by_water_filling(&free).max(relaxed.by_assignment(&free).unwrap_or(0));
+    let failover = &problem.objective.failover;
+    let total: i64 =
+        problem.all().filter(|&p| lists[p].len() > 1).map(|p| failover.weight(p)).sum();
+    // A zone's loads are sums of its brokers', and at best all equal.
+    let even = total * total / (problem.objective.topology.zones() * problem.brokers()) as i64;
+    let of_zones = if failover.weighs_zones { of_brokers.max(even) } else { 0 };
+    Bound::new(of_brokers + of_zones, Method::Counting)
 }
 
 struct Relaxed<'a> {

@@ -1,9 +1,9 @@
-//! Orders the followers of each list. Each leader's partitions are a problem of their own.
+//! Orders the followers of each list, leader by leader.
 
 use smallvec::SmallVec;
 
 use super::{
-    is_changed,
+    Takeovers, is_changed,
     spread::{self, Item},
 };
 use crate::{
@@ -21,61 +21,82 @@ pub fn order_followers(problem: &Problem, lists: &mut [List]) -> i64 {
     }
     let failover = &problem.objective.failover;
     let reorders_all = failover.reordering == Reordering::All;
-    let mut by_leader: Vec<Leaderships> =
-        (0..problem.brokers()).map(|_| Leaderships::default()).collect();
-    for (partition, list) in lists.iter().enumerate() {
-        let [leader, next_leader, ..] = list[..] else { continue };
-        let led = &mut by_leader[usize::from(leader)];
-        let weight = failover.weight(partition);
-        led.next_leaders.push((next_leader, weight));
-        let changed = is_changed(problem, partition, list);
-        if changed || reorders_all {
-            let options: SmallVec<_> = next_leaders(problem, partition, list)
-                .iter()
-                .map(|&next_leader| u32::from(next_leader))
-                .collect();
-            if options.len() > 1 {
-                led.free[usize::from(!changed)]
-                    .push((partition, Item { weight, bin: options[0], options }));
-            }
-        }
-    }
     // With `failover` in `--goals` the optimum is needed at any size, or a second plan would not be
     // empty.
     let is_exact =
         !failover.is_weighted() && (reorders_all || lists.len() <= MAX_PARTITIONS_FOR_PATHS);
-    let mut value = 0;
-    for led in by_leader.into_iter().filter(|led| !led.next_leaders.is_empty()) {
-        let mut loads = vec![0; problem.brokers()];
-        led.next_leaders
-            .iter()
-            .for_each(|&(next_leader, weight)| loads[usize::from(next_leader)] += weight);
-        let mut chosen: (Vec<usize>, Vec<Item>) = Default::default();
-        for free in led.free.into_iter().filter(|free| !free.is_empty()) {
-            chosen.extend(free);
-            spread::by_single_moves(&mut loads, &mut chosen.1);
-            if is_exact {
-                spread::by_augmenting_paths(&mut loads, &mut chosen.1);
+    let mut takeovers = Takeovers::of(problem, lists, problem.all());
+    let mut by_leader: Vec<Choices> = (0..problem.brokers()).map(|_| Choices::default()).collect();
+    // Lists that change anyway choose first, so that as few of the others as possible join the diff.
+    for changed in [true].into_iter().chain(reorders_all.then_some(false)) {
+        for (partition, list) in lists.iter().enumerate() {
+            if list.len() > 2 && is_changed(problem, partition, list) == changed {
+                by_leader[usize::from(list[0])].add(problem, partition, list);
             }
         }
-        for (partition, item) in chosen.0.into_iter().zip(chosen.1) {
-            if item.bin != item.options[0] {
-                set_next_leader(&mut lists[partition], item.bin as Broker);
+        loop {
+            let leaders = (0..).zip(&mut by_leader);
+            let moved = leaders.map(|(at, own)| own.spread(problem, at, &mut takeovers, is_exact));
+            // Where zones count, one leader's choice changes what is best for its neighbours.
+            if !(moved.max() == Some(true) && failover.weighs_zones) {
+                break;
             }
         }
-        value += loads.iter().map(|load| load * load).sum::<i64>();
     }
-    value
+    for Choices { partitions, items } in by_leader {
+        for (partition, item) in partitions.into_iter().zip(items) {
+            set_next_leader(&mut lists[partition], item.bin as Broker);
+        }
+    }
+    takeovers.value
 }
 
-/// One broker's leaderships.
+/// The partitions of one leader that have a choice of next leader.
 #[derive(Default)]
-struct Leaderships {
-    /// Each partition's present next leader, and its weight.
-    next_leaders: Vec<(Broker, i64)>,
-    /// The partitions with a choice of next leader. Those that change anyway go first, so that as
-    /// few of the others as possible join the diff.
-    free: [Vec<(usize, Item)>; 2],
+struct Choices {
+    partitions: Vec<usize>,
+    items: Vec<Item>,
+}
+
+impl Choices {
+    fn add(&mut self, problem: &Problem, partition: usize, list: &[Broker]) {
+        let options = next_leaders(problem, partition, list).into_iter().map(u32::from);
+        let options: SmallVec<_> = options.collect();
+        if options.len() > 1 {
+            let weight = Takeovers::weight(problem, partition);
+            self.partitions.push(partition);
+            self.items.push(Item { weight, bin: options[0], options });
+        }
+    }
+
+    /// Returns whether any partition got another next leader.
+    fn spread(
+        &mut self,
+        problem: &Problem,
+        leader: Broker,
+        takeovers: &mut Takeovers,
+        is_exact: bool,
+    ) -> bool {
+        if self.items.is_empty() {
+            return false;
+        }
+        let load = |next_leader| takeovers.load(problem, leader, next_leader);
+        let mut loads: Vec<i64> = (0..problem.brokers() as Broker).map(load).collect();
+        let before: Vec<u32> = self.items.iter().map(|item| item.bin).collect();
+        spread::by_single_moves(&mut loads, &mut self.items);
+        if is_exact {
+            spread::by_augmenting_paths(&mut loads, &mut self.items);
+        }
+        let mut has_moved = false;
+        for ((&partition, item), before) in self.partitions.iter().zip(&self.items).zip(before) {
+            if item.bin != before {
+                takeovers.add(problem, partition, &[leader, before as Broker], -1);
+                takeovers.add(problem, partition, &[leader, item.bin as Broker], 1);
+                has_moved = true;
+            }
+        }
+        has_moved
+    }
 }
 
 /// `chosen` in the order nearest to the one that the partition has. In a list that changes anyway,

@@ -9,9 +9,8 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use super::{
-    Pairs, is_changed,
+    Takeovers, is_changed,
     order::{least_reordered, next_leaders, order_followers, set_next_leader},
-    pairs,
 };
 use crate::{
     model::goal::Goal,
@@ -64,7 +63,7 @@ struct Swaps<'a> {
     problem: &'a Problem<'a>,
     /// The plan, with its lists in Kafka's order.
     state: IncrementalScore<'a>,
-    pairs: Pairs,
+    takeovers: Takeovers,
     /// By broker: the partitions that it follows and could give up, in order.
     followed: Vec<Vec<usize>>,
     random: Rng,
@@ -78,7 +77,7 @@ impl<'a> Swaps<'a> {
         let mut swaps = Self {
             problem,
             state: IncrementalScore::new(problem, best),
-            pairs: Pairs::default(),
+            takeovers: Takeovers::default(),
             followed: Vec::new(),
             random: Rng::with_seed(13),
             sampled: 0,
@@ -116,7 +115,7 @@ impl<'a> Swaps<'a> {
         let problem = self.problem;
         // No score but that of `failover` depends on the order of followers.
         order_followers(problem, &mut self.state.lists);
-        self.pairs = pairs(problem, &self.state.lists, problem.all());
+        self.takeovers = Takeovers::of(problem, &self.state.lists, problem.all());
         self.followed = vec![Vec::new(); problem.brokers()];
         for &partition in open {
             let kept = problem.partitions[partition].must_keep();
@@ -127,14 +126,14 @@ impl<'a> Swaps<'a> {
     }
 
     fn load(&self, leader: Broker, next_leader: Broker) -> i64 {
-        self.pairs.get(&(leader, next_leader)).copied().unwrap_or(0)
+        self.takeovers.load(self.problem, leader, next_leader)
     }
 
     /// Looks for a swap that gives the partition a next leader with less failover load from its
     /// leader.
     fn relieve(&mut self, partition: usize) -> bool {
         let (problem, list) = (self.problem, self.state.lists[partition].clone());
-        let others = self.load(list[0], list[1]) - problem.objective.failover.weight(partition);
+        let others = self.load(list[0], list[1]) - Takeovers::weight(problem, partition);
         for _ in 0..NEXT_LEADERS_TRIED.min(2 * problem.brokers()) * usize::from(others > 0) {
             let next_leader = self.random.usize(..problem.brokers()) as Broker;
             self.sampled += 1;
@@ -203,7 +202,8 @@ impl<'a> Swaps<'a> {
     fn swap(&mut self, mut new: [(usize, List); 2]) -> bool {
         let problem = self.problem;
         let old = [0, 1].map(|side| (new[side].0, self.state.lists[new[side].0].clone()));
-        let mut change: i64 = old.iter().map(|(p, list)| self.count(*p, list, -1)).sum();
+        let mut change: i64 =
+            old.iter().map(|(p, list)| self.takeovers.add(problem, *p, list, -1)).sum();
         for (partition, list) in &mut new {
             *list = least_reordered(problem, *partition, list);
             let next_leaders = next_leaders(problem, *partition, list).into_iter();
@@ -211,7 +211,7 @@ impl<'a> Swaps<'a> {
                 .min_by_key(|&next_leader| self.load(list[0], next_leader))
                 .unwrap_or(list[1]);
             set_next_leader(list, next_leader);
-            change += self.count(*partition, list, 1);
+            change += self.takeovers.add(problem, *partition, list, 1);
         }
         if change < 0 {
             let before = self.state.score;
@@ -223,18 +223,10 @@ impl<'a> Swaps<'a> {
         }
         for (lists, times) in [(new, -1), (old, 1)] {
             for (partition, list) in lists {
-                self.count(partition, &list, times);
+                self.takeovers.add(problem, partition, &list, times);
             }
         }
         false
-    }
-
-    /// Adds the list to its pair, or with `times` of -1 takes it away. Returns the goal's change.
-    fn count(&mut self, partition: usize, list: &[Broker], times: i64) -> i64 {
-        let load = self.pairs.entry((list[0], list[1])).or_default();
-        let before = *load;
-        *load += times * self.problem.objective.failover.weight(partition);
-        load.pow(2) - before.pow(2)
     }
 
     /// The goals above `moves` stay exactly as they are, since the tie on bytes rests on them.

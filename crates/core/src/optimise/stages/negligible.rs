@@ -2,12 +2,16 @@
 //!
 //! Where a band cannot be met, a heuristic can always find a few bytes more, at any cost in copies.
 //! Taking those would be right by the ranks and wrong for the operator, and no second plan would ever
-//! be empty. A gain that reaches the goal's bound always counts.
+//! be empty. A gain that reaches the goal's bound always counts. To be made at all, a plan needs a
+//! clearer gain than to beat another plan: a lower peak, or far less outside the bands.
+
+use std::cell::LazyCell;
 
 use crate::{
     model::goal::Goal,
     optimise::{
         candidate::Candidate,
+        peaks::peak,
         search::{Search, least_change},
         tuning::negligible::*,
     },
@@ -45,16 +49,39 @@ impl Search<'_> {
         plans
     }
 
+    /// Whether a load is so much more even in one plan than in the other that an operator would notice.
+    fn differs_clearly(&self, goal: Goal, plans: [&Candidate; 2]) -> bool {
+        let Some(shares) = self.problem.objective.shares(goal) else { return true };
+        let excess = plans.map(|plan| plan.score.goals[goal]);
+        let (least, most) = (excess[0].min(excess[1]), excess[0].max(excess[1]));
+        let [own, other] = plans.map(|plan| peak(self.problem, &plan.totals, goal));
+        let enough =
+            CLEAR_OF_EXCESS * most as f64 + CLEAR_OF_TOTAL * shares.fair.iter().sum::<f64>();
+        least <= self.bounds.of(goal)
+            || (most - least) as f64 > enough
+            || (own.max(1.0) / other.max(1.0)).ln().abs() > CLEAR_OF_PEAK
+    }
+
     /// Goes back to changing nothing, unless the first difference that matters is a gain.
     pub(in crate::optimise) fn drop_negligible_gains(&mut self) {
-        let (problem, start, best) = (self.problem, self.start, self.best.score);
+        let problem = self.problem;
+        if !self.start.is_allowed(problem)
+            || self.start.goals[Goal::Copies] > 0
+            || self.start == self.best.score
+        {
+            return;
+        }
+        let start = LazyCell::new(|| Candidate::new(problem, least_change(problem, self.cancel)));
         let difference = |&goal: &Goal| {
-            let (before, after) = (start.goals[goal], best.goals[goal]);
-            self.matters(goal, before.max(after), before.min(after)).then_some(after < before)
+            let (before, after) = (self.start.goals[goal], self.best.score.goals[goal]);
+            let matters = self.matters(goal, before.max(after), before.min(after))
+                && (!matches!(goal, Goal::Load(_))
+                    || self.differs_clearly(goal, [&start, &self.best]));
+            matters.then_some(after < before)
         };
-        let is_worth_it = problem.goals().iter().find_map(difference).unwrap_or(true);
-        if !is_worth_it && start.is_allowed(problem) && start.goals[Goal::Copies] == 0 {
-            self.best = Candidate::new(problem, least_change(problem, self.cancel));
+        if problem.goals().iter().find_map(difference) == Some(false) {
+            let start = Candidate::clone(&start);
+            self.best = start;
         }
     }
 }

@@ -44,11 +44,11 @@ fn orders(case: &Case, partition: &Partition, list: &Replicas) -> Vec<Replicas> 
                 && brute_force::lists(case, partition, true).len() > 1
         }
     };
-    let with_heir = |&next_leader: &BrokerId| {
+    let with_next_leader = |&next_leader: &BrokerId| {
         [list[0], next_leader].iter().chain(list).copied().unique().collect()
     };
     match may_reorder && list.len() > 1 {
-        true => list[1..].iter().map(with_heir).collect(),
+        true => list[1..].iter().map(with_next_leader).collect(),
         false => new.iter().copied().permutations(new.len()).map(in_place).collect(),
     }
 }

@@ -6,19 +6,15 @@
 //! **Example.** Six brokers on three racks each send 60 MB/s of 100. Without a rack, four would send
 //! 80. After 30% growth that is 104, so counting asks for more, and the plan shows how many.
 //!
-//! **Weak spots.** No goal evens out the load after a rack's loss directly, so where the network is
-//! tight the answer can be above the count. A change never both adds and removes brokers.
+//! **Weak spots.** A lost broker's largest partition lands whole on one survivor, so where the network
+//! is tight the answer can be above the count. A change never both adds and removes brokers.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{
-    Limit, Planner, Question, Survive, Usage,
-    demand::Demand,
-    disks,
-    ladder::{Addition, Ladder},
-    max_plans,
-    search::Search,
+    Answer, Limit, Planners, Question, Survive, Usage, demand::Demand, disks, ladder::Ladder,
+    search::Search, trial::Trials,
 };
 use crate::{
     model::{
@@ -32,8 +28,6 @@ use crate::{
     plan::Plan,
     planner::refuse_unknown_racks,
 };
-
-const MAX_PLANS: usize = 12;
 
 pub struct Sizing<P> {
     /// Each known limit, as the cluster is.
@@ -52,24 +46,11 @@ pub struct Sizing<P> {
     pub one_fewer: String,
 }
 
-/// A size that does, and the plan that shows it.
-pub struct Answer<P> {
-    pub added: Vec<Addition>,
-    pub removed: Vec<BrokerId>,
-    /// With the new brokers.
-    pub cluster: Cluster,
-    pub request: Request,
-    /// `None` if the cluster does as it is.
-    pub plan: Option<P>,
-    pub usage: Vec<Usage>,
-}
-
-/// The second planner makes quick drafts.
 pub fn size<P: AsRef<Plan>>(
     cluster: &Cluster,
     request: &Request,
     asked: Question,
-    [planner, drafter]: [Planner<P>; 2],
+    planners: Planners<P>,
 ) -> Result<Sizing<P>> {
     let absent = cluster.brokers.iter().filter(|broker| broker.state != BrokerState::Live);
     let absent = absent.map(|broker| broker.id).collect_vec();
@@ -106,21 +87,10 @@ pub fn size<P: AsRef<Plan>>(
         spec.goals = goals;
         spec.max_disk_fill = max_disk_fill;
     });
-    let plans_left = max_plans(cluster, MAX_PLANS);
     let doubt = doubt(cluster, &known);
     let removable = if doubt.is_some() { 0 } else { ladder.removable() };
-    let mut search = Search {
-        cluster,
-        request,
-        limits: &measuring,
-        known,
-        asked,
-        planner,
-        ladder,
-        plans_left,
-        removable,
-        exceeded: Vec::new(),
-    };
+    let trials = Trials { cluster, limits: &measuring, known, asked };
+    let mut search = Search { trials, ladder, request, planners, removable, exceeded: Vec::new() };
 
     let is_within = |usage: &Usage| usage.peak(asked).share <= 1.0;
     let keeps_rules = |(index, list): (usize, &Replicas)| {
@@ -141,7 +111,7 @@ pub fn size<P: AsRef<Plan>>(
         plan: None,
         usage: usage.clone(),
     });
-    let (answer, is_proven, one_fewer) = match search.run(&demand, as_it_is, drafter)? {
+    let (answer, is_proven, one_fewer) = match search.run(&demand, as_it_is)? {
         Ok((size, answer)) => {
             let (is_proven, one_fewer) = match (search.one_fewer(&demand, size), doubt) {
                 ((false, _), Some(_)) if size == 0 => {

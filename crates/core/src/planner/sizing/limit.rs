@@ -33,6 +33,10 @@ impl Limit {
         }
     }
 
+    pub fn is_network(self) -> bool {
+        matches!(self, Self::Ingress | Self::Egress)
+    }
+
     /// The most that the broker may have. A disk's is its fill limit, for all that is on it.
     pub fn of(self, broker: &Broker, request: &Request) -> Option<u64> {
         match self {

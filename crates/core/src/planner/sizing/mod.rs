@@ -9,24 +9,27 @@ mod search;
 mod shrink;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod usage;
 
 use anyhow::Result;
 
-pub use capacity::{Answer, Sizing, size};
+pub use capacity::{Sizing, size};
 pub use ladder::Addition;
 pub use limit::Limit;
 pub use shrink::{Shrink, shrink};
+pub use trial::Answer;
 pub use usage::{Question, Survive, Usage, Use};
 
 use crate::{
     model::{cluster::Cluster, request::Request},
+    plan::Plan,
     verify::{Rejected, batches::UnsafeBatches},
 };
 
-/// Plans made for one question, times partitions. Large clusters get the least, since each plan takes
-/// them seconds.
-const PARTITIONS_PLANNED: usize = 200_000;
+/// Plans made for one question, times partitions. From a few thousand partitions up, a plan with loads
+/// takes about a second whatever the size.
+const PARTITIONS_PLANNED: usize = 12_000;
 const MIN_PLANS: usize = 3;
 
 fn max_plans(cluster: &Cluster, most: usize) -> usize {
@@ -35,6 +38,15 @@ fn max_plans(cluster: &Cluster, most: usize) -> usize {
 
 /// Does all that `rackplan plan` does, batches included, so that an answer is one that it can write.
 pub type Planner<'a, P> = &'a dyn Fn(&Cluster, &Request) -> Result<P>;
+
+/// A draft is what `rackplan plan --draft` makes. A full plan may improve on it by the ranks and still
+/// end nearer to a limit, so whichever was measured is the answer.
+pub struct Planners<'a, P> {
+    /// With no batches.
+    pub draft: Planner<'a, Plan>,
+    pub batched_draft: Planner<'a, P>,
+    pub full: Planner<'a, P>,
+}
 
 /// The inner error says that these brokers will not do. The outer one is a fault of rackplan's own.
 fn try_plan<P>(cluster: &Cluster, request: &Request, planner: Planner<P>) -> Result<Result<P>> {

@@ -13,24 +13,32 @@ use std::time::Duration;
 use anyhow::anyhow;
 use itertools::Itertools;
 
+use self::disks::Answer;
 use crate::{
     formats::{
         cluster::facts::{Cause, Facts},
         input::Origin,
     },
-    kafka::{Client, Error, Listing},
+    kafka::{Client, Error, Listing, Node},
     model::cluster::BrokerState,
 };
 
 /// The brokers are as the client last listed them.
 pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'static>> {
     let listing = client.listing();
-    let mut facts = Facts::default();
-    record_listing(&listing, &mut facts).map_err(|cause| anyhow!(cause))?;
-
-    let running = listing.running().collect_vec();
+    let mut running = listing.running().collect_vec();
     let mut answers = disks::ask(client, &running);
     disks::require_a_reachable_broker(&running, &answers)?;
+    // A broker that hangs is often fenced in the time that it was given to answer.
+    if answers.iter().any(|answer| !matches!(answer, Answer::Dirs(..)))
+        && let Ok(now) = client.refresh()
+    {
+        let asked = running.into_iter().zip(answers);
+        (running, answers) =
+            asked.filter(|(was, _)| now.running().any(|is| is.id == was.id)).unzip();
+    }
+    let mut facts = Facts::default();
+    record_listing(&listing, &running, &mut facts).map_err(|cause| anyhow!(cause))?;
     let mut rates = sample::Rates::default();
     if let Some(length) = sample {
         let partitions = topics::partitions(client, &mut facts)?;
@@ -50,12 +58,13 @@ pub fn read(client: &Client, sample: Option<Duration>) -> anyhow::Result<Facts<'
     Ok(facts)
 }
 
-fn record_listing(listing: &Listing, facts: &mut Facts) -> Result<(), Cause> {
+fn record_listing(listing: &Listing, running: &[&Node], facts: &mut Facts) -> Result<(), Cause> {
     let origin = Origin::default();
     (facts.has_listing, facts.has_racks) = (true, true);
     facts.cluster_id.0 = listing.cluster_id.clone().map(|id| (id, origin));
     for broker in &listing.brokers {
-        let state = if broker.fenced { BrokerState::Fenced } else { BrokerState::Live };
+        let is_running = running.iter().any(|own| own.id == broker.id);
+        let state = if is_running { BrokerState::Live } else { BrokerState::Fenced };
         facts.set_rack(broker.id, broker.rack.as_deref(), origin)?;
         facts.set_state(broker.id, state, origin)?;
     }

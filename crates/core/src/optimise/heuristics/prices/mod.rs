@@ -7,7 +7,8 @@
 //! *price*) for each constraint. In a [`sweep`], each partition in turn moves to its cheapest list,
 //! and the multipliers follow the brokers' violations. A quadratic penalty on the violations grows
 //! from sweep to sweep, so large partitions settle first and small ones make up the difference. A
-//! small cluster gets several rounds of sweeps, and the best result is kept.
+//! small cluster gets several rounds of sweeps, from a fresh start whenever they stop gaining, and
+//! the best result is kept.
 //!
 //! **Example.** Three racks have one broker each, and broker 1 sends too much to consumers. Its
 //! multiplier for network out rises until its busiest partition gains more by another leader than
@@ -78,8 +79,20 @@ pub fn search(
         run.round_on_both_cores(sweeps.max(MIN_SHARED_SWEEPS));
         return vec![Candidate::new(problem, run.lists)];
     }
-    let rounds = (sweeps / SWEEPS_PER_ROUND).min(MAX_ROUNDS);
-    let search = |seed| Run::new(&costs, start.clone(), seed, cancel).rounds(rounds, targets.moves);
+    let search = |thread: u64| {
+        let (mut found, mut left) = (Vec::new(), (sweeps / SWEEPS_PER_ROUND).min(MAX_ROUNDS));
+        // A search keeps the places that its first round gave the large partitions, good or bad.
+        for seed in (thread..).step_by(2) {
+            let run = Run::new(&costs, start.clone(), seed, cancel);
+            let (plans, is_enough) = run.rounds(left, targets.moves);
+            left -= plans.len();
+            found.extend(plans);
+            if is_enough || left < 2 || cancel.should_stop() {
+                break;
+            }
+        }
+        found
+    };
     // Two threads take a third off a plan of 10,000 partitions.
     let (mut found, more) = both(|| search(1), || search(2));
     found.extend(more);
@@ -104,7 +117,8 @@ impl<'a> Run<'a> {
     }
 
     /// Each round starts from the last one's multipliers and lists, with the penalty reset to low.
-    fn rounds(mut self, rounds: usize, enough: i64) -> Vec<Candidate> {
+    /// Gives each round's plan, and whether the last is good enough.
+    fn rounds(mut self, rounds: usize, enough: i64) -> (Vec<Candidate>, bool) {
         let problem = self.costs.problem;
         let mut found: Vec<Candidate> = Vec::new();
         for round in (0..rounds).take_while(|_| !self.cancel.should_stop()) {
@@ -122,7 +136,7 @@ impl<'a> Run<'a> {
                 && goals[Goal::Piles] == 0
                 && goals[Goal::Moves] <= enough;
             if is_enough || round - best == ROUNDS_WITHOUT_GAIN {
-                break;
+                return (found, is_enough);
             }
             // Every other round freezes the large partitions. Small partitions that moved only to
             // offset them can then return.
@@ -134,7 +148,7 @@ impl<'a> Run<'a> {
             };
             self.lagrangian.restart(&self.lists, &self.options.frozen, self.options.change_cost);
         }
-        found
+        (found, false)
     }
 
     /// One round for a large cluster. Each of two threads takes half of the topics, and half of
