@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{
-    finding_kind::{FindingKind, Severity},
+    Severity,
+    finding_kind::FindingKind,
     plan_risk::Overload,
     stats::{Load, Loss, Partitions, Spread},
 };

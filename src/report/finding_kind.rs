@@ -1,41 +1,11 @@
-//! A finding's kind and severity, as the JSON reports name them.
+//! A finding's kind, as the JSON reports name it.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
 
 use crate::model::{resource::Resource, risk::RiskKind};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// Nothing needs to be done now.
-    Info,
-    /// Worth a plan, or a change of settings.
-    Warning,
-    /// Writes or data are at risk, now or within a day.
-    Critical,
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Severity {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "info" => Ok(Self::Info),
-            "warning" => Ok(Self::Warning),
-            "critical" => Ok(Self::Critical),
-            _ => Err("expected info, warning or critical"),
-        }
-    }
-}
 
 /// Later versions may add kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -12,9 +12,11 @@ use super::{
 use crate::{
     model::{
         cluster::{BrokerId, Replicas},
-        dir_plan::{DirPlan, DirWork, default_throttle},
+        dir_plan::{DirPlan, default_throttle},
+        disk_usage::{DiskUsage, Disks},
+        transfer::{RateLimit, Transfer},
         units::{Bytes, Fraction},
-        volumes::{DirUse, Levels, Volumes, replica_size},
+        volumes::{DirUse, Volumes, replica_size},
     },
     rollout::load,
 };
@@ -48,9 +50,9 @@ pub struct DirLoad {
 pub struct DirAudit<'a> {
     subject: Subject<'a>,
     volumes: Volumes,
-    now: Levels,
+    now: DiskUsage,
     /// With a plan: its end, and each volume's peak.
-    planned: Option<(Levels, Vec<u64>)>,
+    planned: Option<(DiskUsage, Vec<u64>)>,
 }
 
 impl<'a> DirAudit<'a> {
@@ -58,13 +60,19 @@ impl<'a> DirAudit<'a> {
         let cluster = subject.cluster;
         let sizes = cluster.has_dirs_to_choose().then(|| cluster.sizes()).flatten();
         let volumes = Volumes::new(cluster, sizes.as_deref());
-        Self { subject, now: volumes.today(), volumes, planned: None }
+        Self {
+            subject,
+            now: DiskUsage::today(cluster, sizes.as_deref(), &volumes),
+            volumes,
+            planned: None,
+        }
     }
 
     /// The peaks are those of starting every move together.
     pub fn of_plan(subject: Subject<'a>, after: &[Replicas], dirs: &DirPlan) -> Self {
         let audit = Self::today(subject);
-        let (end, mut peak) = audit.volumes.after(subject.cluster, after, dirs);
+        let end = Disks::after(subject.cluster, &audit.volumes, after, dirs);
+        let mut peak = end.volume_peaks().to_vec();
         if !dirs.moves.is_empty() {
             audit.add_growth(dirs, subject.cluster.sizes().as_deref(), &mut peak);
         }
@@ -76,13 +84,15 @@ impl<'a> DirAudit<'a> {
         let Subject { cluster, rollout, .. } = self.subject;
         let Some(writes) = load::write_rates(cluster, sizes, rollout.write_rate) else { return };
         for (broker, moves) in dirs.moves.iter().into_group_map_by(|step| step.broker) {
-            let each = moves.iter().map(|step| DirWork {
+            let each = moves.iter().map(|step| Transfer {
                 bytes: replica_size(cluster, sizes, step.partition, broker),
                 writes_per_sec: writes[step.partition],
             });
-            let work = each.fold(DirWork::default(), DirWork::plus);
+            let work = each.fold(Transfer::default(), Transfer::plus);
             let given = rollout.log_dir_throttle.map(|rate| rate.0);
-            let seconds = work.seconds(given.unwrap_or(default_throttle(work.writes_per_sec)));
+            let seconds = work.seconds(RateLimit::throttle(
+                given.unwrap_or(default_throttle(work.writes_per_sec)),
+            ));
             for step in moves {
                 // Logs whose moves never end fill their disks.
                 let growth = writes[step.partition].saturating_mul(seconds.unwrap_or(u64::MAX));
@@ -111,9 +121,9 @@ impl<'a> DirAudit<'a> {
                 let fill = |used: &[u64]| {
                     volume.and_then(|volume| self.volumes.all[volume].fill(used[volume]))
                 };
-                let load = |levels: &Levels| {
+                let load = |levels: &DiskUsage| {
                     let DirUse { replicas, replica_bytes, .. } = levels.dirs[position][index];
-                    DirLoad { replicas, bytes: Bytes(replica_bytes), fill: fill(&levels.used) }
+                    DirLoad { replicas, bytes: Bytes(replica_bytes), fill: fill(levels.volumes()) }
                 };
                 rows.push(DirRow {
                     broker: broker.id,
@@ -139,8 +149,8 @@ impl<'a> DirAudit<'a> {
             let (volume, fill) = fills.max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
             Some((self.volumes.name(self.subject.cluster, volume), fill))
         };
-        let (name, now) = fullest(&self.now.used)?;
-        let end = self.planned.as_ref().and_then(|(end, _)| fullest(&end.used));
+        let (name, now) = fullest(self.now.volumes())?;
+        let end = self.planned.as_ref().and_then(|(end, _)| fullest(end.volumes()));
         let highest = end.as_ref().map_or(now.0, |(_, after)| after.0.max(now.0));
         let peak = self.planned.as_ref().and_then(|(_, peak)| fullest(peak));
         let peak = peak.filter(|(_, peak)| peak.0 >= highest + 0.001);
@@ -156,18 +166,18 @@ impl<'a> DirAudit<'a> {
 
     /// What `check` finds.
     pub fn faults(&self) -> Vec<Finding> {
-        let overfull = [(Moment::Now, self.over_limit(&self.now.used, None))];
+        let overfull = [(Moment::Now, self.over_limit(self.now.volumes(), None))];
         let mut findings = Finding::overfull(self.subject.request.fill_limit(), overfull);
         let uneven = (0..self.now.dirs.len()).flat_map(|broker| {
             let levels =
-                self.volumes.of_broker(broker).map(|v| (v, self.now.used[v])).collect_vec();
+                self.volumes.of_broker(broker).map(|v| (v, self.now.volumes()[v])).collect_vec();
             let bands = self.volumes.even_bands(&levels);
             let is_outside = |((_, used), (low, high)): &((usize, u64), (u64, u64))| {
                 !(low..=high).contains(&used)
             };
             levels.into_iter().zip(bands).filter(is_outside).map(|((volume, _), _)| volume)
         });
-        let uneven = self.uses(uneven.filter(|&v| !self.volumes.is_alone(v)), &self.now.used);
+        let uneven = self.uses(uneven.filter(|&v| !self.volumes.is_alone(v)), self.now.volumes());
         findings.extend((!uneven.is_empty()).then_some(Finding::UnevenLogDirs(uneven)));
         findings
     }
@@ -175,8 +185,8 @@ impl<'a> DirAudit<'a> {
     /// What `compare` finds if the plan takes a volume above the fill limit.
     pub fn overfilled(&self) -> Vec<Finding> {
         let Some((end, peak)) = &self.planned else { return Vec::new() };
-        let over = |used| self.over_limit(used, Some(&self.now.used));
-        let moments = [(Moment::AfterPlan, over(&end.used)), (Moment::DuringPlan, over(peak))];
+        let over = |used| self.over_limit(used, Some(self.now.volumes()));
+        let moments = [(Moment::AfterPlan, over(end.volumes())), (Moment::DuringPlan, over(peak))];
         Finding::overfull(self.subject.request.fill_limit(), moments)
     }
 

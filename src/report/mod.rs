@@ -31,6 +31,7 @@ pub mod stats;
 pub mod top;
 mod unknowns;
 
+pub use crate::model::severity::Severity;
 pub use capacity::CapacityReport;
 pub use changes::{Change, Changes};
 pub use check::CheckReport;
@@ -39,7 +40,7 @@ pub use cost::{ClientCost, Cost};
 pub use disk::DiskCheck;
 pub use facts::ClusterFacts;
 pub use finding::Finding;
-pub use finding_kind::{FindingKind, Severity};
+pub use finding_kind::FindingKind;
 pub use log_dirs::{DirLoad, DirRow};
 pub use maintenance::{CanStopReport, RestartOrderReport};
 pub use place::PlaceReport;

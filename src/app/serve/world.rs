@@ -68,8 +68,8 @@ impl Run {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
             Event::Progress(totals) => *progress = Some(totals.clone()),
-            Event::Waiting { message } => {
-                progress.get_or_insert_default().waiting_for = Some(message.clone());
+            Event::Waiting(wait) => {
+                progress.get_or_insert_default().waiting_for = Some(wait.to_string());
             }
             Event::MoveStarted(_) | Event::LogDirMoveStarted(_) => {
                 self.has_moved.store(true, Ordering::Relaxed);

@@ -69,7 +69,7 @@ pub fn restart_the_receiver_and_the_controller(kafka: &mut Kafka) {
         assert!(run.try_finish().is_none(), "{}", run.printed());
         events(&run.printed().stdout, "waiting")
             .iter()
-            .any(|event| event.to_string().contains("Broker 2"))
+            .any(|event| event["kind"] == "broker_down" && event.to_string().contains("Broker 2"))
     });
     assert!(kafka.partitions().values().any(|partition| partition.replicas.len() == 4));
     kafka.restart(2);

@@ -13,31 +13,6 @@ pub fn default_throttle(writes: u64) -> u64 {
     DEFAULT_THROTTLE.0.max(writes.saturating_mul(2).next_multiple_of(1_000_000))
 }
 
-/// The moves that one broker makes together. They share its throttle.
-///
-/// Kafka pauses retention and compaction for a log while it moves, so both of its copies grow by
-/// all that is written until then.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct DirWork {
-    pub bytes: u64,
-    pub writes_per_sec: u64,
-}
-
-impl DirWork {
-    pub fn plus(self, more: Self) -> Self {
-        Self {
-            bytes: self.bytes.saturating_add(more.bytes),
-            writes_per_sec: self.writes_per_sec.saturating_add(more.writes_per_sec),
-        }
-    }
-
-    /// `None` if the writes use up the throttle, so that the moves never end.
-    pub fn seconds(self, throttle: u64) -> Option<u64> {
-        let left = throttle.checked_sub(self.writes_per_sec).filter(|&left| left > 0)?;
-        Some(self.bytes.div_ceil(left))
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct DirPlan {
     /// Sorted. Kafka chooses for a new replica that is not here.
@@ -55,7 +30,8 @@ pub struct Placement {
     pub dir: DirIndex,
 }
 
-/// A replica that stays on its broker and changes directory.
+/// A replica that stays on its broker and changes directory. Kafka pauses retention and compaction for
+/// it meanwhile, so both of its copies grow by all that is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DirMove {
     /// A position in the cluster's partitions.

@@ -5,6 +5,7 @@ pub mod client_zones;
 pub mod cluster;
 pub mod day;
 pub mod dir_plan;
+pub mod disk_usage;
 pub mod filling;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
@@ -15,6 +16,7 @@ pub mod policy;
 pub mod request;
 pub mod resource;
 pub mod risk;
+pub mod severity;
 pub mod topology;
 pub mod transfer;
 pub mod units;

@@ -38,6 +38,13 @@ impl Transfer {
         }
     }
 
+    pub fn minus(self, less: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_sub(less.bytes),
+            writes_per_sec: self.writes_per_sec.saturating_sub(less.writes_per_sec),
+        }
+    }
+
     /// `None` if it never ends.
     pub fn seconds(self, limit: RateLimit) -> Option<u64> {
         let rate = limit.copy_rate(self.writes_per_sec);

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex, Replicas},
-    dir_plan::DirPlan,
+    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex},
     units::{Bytes, Fraction},
 };
 
@@ -45,29 +44,6 @@ pub struct DirUse {
     pub volume: Option<usize>,
     pub replicas: u64,
     pub replica_bytes: u64,
-}
-
-/// What the directories and volumes hold at some point of a plan.
-#[derive(Clone)]
-pub struct Levels {
-    /// Bytes of replicas, by volume.
-    pub used: Vec<u64>,
-    /// By broker position, then directory.
-    pub dirs: Vec<Vec<DirUse>>,
-}
-
-impl Levels {
-    pub fn add(&mut self, broker: usize, dir: DirIndex, size: u64) {
-        let dir = &mut self.dirs[broker][usize::from(dir)];
-        (dir.replicas, dir.replica_bytes) = (dir.replicas + 1, dir.replica_bytes + size);
-        dir.volume.into_iter().for_each(|volume| self.used[volume] += size);
-    }
-
-    pub fn remove(&mut self, broker: usize, dir: DirIndex, size: u64) {
-        let dir = &mut self.dirs[broker][usize::from(dir)];
-        (dir.replicas, dir.replica_bytes) = (dir.replicas - 1, dir.replica_bytes - size);
-        dir.volume.into_iter().for_each(|volume| self.used[volume] -= size);
-    }
 }
 
 impl Volumes {
@@ -156,49 +132,6 @@ impl Volumes {
                     volume.other_bytes.saturating_add(size.saturating_sub(log.bytes));
             }
         }
-    }
-
-    pub fn today(&self) -> Levels {
-        let used = self.all.iter().map(|volume| volume.replica_bytes);
-        Levels { used: used.collect(), dirs: self.dirs.clone() }
-    }
-
-    /// The levels at the end of a plan, and each volume's peak if all its moves start together.
-    pub fn after(
-        &self,
-        cluster: &Cluster,
-        after: &[Replicas],
-        dirs: &DirPlan,
-    ) -> (Levels, Vec<u64>) {
-        let (mut end, mut peak) = (self.today(), self.today().used);
-        if self.all.is_empty() {
-            return (end, peak);
-        }
-        let sizes = cluster.sizes();
-        let mut shift = |index: usize, id: BrokerId, dir: Option<DirIndex>, arrives: bool| {
-            let Some(dir) = dir else { return };
-            let size = replica_size(cluster, sizes.as_deref(), index, id);
-            if arrives {
-                end.add(self.positions.of(id), dir, size);
-                self.under(id, dir).into_iter().for_each(|volume| peak[volume] += size);
-            } else {
-                end.remove(self.positions.of(id), dir, size);
-            }
-        };
-        for (index, (partition, list)) in cluster.partitions.iter().zip(after).enumerate() {
-            let before = partition.target();
-            for &id in before.iter().filter(|id| !list.contains(id)) {
-                shift(index, id, partition.dir_on(id), false);
-            }
-            for &id in list.iter().filter(|id| !before.contains(id)) {
-                shift(index, id, dirs.dir_of_new(index, id).or(partition.dir_on(id)), true);
-            }
-        }
-        for step in &dirs.moves {
-            shift(step.partition, step.broker, Some(step.from), false);
-            shift(step.partition, step.broker, Some(step.to), true);
-        }
-        (end, peak)
     }
 
     /// The volumes of the broker at this position.

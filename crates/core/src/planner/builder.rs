@@ -9,6 +9,7 @@ use super::{log_dirs::Room, repair, safety, scope::Scope};
 use crate::{
     model::{
         cluster::{Cluster, Partition},
+        disk_usage::DiskUsage,
         goal::Goal,
         request::Request,
     },
@@ -40,14 +41,8 @@ impl<'a> ProblemBuilder<'a> {
         let list =
             |p: &Partition| p.target().iter().map(|&id| positions.of(id) as Broker).collect();
         let mut today: Vec<List> = cluster.partitions.iter().map(list).collect();
-        let mut held = vec![0; cluster.brokers.len()];
-        let sizes = cluster.sizes().unwrap_or_default();
-        for ((partition, list), estimate) in cluster.partitions.iter().zip(&today).zip(sizes) {
-            for broker in list.iter().map(|&broker| usize::from(broker)) {
-                held[broker] +=
-                    partition.size_on(cluster.brokers[broker].id).unwrap_or(estimate) as i64;
-            }
-        }
+        let held = DiskUsage::of_brokers(cluster, cluster.sizes().as_deref());
+        let held: Vec<i64> = held.into_iter().map(|bytes| bytes as i64).collect();
         let mut receives = safety::receivers(cluster, request, &held, &mut warnings)?;
         room.restrictions.closed.iter().for_each(|&id| receives[positions.of(id)] = false);
         let open = repair::open_partitions(cluster, request, &today, &held);

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::{
     admin::{PartitionState, Refused, read_back},
     events::{Ending, Event, Outcome},
+    notices::Warning,
     session::Session,
 };
 use crate::{
@@ -90,8 +91,8 @@ pub fn describe(session: &mut Session, progress: &Progress) -> Result<()> {
     for step in &inside {
         session.emit(Event::WouldCancelLogDirMove(step.named(cluster)));
     }
-    for message in not_cancelled(cluster, &risky, &left_inside) {
-        session.emit(Event::Warning { message });
+    for warning in not_cancelled(cluster, &risky, &left_inside) {
+        session.emit(Event::Warning(warning));
     }
     for step in reorderable(progress) {
         session.emit(Event::WouldReassign(reordering(cluster, step)));
@@ -213,7 +214,8 @@ fn reorder(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<
 fn outcome(session: &Session, progress: &Progress) -> Outcome {
     let cluster = progress.cluster;
     let inside = progress.dirs.moving().copied().collect_vec();
-    let mut left = not_cancelled(cluster, &progress.steps_at(Stage::Moving), &inside);
+    let left = not_cancelled(cluster, &progress.steps_at(Stage::Moving), &inside);
+    let mut left = left.iter().map(Warning::to_string).collect_vec();
     let recorded = session.journal.records.dir_moves().map(|change| change.broker);
     let is_unseen = |id: &BrokerId| cluster.broker(*id).is_none_or(|b| b.log_dirs.is_none());
     let unseen = text::list(recorded.filter(is_unseen).unique());
@@ -249,23 +251,13 @@ fn outcome(session: &Session, progress: &Progress) -> Outcome {
 }
 
 /// Why these moves were left to end.
-fn not_cancelled(cluster: &Cluster, steps: &[&Step], inside: &[DirStep]) -> Vec<String> {
-    let after = "Once they have ended, `rackplan apply --clear-throttles` removes their throttles.";
-    let between = (!steps.is_empty()).then(|| {
-        format!(
-            "The moves of {} go on, throttled: too few of their old replicas are in sync, so a \
-             cancel could lose records or stop writes. Abort again when more are. {after}",
-            names(cluster, steps.iter().map(|step| step.partition))
-        )
-    });
-    let inside = (!inside.is_empty()).then(|| {
-        format!(
-            "The moves of {} between log directories go on, throttled: before Kafka 4.3, a cancel \
-             can stop a log's retention until the broker restarts (KAFKA-19458). {after}",
-            names(cluster, inside.iter().map(|step| step.partition))
-        )
-    });
-    between.into_iter().chain(inside).collect()
+fn not_cancelled(cluster: &Cluster, steps: &[&Step], inside: &[DirStep]) -> Vec<Warning> {
+    let copies = steps.iter().map(|step| cluster.partition_name(step.partition));
+    let dir_moves = inside.iter().map(|step| cluster.partition_name(step.partition));
+    let copies = (!steps.is_empty()).then(|| Warning::CopiesNotCancelled(copies.collect()));
+    let dir_moves =
+        (!inside.is_empty()).then(|| Warning::LogDirMovesNotCancelled(dir_moves.collect()));
+    copies.into_iter().chain(dir_moves).collect()
 }
 
 fn names(cluster: &Cluster, partitions: impl Iterator<Item = usize>) -> String {

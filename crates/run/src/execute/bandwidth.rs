@@ -1,11 +1,6 @@
-//! What each broker's throttles leave for copying, and the rule by which a move may start.
-//!
-//! Live writes to every listed partition count against a throttle, whoever listed it. A move starts
-//! only if the writes, with its own, stay a quarter below the rate. Otherwise it might never end.
+//! What each broker's throttles leave for copying, as the cluster now is.
 
 use std::collections::BTreeSet;
-
-use itertools::Itertools;
 
 use super::{
     options::Rate,
@@ -16,39 +11,23 @@ use crate::{
         EVERY_REPLICA, Entity, INTRA_BROKER, LISTS, RATES, RECEIVING, SENDING, items, parse_item,
     },
     model::{
-        cluster::{BrokerId, Cluster},
-        transfer::{RateLimit, Transfer},
+        cluster::Cluster,
+        transfer::RateLimit,
         units::{Bytes, BytesPerSec},
     },
-    rollout::{load, rate::MARGIN, status::progress::Progress},
+    rollout::{
+        admission::{Refusal, Throttle},
+        link,
+        rate::MARGIN,
+        status::progress::Progress,
+    },
 };
-
-/// Numbers one of a broker's three throttles, by the broker's position and one in [`RATES`].
-pub fn link(broker: usize, kind: usize) -> usize {
-    broker * RATES.len() + kind
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Throttled {
-    pub broker: BrokerId,
-    /// A position in [`RATES`].
-    pub kind: usize,
-    pub rate: u64,
-    /// Whether the operator's own setting holds the rate below the run's.
-    pub is_capped: bool,
-    /// The live writes that use it whatever the run does, since the operator has listed them.
-    pub standing_writes: u64,
-    /// What the broker's network leaves for copying.
-    spare: u64,
-    /// Whether the user chose the rate and accepted that it is too low.
-    may_stall: bool,
-}
 
 pub struct Bandwidth {
     /// The run's, for copies and for moves between directories.
     pub rates: [Rate; 2],
-    /// By [`link`].
-    pub links: Vec<Throttled>,
+    /// By link.
+    pub throttles: Vec<Throttle>,
     /// By partition.
     pub writes: Vec<u64>,
     /// The partitions whose writes to their followers are in their leader's `standing_writes`.
@@ -77,55 +56,38 @@ pub struct PassedOver {
 #[derive(Clone, Copy, Debug)]
 pub struct TooBusy {
     pub partition: usize,
-    pub throttle: Throttled,
-    /// All that the throttle would carry, with the partition's own.
-    pub writes: u64,
+    pub link: usize,
+    throttle: Throttle,
+    pub is_capped: bool,
+    /// The live writes of the run's moves, with the partition's own.
+    writes: u64,
     /// What they would add to its disks during a move between directories, if that is too much.
     pub growth: Option<u64>,
-}
-
-impl Throttled {
-    /// Whether a move can end while the run's moves, itself included, take `writes`.
-    pub fn fits(self, writes: u64) -> bool {
-        let needed = self.standing_writes.saturating_add(writes) as f64 * MARGIN;
-        self.rate > 0 && (self.may_stall || needed <= self.rate as f64)
-    }
-
-    /// `None` if live writes use up the throttle.
-    pub fn seconds(self, bytes: u64, writes: u64) -> Option<u64> {
-        let transfer =
-            Transfer { bytes, writes_per_sec: self.standing_writes.saturating_add(writes) };
-        transfer.seconds(RateLimit { throttle: self.rate, spare: self.spare })
-    }
 }
 
 impl Bandwidth {
     pub fn new(progress: &Progress, survey: &Survey, rates: [Rate; 2], writes: Vec<u64>) -> Self {
         let (cluster, spare) = (progress.cluster, progress.spare_network());
-        let throttled = |(position, kind): (usize, usize)| {
-            let broker = cluster.brokers[position].id;
+        let throttle = |(at, spare): (usize, u64)| {
+            let (broker, kind) = (cluster.brokers[link::position(at)].id, link::kind(at));
             let own = survey.operators_value(&Entity::Broker(broker), RATES[kind]);
             let wanted = rates[usize::from(kind == INTRA_BROKER)];
-            let rate = wanted.under(cap(own, survey.defaults.get(RATES[kind])));
-            Throttled {
-                broker,
-                kind,
-                rate,
-                is_capped: rate < wanted.bytes_per_sec,
-                standing_writes: 0,
-                spare: match kind {
-                    SENDING => spare[load::sending(position)],
-                    RECEIVING => spare[load::receiving(position)],
-                    _ => u64::MAX,
-                },
-                may_stall: wanted.may_stall,
-            }
+            let throttle = wanted.under(cap(own, survey.defaults.get(RATES[kind])));
+            Throttle::new(
+                RateLimit { throttle, spare },
+                if wanted.may_stall { 0.0 } else { MARGIN },
+            )
         };
-        let links = (0..cluster.brokers.len()).cartesian_product(0..RATES.len()).map(throttled);
-        let mut bandwidth =
-            Self { rates, links: links.collect(), writes, already_listed: BTreeSet::new() };
+        let throttles = spare.into_iter().enumerate().map(throttle).collect();
+        let mut bandwidth = Self { rates, throttles, writes, already_listed: BTreeSet::new() };
         bandwidth.add_standing_writes(cluster, survey);
         bandwidth
+    }
+
+    /// Whether the operator's own setting holds the link's rate below the run's.
+    pub fn is_capped(&self, link: usize) -> bool {
+        let wanted = self.rates[usize::from(link::kind(link) == INTRA_BROKER)];
+        self.throttles[link].limit.throttle < wanted.bytes_per_sec
     }
 
     fn add_standing_writes(&mut self, cluster: &Cluster, survey: &Survey) {
@@ -147,7 +109,8 @@ impl Bandwidth {
                 {
                     for (side, id) in [(SENDING, leader), (RECEIVING, follower)] {
                         if lists[side]((partition.number, id)) {
-                            self.links[link(positions.of(id), side)].standing_writes += writes;
+                            self.throttles[link::of(positions.of(id), side)].standing_writes +=
+                                writes;
                             self.already_listed.extend((side == SENDING).then_some(index));
                         }
                     }
@@ -158,22 +121,35 @@ impl Bandwidth {
 }
 
 impl PassedOver {
-    pub fn note_too_long(&mut self, partition: usize, seconds: u64) {
-        self.too_long = self.too_long.into_iter().chain([(seconds, partition)]).min();
-    }
-
-    pub fn note_too_busy(&mut self, found: TooBusy) {
-        let all = self.too_busy.into_iter().chain([found]);
-        self.too_busy = all.max_by_key(|found| found.writes);
+    pub fn note(&mut self, partition: usize, refusal: Refusal, bandwidth: &Bandwidth) {
+        match refusal {
+            Refusal::NoRoom => {}
+            Refusal::Paced => self.is_pacing = true,
+            Refusal::TooLong(seconds) => {
+                self.too_long = self.too_long.into_iter().chain([(seconds, partition)]).min();
+            }
+            Refusal::TooBusy { link, writes, growth } => {
+                let (throttle, is_capped) = (bandwidth.throttles[link], bandwidth.is_capped(link));
+                let found = TooBusy { partition, link, throttle, is_capped, writes, growth };
+                self.too_busy =
+                    self.too_busy.into_iter().chain([found]).max_by_key(TooBusy::all_writes);
+            }
+        }
     }
 }
 
 impl TooBusy {
+    /// All that the throttle would carry.
+    pub fn all_writes(&self) -> u64 {
+        self.writes.saturating_add(self.throttle.standing_writes)
+    }
+
     /// The cause and the way out, as whole sentences.
     pub fn describe(&self, cluster: &Cluster) -> String {
-        let Self { partition, throttle, writes, growth } = *self;
-        let Throttled { broker, kind, .. } = throttle;
-        if let Some(growth) = growth.filter(|_| throttle.fits(writes)) {
+        let Self { partition, link, throttle, is_capped, growth, .. } = *self;
+        let (broker, kind, writes) =
+            (cluster.brokers[link::position(link)].id, link::kind(link), self.all_writes());
+        if let Some(growth) = growth.filter(|_| throttle.fits(self.writes)) {
             return format!(
                 "Kafka pauses retention while {} changes log directory on broker {broker}, and live \
                  writes would add {}: over half of what one of the two disks has free. Run again with \
@@ -186,7 +162,7 @@ impl TooBusy {
             "Live writes leave too little of broker {broker}'s throttle to move {}: they take {} of {}.",
             cluster.partition_name(partition),
             BytesPerSec(writes),
-            BytesPerSec(throttle.rate)
+            BytesPerSec(throttle.limit.throttle)
         );
         if throttle.standing_writes > 0 {
             message += &format!(
@@ -194,7 +170,7 @@ impl TooBusy {
                 BytesPerSec(throttle.standing_writes)
             );
         }
-        if throttle.is_capped {
+        if is_capped {
             message += &format!(" The rate is held down by the {} that was in force.", RATES[kind]);
         }
         let flag = if kind == INTRA_BROKER { "--log-dir-throttle" } else { "--throttle" };

@@ -9,6 +9,7 @@ use super::{
     admin::ConfigChange,
     events::{Election, Ending, Event, Outcome},
     job::Job,
+    notices::Wait,
     options::Action,
     poll::follow_throttles,
     preflight, rollback,
@@ -66,8 +67,7 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
         let Some(bandwidth) = run.rates.bandwidth(session, &progress)? else { continue };
         let obstacles = [staleness.disks.unread.clone(), health::obstacles(&progress)].concat();
         if !obstacles.is_empty() {
-            let message = format!("Would wait for a healthy cluster. {}", obstacles.join(" "));
-            session.emit(Event::Waiting { message });
+            session.emit(Event::Waiting(Wait::WouldBeUnhealthy(obstacles)));
         }
 
         // The lists change as moves end, so only the first moves' settings can be shown.

@@ -5,6 +5,7 @@ use std::{fmt, time::Duration};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
+use super::notices::{Wait, Warning};
 use crate::{
     formats::{
         reassignment::TopicPartition,
@@ -24,13 +25,9 @@ pub enum Event {
     Note {
         message: String,
     },
-    Warning {
-        message: String,
-    },
+    Warning(Warning),
     /// No move starts until this has passed.
-    Waiting {
-        message: String,
-    },
+    Waiting(Wait),
     Throttle {
         bytes_per_sec: BytesPerSec,
     },
@@ -126,8 +123,9 @@ impl Ending {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Note { message } | Self::Waiting { message } => f.write_str(message),
-            Self::Warning { message } => write!(f, "warning: {message}"),
+            Self::Note { message } => f.write_str(message),
+            Self::Waiting(wait) => wait.fmt(f),
+            Self::Warning(warning) => write!(f, "warning: {warning}"),
             Self::Throttle { bytes_per_sec } => write!(f, "The throttle is {bytes_per_sec}."),
             Self::Progress(totals) => totals.fmt(f),
             Self::MoveStarted(step) => write!(f, "Moving {step}"),

@@ -14,11 +14,9 @@ use itertools::Itertools;
 use super::{
     admin::{Admin, NonRetriable, read_back},
     events::{Event, local_time},
+    notices::Wait,
 };
-use crate::{
-    formats::run_records::{Holder, RunRecord, RunRecords},
-    text,
-};
+use crate::formats::run_records::{Holder, RunRecord, RunRecords};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(3);
 pub const LEASE: Duration = Duration::from_secs(15);
@@ -41,12 +39,7 @@ impl Journal {
         };
         let (first, began) = (read(admin)?, admin.now());
         if let Some((holder, _)) = first.holders().first() {
-            let message = format!(
-                "A run by {} has not released the cluster. Waiting up to {} to see whether it is alive.",
-                holder.process,
-                text::duration(LEASE.as_secs())
-            );
-            report(Event::Waiting { message });
+            report(Event::Waiting(Wait::OtherRun(holder.process.to_string(), LEASE)));
         }
         let mut records = first.clone();
         while !records.holders().is_empty() && admin.now() - began < LEASE {

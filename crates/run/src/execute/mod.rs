@@ -26,6 +26,7 @@ mod handover;
 mod job;
 mod journal;
 mod live;
+mod notices;
 mod options;
 mod overview;
 mod poll;

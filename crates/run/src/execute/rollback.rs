@@ -14,6 +14,7 @@ use super::{
     events::{Ending, Event, Outcome},
     handover::Handover,
     job::Job,
+    notices::Wait,
     run::{Run, TIME_TO_FREE_SPACE, TIME_TO_RESTART},
     session::Session,
 };
@@ -124,7 +125,7 @@ fn wait_until_ready(
     forward: &PlanFiles,
     cluster: Cluster,
 ) -> Result<Cluster> {
-    let (began, mut said) = (session.admin.now(), String::new());
+    let (began, mut said) = (session.admin.now(), None);
     let waited = session.until_result(cluster, |session, cluster| {
         let plan = session.locate(forward, cluster);
         let (progress, waited) = (Progress::new(&plan, cluster), session.admin.now() - began);
@@ -135,15 +136,15 @@ fn wait_until_ready(
         let changes = plan.changes.iter().filter(|change| !change.only_reorders());
         let changed = changes.filter(|c| cluster.partitions[c.partition].replicas != c.from);
         let down: BTreeSet<_> = changed.flat_map(|c| c.from.clone()).filter(is_awaited).collect();
-        let message = if progress.dirs.moving().next().is_some() {
-            "Waiting for the moves between log directories that cannot be cancelled safely.".into()
+        let wait = if progress.dirs.moving().next().is_some() {
+            Wait::LogDirMoves
         } else if !down.is_empty() {
-            format!("Waiting to see whether broker {} comes back.", text::list(down))
+            Wait::BrokersToReturn(down.into_iter().collect())
         } else {
             return Ok(Some(()));
         };
-        if std::mem::replace(&mut said, message.clone()) != message {
-            session.emit(Event::Waiting { message });
+        if said.replace(wait.clone()) != said {
+            session.emit(Event::Waiting(wait));
         }
         session.note_success();
         session.admin.sleep(PAUSE_WHILE_WAITING.max(session.reading_time * 4))?;
@@ -160,9 +161,7 @@ fn plan_and_save(
 ) -> Result<PlanFiles> {
     let (back, files) = match plan(session, forward, cluster) {
         Err(error) if error.is::<NoSafeOrder>() => {
-            let message =
-                "Waiting to see whether Kafka frees the disk space that the way back needs.";
-            session.emit(Event::Waiting { message: message.into() });
+            session.emit(Event::Waiting(Wait::FreedSpace));
             session.admin.sleep(TIME_TO_FREE_SPACE)?;
             *cluster = session.read_cluster()?;
             plan(session, forward, cluster)?

@@ -5,14 +5,15 @@ use itertools::Itertools;
 
 use super::{
     Advice, Batch, NoSafeOrder, Rollout, Settings,
+    admission::{MAX_LIST_BYTES, Rule, Throttle},
     advisor::Advisor,
-    batches::{self, Schedule, TimeLimit},
+    batches::{self, Schedule},
     dead_brokers,
     dir_moves::DirMover,
-    disks::Disks,
-    leaders_first,
+    leaders_first, link,
     load::{self, LoadEstimator},
     network::{Network, NetworkInput},
+    rate::{MARGIN, WIDE_MARGIN},
     steps::Step,
     targets,
 };
@@ -21,7 +22,9 @@ use crate::{
     model::{
         cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
         dir_plan::{DirMove, DirPlan},
+        disk_usage::Disks,
         request::Request,
+        transfer::RateLimit,
         units::BytesPerSec,
         volumes::Volumes,
     },
@@ -126,7 +129,7 @@ impl Rollout {
             disks,
         };
 
-        let mut packed = builder.pack(settings.clone(), None)?;
+        let mut packed = builder.pack(settings.clone(), &[], None)?;
         let reorders = match leaders_first.is_empty() && changes.iter().any(Step::copies) {
             true => leaders_first::find(&input, packed.advice.is_crowded_by_writes()),
             false => Vec::new(),
@@ -139,31 +142,34 @@ impl Rollout {
 }
 
 impl<'a> Builder<'a> {
-    /// With `limit`, no broker's part of a batch takes more than so many seconds at that throttle.
+    /// By link, for a rate that is to be `margin` times the live writes.
+    fn throttles(self, BytesPerSec(throttle): BytesPerSec, margin: f64) -> Vec<Throttle> {
+        let each = |&spare| Throttle::new(RateLimit { throttle, spare }, margin);
+        self.network.spare.iter().map(each).collect()
+    }
+
+    /// Each batch fits the `throttles`, if any are given, and ends within `seconds` under them.
     fn pack(
         self,
         settings: Settings,
-        limit: Option<(u64, u64)>,
+        throttles: &[Throttle],
+        seconds: Option<u64>,
     ) -> Result<Packed<'a>, NoSafeOrder> {
         let Self {
             cluster, positions, request, dirs, changes, sizes, writes, network, disks, ..
         } = self;
         let spare = &network.spare[..];
-        let mut schedule = batches::schedule(&batches::Problem {
-            cluster,
-            positions,
-            request,
-            sizes,
-            changes,
-            disks,
-            copies_per_broker: settings.copies_per_broker(),
-            time_limit: limit.map(|(seconds, throttle)| TimeLimit {
-                seconds,
-                throttle,
-                writes,
-                spare,
-            }),
-        })?;
+        let rule = Rule {
+            slots: settings.copies_per_broker(),
+            list_bytes: MAX_LIST_BYTES,
+            coordinators: batches::MAX_COORDINATORS,
+            throttles,
+            seconds,
+            takes_any_first: true,
+        };
+        let problem =
+            batches::Problem { cluster, positions, request, sizes, changes, disks, writes };
+        let mut schedule = batches::schedule(&problem, rule)?;
         schedule.begin_with(self.leader_batches());
         let mover = DirMover { cluster, request, settings: &settings, writes };
         let dir_batches = mover.schedule(&dirs.moves, &mut schedule.disks)?;
@@ -199,8 +205,11 @@ impl<'a> Builder<'a> {
     fn with_room_for_writes(self, mut best: Packed<'a>) -> Result<Packed<'a>, NoSafeOrder> {
         for size in SMALLER_BATCHES {
             if best.advice.is_crowded_by_writes() {
-                let smaller =
-                    self.pack(Settings { batch_size: Some(size), ..best.settings.clone() }, None)?;
+                let smaller = self.pack(
+                    Settings { batch_size: Some(size), ..best.settings.clone() },
+                    &[],
+                    None,
+                )?;
                 best.replace_if_better(smaller, format!(
                     "It uses --batch-size {size}, since live writes would take most of the throttle in larger batches."
                 ));
@@ -211,7 +220,8 @@ impl<'a> Builder<'a> {
             && best.advice.is_crowded_by_writes()
             && !best.advice.risks.is_empty()
         {
-            let safer = self.pack(best.settings.clone(), Some((u64::MAX, ceiling.0 / 2)))?;
+            let safer =
+                self.pack(best.settings.clone(), &self.throttles(ceiling, WIDE_MARGIN), None)?;
             let reason = "A leader sends few busy partitions at once, since their live writes would \
                           take most of the throttle.";
             best.replace_if_better(safer, reason.into());
@@ -230,7 +240,7 @@ impl<'a> Builder<'a> {
         } else if advice.batch_seconds.iter().any(|batch| batch.is_none_or(|batch| batch > seconds))
         {
             let at_that_rate = Settings { throttle: Some(rate), ..settings.clone() };
-            let shorter = self.pack(at_that_rate, Some((seconds, rate.0)))?;
+            let shorter = self.pack(at_that_rate, &self.throttles(rate, MARGIN), Some(seconds))?;
             return Ok(Packed { settings: packed.settings, ..shorter });
         }
         Ok(packed)
@@ -259,7 +269,7 @@ impl<'a> Builder<'a> {
         }
         let between = steps.iter().map(|steps| Batch::of(steps, sizes));
         let inside = dir_batches.iter().map(|moves| Batch::inside(moves, self.disks));
-        let (brokers, volumes) = end.peak.split_at(cluster.brokers.len());
+        let (brokers, volumes) = end.usage.peak.split_at(cluster.brokers.len());
         let mut rollout = Rollout {
             batches: between.chain(inside).collect(),
             peak_bytes: sizes.map(|_| brokers.to_vec()),
@@ -407,7 +417,7 @@ fn elections(
 
 fn recorded_brokers(cluster: &Cluster, request: &Request, spare: &[u64]) -> Vec<RecordedBroker> {
     let brokers = cluster.brokers.iter().enumerate().map(|(position, broker)| {
-        let spare = [load::sending(position), load::receiving(position)].map(|link| spare[link]);
+        let spare = [link::sending(position), link::receiving(position)].map(|link| spare[link]);
         RecordedBroker {
             leaving: request.is_leaving(broker.id),
             spare_bytes_per_sec: (spare != [u64::MAX; 2]).then_some(spare),

@@ -2,7 +2,7 @@
 //!
 //! They follow the copies between brokers. Each broker works alone, under a throttle of its own, and
 //! holds both copies of a replica until its move ends. Live writes to a moving replica count against
-//! that throttle, as they do between brokers, and pile up on both disks: see [`DirWork`].
+//! that throttle, as they do between brokers, and pile up on both disks.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,14 +11,20 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    NoSafeOrder, Settings, batches::MAX_PARTITIONS, disks::Disks, load::MIN_BATCH_SECONDS,
-    rate::ASSUMED_SPARE,
+    NoSafeOrder, Settings,
+    admission::{Footprint, InFlight, Rule, Throttle},
+    batches::MAX_PARTITIONS,
+    link,
+    load::MIN_BATCH_SECONDS,
+    rate::{ASSUMED_SPARE, WIDE_MARGIN},
 };
 pub use crate::model::dir_plan::DEFAULT_THROTTLE;
 use crate::model::{
     cluster::{BrokerId, Cluster},
-    dir_plan::{DirMove, DirWork, default_throttle},
+    dir_plan::{DirMove, default_throttle},
+    disk_usage::Disks,
     request::Request,
+    transfer::{RateLimit, Transfer},
     units::{Bytes, BytesPerSec, Fraction},
 };
 
@@ -55,7 +61,7 @@ pub struct DirMover<'a> {
 #[derive(Clone, Default)]
 struct Draft {
     moves: usize,
-    work: DirWork,
+    work: Transfer,
     /// By disk.
     shares: BTreeMap<usize, Share>,
 }
@@ -81,7 +87,7 @@ impl Draft {
     /// Each disk that it touches, with the most that it adds there. Moves that never end have no
     /// peak, and are a risk of their own.
     fn peaks(&self, throttle: u64) -> impl Iterator<Item = (usize, u64)> + '_ {
-        let seconds = self.work.seconds(throttle).unwrap_or(0);
+        let seconds = self.work.seconds(RateLimit::throttle(throttle)).unwrap_or(0);
         self.shares.iter().map(move |(&disk, share)| {
             let growth = share.writes_per_sec.saturating_mul(seconds);
             (disk, growth.saturating_add(share.arriving.unwrap_or(0)))
@@ -91,7 +97,7 @@ impl Draft {
     /// A disk that has no room for it.
     fn overfills(&self, throttle: u64, disks: &Disks, limits: &Limits) -> Option<usize> {
         let is_over = |&(disk, added): &(usize, u64)| {
-            let (used, fill, full) = (disks.used[disk], limits.fill[disk], limits.full[disk]);
+            let (used, fill, full) = (disks.usage.used[disk], limits.fill[disk], limits.full[disk]);
             let arriving = self.shares[&disk].arriving;
             // A disk above the limit can be relieved only by moves that first make it fuller.
             let mut allowance = full.saturating_sub(used) / 2;
@@ -121,20 +127,29 @@ impl DirMover<'_> {
         disks: &mut Disks,
     ) -> Result<Vec<Vec<DirMove>>, NoSafeOrder> {
         let mut end = disks.clone();
-        moves.iter().for_each(|step| end.start_inside(step));
-        moves.iter().for_each(|step| end.finish_inside(step));
+        moves.iter().for_each(|step| end.start_intra_broker(step));
+        moves.iter().for_each(|step| end.finish_intra_broker(step));
         let limits = Limits {
             fill: disks.limits(self.request.fill_limit()),
-            end: end.used,
+            end: end.usage.used,
             full: disks.limits(Fraction(1.0)),
         };
-        let throttle = self.throttle(moves);
+        let (throttle, positions) = (self.throttle(moves), self.cluster.broker_positions());
+        let each = Throttle::new(RateLimit::throttle(throttle), WIDE_MARGIN);
+        let rule = Rule {
+            slots: self.settings.copies_per_broker(),
+            list_bytes: usize::MAX,
+            coordinators: 0,
+            throttles: &vec![each; link::count(self.cluster)],
+            seconds: self.settings.batch_time,
+            takes_any_first: true,
+        };
 
         let mut queues = BTreeMap::<BrokerId, VecDeque<DirMove>>::new();
         moves.iter().for_each(|step| queues.entry(step.broker).or_default().push_back(*step));
         let mut batches = Vec::new();
         while !queues.is_empty() {
-            let mut batch = Vec::new();
+            let (mut batch, mut moving) = (Vec::new(), InFlight::new(self.cluster));
             for queue in queues.values_mut() {
                 let blocker = |step: &DirMove| {
                     self.with(Draft::default(), step, disks).overfills(throttle, disks, &limits)
@@ -146,25 +161,28 @@ impl DirMover<'_> {
                 let first = queue.remove(first).expect("it was just found");
                 queue.push_front(first);
                 let mut draft = Draft::default();
-                while draft.moves < self.settings.copies_per_broker() as usize
-                    && batch.len() < MAX_PARTITIONS
+                while batch.len() < MAX_PARTITIONS
                     && let Some(step) = queue.front()
                 {
                     let larger = self.with(draft.clone(), step, disks);
-                    if draft.moves > 0
-                        && (!self.suits_throttle(larger.work, throttle)
-                            || larger.overfills(throttle, disks, &limits).is_some())
+                    let footprint =
+                        Footprint::intra_broker(positions.of(step.broker), self.work(step, disks));
+                    if rule.admit(&moving, &footprint).is_err()
+                        || larger.overfills(throttle, disks, &limits).is_some()
                     {
                         break;
                     }
+                    moving.add(&footprint, footprint.copy.bytes);
                     draft = larger;
                     batch.extend(queue.pop_front());
                 }
-                draft.peaks(throttle).for_each(|(disk, added)| disks.hold_briefly(disk, added));
+                draft
+                    .peaks(throttle)
+                    .for_each(|(disk, added)| disks.usage.hold_briefly(disk, added));
             }
             queues.retain(|_, queue| !queue.is_empty());
-            batch.iter().for_each(|step| disks.start_inside(step));
-            batch.iter().for_each(|step| disks.finish_inside(step));
+            batch.iter().for_each(|step| disks.start_intra_broker(step));
+            batch.iter().for_each(|step| disks.finish_intra_broker(step));
             batch.sort_unstable();
             batches.push(batch);
         }
@@ -176,18 +194,21 @@ impl DirMover<'_> {
         let loads = batches.iter().map(|batch| {
             let by_broker = batch.iter().into_grouping_map_by(|step| step.broker);
             by_broker
-                .fold(DirWork::default(), |work, _, step| work.plus(self.work(step, disks)))
+                .fold(Transfer::default(), |work, _, step| work.plus(self.work(step, disks)))
                 .into_values()
                 .collect_vec()
         });
         let loads = loads.collect_vec();
         let floor = loads.iter().flatten().map(|work| work.writes_per_sec).max()?;
         let rate = self.throttle(batches.iter().flatten());
-        let seconds = |batch: &Vec<DirWork>| {
-            batch.iter().try_fold(MIN_BATCH_SECONDS, |longest, work| {
-                Some(longest.max(work.seconds(rate).filter(|_| disks.has_sizes())?))
-            })
-        };
+        let seconds =
+            |batch: &Vec<Transfer>| {
+                batch.iter().try_fold(MIN_BATCH_SECONDS, |longest, work| {
+                    Some(longest.max(
+                        work.seconds(RateLimit::throttle(rate)).filter(|_| disks.has_sizes())?,
+                    ))
+                })
+            };
         let batch_seconds = loads.iter().map(seconds).collect_vec();
         // As between brokers: a fifth of the bandwidth stays free, and clients use half of the rest.
         let spare = self.settings.bandwidth.map(|bandwidth| bandwidth.0 / 5 * 2);
@@ -206,9 +227,9 @@ impl DirMover<'_> {
         self.writes.map_or(0, |writes| writes[step.partition])
     }
 
-    fn work(&self, step: &DirMove, disks: &Disks) -> DirWork {
+    fn work(&self, step: &DirMove, disks: &Disks) -> Transfer {
         let bytes = disks.replica_size(step.broker, step.partition);
-        DirWork { bytes, writes_per_sec: self.writes_to(step) }
+        Transfer { bytes, writes_per_sec: self.writes_to(step) }
     }
 
     /// The draft with one more move.
@@ -225,15 +246,11 @@ impl DirMover<'_> {
         Draft { moves: draft.moves + 1, work: draft.work.plus(work), ..draft }
     }
 
-    /// Whether live writes leave half of the throttle, and the work ends within `--batch-time`.
-    fn suits_throttle(&self, work: DirWork, throttle: u64) -> bool {
-        let is_in_time = |limit| work.seconds(throttle).is_some_and(|seconds| seconds <= limit);
-        work.writes_per_sec <= throttle / 2 && self.settings.batch_time.is_none_or(is_in_time)
-    }
-
     fn blocked(&self, step: &DirMove, disk: usize, throttle: u64, disks: &Disks) -> NoSafeOrder {
         let work = self.work(step, disks);
-        let growth = work.writes_per_sec.saturating_mul(work.seconds(throttle).unwrap_or(0));
+        let growth = work
+            .writes_per_sec
+            .saturating_mul(work.seconds(RateLimit::throttle(throttle)).unwrap_or(0));
         let (grows, faster) = match growth {
             0 => (String::new(), ""),
             _ => (

@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{load, network::NetworkInput, steps::Step};
+use super::{link, load, network::NetworkInput, steps::Step};
 use crate::model::cluster::{BrokerId, Cluster, Replicas};
 
 /// A broker is strained if it sends this many times the mean, for its size.
@@ -31,7 +31,7 @@ pub fn find(input: &NetworkInput, is_throttle_crowded: bool) -> Vec<Step> {
     let (traffic, egress) = (input.traffic(&today, writes), input.egress(&today, writes));
     let size = |at: usize| capacities.as_ref().map_or(1.0, |all| all[at] as f64);
     let mut sent =
-        (0..cluster.brokers.len()).map(|at| traffic[load::sending(at)] as f64).collect_vec();
+        (0..cluster.brokers.len()).map(|at| traffic[link::sending(at)] as f64).collect_vec();
     let running = (0..sent.len()).filter(|&at| cluster.brokers[at].state.is_up());
     let mean = running.clone().map(|at| sent[at]).sum::<f64>() / running.map(size).sum::<f64>();
     let strain = (ABOVE_MEAN * mean).max(if is_throttle_crowded { 0.0 } else { BUSY });

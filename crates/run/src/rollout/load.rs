@@ -11,7 +11,12 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::steps::Step;
+use super::{
+    admission::{Footprint, InFlight},
+    link,
+    steps::Step,
+};
+use crate::formats::throttle_settings::SENDING;
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Partition},
     transfer::{RateLimit, Transfer},
@@ -24,19 +29,6 @@ pub const MIN_BATCH_SECONDS: u64 = 1;
 /// Kafka averages a throttle over 11 s, and lets each such span's bytes through at its beginning. So a
 /// run is ahead of the rate by up to 11 s, and by half of that on average.
 const HEAD_START_SECONDS: u64 = 5;
-
-/// A *link* is one broker in one direction. This numbers the one on which a broker position sends.
-pub fn sending(position: usize) -> usize {
-    2 * position
-}
-
-pub fn receiving(position: usize) -> usize {
-    2 * position + 1
-}
-
-pub fn is_receiving(link: usize) -> bool {
-    link % 2 == 1
-}
 
 /// The broker that a new replica would copy from. `None` if all replicas are down.
 pub fn leader(
@@ -163,34 +155,29 @@ impl<'a> LoadEstimator<'a> {
         batch: impl IntoIterator<Item = &'s Step>,
         to_copy: impl Fn(&Step, BrokerId) -> u64,
     ) -> Vec<Load> {
-        let brokers = &self.cluster.brokers;
-        let mut sums = vec![None; 2 * brokers.len()];
-        let mut charge = |broker, direction: Direction, more: Transfer| {
-            let link = match direction {
-                Direction::Sending => sending(self.positions.of(broker)),
-                Direction::Receiving => receiving(self.positions.of(broker)),
-            };
-            let sum = sums[link].get_or_insert(Load {
-                at: Bottleneck { broker, direction },
-                transfer: Transfer::default(),
-                spare: self.spare.map_or(u64::MAX, |spare| spare[link]),
-            });
-            sum.transfer = sum.transfer.plus(more);
-        };
+        let Self { cluster, positions, .. } = *self;
+        let mut moving = InFlight::new(cluster);
         for step in batch {
             let leader = &mut self.leaders[step.partition];
-            if let Some(leader) = leader.filter(|_| step.copies()) {
+            if let Some((leader, bytes)) =
+                leader.zip(step.added().map(|id| to_copy(step, id)).max())
+            {
                 let writes_per_sec = self.writes.map_or(0, |writes| writes[step.partition]);
-                for receiver in step.added() {
-                    let copy = Transfer { bytes: to_copy(step, receiver), writes_per_sec };
-                    charge(leader, Direction::Sending, copy);
-                    charge(receiver, Direction::Receiving, copy);
-                }
-                let live = Transfer { bytes: 0, writes_per_sec };
-                charge(leader, Direction::Sending, live.sent(0, step.followers(self.cluster)));
+                let copy = Transfer { bytes, writes_per_sec };
+                moving.add(&Footprint::of_step(cluster, positions, step, leader, copy), bytes);
             }
             *leader = Some(leader.map_or(step.to[0], |leader| step.leader_after(leader)));
         }
-        sums.into_iter().flatten().collect_vec()
+        let used = moving.links.iter().enumerate().filter(|(_, load)| load.slots > 0);
+        used.map(|(at, load)| {
+            let direction =
+                if link::kind(at) == SENDING { Direction::Sending } else { Direction::Receiving };
+            Load {
+                at: Bottleneck { broker: cluster.brokers[link::position(at)].id, direction },
+                transfer: load.transfer,
+                spare: self.spare.map_or(u64::MAX, |spare| spare[at]),
+            }
+        })
+        .collect()
     }
 }

@@ -1,16 +1,17 @@
 //! Getting from today's assignment to a target safely: batches, throttles and their progress.
 
+pub mod admission;
 mod advice;
 pub mod advisor;
 pub mod batches;
 mod build;
 mod commands;
 pub mod dir_moves;
-pub mod disks;
 mod files;
 #[cfg(test)]
 pub mod fixtures;
 mod leaders_first;
+pub mod link;
 pub mod load;
 mod network;
 pub mod rate;

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    load::{self, receiving, sending},
+    link::{self, receiving, sending},
+    load,
     steps::Step,
 };
 use crate::model::{
@@ -57,7 +58,7 @@ impl NetworkInput<'_> {
         let Self { cluster, positions, request, .. } = *self;
         let capacities = self.capacities();
         let mut network = Network {
-            spare: vec![u64::MAX; 2 * capacities.len()],
+            spare: vec![u64::MAX; link::count(cluster)],
             tightest: None,
             has_unknown_capacity: true,
             has_reads: false,
@@ -72,7 +73,7 @@ impl NetworkInput<'_> {
             let [start, end] = [&cluster.assignment(), self.after].map(|l| self.traffic(l, writes));
             start.into_iter().zip(end).map(|(start, end)| start.max(end)).collect_vec()
         });
-        let mut is_used = vec![false; 2 * capacities.len()];
+        let mut is_used = vec![false; link::count(cluster)];
         for change in self.changes.iter().filter(|change| change.copies()) {
             let leader = load::leader(cluster, positions, &cluster.partitions[change.partition]);
             // Of several copies, the later ones may come from whoever leads by then.
@@ -127,10 +128,11 @@ impl NetworkInput<'_> {
             [[to_followers, to_consumers], [received, vec![Load::default(); writes.len()]]];
         let [sent, received] = directions.map(|parts| Parts(parts).by_broker(self.cluster, lists));
         let busiest = |day| day::busiest(day).1.round() as u64;
-        sent.iter()
-            .zip(&received)
-            .flat_map(|(sent, received)| [busiest(sent), busiest(received)])
-            .collect()
+        let mut traffic = vec![0; link::count(self.cluster)];
+        for (at, (sent, received)) in sent.iter().zip(&received).enumerate() {
+            (traffic[sending(at)], traffic[receiving(at)]) = (busiest(sent), busiest(received));
+        }
+        traffic
     }
 
     /// By partition.

@@ -11,6 +11,8 @@ pub const MIN_ADVISED: u64 = 1_000_000;
 pub const ASSUMED_SPARE: u64 = 100_000_000;
 /// How far the advice stays above the floor and above what a deadline needs.
 pub const MARGIN: f64 = 1.25;
+/// Where the plan is free to choose, live writes leave half of a throttle for copying.
+pub const WIDE_MARGIN: f64 = 2.0;
 
 /// What is unsafe about copying at `rate`. Live writes take `floor` of the throttle, and the brokers
 /// can spare `ceiling`. A limit that is `None` is not judged.

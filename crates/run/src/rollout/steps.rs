@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use crate::formats::{reassignment::TopicPartition, run_records::Reassignment};
 use crate::model::{
     cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    disk_usage::Disks,
     topology::Topology,
     units::Fraction,
 };
@@ -37,6 +38,19 @@ impl Step {
 
     pub fn copies(&self) -> bool {
         self.added().next().is_some()
+    }
+
+    pub fn start(&self, disks: &mut Disks) {
+        self.added().for_each(|broker| disks.take(broker, self.partition));
+    }
+
+    pub fn finish(&self, disks: &mut Disks) {
+        self.dropped().for_each(|broker| disks.free(broker, self.partition));
+    }
+
+    /// The disks that need room for its new replicas.
+    pub fn disks_taken(&self, disks: &Disks) -> impl Iterator<Item = usize> {
+        self.added().flat_map(|broker| disks.taking(broker, self.partition))
     }
 
     /// Under a name that stays valid from one reading of the cluster to the next.

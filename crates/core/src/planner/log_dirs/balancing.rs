@@ -21,7 +21,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Levels, LogDirs};
+use super::{DiskUsage, LogDirs};
 use crate::{
     model::{cluster::DirIndex, dir_plan::DirMove},
     plan::Plan,
@@ -86,13 +86,13 @@ impl LogDirs<'_> {
         goal: BalanceGoal,
         plan: &Plan,
         earlier: &[DirMove],
-        levels: &mut Levels,
+        usage: &mut DiskUsage,
         mut budget: u64,
     ) -> Vec<DirMove> {
         let (cluster, volumes) = (self.cluster, &self.volumes);
         let brokers = 0..cluster.brokers.len();
         let mut disks =
-            brokers.clone().flat_map(|broker| self.disks(goal, broker, levels)).collect_vec();
+            brokers.clone().flat_map(|broker| self.disks(goal, broker, usage)).collect_vec();
         let excess =
             brokers.clone().map(|b| disks[volumes.of_broker(b)].iter().map(Disk::excess).sum());
         let excess: Vec<u64> = excess.collect();
@@ -130,8 +130,8 @@ impl LogDirs<'_> {
                 let from: DirIndex =
                     cluster.partitions[partition].dir_on(broker).expect("it was movable");
                 let step =
-                    DirMove { partition, broker, from, to: self.dir_on(own.start + to, levels) };
-                self.make(&step, levels);
+                    DirMove { partition, broker, from, to: self.dir_on(own.start + to, usage) };
+                self.make(&step, usage);
                 budget -= size;
                 moves.push(step);
             }
@@ -141,10 +141,10 @@ impl LogDirs<'_> {
     }
 
     /// The volumes of the broker at this position, with nothing movable yet.
-    fn disks(&self, goal: BalanceGoal, broker: usize, levels: &Levels) -> Vec<Disk> {
+    fn disks(&self, goal: BalanceGoal, broker: usize, usage: &DiskUsage) -> Vec<Disk> {
         let own = self.volumes.of_broker(broker);
-        let even = (goal == BalanceGoal::Even).then(|| self.even_bands(broker, levels));
-        let fits_limits = own.clone().map(|v| levels.used[v]).sum::<u64>()
+        let even = (goal == BalanceGoal::Even).then(|| self.even_bands(broker, usage));
+        let fits_limits = own.clone().map(|v| usage.volumes()[v]).sum::<u64>()
             <= self.open_volumes(broker).map(|v| self.limits[v]).fold(0, u64::saturating_add);
         let disk = |(place, volume): (usize, usize)| {
             let limit = self.limits[volume];
@@ -154,14 +154,14 @@ impl LogDirs<'_> {
                 None => (0, limit),
             };
             let limit = if self.open_dirs[volume].is_empty() { 0 } else { limit };
-            Disk { used: levels.used[volume], band, limit, ..Disk::default() }
+            Disk { used: usage.volumes()[volume], band, limit, ..Disk::default() }
         };
         own.enumerate().map(disk).collect()
     }
 
     /// For each of a broker's volumes, the band round the fill of those that stay in use.
-    pub(super) fn even_bands(&self, broker: usize, levels: &Levels) -> Vec<(u64, u64)> {
-        let open = self.open_volumes(broker).map(|volume| (volume, levels.used[volume]));
+    pub(super) fn even_bands(&self, broker: usize, usage: &DiskUsage) -> Vec<(u64, u64)> {
+        let open = self.open_volumes(broker).map(|volume| (volume, usage.volumes()[volume]));
         let mut bands = self.volumes.even_bands(&open.collect_vec()).into_iter();
         let band = |volume: usize| match self.open_dirs[volume].is_empty() {
             true => (0, u64::MAX),

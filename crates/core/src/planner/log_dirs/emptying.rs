@@ -76,25 +76,24 @@ impl LogDirs<'_> {
     }
 
     fn pack(&self, broker: BrokerId, replicas: &[Replica], is_tight: bool) -> Emptying {
-        let (position, mut levels) = (self.position(broker), self.volumes.today());
+        let (position, mut usage) = (self.position(broker), self.today.clone());
         let mut emptying = Emptying::default();
         for &(Reverse(size), partition, from) in replicas {
-            let room = |volume: usize| self.limits[volume].saturating_sub(levels.used[volume]);
+            let room = |volume: usize| self.limits[volume].saturating_sub(usage.volumes()[volume]);
             let needed = size + self.growth(partition, broker);
             let fitting = self.open_volumes(position).filter(|&volume| needed <= room(volume));
             let volume = match is_tight {
                 true => fitting.min_by_key(|&volume| room(volume)),
-                false => self.emptiest(fitting, size, |volume| levels.used[volume], &levels),
+                false => self.emptiest(fitting, size, |volume| usage.volumes()[volume], &usage),
             };
             match volume.filter(|_| self.cluster.can_name_dir(&self.cluster.partitions[partition]))
             {
                 Some(volume) => {
-                    let step =
-                        DirMove { partition, broker, from, to: self.dir_on(volume, &levels) };
+                    let step = DirMove { partition, broker, from, to: self.dir_on(volume, &usage) };
                     // Only a move within one volume gives its space back in time for the next.
                     match self.volumes.under(broker, from) == Some(volume) {
-                        true => self.make(&step, &mut levels),
-                        false => levels.add(position, step.to, size),
+                        true => self.make(&step, &mut usage),
+                        false => usage.add_to_dir(position, step.to, size),
                     }
                     emptying.moves.push(step);
                 }

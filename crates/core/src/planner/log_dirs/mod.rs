@@ -28,11 +28,13 @@ use super::rules::SkipReason;
 use crate::{
     model::{
         cluster::{BrokerId, BrokerState, Cluster, DirIndex},
-        dir_plan::{DirMove, DirPlan, DirWork, default_throttle},
+        dir_plan::{DirMove, DirPlan, default_throttle},
+        disk_usage::DiskUsage,
         goal::Goal,
         request::Request,
+        transfer::{RateLimit, Transfer},
         units::Bytes,
-        volumes::{Levels, Volumes, replica_size},
+        volumes::{Volumes, replica_size},
     },
     plan::Plan,
 };
@@ -44,6 +46,7 @@ pub struct LogDirs<'a> {
     sizes: Option<Vec<u64>>,
     writes: Option<Vec<u64>>,
     volumes: Volumes,
+    today: DiskUsage,
     /// By volume: the bytes of replicas that bring it to the fill limit.
     limits: Vec<u64>,
     /// By volume: its directories that may be given replicas.
@@ -81,6 +84,7 @@ impl<'a> LogDirs<'a> {
             open_dirs: open_dirs.collect(),
             selected: cluster.topics.iter().map(|topic| request.selects(topic)).collect(),
             under_way: under_way.collect(),
+            today: DiskUsage::today(cluster, sizes.as_deref(), &volumes),
             sizes,
             writes: cluster.write_rates(),
             volumes,
@@ -96,11 +100,11 @@ impl<'a> LogDirs<'a> {
     ) -> Result<Result<(), Vec<UnplacedReplica>>> {
         let stays = |step: &&DirMove| plan.after[step.partition].contains(&step.broker);
         let mut moves = room.emptying.iter().filter(stays).copied().collect_vec();
-        let (new_replicas, mut levels) = match self.place(plan, &moves) {
+        let (new_replicas, mut usage) = match self.place(plan, &moves) {
             Ok(placed) => placed,
             Err(unplaced) => return Ok(Err(unplaced)),
         };
-        moves.iter().for_each(|step| self.make(step, &mut levels));
+        moves.iter().for_each(|step| self.make(step, &mut usage));
 
         let copied = plan.changes.iter().flat_map(|change| {
             let before = &self.cluster.partitions[change.partition].replicas;
@@ -121,10 +125,10 @@ impl<'a> LogDirs<'a> {
 
         let goal = self.goal(plan);
         if let Some(goal) = goal {
-            moves.extend(self.balance(goal, plan, &moves, &mut levels, budget - needed));
+            moves.extend(self.balance(goal, plan, &moves, &mut usage, budget - needed));
         }
         plan.dirs = DirPlan { new_replicas, moves };
-        self.note_shortfalls(goal, &levels, plan);
+        self.note_shortfalls(goal, &usage, plan);
         plan.warnings.extend(room.warnings(self));
         Ok(Ok(()))
     }
@@ -151,8 +155,8 @@ impl<'a> LogDirs<'a> {
     /// How much a replica grows while it moves alone at the default throttle.
     fn growth(&self, partition: usize, broker: BrokerId) -> u64 {
         let writes_per_sec = self.writes.as_ref().map_or(0, |writes| writes[partition]);
-        let work = DirWork { bytes: self.size(partition, broker), writes_per_sec };
-        let seconds = work.seconds(default_throttle(writes_per_sec));
+        let transfer = Transfer { bytes: self.size(partition, broker), writes_per_sec };
+        let seconds = transfer.seconds(RateLimit::throttle(default_throttle(writes_per_sec)));
         writes_per_sec.saturating_mul(seconds.expect("the default throttle is above the writes"))
     }
 
@@ -166,18 +170,18 @@ impl<'a> LogDirs<'a> {
     }
 
     /// The open directory with the fewest bytes on a volume.
-    fn dir_on(&self, volume: usize, levels: &Levels) -> DirIndex {
-        let dirs = &levels.dirs[self.volumes.all[volume].broker];
+    fn dir_on(&self, volume: usize, usage: &DiskUsage) -> DirIndex {
+        let dirs = &usage.dirs[self.volumes.all[volume].broker];
         let held = |&dir: &DirIndex| {
             (dirs[usize::from(dir)].replica_bytes, dirs[usize::from(dir)].replicas)
         };
         self.open_dirs[volume].iter().copied().min_by_key(held).expect("the volume is open")
     }
 
-    fn make(&self, step: &DirMove, levels: &mut Levels) {
+    fn make(&self, step: &DirMove, usage: &mut DiskUsage) {
         let (position, size) = (self.position(step.broker), self.size(step.partition, step.broker));
-        levels.remove(position, step.from, size);
-        levels.add(position, step.to, size);
+        usage.remove_from_dir(position, step.from, size);
+        usage.add_to_dir(position, step.to, size);
     }
 
     /// Why a replica must not change directory, if there is such a reason. `list` is the

@@ -15,7 +15,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Levels, LogDirs};
+use super::{DiskUsage, LogDirs};
 use crate::{
     model::dir_plan::{DirMove, Placement},
     plan::Plan,
@@ -42,15 +42,15 @@ impl LogDirs<'_> {
         &self,
         plan: &Plan,
         later: &[DirMove],
-    ) -> Result<(Vec<Placement>, Levels), Vec<UnplacedReplica>> {
+    ) -> Result<(Vec<Placement>, DiskUsage), Vec<UnplacedReplica>> {
         let (cluster, positions) = (self.cluster, self.cluster.broker_positions());
-        let (mut levels, mut arriving) =
-            (self.volumes.today(), vec![Vec::new(); cluster.brokers.len()]);
+        let (mut usage, mut arriving) =
+            (self.today.clone(), vec![Vec::new(); cluster.brokers.len()]);
         for index in plan.changes.iter().map(|change| change.partition) {
             let (partition, after) = (&cluster.partitions[index], &plan.after[index]);
             for &id in partition.replicas.iter().filter(|id| !after.contains(id)) {
                 if let Some(dir) = partition.dir_on(id) {
-                    levels.remove(positions.of(id), dir, self.size(index, id));
+                    usage.remove_from_dir(positions.of(id), dir, self.size(index, id));
                 }
             }
             if cluster.can_name_dir(partition) {
@@ -59,9 +59,9 @@ impl LogDirs<'_> {
                 }
             }
         }
-        let (reserved, without_new) = (self.reserved_for(later), levels.used.clone());
+        let (reserved, without_new) = (self.reserved_for(later), usage.volumes().to_vec());
         // By volume: what it holds if all its new replicas arrive before any old one leaves.
-        let mut before_drops = self.volumes.today().used;
+        let mut before_drops = self.today.volumes().to_vec();
 
         let (mut placements, mut unplaced) = (Vec::new(), Vec::new());
         for (broker, mut arriving) in arriving.into_iter().enumerate() {
@@ -81,14 +81,14 @@ impl LogDirs<'_> {
                     self.emptiest(
                         fitting,
                         size,
-                        |volume| levels.used[volume] + reserved[volume],
-                        &levels,
+                        |volume| usage.volumes()[volume] + reserved[volume],
+                        &usage,
                     )
                 };
-                match among(&before_drops).or_else(|| among(&levels.used)) {
+                match among(&before_drops).or_else(|| among(usage.volumes())) {
                     Some(volume) => {
-                        let dir = self.dir_on(volume, &levels);
-                        levels.add(broker, dir, size);
+                        let dir = self.dir_on(volume, &usage);
+                        usage.add_to_dir(broker, dir, size);
                         before_drops[volume] += size;
                         placements.push(Placement {
                             partition,
@@ -110,7 +110,7 @@ impl LogDirs<'_> {
             }
         }
         placements.sort_unstable();
-        if unplaced.is_empty() { Ok((placements, levels)) } else { Err(unplaced) }
+        if unplaced.is_empty() { Ok((placements, usage)) } else { Err(unplaced) }
     }
 
     /// By volume: the most that `moves`, made in their order, add to it at any moment.
@@ -135,7 +135,7 @@ impl LogDirs<'_> {
         volumes: impl Iterator<Item = usize> + Clone,
         size: u64,
         used: impl Fn(usize) -> u64,
-        levels: &Levels,
+        usage: &DiskUsage,
     ) -> Option<usize> {
         let all = &self.volumes.all;
         let bytes = |volume: usize| (used(volume) + all[volume].other_bytes + size) as f64;
@@ -147,7 +147,7 @@ impl LogDirs<'_> {
         };
         let least = volumes.clone().map(fill).fold(f64::MAX, f64::min);
         let replicas = |&volume: &usize| {
-            let dirs = &levels.dirs[all[volume].broker];
+            let dirs = &usage.dirs[all[volume].broker];
             all[volume].dirs.iter().map(|&dir| dirs[usize::from(dir)].replicas).sum::<u64>()
         };
         volumes.filter(|&volume| fill(volume) <= least + NEAR).min_by_key(replicas)

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{BalanceGoal, Levels, LogDirs};
+use super::{BalanceGoal, DiskUsage, LogDirs};
 use crate::{
     plan::{Plan, Unmet},
     text,
 };
 
 impl LogDirs<'_> {
-    /// `levels` are those at the end of the plan.
+    /// `usage` are those at the end of the plan.
     pub(super) fn note_shortfalls(
         &self,
         goal: Option<BalanceGoal>,
-        levels: &Levels,
+        usage: &DiskUsage,
         plan: &mut Plan,
     ) {
         let request = self.request;
@@ -24,10 +24,10 @@ impl LogDirs<'_> {
         let left_behind = self.left_in_removed_dirs(plan);
         plan.unmet.extend(left_behind.into_iter().chain(self.unplaced_in_removed_dirs()));
         if goal == Some(BalanceGoal::Even) {
-            plan.unmet.extend(self.uneven(levels).map(unmet));
+            plan.unmet.extend(self.uneven(usage).map(unmet));
         }
         let must_relieve = request.repair || (goal.is_some() && !request.is_targeted());
-        match self.overfull(goal, levels) {
+        match self.overfull(goal, usage) {
             Some(cause) if must_relieve => plan.unmet.push(unmet(cause)),
             cause => plan.warnings.extend(cause),
         }
@@ -82,15 +82,14 @@ impl LogDirs<'_> {
         unmet
     }
 
-    fn uneven(&self, levels: &Levels) -> Option<String> {
+    fn uneven(&self, usage: &DiskUsage) -> Option<String> {
         let uneven = (0..self.cluster.brokers.len()).flat_map(|broker| {
-            let bands = self.volumes.of_broker(broker).zip(self.even_bands(broker, levels));
-            bands.filter(|&(volume, (low, high))| !(low..=high).contains(&levels.used[volume]))
+            let bands = self.volumes.of_broker(broker).zip(self.even_bands(broker, usage));
+            bands.filter(|&(volume, (low, high))| !(low..=high).contains(&usage.volumes()[volume]))
         });
-        let names =
-            text::list(uneven.map(|(volume, _)| {
-                self.volumes.describe(self.cluster, volume, levels.used[volume])
-            }));
+        let names = text::list(uneven.map(|(volume, _)| {
+            self.volumes.describe(self.cluster, volume, usage.volumes()[volume])
+        }));
         let way_out = match self.request.max_bytes {
             Some(_) => "Raise --max-bytes, or plan again once this plan has run",
             None => {
@@ -103,14 +102,15 @@ impl LogDirs<'_> {
     }
 
     /// Skips a broker's only volume, which the warning about the broker covers.
-    fn overfull(&self, goal: Option<BalanceGoal>, levels: &Levels) -> Option<String> {
+    fn overfull(&self, goal: Option<BalanceGoal>, usage: &DiskUsage) -> Option<String> {
         let limit = self.request.fill_limit();
         let over = (0..self.limits.len()).filter(|&volume| {
-            levels.used[volume] > self.limits[volume] && !self.volumes.is_alone(volume)
+            usage.volumes()[volume] > self.limits[volume] && !self.volumes.is_alone(volume)
         });
-        let names = text::list(
-            over.map(|volume| self.volumes.describe(self.cluster, volume, levels.used[volume])),
-        );
+        let names =
+            text::list(over.map(|volume| {
+                self.volumes.describe(self.cluster, volume, usage.volumes()[volume])
+            }));
         let way_out = match goal {
             None => "--repair relieves it",
             Some(_) if self.request.max_bytes.is_some() => {

@@ -10,6 +10,7 @@ use crate::{
         cluster::{Cluster, DirIndex, Replicas},
         day,
         dir_plan::DirPlan,
+        disk_usage::Disks,
         request::Request,
         units::Fraction,
         volumes::Volumes,
@@ -129,8 +130,8 @@ impl Usage {
         dirs: &DirPlan,
     ) {
         let volumes = Volumes::new(cluster, cluster.sizes().as_deref());
-        let (levels, _) = volumes.after(cluster, assignment, dirs);
-        for (volume, replicas) in volumes.all.iter().zip(levels.used) {
+        let end = Disks::after(cluster, &volumes, assignment, dirs);
+        for (volume, &replicas) in volumes.all.iter().zip(end.volumes()) {
             let at = volume.broker;
             let (Some(capacity), Some(known)) = (volume.capacity, self.limits[at]) else {
                 continue;

@@ -8,16 +8,16 @@ use crate::{
     execute::{
         admin::{PartitionState, ReplicaLogs, read_back},
         events::Event,
+        notices::Warning,
         scheduler::{Allowance, Change, Scheduler},
         session::Session,
     },
-    formats::{run_records::DirChange, throttle_settings::Entity},
+    formats::run_records::DirChange,
     model::{
         cluster::{BrokerId, Cluster},
         units::BytesPerSec,
     },
     rollout::{status::dir_progress::DirStep, steps::Step},
-    text,
 };
 
 /// Whether a step may be sent, as its partition and the brokers now are.
@@ -127,16 +127,7 @@ impl Poller<'_, '_> {
         }
         let drifted = session.update_throttles(recheck)?;
         if !drifted.is_empty() && !std::mem::replace(&mut memory.has_warned_of_drift, true) {
-            let cause = match drifted.iter().any(|entity| matches!(entity, Entity::Topic(_))) {
-                true => "Strimzi's Topic Operator does this: pause it for these topics.",
-                false => "To change the rate, stop this run and start it again with --throttle.",
-            };
-            let message = format!(
-                "Something else changed the throttle of {}. rackplan sets it again within seconds \
-                 each time, and copies may run unthrottled until then. {cause}",
-                text::list(drifted)
-            );
-            session.emit(Event::Warning { message });
+            session.emit(Event::Warning(Warning::ThrottleChanged(drifted.into_iter().collect())));
         }
         Ok(())
     }

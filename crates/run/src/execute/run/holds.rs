@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use itertools::Itertools;
 
 use crate::{
     execute::{
         admin::{NonRetriable, PROPAGATION_TIME},
+        notices::{Obstacle, Wait},
         preflight,
         session::Session,
     },
@@ -20,7 +20,7 @@ pub const TIME_TO_RESTART: Duration = Duration::from_secs(600);
 
 /// Why no move may start.
 pub struct Hold {
-    pub reason: String,
+    pub obstacle: Obstacle,
     /// The run fails as soon as nothing is moving.
     pub is_final: bool,
     /// The reading shows less progress than an earlier one, and may only be behind.
@@ -64,30 +64,27 @@ impl Holds {
         if staleness.changes.is_empty() {
             self.not_begun = self.not_begun.min(progress.not_begun());
         }
-        let stale =
-            |advice| format!("The plan is stale. {} {advice}", staleness.reasons().join(" "));
+        let reasons = || staleness.reasons().join(" ");
         let unless_first = |patience| if is_first { Duration::ZERO } else { patience };
-        let (reason, patience) = if !staleness.changes.is_empty() {
-            (stale("Plan again."), unless_first(PROPAGATION_TIME))
+        let (obstacle, patience) = if !staleness.changes.is_empty() {
+            (Obstacle::Changed(reasons()), unless_first(PROPAGATION_TIME))
         } else if went_back {
-            let reason = "Something else cancelled or undid a move of this plan. Pause any other \
-                          balancer, or an operator such as Strimzi's.";
-            (reason.into(), PROPAGATION_TIME)
+            (Obstacle::Undone, PROPAGATION_TIME)
         } else if !staleness.down_brokers.is_empty() {
-            (stale("Start it, or plan again."), unless_first(TIME_TO_RESTART))
+            (Obstacle::BrokerDown(reasons()), unless_first(TIME_TO_RESTART))
         } else if let Some(refusal) = preflight::unaccepted_risks(session, progress, staleness) {
             if is_first {
                 bail!(NonRetriable(anyhow!(refusal)));
             }
-            (refusal, PROPAGATION_TIME)
+            (Obstacle::UnacceptedRisks(refusal), PROPAGATION_TIME)
         } else if !staleness.disks.unread.is_empty() {
-            (staleness.disks.unread.iter().join(" "), TIME_TO_RESTART)
+            (Obstacle::DisksUnread(staleness.disks.unread.join(" ")), TIME_TO_RESTART)
         } else if !staleness.disks.full.is_empty() {
             // Each move that ends drops more files, so the wait for them starts after the last.
             self.waiting.take_if(|_| !progress.is_idle());
             let has_dropped = self.is_rollback || progress.has_begun();
             let patience = if has_dropped { TIME_TO_FREE_SPACE } else { Duration::ZERO };
-            (stale("Free space, give --max-disk-fill, or plan again."), patience)
+            (Obstacle::DisksFull(reasons()), patience)
         } else {
             self.waiting = None;
             return Ok(None);
@@ -95,18 +92,12 @@ impl Holds {
         let now = session.admin.now();
         self.waiting.take_if(|(earlier_cause, _)| *earlier_cause != patience);
         let is_final = now - self.waiting.get_or_insert((patience, now)).1 >= patience;
-        Ok(Some(Hold { reason, is_final, reading_may_lag: went_back && !is_final }))
+        Ok(Some(Hold { obstacle, is_final, reading_may_lag: went_back && !is_final }))
     }
 }
 
 impl Hold {
-    pub fn wording(self) -> String {
-        match self.is_final {
-            false => format!("Waiting to see whether this passes: {}", self.reason),
-            true => format!(
-                "No further move starts, and --abort cancels those under way. {}",
-                self.reason
-            ),
-        }
+    pub fn into_wait(self) -> Wait {
+        if self.is_final { Wait::Lasting(self.obstacle) } else { Wait::MayPass(self.obstacle) }
     }
 }

@@ -25,6 +25,7 @@ use super::{
     admin::Interrupted,
     bandwidth::{PassedOver, TooBusy},
     events::{Ending, Event, Outcome, local_time},
+    notices::{Wait, Warning},
     options::{Action, Options},
     poll::{PollMemory, Polled, Poller, can_start},
     scheduler::{Limits, Scheduler},
@@ -65,7 +66,7 @@ pub struct Run<'a> {
     polls: PollMemory,
     too_busy_since: Option<Duration>,
     /// What the run last said that it waits for.
-    waiting_for: Option<String>,
+    waiting_for: Option<Wait>,
 }
 
 impl<'a> Run<'a> {
@@ -134,7 +135,7 @@ impl<'a> Run<'a> {
         self.is_first_round = false;
         let staleness = Staleness::of(progress, &self.disk_rule);
         for message in cluster.warnings.iter().chain(&staleness.warnings) {
-            session.emit(Event::Warning { message: message.clone() });
+            session.emit(Event::Warning(Warning::Reading(message.clone())));
         }
         if let Some(until) = session.options.until.filter(|&until| until > session.admin.now()) {
             session.emit(Event::Note { message: format!("Running until {}.", local_time(until)) });
@@ -164,9 +165,9 @@ impl<'a> Run<'a> {
             return self.wait_for_a_window(session, cluster, None);
         }
 
-        let hold = hold.map(Hold::wording).or_else(|| wait_for_health(session, &progress));
-        if hold.is_some() {
-            self.wait_for(session, hold.clone());
+        let hold = hold.map(Hold::into_wait).or_else(|| wait_for_health(session, &progress));
+        if let Some(wait) = &hold {
+            self.wait_for(session, wait.clone());
         }
         self.stall.check(session, &progress);
         let Some(bandwidth) = self.rates.bandwidth(session, &progress)? else { return Ok(None) };
@@ -180,7 +181,8 @@ impl<'a> Run<'a> {
         let pace = usize::from(hold.is_some());
         let round_time = ROUND_TIME[pace].max(session.reading_time * ROUND_READINGS[pace]);
         let runs_to_the_end = progress.left.iter().skip(limits.batches).all(Vec::is_empty);
-        let poller = Poller::new(&progress, scheduler, hold.clone(), runs_to_the_end);
+        let poller =
+            Poller::new(&progress, scheduler, hold.as_ref().map(Wait::to_string), runs_to_the_end);
         let polled = poller.follow(session, &mut self.polls, session.admin.now() + round_time);
         self.note_polls();
         match polled? {
@@ -199,7 +201,7 @@ impl<'a> Run<'a> {
         &mut self,
         session: &mut Session,
         cluster: &Cluster,
-        hold: Option<String>,
+        hold: Option<Wait>,
         passed_over: PassedOver,
     ) -> Result<Option<Outcome>> {
         // A list left in place would throttle the very replicas that the run may be waiting for.
@@ -213,10 +215,7 @@ impl<'a> Run<'a> {
                     return Ok(Some(outcome));
                 }
             }
-            _ => {
-                let fallback = "Waiting for planned partitions to have a leader and to be in sync.";
-                self.wait_for(session, hold.or(Some(fallback.into())));
-            }
+            _ => self.wait_for(session, hold.unwrap_or(Wait::NotInSync)),
         }
         session
             .admin
@@ -235,12 +234,7 @@ impl<'a> Run<'a> {
         }
         let (now, patience) = (session.admin.now(), TIME_TOO_BUSY[usize::from(self.is_unattended)]);
         if self.too_busy_since.is_none() {
-            let patience = text::duration(patience.as_secs());
-            let cause = too_busy.describe(cluster);
-            self.wait_for(
-                session,
-                Some(format!("Waiting up to {patience} for fewer writes. {cause}")),
-            );
+            self.wait_for(session, Wait::FewerWrites(patience, too_busy.describe(cluster)));
         }
         let since = *self.too_busy_since.get_or_insert(now);
         (now - since >= patience).then(|| Ending::Failed.saying(too_busy.describe(cluster)))
@@ -255,8 +249,8 @@ impl<'a> Run<'a> {
     ) -> Option<Outcome> {
         let until = session.options.deadline().filter(|&until| session.admin.now() >= until);
         let out_of_time = until.map(|until| windows::stopped(session, "it is past", until));
-        if let Some(Hold { reason, is_final, .. }) = hold {
-            return is_final.then(|| Ending::Failed.saying(reason)).or(out_of_time);
+        if let Some(Hold { obstacle, is_final, .. }) = hold {
+            return is_final.then(|| Ending::Failed.saying(obstacle.to_string())).or(out_of_time);
         }
         // Only this run can now remove the throttles of an earlier run's moves.
         if !session.throttles.seen_moving.is_empty() {
@@ -294,28 +288,24 @@ impl<'a> Run<'a> {
         out_of_time
     }
 
-    fn wait_for(&mut self, session: &mut Session, reason: Option<String>) {
-        if self.waiting_for != reason {
-            reason
-                .iter()
-                .for_each(|reason| session.emit(Event::Waiting { message: reason.clone() }));
-            self.waiting_for = reason;
+    fn wait_for(&mut self, session: &mut Session, wait: Wait) {
+        // A wait that reads the same is not said again, though a long list in it may have changed.
+        if self.waiting_for.as_ref().map(Wait::to_string) != Some(wait.to_string()) {
+            session.emit(Event::Waiting(wait.clone()));
         }
+        self.waiting_for = Some(wait);
     }
 }
 
-fn wait_for_health(session: &Session, progress: &Progress) -> Option<String> {
+fn wait_for_health(session: &Session, progress: &Progress) -> Option<Wait> {
     let inherited = session.throttles.seen_moving.iter().filter(|name| {
         let index = progress.cluster.partition_index(&name.topic, name.number);
         index.is_some_and(|index| !progress.is_moving(index))
     });
-    let inherited = text::list(inherited);
+    let inherited: Vec<_> = inherited.map(ToString::to_string).collect();
     if !inherited.is_empty() {
-        return Some(format!(
-            "Waiting for an earlier run's moves of {inherited}. To cancel them, stop this run and \
-             give `rackplan apply --abort` without --plan."
-        ));
+        return Some(Wait::EarlierMoves(inherited));
     }
-    let obstacles = health::obstacles(progress).join(" ");
-    (!obstacles.is_empty()).then(|| format!("Waiting for a healthy cluster. {obstacles}"))
+    let obstacles = health::obstacles(progress);
+    (!obstacles.is_empty()).then_some(Wait::Unhealthy(obstacles))
 }

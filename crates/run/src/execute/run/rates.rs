@@ -12,8 +12,9 @@ use super::{
 use crate::{
     execute::{
         admin::Refused,
-        bandwidth::{Bandwidth, Throttled, TooBusy, Usage},
+        bandwidth::{Bandwidth, TooBusy, Usage},
         events::Event,
+        notices::Warning,
         options::{Limits, Rate, Throttle},
         scheduler::TINY_BYTES,
         session::Session,
@@ -27,7 +28,7 @@ use crate::{
         throttle_settings::{INTRA_BROKER, RATES},
     },
     model::{cluster::BrokerId, units::BytesPerSec},
-    rollout::status::progress::Progress,
+    rollout::{link, status::progress::Progress},
     text,
 };
 
@@ -60,9 +61,9 @@ impl Rates {
 
     /// Lets an automatic throttle rise for a move that does not fit. Returns whether it rose.
     pub fn raise_for(&mut self, too_busy: &TooBusy) -> bool {
-        let Throttled { kind, is_capped, .. } = too_busy.throttle;
+        let (kind, is_capped) = (link::kind(too_busy.link), too_busy.is_capped);
         let auto = self.auto.as_mut().filter(|_| kind != INTRA_BROKER && !is_capped);
-        auto.is_some_and(|auto| auto.make_room_for(too_busy.writes))
+        auto.is_some_and(|auto| auto.make_room_for(too_busy.all_writes()))
     }
 
     /// `None`, after a pause, if it takes another reading to know the logs' growth.
@@ -98,19 +99,20 @@ impl Rates {
         let writes = writes.unwrap_or_else(|| vec![0; cluster.partitions.len()]);
         let bandwidth = Bandwidth::new(progress, &survey, [self.copies, self.dir_moves], writes);
 
-        let capped = bandwidth.links.iter().filter(|link| {
-            let users = if link.kind == INTRA_BROKER { &inside } else { &copying };
-            link.is_capped && users.contains(&link.broker)
+        let capped = (0..link::count(cluster)).filter_map(|at| {
+            let (broker, kind) = (cluster.brokers[link::position(at)].id, link::kind(at));
+            let users = if kind == INTRA_BROKER { &inside } else { &copying };
+            let rate = bandwidth.throttles[at].limit.throttle;
+            (bandwidth.is_capped(at) && users.contains(&broker)).then_some(((kind, rate), broker))
         });
-        let capped = capped.into_group_map_by(|link| (link.kind, link.rate)).into_iter();
-        for ((kind, rate), links) in capped.sorted_by_key(|(key, _)| *key) {
+        for ((kind, rate), brokers) in capped.into_group_map().into_iter().sorted() {
             let flag = if kind == INTRA_BROKER { "--log-dir-throttle" } else { "--throttle" };
             let message = format!(
                 "Keeping to the {} of {} that is in force on broker {}, so the run takes longer \
                  than planned. {flag} overrides it.",
                 RATES[kind],
                 BytesPerSec(rate),
-                text::list(links.iter().map(|link| link.broker))
+                text::list(brokers)
             );
             self.say_once(session, &format!("{kind} {rate}"), Event::Note { message });
         }
@@ -139,10 +141,8 @@ impl Rates {
                 let planned =
                     planned.dedup_by(|a, b| a.topic == b.topic).map(|p| cluster.topic_of(p));
                 let survey = Survey::read(session.admin, planned, brokers, records).complete()?;
-                let message = format!(
-                    "Other topics' throttle lists were NOT read, and may slow the moves: {error:#}."
-                );
-                self.say_once(session, "unread", Event::Warning { message });
+                let warning = Warning::ThrottlesUnread(format!("{error:#}"));
+                self.say_once(session, "unread", Event::Warning(warning));
                 survey
             }
             survey => survey?,
@@ -150,7 +150,11 @@ impl Rates {
         let settings = leftovers::classify(&survey, cluster, false);
         let left_over = settings.iter().filter(|s| s.state == State::LeftOver && !s.by_rackplan);
         if let Some(message) = leftovers::describe(left_over) {
-            self.say_once(session, "left over", Event::Warning { message });
+            self.say_once(
+                session,
+                "left over",
+                Event::Warning(Warning::LeftOverThrottles(message)),
+            );
         }
         Ok(survey)
     }

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    execute::{events::Event, session::Session},
+    execute::{events::Event, notices::Warning, session::Session},
     rollout::status::progress::{Progress, Stage},
-    text,
 };
 
 /// Far longer than the pauses in a throttled copy.
@@ -42,17 +41,9 @@ impl StallWatch {
         if now - since < TIME_TO_STALL {
             return;
         }
-        let finding = match lacking {
-            Some(_) => "Stalled: no progress",
-            None => "Sizes are unknown, and no move has ended",
-        };
-        let message = format!(
-            "{finding} for {} on {}. If live writes use up the throttle, run again with a higher \
-             {flag}; --abort cancels.",
-            text::duration(TIME_TO_STALL.as_secs()),
-            text::list(moving.iter().map(|&partition| cluster.partition_name(partition)))
-        );
-        session.emit(Event::Warning { message });
+        let partitions = moving.iter().map(|&index| cluster.partition_name(index)).collect();
+        let (after, has_sizes) = (TIME_TO_STALL, lacking.is_some());
+        session.emit(Event::Warning(Warning::Stalled { partitions, after, has_sizes, flag }));
         self.least_left = Some((left, now));
     }
 }

@@ -8,6 +8,7 @@ use super::Run;
 use crate::{
     execute::{
         events::{Ending, Outcome, local_time},
+        notices::Wait,
         options::Options,
         session::Session,
     },
@@ -62,8 +63,7 @@ impl Run<'_> {
                 text::duration(windows.iter().map(length).max().unwrap_or(0))
             ))));
         };
-        let reason = format!("Sleeping until the next change window, at {}.", local_time(next));
-        self.wait_for(session, Some(reason));
+        self.wait_for(session, Wait::ChangeWindow(local_time(next)));
         session.admin.sleep(next - now)?;
         self.holds.start_waiting_afresh();
         self.rates.forget_writes();

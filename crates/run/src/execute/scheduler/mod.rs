@@ -6,7 +6,7 @@
 //! and in-sync replicas. A broker sends, and receives, at most `--batch-size` copies at once. A broker
 //! or volume that cannot hold everything that it is yet to receive takes its copies in batch order,
 //! each only once there is room. Since the batches were checked, the earliest unfinished one can
-//! then always go on. A move must also fit its throttles beside the live writes, and end in time.
+//! then always go on. Every move must also pass the [admission rule](crate::rollout::admission).
 //! Moves between a broker's log directories come last, under the same rules.
 //!
 //! **Method.** Receivers with a free slot are served busiest first. Each picks the sender with the
@@ -31,12 +31,13 @@ use rustc_hash::FxHashMap;
 
 pub use self::tasks::{Change, TINY_BYTES, TaskId};
 use self::tasks::{SLOT, Task, Tasks};
-use super::bandwidth::{Bandwidth, PassedOver, TooBusy, Usage};
+use super::bandwidth::{Bandwidth, PassedOver, Usage};
 use crate::{
     formats::throttle_settings::{INTRA_BROKER, SENDING},
-    model::cluster::Cluster,
+    model::transfer::Transfer,
     rollout::{
-        batches::{MAX_LIST_BYTES, list_bytes},
+        admission::{InFlight, MAX_LIST_BYTES, Refusal, Rule},
+        link,
         status::progress::Progress,
         steps::{Step, Urgency},
     },
@@ -72,10 +73,6 @@ struct Link {
     bytes_left: u64,
     /// Since the scheduler was made.
     bytes_copied: u64,
-    /// Of the moves under way.
-    slots_used: u32,
-    bytes_moving: u64,
-    writes_moving: u64,
     /// By [`Urgency::danger`]: the tasks that wait.
     waiting: [u32; Urgency::DANGERS + 1],
 }
@@ -84,7 +81,6 @@ struct Link {
 type Key = (Urgency, u64, TaskId);
 
 pub struct Scheduler<'a> {
-    cluster: &'a Cluster,
     pub bandwidth: &'a Bandwidth,
     tasks: Vec<Task<'a>>,
     links: Vec<Link>,
@@ -99,8 +95,7 @@ pub struct Scheduler<'a> {
     disk_room: Vec<u64>,
     /// For each disk that is short of room: how many of its copies in each batch have not started.
     tight: FxHashMap<usize, BTreeMap<usize, u32>>,
-    /// By topic.
-    list_bytes: FxHashMap<u32, usize>,
+    in_flight: InFlight,
     /// What is left of the present choice's allowance.
     pub allowance: Allowance,
     /// By the last choice.
@@ -116,12 +111,13 @@ impl<'a> Scheduler<'a> {
         can_start: impl Fn(&Step) -> bool,
     ) -> Self {
         let Tasks { all: tasks, firsts } = Tasks::new(progress, limits, bandwidth);
-        let mut links = vec![Link::default(); bandwidth.links.len()];
-        for (link, bytes, _) in tasks.iter().flat_map(|task| task.loads(task.lacking)) {
+        let mut links = vec![Link::default(); bandwidth.throttles.len()];
+        for (link, Transfer { bytes, .. }) in
+            tasks.iter().flat_map(|task| task.footprint.loads(task.lacking))
+        {
             links[link].bytes_left = links[link].bytes_left.saturating_add(bytes);
         }
         let mut scheduler = Self {
-            cluster: progress.cluster,
             bandwidth,
             tasks,
             queues: vec![BTreeMap::new(); links.len()],
@@ -133,7 +129,7 @@ impl<'a> Scheduler<'a> {
             max_moving: limits.max_moving,
             disk_room: limits.disk_room.to_vec(),
             tight: FxHashMap::default(),
-            list_bytes: FxHashMap::default(),
+            in_flight: InFlight::new(progress.cluster),
             allowance: Allowance { moves: 0, seconds: None, coordinators: 0 },
             passed_over: PassedOver::default(),
         };
@@ -171,12 +167,13 @@ impl<'a> Scheduler<'a> {
             Change::LogDir(_) => task.batch as u64,
             _ if task.disks.iter().any(|disk| self.tight.contains_key(disk)) => task.batch as u64,
             // Small partitions first, so that the most are safe again soonest.
-            _ if task.urgency == Urgency::DeadReplica => task.size,
-            _ => u64::MAX - task.size,
+            _ if task.urgency == Urgency::DeadReplica => task.size(),
+            _ => u64::MAX - task.size(),
         };
-        let queue = self.queues[task.targets[0]].entry(task.source).or_default();
+        let queue =
+            self.queues[task.footprint.targets[0]].entry(task.footprint.source).or_default();
         queue.insert((task.urgency, order, id));
-        for (link, ..) in task.loads(0) {
+        for link in task.links() {
             self.links[link].waiting[task.urgency.danger()] += 1;
         }
     }
@@ -211,9 +208,9 @@ impl<'a> Scheduler<'a> {
         while self.allowance.moves > 0
             && let Some(id) = queue.pop_front()
         {
-            match self.is_paced(&self.tasks[id as usize]) {
-                true => paced.push(id),
-                false => self.begin(id, started),
+            match self.rule().admit(&self.in_flight, &self.tasks[id as usize].footprint) {
+                Err(Refusal::Paced) => paced.push(id),
+                _ => self.begin(id, started),
             }
         }
         self.passed_over.is_pacing |= !paced.is_empty();
@@ -226,7 +223,7 @@ impl<'a> Scheduler<'a> {
         let targets = (0..self.queues.len()).filter(|&link| !self.queues[link].is_empty());
         for target in targets.sorted_by_key(|&link| Reverse(self.links[link].bytes_left)) {
             while self.allowance.moves > 0
-                && self.links[target].slots_used < self.slots
+                && self.in_flight.links[target].slots < self.slots
                 && let Some(key) = self.best_copy(target, thorough)
             {
                 self.dequeue(target, key);
@@ -238,16 +235,16 @@ impl<'a> Scheduler<'a> {
     fn best_copy(&mut self, target: usize, thorough: bool) -> Option<Key> {
         let (mut best, mut passed_over) = (None, self.passed_over);
         for (&source, queue) in &self.queues[target] {
-            let link = &self.links[source];
-            let share = Reverse(link.bytes_left / u64::from(link.slots_used + SLOT));
+            let slots_used = self.in_flight.links[source].slots;
+            let share = Reverse(self.links[source].bytes_left / u64::from(slots_used + SLOT));
             let could_win = |key: &Key| best.is_none_or(|(rank, _)| (key.0, share) < rank);
-            if link.slots_used >= self.slots || !queue.first().is_some_and(could_win) {
+            if slots_used >= self.slots || !queue.first().is_some_and(could_win) {
                 continue;
             }
             let found =
                 queue.iter().take(if thorough { usize::MAX } else { LOOKAHEAD }).find(|key| {
                     let task = &self.tasks[key.2 as usize];
-                    self.has_room(task)
+                    self.has_disk_room(task)
                         && (thorough || !self.delays_relief(task))
                         && self.admits(task, &mut passed_over)
                 });
@@ -259,83 +256,51 @@ impl<'a> Scheduler<'a> {
         best.map(|(_, key)| key)
     }
 
-    fn has_room(&self, task: &Task) -> bool {
-        let has_slot = |&link: &usize| self.links[link].slots_used < self.slots;
-        let has_room_on = |&disk: &usize| {
+    fn has_disk_room(&self, task: &Task) -> bool {
+        task.disks.iter().all(|&disk| {
             self.tight.get(&disk).is_none_or(|batches| {
                 batches.keys().next() == Some(&task.batch)
-                    && (task.size <= self.disk_room[disk] || task.size == 1)
+                    && (task.size() <= self.disk_room[disk] || task.size() == 1)
             })
-        };
-        let (topic, more) = self.listing(task);
-        task.targets.iter().all(has_slot)
-            && task.disks.iter().all(has_room_on)
-            && self.list_bytes.get(&topic).unwrap_or(&0) + more <= LIST_BYTES
+        })
     }
 
     /// Whether it would compete for a throttle with a copy that ends a greater danger.
     fn delays_relief(&self, task: &Task) -> bool {
         let greater = |link: usize| &self.links[link].waiting[..task.urgency.danger()];
-        task.loads(0).any(|(link, ..)| greater(link).iter().any(|&count| count > 0))
+        task.links().any(|link| greater(link).iter().any(|&count| count > 0))
     }
 
-    fn is_paced(&self, task: &Task) -> bool {
-        task.moves_coordinator && self.allowance.coordinators == 0
+    fn rule(&self) -> Rule<'a> {
+        Rule {
+            slots: self.slots,
+            list_bytes: LIST_BYTES,
+            coordinators: self.allowance.coordinators,
+            throttles: &self.bandwidth.throttles,
+            seconds: self.allowance.seconds,
+            takes_any_first: false,
+        }
     }
 
-    /// Whether the task fits its throttles and the allowance, beside the moves under way.
     fn admits(&self, task: &Task, passed_over: &mut PassedOver) -> bool {
-        let mut seconds = 0;
-        for (index, bytes, writes) in task.loads(task.size) {
-            let (link, throttle) = (&self.links[index], self.bandwidth.links[index]);
-            let writes = link.writes_moving.saturating_add(writes);
-            let needed = throttle.seconds(link.bytes_moving.saturating_add(bytes), writes);
-            let growth = needed.map(|seconds| seconds.saturating_mul(writes));
-            let too_much = growth.filter(|&growth| growth > task.room_to_grow);
-            if !throttle.fits(writes) || too_much.is_some() {
-                let (partition, writes) = (task.partition, writes + throttle.standing_writes);
-                passed_over.note_too_busy(TooBusy {
-                    partition,
-                    throttle,
-                    writes,
-                    growth: too_much,
-                });
-                return false;
-            }
-            seconds = seconds.max(needed.unwrap_or(u64::MAX));
-        }
-        if self.allowance.seconds.is_some_and(|allowed| seconds > allowed) {
-            passed_over.note_too_long(task.partition, seconds);
-            return false;
-        }
-        passed_over.is_pacing |= self.is_paced(task);
-        !self.is_paced(task)
-    }
-
-    /// The task's topic, and what it adds to that topic's throttle lists.
-    fn listing(&self, task: &Task) -> (u32, usize) {
-        let partition = &self.cluster.partitions[task.partition];
-        match task.change {
-            Change::Replicas { step, .. } if step.copies() => {
-                (partition.topic, list_bytes(partition.number, step))
-            }
-            _ => (partition.topic, 0),
-        }
+        let verdict = self.rule().admit(&self.in_flight, &task.footprint);
+        verdict.map_err(|refusal| passed_over.note(task.partition, refusal, self.bandwidth)).is_ok()
     }
 
     fn dequeue(&mut self, target: usize, key: Key) {
         let task = &self.tasks[key.2 as usize];
-        let queue = self.queues[target].get_mut(&task.source).expect("the key came from it");
+        let queue =
+            self.queues[target].get_mut(&task.footprint.source).expect("the key came from it");
         queue.remove(&key);
         if queue.is_empty() {
-            self.queues[target].remove(&task.source);
+            self.queues[target].remove(&task.footprint.source);
         }
-        for (link, ..) in task.loads(0) {
+        for link in task.links() {
             self.links[link].waiting[task.urgency.danger()] -= 1;
         }
         for disk in &task.disks {
             if let Some(batches) = self.tight.get_mut(disk) {
-                self.disk_room[*disk] = self.disk_room[*disk].saturating_sub(task.size);
+                self.disk_room[*disk] = self.disk_room[*disk].saturating_sub(task.size());
                 batches.entry(task.batch).and_modify(|count| *count -= 1);
                 batches.retain(|_, count| *count > 0);
             }
@@ -344,33 +309,28 @@ impl<'a> Scheduler<'a> {
 
     fn begin(&mut self, id: TaskId, started: &mut Vec<TaskId>) {
         self.allowance.moves -= 1;
-        self.allowance.coordinators -= usize::from(self.tasks[id as usize].moves_coordinator);
+        self.allowance.coordinators -=
+            usize::from(self.tasks[id as usize].footprint.moves_coordinator);
         self.count_as_moving(id);
         started.push(id);
     }
 
     fn count_as_moving(&mut self, id: TaskId) {
         let task = &self.tasks[id as usize];
-        for (link, bytes, writes) in task.loads(task.lacking) {
-            let link = &mut self.links[link];
-            link.slots_used += task.slot_share;
-            link.bytes_moving = link.bytes_moving.saturating_add(bytes);
-            link.writes_moving = link.writes_moving.saturating_add(writes);
-        }
-        let (topic, bytes) = self.listing(task);
-        *self.list_bytes.entry(topic).or_default() += bytes;
+        self.in_flight.add(&task.footprint, task.lacking);
         self.moving.insert(id);
     }
 
     /// Notes how large the new log of a move has grown.
     pub fn record_copied(&mut self, id: TaskId, copied: u64) {
         let task = &mut self.tasks[id as usize];
-        let gain = task.lacking.saturating_sub(task.size.saturating_sub(copied));
+        let gain = task.lacking.saturating_sub(task.size().saturating_sub(copied));
+        self.in_flight.remove(&task.footprint, task.lacking);
         task.lacking -= gain;
-        for (link, bytes, _) in task.loads(gain) {
+        self.in_flight.add(&task.footprint, task.lacking);
+        for (link, Transfer { bytes, .. }) in task.footprint.loads(gain) {
             let link = &mut self.links[link];
             link.bytes_left = link.bytes_left.saturating_sub(bytes);
-            link.bytes_moving = link.bytes_moving.saturating_sub(bytes);
             link.bytes_copied = link.bytes_copied.saturating_add(bytes);
         }
     }
@@ -380,13 +340,7 @@ impl<'a> Scheduler<'a> {
         self.record_copied(id, u64::MAX);
         self.moving.remove(&id);
         let task = &self.tasks[id as usize];
-        for (link, _, writes) in task.loads(0) {
-            let link = &mut self.links[link];
-            link.slots_used -= task.slot_share;
-            link.writes_moving = link.writes_moving.saturating_sub(writes);
-        }
-        let (topic, bytes) = self.listing(task);
-        *self.list_bytes.entry(topic).or_default() -= bytes;
+        self.in_flight.remove(&task.footprint, 0);
         if let Some(next) = task.next {
             self.enqueue(next);
         }
@@ -405,25 +359,26 @@ impl<'a> Scheduler<'a> {
     }
 
     pub fn bytes_left(&self) -> u64 {
-        let links = self.links.iter().zip(&self.bandwidth.links);
-        let arriving = links.filter(|(_, throttle)| throttle.kind != SENDING);
-        arriving.fold(0, |sum, (link, _)| sum.saturating_add(link.bytes_left))
+        let arriving = self.links.iter().enumerate().filter(|(at, _)| link::kind(*at) != SENDING);
+        arriving.fold(0, |sum, (_, link)| sum.saturating_add(link.bytes_left))
     }
 
     /// What the busiest link needs. `None` if live writes use up some link's throttle.
     pub fn seconds_left(&self) -> Option<u64> {
-        let links = self.links.iter().zip(&self.bandwidth.links);
-        links.filter(|(link, _)| link.bytes_left > 0).try_fold(0, |longest, (link, throttle)| {
-            Some(throttle.seconds(link.bytes_left, link.writes_moving)?.max(longest))
+        let mut busy = self.links.iter().enumerate().filter(|(_, link)| link.bytes_left > 0);
+        busy.try_fold(0, |longest, (at, link)| {
+            let left = Transfer { bytes: link.bytes_left, ..self.in_flight.links[at].transfer };
+            Some(self.bandwidth.throttles[at].seconds(left)?.max(longest))
         })
     }
 
     /// How the throttles between brokers have been used in the `time` since the scheduler was made.
     pub fn usage(&self, time: Duration) -> Usage {
         let mut usage = Usage::default();
-        for (link, throttle) in self.links.iter().zip(&self.bandwidth.links) {
-            if throttle.kind != INTRA_BROKER && (link.bytes_copied > 0 || link.slots_used > 0) {
-                let writes = link.writes_moving.saturating_add(throttle.standing_writes);
+        for (at, (link, load)) in self.links.iter().zip(&self.in_flight.links).enumerate() {
+            if link::kind(at) != INTRA_BROKER && (link.bytes_copied > 0 || load.slots > 0) {
+                let standing = self.bandwidth.throttles[at].standing_writes;
+                let writes = load.transfer.writes_per_sec.saturating_add(standing);
                 let copying = (link.bytes_copied as f64 / time.as_secs_f64()) as u64;
                 usage.writes = usage.writes.max(writes);
                 usage.total = usage.total.max(copying.saturating_add(writes));

@@ -1,18 +1,20 @@
 //! The moves that a run has yet to finish, with what the scheduler needs to know of each.
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Limits;
 use crate::{
-    execute::bandwidth::{Bandwidth, link},
-    formats::throttle_settings::{INTRA_BROKER, RECEIVING, SENDING},
+    execute::bandwidth::Bandwidth,
     model::{
         cluster::{BrokerId, BrokerPositions, DirIndex},
+        transfer::Transfer,
         units::Fraction,
     },
     rollout::{
-        Settings, load,
+        Settings,
+        admission::Footprint,
+        load,
         status::{
             dir_progress::DirStep,
             progress::{Progress, Stage},
@@ -46,34 +48,21 @@ pub struct Task<'a> {
     pub next: Option<TaskId>,
     pub batch: usize,
     pub urgency: Urgency,
-    /// The links that the data leaves and arrives by. They are the same inside a broker, and there
-    /// are no targets if nothing is copied.
-    pub source: usize,
-    pub targets: SmallVec<[usize; 2]>,
+    /// Its bytes are at least 1, so that without sizes copies are counted.
+    pub footprint: Footprint,
     /// The brokers and volumes that need room, as `Disks` numbers them.
     pub disks: SmallVec<[usize; 2]>,
-    /// Of one new replica. At least 1, so that without sizes copies are counted.
-    pub size: u64,
     /// What each new replica still lacks.
     pub lacking: u64,
-    /// The live writes that it adds to each target's throttle, and to the source's.
-    pub writes: u64,
-    pub source_writes: u64,
-    pub slot_share: u32,
-    /// Whether it changes the broker that coordinates some groups or transactions.
-    pub moves_coordinator: bool,
-    /// What live writes may add to its disks before it ends. Kafka pauses a log's retention while
-    /// the log moves between directories.
-    pub room_to_grow: u64,
 }
 
 impl Task<'_> {
-    /// Each link that it uses, with the bytes and the live writes there if each copy is `bytes`.
-    pub fn loads(&self, bytes: u64) -> impl Iterator<Item = (usize, u64, u64)> + '_ {
-        let sends = self.targets.first().is_some_and(|&target| target != self.source);
-        let sent = bytes.saturating_mul(self.targets.len() as u64);
-        let targets = self.targets.iter().map(move |&target| (target, bytes, self.writes));
-        targets.chain(sends.then_some((self.source, sent, self.source_writes)))
+    pub fn size(&self) -> u64 {
+        self.footprint.copy.bytes
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = usize> + '_ {
+        self.footprint.loads(0).map(|(link, _)| link)
     }
 }
 
@@ -106,7 +95,7 @@ impl<'a> Tasks<'a> {
         let (stored, sizes) = (cluster.sizes(), cluster.fetch_sizes());
         let disks = progress.disks(positions, stored.as_deref());
         let stepper = Stepper::new(cluster, positions, &leaving, plan.record.ignore_racks)
-            .with_disks(&disks.used, plan.record.max_disk_fill);
+            .with_disks(&disks.usage.used, plan.record.max_disk_fill);
         // A batch size below the default is a wish to go gently.
         let may_crowd =
             sizes.is_some() && plan.record.batch_size >= Settings::default().copies_per_broker();
@@ -132,27 +121,24 @@ impl<'a> Tasks<'a> {
                 let (change, _) = progress.unfinished(step.partition).expect("it has a step left");
                 let size = sizes.as_ref().map_or(0, |sizes| sizes[step.partition]);
                 let lacking = step.added().map(|broker| progress.to_copy(step, broker, size)).max();
-                let receivers = step.added().map(|broker| positions.of(broker));
-                let is_counted = bandwidth.already_listed.contains(&step.partition);
-                let followers = if is_counted { 0 } else { step.followers(cluster) };
-                let streams = step.added().count() as u64 + followers;
-                let writes = bandwidth.writes[step.partition];
+                let copy = Transfer {
+                    bytes: size.max(1),
+                    writes_per_sec: bandwidth.writes[step.partition],
+                };
+                let mut footprint = Footprint::of_step(cluster, positions, step, leader, copy);
+                footprint.slots = if may_crowd && size <= TINY_BYTES { 1 } else { SLOT };
+                if bandwidth.already_listed.contains(&step.partition) {
+                    footprint.followers = 0;
+                }
                 self.all.push(Task {
                     change: Change::Replicas { step, expected },
                     partition: step.partition,
                     next: None,
                     batch,
                     urgency: stepper.urgency(change, &step.from),
-                    source: link(positions.of(leader), SENDING),
-                    targets: receivers.map(|broker| link(broker, RECEIVING)).collect(),
-                    disks: disks.taking(step).collect(),
-                    size: size.max(1),
+                    footprint,
+                    disks: step.disks_taken(&disks).collect(),
                     lacking: lacking.unwrap_or(0).max(1),
-                    writes,
-                    source_writes: writes.saturating_mul(streams),
-                    slot_share: if may_crowd && size <= TINY_BYTES { 1 } else { SLOT },
-                    moves_coordinator: step.moves_coordinator(cluster),
-                    room_to_grow: u64::MAX,
                 });
             }
         }
@@ -173,7 +159,12 @@ impl<'a> Tasks<'a> {
             if !may_start && !step.is_moving() {
                 continue;
             }
-            let link = link(positions.of(step.broker), INTRA_BROKER);
+            let copy = Transfer {
+                bytes: step.size.max(1),
+                writes_per_sec: bandwidth.writes[step.partition],
+            };
+            let mut footprint = Footprint::intra_broker(positions.of(step.broker), copy);
+            (footprint.slots, footprint.room_to_grow) = (SLOT, room_to_grow(progress, step));
             self.firsts.push((self.all.len() as TaskId, step.is_moving()));
             self.all.push(Task {
                 change: Change::LogDir(*step),
@@ -181,16 +172,9 @@ impl<'a> Tasks<'a> {
                 next: None,
                 batch: step.batch,
                 urgency: Urgency::Balance,
-                source: link,
-                targets: smallvec![link],
+                footprint,
                 disks: volume.into_iter().collect(),
-                size: step.size.max(1),
                 lacking: step.lacking().max(1),
-                writes: bandwidth.writes[step.partition],
-                source_writes: 0,
-                slot_share: SLOT,
-                moves_coordinator: false,
-                room_to_grow: room_to_grow(progress, step),
             });
         }
     }

@@ -23,14 +23,16 @@ mod fill;
 use std::collections::BTreeSet;
 
 use super::{
-    NoSafeOrder, Relief, dead_brokers,
-    disks::Disks,
-    load, names_any,
+    NoSafeOrder, Relief,
+    admission::{Footprint, Rule},
+    dead_brokers, link, load, names_any,
     steps::{Step, Stepper, Urgency, without},
 };
 use crate::model::{
     cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+    disk_usage::Disks,
     request::Request,
+    transfer::Transfer,
     units::Bytes,
 };
 
@@ -38,8 +40,6 @@ use crate::model::{
 pub const MAX_PARTITIONS: usize = 10_000;
 /// The most coordinators that one batch or election file moves: a tenth of Kafka's default of 50.
 pub const MAX_COORDINATORS: usize = 5;
-/// A topic's list of throttled replicas is one config value, and Kafka's protocol caps those.
-pub const MAX_LIST_BYTES: usize = 32_767;
 /// The shuffled attempts together place at most this many copies and number at most 500.
 const SHUFFLE_WORK: usize = 50_000;
 
@@ -66,19 +66,8 @@ pub struct Problem<'a> {
     pub changes: &'a [Step],
     /// At the start.
     pub disks: &'a Disks<'a>,
-    pub copies_per_broker: u32,
-    pub time_limit: Option<TimeLimit<'a>>,
-}
-
-/// No link of a batch may take longer than this, except for a single copy.
-#[derive(Clone, Copy)]
-pub struct TimeLimit<'a> {
-    pub seconds: u64,
-    pub throttle: u64,
     /// By partition.
     pub writes: Option<&'a [u64]>,
-    /// By link: what its network leaves for copying, in bytes a second.
-    pub spare: &'a [u64],
 }
 
 pub struct Schedule<'a> {
@@ -97,8 +86,9 @@ impl Schedule<'_> {
     }
 }
 
-pub fn schedule<'a>(problem: &Problem<'a>) -> Result<Schedule<'a>, NoSafeOrder> {
-    let attempt = |strategy| Packer::new(*problem, strategy).run();
+/// Each batch keeps to the `rule`.
+pub fn schedule<'a>(problem: &Problem<'a>, rule: Rule) -> Result<Schedule<'a>, NoSafeOrder> {
+    let attempt = |strategy| Packer::new(*problem, rule, strategy).run();
     let sorted = attempt(Strategy::Fastest)
         .or_else(|_| attempt(Strategy::SmallestFirst))
         .or_else(|_| attempt(Strategy::Cautious));
@@ -122,22 +112,18 @@ struct Key {
 struct Waiting {
     step: Step,
     key: Key,
-    size: u64,
-    /// The position of the leader, which sends the copy.
-    sender: usize,
+    /// Its bytes are those that each new replica takes on disk.
+    footprint: Footprint,
     /// How many copies the partition still needs, this step's included.
     copies_left: u32,
     is_last: bool,
-    moves_coordinator: bool,
     /// Whether the batch being filled has it.
     is_taken: bool,
-    topic: u32,
-    /// What the step adds to its topic's throttle lists.
-    list_bytes: u32,
 }
 
-struct Packer<'a> {
+struct Packer<'a, 'r> {
     problem: Problem<'a>,
+    rule: Rule<'r>,
     stepper: Stepper<'a>,
     strategy: Strategy,
     random: fastrand::Rng,
@@ -145,7 +131,7 @@ struct Packer<'a> {
     /// By disk: the fill limit, or its use at the end if that is higher. A broker may also get as full
     /// as it was at the start.
     ceiling: Vec<u64>,
-    /// By link; see [`load::sending`] and [`load::receiving`].
+    /// By link.
     bytes_left: Vec<u64>,
     /// By link. A sender's may still hold keys of steps that have been taken.
     queues: Vec<BTreeSet<Key>>,
@@ -157,39 +143,41 @@ struct Packer<'a> {
     full: Vec<(usize, u64)>,
 }
 
-impl<'a> Packer<'a> {
-    fn new(problem: Problem<'a>, strategy: Strategy) -> Self {
+impl<'a, 'r> Packer<'a, 'r> {
+    fn new(problem: Problem<'a>, rule: Rule<'r>, strategy: Strategy) -> Self {
         let Problem { cluster, positions, request, .. } = problem;
         let disks = problem.disks.clone();
-        let (mut bytes_left, mut end) = (vec![0u64; 2 * cluster.brokers.len()], disks.clone());
+        let (mut bytes_left, mut end) = (vec![0u64; link::count(cluster)], disks.clone());
         for change in problem.changes.iter().filter(|_| problem.sizes.is_some()) {
             let size = disks.copy_size(change.partition);
             for broker in change.added().map(|broker| positions.of(broker)) {
-                let to_come = &mut bytes_left[load::receiving(broker)];
+                let to_come = &mut bytes_left[link::receiving(broker)];
                 *to_come = to_come.saturating_add(size);
             }
-            end.start(change);
-            end.finish(change);
+            change.start(&mut end);
+            change.finish(&mut end);
         }
         let mut limits = disks.limits(request.fill_limit());
         let is_full = |&(disk, limit): &(usize, u64)| {
-            disks.used[disk] > limit && cluster.brokers.get(disk).is_none_or(|b| b.state.is_up())
+            disks.usage.used[disk] > limit
+                && cluster.brokers.get(disk).is_none_or(|b| b.state.is_up())
         };
         let full = limits.iter().copied().enumerate().filter(is_full).collect();
-        for (limit, &used) in limits.iter_mut().zip(&disks.used[..cluster.brokers.len()]) {
+        for (limit, &used) in limits.iter_mut().zip(&disks.usage.used[..cluster.brokers.len()]) {
             *limit = used.max(*limit);
         }
-        let ceiling = limits.into_iter().zip(end.used).map(|(limit, end)| limit.max(end));
+        let ceiling = limits.into_iter().zip(end.usage.used).map(|(limit, end)| limit.max(end));
         let seed = if let Strategy::Shuffled(seed) = strategy { seed } else { 0 };
         Self {
             problem,
+            rule,
             stepper: Stepper::new(
                 cluster,
                 positions,
                 &request.leaving().collect::<Vec<_>>(),
                 request.ignore_racks,
             )
-            .with_disks(&disks.used, request.fill_limit()),
+            .with_disks(&disks.usage.used, request.fill_limit()),
             strategy,
             random: fastrand::Rng::with_seed(seed),
             ceiling: ceiling.collect(),
@@ -207,7 +195,7 @@ impl<'a> Packer<'a> {
         let (mut drops, mut reorders) = (Vec::new(), Vec::new());
         for change in changes.iter().filter(|change| !change.copies()) {
             if change.to.len() < change.from.len() {
-                self.disks.finish(change);
+                change.finish(&mut self.disks);
                 drops.push(change.clone());
             } else {
                 reorders.push(change.clone());
@@ -244,24 +232,24 @@ impl<'a> Packer<'a> {
     }
 
     fn has_full_disk(&self) -> bool {
-        self.full.iter().any(|&(disk, limit)| self.disks.used[disk] > limit)
+        self.full.iter().any(|&(disk, limit)| self.disks.usage.used[disk] > limit)
     }
 
     /// The positions of the brokers that have copies waiting to be received.
     fn receivers(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.problem.cluster.brokers.len())
-            .filter(|&broker| !self.queues[load::receiving(broker)].is_empty())
+            .filter(|&broker| !self.queues[link::receiving(broker)].is_empty())
     }
 
     /// Whether everything that the broker is yet to receive fits before it sheds anything.
     fn is_roomy(&self, position: usize) -> bool {
-        let to_come = self.bytes_left[load::receiving(position)];
-        self.disks.used[position].saturating_add(to_come) <= self.ceiling[position]
+        let to_come = self.bytes_left[link::receiving(position)];
+        self.disks.usage.used[position].saturating_add(to_come) <= self.ceiling[position]
     }
 
     /// How many bytes the disk lacks for a copy of this size.
     fn shortfall(&self, disk: usize, size: u64) -> u64 {
-        size.saturating_sub(self.ceiling[disk].saturating_sub(self.disks.used[disk]))
+        size.saturating_sub(self.ceiling[disk].saturating_sub(self.disks.usage.used[disk]))
     }
 
     fn queue_first_steps(&mut self) {
@@ -270,8 +258,8 @@ impl<'a> Packer<'a> {
         let first_step = |index: usize| {
             let change = Some(&changes[index]).filter(|change| change.copies())?;
             let leader = load::leader(cluster, positions, &cluster.partitions[change.partition]);
-            let sender = positions.of(leader.unwrap_or(change.from[0]));
-            Some(self.step_from(index as u32, &change.from, sender, seed ^ index as u64))
+            let leader = leader.unwrap_or(change.from[0]);
+            Some(self.step_from(index as u32, &change.from, leader, seed ^ index as u64))
         };
         let waiting: Vec<_> = (0..changes.len()).map(first_step).collect();
         waiting.iter().flatten().for_each(|step| self.enqueue(step));
@@ -279,7 +267,7 @@ impl<'a> Packer<'a> {
     }
 
     /// The step that takes a change on from the list `from`.
-    fn step_from(&self, index: u32, from: &[BrokerId], sender: usize, seed: u64) -> Waiting {
+    fn step_from(&self, index: u32, from: &[BrokerId], leader: BrokerId, seed: u64) -> Waiting {
         let Problem { cluster, positions, changes, .. } = self.problem;
         let change = &changes[index as usize];
         let mut random = fastrand::Rng::with_seed(seed);
@@ -298,29 +286,26 @@ impl<'a> Packer<'a> {
             Strategy::Shuffled(_) => (Urgency::Balance, random.u64(..)),
         };
         let step = Step { partition: change.partition, from: Replicas::from_slice(from), to };
-        let partition = &cluster.partitions[change.partition];
+        let writes = self.problem.writes.filter(|_| !self.rule.throttles.is_empty());
+        let writes_per_sec = writes.map_or(0, |writes| writes[change.partition]);
+        let copy = Transfer { bytes: size, writes_per_sec };
         Waiting {
             key: Key { urgency, order, change: index },
-            size,
-            sender,
+            footprint: Footprint::of_step(cluster, positions, &step, leader, copy),
             copies_left: without(&change.to, from).count() as u32,
             is_last: step.to == change.to,
-            moves_coordinator: step.moves_coordinator(cluster),
             is_taken: false,
-            topic: partition.topic,
-            list_bytes: list_bytes(partition.number, &step) as u32,
             step,
         }
     }
 
-    fn enqueue(&mut self, &Waiting { ref step, key, size, sender, copies_left, .. }: &Waiting) {
-        let receiver = step.added().next().expect("each queued step copies something");
-        self.queues[load::receiving(self.problem.positions.of(receiver))].insert(key);
+    fn enqueue(&mut self, &Waiting { key, ref footprint, copies_left, .. }: &Waiting) {
+        self.queues[footprint.targets[0]].insert(key);
         if self.evens_out_links() {
-            self.queues[load::sending(sender)].insert(key);
+            self.queues[footprint.source].insert(key);
         }
-        let to_send = &mut self.bytes_left[load::sending(sender)];
-        *to_send = to_send.saturating_add(size.saturating_mul(copies_left.into()));
+        let to_send = &mut self.bytes_left[footprint.source];
+        *to_send = to_send.saturating_add(footprint.copy.bytes.saturating_mul(copies_left.into()));
         self.urgent[key.urgency.danger()] += 1;
     }
 
@@ -331,26 +316,28 @@ impl<'a> Packer<'a> {
 
     /// Ends a batch of these changes: frees what it dropped and queues each partition's next step.
     fn complete(&mut self, mut taken: Vec<u32>) -> Vec<Step> {
-        let Problem { cluster, positions, .. } = self.problem;
         taken.sort_unstable();
-        for Waiting { step, size, sender, copies_left, .. } in
+        for Waiting { step, footprint, copies_left, .. } in
             taken.iter().flat_map(|&index| &self.waiting[index as usize])
         {
-            self.disks.finish(step);
-            let to_send = &mut self.bytes_left[load::sending(*sender)];
-            *to_send = to_send.saturating_sub(size.saturating_mul((*copies_left).into()));
-            for receiver in step.added() {
-                let to_come = &mut self.bytes_left[load::receiving(positions.of(receiver))];
-                *to_come = to_come.saturating_sub(*size);
+            step.finish(&mut self.disks);
+            let size = footprint.copy.bytes;
+            let received = footprint.targets.iter().map(|&link| (link, size));
+            for (link, bytes) in
+                received.chain([(footprint.source, size.saturating_mul((*copies_left).into()))])
+            {
+                self.bytes_left[link] = self.bytes_left[link].saturating_sub(bytes);
             }
         }
         let finish = |index: u32| {
-            let Waiting { step, sender, is_last, .. } =
+            let Waiting { step, footprint, is_last, .. } =
                 self.waiting[index as usize].take().expect("a batch takes only waiting steps");
             if !is_last {
-                let leader = step.leader_after(cluster.brokers[sender].id);
+                let leader = step.leader_after(
+                    self.problem.cluster.brokers[link::position(footprint.source)].id,
+                );
                 let seed = self.random.u64(..);
-                let next = self.step_from(index, &step.to, positions.of(leader), seed);
+                let next = self.step_from(index, &step.to, leader, seed);
                 self.enqueue(&next);
                 self.waiting[index as usize] = Some(next);
             }
@@ -362,9 +349,11 @@ impl<'a> Packer<'a> {
     /// Names the disk that is nearest to having room.
     fn blocked(&self) -> NoSafeOrder {
         let Problem { cluster, request, .. } = self.problem;
-        let needs = self.waiting.iter().flatten().flat_map(|Waiting { step, size, .. }| {
-            self.disks.taking(step).map(|disk| (self.shortfall(disk, *size), disk, step.partition))
-        });
+        let needs =
+            self.waiting.iter().flatten().flat_map(|Waiting { step, footprint, .. }| {
+                step.disks_taken(&self.disks)
+                    .map(|disk| (self.shortfall(disk, footprint.copy.bytes), disk, step.partition))
+            });
         let (short, disk, partition) =
             needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");
         let disk = self.disks.name(disk);
@@ -407,13 +396,6 @@ pub fn into_requests<T>(items: Vec<T>, is_coordinator: impl Fn(&T) -> bool) -> V
 /// The [`Key::order`] that puts larger copies first.
 fn largest_first(size: u64) -> u64 {
     u64::MAX - size
-}
-
-/// What a step adds to the longer of its topic's two throttle lists: `partition:broker,` each time.
-pub fn list_bytes(partition: u32, step: &Step) -> usize {
-    let digits = |number: u32| number.checked_ilog10().unwrap_or(0) as usize + 1;
-    let item = |broker: BrokerId| digits(partition) + digits(broker.0) + 2;
-    usize::max(step.from.iter().copied().map(item).sum(), step.added().map(item).sum())
 }
 
 #[cfg(test)]

@@ -6,10 +6,11 @@ use super::progress::{Progress, Stage};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, BrokerPositions},
+        disk_usage::Disks,
         risk::{Risk, RiskKind},
         units::{Bytes, Fraction},
     },
-    rollout::{disks::Disks, steps::without},
+    rollout::steps::without,
     text,
 };
 
@@ -43,9 +44,11 @@ impl DiskRoom {
         let disks = disks_now(progress, &positions, sizes.as_deref());
         let limits = disk_limits(progress, &disks, rule);
         let mut under_way = disks.clone();
-        progress.steps_at(Stage::Moving).into_iter().for_each(|step| under_way.start(step));
-        let free =
-            limits.iter().zip(&under_way.used).map(|(limit, &used)| limit.saturating_sub(used));
+        progress.steps_at(Stage::Moving).into_iter().for_each(|step| step.start(&mut under_way));
+        let free = limits
+            .iter()
+            .zip(&under_way.usage.used)
+            .map(|(limit, &used)| limit.saturating_sub(used));
         let full = overflows(progress, disks, &limits).into_iter().map(|(disk, (bytes, batch))| {
             let name = under_way.name(disk);
             format!(
@@ -109,30 +112,30 @@ fn overflows(
 ) -> BTreeMap<usize, (u64, usize)> {
     let mut over = BTreeMap::<usize, (u64, usize)>::new();
     let mut note = |disk: usize, batch: usize, disks: &Disks| {
-        let bytes = disks.used[disk].saturating_sub(limits[disk]);
+        let bytes = disks.usage.used[disk].saturating_sub(limits[disk]);
         if bytes > over.get(&disk).map_or(0, |worst| worst.0) {
             over.insert(disk, (bytes, batch));
         }
     };
     for (batch, steps) in progress.left.iter().enumerate() {
-        steps.iter().for_each(|(step, _)| disks.start(step));
+        steps.iter().for_each(|(step, _)| step.start(&mut disks));
         for (step, _) in steps.iter().filter(|(step, _)| disks.copy_size(step.partition) > 0) {
-            disks.taking(step).for_each(|disk| note(disk, batch, &disks));
+            step.disks_taken(&disks).for_each(|disk| note(disk, batch, &disks));
         }
-        steps.iter().for_each(|(step, _)| disks.finish(step));
+        steps.iter().for_each(|(step, _)| step.finish(&mut disks));
     }
     for steps in progress.dirs.left.chunk_by(|a, b| a.batch == b.batch) {
         // A future log is counted at its full size already.
         for step in steps.iter().filter(|step| !step.is_moving() && step.size > 0) {
             let dir = step.target(progress.cluster);
             if let Some(disk) = dir.and_then(|dir| disks.disk_under(step.broker, dir)) {
-                disks.take_bytes(disk, step.size);
+                disks.usage.take_bytes(disk, step.size);
                 note(disk, step.batch, &disks);
             }
         }
         for step in steps {
             let disk = step.from.and_then(|dir| disks.disk_under(step.broker, dir));
-            disk.into_iter().for_each(|disk| disks.free_bytes(disk, step.size));
+            disk.into_iter().for_each(|disk| disks.usage.free_bytes(disk, step.size));
         }
     }
     over
@@ -167,7 +170,8 @@ fn disk_limits(progress: &Progress, now: &Disks, rule: &DiskRule) -> Vec<u64> {
         without(&change.from, &counted).for_each(|broker| start.take(broker, change.partition));
     }
     let mut limits = now.limits(rule.fill_limit);
-    for ((limit, broker), start) in limits.iter_mut().zip(&progress.cluster.brokers).zip(start.used)
+    for ((limit, broker), start) in
+        limits.iter_mut().zip(&progress.cluster.brokers).zip(start.usage.used)
     {
         let then = rule.other_bytes_at_start.get(&broker.id);
         let not_yet_freed = then.map_or(0, |&then| broker.other_bytes().saturating_sub(then));

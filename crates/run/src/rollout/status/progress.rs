@@ -5,9 +5,10 @@
 
 use super::dir_progress::DirProgress;
 use crate::{
-    model::cluster::{Broker, BrokerId, BrokerPositions, Cluster, Partition},
+    model::cluster::{BrokerId, BrokerPositions, Cluster, Partition},
+    model::disk_usage::Disks,
     rollout::{
-        disks::Disks,
+        link,
         load::{self, Load, LoadEstimator},
         saved::SavedPlan,
         steps::{Step, without},
@@ -210,8 +211,13 @@ impl<'a> Progress<'a> {
 
     /// By link: what the plan took the network to leave for copying.
     pub fn spare_network(&self) -> Vec<u64> {
-        let spare = |broker: &Broker| self.plan.record.broker(broker.id)?.spare_bytes_per_sec;
-        self.cluster.brokers.iter().flat_map(|b| spare(b).unwrap_or([u64::MAX; 2])).collect()
+        let mut by_link = vec![u64::MAX; link::count(self.cluster)];
+        for (at, broker) in self.cluster.brokers.iter().enumerate() {
+            let spare = self.plan.record.broker(broker.id).and_then(|own| own.spare_bytes_per_sec);
+            [by_link[link::sending(at)], by_link[link::receiving(at)]] =
+                spare.unwrap_or([u64::MAX; 2]);
+        }
+        by_link
     }
 
     /// The loads of each unfinished batch, from today's sizes. `None` without sizes.
