@@ -116,6 +116,28 @@ fn what_must_be_survived_decides_the_size() {
 }
 
 #[test]
+fn more_growth_never_needs_fewer_brokers_and_each_answers_command_gives_its_plan() {
+    let mut drafts = 0;
+    for seed in 0..3 {
+        let (mut cluster, random) = (even(2), &mut fastrand::Rng::with_seed(seed));
+        for row in cluster["partitions"].as_array_mut().unwrap() {
+            row["read_bytes_per_sec"] = ((3e5 * 50f64.powf(random.f64())) as u64).into();
+        }
+        let (desk, limits) = (Desk::new(&cluster), "--capacity 5TB --bandwidth 100MB/s");
+        let brokers = ["0%", "20%", "25%", "50%", "90%"].map(|growth| {
+            let report = desk.json(&format!("capacity cluster.json {limits} --growth {growth}"));
+            if report["answer"]["plan"]["flags"].to_string().contains("--draft") {
+                assert_holds(&cluster, limits, &report);
+                drafts += 1;
+            }
+            report["answer"]["brokers"].as_u64().unwrap()
+        });
+        assert!(brokers.is_sorted() && brokers[0] < brokers[4], "seed {seed}: {brokers:?}");
+    }
+    assert!(drafts > 0);
+}
+
+#[test]
 fn spare_brokers_can_go() {
     let (desk, limits) = (Desk::new(&even(4)), "--capacity 1200GB");
     let report = desk.json(&format!("capacity cluster.json {limits} --exit-code"));

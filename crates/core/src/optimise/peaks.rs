@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::score::{Score, Totals};
 use crate::{
     model::{goal::Goal, resource::Resource},
+    objective::Shares,
     problem::Problem,
 };
 
@@ -23,13 +24,27 @@ pub fn guarded<'a>(problem: &'a Problem) -> impl Iterator<Item = Resource> + 'a 
     finite.filter(|&resource| problem.outranks(Goal::Load(resource), Goal::Moves))
 }
 
-/// The highest ratio of a broker's load to the top of its band, for a goal that has shares.
+/// The highest ratio of a broker's load to its fair share, for a goal that has shares.
 pub fn peak(problem: &Problem, totals: &[Totals], goal: Goal) -> f64 {
+    highest(problem, totals, goal, |shares, broker| shares.fair[broker])
+}
+
+/// The same to the top of its band, which allows for the hot spots that the broker keeps.
+pub fn peak_over_band(problem: &Problem, totals: &[Totals], goal: Goal) -> f64 {
+    highest(problem, totals, goal, |shares, broker| shares.bands[broker].high as f64)
+}
+
+fn highest(
+    problem: &Problem,
+    totals: &[Totals],
+    goal: Goal,
+    unit: fn(&Shares, usize) -> f64,
+) -> f64 {
     let Some(shares) = problem.objective.shares(goal) else { return 0.0 };
     let sharing = (0..totals.len()).filter(|&broker| shares.fair[broker] >= 1.0);
-    // A count with no tolerance has no band.
-    let top = |broker: usize| shares.fair[broker].max(shares.bands[broker].high as f64);
-    sharing.map(|b| totals[b].for_goal(goal).unwrap_or(0) as f64 / top(b)).fold(0.0, f64::max)
+    sharing
+        .map(|b| totals[b].for_goal(goal).unwrap_or(0) as f64 / unit(shares, b))
+        .fold(0.0, f64::max)
 }
 
 /// The same problem, with each broker held to the top of its band or to today's peak, whichever is
@@ -51,7 +66,8 @@ pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
         let rise = in_use().map(|broker| shares.fair[broker]).sum::<f64>() / now.max(1.0);
         let is_left = (0..today.len())
             .any(|b| !objective.staying[b] && today[b].replicas > 0 && objective.topology.is_up[b]);
-        let peak = peak(problem, &today, goal) * if is_left { rise.max(1.0) } else { 1.0 };
+        let peak =
+            peak_over_band(problem, &today, goal) * if is_left { rise.max(1.0) } else { 1.0 };
         for broker in staying {
             let at_peak = (peak.max(1.0) * shares.bands[broker].high as f64).round() as i64;
             peak_limits[broker][at] = at_peak.max(today[broker].loads[at]);

@@ -218,8 +218,11 @@ pub mod costly {
     /// A peak is clearly lower by this part of it, or with a narrow band by `OF_TOLERANCE` of that.
     pub const LEAST_GAIN: f64 = 0.04;
     pub const OF_TOLERANCE: f64 = 0.4;
-    /// A broker with less than this part of its share of replicas counts as new.
+    /// A broker counts as new if it lacks this part of its share of replicas.
     pub const NEARLY_EMPTY: f64 = 0.5;
+    /// So does one below its disk band that lacks this part, and more replicas than chance explains.
+    pub const PART_FILLED: f64 = 0.1;
+    pub const MIN_LACKING: f64 = 10.0;
 }
 
 pub mod budget {

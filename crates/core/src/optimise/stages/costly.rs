@@ -27,7 +27,7 @@ impl Search<'_> {
             return;
         }
         let start = Candidate::new(problem, least_change(problem, self.cancel));
-        if self.has_an_empty_broker(&start) {
+        if self.has_a_broker_to_fill(&start) {
             return;
         }
         let mut cheaper: Option<Candidate> = None;
@@ -48,11 +48,17 @@ impl Search<'_> {
         }
     }
 
-    /// Filling a new broker is always worth it.
-    fn has_an_empty_broker(&self, start: &Candidate) -> bool {
-        let Some(shares) = self.problem.objective.shares(Goal::Replicas) else { return false };
+    /// Filling a new broker is always worth it, also where budgets have spread that over several plans.
+    fn has_a_broker_to_fill(&self, start: &Candidate) -> bool {
+        let objective = self.problem.objective;
         self.problem.all_receivers().map(usize::from).any(|broker| {
-            (start.totals[broker].replicas as f64) < NEARLY_EMPTY * shares.fair[broker]
+            let (totals, fair) = (start.totals[broker], objective.replicas.fair[broker]);
+            let lacking = fair - totals.replicas as f64;
+            let is_light = objective
+                .shares(Goal::DISK)
+                .is_some_and(|own| totals.disk() < own.bands[broker].low);
+            lacking > NEARLY_EMPTY * fair
+                || (is_light && lacking > (PART_FILLED * fair).max(MIN_LACKING))
         })
     }
 

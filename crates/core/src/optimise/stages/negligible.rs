@@ -11,7 +11,7 @@ use crate::{
     model::goal::Goal,
     optimise::{
         candidate::Candidate,
-        peaks::peak,
+        peaks::peak_over_band,
         search::{Search, least_change},
         tuning::negligible::*,
     },
@@ -54,7 +54,7 @@ impl Search<'_> {
         let Some(shares) = self.problem.objective.shares(goal) else { return true };
         let excess = plans.map(|plan| plan.score.goals[goal]);
         let (least, most) = (excess[0].min(excess[1]), excess[0].max(excess[1]));
-        let [own, other] = plans.map(|plan| peak(self.problem, &plan.totals, goal));
+        let [own, other] = plans.map(|plan| peak_over_band(self.problem, &plan.totals, goal));
         let enough =
             CLEAR_OF_EXCESS * most as f64 + CLEAR_OF_TOTAL * shares.fair.iter().sum::<f64>();
         least <= self.bounds.of(goal)

@@ -27,13 +27,11 @@ use crate::{
     verify::{Rejected, batches::UnsafeBatches},
 };
 
-/// Plans made for one question, times partitions. From a few thousand partitions up, a plan with loads
-/// takes about a second whatever the size.
-const PARTITIONS_PLANNED: usize = 12_000;
 const MIN_PLANS: usize = 3;
 
-fn max_plans(cluster: &Cluster, most: usize) -> usize {
-    (PARTITIONS_PLANNED / cluster.partitions.len().max(1)).clamp(MIN_PLANS, most)
+/// As many plans as together have this many `partitions`, and at `most` so many.
+fn max_plans(cluster: &Cluster, partitions: usize, most: usize) -> usize {
+    (partitions / cluster.partitions.len().max(1)).clamp(MIN_PLANS, most)
 }
 
 /// Does all that `rackplan plan` does, batches included, so that an answer is one that it can write.

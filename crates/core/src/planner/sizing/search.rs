@@ -31,6 +31,8 @@ use crate::{
     text,
 };
 
+/// From a few thousand partitions up, a draft takes about a second whatever the size.
+const PARTITIONS_DRAFTED: usize = 12_000;
 const MAX_DRAFTS: usize = 12;
 /// A size is tried if its busiest broker is expected at this part of its limit, or less: while drafts
 /// are plenty, for the `LAST_DRAFTS`, and after those. An answer that is a little high beats none.
@@ -99,7 +101,7 @@ impl<P: AsRef<Plan>> Search<'_, P> {
 
     /// Searches from `least` up to just below `ceiling`.
     fn search(&mut self, least: i64, ceiling: i64) -> Result<Found<P>> {
-        let drafts = max_plans(self.trials.cluster, MAX_DRAFTS);
+        let drafts = max_plans(self.trials.cluster, PARTITIONS_DRAFTED, MAX_DRAFTS);
         let (mut failed, mut best) = ((least - 1, String::new()), None);
         let mut next = Some(least).filter(|&least| least < ceiling);
         for tried in 1..=drafts + MAX_OVERTIME {

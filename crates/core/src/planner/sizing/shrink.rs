@@ -40,6 +40,8 @@ use crate::{
     text,
 };
 
+/// A drain is quick to plan, so many may be tried.
+const PARTITIONS_PLANNED: usize = 200_000;
 const MAX_PLANS: usize = 40;
 /// Brokers looked at in all greedy choices after the first.
 const WORK: usize = 20_000_000;
@@ -153,8 +155,10 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         };
         let candidates = brokers()
             .filter(|(_, b)| b.state.is_up() && !is_wanted(b.id) && !cluster.is_voter(b.id));
-        let (candidates, plans_left) =
-            (candidates.map(|(at, _)| at).collect(), max_plans(cluster, MAX_PLANS));
+        let (candidates, plans_left) = (
+            candidates.map(|(at, _)| at).collect(),
+            max_plans(cluster, PARTITIONS_PLANNED, MAX_PLANS),
+        );
         Ok(Self {
             cluster,
             request,
