@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{
     Options,
-    runnable::{plan_once, plan_runnable},
+    runnable::{plan_once, plan_runnable, with_batches},
 };
 use crate::{
     model::{cluster::Cluster, request::Request, units::Fraction},
@@ -34,16 +34,16 @@ pub fn capacity(
     );
     let (subject, asked) = (options.subject(&cluster, &request), Question { growth, survive });
     let drafting = &Control { is_draft: true, ..control.clone() };
-    let [full, batched_draft] = [control, drafting].map(|control| {
-        move |cluster: &Cluster, request: &Request| {
-            let subject = options.subject(cluster, request);
-            // A plan that live writes would stall is kept, with its risk: the brokers do all the same.
-            plan_once(subject, &Default::default(), control)
-                .or_else(|_| plan_runnable(subject, control))
-        }
-    });
     let draft = &|cluster: &Cluster, request: &Request| planner::make(cluster, request, drafting);
-    let planners = Planners { draft, batched_draft: &batched_draft, full: &full };
+    // A plan that live writes would stall is kept, with its risk: the brokers do all the same.
+    let batch = &|cluster: &Cluster, request: &Request, plan| {
+        let subject = options.subject(cluster, request);
+        with_batches(subject, || Ok(plan)).or_else(|_| plan_runnable(subject, drafting))
+    };
+    let full = &|cluster: &Cluster, request: &Request| {
+        plan_once(options.subject(cluster, request), &Default::default(), control)
+    };
+    let planners = Planners { draft, batch, full };
     let sizing = sizing::size(&cluster, &request, asked, planners)?;
     Ok(CapacityReport::new(subject, asked, sizing))
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use crate::{
     model::goal::Goal,
     parallel::both,
-    plan::GoalOutcome,
+    plan::{GoalOutcome, Plan},
     planner::{self, Control},
     report::{PlanReport, Planned, Subject, Unmet},
     rollout::{NoSafeOrder, Rollout},
@@ -76,8 +76,16 @@ pub fn plan_once(
     immovable: &BTreeSet<usize>,
     control: &Control,
 ) -> Result<Planned> {
+    let search = || planner::make_without(subject.cluster, subject.request, immovable, control);
+    with_batches(subject, search)
+}
+
+/// The same for any way to the plan.
+pub fn with_batches(
+    subject: Subject,
+    search: impl FnOnce() -> Result<Plan> + Send,
+) -> Result<Planned> {
     let Subject { cluster, request, .. } = subject;
-    let search = || planner::make_without(cluster, request, immovable, control);
     let (plan, start) = both(search, || PlanReport::measure_start(subject));
     let plan = plan?;
     let batch = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);

@@ -210,7 +210,10 @@ impl Objective {
             sizes,
         };
         objective.goals = objective.ranks(cluster, request);
-        if objective.resources.iter().any(|known| !known.oversized.is_empty()) {
+        // Where `failover` is named, the largest partitions' next leaders matter most, so none is pinned.
+        if objective.resources.iter().any(|known| !known.oversized.is_empty())
+            && objective.failover.reordering != Reordering::All
+        {
             let lists = lists.map_or_else(|| Cow::Owned(cluster.assignment()), Cow::Borrowed);
             objective.hot_spots = objective.find_hot_spots(cluster, &lists, rfs);
             let Self { classes, class_of_topic, topology, hot_spots, resources, .. } =

@@ -90,7 +90,15 @@ pub fn size<P: AsRef<Plan>>(
     let doubt = doubt(cluster, &known);
     let removable = if doubt.is_some() { 0 } else { ladder.removable() };
     let trials = Trials { cluster, limits: &measuring, known, asked };
-    let mut search = Search { trials, ladder, request, planners, removable, exceeded: Vec::new() };
+    let mut search = Search {
+        trials,
+        ladder,
+        request,
+        planners,
+        removable,
+        exceeded: Vec::new(),
+        least_excess: Default::default(),
+    };
 
     let is_within = |usage: &Usage| usage.peak(asked).share <= 1.0;
     let keeps_rules = |(index, list): (usize, &Replicas)| {

@@ -42,7 +42,8 @@ pub type Planner<'a, P> = &'a dyn Fn(&Cluster, &Request) -> Result<P>;
 pub struct Planners<'a, P> {
     /// With no batches.
     pub draft: Planner<'a, Plan>,
-    pub batched_draft: Planner<'a, P>,
+    /// Adds them to a draft.
+    pub batch: &'a dyn Fn(&Cluster, &Request, Plan) -> Result<P>,
     pub full: Planner<'a, P>,
 }
 

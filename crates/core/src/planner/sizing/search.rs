@@ -13,9 +13,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 
 use super::{
-    Answer, Limit, Planner, Planners,
+    Answer, Limit, Planners,
     demand::{Demand, Kind},
     disks,
     ladder::Ladder,
@@ -35,8 +36,8 @@ use crate::{
 const PARTITIONS_DRAFTED: usize = 12_000;
 const MAX_DRAFTS: usize = 12;
 /// A size is tried if its busiest broker is expected at this part of its limit, or less: while drafts
-/// are plenty, for the `LAST_DRAFTS`, and after those. An answer that is a little high beats none.
-const AIMS: [f64; 3] = [1.1, 0.99, 0.95];
+/// are plenty, for the `LAST_DRAFTS`, and for the very last if none has done. An answer that is a little high beats none.
+const AIMS: [f64; 3] = [1.1, 0.98, 0.95];
 const LAST_DRAFTS: usize = 3;
 /// The failed plans that may follow the last draft.
 const MAX_OVERTIME: usize = 4;
@@ -57,6 +58,8 @@ pub struct Search<'a, P> {
     pub removable: i64,
     /// The limits that a plan has ended over.
     pub exceeded: Vec<Limit>,
+    /// By the limit that a plan was nearest to: the least that its peak has been above the average.
+    pub least_excess: FxHashMap<Option<Limit>, f64>,
 }
 
 /// The smallest size found to do, as the brokers added. Else the largest size tried, and why it failed.
@@ -105,37 +108,29 @@ impl<P: AsRef<Plan>> Search<'_, P> {
         let (mut failed, mut best) = ((least - 1, String::new()), None);
         let mut next = Some(least).filter(|&least| least < ceiling);
         for tried in 1..=drafts + MAX_OVERTIME {
-            let Some(mut size) = next else { break };
-            let aim =
-                AIMS[usize::from(tried + LAST_DRAFTS > drafts) + usize::from(tried >= drafts)];
-            let outcome = if tried >= drafts && best.is_none() {
-                // Nothing smaller will be tried, so the batches are made at once.
-                self.attempt(size, self.planners.batched_draft)?
-            } else {
-                let peak = match self.attempt(size, self.planners.draft)? {
-                    Ok(draft) => best.insert((size, draft)).1.peak(self.trials.asked),
-                    Err(Failure { cause, is_final: true, .. }) if size >= 0 => {
-                        return Ok(Err((size, cause)));
-                    }
-                    Err(failure) => {
-                        failed = (size, failure.cause);
-                        failure.peak
-                    }
-                };
-                let below = best.as_ref().map_or(ceiling, |best| best.0);
-                next = self.next_size((size, peak), failed.0 + 1..below, aim, best.is_none());
-                let Some(found) = best.take_if(|_| next.is_none() || tried >= drafts) else {
-                    continue;
-                };
-                size = found.0;
-                self.complete(size, &found.1)?
+            let Some(size) = next else { break };
+            let peak = match self.draft(size)? {
+                Ok(draft) => best.insert((size, draft)).1.peak(self.trials.asked),
+                Err(Failure { cause, is_final: true, .. }) if size >= 0 => {
+                    return Ok(Err((size, cause)));
+                }
+                Err(failure) => {
+                    failed = (size, failure.cause);
+                    failure.peak
+                }
             };
-            let Failure { peak, cause, .. } = match outcome {
-                Ok(answer) => return Ok(Ok((size, answer))),
-                Err(failure) => failure,
-            };
-            (failed, next) =
-                ((size, cause), self.next_size((size, peak), size + 1..ceiling, aim, true));
+            let is_last_try = tried + usize::from(best.is_none()) >= drafts;
+            let aim = AIMS[usize::from(tried + LAST_DRAFTS > drafts) + usize::from(is_last_try)];
+            let below = best.as_ref().map_or(ceiling, |best| best.0);
+            next = self.next_size((size, peak), failed.0 + 1..below, aim, best.is_none());
+            if let Some((size, draft)) = best.take_if(|_| next.is_none() || tried >= drafts) {
+                let Failure { peak, cause, .. } = match self.complete(size, &draft)? {
+                    Ok(answer) => return Ok(Ok((size, answer))),
+                    Err(failure) => failure,
+                };
+                (failed, next) =
+                    ((size, cause), self.next_size((size, peak), size + 1..ceiling, aim, true));
+            }
         }
         Ok(Err(failed))
     }
@@ -150,10 +145,18 @@ impl<P: AsRef<Plan>> Search<'_, P> {
         is_needed: bool,
     ) -> Option<i64> {
         let counts = |other| limit.is_none_or(|limit| limit == other);
-        let mut excess = peak - self.tightness(measured, counts);
+        // What one plan shows beyond the least so far is a chance meeting of large partitions, which
+        // another size may avoid. So is more than the largest partition, while there are drafts to spare.
+        let measured_excess = peak - self.tightness(measured, counts);
+        let least = self.least_excess.entry(limit).or_insert(measured_excess);
+        *least = least.min(measured_excess);
+        let mut excess = *least;
         if aim > 1.0 {
-            // More than the largest partition is a chance meeting of two, which another size may avoid.
             excess = excess.min(self.largest_partition(measured, counts));
+        }
+        // With few tries left, each must gain some room over the size that failed.
+        if is_needed && aim < 1.0 {
+            excess = excess.max(1.0 - self.tightness(measured, counts));
         }
         let sizes = sizes.start..sizes.end.min(2 * sizes.start + self.ladder.brokers());
         let expected = sizes.clone().find(|&size| self.tightness(size, counts) + excess <= aim);
@@ -179,21 +182,20 @@ impl<P: AsRef<Plan>> Search<'_, P> {
     }
 
     /// Once a plan has ended over a limit, its band is the narrowest, which costs copies and saves brokers.
-    fn attempt<Q: AsRef<Plan>>(
-        &mut self,
-        size: i64,
-        planner: Planner<Q>,
-    ) -> Result<Result<Answer<Q>, Failure>> {
+    fn draft(&mut self, size: i64) -> Result<Result<Answer<Plan>, Failure>> {
         let is_tight = self.tightness(size, Limit::is_network) > TIGHT_NETWORK;
         let bands = |exceeded: &[Limit]| {
             let network = is_tight || exceeded.iter().any(|limit| limit.is_network());
             [network, exceeded.contains(&Limit::Disk)].map(|is_narrow| is_narrow.then_some(NARROW))
         };
         let tried = bands(&self.exceeded);
-        let outcome =
-            self.trials.run(self.ladder.brokers_of(size), self.rebalance(tried), planner)?;
+        let outcome = self.trials.run(
+            self.ladder.brokers_of(size),
+            self.rebalance(tried),
+            self.planners.draft,
+        )?;
         self.exceeded.extend(outcome.as_ref().err().and_then(|failure| failure.peak.1));
-        if bands(&self.exceeded) == tried { Ok(outcome) } else { self.attempt(size, planner) }
+        if bands(&self.exceeded) == tried { Ok(outcome) } else { self.draft(size) }
     }
 
     /// Puts a draft that does in batches. The usual plan for its size is taken instead if that does
@@ -211,7 +213,10 @@ impl<P: AsRef<Plan>> Search<'_, P> {
             }
         }
         let drafted = self.rebalance([draft.request.load_tolerance, draft.request.disk_tolerance]);
-        self.trials.run(brokers, drafted, self.planners.batched_draft)
+        let plan = draft.plan.as_ref().expect("a trial that does has a plan");
+        self.trials.run(brokers, drafted, &|cluster, request| {
+            (self.planners.batch)(cluster, request, plan.clone())
+        })
     }
 
     /// With these tolerances for the network and the disks.
