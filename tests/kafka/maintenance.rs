@@ -142,5 +142,7 @@ fn a_stop_that_the_gate_refuses_does_stop_writes(kafka: &mut Kafka) {
 
     assert_eq!(writer.refused(), 0);
     kafka.kill(2);
+    // The first producer can take minutes to find the new leaders.
+    let writer = kafka.keep_writing_without_retries("clicks");
     wait_until("a write is refused", || writer.refused() > 0);
 }

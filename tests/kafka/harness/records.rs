@@ -62,8 +62,6 @@ impl Pen {
     fn new(kafka: &Kafka, topic: &str, record_bytes: usize, retries: bool) -> Self {
         let mut config = kafka.client_config(1);
         config.set("acks", "all").set("batch.size", "65536");
-        // By default it can take minutes to learn who leads after a broker is killed.
-        config.set("topic.metadata.refresh.interval.ms", "3000");
         match retries {
             true => config.set("enable.idempotence", "true"),
             false => config.set("retries", "0"),

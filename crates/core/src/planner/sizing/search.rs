@@ -41,17 +41,19 @@ const AIMS: [f64; 3] = [1.1, 0.98, 0.95];
 const LAST_DRAFTS: usize = 3;
 /// The failed plans that may follow the last draft.
 const MAX_OVERTIME: usize = 4;
+/// Up to this many partitions, a draft takes a tenth of a second.
+const TINY: usize = 100;
 /// The narrowest band that is asked of a load.
 const NARROW: Fraction = Fraction(0.01);
-/// Networks this busy on average have no room for the usual bands and a loss's unevenness.
-const TIGHT_NETWORK: f64 = 0.8;
+/// Brokers this near a limit on average have no room for the usual bands and a loss's unevenness.
+const TIGHT: f64 = 0.8;
 /// The usual bands are tried in place of narrow ones that leave the busiest network below this.
 const ROOM_FOR_USUAL_BANDS: f64 = 0.95;
 
 pub struct Search<'a, P> {
     pub trials: Trials<'a>,
     pub ladder: Ladder<'a>,
-    /// What every plan is asked.
+    /// What every plan is asked, with the fill limit lowered by the growth.
     pub request: Request,
     pub planners: Planners<'a, P>,
     /// How many brokers may go at most.
@@ -60,6 +62,15 @@ pub struct Search<'a, P> {
     pub exceeded: Vec<Limit>,
     /// By the limit that a plan was nearest to: the least that its peak has been above the average.
     pub least_excess: FxHashMap<Option<Limit>, f64>,
+}
+
+/// What a draft is asked, beyond a usual rebalance.
+#[derive(Clone, Copy, PartialEq)]
+struct Demands {
+    narrow_network: bool,
+    /// The fill limit is lowered by the growth.
+    room_for_growth: bool,
+    narrow_disks: bool,
 }
 
 /// The smallest size found to do, as the brokers added. Else the largest size tried, and why it failed.
@@ -109,6 +120,9 @@ impl<P: AsRef<Plan>> Search<'_, P> {
         let mut next = Some(least).filter(|&least| least < ceiling);
         for tried in 1..=drafts + MAX_OVERTIME {
             let Some(size) = next else { break };
+            if self.is_tiny() {
+                self.exceeded.clear();
+            }
             let peak = match self.draft(size)? {
                 Ok(draft) => best.insert((size, draft)).1.peak(self.trials.asked),
                 Err(Failure { cause, is_final: true, .. }) if size >= 0 => {
@@ -181,21 +195,36 @@ impl<P: AsRef<Plan>> Search<'_, P> {
             .fold(0.0, f64::max)
     }
 
-    /// Once a plan has ended over a limit, its band is the narrowest, which costs copies and saves brokers.
+    /// In a tiny cluster narrow bands help or harm by chance, so each size starts from the usual ones.
+    fn is_tiny(&self) -> bool {
+        self.trials.cluster.partitions.len() <= TINY
+    }
+
+    /// Asks more of a plan only where a limit is tight or has been exceeded, since that costs copies.
+    /// Until the disks need it, the plan then does not depend on the growth, which keeps the answers
+    /// for different growths in order.
     fn draft(&mut self, size: i64) -> Result<Result<Answer<Plan>, Failure>> {
-        let is_tight = self.tightness(size, Limit::is_network) > TIGHT_NETWORK;
-        let bands = |exceeded: &[Limit]| {
-            let network = is_tight || exceeded.iter().any(|limit| limit.is_network());
-            [network, exceeded.contains(&Limit::Disk)].map(|is_narrow| is_narrow.then_some(NARROW))
+        let tight = [Limit::is_network, |limit| limit == Limit::Disk].map(|counts| {
+            (counts, usize::from(!self.is_tiny() && self.tightness(size, counts) > TIGHT))
+        });
+        let demands = |exceeded: &[Limit]| {
+            let [network, disk] = tight.map(|(counts, tight)| {
+                tight + exceeded.iter().filter(|&&limit| counts(limit)).count()
+            });
+            Demands {
+                narrow_network: network > 0,
+                room_for_growth: disk > 0,
+                narrow_disks: disk > 1,
+            }
         };
-        let tried = bands(&self.exceeded);
+        let tried = demands(&self.exceeded);
         let outcome = self.trials.run(
             self.ladder.brokers_of(size),
             self.rebalance(tried),
             self.planners.draft,
         )?;
         self.exceeded.extend(outcome.as_ref().err().and_then(|failure| failure.peak.1));
-        if bands(&self.exceeded) == tried { Ok(outcome) } else { self.draft(size) }
+        if demands(&self.exceeded) == tried { Ok(outcome) } else { self.draft(size) }
     }
 
     /// Puts a draft that does in batches. The usual plan for its size is taken instead if that does
@@ -212,17 +241,26 @@ impl<P: AsRef<Plan>> Search<'_, P> {
                 return Ok(Ok(answer));
             }
         }
-        let drafted = self.rebalance([draft.request.load_tolerance, draft.request.disk_tolerance]);
-        let plan = draft.plan.as_ref().expect("a trial that does has a plan");
+        let (plan, request) =
+            (draft.plan.as_ref().expect("a trial that does has a plan"), &draft.request);
+        let drafted = self.request.with(|spec| {
+            (spec.rebalance, spec.max_disk_fill) = (true, request.max_disk_fill);
+            (spec.load_tolerance, spec.disk_tolerance) =
+                (request.load_tolerance, request.disk_tolerance);
+        });
         self.trials.run(brokers, drafted, &|cluster, request| {
             (self.planners.batch)(cluster, request, plan.clone())
         })
     }
 
-    /// With these tolerances for the network and the disks.
-    fn rebalance(&self, [load, disk]: [Option<Fraction>; 2]) -> Request {
+    fn rebalance(&self, demands: Demands) -> Request {
         self.request.with(|spec| {
-            (spec.rebalance, spec.load_tolerance, spec.disk_tolerance) = (true, load, disk)
+            spec.rebalance = true;
+            spec.load_tolerance = demands.narrow_network.then_some(NARROW);
+            spec.disk_tolerance = demands.narrow_disks.then_some(NARROW);
+            if !demands.room_for_growth {
+                spec.max_disk_fill = self.trials.limits.max_disk_fill;
+            }
         })
     }
 
