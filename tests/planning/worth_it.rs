@@ -37,7 +37,8 @@ fn bytes(report: &Report) -> u64 {
 #[test]
 fn no_peak_rises_a_quarter_does_less_and_a_second_plan_copies_nothing() {
     let mut large = 0;
-    for seed in 0..18 {
+    // The last two have a hot spot on their busiest broker.
+    for seed in (0..18).chain([23, 62]) {
         let cluster = match seed % 3 {
             0 => with_each(lumpy(seed), "network_bytes_per_sec", |id| (1 + id % 2) << 32),
             _ => lumpy(seed),

@@ -66,10 +66,14 @@ pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
         let rise = in_use().map(|broker| shares.fair[broker]).sum::<f64>() / now.max(1.0);
         let is_left = (0..today.len())
             .any(|b| !objective.staying[b] && today[b].replicas > 0 && objective.topology.is_up[b]);
-        let peak =
-            peak_over_band(problem, &today, goal) * if is_left { rise.max(1.0) } else { 1.0 };
+        let rise = if is_left { rise.max(1.0) } else { 1.0 };
+        let [over_band, over_share] =
+            [peak_over_band, peak].map(|of| of(problem, &today, goal) * rise);
         for broker in staying {
-            let at_peak = (peak.max(1.0) * shares.bands[broker].high as f64).round() as i64;
+            // A hot spot's broker has a wide band, and must not rise with another broker's excess.
+            let top = shares.bands[broker].high as f64;
+            let at_peak =
+                (over_band * top).min(over_share * shares.fair[broker]).max(top).round() as i64;
             peak_limits[broker][at] = at_peak.max(today[broker].loads[at]);
         }
     }
