@@ -143,7 +143,8 @@ fn wait_until_ready(
         } else {
             return Ok(Some(()));
         };
-        if said.replace(wait.clone()) != said {
+        if said.as_ref() != Some(&wait) {
+            said = Some(wait.clone());
             session.emit(Event::Waiting(wait));
         }
         session.note_success();

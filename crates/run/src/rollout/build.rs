@@ -90,7 +90,6 @@ impl Rollout {
         });
         let live = writes.as_deref().zip(inside.map(|advice| advice.throttle_bytes_per_sec.0));
         verify::log_dirs::batches(cluster, request, dirs, &lists, &rollout.dir_batches, live)?;
-        drop(lists);
         Ok(rollout)
     }
 
