@@ -117,6 +117,7 @@ fn a_budget_goes_to_the_fullest_broker_and_nights_add_up_to_about_one_plan() {
             cluster = after(&cluster, &flags);
         }
         assert_eq!(Report::of(&cluster, "").is_balanced().copies(), 0, "seed {seed}");
+        assert_eq!(plan(&cluster, "").ends(0, &[]).changes(), [""; 0], "seed {seed}");
     }
     assert!(by_night < at_once * 5 / 4, "{by_night} for {at_once}");
 }
