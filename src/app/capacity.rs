@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{
     Options,
-    runnable::{plan_once, plan_runnable, with_batches},
+    runnable::{plan_runnable, with_batches},
 };
 use crate::{
     model::{cluster::Cluster, request::Request, units::Fraction},
@@ -14,6 +14,7 @@ use crate::{
         sizing::{self, Planners, Question, Survive},
     },
     report::CapacityReport,
+    rollout::NoSafeOrder,
 };
 
 /// `survive` defaults to a rack's loss, or to a broker's in a cluster without racks.
@@ -38,12 +39,11 @@ pub fn capacity(
     // A plan that live writes would stall is kept, with its risk: the brokers do all the same.
     let batch = &|cluster: &Cluster, request: &Request, plan| {
         let subject = options.subject(cluster, request);
-        with_batches(subject, || Ok(plan)).or_else(|_| plan_runnable(subject, drafting))
+        match with_batches(subject, || Ok(plan)) {
+            Err(error) if error.is::<NoSafeOrder>() => plan_runnable(subject, drafting),
+            outcome => outcome,
+        }
     };
-    let full = &|cluster: &Cluster, request: &Request| {
-        plan_once(options.subject(cluster, request), &Default::default(), control)
-    };
-    let planners = Planners { draft, batch, full };
-    let sizing = sizing::size(&cluster, &request, asked, planners)?;
+    let sizing = sizing::size(&cluster, &request, asked, Planners { draft, batch })?;
     Ok(CapacityReport::new(subject, asked, sizing))
 }

@@ -15,7 +15,7 @@ use crate::{
         units::{BytesPerSec, Fraction},
     },
     objective::Domain,
-    planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Usage},
+    planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Trial, Usage},
     report::stats::{Audit, Availability},
 };
 
@@ -149,8 +149,8 @@ impl CapacityReport {
                 }),
                 room_to_grow: (usage.limit.resource().filter(|_| today > 0.0))
                     .map(|_| Fraction(1.0 / today - 1.0)),
-                with_answer: answer.map(|Answer { cluster, usage, .. }| {
-                    Use::new(cluster, &usage[at], &usage[at].worst, factor)
+                with_answer: answer.map(|Answer { trial, usage, .. }| {
+                    Use::new(&trial.cluster, &usage[at], &usage[at].worst, factor)
                 }),
             }
         };
@@ -194,8 +194,8 @@ impl CapacityReport {
     }
 
     fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {
-        let Answer { cluster, request, .. } = answer;
-        let plan = answer.plan.as_ref().map(|Planned { plan, report, .. }| {
+        let Trial { cluster, request, added, removed } = &answer.trial;
+        let plan = answer.plan.as_ref().map(|Planned { report, .. }| {
             let risks = report.risks.iter().map(|risk| format!("The plan has a risk. {risk}"));
             self.warnings.extend(risks.chain(report.throttle.other_warnings().cloned()));
             let cut_short = "The search was cut short, so fewer brokers may do.";
@@ -205,7 +205,7 @@ impl CapacityReport {
                 log_dir_moves: report.changes.log_dir_moves,
                 throttle_bytes_per_sec: report.throttle.throttle_bytes_per_sec,
                 duration_seconds: report.throttle.duration_seconds,
-                flags: flags(request, plan.is_draft),
+                flags: flags(request),
             }
         });
         let pools = || request.policy.iter().flat_map(|policy| &policy.pools);
@@ -222,8 +222,8 @@ impl CapacityReport {
             cluster.brokers.iter().filter(|b| b.state.is_up() && !request.is_leaving(b.id));
         self.answer = Some(Size {
             brokers: staying.count() as u64,
-            add: answer.added.iter().map(new).collect(),
-            remove: answer.removed.clone(),
+            add: added.iter().map(new).collect(),
+            remove: removed.clone(),
             proven,
             one_fewer,
             plan,
@@ -301,7 +301,7 @@ fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
 }
 
 /// The flags of `plan` for what the search set in `request`.
-fn flags(request: &Request, is_draft: bool) -> Vec<String> {
+fn flags(request: &Request) -> Vec<String> {
     let removes = !request.remove_broker.is_empty();
     let flags = [
         removes.then(|| {
@@ -312,7 +312,7 @@ fn flags(request: &Request, is_draft: bool) -> Vec<String> {
         request.disk_tolerance.map(|band| format!("--disk-tolerance {band}")),
         request.load_tolerance.map(|band| format!("--load-tolerance {band}")),
         (!request.goals.is_empty()).then(|| format!("--goals {}", request.goals.iter().join(","))),
-        is_draft.then(|| "--draft".into()),
+        Some("--draft".into()),
     ];
     flags.into_iter().flatten().collect()
 }

@@ -32,8 +32,6 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// Whether the time limit or Ctrl-C ended the search.
     pub cut_short: bool,
-    /// See `Control::is_draft`.
-    pub is_draft: bool,
     /// What `--leaders-only` would reach. Worked out only for a plan that copies something.
     pub reorder_only: Option<ReorderOnly>,
 }
@@ -61,7 +59,6 @@ impl Plan {
             unmet: Vec::new(),
             warnings: Vec::new(),
             cut_short: false,
-            is_draft: false,
             reorder_only: None,
         }
     }

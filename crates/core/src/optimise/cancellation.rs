@@ -16,8 +16,8 @@ pub struct Control {
     pub deadline: Option<Instant>,
     pub interrupted: Arc<AtomicBool>,
     pub progress: Option<Progress>,
-    /// Leave out the integer model and the repeated planning, which take most of a small cluster's
-    /// time. The plan is valid, but may be worse than the one that `plan` makes.
+    /// Search less, and leave out the integer model and the repeated planning. The plan is valid,
+    /// but may be worse.
     pub is_draft: bool,
 }
 

@@ -85,9 +85,14 @@ pub mod prices {
     /// Rounds four times as long gave the same bytes, so the work goes into more rounds.
     pub const SWEEPS_PER_ROUND: usize = 50;
     pub const MAX_ROUNDS: usize = 12;
-    /// One round with the large partitions free, and one with them frozen. Fresh starts gain more
-    /// than further rounds: on drifting clusters, 13% of the bytes on average.
+    /// A draft makes a third of the sweeps.
+    pub const DRAFT_DIVISOR: usize = 3;
+    /// One round with the large partitions free, and one with them frozen. After that, a fresh start
+    /// gains more than a further round.
     pub const ROUNDS_WITHOUT_GAIN: usize = 2;
+    /// Rounds that try to do without one copy, which must be this part of the plan's bytes.
+    pub const RETRIES: u64 = 6;
+    pub const LARGE_COPY: f64 = 0.05;
     /// One sweep to find the multipliers and two to correct its early moves. At 100,000 partitions
     /// that came within 0.1% of the fewest bytes.
     pub const MIN_SHARED_SWEEPS: usize = 3;

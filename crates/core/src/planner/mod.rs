@@ -220,7 +220,6 @@ fn solve_lists(
         unmet,
         warnings,
         cut_short,
-        is_draft: control.is_draft,
         reorder_only: reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0),
     };
     // A second thread takes 3 to 4% off a large plan.

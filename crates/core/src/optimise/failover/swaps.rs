@@ -90,7 +90,7 @@ impl<'a> Swaps<'a> {
                 && (is_named || is_changed(problem, p, &best.lists[p]))
         };
         let open = problem.all().filter(is_open).collect_vec();
-        let max_sampled = if is_named { SAMPLES.1 } else { SAMPLES.0 };
+        let max_sampled = if is_named && !search.cancel.is_draft() { SAMPLES.1 } else { SAMPLES.0 };
         let mut has_gained = false;
         for _ in 0..MAX_SWEEPS {
             swaps.start_sweep(&open);

@@ -1,7 +1,7 @@
 //! Finds the fewest brokers that keep within every known limit, after a growth and a loss.
 //!
 //! **Method.** The [search](super::search) plans sizes and measures each plan. A plan is for today's
-//! data, with the limits lowered by the growth, so it is the one that an operator would run.
+//! data, so it is the one that an operator would run, and its loads are then scaled by the growth.
 //!
 //! **Example.** Six brokers on three racks each send 60 MB/s of 100. Without a rack, four would send
 //! 80. After 30% growth that is 104, so counting asks for more, and the plan shows how many.
@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{
-    Answer, Limit, Planners, Question, Survive, Usage, demand::Demand, disks, ladder::Ladder,
+    Answer, Limit, Planners, Question, Usage, candidates::SizeCandidates, demand::Demand, disks,
     search::Search, trial::Trials,
 };
 use crate::{
@@ -22,7 +22,6 @@ use crate::{
         dir_plan::DirPlan,
         goal::Goal,
         request::Request,
-        units::Fraction,
     },
     objective::Objective,
     plan::Plan,
@@ -72,33 +71,14 @@ pub fn size<P: AsRef<Plan>>(
     let objective = Objective::new(cluster, &sizing, rfs.iter().copied());
     let demand = Demand::new(cluster, &objective, &rfs, asked);
     let held = super::shrink::holdings(cluster, &today).into_iter().map(|(bytes, n)| bytes + n);
-    let ladder = Ladder::new(cluster, request, &demand, &known, &held.collect_vec(), asked);
+    let candidates =
+        SizeCandidates::new(cluster, request, &demand, &known, &held.collect_vec(), asked);
 
-    // Only a named `failover` may reorder the followers of every partition.
-    let names_goals =
-        cluster.rates_sampled || (known.contains(&Limit::Egress) && asked.survive != Survive::None);
-    let goals = if names_goals { objective.goals.clone() } else { Vec::new() };
-    let grows = asked.growth.0 > 0.0 && known.contains(&Limit::Disk);
-    let fill = request.fill_limit().0 / if grows { asked.factor(Limit::Disk) } else { 1.0 };
-    // Rounded as it is printed, so that the printed flag gives this very plan.
-    let fill = Fraction((fill * 1000.0 + 1e-9).floor().max(1.0) / 10.0 / 100.0);
-    let max_disk_fill = (grows || request.max_disk_fill.is_some()).then_some(fill);
-    let request = sizing.with(|spec| {
-        spec.goals = goals;
-        spec.max_disk_fill = max_disk_fill;
-    });
+    // With the goals named, a plan may reorder every partition's followers, pins no hot spot, and
+    // weighs no gain against its cost.
+    let request = sizing.with(|spec| spec.goals.clone_from(&objective.goals));
     let doubt = doubt(cluster, &known);
-    let removable = if doubt.is_some() { 0 } else { ladder.removable() };
-    let trials = Trials { cluster, limits: &measuring, known, asked };
-    let mut search = Search {
-        trials,
-        ladder,
-        request,
-        planners,
-        removable,
-        exceeded: Vec::new(),
-        least_excess: Default::default(),
-    };
+    let removable = if doubt.is_some() { 0 } else { candidates.removable() };
 
     let is_within = |usage: &Usage| usage.peak(asked).share <= 1.0;
     let keeps_rules = |(index, list): (usize, &Replicas)| {
@@ -111,15 +91,14 @@ pub fn size<P: AsRef<Plan>>(
     let does_today = usage.iter().all(is_within)
         && today.iter().enumerate().all(keeps_rules)
         && objective.score(cluster, &today)[Goal::Racks] == 0;
+    let trials = Trials { cluster, limits: &measuring, known, asked };
     let as_it_is = does_today.then(|| Answer {
-        added: Vec::new(),
-        removed: Vec::new(),
-        cluster: cluster.clone(),
-        request: measuring.clone(),
+        trial: trials.prepare(Default::default(), measuring.clone()),
         plan: None,
         usage: usage.clone(),
     });
-    let (answer, is_proven, one_fewer) = match search.run(&demand, as_it_is)? {
+    let mut search = Search { trials, candidates, request, planners, removable, as_it_is };
+    let (answer, is_proven, one_fewer) = match search.run(&demand)? {
         Ok((size, answer)) => {
             let (is_proven, one_fewer) = match (search.one_fewer(&demand, size), doubt) {
                 ((false, _), Some(_)) if size == 0 => {

@@ -25,7 +25,7 @@ use serde::Serialize;
 use super::{
     Limit, Planner, Question, Survive,
     demand::{Demand, Kind, Need, Supply},
-    max_plans, try_plan,
+    unless_faulty,
 };
 use crate::{
     model::{
@@ -42,7 +42,7 @@ use crate::{
 
 /// A drain is quick to plan, so many may be tried.
 const PARTITIONS_PLANNED: usize = 200_000;
-const MAX_PLANS: usize = 40;
+const PLANS: (usize, usize) = (3, 40);
 /// Brokers looked at in all greedy choices after the first.
 const WORK: usize = 20_000_000;
 
@@ -157,7 +157,7 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
             .filter(|(_, b)| b.state.is_up() && !is_wanted(b.id) && !cluster.is_voter(b.id));
         let (candidates, plans_left) = (
             candidates.map(|(at, _)| at).collect(),
-            max_plans(cluster, PARTITIONS_PLANNED, MAX_PLANS),
+            (PARTITIONS_PLANNED / cluster.partitions.len().max(1)).clamp(PLANS.0, PLANS.1),
         );
         Ok(Self {
             cluster,
@@ -321,7 +321,7 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         self.plans_left -= 1;
         let ids = self.ids(chosen);
         let request = self.request.with(|spec| spec.remove_broker.extend(&ids));
-        let planned = match try_plan(self.cluster, &request, planner)? {
+        let planned = match unless_faulty(planner(self.cluster, &request))? {
             Ok(plan) => plan,
             Err(refusal) => {
                 self.obstacle.get_or_insert((ids, refusal.to_string()));

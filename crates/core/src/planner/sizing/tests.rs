@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::{Limit, Question, Survive, Usage, demand::Demand, ladder::Ladder};
+use super::{Limit, Question, Survive, Usage, candidates::SizeCandidates, demand::Demand};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Partition, Pool, Topic},
@@ -89,7 +89,8 @@ fn brokers_with_just_the_room_that_an_assignment_uses_are_not_ruled_out() {
         let mut is_ruled_out = |scale: f64| {
             set_limits(&mut cluster, scale.ceil() as u64);
             let demand = Demand::new(&cluster, &objective, &rfs, asked);
-            Ladder::new(&cluster, &request, &demand, &[limit], &units, asked).is_ruled_out(0)
+            SizeCandidates::new(&cluster, &request, &demand, &[limit], &units, asked)
+                .is_ruled_out(0)
         };
         assert!(!is_ruled_out(used), "seed {seed}");
         ruled_out_with_less += usize::from(is_ruled_out(used * 0.7));

@@ -8,7 +8,7 @@
 //! and the multipliers follow the brokers' violations. A quadratic penalty on the violations grows
 //! from sweep to sweep, so large partitions settle first and small ones make up the difference. A
 //! small cluster gets several rounds of sweeps, from a fresh start whenever they stop gaining, and
-//! the best result is kept.
+//! the best result is kept. Further rounds then try to do without its largest copies.
 //!
 //! **Example.** Three racks have one broker each, and broker 1 sends too much to consumers. Its
 //! multiplier for network out rises until its busiest partition gains more by another leader than
@@ -73,14 +73,15 @@ pub fn search(
 ) -> Vec<Candidate> {
     let costs = Costs::new(problem, targets.counts, allowed);
     let visits = if allowed == AllowedMoves::Reorder { REORDER_VISITS } else { VISITS };
-    let sweeps = visits / costs.work_per_sweep;
+    let sweeps = (visits / costs.work_per_sweep).min(MAX_ROUNDS * SWEEPS_PER_ROUND);
+    let sweeps = if cancel.is_draft() { sweeps / DRAFT_DIVISOR } else { sweeps };
     if sweeps < SWEEPS_PER_ROUND {
         let mut run = Run::new(&costs, start, 0, cancel);
         run.round_on_both_cores(sweeps.max(MIN_SHARED_SWEEPS));
         return vec![Candidate::new(problem, run.lists)];
     }
     let search = |thread: u64| {
-        let (mut found, mut left) = (Vec::new(), (sweeps / SWEEPS_PER_ROUND).min(MAX_ROUNDS));
+        let (mut found, mut left) = (Vec::new(), sweeps / SWEEPS_PER_ROUND);
         // A search keeps the places that its first round gave the large partitions, good or bad.
         for seed in (thread..).step_by(2) {
             let run = Run::new(&costs, start.clone(), seed, cancel);
@@ -91,12 +92,53 @@ pub fn search(
                 break;
             }
         }
+        if !cancel.is_draft() {
+            replace_largest_copies(&costs, &start, &mut found, targets.moves, thread, cancel);
+        }
         found
     };
     // Two threads take a third off a plan of 10,000 partitions.
     let (mut found, more) = both(|| search(1), || search(2));
     found.extend(more);
     found
+}
+
+/// One large partition often meets a band that several smaller ones would meet for less. So take
+/// back one of the best plan's largest copies, freeze all that are as large, and search again.
+fn replace_largest_copies(
+    costs: &Costs,
+    start: &[List],
+    found: &mut Vec<Candidate>,
+    enough: i64,
+    seed: u64,
+    cancel: &Cancellation,
+) {
+    let (problem, objective) = (costs.problem, costs.problem.objective);
+    let rank = |plan: &Candidate| plan.score.rank(problem, problem.goals(), 0);
+    let mut failures = 0;
+    for retry in (0..RETRIES).take_while(|_| !cancel.should_stop()) {
+        let Some(best) = found.iter().min_by_key(|plan| rank(plan)) else { return };
+        let moves = best.score.goals[Goal::Moves];
+        let is_worth_it = |&p: &usize| {
+            problem.new_replicas(p, &best.lists[p]) > problem.new_replicas(p, &start[p])
+                && objective.copy_cost(p) as f64 >= LARGE_COPY * moves as f64
+        };
+        let mut copied =
+            problem.all().filter(is_worth_it).sorted_by_key(|&p| -objective.copy_cost(p));
+        let Some(undone) = copied.nth(failures) else { return };
+        // Where a band is not met, bytes do not decide between plans.
+        if moves <= enough || !Lagrangian::new(costs, &best.lists, CHANGE_COST).are_met() {
+            return;
+        }
+        let mut lists = best.lists.clone();
+        lists[undone].clone_from(&start[undone]);
+        let mut run = Run::new(costs, lists, seed << 32 | retry, cancel);
+        let is_as_large = |p: usize| objective.copy_cost(p) >= objective.copy_cost(undone);
+        run.restart(best, problem.all().map(is_as_large).collect());
+        let plan = run.round();
+        failures = if rank(&plan) < rank(best) { 0 } else { failures + 1 };
+        found.push(plan);
+    }
 }
 
 /// One search, with its lists and multipliers.
@@ -122,12 +164,7 @@ impl<'a> Run<'a> {
         let problem = self.costs.problem;
         let mut found: Vec<Candidate> = Vec::new();
         for round in (0..rounds).take_while(|_| !self.cancel.should_stop()) {
-            for sweep in 0..SWEEPS_PER_ROUND {
-                self.lagrangian.set_penalty(penalty(PENALTY, sweep, SWEEPS_PER_ROUND));
-                self.sweep(|_, _| false);
-            }
-            self.finish();
-            found.push(Candidate::new(problem, self.lists.clone()));
+            found.push(self.round());
             let ranks = found.iter().map(|plan| plan.score.rank(problem, problem.goals(), 0));
             let best = ranks.position_min().unwrap_or(round);
             let goals = found[best].score.goals;
@@ -140,15 +177,28 @@ impl<'a> Run<'a> {
             }
             // Every other round freezes the large partitions. Small partitions that moved only to
             // offset them can then return.
-            let changes = goals[Goal::Copies] + goals[Goal::Elections];
-            self.options = SweepOptions {
-                change_cost: self.costs.change_cost(goals[Goal::Moves], changes),
-                frozen: if round % 2 == 0 { self.costs.large_partitions() } else { Vec::new() },
-                swaps: true,
-            };
-            self.lagrangian.restart(&self.lists, &self.options.frozen, self.options.change_cost);
+            let frozen = if round % 2 == 0 { self.costs.large_partitions() } else { Vec::new() };
+            self.restart(&found[best], frozen);
         }
         (found, false)
+    }
+
+    fn round(&mut self) -> Candidate {
+        for sweep in 0..SWEEPS_PER_ROUND {
+            self.lagrangian.set_penalty(penalty(PENALTY, sweep, SWEEPS_PER_ROUND));
+            self.sweep(|_, _| false);
+        }
+        self.finish();
+        Candidate::new(self.costs.problem, self.lists.clone())
+    }
+
+    /// Prepares a round in which the fixed cost of a change suits a plan the size of `best`.
+    fn restart(&mut self, best: &Candidate, frozen: Vec<bool>) {
+        let goals = best.score.goals;
+        let changes = goals[Goal::Copies] + goals[Goal::Elections];
+        let change_cost = self.costs.change_cost(goals[Goal::Moves], changes);
+        self.lagrangian.restart(&self.lists, &frozen, change_cost);
+        self.options = SweepOptions { change_cost, frozen, swaps: true };
     }
 
     /// One round for a large cluster. Each of two threads takes half of the topics, and half of

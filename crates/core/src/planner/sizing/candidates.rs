@@ -1,8 +1,8 @@
 //! One choice of brokers for each size of cluster, and the proof that a size cannot do.
 //!
 //! Brokers of one rack that may hold and lead the same topics form a group. A new broker is like the
-//! one with the highest id in the group that it joins: in hardware, weight and pools. Each rung of the
-//! ladder adds a broker to the group where it helps most, or takes one from where it is missed least.
+//! one with the highest id in the group that it joins: in hardware, weight and pools. Each size adds a
+//! broker to the last, in the group where it helps most, or takes one from where it is missed least.
 //! A voter of the controller quorum is never taken.
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -20,7 +20,7 @@ use crate::model::{
     request::{Request, RequestSpec},
 };
 
-/// With more groups than this, a rung looks only at the smallest or the largest.
+/// With more groups than this, only the smallest or the largest are considered.
 const GROUPS_TRIED: usize = 12;
 /// Ways of sharing a change among the groups that a proof goes through, times the groups.
 const PROOF_WORK: usize = 300_000;
@@ -50,14 +50,14 @@ pub struct Addition {
     pub count: u64,
 }
 
-pub struct Ladder<'a> {
+pub struct SizeCandidates<'a> {
     cluster: &'a Cluster,
     demand: &'a Demand<'a>,
     groups: Vec<Group>,
-    rungs: BTreeMap<i64, Change>,
+    changes: BTreeMap<i64, Change>,
 }
 
-impl<'a> Ladder<'a> {
+impl<'a> SizeCandidates<'a> {
     /// `known` are the limits that count, and `held` has each broker's bytes or replicas.
     pub fn new(
         cluster: &'a Cluster,
@@ -116,7 +116,7 @@ impl<'a> Ladder<'a> {
             }
         };
         let groups = groups.into_values().map(group).collect_vec();
-        Self { cluster, demand, rungs: [(0, vec![0; groups.len()])].into(), groups }
+        Self { cluster, demand, changes: [(0, vec![0; groups.len()])].into(), groups }
     }
 
     /// The brokers that stay.
@@ -153,17 +153,17 @@ impl<'a> Ladder<'a> {
     }
 
     /// The change for `size` more brokers, or fewer. At least one broker must be left.
-    fn rung(&mut self, size: i64) -> Change {
+    fn change_for(&mut self, size: i64) -> Change {
         let step = size.signum();
         for next in (1..=size.abs()).map(|distance| distance * step) {
-            if self.rungs.contains_key(&next) {
+            if self.changes.contains_key(&next) {
                 continue;
             }
-            let last = &self.rungs[&(next - step)];
+            let last = &self.changes[&(next - step)];
             let count = |at: usize| self.groups[at].members.len() as i64 + last[at];
             let open =
                 (0..last.len()).filter(|&at| self.groups[at].removable + last[at] + step >= 0);
-            let changes =
+            let options =
                 open.k_smallest_by_key(GROUPS_TRIED, |&at| (count(at) * step, at)).map(|at| {
                     let mut change = last.clone();
                     change[at] += step;
@@ -179,19 +179,19 @@ impl<'a> Ladder<'a> {
                     .rev()
                     .collect_vec()
             };
-            let best = changes.min_by_key(tightness).unwrap_or_else(|| last.clone());
-            self.rungs.insert(next, best);
+            let best = options.min_by_key(tightness).unwrap_or_else(|| last.clone());
+            self.changes.insert(next, best);
         }
-        self.rungs[&size].clone()
+        self.changes[&size].clone()
     }
 
     pub fn needs(&mut self, size: i64) -> Vec<Need> {
-        let change = self.rung(size);
+        let change = self.change_for(size);
         self.demand.needs(&self.supply(&change))
     }
 
     pub fn shortage(&mut self, size: i64) -> Option<Need> {
-        let change = self.rung(size);
+        let change = self.change_for(size);
         self.demand.shortage(&self.supply(&change))
     }
 
@@ -226,10 +226,10 @@ impl<'a> Ladder<'a> {
         })
     }
 
-    /// The brokers that a rung adds, and those that it removes.
+    /// The brokers that a size adds, and those that it removes.
     pub fn brokers_of(&mut self, size: i64) -> (Vec<Addition>, Vec<BrokerId>) {
         let (mut added, mut removed) = (Vec::new(), Vec::new());
-        for (change, group) in self.rung(size).into_iter().zip(&self.groups) {
+        for (change, group) in self.change_for(size).into_iter().zip(&self.groups) {
             let id = |&at: &usize| self.cluster.brokers[at].id;
             added.extend(
                 (change > 0).then(|| Addition { like: id(&group.newest), count: change as u64 }),
