@@ -17,6 +17,7 @@ pub struct Snapshot(Cluster);
 pub struct Plan {
     cluster: Cluster,
     plan: plan::Plan,
+    warnings: Vec<String>,
 }
 
 /// One partition's new replica list.
@@ -54,7 +55,9 @@ impl Snapshot {
         let request = crate::cli::request_from_flags(flags).map_err(Error)?;
         let (cluster, plan) =
             app::plan_lists(self.0.clone(), &request, &Control::default()).map_err(Error)?;
-        Ok(Plan { cluster, plan })
+        let warnings = cluster.warnings.iter().chain(&plan.warnings).map(ToString::to_string);
+        let warnings = warnings.chain(plan.unmet.iter().map(|unmet| unmet.cause.clone())).collect();
+        Ok(Plan { cluster, plan, warnings })
     }
 }
 
@@ -85,8 +88,7 @@ impl Plan {
     /// What the operator should read first: about the input, about the plan, and why any of the
     /// request is unmet.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        let causes = self.plan.unmet.iter().map(|unmet| &unmet.cause);
-        self.cluster.warnings.iter().chain(&self.plan.warnings).chain(causes).map(String::as_str)
+        self.warnings.iter().map(String::as_str)
     }
 }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::{
-    model::goal::Goal,
+    model::{goal::Goal, warning::Warning},
     parallel::both,
     plan::{GoalOutcome, Plan},
     planner::{self, Control},
@@ -129,7 +129,7 @@ fn as_replacement(
     let note = Unmet::new(cause, &names);
     match planned.report.changes.total.copies == 0 || planned.plan.goals.iter().any(unmended) {
         true => planned.report.unmet.push(note),
-        false => planned.report.warnings.push(note.sentence()),
+        false => planned.report.warnings.push(Warning::Other(note.sentence())),
     }
     planned
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::{
     execute::Overview,
+    model::warning::Warning,
     rollout::{Overrides, State, Status},
     source::Source,
 };
@@ -26,7 +27,7 @@ pub struct StatusReport {
 #[serde(untagged)]
 enum Scope {
     Plan(Box<Status>),
-    Cluster { version: u32, warnings: Vec<String> },
+    Cluster { version: u32, warnings: Vec<Warning> },
 }
 
 pub fn status(source: &Source, bundle: Option<&Path>, given: Overrides) -> Result<StatusReport> {
@@ -40,8 +41,7 @@ pub fn status(source: &Source, bundle: Option<&Path>, given: Overrides) -> Resul
         status.warnings.extend(warnings);
         (status.state == State::Done, Scope::Plan(status.into()))
     } else {
-        let unchecked = "Throttles and runs were NOT checked: that needs --bootstrap-server.";
-        warnings.extend((!is_live).then(|| unchecked.into()));
+        warnings.extend((!is_live).then_some(Warning::RunsUnchecked));
         warnings.extend(cluster.warnings);
         (overview.is_calm(), Scope::Cluster { version: 1, warnings })
     };
@@ -49,7 +49,7 @@ pub fn status(source: &Source, bundle: Option<&Path>, given: Overrides) -> Resul
 }
 
 impl StatusReport {
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Warning] {
         match &self.scope {
             Scope::Plan(status) => &status.warnings,
             Scope::Cluster { warnings, .. } => warnings,

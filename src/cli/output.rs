@@ -39,14 +39,10 @@ pub fn print_report(
 }
 
 /// Repeats messages on standard error, unless a terminal has just shown them in a text report.
-pub fn echo(
-    shown: Option<Format>,
-    level: &str,
-    messages: impl IntoIterator<Item = impl AsRef<str>>,
-) {
+pub fn echo(shown: Option<Format>, level: &str, messages: impl IntoIterator<Item = impl ToString>) {
     if shown != Some(Format::Text) || !io::stdout().is_terminal() {
         for message in messages {
-            diagnose(level, &one_line(message.as_ref()));
+            diagnose(level, &one_line(&message.to_string()));
         }
     }
 }

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     app::{self, Destination, PlanOptions},
+    model::warning::Warning,
     planner::Control,
     report::{self, Change, Planned, render},
     text::one_line,
@@ -118,11 +119,10 @@ pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
         None => output::print(|out| out.write_all(&rollout.reassignment_json(&cluster)))?,
     }
 
-    let cut_short =
-        report.cut_short.then_some("The search was cut short; a better plan may exist.");
+    let cut_short = report.cut_short.then_some(Warning::CutShort);
     output::echo(shown, "warning", report.warnings.iter().chain(report.throttle.other_warnings()));
     output::echo(shown, "warning", cut_short);
-    output::echo(shown, "risk", report.risks.iter().map(ToString::to_string));
+    output::echo(shown, "risk", &report.risks);
     output::echo(shown, "not met", report.unmet.iter().map(report::Unmet::sentence));
     let note = |text: String| diagnose("note", &one_line(&text));
     if let Some(folder) = &args.out {

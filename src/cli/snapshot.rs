@@ -14,7 +14,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let cluster = args.source.check()?.load()?;
     for warning in &cluster.warnings {
-        diagnose("warning", warning);
+        diagnose("warning", &warning.to_string());
     }
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     snapshot::write(&cluster, &mut out)?;

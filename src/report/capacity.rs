@@ -13,6 +13,7 @@ use crate::{
         cluster::{Broker, BrokerId, Cluster},
         request::Request,
         units::{BytesPerSec, Fraction},
+        warning::Warning,
     },
     objective::Domain,
     planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Trial, Usage},
@@ -31,7 +32,7 @@ pub struct CapacityReport {
     pub survive: Survive,
     /// Why the cluster as it is would not take the growth and the loss. With any, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Why the input may understate the load. The answer then removes no broker. Its wording may change.
     pub doubt: Option<&'static str>,
     /// Each resource whose limit is known on every broker.
@@ -181,9 +182,7 @@ impl CapacityReport {
         report.findings.extend(lost_quorum(cluster, asked.survive));
         if !sizing.absent.is_empty() {
             let brokers = format::brokers(&sizing.absent);
-            report
-                .warnings
-                .push(format!("The answer does without {brokers}, which must be live to count."));
+            report.warnings.push(Warning::SizedWithout(brokers));
         }
         match sizing.answer {
             Ok(answer) => report.add_answer(&answer, sizing.is_proven, sizing.one_fewer),
@@ -196,10 +195,9 @@ impl CapacityReport {
     fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {
         let Trial { cluster, request, added, removed } = &answer.trial;
         let plan = answer.plan.as_ref().map(|Planned { report, .. }| {
-            let risks = report.risks.iter().map(|risk| format!("The plan has a risk. {risk}"));
+            let risks = report.risks.iter().map(|risk| Warning::RiskyAnswer(risk.to_string()));
             self.warnings.extend(risks.chain(report.throttle.other_warnings().cloned()));
-            let cut_short = "The search was cut short, so fewer brokers may do.";
-            self.warnings.extend((report.cut_short && !proven).then(|| cut_short.into()));
+            self.warnings.extend((report.cut_short && !proven).then_some(Warning::SizingCutShort));
             SizePlan {
                 work: report.changes.total,
                 log_dir_moves: report.changes.log_dir_moves,

@@ -15,6 +15,7 @@ use crate::{
         goal::Goal,
         resource::Resource,
         units::Fraction,
+        warning::Warning,
     },
     objective::Objective,
     rollout::Advice,
@@ -117,15 +118,13 @@ pub fn oversized(cluster: &Cluster, objective: &Objective) -> Vec<Finding> {
 }
 
 /// A warning if a disk may be full before a plan has brought the disks under the limit.
-pub fn too_late(subject: Subject, before: &Audit, advice: &Advice) -> Option<String> {
+pub fn too_late(subject: Subject, before: &Audit, advice: &Advice) -> Option<Warning> {
     let relieved = advice.relief.full_disks?;
     let (broker, Filling { seconds, topic, .. }) =
         filling_soon(subject, before).into_iter().next()?;
-    (seconds < relieved).then(|| {
-        format!(
-            "At today's writes broker {broker} may be full in {}, and space comes back only as each \
-             move ends. Lower the retention of {topic} first, or enlarge that disk.",
-            text::duration(seconds)
-        )
+    (seconds < relieved).then(|| Warning::FullBeforeRelief {
+        broker: broker.to_string(),
+        time: text::duration(seconds),
+        topic: topic.to_string(),
     })
 }

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     execute::Overview,
     formats::fingerprint::fingerprint,
+    model::warning::Warning,
     objective::Objective,
     parallel::both,
     report::stats::{Audit, Leadership, Shapes},
@@ -24,7 +25,7 @@ pub struct CheckReport {
     pub cluster: ClusterFacts,
     /// The worst first. With any, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// What no plan can fix, and what would.
     pub advice: Vec<Finding>,
     pub now: Audit,

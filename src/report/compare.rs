@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     formats::fingerprint::fingerprint,
-    model::{cluster::Replicas, dir_plan::DirPlan, units::BytesPerSec},
+    model::{cluster::Replicas, dir_plan::DirPlan, units::BytesPerSec, warning::Warning},
     report::stats::Audit,
     rollout::{self, MAX_COORDINATORS, NoSafeOrder, Rollout},
 };
@@ -30,7 +30,7 @@ pub struct CompareReport {
     /// Names the starting point: the brokers, their racks and every replica list.
     pub fingerprint: String,
     pub cluster: ClusterFacts,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub now: Audit,
     /// In the order given.
     pub plans: Vec<Compared>,
@@ -44,7 +44,7 @@ pub struct Compared {
     pub name: String,
     /// The worst first. With any in `plans`, `--exit-code` exits 3.
     pub findings: Vec<Finding>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub after: Audit,
     pub changes: Changes,
     /// For a file, with all its moves started together; for rackplan's own plan, in its batches.
@@ -76,9 +76,7 @@ impl CompareReport {
         let Subject { cluster, request, settings, .. } = subject;
         let mut warnings = facts::warnings(subject);
         if cluster.partitions.iter().any(|partition| partition.moving.is_some()) {
-            let message = "Moves are under way, and count at their targets. Until they end, \
-                           kafka-reassign-partitions refuses a plan without --additional.";
-            warnings.push(message.into());
+            warnings.push(Warning::MovesUnderWay);
         }
         let facts = ClusterFacts::new(subject);
         let unlabelled = cluster.brokers.iter().filter(|b| b.rack.is_none() && b.state.is_up());
@@ -89,10 +87,7 @@ impl CompareReport {
             } else {
                 format::brokers(&unlabelled)
             };
-            warnings.push(format!(
-                "No rack is known for {on}, so rack coverage there was NOT checked; --racks \
-                 supplies racks."
-            ));
+            warnings.push(Warning::CoverageUnchecked(on));
         }
         Self {
             version: VERSION,
@@ -138,13 +133,9 @@ impl CompareReport {
             }
         };
         let mut warnings = advice.warnings;
-        warnings.extend(advice.deadline.map(|deadline| deadline.verdict));
+        warnings.extend(advice.deadline.map(|deadline| Warning::Other(deadline.verdict)));
         if unnamed > 0 {
-            warnings.push(format!(
-                "It names no log directory for {}. Kafka takes the one with the fewest logs, whatever \
-                 its free space, so the figures for directories are a guess at that.",
-                count(unnamed, "new replica")
-            ));
+            warnings.push(Warning::LogDirsGuessed(count(unnamed, "new replica")));
         }
         if changes.coordinator_leader_changes > MAX_COORDINATORS as u64 {
             let risk = PlanRisk::CoordinatorsAtOnce(changes.coordinator_leader_changes);
@@ -152,10 +143,7 @@ impl CompareReport {
         }
         Finding::sort(&mut findings);
         if changes.total.partitions > MAX_CHANGES_IN_A_REQUEST {
-            warnings.push(format!(
-                "Kafka starts only {} changes of one request and fails the rest: split the file.",
-                number(MAX_CHANGES_IN_A_REQUEST)
-            ));
+            warnings.push(Warning::TooManyChanges(number(MAX_CHANGES_IN_A_REQUEST)));
         }
         self.plans.push(Compared {
             name,
@@ -175,7 +163,7 @@ impl CompareReport {
 
     pub fn add_own(&mut self, Planned { plan, report, .. }: Planned) {
         let (meets_request, ignores_racks) = (report.unmet.is_empty(), report.request.ignore_racks);
-        let unmet = report.unmet.into_iter().map(|unmet| unmet.cause);
+        let unmet = report.unmet.into_iter().map(|unmet| Warning::Other(unmet.cause));
         let warnings = unmet.chain(plan.warnings).chain(report.throttle.other_warnings().cloned());
         let compared = Compared {
             name: "rackplan".into(),
@@ -203,9 +191,12 @@ impl CompareReport {
     }
 
     /// The cluster's warnings, then each plan's under its name.
-    pub fn all_warnings(&self) -> impl Iterator<Item = String> {
+    pub fn all_warnings(&self) -> impl Iterator<Item = Warning> {
         let of_plans = self.all_plans().flat_map(|plan| {
-            plan.warnings.iter().map(|warning| format!("{}: {warning}", plan.name))
+            plan.warnings.iter().map(|warning| Warning::OfPlan {
+                name: plan.name.clone(),
+                warning: warning.clone().into(),
+            })
         });
         self.warnings.iter().cloned().chain(of_plans)
     }

@@ -11,6 +11,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, RateSource},
         units::{Bytes, Fraction},
+        warning::Warning,
     },
     text,
 };
@@ -91,19 +92,17 @@ impl ClusterFacts {
 }
 
 /// The input's own warnings, and what its disk and cost figures do not show.
-pub fn warnings(subject: Subject) -> Vec<String> {
+pub fn warnings(subject: Subject) -> Vec<Warning> {
     let Subject { cluster, settings, .. } = subject;
     let tiered = cluster.topics.iter().filter(|t| t.tiered).map(|t| &t.name).collect_vec();
     let tiered = (!tiered.is_empty()).then(|| {
-        let what = match cluster.partitions.iter().any(|p| p.unuploaded_bytes.is_some()) {
-            true => "count, and a move copies only what is not yet uploaded",
-            false => "count and move",
-        };
-        format!("Only the local bytes of tiered topics {what}: {}.", text::list(tiered))
+        match cluster.partitions.iter().any(|p| p.unuploaded_bytes.is_some()) {
+            true => Warning::TieredUnuploaded(text::list(tiered)),
+            false => Warning::Tiered(text::list(tiered)),
+        }
     });
-    let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some()).then(|| {
-        "Monthly costs rest on a short sample of writes, which may not be typical.".into()
-    });
+    let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some())
+        .then_some(Warning::SampledCosts);
     let own = [several_log_dirs(cluster), tiered, sampled];
     cluster
         .warnings
@@ -115,7 +114,7 @@ pub fn warnings(subject: Subject) -> Vec<String> {
 }
 
 /// For an input that lists the directories but not which one each replica is in.
-fn several_log_dirs(cluster: &Cluster) -> Option<String> {
+fn several_log_dirs(cluster: &Cluster) -> Option<Warning> {
     if cluster.has_dirs_to_choose() {
         return None;
     }
@@ -136,13 +135,12 @@ fn several_log_dirs(cluster: &Cluster) -> Option<String> {
     });
     let (fill, used, id, path, overlap) = measured
         .max_by(|a, b| a.0.unwrap_or(0.0).total_cmp(&b.0.unwrap_or(0.0)).then(a.1.cmp(&b.1)))?;
-    Some(format!(
-        "There are several log directories on {}. Kafka picks one by partition count, so one can \
-         fill while the broker has room. The fullest is {path} on broker {id}, with {}{}{}. \
-         With each replica's directory, from the live cluster or kafka-log-dirs, a plan avoids that.",
-        format::brokers(&several.map(|(id, _)| id).collect_vec()),
-        if overlap { "at least " } else { "" },
-        Bytes(used),
-        fill.map_or(String::new(), |fill| format!(" ({})", Fraction(fill))),
-    ))
+    let fill = fill.map_or(String::new(), |fill| format!(" ({})", Fraction(fill)));
+    let used = format!("{}{}{fill}", if overlap { "at least " } else { "" }, Bytes(used));
+    Some(Warning::UnplacedInLogDirs {
+        brokers: format::brokers(&several.map(|(id, _)| id).collect_vec()),
+        path: path.to_string(),
+        id: id.to_string(),
+        used,
+    })
 }

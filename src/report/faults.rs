@@ -18,6 +18,7 @@ use crate::{
         request::Request,
         topology::Topology,
         units::Fraction,
+        warning::Warning,
     },
     objective::{Domain, Objective},
 };
@@ -133,7 +134,7 @@ fn failed_log_dirs(cluster: &Cluster) -> Option<Finding> {
 }
 
 /// Warnings for where the cluster, just now, is not as its replica lists say.
-pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = String> + use<> {
+pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = Warning> + use<> {
     let is_reported = findings.iter().any(|found| matches!(found, Finding::AwaitingElection(_)));
     let has_other_leader = |p: &Partition| {
         !is_reported
@@ -146,7 +147,9 @@ pub fn in_flux(cluster: &Cluster, findings: &[Finding]) -> impl Iterator<Item = 
         (moving, "moving, and counted at the target"),
         (unelected, "not led by the preferred leader, which the figures count"),
     ];
-    all.into_iter().filter_map(|(all, state)| Some(format::partitions_are(&all.if_any()?, state)))
+    all.into_iter().filter_map(|(all, state)| {
+        Some(Warning::Other(format::partitions_are(&all.if_any()?, state)))
+    })
 }
 
 /// A replica that lags may be one that a move is adding, so its partition is not judged.

@@ -17,6 +17,7 @@ use crate::{
         transfer::{RateLimit, Transfer},
         units::{Bytes, Fraction},
         volumes::{DirUse, Volumes, replica_size},
+        warning::Warning,
     },
     rollout::load,
 };
@@ -217,7 +218,7 @@ impl<'a> DirAudit<'a> {
 }
 
 /// What the figures for directories rest on, where the input does not give all.
-pub fn assumptions(Subject { cluster, request, .. }: Subject) -> Vec<String> {
+pub fn assumptions(Subject { cluster, request, .. }: Subject) -> Vec<Warning> {
     if !cluster.has_dirs_to_choose() {
         return Vec::new();
     }
@@ -232,11 +233,8 @@ pub fn assumptions(Subject { cluster, request, .. }: Subject) -> Vec<String> {
         let ids = brokers.map(|broker| broker.id).collect_vec();
         (!ids.is_empty()).then(|| format::brokers(&ids))
     };
-    let shared = unsized_dirs(true).map(|brokers| {
-        format!("The sizes of the log directories on {brokers} are unknown, so each counts as an equal part of the capacity; --log-dir-capacity gives them.")
-    });
-    let alike = unsized_dirs(false).filter(|_| request.balance_log_dirs).map(|brokers| {
-        format!("The sizes of the log directories on {brokers} are unknown, so they count as alike, and as even within a tenth of their mean use.")
-    });
+    let shared = unsized_dirs(true).map(Warning::LogDirsTakenAsEqual);
+    let alike =
+        unsized_dirs(false).filter(|_| request.balance_log_dirs).map(Warning::LogDirsTakenAsAlike);
     shared.into_iter().chain(alike).collect()
 }

@@ -16,6 +16,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster},
         units::Fraction,
+        warning::Warning,
     },
 };
 
@@ -37,7 +38,7 @@ pub struct CanStopReport {
     pub partitions: u64,
     pub outages: Outages,
     pub load: Load,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -108,7 +109,7 @@ pub struct RestartOrderReport {
     pub not_ready: Partitions,
     pub outages: Outages,
     pub load: Load,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl CanStopReport {
@@ -132,7 +133,9 @@ impl CanStopReport {
             partitions: verdict.partitions as u64,
             outages: Outages::new(cluster, verdict.unavoidable),
             load: Load::new(verdict.is_load_known, verdict.busiest),
-            warnings: warnings(cluster, verdict.assumed).chain(led_elsewhere).collect(),
+            warnings: warnings(cluster, verdict.assumed)
+                .chain(led_elsewhere.map(Warning::Other))
+                .collect(),
         }
     }
 
@@ -160,13 +163,10 @@ impl RestartOrderReport {
         let down = cluster.brokers.iter().filter(|broker| !broker.state.is_up());
         let down: Vec<_> = down.map(|broker| broker.id).collect();
         let notes = [
-            (!down.is_empty())
-                .then(|| format!("No group has what is down: {}.", format::brokers(&down))),
-            (!order.is_quorum_ready).then(|| {
-                "The controller quorum has no voter to spare. Bring the others back first.".into()
-            }),
+            (!down.is_empty()).then(|| Warning::DownInNoGroup(format::brokers(&down))),
+            (!order.is_quorum_ready).then_some(Warning::NoVoterToSpare),
             (cluster.active_controller.is_none() && cluster.quorum_voters.is_some())
-                .then(|| "The active controller is unknown, so it may not be last.".into()),
+                .then_some(Warning::ControllerUnknown),
         ];
         Self {
             version: VERSION,
@@ -188,10 +188,14 @@ impl RestartOrderReport {
 }
 
 /// The input's own warnings, then what is assumed for want of it.
-fn warnings(cluster: &Cluster, assumed: Vec<Unknown>) -> impl Iterator<Item = String> {
+fn warnings(cluster: &Cluster, assumed: Vec<Unknown>) -> impl Iterator<Item = Warning> {
     let word =
         |unknown| Blocker { cause: Cause::Unknown(unknown), partitions: Partitions::default() };
-    cluster.warnings.iter().cloned().chain(assumed.into_iter().map(word).map(|own| own.to_string()))
+    cluster
+        .warnings
+        .iter()
+        .cloned()
+        .chain(assumed.into_iter().map(word).map(|own| Warning::Other(own.to_string())))
 }
 
 impl Outages {

@@ -9,6 +9,7 @@ use crate::{
     model::{
         cluster::BrokerId,
         units::{Bytes, BytesPerSec},
+        warning::Warning,
     },
     planner::place::{NewPartitions, Placing},
 };
@@ -37,7 +38,7 @@ pub struct PlaceReport {
     pub before: Audit,
     pub after: Audit,
     pub disk: DiskCheck,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -72,10 +73,9 @@ impl PlaceReport {
             replicas: replicas as u64,
         };
         let placed = cluster.partitions[placing.new.clone()].iter();
-        let ignored = |flag, is_ignored: bool, what| {
-            is_ignored.then(|| {
-                format!("{flag} counts for nothing, since the cluster's {what} are unknown.")
-            })
+        let ignored = |flag: &str, is_ignored: bool, what: &str| {
+            is_ignored
+                .then(|| Warning::FlagIgnored { flag: flag.to_string(), what: what.to_string() })
         };
         let overload = risks::worst_overload(&after).map(Finding::OverloadedSurvivor);
         let notes = [
@@ -85,7 +85,7 @@ impl PlaceReport {
                 asked.write_rate.is_some() && model.write_bytes_per_sec.is_none(),
                 "rates",
             ),
-            overload.as_ref().map(Finding::to_string),
+            overload.as_ref().map(|finding| Warning::Other(finding.to_string())),
         ];
         let mut report = Self {
             version: VERSION,

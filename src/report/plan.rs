@@ -1,5 +1,7 @@
 //! The report of `plan`, which the bundle keeps as `report.json`.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,6 +16,7 @@ use crate::{
         dir_plan::DirPlan,
         request::Request,
         risk::{Risk, RiskKind},
+        warning::Warning,
     },
     plan::{self, FrontierPoint, Plan, ReorderOnly},
     planner::sizing::Shrink,
@@ -60,7 +63,7 @@ pub struct PlanReport {
     #[serde(serialize_with = "super::finding::serialize_risks")]
     #[schemars(with = "Vec<Finding>")]
     pub risks: Vec<Risk>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// What no plan can fix, and what would.
     pub advice: Vec<Finding>,
     pub before: Audit,
@@ -189,7 +192,7 @@ impl PlanReport {
                 (FindingKind::PolicyBreach, _) => {
                     self.risks.push(RiskKind::PolicyBreach.with_message(message));
                 }
-                _ => self.warnings.push(message),
+                _ => self.warnings.push(Warning::Other(message)),
             }
         }
         self.from = Some(name);
@@ -210,8 +213,7 @@ impl PlanReport {
         };
         self.frontier = points.into_iter().map(budget).collect();
         if cut_short {
-            let warning = "The search for smaller budgets was cut short, so they may buy more.";
-            self.warnings.push(warning.into());
+            self.warnings.push(Warning::FrontierCutShort);
         }
     }
 
@@ -225,8 +227,7 @@ impl PlanReport {
         let request = subject.request;
         let warnings = facts::warnings(subject).into_iter().chain(plan.warnings.iter().cloned());
         let warnings = warnings.chain(risks::standing_overloads(subject, &before, &after));
-        let warnings =
-            causes::too_late(subject, &before, &rollout.advice).into_iter().chain(warnings);
+        let warnings = warnings.chain(causes::too_late(subject, &before, &rollout.advice));
         let unmet = |unmet: &plan::Unmet| Unmet::new(unmet.cause.clone(), &unmet.partitions);
         let proof = |&outcome| GoalProof::new(outcome, &plan.objective, &plan.after);
         Self {
@@ -243,10 +244,13 @@ impl PlanReport {
             risks: [
                 risks::find(subject, &before, &after, &changes),
                 unknowns::find(subject, &plan.after, &plan.dirs),
-                rollout.advice.risks.clone(),
+                rollout.advice.risks().cloned().collect(),
             ]
             .concat(),
-            warnings: warnings.unique().collect(),
+            warnings: warnings
+                .unique_by(Warning::to_string)
+                .sorted_by_key(|own| Reverse(own.severity()))
+                .collect(),
             advice,
             leaders_only: plan.reorder_only.as_ref().map(|r| LeadersOnly::new(r, &before, request)),
             disk: DiskCheck::new(subject, rollout.peak_bytes.as_deref())

@@ -76,7 +76,8 @@ pub fn refusals(subject: Subject, plan: &Plan) -> Vec<String> {
     }
     match (request.max_bytes, changes.total.bytes) {
         (Some(max), Some(Bytes(bytes))) => {
-            let bytes = Bytes(bytes + changes.log_dir_bytes.map_or(0, |inside| inside.0));
+            let bytes =
+                Bytes(bytes + changes.log_dir_bytes.map_or(0, |intra_broker| intra_broker.0));
             refusals.extend((bytes > max).then(|| format!("Its {bytes} are over --max-bytes.")));
         }
         (Some(_), None) => refusals.push("--max-bytes needs partition sizes.".into()),

@@ -13,6 +13,7 @@ use crate::{
         goal::Goal,
         resource::{Resource, Unit},
         risk::Risk,
+        warning::Warning,
     },
     objective::Domain,
 };
@@ -34,9 +35,12 @@ pub fn find(subject: Subject, before: &Audit, after: &Audit, changes: &Changes) 
 }
 
 /// Warnings for overloads that the plan leaves but does not add to.
-pub fn standing_overloads(subject: Subject, before: &Audit, after: &Audit) -> Vec<String> {
+pub fn standing_overloads(subject: Subject, before: &Audit, after: &Audit) -> Vec<Warning> {
     let brokers = overloads(subject, before, after, false).into_iter();
-    brokers.chain(overloaded_survivor(before, after, false)).map(|risk| risk.to_string()).collect()
+    brokers
+        .chain(overloaded_survivor(before, after, false))
+        .map(|risk| Warning::Other(risk.to_string()))
+        .collect()
 }
 
 /// The survivor that is furthest past its network capacity, in any loss.

@@ -14,6 +14,7 @@ use crate::{
         filling::{Disk, growth_rate},
         resource::{Input, Resource},
         units::Fraction,
+        warning::Warning,
     },
     text,
 };
@@ -46,7 +47,7 @@ pub struct TopReport {
     pub asked: Asked,
     /// The heaviest first. Those with none of the load are left out.
     pub heaviest: Vec<Heavy>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Figures are over all its replicas, or those on the one broker, and null if unknown.

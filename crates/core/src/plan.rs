@@ -11,6 +11,7 @@ use crate::{
         dir_plan::DirPlan,
         goal::Goal,
         request::Request,
+        warning::Warning,
     },
     objective::Objective,
     problem::{Basis, Bound, Method},
@@ -29,7 +30,7 @@ pub struct Plan {
     pub objective: Arc<Objective>,
     /// The parts of the request that cannot be met.
     pub unmet: Vec<Unmet>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Whether the time limit or Ctrl-C ended the search.
     pub cut_short: bool,
     /// What `--leaders-only` would reach. Worked out only for a plan that copies something.

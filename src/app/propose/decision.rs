@@ -21,7 +21,7 @@ use crate::{
         proposals::{Closed, Ending, Folder, JobKind, Proposal, Purpose},
         run_folder,
     },
-    model::{goal::Goal, request::Request},
+    model::{goal::Goal, request::Request, warning::Warning},
     planner::Control,
     report::{self, Change, Planned, Unmet, format, render},
     rollout::{State, Status},
@@ -302,10 +302,9 @@ impl Draft {
         std::iter::once(work).chain(time).chain(intra_broker).chain(risks).chain(unmet).collect()
     }
 
-    pub fn cautions(&self) -> impl Iterator<Item = String> {
+    pub fn cautions(&self) -> impl Iterator<Item = Warning> {
         let report = &self.planned.report;
-        let cut_short = "The search was cut short; a better plan may exist.";
         let warnings = report.warnings.iter().chain(report.throttle.other_warnings()).cloned();
-        warnings.chain(report.cut_short.then(|| cut_short.into()))
+        warnings.chain(report.cut_short.then_some(Warning::CutShort))
     }
 }

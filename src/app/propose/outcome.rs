@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     formats::proposals::{Closed, Proposal},
-    model::units::Bytes,
+    model::{units::Bytes, warning::Warning},
     report::Finding,
     rollout::Status,
 };
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub proposal: Option<Pending>,
     /// Earlier proposals that this round closed.
     pub closed: Vec<Closed>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     #[serde(skip)]
     pub meets_request: bool,
 }

@@ -14,6 +14,7 @@ use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Replicas},
         request::{Request, RequestSpec},
+        warning::Warning,
     },
     planner,
     report::{CheckReport, format, stats::Audit},
@@ -69,7 +70,7 @@ pub struct Survey {
     pub readings: Vec<Reading>,
     /// Why nothing should be proposed just now, as whole sentences.
     pub holds: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// The running brokers among those left empty.
     pub idle: Vec<BrokerId>,
     left_empty: Vec<Broker>,
@@ -82,7 +83,7 @@ impl Survey {
         let (mut cluster, request) = need.request.resolve(cluster)?;
         let mut warnings = Vec::new();
         if let Some(id) = config.fill_brokers.iter().find(|&&id| cluster.broker(id).is_none()) {
-            warnings.push(format!("`fill-brokers` names broker {id}, which has not joined."));
+            warnings.push(Warning::FillBrokerNotJoined(id.to_string()));
         }
 
         let positions = cluster.broker_positions();
@@ -106,11 +107,7 @@ impl Survey {
         let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
         let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
         if !idle.is_empty() {
-            let notice = format!(
-                "Left empty, and out of these figures: {}. A proposal fills an empty broker only \
-                 if `fill-brokers` names it.",
-                format::brokers(&idle)
-            );
+            let notice = Warning::LeftEmpty(format::brokers(&idle));
             tracing::info!("{notice}");
             cluster.warnings.push(notice);
         }

@@ -8,6 +8,7 @@ use crate::{
         request::Request,
         resource::Resource,
         units::{Bytes, Fraction},
+        warning::Warning,
     },
     report::{
         breaches, format,
@@ -81,17 +82,17 @@ pub fn is_answered(triggers: &Triggers, today: &Reading, after: &Reading) -> boo
 }
 
 /// A warning for each trigger that the config sets and that this input could never fire.
-pub fn unchecked(triggers: &Triggers, audit: &Audit) -> Vec<String> {
+pub fn unchecked(triggers: &Triggers, audit: &Audit) -> Vec<Warning> {
     let unknown = Resource::all().filter(|&resource| {
         let is_set = matches!(triggers.skews.get(&Goal::Load(resource)), Some(Threshold::Above(_)));
         is_set && audit.balance.resources[resource].is_none()
     });
     let unknown = unknown.map(|resource| {
         let key = Triggers::skew_key(Goal::Load(resource));
-        format!("`{key}` was NOT checked: it needs {}.", resource.row().needs)
+        Warning::TriggerUnchecked { key, needs: resource.row().needs }
     });
     let racks = triggers.rack_violations == Some(true) && audit.coverage.is_none();
-    let racks = racks.then(|| "`rack-violations` was NOT checked: no broker has a rack.".into());
+    let racks = racks.then_some(Warning::RackTriggerUnchecked);
     unknown.chain(racks).collect()
 }
 

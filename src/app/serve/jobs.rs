@@ -383,9 +383,9 @@ pub fn someone_else(overview: &Overview, is_own: bool) -> Option<Wait> {
         );
     }
     let between = overview.moves.iter().map(|own| (own.by_rackplan, &own.change.name));
-    let inside =
+    let intra_broker =
         overview.moves_between_log_dirs.iter().map(|own| (own.by_rackplan, &own.change.name));
-    let moving = between.chain(inside).filter(|&(by_rackplan, _)| !(by_rackplan && is_own));
+    let moving = between.chain(intra_broker).filter(|&(by_rackplan, _)| !(by_rackplan && is_own));
     let names = crate::text::list(moving.map(|(_, name)| name));
     (!names.is_empty()).then(|| Wait::SomeoneElse(format!("Partitions are moving: {names}.")))
 }

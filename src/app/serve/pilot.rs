@@ -90,9 +90,9 @@ impl<W: World> Pilot<W> {
         let samples = Arc::new(service.files.read::<Samples>(&mut damage)?);
         service.update(|shared| {
             shared.samples = samples;
-            damage
-                .into_iter()
-                .for_each(|warning| shared.record(event(now, EventKind::Alert, warning)));
+            damage.into_iter().for_each(|warning| {
+                shared.record(event(now, EventKind::Alert, warning.to_string()))
+            });
         })?;
         let had_run = service.shared().state.job.as_ref().is_some_and(|job| job.started.is_some());
         Ok(Self {
@@ -271,7 +271,11 @@ impl<W: World> Pilot<W> {
             .or_else(|| someone_else(&reading.overview, false));
         // A sick broker that does not answer must not keep another's replicas from being replaced.
         if !situation.faults.iter().any(|fault| fault.is_loss_of_replicas()) {
-            obstacle = obstacle.or(reading.overview.warnings.first().cloned().map(Wait::Unhealthy));
+            obstacle = obstacle.or(reading
+                .overview
+                .warnings
+                .first()
+                .map(|own| Wait::Unhealthy(own.to_string())));
         }
         if let Some(obstacle) = obstacle {
             (self.planned, service.shared().offer) = (None, None);

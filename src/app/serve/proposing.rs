@@ -116,8 +116,8 @@ impl Chooser<'_> {
             }
             Choice::Propose(draft) => draft.purpose.clone().map(|purpose| {
                 let report = &draft.planned.report;
-                let inside = report.changes.log_dir_bytes.unwrap_or_default();
-                let bytes = report.changes.total.bytes.map(|bytes| Bytes(bytes.0 + inside.0));
+                let intra_broker = report.changes.log_dir_bytes.unwrap_or_default();
+                let bytes = report.changes.total.bytes.map(|bytes| Bytes(bytes.0 + intra_broker.0));
                 Work { purpose, bytes, risks: report.risks.iter().map(|risk| risk.kind).collect() }
             }),
         };

@@ -22,7 +22,7 @@ use crate::{
         proposals::{Fault, JobKind},
         service::{Event, EventKind, Job, Pause, Samples, ServiceFiles, State},
     },
-    model::risk::RiskKind,
+    model::{risk::RiskKind, warning::Warning},
     report::{
         Severity,
         service::{
@@ -100,7 +100,7 @@ impl Service {
     }
 
     /// What was lost may have held a pause or the day's budget, so a person should look first.
-    pub(super) fn pause_for_damage(&self, warning: &str, now: i64) -> Result<()> {
+    pub(super) fn pause_for_damage(&self, warning: &Warning, now: i64) -> Result<()> {
         let reason = format!("{warning} What it held is forgotten.");
         self.update(|shared| {
             shared.record(event(now, EventKind::Alert, format!("Paused for a day. {reason}")));

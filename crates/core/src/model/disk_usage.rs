@@ -113,7 +113,8 @@ impl<'a> Disks<'a> {
         Self { cluster, positions, sizes, volumes, dirs, usage }
     }
 
-    /// The end of a plan. Its peaks are those of starting every move together.
+    /// The end of a plan. Its peaks are those of starting every move together. Without volumes
+    /// there is nothing to place, and every figure is 0.
     pub fn after(
         cluster: &Cluster,
         volumes: &Volumes,

@@ -21,3 +21,4 @@ pub mod topology;
 pub mod transfer;
 pub mod units;
 pub mod volumes;
+pub mod warning;

@@ -56,6 +56,8 @@ pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
     }
     let (objective, today) = (problem.objective, Totals::of_plan(problem, problem.today));
     let mut peak_limits = vec![[i64::MAX; Resource::COUNT]; problem.brokers()];
+    let is_any_leaving = (0..today.len())
+        .any(|b| !objective.staying[b] && today[b].replicas > 0 && objective.topology.is_up[b]);
     for resource in resources {
         let (goal, at) = (Goal::Load(resource), resource.index());
         let (shares, staying) =
@@ -64,9 +66,7 @@ pub fn limited<'a>(problem: &Problem<'a>) -> Option<Problem<'a>> {
         let in_use = || staying.clone().filter(|&broker| today[broker].replicas > 0);
         let now = in_use().map(|broker| today[broker].loads[at] as f64).sum::<f64>();
         let rise = in_use().map(|broker| shares.fair[broker]).sum::<f64>() / now.max(1.0);
-        let is_left = (0..today.len())
-            .any(|b| !objective.staying[b] && today[b].replicas > 0 && objective.topology.is_up[b]);
-        let rise = if is_left { rise.max(1.0) } else { 1.0 };
+        let rise = if is_any_leaving { rise.max(1.0) } else { 1.0 };
         let [over_band, over_share] =
             [peak_over_band, peak].map(|of| of(problem, &today, goal) * rise);
         for broker in staying {

@@ -85,8 +85,8 @@ pub mod prices {
     /// Rounds four times as long gave the same bytes, so the work goes into more rounds.
     pub const SWEEPS_PER_ROUND: usize = 50;
     pub const MAX_ROUNDS: usize = 12;
-    /// A draft makes a third of the sweeps.
-    pub const DRAFT_DIVISOR: usize = 3;
+    /// A draft makes half of the sweeps. With a third, `capacity` asked for up to a quarter more brokers.
+    pub const DRAFT_DIVISOR: usize = 2;
     /// One round with the large partitions free, and one with them frozen. After that, a fresh start
     /// gains more than a further round.
     pub const ROUNDS_WITHOUT_GAIN: usize = 2;
@@ -178,8 +178,8 @@ pub mod exchange {
     /// second.
     pub const ATTEMPTS_PER_PARTITION: usize = 4;
     pub const ATTEMPTS: (usize, usize) = (200, 4000);
-    /// Partitions sampled in all, which dominates the time in a large cluster.
-    pub const MAX_SAMPLED: usize = 4_000_000;
+    /// Partitions sampled in all, which dominates the time in a large cluster: for a plan, and a draft.
+    pub const MAX_SAMPLED: (usize, usize) = (4_000_000, 1_000_000);
     /// The search stops after this many consecutive attempts without a gain.
     pub const FAILURES_PER_BROKER: usize = 20;
     pub const MAX_FAILURES: usize = 600;

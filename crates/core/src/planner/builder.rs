@@ -12,6 +12,7 @@ use crate::{
         disk_usage::DiskUsage,
         goal::Goal,
         request::Request,
+        warning::Warning,
     },
     objective::Objective,
     problem::{Broker, Constraints, Copying, List, Problem},
@@ -29,7 +30,7 @@ pub struct ProblemBuilder<'a> {
     held: Vec<i64>,
     pub scope: Scope,
     pub objective: Arc<Objective>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl<'a> ProblemBuilder<'a> {

@@ -25,6 +25,7 @@ use crate::{
         goal::{Goal, Scores},
         request::Request,
         units::Bytes,
+        warning::Warning,
     },
     optimise::{self, Cancellation, Optimised},
     parallel::both,
@@ -36,12 +37,6 @@ use builder::ProblemBuilder;
 use log_dirs::{LogDirs, Room};
 use reasons::ChangeReasons;
 pub use safety::refuse_unknown_racks;
-
-const NOT_CONVERGED: &str = "This plan changes which limits apply, so planning again after it has run \
-    may find a little more.";
-
-const NOT_LIKE_FOR_LIKE: &str = "Putting each new broker wherever the old one is would leave the \
-    cluster less balanced, so the plan drains the old one instead. Leave out --rebalance to replace it like for like.";
 
 /// Finds and verifies the best plan.
 pub fn make(cluster: &Cluster, request: &Request, control: &Control) -> Result<Plan> {
@@ -113,7 +108,7 @@ fn attempt(
     };
     match solve(cluster, &relaxed, immovable, control)? {
         Ok(mut better) if above_moves(&better) < above_moves(&plan) => {
-            better.warnings.push(NOT_LIKE_FOR_LIKE.to_owned());
+            better.warnings.push(Warning::NotLikeForLike);
             Ok(Ok(better))
         }
         _ => Ok(Ok(plan)),
@@ -204,12 +199,12 @@ fn solve_lists(
         let rebalances = !request.is_targeted() && !request.leaders_only;
         match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {
             true => unmet.push(Unmet { cause, partitions: Vec::new() }),
-            false => warnings.push(cause),
+            false => warnings.push(Warning::StaysFull(cause)),
         }
     }
     warnings.extend(shortfalls::badly_spread(cluster, request, &problem, &optimised.lists));
     warnings.extend(shortfalls::forgone(&optimised));
-    warnings.extend((!optimised.has_converged).then(|| NOT_CONVERGED.to_owned()));
+    warnings.extend((!optimised.has_converged).then_some(Warning::NotConverged));
     let plan = Plan {
         after,
         changes,

@@ -16,6 +16,7 @@ use crate::{
         pattern::Pattern,
         request::{Request, RequestSpec},
         units::{Bytes, BytesPerSec},
+        warning::Warning,
     },
     objective::Objective,
     text,
@@ -52,7 +53,7 @@ pub struct Placing {
     pub new: Range<usize>,
     pub replication_factor: usize,
     /// Why some brokers get no replicas, as whole sentences.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// By broker position: whether it may get replicas of the topic.
     receives: Vec<bool>,
 }
@@ -187,7 +188,7 @@ impl Placing {
     /// What keeps brokers from taking the topic, and the ways out.
     fn obstacles(&self) -> String {
         let way_out = "Add brokers, free some space, or ask for less";
-        self.warnings.iter().map(String::as_str).chain([way_out]).join(" ")
+        self.warnings.iter().map(Warning::to_string).chain([way_out.into()]).join(" ")
     }
 
     fn does_not_fit(&self, cause: String) -> DoesNotFit {

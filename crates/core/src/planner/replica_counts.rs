@@ -7,11 +7,12 @@ use crate::{
     model::{
         cluster::{Cluster, Partition, Topic},
         request::Request,
+        warning::Warning,
     },
     text,
 };
 
-pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -> Result<()> {
+pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<Warning>) -> Result<()> {
     warnings.extend(coordinators_kept(cluster, request));
     let sets_rf = cluster.topics.iter().any(|topic| topic.replication_factor.is_some());
     if !sets_rf && request.drop_broker.is_empty() {
@@ -58,7 +59,7 @@ pub fn check(cluster: &Cluster, request: &Request, warnings: &mut Vec<String>) -
 }
 
 /// Names the coordinator topics whose RF `--replication-factor` would change if `--topics` selected them.
-fn coordinators_kept(cluster: &Cluster, request: &Request) -> Option<String> {
+fn coordinators_kept(cluster: &Cluster, request: &Request) -> Option<Warning> {
     let rf = usize::from(request.replication_factor?);
     let would_change = |partition: &Partition| partition.target().len() != rf;
     let kept = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter_map(|partitions| {
@@ -67,10 +68,5 @@ fn coordinators_kept(cluster: &Cluster, request: &Request) -> Option<String> {
         (is_kept && partitions.iter().any(would_change)).then_some(&topic.name)
     });
     let names = text::list(kept);
-    (!names.is_empty()).then(|| {
-        format!(
-            "The replication factor of {names} stays as it is, since every consumer group or \
-             transaction depends on it. To change it too, select it with --topics."
-        )
-    })
+    (!names.is_empty()).then_some(Warning::CoordinatorsKeepRf(names))
 }

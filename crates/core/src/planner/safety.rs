@@ -12,6 +12,7 @@ use crate::{
         cluster::{Broker, BrokerId, BrokerState, Cluster, Partition},
         request::Request,
         units::Bytes,
+        warning::Warning,
     },
     objective::Objective,
     optimise::Impossible,
@@ -57,7 +58,7 @@ pub fn receivers(
     cluster: &Cluster,
     request: &Request,
     held: &[i64],
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<bool>> {
     let (mut receives, mut unfit_brokers) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (index, broker) in cluster.brokers.iter().enumerate() {
@@ -102,8 +103,8 @@ pub fn receivers(
         receives.push(obstacle.is_none());
     }
     warnings.extend(unfit_brokers.into_iter().map(|(why, ids)| match ids[..] {
-        [id] => format!("Broker {id} {why}, so it gets no new replicas."),
-        _ => format!("Brokers {} get no new replicas: each {why}.", text::list(ids)),
+        [id] => Warning::UnfitBroker { id: id.to_string(), why },
+        _ => Warning::UnfitBrokers { ids: text::list(ids), why },
     }));
     Ok(receives)
 }
@@ -112,7 +113,7 @@ pub fn receivers(
 pub fn check_request(
     cluster: &Cluster,
     request: &Request,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<()> {
     let staying = cluster
         .brokers
@@ -147,7 +148,7 @@ pub fn check_request(
     if !cluster.topics.is_empty() && !cluster.topics.iter().any(|t| request.passes_filters(&t.name))
     {
         let names = text::list(cluster.topics.iter().map(|topic| &topic.name));
-        warnings.push(format!("The topic filters leave nothing to plan: a pattern must match a whole name. The topics are {names}."));
+        warnings.push(Warning::NoTopicSelected(names));
     }
     if let Some(rf) = request.replication_factor {
         ensure!(
@@ -162,10 +163,10 @@ pub fn check_request(
 }
 
 /// Warnings about the assumptions that the plan rests on.
-pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> Vec<String> {
+pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> Vec<Warning> {
     let mut notices = Vec::new();
     if !request.ignore_racks && cluster.brokers.iter().all(|broker| broker.rack.is_none()) {
-        notices.push("No broker has a rack, so the plan treats them all as one.".to_owned());
+        notices.push(Warning::NoRacks);
     }
     for goal in request.goals.iter().filter(|goal| !objective.goals.contains(goal)) {
         let needs = match goal {
@@ -177,44 +178,33 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
                 continue;
             }
         };
-        notices.push(format!(
-            "The {goal} goal needs {needs}, which the input lacks, so it is left out."
-        ));
+        notices.push(Warning::GoalLeftOut { goal: goal.to_string(), needs: needs.to_string() });
     }
     if request.goals.iter().rev().skip(1).contains(&Goal::Failover) {
-        notices.push("The failover goal ranks last, wherever --goals names it.".to_owned());
+        notices.push(Warning::FailoverRanksLast);
     }
     let unseen = request
         .leaving()
         .filter(|&id| cluster.broker(id).is_some_and(|broker| broker.log_dirs.is_none()))
         .collect_vec();
     if !unseen.is_empty() {
-        notices.push(format!(
-            "This drain covers the {} in the input. Any other topic keeps its replicas on broker {}.",
-            text::count(cluster.topics.len(), "topic"),
-            text::list(unseen)
-        ));
+        notices.push(Warning::DrainCoversInput {
+            topics: text::count(cluster.topics.len(), "topic"),
+            ids: text::list(unseen),
+        });
     }
     let voters = text::list(request.leaving().filter(|&id| cluster.is_voter(id)));
     if !voters.is_empty() {
-        notices.push(format!(
-            "The controller quorum has broker {voters} among its voters. A voter must keep running \
-             once it is empty, until it has been taken out of the quorum."
-        ));
+        notices.push(Warning::DrainsVoter(voters));
     }
     let down = cluster.brokers.iter().filter(|b| !b.state.is_up() && !request.is_leaving(b.id));
     let holds_any = |id: &BrokerId| cluster.partitions.iter().any(|p| p.replicas.contains(id));
     let down = down.map(|broker| broker.id).filter(holds_any).collect_vec();
-    if !down.is_empty() {
-        let [brokers, are, their] =
-            if down.len() == 1 { ["broker", "is", "its"] } else { ["brokers", "are", "their"] };
-        notices.push(format!(
-            "While {brokers} {} {are} down, {their} partitions keep their brokers, and only their order may \
-             change. --remove-broker {} replaces {their} replicas.",
-            text::list(&down),
-            down.iter().join(",")
-        ));
-    }
+    notices.extend(match down[..] {
+        [] => None,
+        [id] => Some(Warning::BrokerDown(id.to_string())),
+        _ => Some(Warning::BrokersDown { ids: text::list(&down), flag: down.iter().join(",") }),
+    });
     let is_unsettled =
         |p: &Partition| p.moving.is_some() || p.replicas.iter().any(|&id| p.is_lagging(id));
     let unsettled = cluster.partitions.iter().positions(is_unsettled).collect_vec();
@@ -224,12 +214,7 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
         (!found.is_empty())
             .then(|| text::list(found.iter().map(|&&index| cluster.partition_name(index))))
     };
-    notices.extend(named(&|partition| partition.moving.is_some()).map(|names| {
-        format!(
-            "These are being reassigned, so they stay put and count at their targets: {names}. Run the plan only \
-             once those moves have ended, as `rackplan apply` does: until then their old replicas still take disk space."
-        )
-    }));
+    notices.extend(named(&|partition| partition.moving.is_some()).map(Warning::BeingReassigned));
     let lags = |partition: &Partition| {
         let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
         partition.moving.is_none()
@@ -244,20 +229,13 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
         };
         partition.replicas.iter().any(|&id| partition.is_lost(id) && !is_replaced(id))
     };
-    notices.extend(named(&stays_lost).map(|names| {
-        format!("These have lost a replica with a failed log directory, and it will not catch up: {names}. --repair replaces it.")
-    }));
-    notices.extend(named(&lags).map(|names| {
-        format!(
-            "These have a replica out of sync, so the plan keeps their in-sync replicas, and its proofs hold \
-             within that limit: {names}. Planning again once they have caught up may do better."
-        )
-    }));
+    notices.extend(named(&stays_lost).map(Warning::LostReplicas));
+    notices.extend(named(&lags).map(Warning::OutOfSync));
     let new = text::list(request.add_broker.iter().map(|new| new.broker));
     notices.extend(match request.add_broker.len() {
         0 => None,
-        1 => Some(format!("Broker {new} is not in the cluster yet: it must have joined before the plan can run.")),
-        _ => Some(format!("Brokers {new} are not in the cluster yet: they must have joined before the plan can run.")),
+        1 => Some(Warning::BrokerNotJoined(new)),
+        _ => Some(Warning::BrokersNotJoined(new)),
     });
     notices
 }

@@ -12,6 +12,7 @@ use crate::{
     model::{
         cluster::{Cluster, Replicas},
         request::Request,
+        warning::Warning,
     },
     objective::Class,
     plan::{Reason, Unmet},
@@ -32,7 +33,7 @@ pub struct Scope {
     /// By constraint class, then broker: whether it may get new replicas.
     pub receivers: Vec<Vec<bool>>,
     pub unmet: Vec<Unmet>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Scope {
@@ -95,15 +96,12 @@ impl Scope {
         }
         for ((is_unmet, reason), indices) in skipped {
             let names = indices.iter().map(|&index| cluster.partition_name(index));
+            let cause = reason.cause(cluster);
             if is_unmet {
-                scope
-                    .unmet
-                    .push(Unmet { cause: reason.cause(cluster), partitions: names.collect() });
+                scope.unmet.push(Unmet { cause, partitions: names.collect() });
             } else if reason != SkipReason::Moving {
                 let (count, names) = (text::count(indices.len(), "partition"), text::list(names));
-                scope
-                    .warnings
-                    .push(format!("{count} will stay put: {names}. {}", reason.cause(cluster)));
+                scope.warnings.push(Warning::StayPut { count, names, cause });
             }
         }
         scope.receivers = rules.into_iter().map(|rules| rules.receives).collect();

@@ -8,6 +8,7 @@ use crate::{
         goal::Goal,
         request::Request,
         units::Bytes,
+        warning::Warning,
     },
     objective::Objective,
     optimise::Optimised,
@@ -103,7 +104,7 @@ pub fn badly_spread(
     request: &Request,
     problem: &Problem,
     lists: &[List],
-) -> Option<String> {
+) -> Option<Warning> {
     if !request.is_targeted() || request.repair {
         return None;
     }
@@ -115,23 +116,14 @@ pub fn badly_spread(
             && problem.violations(kept) > problem.min_violations(index)
     });
     let names = partitions.map(|index| cluster.partition_name(index)).collect_vec();
-    (!names.is_empty()).then(|| {
-        format!(
-            "The request moves no replica that it need not, so {} would still be on fewer racks than \
-             is possible: {}. Add --repair to spread them too.",
-            text::count(names.len(), "partition"),
-            text::list(&names)
-        )
+    (!names.is_empty()).then(|| Warning::StillBadlySpread {
+        count: text::count(names.len(), "partition"),
+        names: text::list(&names),
     })
 }
 
 /// Says that more copying was found to buy too little, and how to have it anyway.
-pub fn forgone(optimised: &Optimised) -> Option<String> {
-    (optimised.forgone_bytes > 0).then(|| {
-        format!(
-            "Copying {} more would even out the brokers further, but would hardly relieve the busiest, \
-             so the plan leaves that out. To have it anyway, name the goals with --goals.",
-            Bytes(optimised.forgone_bytes as u64)
-        )
-    })
+pub fn forgone(optimised: &Optimised) -> Option<Warning> {
+    (optimised.forgone_bytes > 0)
+        .then(|| Warning::Forgone(Bytes(optimised.forgone_bytes as u64).to_string()))
 }

@@ -21,7 +21,10 @@ use super::{
     disk::{self, Lock, StagedFolder},
     versioned::{VERSION, read_versioned, to_json},
 };
-use crate::{model::cluster::BrokerId, text::printable};
+use crate::{
+    model::{cluster::BrokerId, warning::Warning},
+    text::printable,
+};
 
 const LOCK: &str = ".rackplan-lock";
 const STATE: &str = ".rackplan-propose.json";
@@ -41,7 +44,7 @@ pub struct Folder {
     proposals: Vec<Proposal>,
     last_number: u64,
     /// About damaged files that were set aside.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     _lock: Lock,
 }
 
@@ -358,7 +361,7 @@ impl Folder {
 
 impl Proposal {
     /// `None` for a folder that is not a proposal under its own name.
-    fn read(path: PathBuf, warnings: &mut Vec<String>) -> Result<Option<Self>> {
+    fn read(path: PathBuf, warnings: &mut Vec<Warning>) -> Result<Option<Self>> {
         let record = read_versioned::<Record>(&path.join(RECORD), warnings)?;
         let record = record.filter(|record| path.file_name() == Some(record.id.as_ref()));
         let is_open = !path.join(APPLIED).exists() && !path.join(OUTDATED).exists();

@@ -21,6 +21,7 @@ use crate::model::{
     cluster::{BrokerId, Replicas},
     risk::RiskKind,
     units::{Bytes, Fraction},
+    warning::Warning,
 };
 
 const LOCK: &str = ".rackplan-serve-lock";
@@ -50,7 +51,7 @@ impl ServiceFiles {
     }
 
     /// A damaged file is set aside, with a warning.
-    pub fn read<T: Stored>(&self, warnings: &mut Vec<String>) -> Result<T> {
+    pub fn read<T: Stored>(&self, warnings: &mut Vec<Warning>) -> Result<T> {
         Ok(read_versioned(&self.folder.join(T::FILE), warnings)?.unwrap_or_default())
     }
 

@@ -5,13 +5,15 @@ use std::{fs, io, path::Path};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::model::warning::Warning;
+
 pub const VERSION: u64 = 1;
 
 /// `None` if the file is absent. A damaged one is renamed, with a warning, so that it cannot stop
 /// every later round. One from a later rackplan is an error.
 pub fn read_versioned<T: DeserializeOwned>(
     path: &Path,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<T>> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -28,8 +30,10 @@ pub fn read_versioned<T: DeserializeOwned>(
         serde_json::from_slice(&bytes).map(Some).or_else(|cause| {
             let aside = path.with_added_extension("damaged");
             fs::rename(path, &aside)?;
-            warnings
-                .push(format!("A damaged file ({cause}) was set aside as {}.", aside.display()));
+            warnings.push(Warning::DamagedFile {
+                cause: cause.to_string(),
+                path: aside.display().to_string(),
+            });
             Ok(None)
         })
     };

@@ -28,7 +28,10 @@ use crate::{
         limits::MAX_INPUT_BYTES,
     },
     kafka::Client,
-    model::cluster::{BrokerId, Cluster, RateSource},
+    model::{
+        cluster::{BrokerId, Cluster, RateSource},
+        warning::Warning,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -85,9 +88,9 @@ impl Source {
             let mut rated = cluster.clone();
             match prometheus.add_rates(&mut rated) {
                 Ok(()) => cluster = rated,
-                Err(error) => cluster
-                    .warnings
-                    .push(format!("The repair is planned without Prometheus: {error:#}.")),
+                Err(error) => {
+                    cluster.warnings.push(Warning::RepairWithoutRates(format!("{error:#}")))
+                }
             }
         }
         assemble::finish(cluster)

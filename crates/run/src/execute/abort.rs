@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{
     admin::{PartitionState, Refused, read_back},
     events::{Ending, Event, Outcome},
-    notices::Warning,
+    notices::RunWarning,
     session::Session,
 };
 use crate::{
@@ -42,9 +42,9 @@ pub fn abort(
         for steps in progress.steps_at(Stage::Moving).chunks(per_request) {
             has_sent |= cancel(session, cluster, steps)?;
         }
-        let (inside, _) = split_dir_moves(session, &progress)?;
-        if !inside.is_empty() {
-            cancel_dir_moves(session, cluster, &inside)?;
+        let (intra_broker, _) = split_dir_moves(session, &progress)?;
+        if !intra_broker.is_empty() {
+            cancel_dir_moves(session, cluster, &intra_broker)?;
             has_sent = true;
         }
         let (on_live_brokers, others): (Vec<_>, Vec<_>) = (reorderable(&progress).into_iter())
@@ -87,11 +87,11 @@ pub fn describe(session: &mut Session, progress: &Progress) -> Result<()> {
             isr.is_some_and(|isr| is_safe_to_cancel(cluster, step, isr))
         });
     safe.iter().for_each(|step| session.emit(Event::WouldCancel(step.named(cluster))));
-    let (inside, left_inside) = split_dir_moves(session, progress)?;
-    for step in &inside {
+    let (intra_broker, left_intra_broker) = split_dir_moves(session, progress)?;
+    for step in &intra_broker {
         session.emit(Event::WouldCancelLogDirMove(step.named(cluster)));
     }
-    for warning in not_cancelled(cluster, &risky, &left_inside) {
+    for warning in not_cancelled(cluster, &risky, &left_intra_broker) {
         session.emit(Event::Warning(warning));
     }
     for step in reorderable(progress) {
@@ -213,9 +213,9 @@ fn reorder(session: &mut Session, cluster: &Cluster, steps: &[&Step]) -> Result<
 
 fn outcome(session: &Session, progress: &Progress) -> Outcome {
     let cluster = progress.cluster;
-    let inside = progress.dirs.moving().copied().collect_vec();
-    let left = not_cancelled(cluster, &progress.steps_at(Stage::Moving), &inside);
-    let mut left = left.iter().map(Warning::to_string).collect_vec();
+    let intra_broker = progress.dirs.moving().copied().collect_vec();
+    let left = not_cancelled(cluster, &progress.steps_at(Stage::Moving), &intra_broker);
+    let mut left = left.iter().map(RunWarning::to_string).collect_vec();
     let recorded = session.journal.records.dir_moves().map(|change| change.broker);
     let is_unseen = |id: &BrokerId| cluster.broker(*id).is_none_or(|b| b.log_dirs.is_none());
     let unseen = text::list(recorded.filter(is_unseen).unique());
@@ -251,12 +251,12 @@ fn outcome(session: &Session, progress: &Progress) -> Outcome {
 }
 
 /// Why these moves were left to end.
-fn not_cancelled(cluster: &Cluster, steps: &[&Step], inside: &[DirStep]) -> Vec<Warning> {
+fn not_cancelled(cluster: &Cluster, steps: &[&Step], intra_broker: &[DirStep]) -> Vec<RunWarning> {
     let copies = steps.iter().map(|step| cluster.partition_name(step.partition));
-    let dir_moves = inside.iter().map(|step| cluster.partition_name(step.partition));
-    let copies = (!steps.is_empty()).then(|| Warning::CopiesNotCancelled(copies.collect()));
-    let dir_moves =
-        (!inside.is_empty()).then(|| Warning::LogDirMovesNotCancelled(dir_moves.collect()));
+    let dir_moves = intra_broker.iter().map(|step| cluster.partition_name(step.partition));
+    let copies = (!steps.is_empty()).then(|| RunWarning::CopiesNotCancelled(copies.collect()));
+    let dir_moves = (!intra_broker.is_empty())
+        .then(|| RunWarning::LogDirMovesNotCancelled(dir_moves.collect()));
     copies.into_iter().chain(dir_moves).collect()
 }
 

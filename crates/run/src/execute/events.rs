@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
-use super::notices::{Wait, Warning};
+use super::notices::{RunWarning, Wait};
 use crate::{
     formats::{
         reassignment::TopicPartition,
@@ -25,7 +25,7 @@ pub enum Event {
     Note {
         message: String,
     },
-    Warning(Warning),
+    Warning(RunWarning),
     /// No move starts until this has passed.
     Waiting(Wait),
     Throttle {

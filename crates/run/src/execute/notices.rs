@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     formats::throttle_settings::Entity,
-    model::{cluster::BrokerId, severity::Severity},
+    model::{cluster::BrokerId, severity::Severity, warning::Warning},
     text::{self, list},
 };
 
@@ -50,9 +50,9 @@ pub enum Wait {
 
 /// What a run says and goes on from.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Warning {
-    /// Sentences from the reading of the cluster, on what it could not show.
-    Reading(String),
+pub enum RunWarning {
+    /// From the reading of the cluster.
+    Reading(Warning),
     /// With the error, as a sentence.
     Retrying(String),
     /// With the error.
@@ -104,10 +104,10 @@ impl Obstacle {
     }
 }
 
-impl Warning {
+impl RunWarning {
     fn kind(&self) -> (&'static str, Severity) {
         match self {
-            Self::Reading(_) => ("reading", Severity::Warning),
+            Self::Reading(warning) => ("reading", warning.severity()),
             Self::Retrying(_) => ("retrying", Severity::Warning),
             Self::ThrottlesUnread(_) => ("throttles_unread", Severity::Warning),
             Self::LeftOverThrottles(_) => ("left_over_throttles", Severity::Warning),
@@ -190,12 +190,13 @@ impl fmt::Display for Wait {
     }
 }
 
-impl fmt::Display for Warning {
+impl fmt::Display for RunWarning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clear =
             "Once they have ended, `rackplan apply --clear-throttles` removes their throttles.";
         match self {
-            Self::Reading(said) | Self::LeftOverThrottles(said) => f.write_str(said),
+            Self::Reading(warning) => warning.fmt(f),
+            Self::LeftOverThrottles(said) => f.write_str(said),
             Self::Retrying(error) => write!(f, "{error} Reading the cluster again."),
             Self::ThrottlesUnread(error) => {
                 write!(
@@ -257,7 +258,7 @@ impl Serialize for Wait {
     }
 }
 
-impl Serialize for Warning {
+impl Serialize for RunWarning {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (kind, severity) = self.kind();
         Notice { kind, severity, message: self.to_string() }.serialize(serializer)

@@ -28,6 +28,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster},
         units::{Bytes, BytesPerSec},
+        warning::Warning,
     },
     rollout::steps::without,
     source::Source,
@@ -53,7 +54,7 @@ pub struct Overview {
     #[serde(skip)]
     pub rate_in_use: Option<BytesPerSec>,
     #[serde(skip)]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     #[serde(skip)]
     handover: Option<Handover>,
 }
@@ -127,7 +128,7 @@ impl Overview {
         overview.handover = handover;
         overview.throttles = Some(leftovers::classify(&survey, cluster, false));
         overview.default_throttles = survey.defaults;
-        let warning = |error| format!("Some moves, throttles or runs were NOT checked: {error:#}.");
+        let warning = |error| Warning::RunsUnread(format!("{error:#}"));
         overview.warnings.extend(failures.first().map(warning));
         overview
     }

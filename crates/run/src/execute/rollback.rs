@@ -69,8 +69,8 @@ pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Resu
         let _ = forget_rollback(session);
     }
     let (mut outcome, mut cluster) = ran?;
-    let was_inside = !back.dir_moves.is_empty();
-    if was_inside && outcome.result == Ending::Done {
+    let was_intra_broker = !back.dir_moves.is_empty();
+    if was_intra_broker && outcome.result == Ending::Done {
         planned = plan_and_save(session, forward, &mut cluster)?;
         back = &planned;
         (outcome, cluster) = Run::new(session, back).finish(session, cluster)?;
@@ -100,7 +100,7 @@ pub fn roll_back(session: &mut Session, job: &Job, mut cluster: Cluster) -> Resu
     let cause = "is offline, or its old list names a dead or cordoned broker, or a log directory that it was in cannot be used";
     Ok(if names.is_empty() {
         Ending::Done.saying("Rolled back.")
-    } else if back.changes.is_empty() && !was_resumed && !was_inside {
+    } else if back.changes.is_empty() && !was_resumed && !was_intra_broker {
         Ending::Incomplete.saying(format!("Nothing could be rolled back. Each of {names} {cause}."))
     } else {
         Ending::Incomplete.saying(format!("Rolled back, except {names}: each {cause}."))

@@ -14,7 +14,7 @@ use super::{
     events::Event,
     handover::Handover,
     journal::Journal,
-    notices::Warning,
+    notices::RunWarning,
     options::Options,
     throttles::Throttles,
 };
@@ -269,7 +269,7 @@ impl<'a> Session<'a> {
         let least = if error.is::<Refused>() { PAUSE_AFTER_REFUSAL } else { Duration::ZERO };
         let pause = ((now - failures.since) / 4).max(least).max(self.options.poll());
         if std::mem::replace(&mut failures.last, message.clone()) != message {
-            self.emit(Event::Warning(Warning::Retrying(message)));
+            self.emit(Event::Warning(RunWarning::Retrying(message)));
         }
         self.admin.sleep(pause)
     }

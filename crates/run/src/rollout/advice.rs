@@ -13,6 +13,7 @@ use crate::{
         cluster::BrokerId,
         risk::{Risk, RiskKind},
         units::BytesPerSec,
+        warning::Warning,
     },
     text,
 };
@@ -48,10 +49,7 @@ pub struct Advice {
     /// What the figures rest on: inputs and assumptions, as whole sentences.
     pub assumptions: Vec<String>,
     /// What is unsafe about the rate, as whole sentences. Show these with the summary.
-    pub warnings: Vec<String>,
-    /// Those of the warnings that `apply` needs accepted. Reports list them with the plan's risks.
-    #[serde(skip)]
-    pub risks: Vec<Risk>,
+    pub warnings: Vec<Warning>,
     /// Commands to run in the bundle's folder: `rackplan apply` first, then the steps by hand.
     pub commands: Vec<Command>,
 }
@@ -93,8 +91,14 @@ pub struct Command {
 
 impl Advice {
     pub(super) fn add_risk(&mut self, risk: Risk) {
-        self.warnings.push(risk.message.clone());
-        self.risks.push(risk);
+        self.warnings.push(Warning::Risk(risk));
+    }
+
+    /// Those of the warnings that `apply` needs accepted. Reports list them with the plan's risks.
+    pub fn risks(&self) -> impl Iterator<Item = &Risk> {
+        self.warnings
+            .iter()
+            .filter_map(|own| if let Warning::Risk(risk) = own { Some(risk) } else { None })
     }
 
     /// Adds these moves to the advice on the batches before them.
@@ -139,8 +143,8 @@ impl Advice {
     }
 
     /// The warnings that are not risks.
-    pub fn other_warnings(&self) -> impl Iterator<Item = &String> {
-        self.warnings.iter().filter(|text| self.risks.iter().all(|risk| risk.message != **text))
+    pub fn other_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().filter(|warning| !matches!(warning, Warning::Risk(_)))
     }
 
     /// Whether live writes take over half of the throttle in some batch.

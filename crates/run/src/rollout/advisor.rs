@@ -205,9 +205,11 @@ impl Advisor<'_> {
             None if !self.has_sizes => {
                 format!("Without sizes, the rate that {limit} needs is unknown.")
             }
-            None if self.in_all(Some(0)).is_none_or(|inside| inside >= seconds) => format!(
-                "The moves between log directories alone take longer than {limit}. Raise --log-dir-throttle."
-            ),
+            None if self.in_all(Some(0)).is_none_or(|intra_broker| intra_broker >= seconds) => {
+                format!(
+                    "The moves between log directories alone take longer than {limit}. Raise --log-dir-throttle."
+                )
+            }
             None => format!(
                 "No throttle finishes within {limit}: starting {} takes longer than that. A larger \
                  --batch-size makes fewer.",

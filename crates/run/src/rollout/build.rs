@@ -27,6 +27,7 @@ use crate::{
         transfer::RateLimit,
         units::BytesPerSec,
         volumes::Volumes,
+        warning::Warning,
     },
     text, verify,
 };
@@ -84,11 +85,12 @@ impl Rollout {
         };
         let lists = rollout.steps.iter().map(|steps| targets(steps).collect()).collect_vec();
         verify::batches::check(cluster, request, after, &lists)?;
-        let inside = rollout.advice.log_dirs.as_ref();
-        let writes = inside.and_then(|_| {
+        let intra_broker = rollout.advice.log_dirs.as_ref();
+        let writes = intra_broker.and_then(|_| {
             load::write_rates(cluster, cluster.sizes().as_deref(), settings.write_rate)
         });
-        let live = writes.as_deref().zip(inside.map(|advice| advice.throttle_bytes_per_sec.0));
+        let live =
+            writes.as_deref().zip(intra_broker.map(|advice| advice.throttle_bytes_per_sec.0));
         verify::log_dirs::batches(cluster, request, dirs, &lists, &rollout.dir_batches, live)?;
         Ok(rollout)
     }
@@ -217,7 +219,7 @@ impl<'a> Builder<'a> {
         // A batch size limits only receivers, and one leader may be sending to many of them.
         if let Some(ceiling) = best.advice.ceiling_bytes_per_sec
             && best.advice.is_crowded_by_writes()
-            && !best.advice.risks.is_empty()
+            && best.advice.risks().next().is_some()
         {
             let safer =
                 self.pack(best.settings.clone(), &self.throttles(ceiling, WIDE_MARGIN), None)?;
@@ -235,7 +237,7 @@ impl<'a> Builder<'a> {
             return Ok(packed);
         };
         if self.sizes.is_none() {
-            advice.warnings.push("Without sizes, --batch-time has no effect.".into());
+            advice.warnings.push(Warning::BatchTimeIgnored);
         } else if advice.batch_seconds.iter().any(|batch| batch.is_none_or(|batch| batch > seconds))
         {
             let at_that_rate = Settings { throttle: Some(rate), ..settings.clone() };
@@ -267,10 +269,10 @@ impl<'a> Builder<'a> {
             advice.warnings.extend(unrepaired(cluster, request, after, &dead, only_reorders));
         }
         let between = steps.iter().map(|steps| Batch::of(steps, sizes));
-        let inside = dir_batches.iter().map(|moves| Batch::inside(moves, self.disks));
+        let intra_broker = dir_batches.iter().map(|moves| Batch::intra_broker(moves, self.disks));
         let (brokers, volumes) = end.usage.peak.split_at(cluster.brokers.len());
         let mut rollout = Rollout {
-            batches: between.chain(inside).collect(),
+            batches: between.chain(intra_broker).collect(),
             peak_bytes: sizes.map(|_| brokers.to_vec()),
             volume_peak_bytes: volumes.to_vec(),
             dirs: dirs.clone(),
@@ -339,7 +341,7 @@ impl Batch {
         }
     }
 
-    fn inside(moves: &[DirMove], disks: &Disks) -> Self {
+    fn intra_broker(moves: &[DirMove], disks: &Disks) -> Self {
         let sizes = moves.iter().map(|step| disks.replica_size(step.broker, step.partition));
         Self {
             partitions: moves.iter().map(|step| step.partition).dedup().count() as u64,
@@ -433,7 +435,7 @@ fn unrepaired(
     after: &[Replicas],
     dead: &[BrokerId],
     only_reorders: bool,
-) -> Option<String> {
+) -> Option<Warning> {
     let keeps_one = |&index: &usize| {
         let partition = &cluster.partitions[index];
         let is_behind = |&broker: &BrokerId| match dead.binary_search(&broker) {
@@ -444,10 +446,5 @@ fn unrepaired(
     };
     let names = (0..after.len()).filter(keeps_one).map(|index| cluster.partition_name(index));
     let names = text::list(names);
-    (!names.is_empty()).then(|| {
-        format!(
-            "The plan keeps replicas that are down, lost or out of sync, in {names}. `rackplan apply` \
-             starts no move until they are back in sync or replaced."
-        )
-    })
+    (!names.is_empty()).then_some(Warning::KeepsUnhealthy(names))
 }

@@ -33,17 +33,17 @@ impl Rollout {
     fn batches_naming_dead_brokers(&self, cluster: &Cluster) -> Vec<usize> {
         let dead = dead_brokers(cluster);
         let between = self.steps.iter().map(|steps| steps.iter().any(|s| names_any(&s.to, &dead)));
-        let inside = self.dir_batches.iter().map(|moves| {
+        let intra_broker = self.dir_batches.iter().map(|moves| {
             moves.iter().any(|step| names_any(self.list_after(cluster, step.partition), &dead))
         });
-        between.chain(inside).positions(|names_dead| names_dead).collect()
+        between.chain(intra_broker).positions(|names_dead| names_dead).collect()
     }
 
     /// To execute a batch, and to verify it.
     fn reassign(&self, cluster: &Cluster, batch: usize) -> [Command; 2] {
         let file = files::batch_path(batch, self.batches.len());
         let tool = format!("kafka-reassign-partitions.sh {SERVER} --reassignment-json-file {file}");
-        let inside = self.advice.log_dirs.as_ref().map_or(String::new(), |moves| {
+        let intra_broker = self.advice.log_dirs.as_ref().map_or(String::new(), |moves| {
             format!(" --replica-alter-log-dirs-throttle {}", moves.throttle_bytes_per_sec.0)
         });
         let dead = dead_brokers(cluster);
@@ -62,9 +62,9 @@ impl Rollout {
         };
         let execute = Command {
             purpose: format!("Or by hand, batch by batch{how} execute"),
-            line: format!("{tool} --execute{inside}{throttle}"),
+            line: format!("{tool} --execute{intra_broker}{throttle}"),
         };
-        let (purpose, flag) = match rate.is_some() || !inside.is_empty() {
+        let (purpose, flag) = match rate.is_some() || !intra_broker.is_empty() {
             true => ("Repeat until it is complete; this clears the throttles", ""),
             false => ("Verify", " --preserve-throttles"),
         };

@@ -72,7 +72,7 @@ impl Rollout {
                 self.changes.iter().map(|c| c.partition),
             ),
             unrestorable: lost.iter().map(entry).collect(),
-            ..self.record.clone().with_risks(risks.iter().chain(&self.advice.risks))
+            ..self.record.clone().with_risks(risks.iter().chain(self.advice.risks()))
         };
         write(files::RECORD, (serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
         write(files::SCRIPT, files::SCRIPT_CONTENT)

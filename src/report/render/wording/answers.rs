@@ -157,11 +157,11 @@ fn new_brokers(report: &PlanReport) -> Option<Point> {
 
 fn budget(report: &PlanReport) -> Option<Point> {
     let (request, total) = (&report.request, report.changes.total);
-    let inside = report.changes.log_dir_bytes.map_or(0, |bytes| bytes.0);
+    let intra_broker = report.changes.log_dir_bytes.map_or(0, |bytes| bytes.0);
     let bytes = total
         .bytes
         .zip(request.max_bytes)
-        .map(|(used, all)| format!("{} of the {all}", Bytes(used.0 + inside)));
+        .map(|(used, all)| format!("{} of the {all}", Bytes(used.0 + intra_broker)));
     let copies = (request.max_moves)
         .map(|all| format!("{} of the {}", number(total.copies), count(all, "replica")));
     let used = bytes.into_iter().chain(copies).reduce(|a, b| format!("{a} and {b}"))?;

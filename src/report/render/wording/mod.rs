@@ -24,6 +24,8 @@ mod top;
 mod trends;
 mod verdict;
 
+use std::borrow::Borrow;
+
 use itertools::Itertools;
 
 use super::{
@@ -31,10 +33,13 @@ use super::{
     document::{Block, Point, Rank, Section, Table, TableStyle},
     summary,
 };
-use crate::report::{
-    Change, Changes, ClusterFacts, Finding, Severity,
-    format::{self, count, number},
-    stats::Audit,
+use crate::{
+    model::warning::Warning,
+    report::{
+        Change, Changes, ClusterFacts, Finding, Severity,
+        format::{self, count, number},
+        stats::Audit,
+    },
 };
 
 /// The changes in a summary that has room for them.
@@ -110,8 +115,15 @@ fn finding_count<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String 
     }
 }
 
-fn warnings(all: impl IntoIterator<Item = impl Into<String>>) -> impl Iterator<Item = Point> {
-    all.into_iter().map(|warning| Point::caution("Warning", warning))
+fn warnings(all: impl IntoIterator<Item = impl Borrow<Warning>>) -> impl Iterator<Item = Point> {
+    all.into_iter().map(|warning| {
+        let (severity, message) = (warning.borrow().severity(), warning.borrow().to_string());
+        match severity {
+            Severity::Critical => Point::alert("Critical", message),
+            Severity::Warning => Point::caution("Warning", message),
+            Severity::Info => Point::caution("Note", message),
+        }
+    })
 }
 
 /// What no plan can fix, and what would.

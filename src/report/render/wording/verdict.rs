@@ -32,11 +32,11 @@ impl PlanReport {
             (0, _) => "nothing".into(),
             (copies, bytes) => figures::with_bytes(count(copies, "replica"), bytes),
         };
-        let inside = self.changes.log_dir_moves;
+        let intra_broker = self.changes.log_dir_moves;
         let what = match total.partitions {
-            0 if inside > 0 => format!(
+            0 if intra_broker > 0 => format!(
                 "This plan changes no replica list, and moves {} between log directories.",
-                figures::with_bytes(count(inside, "replica"), self.changes.log_dir_bytes)
+                figures::with_bytes(count(intra_broker, "replica"), self.changes.log_dir_bytes)
             ),
             0 if self.elections > 0 => format!(
                 "This plan changes no replica list, but needs a leader election for {}.",

@@ -8,6 +8,8 @@ mod rate_source;
 
 use std::borrow::Cow;
 
+use crate::model::warning::Warning;
+
 pub use broker::{Broker, BrokerId, BrokerState};
 pub use clients::{Clients, Day, HOURS};
 pub use log_dir::{DirIndex, FutureLog, LogDir, ReplicaDir, ReplicaDirs};
@@ -43,7 +45,7 @@ pub struct Cluster {
     /// Where the rates came from, if rackplan measured them, in this run or for a snapshot.
     pub rate_source: Option<RateSource>,
     /// What the operator should know about the input, as whole sentences.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Cluster {

@@ -29,11 +29,6 @@ pub enum ReadsFrom {
     Sample,
 }
 
-impl RateSource {
-    /// Starts each warning from measuring rates, so that it can go when they are replaced.
-    pub const WARNING: &str = "Rates: ";
-}
-
 /// Worded to follow "Rates come from".
 impl fmt::Display for RateSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -10,6 +10,7 @@ use crate::{
     model::{
         cluster::{Broker, Clients, Cluster, Pool, Topic},
         policy::{Policy, TopicRule},
+        warning::Warning,
     },
     text,
 };
@@ -58,22 +59,19 @@ impl Request {
             }
         }
         let unused = policy.topics.iter().zip(is_used).filter(|(_, is_used)| !is_used);
-        let why =
-            |rule: &TopicRule| match cluster.topics.iter().any(|t| rule.pattern.matches(&t.name)) {
-                true => "an earlier rule matches each of its topics first",
-                false => "it matches no topic's whole name",
-            };
-        let mut unused = unused
-            .map(|(rule, _)| format!("In {}, {rule} has no effect: {}.", policy.file, why(rule)));
-        let mut warnings: Vec<_> = unused.by_ref().take(UNUSED_RULES_NAMED).collect();
-        if let more @ 1.. = unused.count() {
-            warnings.push(format!(
-                "In {}, {} had no effect.",
-                policy.file,
-                text::count(more, "more rule")
-            ));
+        let mut unused = unused.map(|(rule, _)| rule);
+        for rule in unused.by_ref().take(UNUSED_RULES_NAMED) {
+            let is_shadowed = cluster.topics.iter().any(|topic| rule.pattern.matches(&topic.name));
+            let (file, rule) = (policy.file.to_string(), rule.to_string());
+            cluster.warnings.push(match is_shadowed {
+                true => Warning::ShadowedRule { file, rule },
+                false => Warning::UnmatchedRule { file, rule },
+            });
         }
-        cluster.warnings.extend(warnings);
+        if let more @ 1.. = unused.count() {
+            let (file, count) = (policy.file.to_string(), text::count(more, "more rule"));
+            cluster.warnings.push(Warning::MoreUnusedRules { file, count });
+        }
         Ok(())
     }
 

@@ -6,7 +6,10 @@ use rustc_hash::FxHashSet;
 
 use super::{Request, RequestSpec};
 use crate::{
-    model::cluster::{Broker, BrokerId, Cluster},
+    model::{
+        cluster::{Broker, BrokerId, Cluster},
+        warning::Warning,
+    },
     text,
 };
 
@@ -96,7 +99,7 @@ impl RequestSpec {
             && !cluster.topics.iter().any(|topic| pattern.matches(&topic.name))
         {
             let pattern = pattern.as_str();
-            cluster.warnings.push(format!("--exclude-topics '{pattern}' matches no topic."));
+            cluster.warnings.push(Warning::UnmatchedExclusion(pattern.to_string()));
         }
         Ok(())
     }

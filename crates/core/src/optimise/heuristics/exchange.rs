@@ -107,6 +107,7 @@ impl<'a> Exchange<'a> {
     fn repair_pass(&mut self, bounds: &Bounds, cancel: &Cancellation) {
         let problem = self.state.problem;
         let max_failures = (FAILURES_PER_BROKER * problem.brokers()).min(MAX_FAILURES);
+        let max_sampled = if cancel.is_draft() { MAX_SAMPLED.1 } else { MAX_SAMPLED.0 };
         let mut failures = 0;
         self.sampled = 0;
         let piled = if self.may_copy { self.state.piled_copies() } else { Vec::new() };
@@ -124,7 +125,7 @@ impl<'a> Exchange<'a> {
             }
             if open.is_empty()
                 || failures == max_failures
-                || self.sampled > MAX_SAMPLED
+                || self.sampled > max_sampled
                 || cancel.should_stop()
             {
                 return;

@@ -11,7 +11,10 @@ use super::{
     for_seeds, plan, plan_with,
 };
 use crate::{
-    model::goal::{Goal, Scores},
+    model::{
+        goal::{Goal, Scores},
+        warning::Warning,
+    },
     plan::{GoalOutcome, Plan},
     planner::Control,
 };
@@ -58,7 +61,7 @@ fn tiny_plans_with_loads_equal_brute_force_within_the_tie() {
 pub fn settles(case: &Case, first: &Plan) -> bool {
     !(case.request.max_moves.is_some()
         || case.request.max_bytes.is_some()
-        || first.warnings.iter().any(|warning| warning.contains("may find a little more"))
+        || first.warnings.contains(&Warning::NotConverged)
         || case.cluster.partitions.iter().any(|p| p.isr.is_some() || p.replica_bytes.is_some()))
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{LogDirs, UnplacedReplica, emptying::Emptying};
 use crate::{
-    model::{cluster::BrokerId, dir_plan::DirMove, units::Bytes},
+    model::{cluster::BrokerId, dir_plan::DirMove, units::Bytes, warning::Warning},
     plan::{Plan, Restrictions},
     text,
 };
@@ -87,6 +87,20 @@ impl Room {
             );
         }
         self.immovable.extend(unplaced.iter().filter(|m| m.is_too_large).map(|m| m.partition));
+        // Swaps with a full broker send its neighbours more than they keep. Stop those swaps first,
+        // or the neighbours would lose the room that is to relieve it.
+        let full = self.margins.keys().map(|&position| cluster.brokers[position].id);
+        let receiving = full.filter(|&id| {
+            let is_new = |p: usize| !cluster.partitions[p].target().contains(&id);
+            plan.changes
+                .iter()
+                .any(|c| plan.after[c.partition].contains(&id) && is_new(c.partition))
+        });
+        let closed = self.restrictions.closed.len();
+        self.restrictions.closed.extend(receiving);
+        if self.restrictions.closed.len() > closed {
+            return Ok(());
+        }
         for unplaced in unplaced.chunk_by(|a, b| a.broker == b.broker) {
             let (position, id) = (unplaced[0].broker, cluster.brokers[unplaced[0].broker].id);
             let over: u64 = unplaced.iter().map(|replica| replica.bytes).sum();
@@ -101,19 +115,13 @@ impl Room {
     }
 
     /// How the directories have narrowed the optimiser's choice.
-    pub(super) fn warnings(&self, dirs: &LogDirs) -> impl Iterator<Item = String> {
+    pub(super) fn warnings(&self, dirs: &LogDirs) -> impl Iterator<Item = Warning> {
         let (cluster, limit) = (dirs.cluster, dirs.request.fill_limit());
         let tight = text::list(self.misses.keys().map(|&position| cluster.brokers[position].id));
-        let tight = (!tight.is_empty()).then(|| {
-            format!(
-                "The free space of broker {tight} is split between log directories, so the plan gives it \
-                 less than it has room for in all, and the proofs hold within that limit."
-            )
-        });
+        let tight = (!tight.is_empty()).then_some(Warning::SplitFreeSpace(tight));
         let closed = text::list(&self.restrictions.closed);
-        let closed = (!closed.is_empty()).then(|| {
-            format!("Broker {closed} has too little room under {limit} in its usable log directories, so it gets no new replicas.")
-        });
+        let closed = (!closed.is_empty())
+            .then(|| Warning::NoRoomInLogDirs { closed, limit: limit.to_string() });
         tight.into_iter().chain(closed)
     }
 }

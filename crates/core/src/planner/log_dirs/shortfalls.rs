@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{BalanceGoal, DiskUsage, LogDirs};
 use crate::{
+    model::warning::Warning,
     plan::{Plan, Unmet},
     text,
 };
@@ -29,7 +30,7 @@ impl LogDirs<'_> {
         let must_relieve = request.repair || (goal.is_some() && !request.is_targeted());
         match self.overfull(goal, usage) {
             Some(cause) if must_relieve => plan.unmet.push(unmet(cause)),
-            cause => plan.warnings.extend(cause),
+            cause => plan.warnings.extend(cause.map(Warning::StaysFull)),
         }
     }
 

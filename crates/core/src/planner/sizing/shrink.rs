@@ -324,6 +324,8 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         let planned = match unless_faulty(planner(self.cluster, &request))? {
             Ok(plan) => plan,
             Err(refusal) => {
+                // A search that finds no room runs to its limits, so few such can be afforded.
+                self.plans_left = self.plans_left.div_ceil(2);
                 self.obstacle.get_or_insert((ids, refusal.to_string()));
                 return Ok(Err(chosen.to_vec()));
             }

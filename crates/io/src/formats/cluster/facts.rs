@@ -2,7 +2,7 @@
 //!
 //! A method that fails gives the cause alone: its caller knows the place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -18,7 +18,10 @@ use crate::{
         input::{Input, Origin, quoted},
         limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
     },
-    model::cluster::{BrokerId, BrokerState, Clients, LogDir, Partition, RateSource, Retention},
+    model::{
+        cluster::{BrokerId, BrokerState, Clients, LogDir, Partition, RateSource, Retention},
+        warning::Warning,
+    },
 };
 
 const MIN_ISR: &str = "min.insync.replicas";
@@ -63,7 +66,7 @@ pub struct Facts<'a> {
     /// Something listed every move under way.
     pub lists_moves: bool,
     pub partial: bool,
-    pub warnings: BTreeSet<String>,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Default)]
@@ -175,8 +178,8 @@ impl<'a> Facts<'a> {
         format!("this disagrees with {place} about {about}. Save both afresh, or give only one")
     }
 
-    pub fn warn(&mut self, warning: impl Into<String>) {
-        self.warnings.insert(warning.into());
+    pub fn warn(&mut self, warning: impl Into<Warning>) {
+        self.warnings.push(warning.into());
     }
 
     pub fn set_voters(&mut self, voters: Vec<BrokerId>, origin: Origin) -> Result<(), Cause> {

@@ -28,7 +28,7 @@ use super::{
     scan::{Piece, Scanner},
     transcript::Heading,
 };
-use crate::text::list;
+use crate::{model::warning::Warning, text::list};
 
 const EXPECTED: &str = "a snapshot, reassignment JSON, or the output of kafka-topics --describe, \
     kafka-broker-api-versions, kafka-cluster list-endpoints, kafka-log-dirs, kafka-configs, \
@@ -49,10 +49,7 @@ pub fn read<'a>(inputs: &'a [Input<'a>]) -> anyhow::Result<Facts<'a>> {
         list(inputs.iter().map(|input| input.name))
     );
     if facts.from_kcat && !facts.lists_moves {
-        facts.warn(
-            "kcat shows a partition that is moving as one with more replicas. Add the output of \
-             kafka-reassign-partitions --list to tell them apart.",
-        );
+        facts.warn(Warning::KcatHidesMoves);
     }
     Ok(facts)
 }
@@ -139,10 +136,7 @@ impl FileReader {
 
 fn note_executed(facts: &mut Facts) {
     facts.partial = true;
-    facts.warn(
-        "The output of --execute shows its partitions as they were before that move started, so \
-         it is stale. Save kafka-topics --describe for the cluster as it is.",
-    );
+    facts.warn(Warning::StaleAssignment);
 }
 
 /// Someone's ellipsis, or a tool that failed part of the way through.

@@ -14,9 +14,12 @@ use super::{
 };
 use crate::{
     formats::{input::Origin, limits::WEIGHTS},
-    model::cluster::{
-        Broker, BrokerId, BrokerState, Clients, Cluster, LogDir, Move, Partition, RateSource,
-        Replicas, Topic,
+    model::{
+        cluster::{
+            Broker, BrokerId, BrokerState, Clients, Cluster, LogDir, Move, Partition, RateSource,
+            Replicas, Topic,
+        },
+        warning::Warning,
     },
     text::printable,
 };
@@ -45,7 +48,7 @@ struct Document<'a> {
     partial: bool,
     /// What was said about the input when the snapshot was taken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<&'a str>,
+    warnings: Vec<&'a Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rates: Option<RatesRow>,
     /// Every running broker. One that holds replicas and is left out is down.
@@ -396,7 +399,7 @@ pub fn write(cluster: &Cluster, out: &mut impl io::Write) -> io::Result<()> {
         active_controller: cluster.active_controller,
         racks_known: (!cluster.brokers_described).then_some(false),
         partial: cluster.partial,
-        warnings: kept.map(String::as_str).collect(),
+        warnings: kept.collect(),
         rates: RatesRow::of(cluster),
         brokers: Vec::new(),
         topics: Vec::new(),

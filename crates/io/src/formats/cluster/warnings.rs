@@ -3,7 +3,10 @@
 use itertools::Itertools;
 
 use crate::{
-    model::cluster::{Cluster, Partition},
+    model::{
+        cluster::{Cluster, Partition},
+        warning::Warning,
+    },
     text::{count, list},
 };
 
@@ -16,7 +19,7 @@ const FIGURES: [(&str, Figure); 4] = [
 ];
 
 /// The warnings that follow from the model alone, whichever source it came from.
-pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
+pub fn warnings_about(cluster: &Cluster) -> Vec<Warning> {
     let partitions = |is_named: &dyn Fn(&Partition) -> bool| {
         let all = cluster.partitions.iter().enumerate();
         let named: Vec<_> = all.filter(|(_, p)| is_named(p)).map(|(index, _)| index).collect();
@@ -26,10 +29,7 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
     let is_offline = |partition: &Partition| partition.leader == Some(None);
     let mut warnings = Vec::new();
     if cluster.partial {
-        warnings.push(
-            "The input may show only part of the cluster, so balance figures may mean little."
-                .into(),
-        );
+        warnings.push(Warning::Partial);
     }
     // One pass finds what there is to say. Only then is another made to name the partitions.
     let (mut gapped, mut any_offline, mut known) = (Vec::new(), false, [0; FIGURES.len()]);
@@ -45,30 +45,28 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<String> {
         }
     }
     if !gapped.is_empty() {
-        warnings.push(format!("Some partitions of {} are left out.", list(gapped)));
+        warnings.push(Warning::PartitionsLeftOut(list(gapped)));
     }
     if any_offline {
-        warnings.push(format!("Offline, with no leader: {}.", partitions(&is_offline)));
+        warnings.push(Warning::Offline(partitions(&is_offline)));
     }
     // A figure that no partition has is not estimated.
     let partly_known =
         FIGURES.iter().zip(known).filter(|&(_, n)| 0 < n && n < cluster.partitions.len());
     let gaps = partly_known.map(|((name, figure), _)| (name, partitions(&|p| figure(p).is_none())));
     for same in gaps.collect_vec().chunk_by(|a, b| a.1 == b.1) {
-        warnings.push(format!(
-            "No {} is known for {}. Each counts as its topic's mean, or else the cluster's.",
-            same.iter().map(|(name, _)| name).join(" or "),
-            same[0].1
-        ));
+        warnings.push(Warning::FiguresGuessed {
+            figures: same.iter().map(|(name, _)| name).join(" or "),
+            partitions: same[0].1.to_string(),
+        });
     }
     let dirs = cluster.brokers.iter().flat_map(|b| b.log_dirs.iter().flatten().map(|d| (b.id, d)));
     let strays: Vec<_> = dirs.flat_map(|(id, d)| d.strays.iter().map(move |s| (s, id))).collect();
     if !strays.is_empty() {
-        warnings.push(format!(
-            "The log directories hold {} that the assignment does not put there ({}).",
-            count(strays.len(), "log"),
-            list(strays.iter().map(|(name, id)| format!("{name} on broker {id}")))
-        ));
+        warnings.push(Warning::StrayLogs {
+            count: count(strays.len(), "log"),
+            logs: list(strays.iter().map(|(name, id)| format!("{name} on broker {id}"))),
+        });
     }
     warnings
 }

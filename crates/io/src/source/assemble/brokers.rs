@@ -8,7 +8,10 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     formats::{cluster::facts::Facts, input::quoted, limits::MAX_BROKERS},
-    model::cluster::{Broker, BrokerId, BrokerState, Cluster},
+    model::{
+        cluster::{Broker, BrokerId, BrokerState, Cluster},
+        warning::Warning,
+    },
     text::list,
 };
 
@@ -41,11 +44,7 @@ pub fn merge(
     working.extend(has_dirs.map(|(&id, _)| id));
     let absent = if facts.has_listing { Vec::new() } else { absent_from_isrs(cluster, &working) };
     if !absent.is_empty() {
-        facts.warn(format!(
-            "Broker {} is in no ISR and nothing lists the brokers, so it is taken to be down. If it \
-             is only catching up, add the output of kafka-broker-api-versions.",
-            list(&absent)
-        ));
+        facts.warn(Warning::TakenToBeDown(list(&absent)));
     }
     for (&id, broker) in &mut facts.brokers {
         let is_up = working.contains(&id) || !(facts.has_listing || absent.contains(&id));
@@ -87,18 +86,18 @@ fn override_racks(facts: &mut Facts, racks: &BTreeMap<BrokerId, String>) -> anyh
         let known = claim.0.replace((Some(rack.into()), Default::default()));
         if let Some(known) = known.and_then(|(known, _)| known).filter(|known| known != rack) {
             let (known, rack) = (quoted(&known), quoted(rack));
-            facts.warn(format!(
-                "Broker {id} is labelled {known}, but --racks says {rack}. rackplan uses {rack}; \
-                 Kafka goes on placing new topics by {known}."
-            ));
+            facts.warn(Warning::RackOverridden {
+                id: id.to_string(),
+                known: known.to_string(),
+                rack: rack.to_string(),
+            });
         }
     }
     if !unknown.is_empty() {
-        let outcome = match facts.has_listing {
-            true => "The cluster has no such broker, so that is ignored",
-            false => "It holds no replica, and is taken to be running and empty",
-        };
-        facts.warn(format!("--racks names broker {}. {outcome}.", list(unknown)));
+        facts.warn(match facts.has_listing {
+            true => Warning::RackOfNoBroker(list(unknown)),
+            false => Warning::RackOfUnlistedBroker(list(unknown)),
+        });
     }
     Ok(())
 }

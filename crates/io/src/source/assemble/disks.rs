@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::{partitions::TopicPositions, replica_dirs};
 use crate::{
     formats::cluster::facts::{DirFacts, Facts, Log, Volume},
-    model::cluster::{BrokerId, Cluster, DirIndex, FutureLog, LogDir, Partition, ReplicaDir},
+    model::{
+        cluster::{BrokerId, Cluster, DirIndex, FutureLog, LogDir, Partition, ReplicaDir},
+        warning::Warning,
+    },
     text::list,
 };
 
@@ -41,11 +44,7 @@ pub fn merge(facts: &mut Facts, positions: &TopicPositions, cluster: &mut Cluste
         broker.log_dirs = Some(dirs);
     }
     if !sharing_a_volume.is_empty() {
-        facts.warn(format!(
-            "Some log directories of broker {} show the same size and free space, so they count \
-             as one volume. If they are separate disks, that shows once they hold different amounts.",
-            list(sharing_a_volume)
-        ));
+        facts.warn(Warning::SharedVolume(list(sharing_a_volume)));
     }
     if matcher.unknown_partitions {
         facts.partial = true;
@@ -277,11 +276,9 @@ fn distrust_filtered(
     if left_out.is_empty() {
         return;
     }
-    facts.warn(format!(
-        "The log directories leave out {}, so they were filtered or saved at another time, and do \
-         not show that any broker is empty.",
-        list(left_out.iter().map(|&topic| &cluster.topics[topic as usize].name))
-    ));
+    facts.warn(Warning::FilteredLogDirs(list(
+        left_out.iter().map(|&topic| &cluster.topics[topic as usize].name),
+    )));
     for broker in &mut cluster.brokers {
         broker.log_dirs.take_if(|dirs| dirs.iter().all(|dir| dir.logs == 0 && !dir.failed));
     }

@@ -18,6 +18,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, RateSource},
         units::{Bytes, BytesPerSec},
+        warning::Warning,
     },
 };
 
@@ -42,7 +43,7 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
     cluster.rate_source = facts.rate_source.take();
     cluster.rates_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));
     cluster.partial = facts.partial;
-    cluster.warnings = facts.warnings.into_iter().collect();
+    cluster.warnings = facts.warnings;
     Ok(cluster)
 }
 
@@ -51,7 +52,7 @@ pub fn finish(mut cluster: Cluster) -> anyhow::Result<Cluster> {
     check_totals(&cluster)?;
     let derived = warnings_about(&cluster);
     cluster.warnings.retain(|warning| !derived.contains(warning));
-    cluster.warnings.sort_unstable();
+    cluster.warnings.sort_by_cached_key(Warning::to_string);
     cluster.warnings.dedup();
     cluster.warnings.extend(derived);
     Ok(cluster)

@@ -4,7 +4,10 @@ use std::mem;
 
 use crate::{
     formats::{cluster::facts::Facts, input::Origin},
-    model::cluster::{Cluster, Partition, Replicas, Topic},
+    model::{
+        cluster::{Cluster, Partition, Replicas, Topic},
+        warning::Warning,
+    },
     text::{count, list},
 };
 
@@ -216,10 +219,6 @@ fn warn_of_hidden_moves(facts: &mut Facts, cluster: &Cluster) {
     let topics = cluster.partitions.chunk_by(|a, b| a.topic == b.topic).filter(may_be_moving);
     let names: Vec<_> = topics.map(|topic| &cluster.topic_of(&topic[0]).name).collect();
     if !names.is_empty() {
-        facts.warn(format!(
-            "Some partitions of {} have extra replicas that are out of sync, as in a move that \
-             kafka-topics did not mark. Add the output of kafka-reassign-partitions --list.",
-            list(names)
-        ));
+        facts.warn(Warning::UnmarkedMoves(list(names)));
     }
 }

@@ -15,7 +15,10 @@ use crate::{
         input::Origin,
     },
     kafka::{Client, Error, LogDir, Node, Scope},
-    model::cluster::{BrokerId, BrokerState},
+    model::{
+        cluster::{BrokerId, BrokerState},
+        warning::Warning,
+    },
     text::list,
 };
 
@@ -96,29 +99,23 @@ pub fn record(brokers: &[&Node], answers: Vec<Answer>, facts: &mut Facts) -> any
             Answer::Withheld(error) => {
                 if let Error::Denied(_) = error {
                     facts.partial = true;
-                    facts.warn(
-                        "Kafka leaves out the topics that a user may not describe. Without the \
-                         Describe right on the cluster there is no telling whether it did, so \
-                         this view may be partial.",
-                    );
+                    facts.warn(Warning::MayBePartial);
                 }
                 withheld.entry(error.to_string()).or_default().push(*id);
             }
-            Answer::Unreachable(error) => facts.warn(format!(
-                "Broker {id} is listed but cannot be reached at {address}, so its disks are \
-                 unknown: {error}."
-            )),
+            Answer::Unreachable(error) => facts.warn(Warning::Unreachable {
+                id: id.to_string(),
+                address: address.to_string(),
+                error: error.to_string(),
+            }),
         }
     }
     for (reason, ids) in withheld {
-        facts.warn(format!("Sizes and disks are unknown for broker {}: {reason}.", list(ids)));
+        facts.warn(Warning::DisksUnread { ids: list(ids), reason: reason.to_string() });
     }
     if !without_capacity.is_empty() {
         let ids = list(without_capacity);
-        facts.warn(format!(
-            "Broker {ids} did not report a disk capacity. Give --capacity, or --log-dir-capacity \
-             for each volume."
-        ));
+        facts.warn(Warning::NoCapacity(ids));
     }
     Ok(())
 }
@@ -129,8 +126,7 @@ fn record_dirs(id: BrokerId, dirs: Vec<LogDir>, facts: &mut Facts) -> Result<(),
     if cordoned > 0 && cordoned == working().count() {
         facts.set_state(id, BrokerState::Cordoned, Origin::default())?;
     } else if cordoned > 0 {
-        facts
-            .warn(format!("Broker {id} has a cordoned log directory, which takes no new replica."));
+        facts.warn(Warning::CordonedLogDir(id.to_string()));
     }
     let mut recorded = Vec::new();
     for LogDir { path, failed, cordoned, volume_bytes, topics } in dirs {

@@ -20,7 +20,7 @@ use crate::{
         input::Origin,
     },
     kafka::{Client, Error, Listing, Node},
-    model::cluster::BrokerState,
+    model::{cluster::BrokerState, warning::Warning},
 };
 
 /// The brokers are as the client last listed them.
@@ -69,10 +69,7 @@ fn record_listing(listing: &Listing, running: &[&Node], facts: &mut Facts) -> Re
         facts.set_state(broker.id, state, origin)?;
     }
     if listing.is_redpanda() {
-        facts.warn(
-            "This cluster is Redpanda. It does not show which replicas lag, and has neither \
-             Kafka's throttles nor its elections, so rackplan can plan for it but not run a plan.",
-        );
+        facts.warn(Warning::Redpanda);
     }
     Ok(())
 }
@@ -91,10 +88,7 @@ fn record_quorum(client: &Client, facts: &mut Facts) -> Result<(), Cause> {
             facts.active_controllers.extend(client.listing().controller);
             return facts.set_voters(Vec::new(), Origin::default());
         }
-        Err(error) => facts.warn(format!(
-            "The voters of the controller quorum are unknown, so no broker counts as safe to \
-             stop: {error}."
-        )),
+        Err(error) => facts.warn(Warning::VotersUnread(error.to_string())),
     }
     Ok(())
 }

@@ -13,7 +13,10 @@ use super::topics;
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Error, Node, Reassignment, Scope},
-    model::cluster::{BrokerId, Move, Partition},
+    model::{
+        cluster::{BrokerId, Move, Partition},
+        warning::Warning,
+    },
 };
 
 const MAX_ROUNDS: usize = 10;
@@ -32,10 +35,7 @@ pub fn settled_partitions(
         let moves = match client.reassignments(Scope::All) {
             // These two will never list moves. Any other failure could hide one that is running.
             Err(error @ (Error::Denied(_) | Error::Unsupported(_))) => {
-                facts.warn(format!(
-                    "Moves under way are unknown, so a moving partition looks like one with more \
-                     replicas: {error}."
-                ));
+                facts.warn(Warning::MovesUnread(error.to_string()));
                 return topics::partitions(client, facts);
             }
             moves => moves.context("cannot tell which partitions are moving. Try again")?,

@@ -9,7 +9,7 @@ use crate::{
         input::Origin,
     },
     kafka::{Client, Configs, Error, ResponseError, TopicState},
-    model::cluster::Partition,
+    model::{cluster::Partition, warning::Warning},
     text::{count, list},
 };
 
@@ -36,7 +36,10 @@ pub fn partitions(client: &Client, facts: &mut Facts) -> anyhow::Result<Vec<Part
                 }))
             }
             Err(error) => {
-                facts.warn(format!("The cluster could not describe {name}: {error}."));
+                facts.warn(Warning::TopicUnread {
+                    name: name.to_string(),
+                    error: error.to_string(),
+                });
                 facts.partial = true;
             }
         }
@@ -77,9 +80,7 @@ pub fn record_configs(client: &Client, topics: &[u32], facts: &mut Facts) -> any
             Some(error) => format!("The request failed: {error}"),
             None => "The cluster does not report a min ISR".into(),
         };
-        facts.warn(format!(
-            "Min ISR, tiering and placement rules are unknown for {topics}. {reason}."
-        ));
+        facts.warn(Warning::SettingsUnread { topics, reason });
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, Day, HOURS, Partition, RateSource},
         units::Fraction,
+        warning::{RateWarning, Warning},
     },
     text::list,
 };
@@ -97,7 +98,7 @@ impl Prometheus {
             Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
         }
         cluster.rates_sampled = false;
-        cluster.warnings.retain(|warning| !warning.starts_with(RateSource::WARNING));
+        cluster.warnings.retain(|warning| !matches!(warning, Warning::Rates(_)));
         let url = self.server.url.clone();
         let queries = Queries::new(&self.filter, self.window, self.percentile);
         Client::new(&self.server)
@@ -167,9 +168,7 @@ impl Reader<'_> {
             );
         }
         self.refuse_other_cluster(&self.client.query(&query)?)?;
-        self.warn(
-            "Prometheus has kafka_exporter's offsets alone, so writes and reads are unknown.",
-        );
+        self.warn(RateWarning::OnlyOffsets);
         self.check_history(&query)
     }
 
@@ -189,7 +188,7 @@ impl Reader<'_> {
         self.refuse_other_cluster(&recent_writes)?;
         let evidence = Evidence::new(&trends, &recent_writes, &matching);
         let shares = evidence.shares(self.cluster, &self.history);
-        matching.warnings.iter().for_each(|warning| self.warn(warning));
+        matching.warnings.iter().for_each(|warning| self.warn(warning.clone()));
         self.check_history(&writes)?;
 
         let mut left_out = FxHashSet::default();
@@ -211,9 +210,7 @@ impl Reader<'_> {
             };
             if !self.record(rate, &series, &shares, is_idle) {
                 let name = &counter.by_topic;
-                self.warn(format!(
-                    "Prometheus has no {name} for these topics, so {rate} are unknown."
-                ));
+                self.warn(RateWarning::NoSeries { name: name.to_string(), rate: rate.to_string() });
             }
             self.read_day(rate, &self.queries.rate(counter), &series)?;
         }
@@ -294,19 +291,15 @@ impl Reader<'_> {
                 "all its writes are to topics that this cluster lacks ({foreign}). Is it watching \
                  another cluster?"
             );
-            self.warn(format!(
-                "Most writes in Prometheus are to topics that the input lacks ({foreign}). Check \
-                 that both are of one cluster."
-            ));
+            self.warn(RateWarning::ForeignTopics(foreign));
         }
         let Some(&total) = increases.get("") else { return Ok(false) };
         let is_explained = all >= MIN_ACCOUNTED_SHARE * total;
         if !is_explained {
-            self.warn(format!(
-                "The topics in Prometheus account for only {} of the brokers' {rate}. Check that \
-                 the exporter's rules leave none out.",
-                Fraction(all / total)
-            ));
+            self.warn(RateWarning::Unaccounted {
+                share: Fraction(all / total).to_string(),
+                rate: rate.to_string(),
+            });
         }
         Ok(is_explained && !is_mostly_foreign)
     }
@@ -324,10 +317,10 @@ impl Reader<'_> {
              {interval_text}, so check the series and --window"
         );
         if history < window.mul_f64(MIN_HISTORY_SHARE) {
-            self.warn(format!(
-                "Prometheus has rates for only {history_text} of the last {window_text}, so they \
-                 may miss a peak."
-            ));
+            self.warn(RateWarning::ShortHistory {
+                history: history_text.to_string(),
+                window: window_text.to_string(),
+            });
         }
         Ok(())
     }
@@ -361,7 +354,7 @@ impl Reader<'_> {
         any
     }
 
-    fn warn(&mut self, warning: impl fmt::Display) {
-        self.cluster.warnings.push(format!("{}{warning}", RateSource::WARNING));
+    fn warn(&mut self, warning: RateWarning) {
+        self.cluster.warnings.push(warning.into());
     }
 }

@@ -11,15 +11,16 @@ use itertools::Itertools;
 use super::Prometheus;
 use crate::{
     formats::prometheus::{Labels, Series},
-    model::cluster::{BrokerId, Cluster, Partition},
+    model::{
+        cluster::{BrokerId, Cluster, Partition},
+        warning::RateWarning,
+    },
     text::{count, list},
 };
 
 /// The labels that name a broker, the most telling first.
 const NAME_LABELS: [&str; 5] =
     ["broker_id", "kafka_broker_id", "kubernetes_pod_name", "pod", "instance"];
-const HOW_TO_MATCH: &str =
-    "Give --prometheus-broker ID=NAME for each, or --prometheus-broker-label";
 
 /// What Prometheus said about its targets; see the queries of the same names.
 pub struct Answers {
@@ -35,7 +36,7 @@ pub struct Matching {
     pub ids: BTreeMap<Labels, BrokerId>,
     /// The leaders whose traffic is in no sum.
     pub unscraped: BTreeSet<BrokerId>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<RateWarning>,
 }
 
 impl Matching {
@@ -77,15 +78,14 @@ impl Matching {
             ensure!(
                 found >= missing_leaders.len(),
                 "{strangers} cannot be matched to a broker id, and are too few for broker {}. \
-                 {HOW_TO_MATCH}",
+                 Give --prometheus-broker ID=NAME for each, or --prometheus-broker-label",
                 list(&missing_leaders)
             );
             matching.ids.clear();
-            matching.warnings.push(format!(
-                "Prometheus scrapes {strangers}, which cannot be matched to a broker id. The \
-                 numbers agree, so that traffic counts as that of broker {}. {HOW_TO_MATCH}.",
-                list(missing)
-            ));
+            matching.warnings.push(RateWarning::UnmatchedTargets {
+                strangers: strangers.to_string(),
+                ids: list(missing),
+            });
         } else {
             let mut scrapes: BTreeMap<BrokerId, f64> = BTreeMap::new();
             for (id, series) in answers.scrapes.iter().filter_map(|s| Some((id(s)?, s))) {
@@ -95,12 +95,10 @@ impl Matching {
         }
         if !answers.resets.is_empty() {
             let resets = answers.resets.iter().map(|series| series.value).sum::<f64>() as usize;
-            matching.warnings.push(format!(
-                "The window holds {}, as after a restart, on {}. Rates allow for that, but clients \
-                 that caught up afterwards may have raised them.",
-                count(resets, "counter reset"),
-                names(&answers.resets.iter().collect_vec())
-            ));
+            matching.warnings.push(RateWarning::CounterResets {
+                count: count(resets, "counter reset"),
+                targets: names(&answers.resets.iter().collect_vec()),
+            });
         }
         Ok(matching)
     }
@@ -111,17 +109,10 @@ impl Matching {
         let has_history = |id: &BrokerId| scrapes.get(id).is_some_and(|n| 2.0 * n >= max_scrapes);
         let (lapsed, unscraped): (Vec<_>, Vec<_>) = missing.iter().copied().partition(has_history);
         if !lapsed.is_empty() {
-            self.warnings.push(format!(
-                "Prometheus no longer scrapes broker {}, so rates rest on its earlier series.",
-                list(lapsed)
-            ));
+            self.warnings.push(RateWarning::NoLongerScraped(list(lapsed)));
         }
         if !unscraped.is_empty() {
-            self.warnings.push(format!(
-                "Prometheus has no series for broker {}, so the rates of the partitions that it \
-                 leads are unknown. Check that it is scraped, or give --prometheus-broker ID=NAME.",
-                list(&unscraped)
-            ));
+            self.warnings.push(RateWarning::NotScraped(list(&unscraped)));
         }
         self.unscraped = unscraped.into_iter().collect();
     }

@@ -8,7 +8,7 @@ use crate::{
     execute::{
         admin::{PartitionState, ReplicaLogs, read_back},
         events::Event,
-        notices::Warning,
+        notices::RunWarning,
         scheduler::{Allowance, Change, Scheduler},
         session::Session,
     },
@@ -127,7 +127,8 @@ impl Poller<'_, '_> {
         }
         let drifted = session.update_throttles(recheck)?;
         if !drifted.is_empty() && !std::mem::replace(&mut memory.has_warned_of_drift, true) {
-            session.emit(Event::Warning(Warning::ThrottleChanged(drifted.into_iter().collect())));
+            session
+                .emit(Event::Warning(RunWarning::ThrottleChanged(drifted.into_iter().collect())));
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ use super::{
     admin::Interrupted,
     bandwidth::{PassedOver, TooBusy},
     events::{Ending, Event, Outcome, local_time},
-    notices::{Wait, Warning},
+    notices::{RunWarning, Wait},
     options::{Action, Options},
     poll::{PollMemory, Polled, Poller, can_start},
     scheduler::{Limits, Scheduler},
@@ -134,8 +134,8 @@ impl<'a> Run<'a> {
         session.handover.last_batch = self.last_batch;
         self.is_first_round = false;
         let staleness = Staleness::of(progress, &self.disk_rule);
-        for message in cluster.warnings.iter().chain(&staleness.warnings) {
-            session.emit(Event::Warning(Warning::Reading(message.clone())));
+        for warning in cluster.warnings.iter().chain(&staleness.warnings) {
+            session.emit(Event::Warning(RunWarning::Reading(warning.clone())));
         }
         if let Some(until) = session.options.until.filter(|&until| until > session.admin.now()) {
             session.emit(Event::Note { message: format!("Running until {}.", local_time(until)) });

@@ -14,7 +14,7 @@ use crate::{
         admin::Refused,
         bandwidth::{Bandwidth, TooBusy, Usage},
         events::Event,
-        notices::Warning,
+        notices::RunWarning,
         options::{Limits, Rate, Throttle},
         scheduler::TINY_BYTES,
         session::Session,
@@ -93,15 +93,16 @@ impl Rates {
 
         let copying = copies.flat_map(|step| step.from.iter().chain(&step.to).copied());
         let copying: BTreeSet<_> = copying.collect();
-        let inside: BTreeSet<_> = dir_moves.map(|step| step.broker).collect();
-        let survey = self.survey(session, progress, copying.union(&inside).copied().collect())?;
+        let intra_broker: BTreeSet<_> = dir_moves.map(|step| step.broker).collect();
+        let survey =
+            self.survey(session, progress, copying.union(&intra_broker).copied().collect())?;
         session.throttles.defaults.clone_from(&survey.defaults);
         let writes = writes.unwrap_or_else(|| vec![0; cluster.partitions.len()]);
         let bandwidth = Bandwidth::new(progress, &survey, [self.copies, self.dir_moves], writes);
 
         let capped = (0..link::count(cluster)).filter_map(|at| {
             let (broker, kind) = (cluster.brokers[link::position(at)].id, link::kind(at));
-            let users = if kind == INTRA_BROKER { &inside } else { &copying };
+            let users = if kind == INTRA_BROKER { &intra_broker } else { &copying };
             let rate = bandwidth.throttles[at].limit.throttle;
             (bandwidth.is_capped(at) && users.contains(&broker)).then_some(((kind, rate), broker))
         });
@@ -141,7 +142,7 @@ impl Rates {
                 let planned =
                     planned.dedup_by(|a, b| a.topic == b.topic).map(|p| cluster.topic_of(p));
                 let survey = Survey::read(session.admin, planned, brokers, records).complete()?;
-                let warning = Warning::ThrottlesUnread(format!("{error:#}"));
+                let warning = RunWarning::ThrottlesUnread(format!("{error:#}"));
                 self.say_once(session, "unread", Event::Warning(warning));
                 survey
             }
@@ -153,7 +154,7 @@ impl Rates {
             self.say_once(
                 session,
                 "left over",
-                Event::Warning(Warning::LeftOverThrottles(message)),
+                Event::Warning(RunWarning::LeftOverThrottles(message)),
             );
         }
         Ok(survey)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    execute::{events::Event, notices::Warning, session::Session},
+    execute::{events::Event, notices::RunWarning, session::Session},
     rollout::status::progress::{Progress, Stage},
 };
 
@@ -43,7 +43,7 @@ impl StallWatch {
         }
         let partitions = moving.iter().map(|&index| cluster.partition_name(index)).collect();
         let (after, has_sizes) = (TIME_TO_STALL, lacking.is_some());
-        session.emit(Event::Warning(Warning::Stalled { partitions, after, has_sizes, flag }));
+        session.emit(Event::Warning(RunWarning::Stalled { partitions, after, has_sizes, flag }));
         self.least_left = Some((left, now));
     }
 }

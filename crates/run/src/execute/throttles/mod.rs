@@ -77,9 +77,9 @@ impl Throttles {
         let dirs =
             self.other_dir_moves.iter().flat_map(|&id| cluster.broker(id)).flat_map(Broker::dirs);
         let logs = dirs.flat_map(|dir| &dir.future_logs);
-        let inside = logs
+        let intra_broker = logs
             .map(|log| TopicPartition { topic: log.topic.as_str().into(), number: log.partition });
-        self.seen_moving = self.other_copies.keys().cloned().chain(inside).collect();
+        self.seen_moving = self.other_copies.keys().cloned().chain(intra_broker).collect();
     }
 
     pub fn follow_copies(&mut self, copies: Vec<Reassignment>, rate: Rate) {

@@ -57,7 +57,7 @@ fn writes_count_once_for_each_follower_and_new_replica() {
     let advice = advice(Some(MB), Settings { throttle: rate(10), ..Settings::default() });
     assert_eq!((advice.floor_bytes_per_sec, advice.floor_broker), (rate(2 * 3), Some(BrokerId(1))));
     assert_eq!(advice.duration_seconds, Some(20_000 / (10 - 6) - HEAD_START));
-    assert_eq!(advice.warnings, [""; 0]);
+    assert_eq!(advice.warnings, []);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_total_write_rate_is_shared_out() {
 }
 
 fn risks(advice: &Advice) -> Vec<RiskKind> {
-    advice.risks.iter().map(|risk| risk.kind).collect()
+    advice.risks().map(|risk| risk.kind).collect()
 }
 
 /// Broker 1 leads twelve partitions. Their third replicas go to `receivers` new brokers.
@@ -115,7 +115,7 @@ fn one_brokers_large_network_says_nothing_of_the_others() {
 fn a_throttle_at_the_floor_never_ends() {
     let advice = advice(Some(MB), Settings { throttle: rate(6), ..Settings::default() });
     assert_eq!(advice.duration_seconds, None);
-    assert!(advice.warnings[0].contains("never ends"), "{:?}", advice.warnings);
+    assert!(advice.warnings[0].to_string().contains("never ends"), "{:?}", advice.warnings);
 }
 
 #[test]

@@ -72,10 +72,12 @@ impl DiskRoom {
         let copies = steps.flat_map(|(step, _)| {
             step.added().map(|id| (step.partition, id, plan.new_dir(step.partition, id)))
         });
-        let inside = dirs.left.iter().filter(|step| !step.is_moving());
+        let intra_broker = dirs.left.iter().filter(|step| !step.is_moving());
         let (mut unread, mut unchecked) = (BTreeSet::new(), BTreeSet::new());
         let has_sizes = cluster.has_sizes();
-        for (index, id, path) in copies.chain(inside.map(|s| (s.partition, s.broker, Some(s.to)))) {
+        for (index, id, path) in
+            copies.chain(intra_broker.map(|s| (s.partition, s.broker, Some(s.to))))
+        {
             let partition = &cluster.partitions[index];
             let sources = partition.replicas.iter().filter(|_| partition.size_bytes.is_none());
             let involved = sources.chain([&id]).filter_map(|&id| cluster.broker(id));

@@ -26,6 +26,7 @@ use crate::{
     model::{
         cluster::Cluster,
         units::{Bytes, BytesPerSec, Fraction},
+        warning::Warning,
     },
     text,
 };
@@ -80,7 +81,7 @@ pub struct Status {
     /// The brokers that the plan empties.
     pub drains: Vec<Drain>,
     pub emptied_log_dirs: Vec<EmptiedDir>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Status {
@@ -124,10 +125,10 @@ impl Status {
         let leaving = leaving.filter_map(|broker| cluster.broker(broker.id));
 
         let mut warnings = [cluster.warnings.clone(), staleness.warnings].concat();
-        warnings.extend(staleness.disks.unchecked.map(|risk| risk.message));
+        warnings.extend(staleness.disks.unchecked.map(Warning::Risk));
         if plan.skipped > 0 {
             let topics = text::list(&deleted);
-            warnings.push(format!("The partitions of deleted topics are left out: {topics}."));
+            warnings.push(Warning::DeletedTopics(topics));
         }
         warnings.extend(loose_ends(&progress, &run));
         let mut unhealthy = staleness.disks.unread;
@@ -202,22 +203,19 @@ impl Status {
 }
 
 /// What an operator would not guess from the state.
-fn loose_ends(progress: &Progress, run: &RunFolder) -> Vec<String> {
+fn loose_ends(progress: &Progress, run: &RunFolder) -> Vec<Warning> {
     let Progress { plan, cluster, .. } = progress;
     let mut warnings = Vec::new();
     let cancelled = progress.steps_at(Stage::Cancelled);
     if !cancelled.is_empty() {
         let names = text::list(cancelled.iter().map(|step| cluster.partition_name(step.partition)));
-        warnings.push(format!("A cancelled move left the replicas of {names} in another order. `rackplan apply --abort` restores it."));
+        warnings.push(Warning::CancelledOrder(names));
     }
     if plan.elections.iter().any(|&index| cluster.partitions[index].leader.is_none()) {
-        warnings.push("This input shows no leaders, so the elections were NOT checked.".into());
+        warnings.push(Warning::ElectionsUnchecked);
     }
     if run.has_saved_throttles() && progress.is_idle() {
-        warnings.push(
-            "`rackplan apply` has not put the throttle settings back. If it is not running, run it again."
-                .into(),
-        );
+        warnings.push(Warning::ThrottlesNotRestored);
     }
     warnings
 }

@@ -117,8 +117,8 @@ impl<'a> Progress<'a> {
     }
 
     pub fn next_batch(&self) -> Option<usize> {
-        let inside = || self.dirs.left.first().map(|step| step.batch);
-        self.left.iter().position(|steps| !steps.is_empty()).or_else(inside)
+        let intra_broker = || self.dirs.left.first().map(|step| step.batch);
+        self.left.iter().position(|steps| !steps.is_empty()).or_else(intra_broker)
     }
 
     pub fn batches_done(&self) -> usize {

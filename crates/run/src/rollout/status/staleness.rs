@@ -12,17 +12,20 @@ use super::{
 };
 use crate::{
     formats::{fingerprint::fingerprint_of_others, rollout::Record},
-    model::cluster::{BrokerId, BrokerState},
+    model::{
+        cluster::{BrokerId, BrokerState},
+        warning::Warning,
+    },
     text,
 };
 
-/// Reasons and warnings are whole sentences.
+/// Reasons are whole sentences.
 #[derive(Default)]
 pub struct Staleness {
     pub changes: Vec<String>,
     /// Kept apart because it can pass: the broker may only be restarting.
     pub down_brokers: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub disks: DiskRoom,
 }
 
@@ -90,11 +93,7 @@ impl Staleness {
         }
         let planned = plan.changes.iter().map(|change| change.partition);
         if fingerprint_of_others(cluster, planned) != plan.record.other_partitions {
-            self.warnings.push(
-                "Partitions outside the plan have changed since it was made, so the result may \
-                 differ from its report."
-                    .into(),
-            );
+            self.warnings.push(Warning::OthersChanged);
         }
     }
 
@@ -118,7 +117,7 @@ impl Staleness {
         let has_racks = cluster.brokers.iter().any(|broker| broker.rack.is_some());
         let had_racks = plan.record.brokers.iter().any(|broker| broker.rack.is_some());
         if had_racks && !has_racks && !plan.record.ignore_racks && !involved.is_empty() {
-            self.warnings.push("No broker has a rack here, so racks were NOT checked.".into());
+            self.warnings.push(Warning::RacksUnchecked);
         }
         let label =
             |rack: &Option<String>| rack.as_ref().map_or("none".into(), |r| format!("{r:?}"));

@@ -18,7 +18,10 @@ use crate::{
         json_rows::rows,
         scan::Scanner,
     },
-    model::cluster::{BrokerId, BrokerState},
+    model::{
+        cluster::{BrokerId, BrokerState},
+        warning::Warning,
+    },
 };
 
 pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow::Result<Outcome> {
@@ -127,7 +130,9 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
                 }
                 Key::RacksKnown => found.racks_known = map.next_value()?,
                 Key::Partial => facts.partial |= map.next_value::<bool>()?,
-                Key::Warnings => facts.warnings.extend(map.next_value::<Vec<String>>()?),
+                Key::Warnings => facts
+                    .warnings
+                    .extend(map.next_value::<Vec<String>>()?.into_iter().map(Warning::saved)),
                 Key::Rates => {
                     if let Some(row) = map.next_value::<Option<RatesRow>>()? {
                         row.record(facts, origin).map_err(Error::custom)?;

@@ -11,7 +11,7 @@ use crate::{
         input::{Origin, quoted},
         scan::Scanner,
     },
-    model::cluster::BrokerId,
+    model::{cluster::BrokerId, warning::Warning},
 };
 
 #[derive(Deserialize)]
@@ -55,10 +55,7 @@ pub fn read(scanner: &mut Scanner, facts: &mut Facts, origin: Origin) -> anyhow:
     for BrokerRow { broker, log_dirs } in brokers {
         // Every broker has a directory. An old one hides them from a user without the right.
         if log_dirs.is_empty() {
-            facts.warn(format!(
-                "kafka-log-dirs showed no directory for broker {broker}, so what it holds is \
-                 unknown. The tool needs the Describe right on the cluster."
-            ));
+            facts.warn(Warning::NoLogDirs(broker.to_string()));
             continue;
         }
         let mut dirs = Vec::new();

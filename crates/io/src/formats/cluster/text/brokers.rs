@@ -10,7 +10,10 @@ use crate::{
         cluster::facts::{Cause, Facts},
         input::Origin,
     },
-    model::cluster::{BrokerId, BrokerState},
+    model::{
+        cluster::{BrokerId, BrokerState},
+        warning::Warning,
+    },
 };
 
 /// `host:port (id: 1 rack: a isFenced: false) -> (`. A rack may hold spaces and brackets.
@@ -67,10 +70,7 @@ impl Reader {
         let fenced = node.name("fenced").is_some_and(|fenced| fenced.as_str() == "true");
         let id = record(&node["id"], &node["rack"], fenced, facts, origin)?;
         if answer.is_some_and(|answer| answer.starts_with("ERROR")) {
-            facts.warn(format!(
-                "Broker {id} is listed but did not answer kafka-broker-api-versions. Check it \
-                 before sending it data, or give --exclude-broker {id}."
-            ));
+            facts.warn(Warning::SilentBroker(id.to_string()));
         }
         self.open = matches!(answer, Some("(" | "{")).then_some(origin);
         self.opened += 1;

@@ -10,7 +10,10 @@ use crate::{
         cluster::facts::{Cause, Facts},
         input::{Origin, quoted},
     },
-    model::cluster::{BrokerId, BrokerState, Partition},
+    model::{
+        cluster::{BrokerId, BrokerState, Partition},
+        warning::Warning,
+    },
 };
 
 #[derive(Default)]
@@ -113,5 +116,5 @@ impl EntryCount {
 
 pub fn note_topic_error(facts: &mut Facts, topic: &str, error: &str) {
     facts.partial = true;
-    facts.warn(format!("kcat could not describe {topic}: {}.", quoted(error)));
+    facts.warn(Warning::KcatFailed { topic: topic.to_string(), error: quoted(error) });
 }

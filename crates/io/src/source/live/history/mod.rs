@@ -27,7 +27,10 @@ use self::{
 };
 use crate::{
     kafka::Client,
-    model::cluster::{Cluster, Partition, RateSource, ReadsFrom},
+    model::{
+        cluster::{Cluster, Partition, RateSource, ReadsFrom},
+        warning::{RateWarning, Warning},
+    },
     text::list,
 };
 
@@ -104,7 +107,7 @@ impl History {
         cluster.rate_source =
             Some(RateSource::History { window_seconds: self.window.as_secs(), reads });
         if reads == Some(ReadsFrom::Groups) {
-            cluster.warnings.retain(|warning| !warning.contains("reads are unknown"));
+            cluster.warnings.retain(|warning| !warning.is_about_unknown_reads());
         }
     }
 }
@@ -140,13 +143,10 @@ fn warn_of_unknowns(
         };
         topics.entry(cause).or_default().push(&cluster.topic_of(partition).name);
     }
-    let warnings = topics.into_iter().map(|(cause, topics)| {
-        format!(
-            "{}History gives no write rate for {}: {cause}.",
-            RateSource::WARNING,
-            list(topics.into_iter().dedup())
-        )
+    let warnings = topics.into_iter().map(|(cause, topics)| RateWarning::NoHistory {
+        topics: list(topics.into_iter().dedup()),
+        cause: cause.to_string(),
     });
-    let warnings = warnings.collect_vec();
+    let warnings = warnings.map(Warning::Rates).collect_vec();
     cluster.warnings.extend(warnings);
 }

@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     kafka::{Client, Error, Group},
-    model::cluster::{Cluster, RateSource, ReadsFrom},
+    model::{
+        cluster::{Cluster, ReadsFrom},
+        warning::RateWarning,
+    },
     threads::side_by_side,
 };
 
@@ -127,11 +130,13 @@ pub fn give(
 ) -> Option<ReadsFrom> {
     let has_sample = sampled.iter().any(Option::is_some);
     // More likely than that nobody reads is that consumers keep their offsets elsewhere.
-    let readers = readers.map(|readers| Some(readers).filter(|own| !own.groups.is_empty())).unwrap_or_else(|error| {
-        let warning = format!("{}The consumer groups cannot be read ({error}), so reads are unknown; --fan-out can stand in.", RateSource::WARNING);
-        cluster.warnings.extend((!has_sample).then_some(warning));
-        None
-    });
+    let readers = readers
+        .map(|readers| Some(readers).filter(|own| !own.groups.is_empty()))
+        .unwrap_or_else(|error| {
+            let warning = RateWarning::GroupsUnread(error.to_string());
+            cluster.warnings.extend((!has_sample).then_some(warning.into()));
+            None
+        });
     for (index, partition) in cluster.partitions.iter_mut().enumerate() {
         let groups =
             readers.as_ref().map(|own| f64::from(own.groups.get(&index).copied().unwrap_or(0)));

@@ -17,8 +17,8 @@ use self::groups::Commits;
 use crate::{
     formats::cluster::facts::Facts,
     kafka::{Client, Node, Position},
-    model::cluster::{Partition, RateSource},
     model::growth::Growth,
+    model::{cluster::Partition, warning::RateWarning},
 };
 
 /// Writes, reads and messages a second, by topic and partition number.
@@ -49,7 +49,7 @@ pub fn rates(
     let commits = Commits::read(client, &names);
     let first_ends = client.end_offsets(&names);
     let Some(logs) = logs::watch(client, brokers, &led, length, facts)? else {
-        warn(facts, "Write rates are unknown, as are the others: --sample needs log sizes.");
+        facts.warn(RateWarning::SampleWithoutSizes);
         return Ok(Rates::default());
     };
     let offsets = first_ends.and_then(|first| Ok((first, client.end_offsets(&names)?)));
@@ -58,12 +58,9 @@ pub fn rates(
         offsets.and_then(|(first, last)| Ok([client.start_offsets(&names)?, first, last]));
 
     match (&offsets, &records_read) {
-        (Err(error), _) => warn(
-            facts,
-            &format!("End offsets cannot be read, so messages and reads are unknown: {error:#}."),
-        ),
+        (Err(error), _) => facts.warn(RateWarning::OffsetsUnread(format!("{error:#}"))),
         (_, Err(error)) => {
-            warn(facts, &format!("{error:#}. So reads are unknown; --fan-out can stand in."));
+            facts.warn(RateWarning::CommitsUnread(format!("{error:#}")));
         }
         _ => {}
     }
@@ -80,10 +77,6 @@ pub fn rates(
         ((partition.topic, partition.number), rates)
     });
     Ok(Rates(rates.collect()))
-}
-
-fn warn(facts: &mut Facts, warning: &str) {
-    facts.warn(format!("{}{warning}", RateSource::WARNING));
 }
 
 /// Offsets a second. `None` if the offset fell, as when a topic is made anew or a group rewinds.
