@@ -71,7 +71,7 @@ pub struct Args {
     /// Exit 3 if the plan changes anything
     #[arg(long)]
     exit_code: bool,
-    /// Plan sooner, without the exact solver or the check that a second plan would be empty
+    /// Plan sooner, with a shorter search and no check that a second plan would be empty
     #[arg(long)]
     draft: bool,
     #[command(flatten)]

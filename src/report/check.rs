@@ -12,7 +12,6 @@ use crate::{
     formats::fingerprint::fingerprint,
     model::warning::Warning,
     objective::Objective,
-    parallel::both,
     report::stats::{Audit, Leadership, Shapes},
 };
 
@@ -53,19 +52,15 @@ impl CheckReport {
     pub fn new(subject: Subject) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         let today = cluster.assignment();
-        let other_passes =
-            || (fingerprint(cluster), Leadership::of(cluster), DirAudit::today(subject));
-        let audit = || {
-            let objective = Objective::of(cluster, request, &today);
-            (Audit::against(&objective, cluster, &today, settings.assume_min_isr), objective)
-        };
-        let ((fingerprint, leadership, dirs), (now, objective)) = both(other_passes, audit);
+        let (leadership, dirs) = (Leadership::of(cluster), DirAudit::today(subject));
+        let objective = Objective::of(cluster, request, &today);
+        let now = Audit::against(&objective, cluster, &today, settings.assume_min_isr);
         let findings = faults::find(subject, &objective, &today, &now, &dirs, leadership.as_ref());
         let shapes = now.coverage.as_ref().map(|coverage| Shapes::new(cluster, coverage, &today));
 
         Self {
             version: VERSION,
-            fingerprint,
+            fingerprint: fingerprint(cluster),
             cluster: ClusterFacts::new(subject),
             warnings: facts::warnings(subject)
                 .into_iter()

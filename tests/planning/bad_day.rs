@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     cluster,
     loaded::{Report, after, disks, with_each, with_topic},
-    plan,
+    plan, run,
 };
 
 const GB: u64 = 1_000_000_000;
@@ -34,6 +34,8 @@ fn leaders_leave_a_strained_broker_before_it_is_relieved() {
     assert_eq!(report["batches"]["listed"][0]["copies"], 0);
     assert!(advice["relief_seconds"]["full_disks"].as_u64().unwrap() < 3600, "{advice}");
     plan(&runaway(15 * MB), "--repair").ends(0, &["may be full in 11 min", "retention of runaway"]);
+    let text = run(&runaway(15 * MB), "--repair", "text").stdout;
+    assert!(text.lines().any(|line| line.starts_with("CRITICAL") && line.contains("may be full")));
 }
 
 #[test]

@@ -27,6 +27,17 @@ fn a_cluster_that_starts_overfull_loses_no_coverage_and_needs_one_plan() {
 }
 
 #[test]
+fn a_rebalance_relieves_a_broker_with_full_volumes_as_far_as_a_repair_or_a_budget_does() {
+    let left = |flags: &str| {
+        let planned =
+            run_on(&text("overfill-grows.json"), &format!("--follower-fetch {flags}"), "json");
+        Report(serde_json::from_str(&planned.stdout).unwrap()).value("fill")
+    };
+    let best = left("--repair").min(left("--max-bytes 400GB"));
+    assert!(left("") < best + 1_000_000_000, "{} against {best}", left(""));
+}
+
+#[test]
 fn a_drain_that_only_just_fits_keeps_full_coverage() {
     assert_eq!(Report::of(&case("tight-drain.json"), "--remove-broker 3").value("racks"), 0);
 }

@@ -44,6 +44,18 @@ fn drift_is_mended_with_few_changes_and_a_second_plan_is_empty() {
 }
 
 #[test]
+fn several_small_copies_replace_one_that_overshoots() {
+    for seed in [2, 25] {
+        let mut cluster = loaded(4, 0, 400, seed);
+        for row in cluster["partitions"].as_array_mut().unwrap() {
+            let gigabytes = row["size_bytes"].as_f64().unwrap() / 1e9;
+            row["size_bytes"] = ((gigabytes.powf(1.5) * 1e9) as u64).into();
+        }
+        assert!(Report::of(&cluster, "").is_balanced().ratio("moves") < 1.1, "seed {seed}");
+    }
+}
+
+#[test]
 fn topics_stay_near_even_by_count_and_by_size() {
     for (figures, slack) in [(&[][..], 1.02), (&["size_bytes"], 1.05)] {
         let report = Report::of(&knowing(loaded(5, 1, 3000, 8), figures), "");

@@ -117,7 +117,7 @@ fn what_must_be_survived_decides_the_size() {
 
 #[test]
 fn more_growth_never_needs_fewer_brokers_and_each_answers_command_gives_its_plan() {
-    let mut drafts = 0;
+    let mut plans = 0;
     for seed in 0..3 {
         let (mut cluster, random) = (even(2), &mut fastrand::Rng::with_seed(seed));
         for row in cluster["partitions"].as_array_mut().unwrap() {
@@ -126,15 +126,15 @@ fn more_growth_never_needs_fewer_brokers_and_each_answers_command_gives_its_plan
         let (desk, limits) = (Desk::new(&cluster), "--capacity 5TB --bandwidth 100MB/s");
         let brokers = ["0%", "20%", "25%", "50%", "90%"].map(|growth| {
             let report = desk.json(&format!("capacity cluster.json {limits} --growth {growth}"));
-            if report["answer"]["plan"]["flags"].to_string().contains("--draft") {
+            if report["answer"]["plan"].is_object() {
                 assert_holds(&cluster, limits, &report);
-                drafts += 1;
+                plans += 1;
             }
             report["answer"]["brokers"].as_u64().unwrap()
         });
         assert!(brokers.is_sorted() && brokers[0] < brokers[4], "seed {seed}: {brokers:?}");
     }
-    assert!(drafts > 0);
+    assert!(plans > 10, "{plans}");
 }
 
 #[test]

@@ -156,6 +156,17 @@ fn new_brokers_have_the_volumes_of_the_one_that_they_are_like() {
 }
 
 #[test]
+fn more_growth_never_needs_fewer_brokers_where_volumes_decide() {
+    let cluster = include_str!("../fixtures/planning/capacity-dirs.json");
+    let cluster = serde_json::from_str(cluster).unwrap();
+    let brokers = [0, 10, 20, 30, 40, 45, 50, 55].map(|growth| {
+        let report = follow(&cluster, growth, "--bandwidth 1Gbit/s", &format!("{growth}%"));
+        report.unwrap()["answer"]["brokers"].as_u64().unwrap()
+    });
+    assert!(brokers.is_sorted() && brokers[0] < brokers[7], "{brokers:?}");
+}
+
+#[test]
 fn a_disk_that_is_tiny_unread_or_guessed_is_not_left_out() {
     let changed = |change: &dyn Fn(&mut Value)| {
         let mut cluster = with(on_the_first_volume(&[100]), "partitions", "write_bytes_per_sec", 1);

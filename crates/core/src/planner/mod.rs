@@ -217,7 +217,7 @@ fn solve_lists(
         cut_short,
         reorder_only: reorder_only.filter(|_| optimised.scores[Goal::Moves] > 0),
     };
-    // A second thread takes 3 to 4% off a large plan.
+    // A second thread takes only 3 to 4% off a large plan, which is near its time limit without it.
     let (broken_rules, broken_proofs) = both(
         || verify::plan(cluster, request, &plan),
         || verify::proofs(&problem, &optimised.lists, &plan.goals, &optimised.bounds),

@@ -6,7 +6,7 @@
 //! for any smaller growth, and more growth never gives a smaller answer.
 //!
 //! **Example.** Of 64 brokers, counting asks for at least 75. The steps are 72, 81 and 91, so 81 is
-//! planned first. It does, so 76 is next, which does not, and then 78 and 77.
+//! planned first. It does, so 76 is next, which does not. Then 78 and 77 both do.
 //!
 //! **Weak spot.** A size whose plans failed may have another that does, so the answer can be too high.
 
