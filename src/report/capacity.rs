@@ -18,6 +18,7 @@ use crate::{
     objective::Domain,
     planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Trial, Usage},
     report::stats::{Audit, Availability},
+    rollout::{Rollout, Settings},
 };
 
 /// What `rackplan capacity` found.
@@ -194,7 +195,7 @@ impl CapacityReport {
 
     fn add_answer(&mut self, answer: &Answer<Planned>, proven: bool, one_fewer: String) {
         let Trial { cluster, request, added, removed } = &answer.trial;
-        let plan = answer.plan.as_ref().map(|Planned { report, .. }| {
+        let plan = answer.plan.as_ref().map(|planned @ Planned { report, .. }| {
             let risks = report.risks.iter().map(|risk| Warning::RiskyAnswer(risk.to_string()));
             self.warnings.extend(risks.chain(report.throttle.other_warnings().cloned()));
             self.warnings.extend((report.cut_short && !proven).then_some(Warning::SizingCutShort));
@@ -203,7 +204,7 @@ impl CapacityReport {
                 log_dir_moves: report.changes.log_dir_moves,
                 throttle_bytes_per_sec: report.throttle.throttle_bytes_per_sec,
                 duration_seconds: report.throttle.duration_seconds,
-                flags: flags(request),
+                flags: flags(request, throttle_to_name(cluster, planned)),
             }
         });
         let pools = || request.policy.iter().flat_map(|policy| &policy.pools);
@@ -298,8 +299,22 @@ fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
     })
 }
 
+/// Unless a throttle is named, `plan` replaces a plan that live writes would stall by one that leaves
+/// the busy partitions in place, and that one was not measured. This rate outruns the writes.
+fn throttle_to_name(cluster: &Cluster, planned: &Planned) -> Option<BytesPerSec> {
+    let Planned { plan, rollout, report } = planned;
+    if rollout.too_busy.is_empty() || report.rollout_settings.throttle.is_some() {
+        return None;
+    }
+    // A named throttle gets larger batches, with more writes in each.
+    let throttle = report.throttle.throttle_bytes_per_sec;
+    let settings = Settings { throttle, ..report.rollout_settings.clone() };
+    let named = Rollout::new(cluster, &report.request, &plan.after, &plan.dirs, &settings).ok()?;
+    Some(BytesPerSec(2 * named.advice.floor_bytes_per_sec?.0))
+}
+
 /// The flags of `plan` for what the search set in `request`.
-fn flags(request: &Request) -> Vec<String> {
+fn flags(request: &Request, throttle: Option<BytesPerSec>) -> Vec<String> {
     let removes = !request.remove_broker.is_empty();
     let flags = [
         removes.then(|| {
@@ -310,6 +325,7 @@ fn flags(request: &Request) -> Vec<String> {
         request.disk_tolerance.map(|band| format!("--disk-tolerance {band}")),
         request.load_tolerance.map(|band| format!("--load-tolerance {band}")),
         (!request.goals.is_empty()).then(|| format!("--goals {}", request.goals.iter().join(","))),
+        throttle.map(|rate| format!("--throttle {}", rate.0)),
         Some("--draft".into()),
     ];
     flags.into_iter().flatten().collect()

@@ -8,7 +8,7 @@ use super::{
     format,
     log_dirs::DirAudit,
     risks,
-    stats::{self, Audit, Balance, Leadership, Loss, Partitions, Spread},
+    stats::{self, Audit, Balance, Leadership, Loss, Partitions},
 };
 use crate::{
     model::{
@@ -219,22 +219,29 @@ fn skew(
     };
     let spread = balance.spread(goal).filter(|spread| spread.skew > tolerance)?;
     let loads = || balance.brokers.iter().filter_map(|own| Some((own.id, own.load(goal)?)));
-    let (broker, load) = loads().find(|&(id, _)| Some(id) == spread.furthest)?;
+    let furthest = spread.furthest?;
+    // The broker with too much is the one that an operator looks for, so it comes first.
+    let above = spread.furthest_above.filter(|above| above.1 > tolerance);
+    let (broker, skew) = above.unwrap_or((furthest, spread.skew));
+    let load_of = |broker| loads().find(|&(id, _)| id == broker).map(|(_, load)| load);
     let running = loads().filter(|&(id, _)| cluster.is_up(id));
     let (busiest, most) = running.min_by_key(|(_, load)| std::cmp::Reverse(load.value))?;
-    let spread = Spread { max: most.value, ..spread };
-    let loaded = if load.value as f64 > load.fair_share { broker } else { busiest };
+    let (loaded, opposite) = match above {
+        Some(_) => (broker, (furthest, load_of(furthest)?.value)),
+        None => (busiest, (busiest, most.value)),
+    };
     // With one topic, naming it says nothing.
     let topics = match cluster.topics.len() {
         ..=1 => Vec::new(),
         _ => causes::heaviest(cluster, objective, goal, Disk { broker: loaded, dir: None }),
     };
-    let is_any_above = spread.skew_above > tolerance;
     // While a broker is down its partitions cannot be copied, so a broker with room is no news.
-    if !is_any_above && down_brokers(cluster).is_some() {
+    if above.is_none() && down_brokers(cluster).is_some() {
         return None;
     }
-    Some(Finding::Skew { goal, broker, load, spread, busiest, is_any_above, topics })
+    let opposite = Some(opposite).filter(|&(id, _)| id != broker);
+    let is_above = above.is_some();
+    Some(Finding::Skew { goal, broker, load: load_of(broker)?, skew, is_above, opposite, topics })
 }
 
 /// Kafka 4.0 and later list a broker that was drained and stopped as fenced, until it is unregistered.

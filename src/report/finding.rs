@@ -10,7 +10,7 @@ use super::{
     Severity,
     finding_kind::FindingKind,
     plan_risk::Overload,
-    stats::{Load, Loss, Partitions, Spread},
+    stats::{Load, Loss, Partitions},
 };
 use crate::{
     model::{
@@ -104,15 +104,16 @@ pub enum Finding {
     },
     OverloadedSurvivor(Overload),
     AwaitingElection(Partitions),
-    /// `broker` is the furthest from its share, and has `load`.
+    /// `broker` is the furthest above its share, or if none is too far above, the furthest below.
     Skew {
         goal: Goal,
         broker: BrokerId,
         load: Load,
-        spread: Spread,
-        busiest: BrokerId,
-        is_any_above: bool,
-        /// On `broker` if that is above its share, else on `busiest`.
+        skew: Fraction,
+        is_above: bool,
+        /// With its load: a broker that is even further below, or else the busiest.
+        opposite: Option<(BrokerId, u64)>,
+        /// On `broker` if that is above its share, else on the busiest.
         topics: Vec<TopicLoad>,
     },
     /// Without `growth` and `loss`, the broker is over its limit now.
@@ -272,7 +273,7 @@ impl Finding {
             }
             OverfullDisks { disks, .. } => disks.iter().any(|disk| disk.fill > Some(CRITICAL_FILL)),
             OverLimit { fill, .. } => *fill > Some(CRITICAL_FILL),
-            Skew { is_any_above: false, .. } | StillRegistered(_) => return Severity::Info,
+            Skew { is_above: false, .. } | StillRegistered(_) => return Severity::Info,
             NoRacks | TooFewReplicas(..) | TooFewRacks { .. } | UnevenRacks { .. } => {
                 return Severity::Info;
             }

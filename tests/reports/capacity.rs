@@ -35,8 +35,7 @@ fn follow(cluster: &Value, limits: &str, report: &Value) -> Value {
     }
     let flags =
         answer["plan"]["flags"].as_array().unwrap().iter().map(|f| f.as_str().unwrap()).join(" ");
-    // With a throttle that outruns the writes, the plan is whole.
-    let command = format!("plan cluster.json {limits} {flags} --throttle 1GB/s");
+    let command = format!("plan cluster.json {limits} {flags}");
     let plan = Desk::new(&cluster).json(&command);
     assert_eq!(plan["changes"]["bytes"], answer["plan"]["bytes"]);
     for change in plan["changes"]["listed"].as_array().unwrap() {
@@ -135,6 +134,23 @@ fn more_growth_never_needs_fewer_brokers_and_each_answers_command_gives_its_plan
         assert!(brokers.is_sorted() && brokers[0] < brokers[4], "seed {seed}: {brokers:?}");
     }
     assert!(plans > 10, "{plans}");
+}
+
+#[test]
+fn the_command_gives_the_measured_plan_even_where_live_writes_would_stall_it() {
+    let lists: [&[u32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
+    let mut cluster = cluster(&["a", "b", "c"].repeat(2), &lists.repeat(3));
+    for (number, row) in cluster["partitions"].as_array_mut().unwrap().iter_mut().enumerate() {
+        let (gigabytes, writes) = if number < 3 { (150, 28_000_000) } else { (40, 1_000_000) };
+        (row["size_bytes"], row["write_bytes_per_sec"]) = ((gigabytes * GB).into(), writes.into());
+        row["read_bytes_per_sec"] = 1_000_000.into();
+    }
+    let limits = "--capacity 1TB --bandwidth 125MB/s";
+    let question = format!("capacity cluster.json {limits} --growth 50% --survive none");
+    let report = Desk::new(&cluster).json(&question);
+    assert_says(&report["answer"]["plan"]["flags"].to_string(), &["--throttle"]);
+    let grown = Desk::new(&follow(&cluster, limits, &report));
+    grown.run(&format!("capacity cluster.json {limits} --survive none --exit-code")).exits(0);
 }
 
 #[test]

@@ -35,6 +35,15 @@ fn only_findings_exit_3_and_only_when_asked() {
 }
 
 #[test]
+fn a_skew_names_the_overloaded_broker_before_one_that_is_further_below() {
+    let lists: [&[u32]; 9] = [&[1], &[1], &[1], &[1], &[1], &[2], &[2], &[2], &[2]];
+    let report = Desk::new(&cluster(&["a", "a", "a"], &lists)).json("check cluster.json");
+    let said =
+        ["broker 1 has 5, which is 66.7% above its fair share of 3.", "Broker 3 has only 0."];
+    assert_says(&report["findings"].to_string(), &said);
+}
+
+#[test]
 fn skew_within_the_tolerance_is_no_finding() {
     let desk = Desk::new(&two_racks());
     assert_eq!(kinds(&desk.json("check cluster.json")["findings"]), ["rack_loss", "leader_skew"]);

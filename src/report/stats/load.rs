@@ -46,9 +46,9 @@ pub struct Spread {
     pub furthest: Option<BrokerId>,
     /// How much would have to change broker for all gaps to be tolerated.
     pub excess: u64,
-    /// The same as `skew`, among the brokers above their share.
+    /// The same as `furthest` and `skew`, among the brokers above their share.
     #[serde(skip)]
-    pub skew_above: Fraction,
+    pub furthest_above: Option<(BrokerId, Fraction)>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -215,8 +215,8 @@ fn spread(cluster: &Cluster, shares: &Shares, loads: &[i64]) -> Spread {
             if gap > spread.skew.0 + SKEW_PRECISION {
                 (spread.skew, spread.furthest) = (skew, Some(broker.id));
             }
-            if load > band.high && skew > spread.skew_above {
-                spread.skew_above = skew;
+            if load > band.high && spread.furthest_above.is_none_or(|above| skew > above.1) {
+                spread.furthest_above = Some((broker.id, skew));
             }
         }
     }

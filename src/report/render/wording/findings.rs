@@ -174,22 +174,28 @@ fn message(finding: &Finding) -> String {
             "{} A preferred leader election mends that, and every plan includes one.",
             format::partitions_are(all, "not led by the preferred leader, though it is in sync")
         ),
-        &Skew { goal, broker, load, spread, busiest, ref topics, .. } => {
+        &Skew { goal, broker, load, skew, is_above, opposite, ref topics } => {
             let is_small_count = !matches!(goal, Goal::Load(_)) && load.fair_share < 100.0;
             let fair = match is_small_count {
                 true => load.fair_share.to_string(),
                 false => amount(goal, load.fair_share.round() as u64),
             };
-            // The broker with too much is the one that an operator looks for.
-            let most = format!(" Broker {busiest} has the most, {}.", amount(goal, spread.max));
-            let is_above = load.value as f64 > load.fair_share;
-            let (side, most) = if is_above { ("above", "") } else { ("below", most.as_str()) };
+            let topics = heaviest(" Its heaviest topics", goal, topics);
+            let opposite = opposite.map(|(id, value)| (id, amount(goal, value)));
+            let (side, rest) = match (is_above, opposite) {
+                (true, Some((id, value))) => {
+                    ("above", format!("{topics} Broker {id} has only {value}."))
+                }
+                (false, Some((id, value))) => {
+                    ("below", format!(" Broker {id} has the most, {value}.{topics}"))
+                }
+                (_, None) => (if is_above { "above" } else { "below" }, topics),
+            };
             format!(
-                "Uneven {}: broker {broker} has {}, which is {} {side} its fair share of {fair}.{most}{}",
+                "Uneven {}: broker {broker} has {}, which is {} {side} its fair share of {fair}.{rest}",
                 if goal == Goal::Leaders { "preferred leaders" } else { format::load_name(goal) },
                 amount(goal, load.value),
-                share(spread.skew),
-                heaviest(" Its heaviest topics", goal, topics),
+                share(skew),
             )
         }
         OverLimit { name, broker, log_dir, value, limit, growth, loss, .. } => {

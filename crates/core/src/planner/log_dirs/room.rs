@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::{LogDirs, UnplacedReplica, emptying::Emptying};
 use crate::{
     model::{cluster::BrokerId, dir_plan::DirMove, units::Bytes, warning::Warning},
-    plan::{Plan, Restrictions},
+    plan::{Change, Plan, Restrictions},
     text,
 };
 
@@ -74,6 +74,20 @@ impl Room {
         unplaced: &[UnplacedReplica],
     ) -> Result<()> {
         let cluster = dirs.cluster;
+        // Swaps with a full broker send its neighbours more than they keep. Stop those swaps first,
+        // or the neighbours would lose the room that is to relieve it.
+        let full =
+            Vec::from_iter(self.margins.keys().map(|&position| cluster.brokers[position].id));
+        let copies_to_full = |change: &Change| {
+            let before = cluster.partitions[change.partition].target();
+            plan.after[change.partition].iter().any(|id| full.contains(id) && !before.contains(id))
+        };
+        if plan.changes.iter().any(copies_to_full)
+            && !full.iter().all(|id| self.restrictions.closed.contains(id))
+        {
+            self.restrictions.closed.extend(full);
+            return Ok(());
+        }
         self.retries += 1;
         if self.retries > MAX_RETRIES {
             let UnplacedReplica { partition, broker, bytes, .. } = unplaced[0];
@@ -87,20 +101,6 @@ impl Room {
             );
         }
         self.immovable.extend(unplaced.iter().filter(|m| m.is_too_large).map(|m| m.partition));
-        // Swaps with a full broker send its neighbours more than they keep. Stop those swaps first,
-        // or the neighbours would lose the room that is to relieve it.
-        let full = self.margins.keys().map(|&position| cluster.brokers[position].id);
-        let receiving = full.filter(|&id| {
-            let is_new = |p: usize| !cluster.partitions[p].target().contains(&id);
-            plan.changes
-                .iter()
-                .any(|c| plan.after[c.partition].contains(&id) && is_new(c.partition))
-        });
-        let closed = self.restrictions.closed.len();
-        self.restrictions.closed.extend(receiving);
-        if self.restrictions.closed.len() > closed {
-            return Ok(());
-        }
         for unplaced in unplaced.chunk_by(|a, b| a.broker == b.broker) {
             let (position, id) = (unplaced[0].broker, cluster.brokers[unplaced[0].broker].id);
             let over: u64 = unplaced.iter().map(|replica| replica.bytes).sum();

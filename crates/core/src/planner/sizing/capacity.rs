@@ -22,6 +22,7 @@ use crate::{
         dir_plan::DirPlan,
         goal::Goal,
         request::Request,
+        units::Fraction,
     },
     objective::Objective,
     plan::Plan,
@@ -69,10 +70,13 @@ pub fn size<P: AsRef<Plan>>(
     let wanted = |(p, list): (_, &Replicas)| request.replicas_wanted(cluster.topic_of(p), list);
     let rfs = cluster.partitions.iter().zip(&today).map(wanted).collect_vec();
     let objective = Objective::new(cluster, &sizing, rfs.iter().copied());
-    let demand = Demand::new(cluster, &objective, &rfs, asked);
     let held = super::shrink::holdings(cluster, &today).into_iter().map(|(bytes, n)| bytes + n);
-    let candidates =
-        SizeCandidates::new(cluster, request, &demand, &known, &held.collect_vec(), asked);
+    let held = held.collect_vec();
+    let ungrown = Question { growth: Fraction(0.0), ..asked };
+    let [demand, demand_today] =
+        [asked, ungrown].map(|q| Demand::new(cluster, &objective, &rfs, q));
+    let [candidates, without_growth] = [(&demand, asked), (&demand_today, ungrown)]
+        .map(|(demand, asked)| SizeCandidates::new(cluster, request, demand, &known, &held, asked));
 
     // With the goals named, a plan may reorder every partition's followers, pins no hot spot, and
     // weighs no gain against its cost.
@@ -97,7 +101,16 @@ pub fn size<P: AsRef<Plan>>(
         plan: None,
         usage: usage.clone(),
     });
-    let mut search = Search { trials, candidates, request, planners, removable, as_it_is };
+    let mut search = Search {
+        trials,
+        candidates,
+        without_growth,
+        request,
+        planners,
+        removable,
+        as_it_is,
+        tried: Vec::new(),
+    };
     let (answer, is_proven, one_fewer) = match search.run(&demand)? {
         Ok((size, answer)) => {
             let (is_proven, one_fewer) = match (search.one_fewer(&demand, size), doubt) {

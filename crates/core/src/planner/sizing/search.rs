@@ -40,11 +40,11 @@ struct Steps {
 
 /// Finds the very broker in a cluster of up to 128.
 const FINE: Steps = Steps { divisor: 8, bisections: 4 };
-/// To within 6%, for where counting is loose and each draft takes a second: where the network is
+/// To within about a tenth, for where counting is loose and each draft takes a second: where the network is
 /// tight, from `COARSE_FROM` partitions.
 const COARSE: Steps = Steps { divisor: 4, bisections: 2 };
 const COARSE_FROM: usize = 2000;
-/// The search ends at this many times the brokers that counting asks for.
+/// The search ends at this many times the brokers that counting asks for, or that there are.
 const MAX_OVER_COUNT: i64 = 3;
 /// The narrowest band that is asked of a load.
 const NARROW: Fraction = Fraction(0.01);
@@ -58,6 +58,8 @@ const LEAST_FILL_GAIN: f64 = 0.015;
 pub struct Search<'a, P> {
     pub trials: Trials<'a>,
     pub candidates: SizeCandidates<'a>,
+    /// The same with no growth, to judge which limits are tight.
+    pub without_growth: SizeCandidates<'a>,
     /// What every plan is asked.
     pub request: Request,
     pub planners: Planners<'a, P>,
@@ -65,6 +67,8 @@ pub struct Search<'a, P> {
     pub removable: i64,
     /// Set if the cluster does with no plan.
     pub as_it_is: Option<Answer<P>>,
+    /// The sizes that have been planned.
+    pub tried: Vec<i64>,
 }
 
 type Draft = Result<Answer<Plan>, Failure>;
@@ -77,29 +81,36 @@ impl<P: AsRef<Plan>> Search<'_, P> {
             Ok(least) => least,
             Err(why) => return Ok(Err(why)),
         };
-        let most = (MAX_OVER_COUNT * (today + least) - today).clamp(0, self.max_added());
+        let most = (MAX_OVER_COUNT * (today + least.max(0)) - today).min(self.max_added());
         let (mut failed, mut why) = (least, String::new());
         let is_coarse = self.trials.cluster.partitions.len() >= COARSE_FROM && self.tight(0).1;
         let steps = if is_coarse { COARSE } else { FINE };
         for (below, step) in steps.sizes(today).tuple_windows().skip_while(|&(_, to)| to < least) {
-            let step = step.min(most);
-            let draft = match step == 0 && self.as_it_is.is_some() {
-                true => Ok(None),
-                false => self.draft(step)?.map(Some),
-            };
-            let outcome = match draft {
-                Ok(draft) => match self.bisect(steps, least, below, (step, draft))? {
-                    (size, Some(draft)) => self.complete(size, draft)?.map(|answer| (size, answer)),
-                    (_, None) => break,
-                },
-                Err(failure) => Err(failure),
-            };
-            let failure = match outcome {
-                Ok(found) => return Ok(Ok(found)),
-                Err(failure) => failure,
-            };
-            (failed, why) = (step, failure.cause);
-            if step == most || (step >= 0 && (failure.is_final || self.as_it_is.is_some())) {
+            let step = step.min(self.max_added());
+            let does_as_it_is = step == 0 && self.as_it_is.is_some();
+            let mut drafts = Vec::new();
+            if !does_as_it_is {
+                drafts.push((step, self.draft(step)?));
+            }
+            if drafts.iter().all(|(_, draft)| draft.is_ok()) {
+                drafts.extend(self.bisect(steps, least, below, step)?);
+            }
+            // From the smallest, since a draft that does may still have no safe batches.
+            let mut is_final = does_as_it_is;
+            for (size, draft) in drafts.into_iter().rev() {
+                let outcome = match draft {
+                    Ok(draft) => self.complete(size, draft)?,
+                    Err(failure) => Err(failure),
+                };
+                match outcome {
+                    Ok(answer) => return Ok(Ok((size, answer))),
+                    Err(failure) => {
+                        is_final |= size >= 0 && failure.is_final;
+                        (failed, why) = (size, failure.cause);
+                    }
+                }
+            }
+            if is_final || step >= most {
                 break;
             }
         }
@@ -142,29 +153,32 @@ impl<P: AsRef<Plan>> Search<'_, P> {
         Ok(size)
     }
 
-    /// The smallest size above `below` that is found to do, given one that does. The cluster as it
-    /// is has no draft.
+    /// The sizes found to do between one that does not and one that does, the largest first.
     fn bisect(
         &mut self,
         steps: Steps,
         least: i64,
         mut below: i64,
-        mut best: (i64, Option<Answer<Plan>>),
-    ) -> Result<(i64, Option<Answer<Plan>>)> {
+        mut above: i64,
+    ) -> Result<Vec<(i64, Draft)>> {
+        let mut found = Vec::new();
         for _ in 0..steps.bisections {
-            let middle = below + (best.0 - below) / 2;
+            let middle = below + (above - below) / 2;
             let draft = (middle > below && middle >= least).then(|| self.draft(middle));
-            match draft.transpose()? {
-                Some(Ok(draft)) => best = (middle, Some(draft)),
-                _ => below = middle,
+            match draft.transpose()?.filter(Result::is_ok) {
+                Some(draft) => {
+                    found.push((middle, draft));
+                    above = middle;
+                }
+                None => below = middle,
             }
         }
-        Ok(best)
+        Ok(found)
     }
 
-    /// The largest part of its room that any need for these limits takes, where more brokers help.
+    /// The largest part of its room that any need for these limits takes today, where more brokers help.
     fn tightness(&mut self, size: i64, counts: impl Fn(Limit) -> bool) -> f64 {
-        let needs = self.candidates.needs(size).into_iter();
+        let needs = self.without_growth.needs(size).into_iter();
         let needs = needs.filter(|need| !matches!(need.kind, Kind::Partition(..)));
         let needs = needs.filter(|need| need.limit().is_some_and(&counts));
         needs.map(|need| need.ratio()).fold(0.0, f64::max)
@@ -179,6 +193,7 @@ impl<P: AsRef<Plan>> Search<'_, P> {
 
     /// Plans a size for the lowest peaks, at any cost in copies.
     fn draft(&mut self, size: i64) -> Result<Draft> {
+        self.tried.push(size);
         let (disk, network) = self.tight(size);
         let request = self.request.with(|spec| {
             spec.rebalance = true;
@@ -191,10 +206,10 @@ impl<P: AsRef<Plan>> Search<'_, P> {
             outcome => return Ok(outcome),
         };
         // Bands see neither volumes nor other files, and `leaders` outranks them. A fill limit has none
-        // of these faults, so search for the lowest that can be met. Most clusters get near the floor.
+        // of these faults, so search for the lowest that can be met. Most clusters get near what
+        // counting allows.
         let limit = request.fill_limit().0;
-        let floor = disk * limit / self.trials.asked.factor(Limit::Disk);
-        let (mut low, mut high) = ((floor * 100.0).floor() / 100.0, failure.fill.min(limit));
+        let (mut low, mut high) = (disk * limit, failure.fill.min(limit));
         for part in [0.25].into_iter().chain([0.5; LOWER_FILLS - 1]) {
             let fill = printable(low + part * (high - low));
             if high - fill.0 < LEAST_FILL_GAIN {
@@ -254,7 +269,10 @@ impl<P: AsRef<Plan>> Search<'_, P> {
                 false,
                 format!("in the likeliest choice {why}, but not every choice was ruled out"),
             ),
-            None => (false, "counting does not rule it out, but no plan was found for it".into()),
+            None if self.tried.contains(&(size - 1)) => {
+                (false, "counting does not rule it out, but no plan was found for it".into())
+            }
+            None => (false, "counting does not rule it out, and the search passed over it".into()),
         }
     }
 }
