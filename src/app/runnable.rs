@@ -2,14 +2,18 @@
 //!
 //! The optimiser sees only where replicas end up. The batches may then find no room for some copies
 //! on the way, or live writes that no safe throttle outruns. Those partitions stay, and the rest is
-//! planned again.
+//! planned again. So do those that are too slow to copy before a disk is full.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use crate::{
-    model::{goal::Goal, warning::Warning},
+    model::{
+        goal::Goal,
+        transfer::{RateLimit, Transfer},
+        warning::Warning,
+    },
     parallel::both,
     plan::{GoalOutcome, Plan},
     planner::{self, Control},
@@ -20,6 +24,10 @@ use crate::{
 
 /// Each plan may be stopped by other partitions than the last.
 const MAX_PLANS: usize = 8;
+/// A partition is slow to copy if it alone takes this part of the time until relief.
+const SLOW: f64 = 1.0 / 3.0;
+/// A repair without such partitions is taken if it needs at most this part of that time.
+const CLEARLY_SOONER: f64 = 0.8;
 
 /// If no plan can be run, this gives the first: with an unmet part if it never ends, or else as the
 /// error [`NoSafeOrder`].
@@ -34,7 +42,7 @@ pub fn plan_runnable_without(
     control: &Control,
 ) -> Result<Planned> {
     let mut immovable = fixed.clone();
-    let mut first = plan_once(subject, &immovable, control);
+    let first = plan_once(subject, &immovable, control);
     let mut obstacles = obstacles_of(&first);
     // Whoever names a throttle is better served by hearing that it is too low.
     let may_replan = subject.rollout.throttle.is_none() || first.is_err();
@@ -55,8 +63,49 @@ pub fn plan_runnable_without(
             _ => {}
         }
     }
-    first.iter_mut().for_each(|planned| note_if_endless(subject, planned));
-    first
+    let mut first = first?;
+    note_if_endless(subject, &mut first);
+    Ok(sooner_repair(subject, fixed, &first, control).unwrap_or(first))
+}
+
+/// The fewest bytes may be one huge copy, which only one broker sends and which frees nothing until
+/// it ends. Where the disk may be full by then, look for smaller copies that run side by side.
+fn sooner_repair(
+    subject: Subject,
+    fixed: &BTreeSet<usize>,
+    first: &Planned,
+    control: &Control,
+) -> Option<Planned> {
+    let Subject { cluster, request, .. } = subject;
+    let is_late = |warning: &Warning| matches!(warning, Warning::FullBeforeRelief { .. });
+    if !request.repair || !first.report.warnings.iter().any(is_late) {
+        return None;
+    }
+    let advice = &first.rollout.advice;
+    let (relief, limit) =
+        (advice.relief.full_disks? as f64, RateLimit::throttle(advice.throttle_bytes_per_sec?.0));
+    let (sizes, writes) = (cluster.fetch_sizes()?, cluster.write_rates()?);
+    let is_slow = |&index: &usize| {
+        let copy = Transfer { bytes: sizes[index], writes_per_sec: writes[index] };
+        let followers = cluster.partitions[index].replicas.len() as u64 - 1;
+        copy.sent(1, followers).seconds(limit).is_none_or(|time| time as f64 > SLOW * relief)
+    };
+    let is_copied = |&index: &usize| {
+        first.plan.after[index].iter().any(|id| !cluster.partitions[index].replicas.contains(id))
+    };
+    let slow = Vec::from_iter((0..sizes.len()).filter(is_slow));
+    let avoided = Vec::from_iter(slow.iter().copied().filter(is_copied));
+    avoided.first()?;
+    let immovable = slow.iter().chain(fixed).copied().collect();
+    let mut next = plan_once(subject, &immovable, control).ok()?;
+    let mut goals = next.plan.goals.iter().zip(&first.plan.goals);
+    let mends_as_much = next.plan.unmet.len() <= first.plan.unmet.len()
+        && goals.all(|(own, other)| {
+            ![Goal::Racks, Goal::Fill].contains(&own.name) || own.value <= other.value
+        });
+    let is_sooner = next.rollout.advice.relief.full_disks? as f64 <= CLEARLY_SOONER * relief;
+    next.report.warnings.push(Warning::SlowCopiesAvoided(text::list(names(subject, &avoided))));
+    (mends_as_much && is_sooner && next.rollout.too_busy.is_empty()).then_some(next)
 }
 
 pub fn note_if_endless(subject: Subject, Planned { rollout, report, .. }: &mut Planned) {

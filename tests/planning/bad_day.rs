@@ -45,6 +45,18 @@ fn a_plan_that_cannot_end_is_not_a_success() {
 }
 
 #[test]
+fn a_filling_disk_is_relieved_by_small_copies_side_by_side_and_not_by_one_slow_one() {
+    let empty = cluster(&["a", "b", "c", "a", "a"], &[]);
+    let huge = with_topic(empty, "huge", &[[1, 2, 3]], [120 * GB, 25 * MB, 0]);
+    let lists = [[2, 1, 3], [3, 1, 2]].repeat(25);
+    let all = with_topic(huge, "small", &lists, [17 * GB, 0, 0]);
+    let all = with_each(all, "capacity_bytes", |id| if id == 1 { 1000 * GB } else { 4000 * GB });
+    let planned = plan(&with_each(all, "network_bytes_per_sec", |_| 250 * MB), "--repair");
+    let changes = planned.ends(0, &["Moving huge-0 would copy less"]).changes();
+    assert!(changes.len() == 8 && changes.iter().all(|c| c.starts_with("small-")), "{changes:?}");
+}
+
+#[test]
 fn a_partition_too_busy_to_copy_stays_while_others_relieve_the_disk() {
     let empty = cluster(&["a", "b", "c"].repeat(2), &[]);
     let busy = with_topic(empty, "busy", &[[1, 2, 3]], [100 * GB, 50 * MB, 0]);

@@ -247,6 +247,11 @@ pub enum Warning {
          each move ends. Lower the retention of {topic} first, or enlarge that disk."
     )]
     FullBeforeRelief { broker: String, time: String, topic: String },
+    #[error(
+        "Moving {0} would copy less, but free the disk much later. So the plan leaves the slowest \
+         partitions in place, and its proofs hold within that limit."
+    )]
+    SlowCopiesAvoided(String),
     #[error("The search was cut short; a better plan may exist.")]
     CutShort,
     #[error("The search for smaller budgets was cut short, so they may buy more.")]
@@ -374,6 +379,7 @@ impl Warning {
             | Self::NotConverged
             | Self::NotLikeForLike
             | Self::Forgone(_)
+            | Self::SlowCopiesAvoided(_)
             | Self::Tiered(_)
             | Self::TieredUnuploaded(_) => Severity::Info,
             _ => Severity::Warning,
