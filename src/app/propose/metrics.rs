@@ -23,6 +23,8 @@ pub struct Metrics {
     pub findings: Option<Vec<Finding>>,
     pub idle_brokers: usize,
     pub outcome: Option<Outcome>,
+    /// Whether the round held back before it looked at the proposals.
+    pub is_blocked: bool,
     pub succeeded: bool,
     /// Seconds since 1970.
     pub last_success: Option<i64>,
@@ -80,10 +82,11 @@ impl Metrics {
                 Some(self.idle_brokers as f64),
             );
         }
-        if let Some(Outcome { verdict, proposal, .. }) = &self.outcome {
-            let open = proposal.as_ref();
-            let held = flag(*verdict == Verdict::HeldBack);
-            page.gauge("held_back", "Whether the last run held back from proposing", held);
+        let held = self.outcome.as_ref().map(|outcome| outcome.verdict == Verdict::HeldBack);
+        let held = held.or(self.is_blocked.then_some(true)).and_then(flag);
+        page.gauge("held_back", "Whether the last run held back from proposing", held);
+        if let Some(outcome) = &self.outcome {
+            let open = outcome.proposal.as_ref();
             page.gauge(
                 "pending_partitions",
                 "Partitions that the open proposal has still to change",

@@ -32,22 +32,6 @@ pub struct Outcome {
     pub meets_request: bool,
 }
 
-impl Outcome {
-    /// Of a round that did not come as far as to look at the proposals.
-    pub fn held_back(reason: String) -> Self {
-        Self {
-            version: VERSION,
-            verdict: Verdict::HeldBack,
-            reasons: vec![reason],
-            findings: Vec::new(),
-            proposal: None,
-            closed: Vec::new(),
-            warnings: Vec::new(),
-            meets_request: true,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {

@@ -23,6 +23,13 @@ pub struct Needs<'a> {
     pub moved: &'a BTreeSet<usize>,
 }
 
+/// `None` unless the daily budget is what limits the need's bytes.
+pub fn without_daily_budget(config: &Config, mut need: Need) -> Option<Need> {
+    let own = config.planning.options.request.max_bytes;
+    let limit = std::mem::replace(&mut need.request.max_bytes, own);
+    (limit.is_some() && limit != own).then_some(need)
+}
+
 impl Needs<'_> {
     /// The most pressing first. Within a group, a later one is for when the earlier have no plan.
     pub fn all(&self) -> Vec<Vec<Need>> {

@@ -279,7 +279,7 @@ impl<W: World> Pilot<W> {
         }
         if let Some(obstacle) = obstacle {
             (self.planned, service.shared().offer) = (None, None);
-            round.metrics.outcome = Some(Outcome::held_back(obstacle.to_string()));
+            round.metrics.is_blocked = true;
             return Ok(vec![obstacle]);
         }
 

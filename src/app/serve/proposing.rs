@@ -1,11 +1,12 @@
 //! Chooses the one proposal that is open: the most pressing that may run now, or else the most pressing.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use anyhow::{Context, Result};
 
 use super::{
     guards::{Guards, Work},
+    needs::without_daily_budget,
     service::Offer,
     wait::Wait,
     world::Reading,
@@ -80,10 +81,10 @@ impl Chooser<'_> {
         kind: JobKind,
         group: Vec<Need>,
     ) -> Option<(Chosen, Option<Work>)> {
-        let mut wait = None;
-        for need in group {
+        let (mut wait, mut needs) = (None, VecDeque::from(group));
+        while let Some(need) = needs.pop_front() {
             let causes = need.causes.join(" ");
-            wait = Some(match self.attempt(need) {
+            wait = Some(match self.attempt(need.clone()) {
                 Ok(((_, Decision { choice: Choice::Nothing, reasons, .. }), _)) => match kind
                     .mends_faults()
                 {
@@ -93,10 +94,11 @@ impl Chooser<'_> {
                     false => Wait::NothingToDo(reasons.join(" ")),
                 },
                 Ok(planned) => return Some(planned),
-                Err(error) => Wait::NoPlan(
-                    kind,
-                    format!("{causes} Planning failed: {error:#}.").trim().into(),
-                ),
+                Err(error) => {
+                    // What cannot be done within a day's budget is for a person to approve.
+                    needs.extend(without_daily_budget(self.config, need));
+                    Wait::NoPlan(kind, format!("{causes} Planning failed: {error:#}.").trim().into())
+                }
             });
         }
         self.waits

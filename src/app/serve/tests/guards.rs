@@ -63,6 +63,28 @@ fn a_repair_beyond_the_budget_alerts_and_waits_for_a_person() {
 }
 
 #[test]
+fn a_drain_beyond_the_budget_waits_for_a_person_too() {
+    let config = format!("{ALL_AUTO}max-bytes-per-day = '100GB'\n[request]\nremove-broker = 4");
+    let mut site = Site::new(Simulation::balanced(), &config);
+    site.run(HOUR);
+    assert!(site.story().contains("more than the 100.0 GB"), "{}", site.story());
+    site.assert_copied(false);
+    site.approve();
+    site.run_until(|site| site.world().held_by(4) == 0);
+}
+
+#[test]
+fn holding_back_does_not_report_an_open_proposal_as_done() {
+    let mut site = Site::new(Simulation::skewed(), "");
+    site.run(HOUR);
+    assert!(site.metrics.contains("rackplan_pending_partitions "), "{}", site.metrics);
+    (1..=2).for_each(|id| site.world().stop(id));
+    site.run(HOUR);
+    assert!(site.metrics.contains("rackplan_held_back 1"), "{}", site.metrics);
+    assert!(!site.metrics.contains("rackplan_pending_partitions 0"), "{}", site.metrics);
+}
+
+#[test]
 fn the_cooldown_parts_two_jobs_of_a_kind() {
     let mut site = Site::new(
         Simulation::skewed(),
