@@ -14,6 +14,7 @@ use crate::{
         run_folder::RunFolder,
     },
     kafka::Client,
+    report::render::printable_json,
     rollout::{Overrides, Status},
     source::Source,
 };
@@ -64,7 +65,8 @@ pub fn apply(
     let mut admin = LiveAdmin::new(client, run.source, is_interrupted)?;
     Ok(execute::apply(run.bundle.as_ref(), run.options, &mut admin, &mut |event| {
         let line = LogLine { time: format!("{:.3}", Timestamp::now()), event: &event };
-        let line = serde_json::to_string(&line).expect("an event is plain data") + "\n";
+        let line =
+            printable_json(serde_json::to_string(&line).expect("an event is plain data")) + "\n";
         if let Some(mut log) = run.log.as_ref().filter(|_| !matches!(event, Event::Progress(_))) {
             // A full disk must not leave moves unattended.
             let _ = log.write_all(line.as_bytes());
@@ -78,8 +80,11 @@ impl Run<'_> {
     pub fn status(&self) -> Result<Option<Status>> {
         let Some(bundle) = &self.bundle else { return Ok(None) };
         let limits = &self.options.limits;
-        let overrides =
-            Overrides { throttle: limits.fixed_rate(), max_disk_fill: limits.max_disk_fill };
+        let overrides = Overrides {
+            throttle: limits.fixed_rate(),
+            log_dir_throttle: limits.log_dir_throttle,
+            max_disk_fill: limits.max_disk_fill,
+        };
         Status::new(&bundle.path, self.source.load()?, true, overrides).map(Some)
     }
 }

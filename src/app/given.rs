@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::runnable::note_if_endless;
+use super::runnable::{note_if_endless, with_batches};
 use crate::{
     formats::{cluster::dir_paths::ANY, plan_file::read_plan},
     model::{
@@ -14,8 +14,7 @@ use crate::{
     },
     plan::Plan,
     planner,
-    report::{self, PlanReport, Planned, Subject, given_dirs, review},
-    rollout::Rollout,
+    report::{self, Planned, Subject, given_dirs, review},
     text::one_line,
 };
 
@@ -61,12 +60,8 @@ pub fn plan_given(subject: Subject, path: &Path) -> Result<Planned> {
         bail!("{} cannot be run:\n  {}", one_line(&name), refusals.iter().join("\n  "));
     }
 
-    let rollout = Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout)?;
-    let (start, measured) =
-        (PlanReport::measure_start(subject), PlanReport::measure_plan(subject, &plan));
-    let mut report = PlanReport::new(subject, &plan, &rollout, start, measured);
-    report.add_review(subject, &plan, name);
-    let mut planned = Planned { plan, rollout, report };
+    let mut planned = with_batches(subject, || Ok(plan))?;
+    planned.report.add_review(subject, &planned.plan, &planned.rollout, name);
     note_if_endless(subject, &mut planned);
     Ok(planned)
 }

@@ -17,7 +17,7 @@ use crate::{
     parallel::both,
     plan::{GoalOutcome, Plan},
     planner::{self, Control},
-    report::{PlanReport, Planned, Subject, Unmet},
+    report::{Measured, PlanReport, Planned, Start, Subject, Unmet},
     rollout::{NoSafeOrder, Rollout},
     text,
 };
@@ -104,7 +104,9 @@ fn sooner_repair(
             ![Goal::Racks, Goal::Fill].contains(&own.name) || own.value <= other.value
         });
     let is_sooner = next.rollout.advice.relief.full_disks? as f64 <= CLEARLY_SOONER * relief;
-    next.report.warnings.push(Warning::SlowCopiesAvoided(text::list(names(subject, &avoided))));
+    if next.report.changes.total.bytes > first.report.changes.total.bytes {
+        next.report.warnings.push(Warning::SlowCopiesAvoided(text::list(names(subject, &avoided))));
+    }
     (mends_as_much && is_sooner && next.rollout.too_busy.is_empty()).then_some(next)
 }
 
@@ -135,10 +137,10 @@ pub fn with_batches(
     search: impl FnOnce() -> Result<Plan> + Send,
 ) -> Result<Planned> {
     let Subject { cluster, request, .. } = subject;
-    let (plan, start) = both(search, || PlanReport::measure_start(subject));
+    let (plan, start) = both(search, || Start::new(subject));
     let plan = plan?;
     let batch = || Rollout::new(cluster, request, &plan.after, &plan.dirs, subject.rollout);
-    let (rollout, measured) = both(batch, || PlanReport::measure_plan(subject, &plan));
+    let (rollout, measured) = both(batch, || Measured::new(subject, &plan));
     let rollout = rollout?;
     let report = PlanReport::new(subject, &plan, &rollout, start, measured);
     Ok(Planned { plan, rollout, report })

@@ -1,9 +1,8 @@
 //! The loop of `serve` and of `propose --every`.
 
-use std::{
-    sync::{Condvar, Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
 pub struct Schedule {
@@ -17,15 +16,14 @@ impl Schedule {
         loop {
             let began = Instant::now();
             round();
-            let is_due = self.is_due.lock().unwrap_or_else(PoisonError::into_inner);
-            let pause = every.saturating_sub(began.elapsed());
-            let waited = self.woken.wait_timeout_while(is_due, pause, |is_due| !*is_due);
-            *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
+            let (mut is_due, pause) = (self.is_due.lock(), every.saturating_sub(began.elapsed()));
+            self.woken.wait_while_for(&mut is_due, |is_due| !*is_due, pause);
+            *is_due = false;
         }
     }
 
     pub fn wake(&self) {
-        *self.is_due.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        *self.is_due.lock() = true;
         self.woken.notify_one();
     }
 }

@@ -35,7 +35,9 @@ pub fn status(source: &Source, bundle: Option<&Path>, given: Overrides) -> Resul
     let is_live = source.live().is_some();
     let mut warnings = overview.warnings.clone();
     let (is_settled, scope) = if let Some(bundle) = bundle {
-        let overrides = Overrides { throttle: given.throttle.or(overview.rate_in_use), ..given };
+        let [throttle, log_dir_throttle] = overview.rates_in_use;
+        let overrides =
+            Overrides { throttle: given.throttle.or(throttle), log_dir_throttle, ..given };
         let stored = |plan_id: &str| overview.rollback_of(plan_id);
         let mut status = Status::with_stored_rollback(bundle, cluster, is_live, overrides, stored)?;
         status.warnings.extend(warnings);

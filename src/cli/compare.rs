@@ -8,18 +8,14 @@ use itertools::Itertools;
 use super::{
     Exit,
     flags::{
-        report::ReportFlags, request::RequestFlags, rollout::RolloutFlags, source::SourceFlags,
-        text::TextFlags,
+        format::PrintOr, report::ReportFlags, request::RequestFlags, rollout::RolloutFlags,
+        source::SourceFlags, text::TextFlags,
     },
     next::Typed,
     output,
     search::SearchFlags,
 };
-use crate::{
-    app,
-    model::risk::RiskKind,
-    report::render::{self, Format},
-};
+use crate::{app, model::risk::RiskKind, report::render};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,8 +36,8 @@ pub struct Args {
     #[arg(long)]
     with_optimal: bool,
     /// What to print: a report, or every change of one plan (diff)
-    #[arg(long, value_enum, default_value_t)]
-    format: Print,
+    #[arg(long, default_value = "text", value_parser = PrintOr::parser(&["diff"]))]
+    format: PrintOr,
     #[command(flatten)]
     text: TextFlags,
     /// Exit 3 if a given plan has findings
@@ -62,31 +58,9 @@ pub struct Args {
     report: ReportFlags,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Print {
-    #[default]
-    Text,
-    Json,
-    Markdown,
-    Html,
-    Diff,
-}
-
-impl Print {
-    fn report(self) -> Option<Format> {
-        match self {
-            Self::Text => Some(Format::Text),
-            Self::Json => Some(Format::Json),
-            Self::Markdown => Some(Format::Markdown),
-            Self::Html => Some(Format::Html),
-            Self::Diff => None,
-        }
-    }
-}
-
 pub fn run(args: Args, typed: &Typed) -> Result<Exit> {
     let options = args.request.into_options(args.rollout, args.report)?;
-    let shown = args.format.report();
+    let shown = args.format.report;
     ensure!(
         shown.is_some() || (args.plan.len() == 1 && !args.with_optimal),
         "--format diff prints the changes of one plan: give one --plan, and no --with-optimal"

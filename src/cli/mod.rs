@@ -120,7 +120,6 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitC
             let _ = usage.print();
             if usage.use_stderr() { Exit::Usage } else { Exit::Done }
         }
-        Err(Err(error)) if is_closed_pipe(&error) => Exit::Done,
         Err(Err(error)) => {
             diagnose("error", &format!("{error:#}"));
             match error {
@@ -156,15 +155,6 @@ fn dispatch(command: Command, typed: &Typed, config: Option<&Path>) -> anyhow::R
 fn diagnose(level: &str, message: &str) {
     use io::Write;
     let _ = writeln!(io::stderr(), "{level}: {}", printable(message));
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let json =
-            cause.downcast_ref::<serde_json::Error>().and_then(serde_json::Error::io_error_kind);
-        json.or(cause.downcast_ref::<io::Error>().map(io::Error::kind))
-            == Some(io::ErrorKind::BrokenPipe)
-    })
 }
 
 fn start_logging(verbose: u8) {

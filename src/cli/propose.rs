@@ -4,7 +4,11 @@ use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::Result;
 
-use super::{Exit, diagnose, flags::source::SourceFlags, output, rounds};
+use super::{
+    Exit, diagnose,
+    flags::{format::TextOrJson, source::SourceFlags},
+    output, rounds,
+};
 use crate::{
     app::{
         self, Schedule,
@@ -34,19 +38,12 @@ pub struct Args {
     listen: Option<SocketAddr>,
     /// What to print: only news (text), or one line for every run (json)
     #[arg(long, value_enum, default_value_t)]
-    format: Print,
+    format: TextOrJson,
     /// Exit 3 if a proposal is waiting, new or not
     #[arg(long, conflicts_with = "every")]
     exit_code: bool,
     #[command(flatten)]
     source: SourceFlags,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Print {
-    #[default]
-    Text,
-    Json,
 }
 
 pub fn run(args: Args, config: Option<&Path>) -> Result<Exit> {
@@ -83,7 +80,7 @@ pub fn run(args: Args, config: Option<&Path>) -> Result<Exit> {
 }
 
 /// cron mails whatever is printed, so text has only news, holds and warnings.
-fn show(outcome: &Outcome, format: Print) -> Result<()> {
+fn show(outcome: &Outcome, format: TextOrJson) -> Result<()> {
     let reasons = one_line(&outcome.reasons.join(" ")).into_owned();
     tracing::info!("{:?}: {reasons}", outcome.verdict);
     for closed in &outcome.closed {
@@ -91,7 +88,7 @@ fn show(outcome: &Outcome, format: Print) -> Result<()> {
     }
     output::echo(None, "warning", &outcome.warnings);
     let lines = match (format, outcome.verdict, &outcome.proposal) {
-        (Print::Json, ..) => {
+        (TextOrJson::Json, ..) => {
             vec![crate::report::render::printable_json(serde_json::to_string(outcome)?)]
         }
         (_, Verdict::Proposed, Some(proposal)) => {

@@ -1,13 +1,10 @@
 //! What `propose` and `serve` share: their config, their signals and their errors.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::{path::Path, sync::Arc, thread};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use parking_lot::Mutex;
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     iterator::Signals,

@@ -1,8 +1,6 @@
 //! `rackplan snapshot`.
 
-use std::io::{self, BufWriter, Write};
-
-use super::{Exit, diagnose, flags::source::SourceFlags};
+use super::{Exit, diagnose, flags::source::SourceFlags, output};
 use crate::formats::cluster::snapshot;
 
 #[derive(Debug, clap::Args)]
@@ -16,8 +14,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     for warning in &cluster.warnings {
         diagnose("warning", &warning.to_string());
     }
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    snapshot::write(&cluster, &mut out)?;
-    out.flush()?;
+    output::print(|mut out| snapshot::write(&cluster, &mut out))?;
     Ok(Exit::Done)
 }

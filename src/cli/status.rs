@@ -4,10 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, flags::source::SourceFlags, output};
+use super::{
+    Exit,
+    flags::{format::TextOrJson, source::SourceFlags},
+    output,
+};
 use crate::{
     app,
     model::units::{BytesPerSec, Fraction},
+    report::render,
     rollout::Overrides,
     text::printable,
 };
@@ -26,7 +31,7 @@ pub struct Args {
     plan: Option<PathBuf>,
     /// What to print
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: TextOrJson,
     /// Exit 3 unless the plan is done or, without a plan, nothing is running, moving or left over
     #[arg(long)]
     exit_code: bool,
@@ -40,20 +45,17 @@ pub struct Args {
     source: SourceFlags,
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 pub fn run(args: Args) -> Result<Exit> {
-    let overrides = Overrides { throttle: args.throttle, max_disk_fill: args.max_disk_fill };
+    let overrides = Overrides {
+        throttle: args.throttle,
+        log_dir_throttle: None,
+        max_disk_fill: args.max_disk_fill,
+    };
     let report =
         app::status(&args.source.with_history_if(false).check()?, args.plan.as_deref(), overrides)?;
     let text = match args.format {
-        Format::Text => printable(&report.to_string()).into_owned(),
-        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+        TextOrJson::Text => printable(&report.to_string()).into_owned(),
+        TextOrJson::Json => render::json(&report)?,
     };
     output::print(|out| out.write_all(text.as_bytes()))?;
     output::echo(None, "warning", report.warnings());

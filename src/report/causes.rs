@@ -82,7 +82,7 @@ pub fn filling_soon(
     let running = now.balance.brokers.iter().zip(&cluster.brokers).filter(|(b, _)| b.state.is_up());
     let fills = running.filter_map(|(own, b)| Some((b.id, own.disk_fill?, b.capacity_bytes?)));
     let is_over = |fill: Fraction| fill > request.fill_limit();
-    let fills = fills.filter(|own| is_over(own.1) || !cluster.rates_sampled).collect_vec();
+    let fills = fills.filter(|own| is_over(own.1) || !cluster.has_sampled_rates()).collect_vec();
     if fills.is_empty() {
         return Vec::new();
     }
@@ -98,7 +98,8 @@ pub fn filling_soon(
 /// The partitions that no move can make fit, each with the load that it exceeds a share of most.
 pub fn oversized(cluster: &Cluster, objective: &Objective) -> Vec<Finding> {
     // A short sample may not be typical.
-    let is_typical = |resource: Resource| !(resource.row().unit.is_rate() && cluster.rates_sampled);
+    let is_typical =
+        |resource: Resource| !(resource.row().unit.is_rate() && cluster.has_sampled_rates());
     let resources = objective.resources.iter().filter(|known| is_typical(known.resource));
     let all = resources.flat_map(|known| {
         let share = objective.largest_load_share(Goal::Load(known.resource));

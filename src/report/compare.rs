@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, disk, facts,
+    Changes, ClusterFacts, Cost, DiskCheck, Finding, Planned, Subject, VERSION, facts,
     format::{self, count, number},
     given_dirs,
     log_dirs::DirAudit,
@@ -73,7 +73,7 @@ pub struct OwnPlan {
 impl CompareReport {
     /// A report with no plans yet.
     pub fn new(subject: Subject) -> Self {
-        let Subject { cluster, request, settings, .. } = subject;
+        let cluster = subject.cluster;
         let mut warnings = facts::warnings(subject);
         if cluster.partitions.iter().any(|partition| partition.moving.is_some()) {
             warnings.push(Warning::MovesUnderWay);
@@ -94,12 +94,7 @@ impl CompareReport {
             fingerprint: fingerprint(cluster),
             cluster: facts,
             warnings,
-            now: Audit::new(
-                cluster,
-                &request.as_is(),
-                &cluster.assignment(),
-                settings.assume_min_isr,
-            ),
+            now: subject.audit_today(),
             plans: Vec::new(),
             own_plan: None,
         }
@@ -113,18 +108,18 @@ impl CompareReport {
         after: &[Replicas],
         dirs: &DirPlan,
     ) -> Result<()> {
-        let Subject { cluster, request, settings, .. } = subject;
-        let audit = Audit::new(cluster, request, after, settings.assume_min_isr);
+        let Subject { cluster, request, .. } = subject;
+        let audit = subject.audit(after);
         let changes = Changes::new(cluster, after, dirs, &[]);
         let (expected, unnamed) = given_dirs::with_kafkas_choices(cluster, after, dirs);
         let dir_audit = DirAudit::of_plan(subject, after, &expected);
-        let peak = disk::peak_in_one_go(cluster, after);
+        let peak = dir_audit.broker_peaks();
 
         let mut risks = risks::find(subject, &self.now, &audit, &changes);
         risks.extend(unknowns::find(subject, after, &expected));
         let mut findings: Vec<_> = risks.into_iter().map(Finding::Risk).collect();
         let plan = (after, &changes, &dir_audit);
-        findings.extend(review::find(subject, [&self.now, &audit], plan, peak.as_ref()));
+        findings.extend(review::find(subject, [&self.now, &audit], plan, peak));
         let advice = match Rollout::new(cluster, request, after, &expected, subject.rollout) {
             Ok(rollout) => rollout.advice,
             Err(error) => {
@@ -149,7 +144,7 @@ impl CompareReport {
             name,
             findings,
             warnings,
-            disk: DiskCheck::new(subject, peak.as_deref())
+            disk: DiskCheck::new(subject, peak)
                 .with_change(&self.now, &audit)
                 .with_dirs(&dir_audit),
             throttle_bytes_per_sec: advice.throttle_bytes_per_sec,

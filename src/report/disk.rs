@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster, Replicas},
+        cluster::BrokerId,
         goal::Goal,
         units::{Bytes, Fraction},
     },
@@ -144,19 +144,6 @@ pub fn held(audit: &Audit) -> Option<Vec<u64>> {
         .iter()
         .map(|broker| broker.load(Goal::DISK).map(|load| load.value))
         .collect()
-}
-
-/// The peak when every move starts together: old replicas stay until their successors are whole.
-pub fn peak_in_one_go(cluster: &Cluster, after: &[Replicas]) -> Option<Vec<u64>> {
-    let positions = cluster.broker_positions();
-    let mut peak = vec![0; cluster.brokers.len()];
-    for ((partition, new), size) in cluster.partitions.iter().zip(after).zip(cluster.sizes()?) {
-        let added = new.iter().filter(|broker| !partition.replicas.contains(broker));
-        for &broker in partition.replicas.iter().chain(added) {
-            peak[positions.of(broker)] += partition.size_on(broker).unwrap_or(size);
-        }
-    }
-    Some(peak)
 }
 
 /// The brokers that `bytes` puts above the fill limit and above `floor`.

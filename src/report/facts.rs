@@ -101,7 +101,7 @@ pub fn warnings(subject: Subject) -> Vec<Warning> {
             false => Warning::Tiered(text::list(tiered)),
         }
     });
-    let sampled = (cluster.rates_sampled && settings.cross_rack_price.is_some())
+    let sampled = (cluster.has_sampled_rates() && settings.cross_rack_price.is_some())
         .then_some(Warning::SampledCosts);
     let own = [several_log_dirs(cluster), tiered, sampled];
     cluster

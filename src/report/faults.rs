@@ -63,7 +63,7 @@ pub fn find(
 }
 
 /// What is wrong with single partitions' lists. Frozen topics are not judged.
-fn placement(Subject { cluster, request, settings, .. }: Subject, now: &Audit) -> Vec<Finding> {
+fn placement(subject @ Subject { cluster, request, .. }: Subject, now: &Audit) -> Vec<Finding> {
     let find = |cluster: &Cluster, audit: &Audit| {
         let badly_spread = audit.coverage.as_ref().and_then(|all| all.violations.clone().if_any());
         let badly_spread = badly_spread.map(Finding::BadlySpread).into_iter().collect();
@@ -74,7 +74,13 @@ fn placement(Subject { cluster, request, settings, .. }: Subject, now: &Audit) -
     }
     let mut rest = cluster.clone();
     rest.partitions.retain(|partition| !request.freezes(cluster.topic_of(partition)));
-    find(&rest, &Audit::new(&rest, request, &rest.assignment(), settings.assume_min_isr))
+    let mut found = find(&rest, &Subject { cluster: &rest, ..subject }.audit(&rest.assignment()));
+    for finding in &mut found {
+        if let Finding::RackLoss { partitions, .. } = finding {
+            *partitions = cluster.partitions.len() as i64;
+        }
+    }
+    found
 }
 
 fn partitions_that(cluster: &Cluster, test: impl Fn(&Partition) -> bool) -> Partitions {
@@ -197,7 +203,9 @@ pub fn rack_losses(cluster: &Cluster, now: &Audit) -> Vec<Finding> {
         });
         let worst = harmful.clone().rev().max_by_key(|loss| loss.leaves.harm())?.clone();
         let others = harmful.filter(|&loss| *loss != worst).map(|loss| loss.name.clone()).collect();
-        Some(Finding::RackLoss { domain, worst, others, is_assumed: is_min_isr_assumed(cluster) })
+        let (partitions, is_assumed) =
+            (cluster.partitions.len() as i64, is_min_isr_assumed(cluster));
+        Some(Finding::RackLoss { domain, worst, others, partitions, is_assumed })
     };
     let levels = [(Domain::Zone, &now.losses.zones), (Domain::Rack, &now.losses.racks)];
     levels.into_iter().filter_map(worst).collect()
@@ -212,7 +220,9 @@ fn skew(
 ) -> Option<Finding> {
     let tolerance = match goal {
         // A short sample may not be typical.
-        Goal::Load(load) if load.row().unit.is_rate() && cluster.rates_sampled => return None,
+        Goal::Load(load) if load.row().unit.is_rate() && cluster.has_sampled_rates() => {
+            return None;
+        }
         // A resource's bands already include its own tolerance.
         Goal::Load(_) => Fraction(0.0),
         _ => tolerance,

@@ -90,6 +90,8 @@ pub enum Finding {
         domain: Domain,
         worst: Loss,
         others: Vec<String>,
+        /// In the whole cluster, those of frozen topics included.
+        partitions: i64,
         is_assumed: bool,
     },
     BrokerLoss {

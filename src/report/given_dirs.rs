@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::{
     formats::plan_file::PlanEntry,
     model::{
-        cluster::{BrokerId, Cluster, DirIndex, Replicas},
+        cluster::{BrokerId, Cluster, DirIndex, Replicas, without},
         dir_plan::{DirMove, DirPlan, Placement},
     },
 };
@@ -58,7 +58,7 @@ pub fn with_kafkas_choices(
         .map(|b| b.dirs().iter().map(|dir| dir.logs).collect_vec())
         .collect_vec();
     for (index, (partition, list)) in cluster.partitions.iter().zip(after).enumerate() {
-        for &id in list.iter().filter(|id| !partition.replicas.contains(id)) {
+        for id in without(list, &partition.replicas) {
             let (broker, logs) = (&cluster.brokers[positions.of(id)], &mut logs[positions.of(id)]);
             let usable = (0..logs.len() as DirIndex)
                 .filter(|&dir| !broker.dir(dir).failed && !broker.dir(dir).cordoned);

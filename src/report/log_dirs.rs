@@ -106,6 +106,12 @@ impl<'a> DirAudit<'a> {
         }
     }
 
+    /// By broker position: the most that it holds if every move starts together. `None` without sizes.
+    pub fn broker_peaks(&self) -> Option<&[u64]> {
+        let (end, _) = self.planned.as_ref().filter(|_| self.subject.cluster.has_sizes())?;
+        Some(&end.peak[..end.dirs.len()])
+    }
+
     /// Takes each volume's peak from the plan's own batches.
     pub fn in_batches(mut self, peak_bytes: &[u64]) -> Self {
         self.planned.iter_mut().for_each(|(_, peak)| *peak = peak_bytes.to_vec());

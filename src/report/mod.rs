@@ -44,11 +44,14 @@ pub use finding_kind::FindingKind;
 pub use log_dirs::{DirLoad, DirRow};
 pub use maintenance::{CanStopReport, RestartOrderReport};
 pub use place::PlaceReport;
-pub use plan::{Budget, PlanReport, Planned, Unmet};
+pub use plan::{Budget, Measured, PlanReport, Planned, Start, Unmet};
 pub use rejection::accept;
 
 use crate::{
-    model::{cluster::Cluster, request::Request},
+    model::{
+        cluster::{Cluster, Replicas},
+        request::Request,
+    },
     rollout,
 };
 
@@ -84,4 +87,16 @@ pub struct Subject<'a> {
     pub request: &'a Request,
     pub rollout: &'a rollout::Settings,
     pub settings: Settings,
+}
+
+impl Subject<'_> {
+    /// Measures `lists` against the shares that the request implies.
+    pub fn audit(self, lists: &[Replicas]) -> stats::Audit {
+        stats::Audit::new(self.cluster, self.request, lists, self.settings.assume_min_isr)
+    }
+
+    /// Measures the cluster before any change that the request asks for.
+    fn audit_today(self) -> stats::Audit {
+        Subject { request: &self.request.as_is(), ..self }.audit(&self.cluster.assignment())
+    }
 }

@@ -132,10 +132,8 @@ pub struct Start {
 }
 
 impl Start {
-    fn new(subject: Subject) -> Self {
-        let Subject { cluster, request, settings, .. } = subject;
-        let before =
-            Audit::new(cluster, &request.as_is(), &cluster.assignment(), settings.assume_min_isr);
+    pub fn new(subject: Subject) -> Self {
+        let (cluster, before) = (subject.cluster, subject.audit_today());
         Self { before, fingerprint: fingerprint(cluster), facts: ClusterFacts::new(subject) }
     }
 }
@@ -149,7 +147,7 @@ pub struct Measured<'a> {
 }
 
 impl<'a> Measured<'a> {
-    fn new(subject: Subject<'a>, plan: &Plan) -> Self {
+    pub fn new(subject: Subject<'a>, plan: &Plan) -> Self {
         let Subject { cluster, request, settings, .. } = subject;
         // The plan's fair shares hold unless the RFs differ.
         let same_rfs = request.drop_broker.is_empty()
@@ -159,7 +157,7 @@ impl<'a> Measured<'a> {
                 true => {
                     Audit::against(&plan.objective, cluster, &plan.after, settings.assume_min_isr)
                 }
-                false => Audit::new(cluster, request, &plan.after, settings.assume_min_isr),
+                false => subject.audit(&plan.after),
             },
             changes: Changes::new(cluster, &plan.after, &plan.dirs, &plan.changes),
             dirs: DirAudit::of_plan(subject, &plan.after, &plan.dirs),
@@ -169,17 +167,10 @@ impl<'a> Measured<'a> {
 }
 
 impl PlanReport {
-    pub fn measure_start(subject: Subject) -> Start {
-        Start::new(subject)
-    }
-
-    pub fn measure_plan<'a>(subject: Subject<'a>, plan: &Plan) -> Measured<'a> {
-        Measured::new(subject, plan)
-    }
-
     /// For a plan from the file `name`: adds what `compare` would find in it.
-    pub fn add_review(&mut self, subject: Subject, plan: &Plan, name: String) {
+    pub fn add_review(&mut self, subject: Subject, plan: &Plan, rollout: &Rollout, name: String) {
         let dirs = DirAudit::of_plan(subject, &plan.after, &plan.dirs);
+        let dirs = dirs.in_batches(&rollout.volume_peak_bytes);
         let given = (&plan.after[..], &self.changes, &dirs);
         for finding in review::find(subject, [&self.before, &self.after], given, None) {
             let message = finding.to_string();

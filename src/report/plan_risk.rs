@@ -32,6 +32,8 @@ pub enum PlanRisk {
         goal: Goal,
         loads: Vec<(BrokerId, u64)>,
         is_raised: bool,
+        /// Whether the mean is scaled to each broker's weight or capacity.
+        is_weighted: bool,
     },
     UncheckedDisks {
         receivers: Vec<(DiskUnknown, Vec<BrokerId>)>,

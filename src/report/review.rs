@@ -23,7 +23,7 @@ pub(super) fn find(
     subject: Subject,
     [now, audit]: [&Audit; 2],
     (after, changes, dirs): (&[Replicas], &Changes, &DirAudit),
-    peak: Option<&Vec<u64>>,
+    peak: Option<&[u64]>,
 ) -> Vec<Finding> {
     let raised_rf = changes.raised_rf.clone().if_any().map(PlanRisk::RaisedRf);
     let mut findings = Vec::from_iter(raised_rf.map(|risk| Finding::Risk(risk.into())));
@@ -32,7 +32,7 @@ pub(super) fn find(
         [NoLiveCopy, NamesDownBroker, AlreadyMoving, Constrained, Frozen, NotEmptied, NotDemoted];
     findings.extend(faults(subject, after, &all));
     let (today, end) = (disk::held(now), disk::held(audit));
-    let moments = [(Moment::AfterPlan, end.as_ref()), (Moment::DuringPlan, peak)];
+    let moments = [(Moment::AfterPlan, end.as_deref()), (Moment::DuringPlan, peak)];
     let overfull = moments.into_iter().filter_map(|(moment, bytes)| {
         Some((moment, disk::over_limit(subject, bytes?, today.as_deref())))
     });

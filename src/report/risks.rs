@@ -105,7 +105,13 @@ fn overloads(subject: Subject, before: &Audit, after: &Audit, is_raised: bool) -
             load > 2.0 * mean && load - mean >= min_gap(goal) && has_risen == is_raised
         });
         let loads = over.map(|((broker, is), _)| (broker.id, is.value)).collect_vec();
-        (!loads.is_empty()).then_some(PlanRisk::OverloadedBrokers { goal, loads, is_raised })
+        let is_weighted = !sharing().map(weight).all_equal();
+        (!loads.is_empty()).then_some(PlanRisk::OverloadedBrokers {
+            goal,
+            loads,
+            is_raised,
+            is_weighted,
+        })
     };
     Goal::balancing().filter_map(overload).collect()
 }

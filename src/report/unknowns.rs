@@ -9,13 +9,10 @@ use super::{
     plan_risk::{DiskUnknown, PlanRisk},
     stats::Partitions,
 };
-use crate::{
-    model::{
-        cluster::{Broker, BrokerId, Cluster, DirIndex, Replicas},
-        dir_plan::DirPlan,
-        risk::Risk,
-    },
-    rollout::steps::without,
+use crate::model::{
+    cluster::{Broker, BrokerId, Cluster, DirIndex, Replicas, without},
+    dir_plan::DirPlan,
+    risk::Risk,
 };
 
 pub fn find(subject: Subject, after: &[Replicas], dirs: &DirPlan) -> Vec<Risk> {
@@ -139,9 +136,7 @@ fn unlisted_moves(cluster: &Cluster, changed: &[usize]) -> Option<PlanRisk> {
     let lagging = changed.iter().copied().filter(|&index| {
         let partition = &cluster.partitions[index];
         let is_catching_up = |&id: &BrokerId| {
-            partition.is_lagging(id)
-                && !partition.is_lost(id)
-                && cluster.broker(id).is_some_and(|broker| broker.state.is_up())
+            partition.is_lagging(id) && !partition.is_lost(id) && cluster.is_up(id)
         };
         partition.moving.is_none() && partition.replicas.iter().any(is_catching_up)
     });

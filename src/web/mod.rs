@@ -6,10 +6,7 @@ mod openapi;
 mod page;
 mod server;
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -18,6 +15,7 @@ use axum::{
     middleware,
     routing::{MethodRouter, get},
 };
+use parking_lot::Mutex;
 use tower_http::{csrf::CsrfLayer, set_header::SetResponseHeaderLayer};
 
 use self::access::Access;
@@ -42,13 +40,13 @@ pub struct Metrics(Arc<Mutex<Option<String>>>);
 
 impl Metrics {
     pub fn publish(&self, text: String) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
+        *self.0.lock() = Some(text);
     }
 
     fn route(self) -> MethodRouter {
         get(async move || {
             let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-            match self.0.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+            match self.0.lock().clone() {
                 Some(text) => (StatusCode::OK, kind, text),
                 None => (
                     StatusCode::SERVICE_UNAVAILABLE,

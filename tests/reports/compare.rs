@@ -145,3 +145,30 @@ fn a_loss_is_a_finding_only_if_the_worst_one_gets_worse() {
     assert_eq!(findings(&[&[1, 4, 3]]), "");
     assert_eq!(findings(&[&[1, 2, 3], &[2, 1, 4], &[1, 2, 4], &[3, 2, 1]]), "rack_loss");
 }
+
+#[test]
+fn a_replica_that_is_being_removed_is_not_blamed_on_the_plan() {
+    let mut moving = with(cluster(&["a"; 4], &[&[2, 1], &[3]]), "partitions", "size_bytes", GB);
+    moving["partitions"][0]["size_bytes"] = json!(90 * GB);
+    moving["partitions"][0]["adding_replicas"] = json!([2]);
+    moving["partitions"][0]["removing_replicas"] = json!([1]);
+    let desk = desk(&moving, &[]);
+    desk.write(
+        "plan.json",
+        json!({"partitions": [{"topic": "orders", "partition": 1, "replicas": [4]}]}),
+    );
+    let report = desk.json(&format!("{COMPARE} --capacity 100GB"));
+    assert!(!kinds(&report["plans"][0]["findings"]).contains(&"overfull_disk"), "{report}");
+}
+
+#[test]
+fn an_overload_is_judged_by_the_size_of_the_broker() {
+    let mut unequal = with(cluster(&["a"; 3], &[&[2][..]; 4]), "partitions", "size_bytes", 10 * GB);
+    for (at, size) in [100, 1000, 1000].into_iter().enumerate() {
+        unequal["brokers"][at]["capacity_bytes"] = json!(size * GB);
+    }
+    assert_says(
+        &desk(&unequal, &[&[1]]).text(COMPARE),
+        &["over twice the mean disk use for a broker of that size"],
+    );
+}

@@ -57,3 +57,16 @@ fn no_plan_changes_it_and_a_drain_says_so() {
     let placed = desk.json("place cluster.json --policy policy.toml --topic pinned --partitions 3");
     assert!([json!([2, 3]), json!([3, 2])].contains(&placed["partitions"][0]["replicas"]));
 }
+
+#[test]
+fn a_loss_that_spares_it_does_not_stop_every_partition() {
+    let mut cluster = healthy(&["a", "b", "c"], &[&[1, 2], &[2, 3]]);
+    (cluster["partitions"][1]["topic"], cluster["partitions"][1]["partition"]) =
+        (json!("pinned"), json!(0));
+    let desk = Desk::new(&cluster);
+    desk.write("policy.toml", "[[topics]]\nmatch = 'pinned'\nfrozen = true");
+    assert_says(
+        &desk.text("check cluster.json --policy policy.toml"),
+        &["Losing rack a leaves 1 partition"],
+    );
+}

@@ -89,3 +89,22 @@ fn what_cannot_run_or_is_ruled_out_gets_no_bundle() {
         &["names log directories"],
     );
 }
+
+#[test]
+fn a_volume_is_judged_in_the_batches_and_not_in_one_go() {
+    // t-1 has room in /b only once t-0 has left it.
+    let mut cluster = with(healthy(&["a"], &[&[1], &[1]]), "partitions", "size_bytes", 60 * GB);
+    let dir = |path| json!({"path": path, "total_bytes": 100 * GB});
+    cluster["brokers"][0] =
+        json!({"id": 1, "rack": "a", "log_dirs": [dir("/a"), dir("/b"), dir("/c")]});
+    let mut moves = reassignment(&[&[1], &[1]]);
+    for (at, [from, to]) in [["/b", "/c"], ["/a", "/b"]].into_iter().enumerate() {
+        cluster["partitions"][at]["log_dirs"] = json!([from]);
+        moves["partitions"][at]["log_dirs"] = json!([to]);
+    }
+    let desk = Desk::new(&cluster);
+    desk.write("moves.json", moves);
+    let compared = desk.json("compare cluster.json --plan moves.json");
+    assert!(kinds(&compared["plans"][0]["findings"]).contains(&"overfull_disk"));
+    assert_eq!(desk.json("plan cluster.json --from moves.json")["risks"], json!([]));
+}

@@ -114,3 +114,11 @@ fn links_are_the_least_that_any_even_choice_of_leaders_gives() {
         assert_eq!(report["changes"]["copies"], 0);
     }
 }
+
+#[test]
+fn a_zone_of_one_rack_is_lost_once() {
+    let desk = Desk::new(&with_room(cluster(&["a-1", "b-1", "c-1"], &ROUND)));
+    let [plain, zoned] =
+        ["", "--zone-pattern ^(.)"].map(|flag| desk.json(&format!("check cluster.json {flag}")));
+    assert_eq!(plain["now"]["failover"], zoned["now"]["failover"]);
+}

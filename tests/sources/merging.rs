@@ -85,6 +85,9 @@ fn files_that_disagree_are_both_named() {
         run("snapshot t b other", &[("t", TOPICS), ("b", BROKERS), ("other", other)])
             .assert_error(&["other, line 2: this disagrees with", about]);
     }
+    let kept = |ms| format!("Topic: b PartitionCount: 1 Configs: retention.ms={ms}");
+    run("snapshot t x y", &[("t", TOPICS), ("x", &kept(5)), ("y", &kept(-1))])
+        .assert_error(&["about the retention of b"]);
     let of = |id| json!({"cluster_id": id, "brokers": [{"id": 1}], "partitions": []}).to_string();
     run("snapshot x y", &[("x", &of("x")), ("y", &of("y"))]).assert_error(&["the cluster id"]);
 }

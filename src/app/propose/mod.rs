@@ -13,13 +13,11 @@ mod survey;
 mod triggers;
 mod webhook;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
-};
+use std::{collections::BTreeSet, sync::atomic::Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use self::{alarm::Alarms, outcome::Pending};
 pub use self::{
@@ -104,7 +102,7 @@ impl<'a> Round<'a> {
                 let ended = steps(&mut round, &mut folder);
                 round.errors.extend(ended.err());
                 if round.errors.is_empty() {
-                    let _writing = round.writing();
+                    let _writing = round.hooks.writing.lock();
                     round.errors.extend(folder.note_success(Timestamp::now()).err());
                 }
                 round.metrics.last_success = folder.last_success();
@@ -116,15 +114,11 @@ impl<'a> Round<'a> {
         more_metrics(&mut page);
         let text = page.text();
         if let Some(path) = &config.metrics_file {
-            let _writing = round.writing();
+            let _writing = round.hooks.writing.lock();
             round.errors.extend(disk::write(path, text.as_bytes()).err());
         }
         (hooks.publish)(text);
         round.errors
-    }
-
-    fn writing(&self) -> MutexGuard<'a, ()> {
-        self.hooks.writing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Comes before any planning, which may be slow or fail just when the findings matter most.
@@ -152,7 +146,7 @@ impl<'a> Round<'a> {
         let is_interrupted = self.hooks.control.interrupted.load(Ordering::Relaxed);
         ensure!(!is_interrupted, "the round was interrupted, and changed no proposal");
 
-        let _writing = self.writing();
+        let _writing = self.hooks.writing.lock();
         let outcome = self.record(folder, survey, decision)?;
         self.errors.extend(show(&outcome).err());
         let verdict = self.metrics.outcome.insert(outcome).verdict;
@@ -226,7 +220,7 @@ impl<'a> Round<'a> {
                 news.join("\n")
             ))?;
         }
-        let _writing = self.writing();
+        let _writing = self.hooks.writing.lock();
         folder.note_alarms(raised)
     }
 
@@ -242,7 +236,7 @@ impl<'a> Round<'a> {
             open.path.display(),
             open.record.summary.join("\n")
         ))?;
-        let _writing = self.writing();
+        let _writing = self.hooks.writing.lock();
         folder.note_announced()
     }
 }

@@ -97,7 +97,10 @@ impl Chooser<'_> {
                 Err(error) => {
                     // What cannot be done within a day's budget is for a person to approve.
                     needs.extend(without_daily_budget(self.config, need));
-                    Wait::NoPlan(kind, format!("{causes} Planning failed: {error:#}.").trim().into())
+                    Wait::NoPlan(
+                        kind,
+                        format!("{causes} Planning failed: {error:#}.").trim().into(),
+                    )
                 }
             });
         }

@@ -2,12 +2,13 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     DAY,
@@ -109,7 +110,7 @@ impl Service {
     }
 
     pub(super) fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock()
     }
 
     /// Changes the state and saves it. The change holds in memory even if it cannot be saved.

@@ -3,7 +3,7 @@
 use std::{
     path::PathBuf,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::{
     app::{Schedule, apply, open_run},
@@ -61,11 +62,11 @@ impl Run {
     }
 
     pub fn progress(&self) -> Option<Totals> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.progress.lock().clone()
     }
 
     fn note(&self, event: &Event) {
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut progress = self.progress.lock();
         match event {
             Event::Progress(totals) => *progress = Some(totals.clone()),
             Event::Waiting(wait) => {

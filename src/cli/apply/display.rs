@@ -8,35 +8,28 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::ZonedDateTime;
 
-use crate::{execute::Event, text::printable};
+use crate::{cli::flags::format::TextOrJson, execute::Event, text::printable};
 
 /// Without a terminal, progress is a line in a log.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_STEPS: u64 = 1000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 pub struct Display {
-    format: Format,
+    format: TextOrJson,
     bar: Option<ProgressBar>,
     progress_shown_at: Option<Instant>,
 }
 
 impl Display {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: TextOrJson) -> Self {
         Self { format, bar: None, progress_shown_at: None }
     }
 
     /// A failure to write is ignored: a closed pipe or a full disk must not leave moves unattended.
     pub fn show(&mut self, event: &Event, json: &str) {
         let _ = match self.format {
-            Format::Json => io::stdout().write_all(json.as_bytes()),
-            Format::Text => self.show_text(event),
+            TextOrJson::Json => io::stdout().write_all(json.as_bytes()),
+            TextOrJson::Text => self.show_text(event),
         };
     }
 

@@ -18,8 +18,12 @@ use signal_hook::{
     flag, low_level,
 };
 
-use self::display::{Display, Format};
-use super::{Exit, flags::source::SourceFlags, output};
+use self::display::Display;
+use super::{
+    Exit,
+    flags::{format::TextOrJson, source::SourceFlags},
+    output,
+};
 use crate::{
     app,
     execute::{Action, Ending, Limits, Options, Throttle},
@@ -109,7 +113,7 @@ pub struct Args {
     poll: Option<u32>,
     /// What to print: progress, or one line of JSON for each event
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: TextOrJson,
 }
 
 fn parse_throttle(text: &str) -> Result<Throttle, String> {
@@ -191,7 +195,7 @@ pub fn run(args: Args) -> Result<Exit> {
         }
     }
     // The run has succeeded, whether or not the cluster can still be read.
-    if args.format == Format::Text
+    if args.format == TextOrJson::Text
         && !options.dry_run
         && let Ok(Some(status)) = run.status()
     {

@@ -27,6 +27,14 @@ impl From<Print> for Format {
     }
 }
 
+/// For a command that writes no document.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
 /// For a command that can also print something of its own.
 #[derive(Clone, Debug)]
 pub struct PrintOr {

@@ -53,7 +53,7 @@ pub fn text(report: &impl Report, screen: &Screen) -> String {
     text::lay_out(report.document(Medium::Terminal), screen)
 }
 
-fn json(report: &impl Serialize) -> Result<String> {
+pub fn json(report: &impl Serialize) -> Result<String> {
     Ok(printable_json(serde_json::to_string_pretty(report)? + "\n"))
 }
 

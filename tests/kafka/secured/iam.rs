@@ -199,6 +199,11 @@ fn keys_come_from_a_container_a_web_identity_or_an_assumed_role() {
     let sts = [REGION, ("AWS_ENDPOINT_URL_STS", &aws.url)];
     let identity = [("AWS_ROLE_ARN", ROLE), ("AWS_WEB_IDENTITY_TOKEN_FILE", "identity")];
     assert_eq!(machine.key_id("", &[sts, identity].concat()), "ASSUMEROLEWITHWEBIDENTITY000000");
+    machine.fails(
+        r#"awsProfileName="absent""#,
+        &[sts, identity].concat(),
+        "gives no AWS credentials",
+    );
 
     let (role, variables) = (format!(r#"awsRoleArn="{ROLE}""#), [sts, KEYS].concat());
     assert_eq!(machine.key_id(&role, &variables), "ASSUMEROLE000000");

@@ -5,7 +5,7 @@
 //! partition may fetch fewer.
 
 use super::{
-    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex, Replicas},
+    cluster::{BrokerId, BrokerPositions, Cluster, DirIndex, Replicas, without},
     dir_plan::{DirMove, DirPlan},
     units::Fraction,
     volumes::{DirUse, Volumes, replica_size},
@@ -113,25 +113,22 @@ impl<'a> Disks<'a> {
         Self { cluster, positions, sizes, volumes, dirs, usage }
     }
 
-    /// The end of a plan. Its peaks are those of starting every move together. Without volumes
-    /// there is nothing to place, and every figure is 0.
+    /// The end of a plan. Its peaks are those of starting every move together.
     pub fn after(
         cluster: &Cluster,
         volumes: &Volumes,
         lists: &[Replicas],
         dirs: &DirPlan,
     ) -> DiskUsage {
-        let sizes = (!volumes.all.is_empty()).then(|| cluster.sizes()).flatten();
-        let positions = cluster.broker_positions();
+        let (sizes, positions) = (cluster.sizes(), cluster.broker_positions());
         let mut disks = Disks::new(cluster, &positions, sizes.as_deref(), volumes, dirs);
         let changes = cluster.partitions.iter().map(|p| p.target()).zip(lists).enumerate();
-        let changes = changes.filter(|_| !volumes.all.is_empty());
         for (index, (before, after)) in changes.clone() {
-            after.iter().filter(|id| !before.contains(id)).for_each(|&id| disks.take(id, index));
+            without(after, &before).for_each(|id| disks.take(id, index));
         }
         dirs.moves.iter().for_each(|step| disks.start_intra_broker(step));
         for (index, (before, after)) in changes {
-            before.iter().filter(|id| !after.contains(id)).for_each(|&id| disks.free(id, index));
+            without(&before, after).for_each(|id| disks.free(id, index));
         }
         dirs.moves.iter().for_each(|step| disks.finish_intra_broker(step));
         disks.usage

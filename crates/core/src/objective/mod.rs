@@ -145,7 +145,7 @@ impl Objective {
 
         // A short sample may not be typical, so it counts only if a goal on rates is named.
         let names_rate = |goal: &Goal| matches!(goal, Goal::Load(r) if r.row().unit.is_rate());
-        let rates_count = !cluster.rates_sampled || request.goals.iter().any(names_rate);
+        let rates_count = !cluster.has_sampled_rates() || request.goals.iter().any(names_rate);
         let input = Input::new(cluster, request.consumers(), running);
         let mut resources: Vec<ResourceLoads> = Vec::new();
         let mut peaks = BTreeMap::new();

@@ -18,6 +18,7 @@ use super::Objective;
 use crate::model::{
     cluster::{Broker, Cluster, HOURS, Partition, Replicas},
     resource::{Input, Resource},
+    topology::Topology,
 };
 
 const PARTITIONS_PENDING: usize = 256;
@@ -130,7 +131,7 @@ impl Rates {
 impl Outages {
     /// `objective` must be for the replication factors of `assignment`.
     pub fn new(cluster: &Cluster, objective: &Objective, assignment: &[Replicas]) -> Self {
-        let has_zones = cluster.brokers.iter().any(|b| b.zone.is_some() && b.zone != b.rack);
+        let has_zones = Topology::as_labelled(cluster).has_zones();
         let domains = [Domain::Broker, Domain::Rack].into_iter();
         let domains = domains.chain(has_zones.then_some(Domain::Zone));
         let levels = domains.map(|domain| Level::new(cluster, domain)).collect();

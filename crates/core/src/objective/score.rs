@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Band, Objective, Role, Shares};
 use crate::model::{
-    cluster::{Cluster, Replicas},
+    cluster::{Cluster, Replicas, without},
     goal::{Goal, Scores},
     resource::Resource,
     topology::Topology,
@@ -58,7 +58,7 @@ impl Objective {
                 let (before, list) = (partition.target(), &assignment[index]);
                 brokers.clear();
                 brokers.extend(led[index].iter().map(|&id| positions.of(id)));
-                let copies = list.iter().filter(|id| !before.contains(id)).count() as i64;
+                let copies = without(list, &before).count() as i64;
                 scores[Goal::Moves] += copies * self.copy_cost(index);
                 scores[Goal::Copies] += copies;
                 scores[Goal::Elections] += i64::from(list[0] != before[0]);

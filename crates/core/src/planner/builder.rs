@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{log_dirs::Room, repair, safety, scope::Scope};
 use crate::{
     model::{
-        cluster::{Cluster, Partition},
+        cluster::{Cluster, Partition, without},
         disk_usage::DiskUsage,
         goal::Goal,
         request::Request,
@@ -100,7 +100,7 @@ impl<'a> ProblemBuilder<'a> {
         let (mut copying, mut moves) = (Copying::default(), 0);
         for (&partition, list) in &self.scope.replaced {
             let before = &self.cluster.partitions[partition].replicas;
-            let added = list.iter().filter(|broker| !before.contains(broker)).count() as i64;
+            let added = without(list, before).count() as i64;
             copying.replicas += added;
             copying.bytes +=
                 added * self.objective.sizes.as_ref().map_or(0, |s| s[partition] as i64);

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{
-        cluster::{Broker, BrokerId, Cluster, Topic},
+        cluster::{Broker, BrokerId, Cluster, Topic, without},
         policy::TopicRule,
         request::Request,
     },
@@ -109,8 +109,7 @@ impl<'a> Group<'a> {
             partition.replicas.iter().any(|id| request.drop_broker.contains(id))
                 && cluster.topic_of(partition).rule == self.topic.rule
                 && request.selects(cluster.topic_of(partition))
-                && partition.replicas.iter().filter(|id| !request.drop_broker.contains(id)).count()
-                    < usize::from(rf)
+                && without(&partition.replicas, &request.drop_broker).count() < usize::from(rf)
         });
         if let Some(partition) = loses_replicas {
             bail!(

@@ -20,7 +20,7 @@ use anyhow::Result;
 pub use crate::optimise::Control;
 use crate::{
     model::{
-        cluster::{Assignment, Cluster, Replicas},
+        cluster::{Assignment, Cluster, Replicas, without},
         dir_plan::DirPlan,
         goal::{Goal, Scores},
         request::Request,
@@ -63,9 +63,7 @@ pub fn frontier(
     let (mut replicas, mut bytes) = (0, 0);
     for change in &plan.changes {
         let before = cluster.partitions[change.partition].target();
-        let added =
-            plan.after[change.partition].iter().filter(|broker| !before.contains(broker)).count()
-                as u64;
+        let added = without(&plan.after[change.partition], &before).count() as u64;
         replicas += added;
         bytes += added * plan.objective.sizes.as_ref().map_or(0, |sizes| sizes[change.partition]);
     }

@@ -216,7 +216,7 @@ pub fn notices(cluster: &Cluster, request: &Request, objective: &Objective) -> V
     };
     notices.extend(named(&|partition| partition.moving.is_some()).map(Warning::BeingReassigned));
     let lags = |partition: &Partition| {
-        let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+        let is_up = |id| cluster.is_up(id);
         partition.moving.is_none()
             && partition
                 .replicas

@@ -35,7 +35,7 @@ pub fn strays_left_behind(cluster: &Cluster, request: &Request) -> Vec<Unmet> {
 /// Partitions that a demoted broker leads in place of a preferred leader that is out of sync.
 pub fn acting_leaders(cluster: &Cluster, request: &Request, after: &[Replicas]) -> Option<Unmet> {
     let demoted = cluster.brokers.iter().filter(|b| request.demotes(b)).map(|b| b.id).collect_vec();
-    let is_up = |id: BrokerId| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+    let is_up = |id: BrokerId| cluster.is_up(id);
     let stuck = cluster.partitions.iter().zip(after).positions(|(partition, list)| {
         partition
             .leader

@@ -11,11 +11,11 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
     thread,
 };
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tempfile::{Builder, TempDir};
 
 const STAGE_PREFIX: &str = ".rackplan-stage-";
@@ -27,7 +27,9 @@ const FLUSH_THREADS: usize = 16;
 /// a file that already has the content is left alone.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        // A link to a file that is not there yet cannot be resolved whole.
+        let target = fs::read_link(path).map_or(path.into(), |to| path.with_file_name("").join(to));
+        let path = path.canonicalize().or_else(|_| std::path::absolute(target))?;
         match fs::metadata(&path) {
             // A rename would put a file in place of the device or pipe.
             Ok(there) if !there.is_file() => return Err(io::Error::other("it is not a file")),
@@ -95,7 +97,7 @@ impl StagedFolder {
                 .collect();
             flushing.into_iter().try_for_each(|share| share.join().expect("flush does not panic"))
         })?;
-        self.flushed_files().extend(files);
+        self.flushed_files.lock().extend(files);
         Ok(())
     }
 
@@ -103,13 +105,9 @@ impl StagedFolder {
     fn unflushed(&self) -> io::Result<Tree> {
         let mut tree = Tree::default();
         tree.add(self.path().into())?;
-        let flushed = self.flushed_files();
+        let flushed = self.flushed_files.lock();
         tree.files.retain(|file| !flushed.contains(file));
         Ok(tree)
-    }
-
-    fn flushed_files(&self) -> MutexGuard<'_, HashSet<(PathBuf, u64)>> {
-        self.flushed_files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Gives it its real name. This fails if a folder with anything in it has that name.
@@ -275,11 +273,12 @@ mod tests {
     fn a_link_stays_a_link() {
         let home = tempfile::tempdir().unwrap();
         let (file, link) = (home.path().join("file"), home.path().join("link"));
-        fs::write(&file, "old").unwrap();
-        std::os::unix::fs::symlink(&file, &link).unwrap();
-        write(&link, b"new").unwrap();
-        assert!(link.is_symlink());
-        assert_eq!(fs::read(file).unwrap(), b"new");
+        std::os::unix::fs::symlink("file", &link).unwrap();
+        for content in [b"first", b"later"] {
+            write(&link, content).unwrap();
+            assert!(link.is_symlink());
+            assert_eq!(fs::read(&file).unwrap(), content);
+        }
     }
 
     #[test]

@@ -3,13 +3,14 @@
 use std::{
     collections::HashMap,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::anyhow;
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::{
     brokers::{Listing, read_listing},
@@ -93,13 +94,13 @@ impl Client {
 
     /// The brokers as they were last read.
     pub fn listing(&self) -> Arc<Listing> {
-        Arc::clone(&self.state().listing)
+        Arc::clone(&self.state.lock().listing)
     }
 
     /// Reads the brokers again. It refuses the answer of another cluster at the same address.
     pub fn refresh(&self) -> Result<Arc<Listing>> {
         let listing = Arc::new(self.with_connection(To::Any, read_listing)?);
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.listing.cluster_id.is_some() && listing.cluster_id != state.listing.cluster_id {
             let address = &state.usual;
             return Err(Error::Invalid(anyhow!("{address} now belongs to another cluster")));
@@ -131,7 +132,7 @@ impl Client {
         }
         let (address, mut connection) = self.connection_for(to)?;
         let result = call(&mut connection);
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if let Err(Error::NoAnswer(cause)) = &result {
             tracing::debug!("a request to {address} got no answer: {cause:#}");
             state.note_failure(&address);
@@ -151,14 +152,14 @@ impl Client {
                 return None;
             }
             tracing::debug!("trying again: {error}");
-            self.state().listing_is_stale = true;
+            self.state.lock().listing_is_stale = true;
             Some(pause)
         })
     }
 
     /// An address at which a broker has answered lately.
     pub(super) fn usual_address(&self) -> Address {
-        self.state().usual.clone()
+        self.state.lock().usual.clone()
     }
 
     fn connection_for(&self, to: To) -> Result<(Address, Connection)> {
@@ -170,7 +171,7 @@ impl Client {
             let address = broker.map(|broker| broker.address.clone());
             address.ok_or_else(|| Error::Unreachable(anyhow!("broker {id} is not running")))
         };
-        let is_stale = self.state().listing_is_stale;
+        let is_stale = self.state.lock().listing_is_stale;
         if is_stale && !matches!(to, To::Any) {
             self.refresh()?;
         }
@@ -185,15 +186,15 @@ impl Client {
     }
 
     fn connection_to(&self, address: Address) -> Result<(Address, Connection)> {
-        let kept = self.state().idle.remove(&address).filter(Connection::is_usable);
+        let kept = self.state.lock().idle.remove(&address).filter(Connection::is_usable);
         let connection = kept.map_or_else(|| Connection::open(&self.config, &address), Ok);
-        let connection = connection.inspect_err(|_| self.state().note_failure(&address))?;
+        let connection = connection.inspect_err(|_| self.state.lock().note_failure(&address))?;
         Ok((address, connection))
     }
 
     fn any_connection(&self) -> Result<(Address, Connection)> {
         let (usual, has_failed) = {
-            let state = self.state();
+            let state = self.state.lock();
             (state.usual.clone(), state.usual_has_failed)
         };
         if !has_failed {
@@ -222,13 +223,9 @@ impl Client {
                 false => Error::Unreachable(cause),
             }
         })?;
-        let mut state = self.state();
+        let mut state = self.state.lock();
         (state.usual, state.usual_has_failed) = (address.clone(), false);
         Ok((address, connection))
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,11 +5,11 @@
 
 use std::{
     path::Path,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use parking_lot::Mutex;
 
 use super::{
     credentials::{read_small, unsupported},
@@ -68,7 +68,7 @@ impl Config {
     /// to many brokers do not each wait in turn for an issuer that is down.
     pub fn prepare_login(&self) -> anyhow::Result<()> {
         let Some(sasl) = &self.sasl else { return Ok(()) };
-        let mut failure = self.login_failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failure = self.login_failure.lock();
         if let Some((_, cause)) = failure.as_ref().filter(|(at, _)| at.elapsed() < LOGIN_PAUSE) {
             bail!("{cause}");
         }

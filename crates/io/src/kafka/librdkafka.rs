@@ -2,15 +2,12 @@
 //!
 //! It finds partition leaders and group coordinators by itself, which `--sample` needs.
 
-use std::{
-    ffi::CString,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{ffi::CString, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use itertools::Itertools;
 use openssl::x509::X509;
+use parking_lot::Mutex;
 use rdkafka::{
     ClientConfig, ClientContext,
     config::RDKafkaLogLevel,
@@ -68,7 +65,7 @@ impl Handle<'_> {
             for _ in 0..100 {
                 self.consumer.poll(Duration::ZERO);
             }
-            match *self.consumer.context().cause.lock().unwrap_or_else(PoisonError::into_inner) {
+            match *self.consumer.context().cause.lock() {
                 Some(cause) => anyhow!("{cause}"),
                 None => error.into(),
             }
@@ -126,7 +123,7 @@ impl ClientContext for Context {
             _ if message.contains("SSL") => "librdkafka's TLS session with a broker failed",
             _ => return,
         };
-        self.cause.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(cause);
+        self.cause.lock().get_or_insert(cause);
     }
 }
 

@@ -112,5 +112,9 @@ fn retrying<T>(call: impl Fn() -> Result<T>) -> Result<T> {
         (is_transient && failures < ATTEMPTS).then_some(pause)
     });
     // librdkafka's own text calls every request a metadata fetch, and gives the code twice.
-    answer.map_err(|error| code(&error).map_or(error, |code| anyhow!("{code}")))
+    answer.map_err(|error| match code(&error) {
+        Some(GroupAuthorizationFailed) => anyhow!("this user lacks the Describe right on it"),
+        Some(code) => anyhow!("{code}"),
+        None => error,
+    })
 }

@@ -150,12 +150,9 @@ impl Source {
     fn read_live(&self, live: &LiveCluster, client: &Client) -> Result<Cluster> {
         let facts = live::read(client, live.sample)?;
         let mut cluster = assemble::assemble(facts, &self.racks)?;
-        cluster.rates_sampled = live.sample.is_some()
-            && cluster
-                .partitions
-                .iter()
-                .any(|p| p.write_bytes_per_sec.or(p.messages_per_sec).is_some());
-        let sample = live.sample.filter(|_| cluster.rates_sampled);
+        let mut rates =
+            cluster.partitions.iter().map(|p| p.write_bytes_per_sec.or(p.messages_per_sec));
+        let sample = live.sample.filter(|_| rates.any(|rate| rate.is_some()));
         cluster.rate_source =
             sample.map(|time| RateSource::Sample { window_seconds: time.as_secs() });
         live::tiered::note_unuploaded(client, &mut cluster);

@@ -9,7 +9,7 @@ use super::{
     admin::ConfigChange,
     events::{Election, Ending, Event, Outcome},
     job::Job,
-    notices::Wait,
+    notices::{Obstacle, Wait},
     options::Action,
     poll::follow_throttles,
     preflight, rollback,
@@ -59,8 +59,13 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
         let located = session.locate(plan, &mut cluster);
         let progress = Progress::new(&located, &cluster);
         let staleness = run.assess(session, &progress)?;
-        let stale = staleness.reasons().join(" ");
-        ensure!(stale.is_empty(), "The plan is stale. {stale} Plan again.");
+        let reasons = staleness.reasons().join(" ");
+        match () {
+            () if reasons.is_empty() => {}
+            () if !staleness.changes.is_empty() => bail!(Obstacle::Changed(reasons)),
+            () if !staleness.down_brokers.is_empty() => bail!(Obstacle::BrokerDown(reasons)),
+            () => bail!(Obstacle::DisksFull(reasons)),
+        }
         if let Some(refusal) = preflight::unaccepted_risks(session, &progress, &staleness) {
             bail!(refusal);
         }
@@ -96,11 +101,18 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
 /// The moves and elections of the first `batches`.
 fn describe_moves(session: &mut Session, progress: &Progress, batches: usize) {
     let Progress { plan, cluster, .. } = *progress;
-    for &(step, stage) in progress.left.iter().take(batches).flatten() {
-        if stage != Stage::Moving {
+    for (batch, steps) in progress.left.iter().take(batches).enumerate() {
+        for &(step, _) in steps.iter().filter(|(_, stage)| *stage != Stage::Moving) {
             let dirs = plan.new_dirs_of(step, cluster);
             dirs.into_iter().for_each(|change| session.emit(Event::WouldSetLogDir(change)));
             session.emit(Event::WouldReassign(step.named(cluster)));
+            // Where this is the partition's last step, its election is among those below.
+            let goes_on =
+                progress.unfinished(step.partition).is_some_and(|(all, _)| all.to != step.to);
+            if batch < plan.record.leader_batches && goes_on {
+                let name = TopicPartition::of(cluster, step.partition);
+                session.emit(Event::WouldElect(Election { name, leader: step.to[0] }));
+            }
         }
     }
     let later = progress.left.iter().skip(batches).flatten().map(|(step, _)| step.partition);

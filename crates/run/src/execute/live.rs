@@ -22,8 +22,7 @@ use crate::{
         throttle_settings::{Entity, RATES, Values},
     },
     kafka::{self, Client, Scope},
-    model::cluster::{BrokerId, Cluster, Replicas},
-    rollout::steps::without,
+    model::cluster::{BrokerId, Cluster, Replicas, without},
     source::Source,
 };
 

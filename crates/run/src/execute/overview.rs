@@ -26,11 +26,10 @@ use crate::{
     },
     kafka::Client,
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{BrokerId, Cluster, without},
         units::{Bytes, BytesPerSec},
         warning::Warning,
     },
-    rollout::steps::without,
     source::Source,
     text::{self, one_line},
 };
@@ -50,9 +49,9 @@ pub struct Overview {
     pub default_throttles: Values,
     /// Brokers that went down with rackplan's throttle set.
     pub throttled_while_down: Vec<BrokerId>,
-    /// The highest rate of copies that rackplan has set.
+    /// The highest rates that rackplan has set, for copies and for moves between log directories.
     #[serde(skip)]
-    pub rate_in_use: Option<BytesPerSec>,
+    pub rates_in_use: [Option<BytesPerSec>; 2],
     #[serde(skip)]
     pub warnings: Vec<Warning>,
     #[serde(skip)]
@@ -103,7 +102,7 @@ impl Overview {
             admin.read_records(None).map_err(|error| failures.push(error)).unwrap_or_default();
         let handover =
             Handover::read(&records).map_err(|error| failures.push(error)).unwrap_or_default();
-        let is_up = |id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+        let is_up = |id| cluster.is_up(id);
         let running = cluster.brokers.iter().map(|broker| broker.id).filter(|&id| is_up(id));
         let mut survey = Survey::read(admin, &cluster.topics, running, &records);
         failures.append(&mut survey.failures);
@@ -117,13 +116,12 @@ impl Overview {
         let changes = records.throttle_changes();
         let brokers = changes.keys().filter_map(|entity| entity.broker());
         overview.throttled_while_down = brokers.filter(|&id| !is_up(id)).collect();
-        let rates = changes.values().flatten().filter_map(|change| match change {
-            ThrottleChange::Replaced { key, ours, .. } if key != RATES[INTRA_BROKER] => {
-                ours.as_ref()?.parse().ok()
+        for change in changes.values().flatten() {
+            if let ThrottleChange::Replaced { key, ours: Some(ours), .. } = change {
+                let highest = &mut overview.rates_in_use[usize::from(key == RATES[INTRA_BROKER])];
+                *highest = ours.parse().ok().map(BytesPerSec).max(*highest);
             }
-            _ => None,
-        });
-        overview.rate_in_use = rates.max().map(BytesPerSec);
+        }
         overview.run = RunState::of(&records, handover.as_ref(), admin.now());
         overview.handover = handover;
         overview.throttles = Some(leftovers::classify(&survey, cluster, false));
@@ -143,9 +141,7 @@ impl Overview {
             let from = without(&partition.replicas, &moving.adding).collect();
             overview.moves.push(Moving {
                 change: recorded.cloned().unwrap_or(Reassignment { name, from, to }),
-                bytes: partition
-                    .unuploaded_bytes
-                    .or(partition.copy_bytes())
+                bytes: (partition.unuploaded_bytes.into_iter().chain(partition.copy_bytes()).min())
                     .map(|size| size * moving.adding.len() as u64),
                 bytes_copied: moving.copied_bytes.iter().map(|(_, bytes)| bytes).sum(),
                 by_rackplan: recorded.is_some(),

@@ -77,7 +77,7 @@ fn check_rights(admin: &mut dyn Admin, plan: &PlanFiles, cluster: &Cluster) -> R
     });
     let brokers = copied.clone().flat_map(|p| p.from.iter().chain(&p.to)).copied();
     let brokers = brokers.chain(plan.dir_moves.iter().map(|&(_, _, broker)| broker)).unique();
-    let brokers = brokers.filter(|&id| cluster.broker(id).is_some_and(|b| b.state.is_up()));
+    let brokers = brokers.filter(|&id| cluster.is_up(id));
     let topics = copied.map(|p| &*p.name.topic).dedup().map(|topic| Entity::Topic(topic.into()));
     let entities = brokers.sorted().map(Entity::Broker).chain(topics).collect_vec();
     let current = admin.read_configs(&entities, &KEYS).context("cannot read the throttles")?;
@@ -123,9 +123,11 @@ pub fn unaccepted_risks(
         // A rate that is too low for the live writes shows when a move is to start.
         risks.retain(|risk| risk.kind != RiskKind::LogDirThrottleTooLow);
         let planned = record.log_dir_throttle_bytes_per_sec.unwrap_or_default();
-        if rate <= BytesPerSec(ASSUMED_SPARE) || rate > planned {
+        let ceiling = record.log_dir_ceiling_bytes_per_sec.unwrap_or(BytesPerSec(ASSUMED_SPARE));
+        // Between the two, the plan's own verdict holds.
+        if rate <= ceiling || rate > planned {
             risks.retain(|risk| risk.kind != RiskKind::LogDirThrottleTooHigh);
-            risks.extend(dir_rate_risk(rate, BytesPerSec(ASSUMED_SPARE)));
+            risks.extend(dir_rate_risk(rate, ceiling));
         }
     }
     let kinds = risks.iter().map(|risk| risk.kind).sorted().dedup().join(",");

@@ -161,7 +161,7 @@ impl Advisor<'_> {
     }
 
     fn summary(&self, rate: u64, advice: &Advice) -> String {
-        let batches = count_batches(self.batches());
+        let batches = text::count(self.batches(), "batch");
         let mut text = format!("Use --throttle {rate} ({}).", BytesPerSec(rate));
         let _ = match advice.duration_seconds {
             Some(seconds) => {
@@ -213,7 +213,7 @@ impl Advisor<'_> {
             None => format!(
                 "No throttle finishes within {limit}: starting {} takes longer than that. A larger \
                  --batch-size makes fewer.",
-                count_batches(self.loads.len())
+                text::count(self.loads.len(), "batch")
             ),
             Some(rate) => {
                 let outcome = if rate > ceiling && self.tightest().is_some() {
@@ -263,7 +263,7 @@ impl Advisor<'_> {
             (None, false) => {
                 "Write rates are unknown and durations leave them out, so expect longer.".into()
             }
-            (None, true) if self.cluster.rates_sampled => {
+            (None, true) if self.cluster.has_sampled_rates() => {
                 "Write rates come from a short sample; --write-rate scales them to the day's peak."
                     .into()
             }
@@ -291,10 +291,6 @@ impl Advisor<'_> {
 fn round_up(rate: u64) -> u64 {
     let unit = 10u64.pow(rate.checked_ilog10().unwrap_or(0).saturating_sub(1));
     rate.div_ceil(unit).saturating_mul(unit)
-}
-
-pub fn count_batches(batches: usize) -> String {
-    if batches == 1 { text::count(1, "batch") } else { format!("{batches} batches") }
 }
 
 #[cfg(test)]

@@ -305,6 +305,7 @@ impl<'a> Builder<'a> {
                 .as_ref()
                 .map(|moves| moves.throttle_bytes_per_sec))
             .or(settings.log_dir_throttle),
+            log_dir_ceiling_bytes_per_sec: advice.log_dirs.as_ref().map(|moves| moves.ceiling),
             log_dir_throttle_given: settings.log_dir_throttle.is_some(),
             emptied_log_dirs: (request.remove_log_dir.iter())
                 .map(|dir| RecordedDir { broker: dir.broker, path: dir.path.clone() })

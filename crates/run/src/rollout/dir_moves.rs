@@ -14,8 +14,7 @@ use super::{
     NoSafeOrder, Settings,
     admission::{Footprint, InFlight, Rule, Throttle},
     batches::MAX_PARTITIONS,
-    link,
-    load::MIN_BATCH_SECONDS,
+    link, load,
     rate::{ASSUMED_SPARE, WIDE_MARGIN},
 };
 pub use crate::model::dir_plan::DEFAULT_THROTTLE;
@@ -83,6 +82,13 @@ struct Limits {
     full: Vec<u64>,
 }
 
+/// What live writes may add to a disk while Kafka pauses retention for a move. `used` includes the
+/// replicas that arrive. A disk near its `fill` limit can be relieved only by moves that first make
+/// it fuller, so that gets half of its free space.
+pub fn room_to_grow(used: u64, fill: u64, full: u64) -> u64 {
+    fill.saturating_sub(used).max(full.saturating_sub(used) / 2)
+}
+
 impl Draft {
     /// Each disk that it touches, with the most that it adds there. Moves that never end have no
     /// peak, and are a risk of their own.
@@ -99,13 +105,13 @@ impl Draft {
         let is_over = |&(disk, added): &(usize, u64)| {
             let (used, fill, full) = (disks.usage.used[disk], limits.fill[disk], limits.full[disk]);
             let arriving = self.shares[&disk].arriving;
-            // A disk above the limit can be relieved only by moves that first make it fuller.
-            let mut allowance = full.saturating_sub(used) / 2;
-            if self.moves > 1 {
+            let peak = used.saturating_add(added);
+            let before_growth = used.saturating_add(arriving.unwrap_or(0));
+            let mut allowance = room_to_grow(before_growth, fill, full);
+            if self.moves > 1 && peak > fill {
                 allowance = allowance.min((full as f64 * MAX_SHARED_GROWTH) as u64);
             }
-            let peak = used.saturating_add(added);
-            let grows_too_much = peak > fill && added - arriving.unwrap_or(0) > allowance;
+            let grows_too_much = peak - before_growth > allowance;
             grows_too_much || (arriving.is_some() && added > 0 && peak > fill.max(limits.end[disk]))
         };
         self.peaks(throttle).find(is_over).map(|(disk, _)| disk)
@@ -191,30 +197,18 @@ impl DirMover<'_> {
 
     /// `None` if there are no moves.
     pub fn advise(&self, batches: &[Vec<DirMove>], disks: &Disks) -> Option<DirAdvice> {
-        let loads = batches.iter().map(|batch| {
-            let by_broker = batch.iter().into_grouping_map_by(|step| step.broker);
-            by_broker
-                .fold(Transfer::default(), |work, _, step| work.plus(self.work(step, disks)))
-                .into_values()
-                .collect_vec()
-        });
-        let loads = loads.collect_vec();
-        let floor = loads.iter().flatten().map(|work| work.writes_per_sec).max()?;
+        let work = |step: &DirMove| (step.broker, self.work(step, disks));
+        let loads =
+            batches.iter().map(|batch| load::inside_brokers(batch.iter().map(work))).collect_vec();
+        let floor = loads.iter().flatten().map(|load| load.transfer.writes_per_sec).max()?;
         let rate = self.throttle(batches.iter().flatten());
-        let seconds =
-            |batch: &Vec<Transfer>| {
-                batch.iter().try_fold(MIN_BATCH_SECONDS, |longest, work| {
-                    Some(longest.max(
-                        work.seconds(RateLimit::throttle(rate)).filter(|_| disks.has_sizes())?,
-                    ))
-                })
-            };
-        let batch_seconds = loads.iter().map(seconds).collect_vec();
+        let seconds = loads.iter().map(|batch| load::batch_seconds(batch, rate));
+        let batch_seconds = seconds.map(|own| own.filter(|_| disks.has_sizes())).collect_vec();
         // As between brokers: a fifth of the bandwidth stays free, and clients use half of the rest.
         let spare = self.settings.bandwidth.map(|bandwidth| bandwidth.0 / 5 * 2);
         Some(DirAdvice {
             moves: batches.iter().map(Vec::len).sum::<usize>() as u64,
-            bytes: Bytes(loads.iter().flatten().map(|work| work.bytes).sum()),
+            bytes: Bytes(load::bytes_received(&loads)),
             throttle_bytes_per_sec: BytesPerSec(rate),
             floor_bytes_per_sec: self.writes.map(|_| BytesPerSec(floor)),
             duration_seconds: batch_seconds.iter().copied().sum(),

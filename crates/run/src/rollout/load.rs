@@ -74,6 +74,17 @@ pub struct Load {
     pub spare: u64,
 }
 
+/// The loads of one batch of moves between log directories.
+pub fn inside_brokers(moves: impl Iterator<Item = (BrokerId, Transfer)>) -> Vec<Load> {
+    let by_broker = moves.into_grouping_map().reduce(|sum, _, more| sum.plus(more));
+    let load = |(broker, transfer)| Load {
+        at: Bottleneck { broker, direction: Direction::Receiving },
+        transfer,
+        spare: u64::MAX,
+    };
+    by_broker.into_iter().map(load).collect()
+}
+
 /// The broker that a batch waits for, and for how long. `None` if it copies nothing.
 pub fn slowest(batch: &[Load], throttle: u64) -> Option<(Bottleneck, f64)> {
     let times = batch.iter().map(|&Load { at, transfer, spare }| {

@@ -96,6 +96,7 @@ impl Rollout {
         let ceiling = forward.ceiling_bytes_per_sec.or(forward.throttle_bytes_per_sec);
         record.ceiling_bytes_per_sec = ceiling.or(record.ceiling_bytes_per_sec);
         record.throttle_given = forward.throttle_given;
+        record.log_dir_ceiling_bytes_per_sec = forward.log_dir_ceiling_bytes_per_sec;
         record.log_dir_throttle_given = forward.log_dir_throttle_given;
         for broker in &mut record.brokers {
             broker.spare_bytes_per_sec =

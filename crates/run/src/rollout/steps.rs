@@ -12,7 +12,9 @@ use smallvec::SmallVec;
 
 use crate::formats::{reassignment::TopicPartition, run_records::Reassignment};
 use crate::model::{
-    cluster::{Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas},
+    cluster::{
+        Broker, BrokerId, BrokerPositions, BrokerState, Cluster, Partition, Replicas, without,
+    },
     disk_usage::Disks,
     topology::Topology,
     units::Fraction,
@@ -70,7 +72,7 @@ impl Step {
 
     /// How many running followers fetch each live write from the leader, beside the new replicas.
     pub fn followers(&self, cluster: &Cluster) -> u64 {
-        let is_up = |&&id: &&BrokerId| cluster.broker(id).is_some_and(|b| b.state.is_up());
+        let is_up = |&&id: &&BrokerId| cluster.is_up(id);
         self.from.iter().filter(is_up).count().saturating_sub(1) as u64
     }
 
@@ -82,14 +84,6 @@ impl Step {
         cluster.topic_of(partition).is_coordinator()
             && (self.from[0] != self.to[0] || drops_leader())
     }
-}
-
-pub fn without<'a>(
-    list: &'a [BrokerId],
-    others: &'a [BrokerId],
-) -> impl Iterator<Item = BrokerId> + Clone + 'a {
-    // Lists are so short that reading to the end costs less than a branch.
-    list.iter().copied().filter(|&one| others.iter().fold(true, |all, &other| all & (one != other)))
 }
 
 /// What a copy is for, the most pressing first.

@@ -6,13 +6,10 @@ mod healing;
 mod simulation;
 mod year;
 
-use std::{
-    fs,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{fs, sync::Arc, time::Duration};
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use self::simulation::{GB, Simulation};
@@ -60,7 +57,7 @@ impl Site {
     fn start(&mut self, world: Simulation) {
         let config = Config::read(&self.home.path().join("rackplan.toml"), &[]).unwrap();
         let events = Arc::clone(&self.events);
-        let log = move |event: &Event| events.lock().unwrap().push(event.clone());
+        let log = move |event: &Event| events.lock().push(event.clone());
         let service = Arc::new(Service::open(config, true, world.now, log).unwrap());
         self.running = Some((Arc::clone(&service), Pilot::new(service, world).unwrap()));
     }
@@ -90,10 +87,10 @@ impl Site {
         // The integer model would take most of the time, and the guards do not depend on it.
         let control = &Control { is_draft: true, ..Control::default() };
         let metrics = Mutex::new(String::new());
-        let publish = &|text| *metrics.lock().unwrap() = text;
+        let publish = &|text| *metrics.lock() = text;
         let hooks = Hooks { control, writing: &Mutex::default(), publish, alert: &|_| {} };
         let errors = self.running.as_mut().unwrap().1.round(hooks);
-        self.metrics = metrics.into_inner().unwrap();
+        self.metrics = metrics.into_inner();
         assert!(errors.is_empty() || self.world().is_unreachable, "{errors:?}\n{}", self.story());
     }
 
@@ -143,11 +140,11 @@ impl Site {
     }
 
     fn count(&self, kind: EventKind) -> usize {
-        self.events.lock().unwrap().iter().filter(|event| event.kind == kind).count()
+        self.events.lock().iter().filter(|event| event.kind == kind).count()
     }
 
     fn story(&self) -> String {
-        let events = self.events.lock().unwrap();
+        let events = self.events.lock();
         let line = |event: &Event| {
             format!(
                 "{:+} min {}: {}",
@@ -162,7 +159,7 @@ impl Site {
     #[track_caller]
     fn assert_recorded(&self, kind: EventKind, words: &str) {
         let is_it = |event: &Event| event.kind == kind && event.message.contains(words);
-        let found = self.events.lock().unwrap().iter().any(is_it);
+        let found = self.events.lock().iter().any(is_it);
         assert!(found, "no {kind} with {words:?} in:\n{}", self.story());
     }
 

@@ -105,7 +105,7 @@ impl Year {
 
     fn check(&mut self, seed: u64) {
         let copies = self.site.world().copies.clone();
-        let events = self.site.events.lock().unwrap().clone();
+        let events = self.site.events.lock().clone();
         for (at, copy) in copies.iter().enumerate() {
             let down = self.down_at(copy.began);
             assert!(

@@ -152,9 +152,12 @@ fn message(finding: &Finding) -> String {
             let partitions = count(all.count, "partition");
             format!("{partitions} could be spread better over the racks: {}.", names(all))
         }
-        RackLoss { domain, worst, others, is_assumed } => {
+        RackLoss { domain, worst, others, partitions, is_assumed } => {
             let lost = place(domain.name(), &worst.name);
-            let text = format!("Losing {lost} leaves {}.", effects(worst.leaves, *is_assumed));
+            let text = format!(
+                "Losing {lost} leaves {}.",
+                effects(worst.leaves, *partitions, *is_assumed)
+            );
             match list(others.iter().map(|name| place(domain.name(), name))).as_str() {
                 "" => text,
                 others => format!("{text} Some writes also stop without {others}."),
@@ -319,8 +322,7 @@ fn disk_list(disks: &[DiskUse]) -> String {
 }
 
 /// What a loss does to the partitions.
-fn effects(left: Availability, is_assumed: bool) -> String {
-    let all = left.offline + left.below_min_isr + left.writable;
+fn effects(left: Availability, all: i64, is_assumed: bool) -> String {
     let some = |n| if n == all { "every partition".into() } else { count(n, "partition") };
     let offline = (left.offline > 0).then(|| format!("{} offline", some(left.offline)));
     let below = (left.below_min_isr > 0).then(|| {

@@ -102,7 +102,10 @@ fn finding_label(finding: &Finding) -> &'static str {
 }
 
 fn alerts(findings: &[Finding]) -> impl Iterator<Item = Point> {
-    findings.iter().map(|finding| Point::alert(finding_label(finding), finding.to_string()))
+    findings.iter().map(|finding| match finding.severity() {
+        Severity::Info => Point::caution("Minor", finding.to_string()),
+        _ => Point::alert(finding_label(finding), finding.to_string()),
+    })
 }
 
 /// `No findings`, `2 findings` or `3 findings (1 critical)`.

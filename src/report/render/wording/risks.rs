@@ -59,7 +59,7 @@ fn message(risk: &PlanRisk) -> String {
             format!("The replication factor {goes} for {partitions}: {}.", names(all))
         }
         OverloadedSurvivor(overload) => overload.to_string(),
-        OverloadedBrokers { goal, loads, is_raised } => {
+        OverloadedBrokers { goal, loads, is_raised, is_weighted } => {
             let (n, what) = (loads.len() as u64, format::load_name(*goal));
             let each = list(loads.iter().map(|&(id, load)| match goal {
                 Goal::Load(_) => format!("{id} ({})", format::amount(*goal, load)),
@@ -67,7 +67,8 @@ fn message(risk: &PlanRisk) -> String {
             }));
             let (one, many) = if *is_raised { ("ends up", "end up") } else { ("stays", "stay") };
             let (noun, end) = (verb(n, "Broker", "Brokers"), verb(n, one, many));
-            format!("{noun} {each} {end} with over twice the mean {what}.")
+            let size = if *is_weighted { " for a broker of that size" } else { "" };
+            format!("{noun} {each} {end} with over twice the mean {what}{size}.")
         }
         UncheckedDisks { receivers, without_size } => {
             let guessed = without_size.iter().map(|all| {

@@ -169,7 +169,7 @@ impl Report for ClusterReport {
         let finding = |finding: &Finding| match finding.severity() {
             Severity::Critical => Point::alert("Critical", finding.to_string()),
             Severity::Warning => Point::caution("Warning", finding.to_string()),
-            Severity::Info => Point::new("Info", finding.to_string()),
+            Severity::Info => Point::caution("Minor", finding.to_string()),
         };
         let withheld = [
             ("Drained", &self.drained, "replicas"),

@@ -13,7 +13,7 @@ use crate::model::warning::Warning;
 pub use broker::{Broker, BrokerId, BrokerState};
 pub use clients::{Clients, Day, HOURS};
 pub use log_dir::{DirIndex, FutureLog, LogDir, ReplicaDir, ReplicaDirs};
-pub use partition::{Move, Partition, Pool, Replicas, Retention, Topic};
+pub use partition::{Move, Partition, Pool, Replicas, Retention, Topic, without};
 pub use rate_source::{RateSource, ReadsFrom};
 
 /// One replica list for each of [`Cluster::partitions`], in the same order.
@@ -40,8 +40,6 @@ pub struct Cluster {
     pub brokers_described: bool,
     /// Whether there are signs that some partitions are missing.
     pub partial: bool,
-    /// Whether the rates come from a short sample, taken in this run or for a snapshot.
-    pub rates_sampled: bool,
     /// Where the rates came from, if rackplan measured them, in this run or for a snapshot.
     pub rate_source: Option<RateSource>,
     /// What the operator should know about the input, as whole sentences.
@@ -162,8 +160,12 @@ impl Cluster {
             let known = earlier.topics.binary_search_by(|other| other.name.cmp(&topic.name));
             known.into_iter().for_each(|at| topic.clients = earlier.topics[at].clients.clone());
         }
-        (self.rates_sampled, self.rate_source) =
-            (earlier.rates_sampled, earlier.rate_source.clone());
+        self.rate_source = earlier.rate_source.clone();
+    }
+
+    /// Whether the rates come from a short sample, taken in this run or for a snapshot.
+    pub fn has_sampled_rates(&self) -> bool {
+        matches!(self.rate_source, Some(RateSource::Sample { .. }))
     }
 
     pub fn has_sizes(&self) -> bool {

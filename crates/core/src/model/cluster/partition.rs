@@ -31,6 +31,14 @@ pub struct Topic {
     pub rule: Option<u16>,
 }
 
+/// The brokers in `list` that are not in `others`.
+pub fn without<'a>(
+    list: &'a [BrokerId],
+    others: &'a [BrokerId],
+) -> impl Iterator<Item = BrokerId> + Clone + 'a {
+    list.iter().copied().filter(|one| !others.contains(one))
+}
+
 /// What limits the size of a topic's partitions. As in Kafka, a negative limit is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Retention {

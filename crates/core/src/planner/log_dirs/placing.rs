@@ -17,6 +17,7 @@ use std::cmp::Reverse;
 
 use super::{DiskUsage, LogDirs};
 use crate::{
+    model::cluster::without,
     model::dir_plan::{DirMove, Placement},
     plan::Plan,
 };
@@ -48,13 +49,13 @@ impl LogDirs<'_> {
             (self.today.clone(), vec![Vec::new(); cluster.brokers.len()]);
         for index in plan.changes.iter().map(|change| change.partition) {
             let (partition, after) = (&cluster.partitions[index], &plan.after[index]);
-            for &id in partition.replicas.iter().filter(|id| !after.contains(id)) {
+            for id in without(&partition.replicas, after) {
                 if let Some(dir) = partition.dir_on(id) {
                     usage.remove_from_dir(positions.of(id), dir, self.size(index, id));
                 }
             }
             if cluster.can_name_dir(partition) {
-                for &id in after.iter().filter(|id| !partition.replicas.contains(id)) {
+                for id in without(after, &partition.replicas) {
                     arriving[positions.of(id)].push((Reverse(self.size(index, id)), index));
                 }
             }

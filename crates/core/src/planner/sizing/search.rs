@@ -236,7 +236,7 @@ impl<P: AsRef<Plan>> Search<'_, P> {
         let usual = self.request.with(|spec| {
             spec.rebalance = size >= 0;
             // A short sample of rates counts only for goals that are named.
-            spec.goals.retain(|_| self.trials.cluster.rates_sampled);
+            spec.goals.retain(|_| self.trials.cluster.has_sampled_rates());
             if growth > 1.0 && self.trials.known.contains(&Limit::Disk) {
                 spec.max_disk_fill = Some(printable(self.request.fill_limit().0 / growth));
             }

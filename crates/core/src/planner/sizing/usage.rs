@@ -130,6 +130,9 @@ impl Usage {
         dirs: &DirPlan,
     ) {
         let volumes = Volumes::new(cluster, cluster.sizes().as_deref());
+        if volumes.all.is_empty() {
+            return;
+        }
         let end = Disks::after(cluster, &volumes, assignment, dirs);
         for (volume, &replicas) in volumes.all.iter().zip(end.volumes()) {
             let at = volume.broker;

@@ -12,10 +12,10 @@ use std::{
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 
 use self::manifest::Manifest;
 use super::{
@@ -102,7 +102,7 @@ impl Stage {
             }
             _ => Err(error),
         })?;
-        self.manifest().add(name, content);
+        self.manifest.lock().add(name, content);
         file.write_all(content)
     }
 
@@ -113,7 +113,10 @@ impl Stage {
 
     /// Moves the files into place.
     pub fn commit(self) -> Result<()> {
-        fs::write(self.files.path().join(manifest::NAME), serde_json::to_vec(&self.manifest)?)?;
+        fs::write(
+            self.files.path().join(manifest::NAME),
+            serde_json::to_vec(&*self.manifest.lock())?,
+        )?;
         if self.lock.is_some() {
             return self.replace();
         }
@@ -122,15 +125,11 @@ impl Stage {
         Ok(())
     }
 
-    fn manifest(&self) -> MutexGuard<'_, Manifest> {
-        self.manifest.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn replace(&self) -> Result<()> {
         self.files.flush()?;
         // The manifest always covers the files that are there, so the next run can delete them.
         let order = |name: &String| (name == RECORD, name != manifest::NAME);
-        let mut leaving = replaceable(&self.folder, &self.manifest())?;
+        let mut leaving = replaceable(&self.folder, &self.manifest.lock())?;
         leaving.sort_by_key(order);
         leaving.iter().rev().try_for_each(|name| disk::remove(&self.folder.join(name)))?;
         let mut arriving = entries(self.files.path())?;

@@ -19,7 +19,7 @@ use crate::{
         limits::{MAX_BROKERS, MAX_PARTITIONS, MAX_TOPICS},
     },
     model::{
-        cluster::{BrokerId, BrokerState, Clients, LogDir, Partition, RateSource, Retention},
+        cluster::{BrokerId, BrokerState, Clients, LogDir, Partition, RateSource},
         warning::Warning,
     },
 };
@@ -114,7 +114,9 @@ pub struct TopicFacts {
     pub has_partitions: bool,
     pub partition_count: Claim<u32>,
     pub min_isr: Claim<u32>,
-    pub retention: Retention,
+    pub retention_ms: Claim<i64>,
+    pub retention_bytes: Claim<i64>,
+    pub compacted: bool,
     pub tiered: bool,
     pub constrained: bool,
     pub promotes_observers: bool,
@@ -226,6 +228,21 @@ impl<'a> Facts<'a> {
         set.map_err(|earlier| self.topic_disagreement("min ISR", topic, earlier))
     }
 
+    pub fn set_retention(
+        &mut self,
+        topic: u32,
+        ms: Option<i64>,
+        bytes: Option<i64>,
+        origin: Origin,
+    ) -> Result<(), Cause> {
+        let facts = &mut self.topics[topic as usize];
+        let given = [(&mut facts.retention_ms, ms), (&mut facts.retention_bytes, bytes)];
+        let set = given
+            .into_iter()
+            .try_for_each(|(claim, value)| value.map_or(Ok(()), |value| claim.set(value, origin)));
+        set.map_err(|earlier| self.topic_disagreement("retention", topic, earlier))
+    }
+
     pub fn set_clients(
         &mut self,
         topic: u32,
@@ -271,9 +288,9 @@ impl<'a> Facts<'a> {
                     |_| format!("expected a number for {key}, found {}", quoted(value));
                 return self.set_min_isr(topic, value.parse().map_err(unreadable)?, origin);
             }
-            RETENTION_MS => facts.retention.ms = value.parse().ok(),
-            RETENTION_BYTES => facts.retention.bytes = value.parse().ok(),
-            CLEANUP => facts.retention.compacted |= value.contains("compact"),
+            RETENTION_MS => return self.set_retention(topic, value.parse().ok(), None, origin),
+            RETENTION_BYTES => return self.set_retention(topic, None, value.parse().ok(), origin),
+            CLEANUP => facts.compacted |= value.contains("compact"),
             TIERED => facts.tiered |= value.eq_ignore_ascii_case("true"),
             PLACEMENT => {
                 facts.constrained |= value.contains('"');

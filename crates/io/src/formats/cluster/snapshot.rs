@@ -312,13 +312,12 @@ impl<'a> TopicRow<'a> {
     pub fn record(self, facts: &mut Facts, origin: Origin) -> Result<(), Cause> {
         let number = facts.topic(&self.topic)?;
         let topic = &mut facts.topics[number as usize];
-        topic.retention.ms = self.retention_ms.or(topic.retention.ms);
-        topic.retention.bytes = self.retention_bytes.or(topic.retention.bytes);
-        topic.retention.compacted |= self.compacted;
+        topic.compacted |= self.compacted;
         topic.tiered |= self.tiered;
         topic.constrained |= self.constrained;
         topic.promotes_observers |= self.promotes_observers;
         topic.deleting |= self.deleting;
+        facts.set_retention(number, self.retention_ms, self.retention_bytes, origin)?;
         self.clients.map_or(Ok(()), |clients| facts.set_clients(number, clients, origin))?;
         self.min_isr.map_or(Ok(()), |min_isr| facts.set_min_isr(number, min_isr, origin))
     }

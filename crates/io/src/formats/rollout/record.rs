@@ -45,6 +45,9 @@ pub struct Record {
     pub ceiling_bytes_per_sec: Option<BytesPerSec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_dir_throttle_bytes_per_sec: Option<BytesPerSec>,
+    /// The highest throttle for those moves that counts as safe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_dir_ceiling_bytes_per_sec: Option<BytesPerSec>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub log_dir_throttle_given: bool,
     /// The log directories that the plan sets out to empty.

@@ -1,12 +1,10 @@
 //! OAUTHBEARER (RFC 7628): shows the broker a token, and keeps that token fresh.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, ensure};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::{Exchange, Rejected, Token, aws::Iam, explain_rejection, oauth::OAuth};
 use crate::formats::properties::Properties;
@@ -46,7 +44,7 @@ impl Bearer {
 
     /// A current token. Connections share it, and wait for one another while it is fetched.
     pub fn token(&self) -> anyhow::Result<String> {
-        let mut cached = self.cached();
+        let mut cached = self.cached.lock();
         let now = SystemTime::now();
         if let Some((token, _)) = cached.as_ref().filter(|(_, renew_at)| now < *renew_at) {
             return Ok(token.value.clone());
@@ -82,7 +80,7 @@ impl Bearer {
         });
         explain_rejection(outcome, || {
             // It may have been revoked or replaced, so the next login fetches another.
-            let expiry = self.cached().take().and_then(|(token, _)| token.expires);
+            let expiry = self.cached.lock().take().and_then(|(token, _)| token.expires);
             let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
             match &self.source {
                 _ if expiry.is_some_and(|at| at <= SystemTime::now()) => {
@@ -98,10 +96,6 @@ impl Bearer {
                 ),
             }
         })
-    }
-
-    fn cached(&self) -> MutexGuard<'_, Option<(Token, SystemTime)>> {
-        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

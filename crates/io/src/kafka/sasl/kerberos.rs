@@ -8,7 +8,6 @@ use std::{
     env,
     fs::File,
     process::{Command, Stdio},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -20,6 +19,7 @@ use libgssapi::{
     name::Name,
     oid::{GSS_MECH_KRB5, GSS_NT_HOSTBASED_SERVICE, GSS_NT_KRB5_PRINCIPAL, OidSet},
 };
+use parking_lot::Mutex;
 
 use super::{Exchange, explain_rejection};
 use crate::formats::properties::Properties;
@@ -96,7 +96,7 @@ impl Kerberos {
 
     /// A ticket-granting ticket that has not expired.
     pub fn credentials(&self) -> anyhow::Result<Cred> {
-        let mut renew_at = self.lock();
+        let mut renew_at = self.renew_at.lock();
         let (credentials, life) = self.acquire()?;
         renew_at.get_or_insert(Instant::now() + life / 2);
         Ok(credentials)
@@ -104,7 +104,7 @@ impl Kerberos {
 
     pub fn renew_if_due(&self) {
         let Tickets::Cache { kinit, .. } = &self.tickets else { return };
-        let mut renew_at = self.lock();
+        let mut renew_at = self.renew_at.lock();
         if renew_at.is_none_or(|at| Instant::now() < at) {
             return;
         }
@@ -126,7 +126,7 @@ impl Kerberos {
         let mut context =
             ClientCtx::new(Some(self.credentials()?), target, flags, Some(GSS_MECH_KRB5));
         let first = {
-            let _turn = self.lock();
+            let _turn = self.renew_at.lock();
             context.step(None, None).map_err(|error| {
                 anyhow!(
                     "cannot get a Kerberos ticket for the broker: {}. Check \
@@ -171,10 +171,6 @@ impl Kerberos {
                  useKeyTab=true and keyTab in sasl.jaas.config"
             ),
         })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.renew_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

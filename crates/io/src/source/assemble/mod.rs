@@ -16,7 +16,7 @@ use crate::{
         limits::{MAX_DATA_BYTES, MAX_DISK_BYTES, MAX_NETWORK_BYTES_PER_SEC, MAX_RATE},
     },
     model::{
-        cluster::{BrokerId, Cluster, RateSource},
+        cluster::{BrokerId, Cluster},
         units::{Bytes, BytesPerSec},
         warning::Warning,
     },
@@ -41,7 +41,6 @@ pub fn assemble(mut facts: Facts, racks: &BTreeMap<BrokerId, String>) -> anyhow:
     cluster.active_controller = facts.active_controllers.iter().copied().all_equal_value().ok();
     cluster.id = facts.cluster_id.take();
     cluster.rate_source = facts.rate_source.take();
-    cluster.rates_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));
     cluster.partial = facts.partial;
     cluster.warnings = facts.warnings;
     Ok(cluster)

@@ -5,7 +5,7 @@ use std::mem;
 use crate::{
     formats::{cluster::facts::Facts, input::Origin},
     model::{
-        cluster::{Cluster, Partition, Replicas, Topic},
+        cluster::{Cluster, Partition, Replicas, Retention, Topic},
         warning::Warning,
     },
     text::{count, list},
@@ -33,7 +33,11 @@ pub fn merge(facts: &mut Facts, cluster: &mut Cluster) -> anyhow::Result<TopicPo
         cluster.topics.push(Topic {
             name: topic.name.clone(),
             min_isr: topic.min_isr.get().copied(),
-            retention: topic.retention,
+            retention: Retention {
+                ms: topic.retention_ms.get().copied(),
+                bytes: topic.retention_bytes.get().copied(),
+                compacted: topic.compacted,
+            },
             tiered: topic.tiered,
             constrained: topic.constrained,
             promotes_observers: topic.promotes_observers,

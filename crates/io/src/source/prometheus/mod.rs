@@ -97,7 +97,7 @@ impl Prometheus {
         for partition in &mut cluster.partitions {
             Rate::ALL.into_iter().for_each(|rate| *rate.of(partition) = None);
         }
-        cluster.rates_sampled = false;
+        cluster.rate_source = None;
         cluster.warnings.retain(|warning| !matches!(warning, Warning::Rates(_)));
         let url = self.server.url.clone();
         let queries = Queries::new(&self.filter, self.window, self.percentile);

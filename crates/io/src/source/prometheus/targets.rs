@@ -140,7 +140,7 @@ fn id_in(name: &str) -> Option<BrokerId> {
 
 /// The broker that leads now or, if the input does not say, the one that Kafka would elect.
 pub fn leader(cluster: &Cluster, partition: &Partition) -> BrokerId {
-    let is_up = |id: &BrokerId| cluster.broker(*id).is_some_and(|broker| broker.state.is_up());
+    let is_up = |id: &BrokerId| cluster.is_up(*id);
     let first_up = || partition.replicas.iter().copied().find(is_up);
     partition.leader.flatten().or_else(first_up).unwrap_or(partition.replicas[0])
 }

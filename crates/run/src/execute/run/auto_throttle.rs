@@ -71,7 +71,7 @@ fn lagging_replicas(cluster: &Cluster) -> usize {
     let each = cluster.partitions.iter().map(|partition| {
         let is_new =
             |id| partition.moving.as_ref().is_some_and(|moving| moving.adding.contains(id));
-        let is_up = |&id| cluster.broker(id).is_some_and(|broker| broker.state.is_up());
+        let is_up = |&id| cluster.is_up(id);
         let replicas = partition.replicas.iter();
         replicas.filter(|&id| partition.is_lagging(*id) && !is_new(id) && is_up(id)).count()
     });

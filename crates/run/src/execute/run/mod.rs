@@ -34,10 +34,7 @@ use super::{
 use crate::{
     formats::rollout::PlanFiles,
     model::cluster::Cluster,
-    rollout::{
-        advisor::count_batches,
-        status::{disk_room::DiskRule, health, progress::Progress, staleness::Staleness},
-    },
+    rollout::status::{disk_room::DiskRule, health, progress::Progress, staleness::Staleness},
     text,
 };
 
@@ -103,7 +100,12 @@ impl<'a> Run<'a> {
 
     pub fn limits<'r>(&self, options: &Options, disk_room: &'r [u64]) -> Limits<'r> {
         let batches = self.last_batch.unwrap_or(usize::MAX);
-        Limits { max_moving: options.max_moving(), batches, disk_room }
+        Limits {
+            max_moving: options.max_moving(),
+            batches,
+            disk_room,
+            fill_limit: self.disk_rule.fill_limit,
+        }
     }
 
     fn note_polls(&mut self) {
@@ -279,7 +281,7 @@ impl<'a> Run<'a> {
                 || !elections.iter().any(has_elections)
                     && progress.first_elections_left().is_empty())
         {
-            let all = count_batches(progress.left.len());
+            let all = text::count(progress.left.len(), "batch");
             return Some(Ending::Stopped.saying(format!(
                 "Stopped with {done} of {all} done, as asked. {}.",
                 session.go_on()

@@ -34,7 +34,7 @@ use self::tasks::{SLOT, Task, Tasks};
 use super::bandwidth::{Bandwidth, PassedOver, Usage};
 use crate::{
     formats::throttle_settings::{INTRA_BROKER, SENDING},
-    model::transfer::Transfer,
+    model::{transfer::Transfer, units::Fraction},
     rollout::{
         admission::{InFlight, MAX_LIST_BYTES, Refusal, Rule},
         link,
@@ -55,6 +55,7 @@ pub struct Limits<'a> {
     pub batches: usize,
     /// By broker and then volume. Space that a move frees counts only once the cluster has been read again.
     pub disk_room: &'a [u64],
+    pub fill_limit: Fraction,
 }
 
 /// What one choice of moves may use.
@@ -150,7 +151,7 @@ impl<'a> Scheduler<'a> {
         let copies = waiting.flat_map(|(_, task)| task.disks.iter().map(move |&disk| (disk, task)));
         let mut to_come = vec![0u64; self.disk_room.len()];
         for (disk, task) in copies.clone() {
-            to_come[disk] = to_come[disk].saturating_add(task.lacking);
+            to_come[disk] = to_come[disk].saturating_add(task.stored);
         }
         for (disk, task) in copies.filter(|&(disk, _)| to_come[disk] > self.disk_room[disk]) {
             *self.tight.entry(disk).or_default().entry(task.batch).or_default() += 1;
@@ -259,8 +260,7 @@ impl<'a> Scheduler<'a> {
     fn has_disk_room(&self, task: &Task) -> bool {
         task.disks.iter().all(|&disk| {
             self.tight.get(&disk).is_none_or(|batches| {
-                batches.keys().next() == Some(&task.batch)
-                    && (task.size() <= self.disk_room[disk] || task.size() == 1)
+                batches.keys().next() == Some(&task.batch) && task.stored <= self.disk_room[disk]
             })
         })
     }
@@ -300,7 +300,7 @@ impl<'a> Scheduler<'a> {
         }
         for disk in &task.disks {
             if let Some(batches) = self.tight.get_mut(disk) {
-                self.disk_room[*disk] = self.disk_room[*disk].saturating_sub(task.size());
+                self.disk_room[*disk] = self.disk_room[*disk].saturating_sub(task.stored);
                 batches.entry(task.batch).and_modify(|count| *count -= 1);
                 batches.retain(|_, count| *count > 0);
             }

@@ -14,6 +14,7 @@ use crate::{
     rollout::{
         Settings,
         admission::Footprint,
+        dir_moves::room_to_grow,
         load,
         status::{
             dir_progress::DirStep,
@@ -52,6 +53,8 @@ pub struct Task<'a> {
     pub footprint: Footprint,
     /// The brokers and volumes that need room, as `Disks` numbers them.
     pub disks: SmallVec<[usize; 2]>,
+    /// What it takes on each of those. A tiered replica grows to more than it fetches.
+    pub stored: u64,
     /// What each new replica still lacks.
     pub lacking: u64,
 }
@@ -138,6 +141,7 @@ impl<'a> Tasks<'a> {
                     urgency: stepper.urgency(change, &step.from),
                     footprint,
                     disks: step.disks_taken(&disks).collect(),
+                    stored: disks.copy_size(step.partition),
                     lacking: lacking.unwrap_or(0).max(1),
                 });
             }
@@ -153,8 +157,17 @@ impl<'a> Tasks<'a> {
     ) {
         let Progress { cluster, dirs, .. } = progress;
         let (disks, is_their_turn) = (progress.disks(positions, None), progress.is_at_dir_moves());
+        let [fill, full] = [limits.fill_limit, Fraction(1.0)].map(|limit| disks.limits(limit));
+        let under = |step: &DirStep, dir: Option<DirIndex>| disks.disk_under(step.broker, dir?);
+        let mut used = disks.usage.used.clone();
+        let mut batches = dirs.batches().peekable();
         for step in &dirs.left {
-            let volume = step.target(cluster).and_then(|dir| disks.disk_under(step.broker, dir));
+            // Moves of this batch and earlier ones may start beside it. Those under way are counted.
+            let beside = batches.next_if(|steps| steps[0].batch == step.batch);
+            for other in beside.into_iter().flatten().filter(|other| !other.is_moving()) {
+                under(other, other.target(cluster)).inspect(|&disk| used[disk] += other.size);
+            }
+            let volume = under(step, step.target(cluster));
             let may_start = is_their_turn && step.batch < limits.batches && volume.is_some();
             if !may_start && !step.is_moving() {
                 continue;
@@ -164,7 +177,9 @@ impl<'a> Tasks<'a> {
                 writes_per_sec: bandwidth.writes[step.partition],
             };
             let mut footprint = Footprint::intra_broker(positions.of(step.broker), copy);
-            (footprint.slots, footprint.room_to_grow) = (SLOT, room_to_grow(progress, step));
+            let both = under(step, step.from).into_iter().chain(volume);
+            let room = both.map(|disk| room_to_grow(used[disk], fill[disk], full[disk])).min();
+            (footprint.slots, footprint.room_to_grow) = (SLOT, room.unwrap_or(u64::MAX));
             self.firsts.push((self.all.len() as TaskId, step.is_moving()));
             self.all.push(Task {
                 change: Change::LogDir(*step),
@@ -174,19 +189,9 @@ impl<'a> Tasks<'a> {
                 urgency: Urgency::Balance,
                 footprint,
                 disks: volume.into_iter().collect(),
+                stored: step.size,
                 lacking: step.lacking().max(1),
             });
         }
     }
-}
-
-/// Half of what the fuller of the two volumes has free during the move.
-fn room_to_grow(progress: &Progress, step: &DirStep) -> u64 {
-    let volumes = &progress.dirs.volumes;
-    let free = |dir: Option<DirIndex>| {
-        let volume = &volumes.all[volumes.under(step.broker, dir?)?];
-        Some(volume.limit(Fraction(1.0)).saturating_sub(volume.replica_bytes))
-    };
-    let on_target = free(step.target(progress.cluster)).map(|free| free.saturating_sub(step.size));
-    free(step.from).into_iter().chain(on_target).min().unwrap_or(u64::MAX) / 2
 }

@@ -146,6 +146,56 @@ fn a_move_whose_paused_retention_could_fill_a_disk_is_not_started() {
     site.assert_ends(&with(faster), Ending::Done, "");
 }
 
+/// One broker with two disks of this size, and a plan that moves each log to the second.
+fn moving_over(cluster: Cluster, disk: u64, settings: &Settings) -> Site {
+    let count = cluster.partitions.len();
+    let cluster = with_dirs(cluster, &[disk; 2], &vec![&[0][..]; count]);
+    let moved = |partition| DirMove { partition, broker: BrokerId(1), from: 0, to: 1 };
+    let dirs = DirPlan { moves: (0..count).map(moved).collect(), ..DirPlan::default() };
+    let after = cluster.assignment();
+    Site::with_dirs(cluster, &Request::default(), (&after, &dirs), settings, &[]).unwrap()
+}
+
+#[test]
+fn a_run_allows_the_growth_that_its_plan_did() {
+    // The log doubles during the move: past half of the free space, yet under the fill limit.
+    let mut cluster = sized(cluster("a", &[&[1]]), &[40 * GB]);
+    cluster.partitions[0].write_bytes_per_sec = Some(30_000_000);
+    moving_over(cluster, 100 * GB, &one_at_a_time()).assert_ends(&run(), Ending::Done, "");
+}
+
+#[test]
+fn a_run_judges_its_throttle_by_the_bandwidth_that_its_plan_was_given() {
+    let at = |rate| with(Limits { log_dir_throttle: Some(BytesPerSec(rate)), ..Limits::default() });
+    let settings = Settings { bandwidth: Some(BytesPerSec(GB)), ..one_at_a_time() };
+    let mut site = moving_over(sized(cluster("a", &[&[1]]), &[GB]), 100 * GB, &settings);
+    site.assert_ends(&at(500_000_000), Ending::Failed, "more than the 400.0 MB/s");
+    site.assert_ends(&at(300_000_000), Ending::Done, "");
+}
+
+#[test]
+fn status_sees_the_throttle_in_use() {
+    let mut site = site();
+    site.die_inside();
+    assert_eq!(site.overview().rates_in_use[1], Some(BytesPerSec(50_000_000)));
+}
+
+#[test]
+fn plan_and_status_give_one_time() {
+    use crate::rollout::{Overrides, Status};
+    // Each broker is the slower in one of the two batches.
+    let cluster = sized(cluster("aa", &[&[1], &[1], &[2], &[2]]), &[3 * GB, GB, GB, 3 * GB]);
+    let cluster = with_dirs(cluster, &[100 * GB; 2], &[&[0][..]; 4]);
+    let moved =
+        |at: usize| DirMove { partition: at, broker: BrokerId(1 + at as u32 / 2), from: 0, to: 1 };
+    let dirs = DirPlan { moves: (0..4).map(moved).collect(), ..DirPlan::default() };
+    let (request, after, settings) = (Request::default(), cluster.assignment(), one_at_a_time());
+    let planned = Rollout::new(&cluster, &request, &after, &dirs, &settings).unwrap().advice;
+    let bundle = write_bundle(&cluster, &request, (&after, &dirs), &settings, &[]).unwrap();
+    let status = Status::new(bundle.path(), cluster, true, Overrides::default()).unwrap();
+    assert_eq!([planned.duration_seconds, status.log_dir_seconds_left], [Some(120); 2]);
+}
+
 #[test]
 fn a_replica_that_a_forgetful_broker_misplaces_is_moved_at_the_end() {
     let mut site = site();
@@ -167,6 +217,7 @@ fn a_directory_that_fails_or_fills_makes_the_plan_stale() {
     {
         let mut small = site();
         second_dir(&mut small, broker).total_bytes = Some(GB);
+        small.assert_ends(&Options { dry_run: true, ..run() }, Ending::Failed, "Free space");
         small.assert_ends(&run(), Ending::Failed, words);
         assert_eq!(small.kafka.seen.writes, 0);
     }

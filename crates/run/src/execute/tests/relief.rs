@@ -64,3 +64,15 @@ fn the_fullest_disk_is_relieved_before_larger_copies_start() {
     });
     assert_eq!(started.collect_vec(), [2, 1, 0]);
 }
+
+#[test]
+fn a_dry_run_shows_the_elections_before_the_copies() {
+    let mut site = strained();
+    site.assert_ends(&Options { dry_run: true, ..run() }, Ending::Done, "Dry run");
+    let first = |test: fn(&Event) -> bool| site.events.iter().position(|(_, event)| test(event));
+    let copy = first(
+        |event| matches!(event, Event::WouldReassign(step) if step.to.contains(&BrokerId(4))),
+    );
+    let election = first(|event| matches!(event, Event::WouldElect(_)));
+    assert!(election.unwrap() < copy.unwrap(), "{}", site.said());
+}

@@ -155,3 +155,31 @@ fn coordinators_change_a_few_at_a_time() {
         assert!(!site.said().contains("Waiting"), "{}", site.said());
     }
 }
+
+/// Its logs hold 40 GB, of which a new replica fetches 1 GB.
+fn tiered(lists: &[&[u32]]) -> Cluster {
+    let mut cluster = sized(cluster("aaa", lists), &[40 * GB]);
+    cluster.topics[0].tiered = true;
+    cluster.partitions.iter_mut().for_each(|partition| partition.unuploaded_bytes = Some(GB));
+    cluster
+}
+
+#[test]
+fn a_tiered_copy_takes_the_time_of_what_it_fetches() {
+    let mut cluster = tiered(&[&[1][..]; 6]);
+    cluster.partitions.iter_mut().for_each(|partition| partition.write_bytes_per_sec = Some(0));
+    let settings = Settings { batch_size: None, batch_time: Some(30), ..one_at_a_time() };
+    let (request, after) = (Request::default(), lists(&[&[2][..]; 6]));
+    let rollout = Rollout::new(&cluster, &request, &after, &DirPlan::default(), &settings).unwrap();
+    assert_eq!(rollout.batches.len(), 2);
+}
+
+#[test]
+fn a_tiered_copy_takes_the_room_of_what_it_stores() {
+    // Broker 2 has room for t-0 only once t-1 has left it.
+    let mut cluster = tiered(&[&[1], &[2]]);
+    cluster.brokers.iter_mut().for_each(|broker| broker.capacity_bytes = Some(60 * GB));
+    let mut site = Site::new(cluster, &Request::default(), &[&[2], &[3]]);
+    site.assert_ends(&run(), Ending::Done, "");
+    assert_eq!(site.kafka.seen.most_moving, 1, "{}", site.said());
+}

@@ -29,8 +29,7 @@ use crate::{
         run_records::{DirChange, Reassignment, RunRecord, RunRecords, ThrottleChange},
         throttle_settings::{Entity, INTRA_BROKER, KEYS, RECEIVING, SENDING, Values},
     },
-    model::cluster::{Broker, BrokerId, Cluster, Replicas},
-    rollout::steps::without,
+    model::cluster::{Broker, BrokerId, Cluster, Replicas, without},
 };
 
 #[derive(Default)]

@@ -196,7 +196,7 @@ impl Packer<'_, '_> {
         if (!draft.taken.is_empty() && footprint.loads(size).any(|load| sum(load) > draft.length))
             || key.urgency > draft.filter.least_urgent
             || draft.rule.admit(&draft.moving, footprint).is_err()
-            || step.disks_taken(&self.disks).any(|disk| self.shortfall(disk, size) > 0)
+            || step.disks_taken(&self.disks).any(|disk| self.shortfall(disk, step.partition) > 0)
         {
             return false;
         }

@@ -26,10 +26,10 @@ use super::{
     NoSafeOrder, Relief,
     admission::{Footprint, Rule},
     dead_brokers, link, load, names_any,
-    steps::{Step, Stepper, Urgency, without},
+    steps::{Step, Stepper, Urgency},
 };
 use crate::model::{
-    cluster::{BrokerId, BrokerPositions, Cluster, Replicas},
+    cluster::{BrokerId, BrokerPositions, Cluster, Replicas, without},
     disk_usage::Disks,
     request::Request,
     transfer::Transfer,
@@ -79,6 +79,17 @@ pub struct Schedule<'a> {
     pub relief: Relief<Option<usize>>,
 }
 
+impl Problem<'_> {
+    /// The bytes that a copy counts for. A tiered replica grows to more than it fetches, and only
+    /// the first strategy is after time and not after room.
+    fn copy_bytes(&self, partition: usize, strategy: Strategy) -> u64 {
+        match strategy {
+            Strategy::Fastest => self.sizes.map_or(0, |sizes| sizes[partition]),
+            _ => self.disks.copy_size(partition),
+        }
+    }
+}
+
 impl Schedule<'_> {
     pub fn begin_with(&mut self, batches: Vec<Vec<Step>>) {
         self.relief = self.relief.map(|later| Some(later? + batches.len()));
@@ -112,7 +123,6 @@ struct Key {
 struct Waiting {
     step: Step,
     key: Key,
-    /// Its bytes are those that each new replica takes on disk.
     footprint: Footprint,
     /// How many copies the partition still needs, this step's included.
     copies_left: u32,
@@ -149,7 +159,7 @@ impl<'a, 'r> Packer<'a, 'r> {
         let disks = problem.disks.clone();
         let (mut bytes_left, mut end) = (vec![0u64; link::count(cluster)], disks.clone());
         for change in problem.changes.iter().filter(|_| problem.sizes.is_some()) {
-            let size = disks.copy_size(change.partition);
+            let size = problem.copy_bytes(change.partition, strategy);
             for broker in change.added().map(|broker| positions.of(broker)) {
                 let to_come = &mut bytes_left[link::receiving(broker)];
                 *to_come = to_come.saturating_add(size);
@@ -247,8 +257,9 @@ impl<'a, 'r> Packer<'a, 'r> {
         self.disks.usage.used[position].saturating_add(to_come) <= self.ceiling[position]
     }
 
-    /// How many bytes the disk lacks for a copy of this size.
-    fn shortfall(&self, disk: usize, size: u64) -> u64 {
+    /// How many bytes the disk lacks for a copy of this partition.
+    fn shortfall(&self, disk: usize, partition: usize) -> u64 {
+        let size = self.disks.copy_size(partition);
         size.saturating_sub(self.ceiling[disk].saturating_sub(self.disks.usage.used[disk]))
     }
 
@@ -277,7 +288,7 @@ impl<'a, 'r> Packer<'a, 'r> {
             Strategy::Cautious => 2 * u32::from(!roomy(added)) + u32::from(roomy(dropped)),
             Strategy::Shuffled(_) => random.u32(..),
         });
-        let size = self.disks.copy_size(change.partition);
+        let size = self.problem.copy_bytes(change.partition, self.strategy);
         let (urgency, order) = match self.strategy {
             Strategy::Fastest => (self.stepper.urgency(change, from), largest_first(size)),
             Strategy::SmallestFirst => (self.stepper.urgency(change, from), size),
@@ -349,11 +360,10 @@ impl<'a, 'r> Packer<'a, 'r> {
     /// Names the disk that is nearest to having room.
     fn blocked(&self) -> NoSafeOrder {
         let Problem { cluster, request, .. } = self.problem;
-        let needs =
-            self.waiting.iter().flatten().flat_map(|Waiting { step, footprint, .. }| {
-                step.disks_taken(&self.disks)
-                    .map(|disk| (self.shortfall(disk, footprint.copy.bytes), disk, step.partition))
-            });
+        let needs = self.waiting.iter().flatten().flat_map(|Waiting { step, .. }| {
+            step.disks_taken(&self.disks)
+                .map(|disk| (self.shortfall(disk, step.partition), disk, step.partition))
+        });
         let (short, disk, partition) =
             needs.filter(|need| need.0 > 0).min().expect("only a lack of space empties a batch");
         let disk = self.disks.name(disk);

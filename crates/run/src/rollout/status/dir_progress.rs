@@ -1,6 +1,6 @@
 //! How far a plan is inside the brokers, judged from where their log directories show each replica.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -11,10 +11,13 @@ use crate::{
     model::{
         cluster::{BrokerId, Cluster, DirIndex},
         dir_plan::{DirPlan, Placement},
-        transfer::{RateLimit, Transfer},
+        transfer::Transfer,
         volumes::{Volumes, replica_size},
     },
-    rollout::saved::{SavedDir, SavedPlan},
+    rollout::{
+        load,
+        saved::{SavedDir, SavedPlan},
+    },
     text,
 };
 
@@ -146,27 +149,24 @@ impl<'a> DirProgress<'a> {
         self.left.iter().map(DirStep::lacking).sum()
     }
 
-    /// What the busiest broker needs for its moves, batch by batch. `None` if they never end.
+    /// `None` if the moves never end.
     pub fn seconds_left(&self, throttle: u64, writes: Option<&[u64]>) -> Option<u64> {
-        let batches = self.left.iter().into_grouping_map_by(|step| (step.broker, step.batch));
-        let batches = batches.fold(Transfer::default(), |sum, _, step| {
+        let work = |step: &DirStep| {
             let writes_per_sec = writes.map_or(0, |writes| writes[step.partition]);
-            sum.plus(Transfer { bytes: step.lacking(), writes_per_sec })
-        });
-        let mut by_broker = BTreeMap::<BrokerId, u64>::new();
-        for ((broker, _), transfer) in batches {
-            *by_broker.entry(broker).or_default() +=
-                transfer.seconds(RateLimit::throttle(throttle))?;
-        }
-        Some(by_broker.into_values().max().unwrap_or(0))
+            (step.broker, Transfer { bytes: step.lacking(), writes_per_sec })
+        };
+        let loads = self.batches().map(|steps| load::inside_brokers(steps.iter().map(work)));
+        load::total_seconds(&loads.collect_vec(), throttle)
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &[DirStep<'a>]> {
+        self.left.chunk_by(|a, b| a.batch == b.batch)
     }
 
     /// The running brokers that have moves left, and of which the input does not show every replica.
     pub fn unseen(&self, cluster: &Cluster) -> BTreeSet<BrokerId> {
         let unplaced = self.left.iter().filter(|step| step.from.is_none()).map(|step| step.broker);
-        unplaced
-            .filter(|&id| cluster.broker(id).is_some_and(|broker| broker.state.is_up()))
-            .collect()
+        unplaced.filter(|&id| cluster.is_up(id)).collect()
     }
 }
 

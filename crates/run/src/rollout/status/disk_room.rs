@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::progress::{Progress, Stage};
 use crate::{
     model::{
-        cluster::{Broker, BrokerId, BrokerPositions},
+        cluster::{Broker, BrokerId, BrokerPositions, without},
         disk_usage::Disks,
         risk::{Risk, RiskKind},
         units::{Bytes, Fraction},
     },
-    rollout::steps::without,
     text,
 };
 
@@ -126,7 +125,7 @@ fn overflows(
         }
         steps.iter().for_each(|(step, _)| step.finish(&mut disks));
     }
-    for steps in progress.dirs.left.chunk_by(|a, b| a.batch == b.batch) {
+    for steps in progress.dirs.batches() {
         // A future log is counted at its full size already.
         for step in steps.iter().filter(|step| !step.is_moving() && step.size > 0) {
             let dir = step.target(progress.cluster);

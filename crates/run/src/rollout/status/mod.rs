@@ -20,7 +20,7 @@ use self::{
     progress::{Progress, Stage},
     staleness::Staleness,
 };
-use super::{advisor::count_batches, dir_moves::DEFAULT_THROTTLE, load, saved::SavedPlan};
+use super::{dir_moves::DEFAULT_THROTTLE, load, saved::SavedPlan};
 use crate::{
     formats::{rollout::PlanFiles, run_folder::RunFolder},
     model::{
@@ -35,6 +35,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Overrides {
     pub throttle: Option<BytesPerSec>,
+    pub log_dir_throttle: Option<BytesPerSec>,
     pub max_disk_fill: Option<Fraction>,
 }
 
@@ -65,7 +66,7 @@ pub struct Status {
     pub log_dir_moves_done: usize,
     pub log_dir_moves_under_way: usize,
     pub log_dir_bytes_left: u64,
-    /// At the plan's throttle for those moves. They follow the copies of `seconds_left`.
+    /// At the throttle for those moves that is in use, or else the plan's. They follow the copies of `seconds_left`.
     /// `None` if live writes use the whole throttle.
     pub log_dir_seconds_left: Option<u64>,
     /// `None` without sizes.
@@ -134,7 +135,8 @@ impl Status {
         let mut unhealthy = staleness.disks.unread;
         unhealthy.extend(health::obstacles(&progress).into_iter().filter(|_| same_cluster));
         let (dirs, writes) = (&progress.dirs, progress.write_rates(cluster.sizes().as_deref()));
-        let dir_throttle = plan.record.log_dir_throttle_bytes_per_sec.unwrap_or(DEFAULT_THROTTLE);
+        let dir_throttle =
+            overrides.log_dir_throttle.or(plan.record.log_dir_throttle_bytes_per_sec);
         let emptied = plan.record.emptied_log_dirs.iter().filter(|_| same_cluster);
         Ok(Self {
             version: 1,
@@ -150,7 +152,8 @@ impl Status {
             log_dir_moves_done: dirs.done,
             log_dir_moves_under_way: dirs.moving().count(),
             log_dir_bytes_left: dirs.bytes_left(),
-            log_dir_seconds_left: dirs.seconds_left(dir_throttle.0, writes.as_deref()),
+            log_dir_seconds_left: dirs
+                .seconds_left(dir_throttle.unwrap_or(DEFAULT_THROTTLE).0, writes.as_deref()),
             bytes_left: loads.as_deref().map(load::bytes_received),
             throttle_bytes_per_sec: throttle,
             seconds_left: loads
@@ -166,7 +169,7 @@ impl Status {
     }
 
     fn headline(&self) -> String {
-        let batches = format!("{} of {}", self.batches_done, count_batches(self.batches));
+        let batches = format!("{} of {}", self.batches_done, text::count(self.batches, "batch"));
         let partitions =
             format!("{} of {}", self.partitions_done, text::count(self.partitions, "partition"));
         let moves = text::count(self.log_dir_moves, "move");

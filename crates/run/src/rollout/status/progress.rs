@@ -5,13 +5,13 @@
 
 use super::dir_progress::DirProgress;
 use crate::{
-    model::cluster::{BrokerId, BrokerPositions, Cluster, Partition},
+    model::cluster::{BrokerId, BrokerPositions, Cluster, Partition, without},
     model::disk_usage::Disks,
     rollout::{
         link,
         load::{self, Load, LoadEstimator},
         saved::SavedPlan,
-        steps::{Step, without},
+        steps::Step,
     },
 };
 

@@ -7,13 +7,14 @@
 use std::{
     path::Path,
     process::{Command, Stdio},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use anyhow::bail;
 use bytes::Bytes;
 use futures_executor::block_on;
 use openssl::hash::MessageDigest;
+use parking_lot::Mutex;
 use reqsign_aws_v4::{
     AssumeRoleCredentialProvider, Credential, DefaultCredentialProvider, RequestSigner,
     SharedConfig, StaticCredentialProvider,
@@ -98,7 +99,7 @@ impl Chain {
         let (chain, none) = match &self.profile {
             // Falling back on the machine's own identity would log in as someone else.
             Some(name) => (
-                chain.no_env().no_ecs().no_imds().with_profile(name),
+                chain.no_env().no_web_identity().no_ecs().no_imds().with_profile(name),
                 "the profile that awsProfileName names gives no AWS credentials",
             ),
             None => (
@@ -139,7 +140,7 @@ impl System {
     }
 
     fn note(&self, failure: String) {
-        self.failures.lock().unwrap_or_else(PoisonError::into_inner).push(failure);
+        self.failures.lock().push(failure);
     }
 
     /// The credential, or an error that starts with `failed` and goes on to the causes.
@@ -148,7 +149,7 @@ impl System {
         found: Result<Option<Credential>>,
         failed: &str,
     ) -> anyhow::Result<Credential> {
-        let failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let failures = self.failures.lock();
         match found {
             Ok(Some(credential)) => Ok(credential),
             // After a refusal, `reqsign`'s own message would quote the whole answer.

@@ -3,12 +3,10 @@
 //! That takes a look-up an hour, so each broker answers for only some partitions: first each topic's
 //! busiest, from the busiest topic down. The topic's other partitions are taken to have its pattern.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::{
     HOUR, Window,
@@ -41,8 +39,7 @@ pub fn refine(
     window: Window,
     known: &Mutex<Known>,
 ) -> Vec<Option<Box<Day>>> {
-    let (cluster, mut known) =
-        (leaders.cluster, known.lock().unwrap_or_else(PoisonError::into_inner));
+    let (cluster, mut known) = (leaders.cluster, known.lock());
     let key = |index: usize| {
         let partition = &cluster.partitions[index];
         (cluster.topic_of(partition).name.clone(), partition.number)

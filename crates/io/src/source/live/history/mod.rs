@@ -14,12 +14,13 @@ mod reads;
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, Mutex, atomic::AtomicU64},
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use self::{
     estimate::{Estimate, Unknown},
@@ -103,7 +104,6 @@ impl History {
             give(partition, estimate.ok());
         }
         let reads = reads::give(cluster, groups, sampled);
-        cluster.rates_sampled = false;
         cluster.rate_source =
             Some(RateSource::History { window_seconds: self.window.as_secs(), reads });
         if reads == Some(ReadsFrom::Groups) {
@@ -136,6 +136,8 @@ fn warn_of_unknowns(
     for (partition, estimate) in cluster.partitions.iter().zip(estimates) {
         let cause = match estimate {
             Ok(estimate) if estimate.bytes().is_some() => continue,
+            // A sample has measured it.
+            _ if partition.write_bytes_per_sec.is_some() => continue,
             // On a cluster that has just begun, that is no news.
             Err(Unknown::TooNew) if !is_usable => continue,
             Ok(_) => &Unknown::RecordSize,

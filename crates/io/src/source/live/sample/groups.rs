@@ -83,9 +83,7 @@ fn committed(
     partitions: &[(&str, u32)],
 ) -> Result<Vec<Option<Position>>> {
     let offsets = client.committed_offsets(group, partitions);
-    offsets.with_context(|| {
-        format!("Group {} cannot be read, which needs the Describe right on it", quoted(group))
-    })
+    offsets.with_context(|| format!("Group {} cannot be read", quoted(group)))
 }
 
 /// Stops at the first failure, so that a dead coordinator costs one timeout.

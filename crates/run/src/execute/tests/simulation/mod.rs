@@ -20,8 +20,7 @@ use crate::{
         run_records::{Holder, RunRecord, RunRecords},
         throttle_settings::{Entity, ThrottleConfigs, Values},
     },
-    model::cluster::{BrokerId, BrokerState, Cluster, Move, Replicas},
-    rollout::steps::without,
+    model::cluster::{BrokerId, BrokerState, Cluster, Move, Replicas, without},
 };
 
 const DELETE_DELAY: Duration = Duration::from_secs(60);
