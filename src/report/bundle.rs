@@ -48,9 +48,7 @@ pub fn write(
         let add = |name: &str, content: &[u8]| stage.add(name, content);
         let batch_files = || {
             rollout.batch_files(cluster, &mut &add)?;
-            rollout.election_files(cluster, &mut &add)?;
-            // The disk can work on these many small files while the others are being made.
-            stage.flush()
+            rollout.election_files(cluster, &mut &add)
         };
         let whole_plan_files = || rollout.whole_plan_files(cluster, &report.risks, &mut &add);
         let report_files = || {
@@ -58,7 +56,7 @@ pub fn write(
                 anyhow::Ok(add(name, render::render(report, format)?.as_bytes())?)
             })
         };
-        // Saves 3 to 6% of a large plan, and hides the wait for the disk.
+        // Saves 3 to 6% of a large plan.
         let ((batches, whole), rendered) =
             both(|| both(batch_files, whole_plan_files), report_files);
         batches.and(whole)?;

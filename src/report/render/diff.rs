@@ -15,9 +15,6 @@ use crate::{
 
 pub const HEADER: [&str; 6] = ["Partition", "Replicas", "Change", "Leader", "Size", "For"];
 
-/// Room for most cells, since a page has tens of thousands.
-const CELL_BYTES: usize = 48;
-
 /// The columns to leave out of a narrow terminal, from the first choice to the last.
 pub const SPARE: &[&[&str]] = &[
     &[],
@@ -65,41 +62,28 @@ impl<'a> RackTags<'a> {
         tags.dedup_with_count().map(|(count, tag)| format!("{count}{times}{tag}")).join(plus)
     }
 
-    fn push_list(&self, text: &mut String, brokers: &[BrokerId]) {
-        for (place, id) in brokers.iter().enumerate() {
-            text.push(if place == 0 { '[' } else { ' ' });
-            match self.by_broker.get(id) {
-                Some(tagged) => text.push_str(tagged),
-                None => text.push_str(&id.to_string()),
-            }
-        }
-        text.push(']');
+    fn list(&self, brokers: &[BrokerId]) -> String {
+        let tagged =
+            |id: &BrokerId| self.by_broker.get(id).cloned().unwrap_or_else(|| id.to_string());
+        format!("[{}]", brokers.iter().map(tagged).join(" "))
     }
 
     /// The cells under [`HEADER`].
     pub fn row(&self, change: &Change) -> Vec<String> {
-        let mut moved = String::with_capacity(CELL_BYTES);
-        let mut push = |sign: &str, id: BrokerId, dirs: &[&str]| {
-            let space = if moved.is_empty() { "" } else { " " };
-            moved.extend([space, sign, itoa::Buffer::new().format(id.0)]);
-            moved.extend(dirs.iter().copied());
-        };
-        for &id in change.added() {
-            match change.log_dirs.iter().find(|dir| dir.broker == id) {
-                Some(dir) => push("+", id, &[":", &dir.to]),
-                None => push("+", id, &[]),
-            }
-        }
-        change.dropped().for_each(|&id| push("-", id, &[]));
-        for dir in &change.log_dirs {
-            dir.from.iter().for_each(|from| push("", dir.broker, &[":", from, "->", &dir.to]));
-        }
-        let mut lists = String::with_capacity(CELL_BYTES);
-        self.push_list(&mut lists, &change.before);
-        if change.after != change.before {
-            lists.push_str(" -> ");
-            self.push_list(&mut lists, &change.after);
-        }
+        let added =
+            change.added().map(|&id| match change.log_dirs.iter().find(|dir| dir.broker == id) {
+                Some(dir) => format!("+{id}:{}", dir.to),
+                None => format!("+{id}"),
+            });
+        let dropped = change.dropped().map(|id| format!("-{id}"));
+        let inside = (change.log_dirs.iter())
+            .filter_map(|dir| Some(format!("{}:{}->{}", dir.broker, dir.from.as_ref()?, dir.to)));
+        let moved = added.chain(dropped).chain(inside).join(" ");
+        let lists = [&change.before, &change.after]
+            .into_iter()
+            .dedup()
+            .map(|list| self.list(list))
+            .join(" -> ");
         let (was, is) = (change.before[0], change.after[0]);
         let size = match (change.copies(), change.size_bytes) {
             (0, _) | (_, None) => None,
@@ -107,7 +91,7 @@ impl<'a> RackTags<'a> {
             (copies, Some(size)) => Some(format!("{copies} × {size}")),
         };
         vec![
-            [&change.topic, "-", itoa::Buffer::new().format(change.partition)].concat(),
+            format!("{}-{}", change.topic, change.partition),
             lists,
             if moved.is_empty() { "reorder".into() } else { moved },
             if was == is { String::new() } else { format!("{was} -> {is}") },

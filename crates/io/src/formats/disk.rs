@@ -6,7 +6,6 @@
 //! the same folder removes it.
 
 use std::{
-    collections::HashSet,
     fs::{self, File, TryLockError},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
@@ -15,7 +14,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use parking_lot::Mutex;
 use tempfile::{Builder, TempDir};
 
 const STAGE_PREFIX: &str = ".rackplan-stage-";
@@ -70,8 +68,6 @@ pub fn flush(path: &Path) -> io::Result<()> {
 /// A hidden folder to build in. Dropping it removes it.
 pub struct StagedFolder {
     folder: TempDir,
-    /// With their lengths, since one may have been only partly written then.
-    flushed_files: Mutex<HashSet<(PathBuf, u64)>>,
     _lock: File,
 }
 
@@ -79,35 +75,24 @@ impl StagedFolder {
     /// `home` must be on the same file system as the destination.
     pub fn new_in(home: &Path) -> io::Result<Self> {
         let (folder, _lock) = stage(home, 0o777, |builder| builder.tempdir_in(home))?;
-        Ok(Self { folder, flushed_files: Mutex::default(), _lock })
+        Ok(Self { folder, _lock })
     }
 
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Waits until everything in it is on the disk. Its files may grow afterwards, but not be rewritten.
+    /// Waits until everything in it is on the disk.
     pub fn flush(&self) -> io::Result<()> {
-        let Tree { folders, files } = self.unflushed()?;
-        let paths: Vec<_> = files.iter().map(|file| &file.0).chain(&folders).collect();
+        let mut paths = Vec::new();
+        list_tree(self.path().into(), &mut paths)?;
         thread::scope(|scope| {
             let shares = paths.chunks(paths.len().div_ceil(FLUSH_THREADS));
             let flushing: Vec<_> = shares
                 .map(|share| scope.spawn(|| share.iter().try_for_each(|path| flush(path))))
                 .collect();
             flushing.into_iter().try_for_each(|share| share.join().expect("flush does not panic"))
-        })?;
-        self.flushed_files.lock().extend(files);
-        Ok(())
-    }
-
-    /// Every folder, and the files that are new or longer since the last flush.
-    fn unflushed(&self) -> io::Result<Tree> {
-        let mut tree = Tree::default();
-        tree.add(self.path().into())?;
-        let flushed = self.flushed_files.lock();
-        tree.files.retain(|file| !flushed.contains(file));
-        Ok(tree)
+        })
     }
 
     /// Gives it its real name. This fails if a folder with anything in it has that name.
@@ -167,24 +152,12 @@ pub fn remove_stale_stages(home: &Path) {
     }
 }
 
-#[derive(Default)]
-struct Tree {
-    folders: Vec<PathBuf>,
-    /// With their lengths.
-    files: Vec<(PathBuf, u64)>,
-}
-
-impl Tree {
-    fn add(&mut self, path: PathBuf) -> io::Result<()> {
-        let found = fs::metadata(&path)?;
-        if found.is_dir() {
-            fs::read_dir(&path)?.try_for_each(|entry| self.add(entry?.path()))?;
-            self.folders.push(path);
-        } else {
-            self.files.push((path, found.len()));
-        }
-        Ok(())
+fn list_tree(path: PathBuf, paths: &mut Vec<PathBuf>) -> io::Result<()> {
+    if path.is_dir() {
+        fs::read_dir(&path)?.try_for_each(|entry| list_tree(entry?.path(), paths))?;
     }
+    paths.push(path);
+    Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -254,19 +227,6 @@ mod tests {
             }
         });
         assert_eq!(names(home.path()), ["a", "b", "c", "d"]);
-    }
-
-    #[test]
-    fn a_file_is_flushed_again_only_if_it_was_still_being_written() {
-        let home = tempfile::tempdir().unwrap();
-        let stage = StagedFolder::new_in(home.path()).unwrap();
-        let half = stage.path().join("half");
-        fs::write(stage.path().join("whole"), "whole").unwrap();
-        let mut writer = File::create(&half).unwrap();
-        writer.write_all(b"ha").unwrap();
-        stage.flush().unwrap();
-        writer.write_all(b"lf").unwrap();
-        assert_eq!(stage.unflushed().unwrap().files, [(half, 4)]);
     }
 
     #[test]

@@ -23,23 +23,17 @@ pub fn fingerprint_of_others(cluster: &Cluster, planned: impl Iterator<Item = us
 fn digest(cluster: &Cluster, preamble: &[u8], partitions: impl Iterator<Item = usize>) -> String {
     /// No partition or broker has this number.
     const NEW_TOPIC: [u8; 4] = [0xff; 4];
-    let mut hash = Sha256::new_with_prefix(preamble);
-    let (mut chunk, mut topic) = (Vec::with_capacity(1 << 16), None);
+    let (mut hash, mut topic) = (Sha256::new_with_prefix(preamble), None);
     for partition in partitions.map(|index| &cluster.partitions[index]) {
         if topic.replace(partition.topic) != Some(partition.topic) {
-            chunk.extend(NEW_TOPIC);
-            chunk.extend(cluster.topic_of(partition).name.as_bytes());
-            chunk.extend(NEW_TOPIC);
+            hash.update(
+                [&NEW_TOPIC, cluster.topic_of(partition).name.as_bytes(), &NEW_TOPIC].concat(),
+            );
         }
-        chunk.extend(partition.number.to_le_bytes());
-        chunk.push(partition.replicas.len() as u8);
-        partition.replicas.iter().for_each(|broker| chunk.extend(broker.0.to_le_bytes()));
-        if chunk.len() > 60_000 {
-            hash.update(&chunk);
-            chunk.clear();
-        }
+        hash.update(partition.number.to_le_bytes());
+        hash.update([partition.replicas.len() as u8]);
+        partition.replicas.iter().for_each(|broker| hash.update(broker.0.to_le_bytes()));
     }
-    hash.update(&chunk);
     hex(hash)
 }
 

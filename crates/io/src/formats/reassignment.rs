@@ -85,89 +85,40 @@ fn paths<'a>(
 const DEAD_BROKER_NOTE: &str = "\"note\":\"kafka-reassign-partitions refuses this file while a broker \
     that it names is down. rackplan apply can run it.\",\n";
 
-/// Writes lists of partitions as Kafka's tools read them, one to a line so that they diff well.
-/// `serde_json` has no such layout.
-pub struct KafkaJson<'a> {
-    cluster: &'a Cluster,
-    /// By partition: its topic and number. A batch's partitions lie far apart in the cluster, and
-    /// reading them there takes longer than writing them.
-    names: Vec<(u32, u32)>,
-    /// By topic: how its entries begin.
-    openings: Vec<Vec<u8>>,
-    bytes: Vec<u8>,
+/// For `kafka-reassign-partitions`: partitions by position, each with its list. `dir_on` gives the
+/// directory to name for a partition on a broker.
+pub fn reassignment_file<'l>(
+    cluster: &Cluster,
+    lists: impl IntoIterator<Item = (usize, &'l [BrokerId])>,
+    dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
+) -> Vec<u8> {
+    let mut names_dead = false;
+    let mut file = one_to_a_line(lists.into_iter().map(|(index, list)| {
+        names_dead |= list.iter().any(|&id| !cluster.is_up(id));
+        Entry::new(cluster, index, list, |broker| dir_on(index, broker))
+    }));
+    if names_dead {
+        file.splice(1..1, DEAD_BROKER_NOTE.bytes());
+    }
+    file
 }
 
-impl<'a> KafkaJson<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
-        let names = cluster.partitions.iter().map(|p| (p.topic, p.number)).collect();
-        Self { cluster, names, openings: vec![Vec::new(); cluster.topics.len()], bytes: Vec::new() }
-    }
+/// For `kafka-leader-election`.
+pub fn election_file(cluster: &Cluster, partitions: &[usize]) -> Vec<u8> {
+    one_to_a_line(partitions.iter().map(|&index| TopicPartition::of(cluster, index)))
+}
 
-    /// For `kafka-reassign-partitions`: partitions by position, each with its list. `dir_on` gives the
-    /// directory to name for a partition on a broker.
-    pub fn reassignment<'l>(
-        &mut self,
-        entries: impl IntoIterator<Item = (usize, &'l [BrokerId])>,
-        dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
-    ) -> &[u8] {
-        let (cluster, mut names_dead) = (self.cluster, false);
-        let dead = cluster.brokers.iter().filter(|broker| !broker.state.is_up());
-        let dead: Vec<_> = dead.map(|broker| broker.id).collect();
-        let entries = entries.into_iter().map(|(partition, list)| {
-            names_dead |= dead.iter().any(|id| list.contains(id));
-            (partition, Some(list))
-        });
-        self.document(entries, dir_on);
-        if names_dead {
-            self.bytes.splice(1..1, DEAD_BROKER_NOTE.bytes());
-        }
-        &self.bytes
+/// So that two files diff well. `serde_json` has no such layout.
+fn one_to_a_line(entries: impl Iterator<Item = impl Serialize>) -> Vec<u8> {
+    let mut file = Vec::from(br#"{"version":1,"partitions":["#);
+    for entry in entries {
+        file.push(b'\n');
+        serde_json::to_writer(&mut file, &entry).expect("an entry is plain data");
+        file.push(b',');
     }
-
-    /// For `kafka-leader-election`.
-    pub fn election(&mut self, partitions: &[usize]) -> &[u8] {
-        self.document(partitions.iter().map(|&partition| (partition, None)), |_, _| None)
+    if file.pop_if(|last| *last == b',').is_some() {
+        file.push(b'\n');
     }
-
-    fn document<'l>(
-        &mut self,
-        entries: impl Iterator<Item = (usize, Option<&'l [BrokerId]>)>,
-        dir_on: impl Fn(usize, BrokerId) -> Option<DirIndex>,
-    ) -> &[u8] {
-        let (bytes, mut digits) = (&mut self.bytes, itoa::Buffer::new());
-        bytes.clear();
-        bytes.extend_from_slice(br#"{"version":1,"partitions":["#);
-        for (index, list) in entries {
-            let (topic, number) = self.names[index];
-            let opening = &mut self.openings[topic as usize];
-            if opening.is_empty() {
-                let name =
-                    serde_json::Value::from(self.cluster.topics[topic as usize].name.as_str());
-                *opening = format!("\n{{\"topic\":{name},\"partition\":").into_bytes();
-            }
-            bytes.extend_from_slice(opening);
-            bytes.extend_from_slice(digits.format(number).as_bytes());
-            if let Some(list) = list {
-                bytes.extend_from_slice(br#","replicas":["#);
-                for broker in list {
-                    bytes.extend_from_slice(digits.format(broker.0).as_bytes());
-                    bytes.push(b',');
-                }
-                bytes.pop_if(|last| *last == b',');
-                bytes.push(b']');
-                let paths = paths(self.cluster, list, |broker| dir_on(index, broker));
-                if !paths.is_empty() {
-                    bytes.extend_from_slice(br#","log_dirs":"#);
-                    serde_json::to_writer(&mut *bytes, &paths)
-                        .expect("strings can be written to memory");
-                }
-            }
-            bytes.extend_from_slice(b"},");
-        }
-        if bytes.pop_if(|last| *last == b',').is_some() {
-            bytes.push(b'\n');
-        }
-        bytes.extend_from_slice(b"]}\n");
-        bytes
-    }
+    file.extend(b"]}\n");
+    file
 }

@@ -8,7 +8,7 @@ use super::{Rollout, dead_brokers, election_parts, names_any, steps::Step};
 use crate::{
     formats::{
         fingerprint::fingerprint_of_others,
-        reassignment::{Entry, KafkaJson},
+        reassignment::{Entry, election_file, reassignment_file},
         rollout::{self as files, Record},
     },
     model::{
@@ -37,7 +37,6 @@ impl Rollout {
         risks: &[Risk],
         write: Write,
     ) -> io::Result<()> {
-        let mut json = KafkaJson::new(cluster);
         let (dead, moves) = (dead_brokers(cluster), self.dirs.sorted_moves());
         let planned = self.planned(cluster, &moves);
         let (lost, restorable): (Vec<&Planned>, Vec<&Planned>) =
@@ -47,7 +46,7 @@ impl Rollout {
             let ends = planned.iter().map(|planned| (planned.partition, planned.to));
             write(
                 files::REASSIGNMENT,
-                json.reassignment(ends, |p, id| self.dir_after(&moves, p, id)),
+                &reassignment_file(cluster, ends, |p, id| self.dir_after(&moves, p, id)),
             )?;
         }
         let has_dirs = cluster.has_dirs_to_choose();
@@ -59,7 +58,7 @@ impl Rollout {
         };
         if !restorable.is_empty() {
             let starts = restorable.iter().map(|planned| (planned.partition, planned.from));
-            write(files::ROLLBACK, json.reassignment(starts, dir_before))?;
+            write(files::ROLLBACK, &reassignment_file(cluster, starts, dir_before))?;
         }
         let entry = |planned: &&Planned| {
             Entry::new(cluster, planned.partition, planned.from, |id| {
@@ -80,22 +79,26 @@ impl Rollout {
 
     /// The second: the batches, and the elections that follow them.
     pub fn batch_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
-        let mut json = KafkaJson::new(cluster);
         if !self.elections.is_empty() {
-            write(files::ELECTION, json.election(&self.elections))?;
+            write(files::ELECTION, &election_file(cluster, &self.elections))?;
         }
         let path = |index| files::batch_path(index, self.batches.len());
         for (index, steps) in self.steps.iter().enumerate() {
             write(
                 &path(index),
-                json.reassignment(super::targets(steps), |p, id| self.dirs.dir_of_new(p, id)),
+                &reassignment_file(cluster, super::targets(steps), |p, id| {
+                    self.dirs.dir_of_new(p, id)
+                }),
             )?;
         }
         for (index, moves) in (self.steps.len()..).zip(&self.dir_batches) {
             let partitions = moves.iter().map(|step| step.partition).dedup();
             let lists =
                 partitions.map(|partition| (partition, self.list_after(cluster, partition)));
-            write(&path(index), json.reassignment(lists, |p, id| Some(move_on(moves, p, id)?.to)))?;
+            write(
+                &path(index),
+                &reassignment_file(cluster, lists, |p, id| Some(move_on(moves, p, id)?.to)),
+            )?;
         }
         Ok(())
     }
@@ -104,9 +107,8 @@ impl Rollout {
     pub fn election_files(&self, cluster: &Cluster, write: Write) -> io::Result<()> {
         let parts = election_parts(cluster, &self.elections);
         if parts.len() > 1 {
-            let mut json = KafkaJson::new(cluster);
             for (index, part) in parts.iter().enumerate() {
-                write(&files::election_path(index, parts.len()), json.election(part))?;
+                write(&files::election_path(index, parts.len()), &election_file(cluster, part))?;
             }
         }
         Ok(())
@@ -119,7 +121,7 @@ impl Rollout {
             .planned(cluster, &moves)
             .into_iter()
             .map(|planned| (planned.partition, planned.to));
-        KafkaJson::new(cluster).reassignment(ends, |p, id| self.dir_after(&moves, p, id)).to_vec()
+        reassignment_file(cluster, ends, |p, id| self.dir_after(&moves, p, id))
     }
 
     /// Each partition whose list changes or that has one of the sorted `moves`, in order.

@@ -106,11 +106,6 @@ impl Stage {
         file.write_all(content)
     }
 
-    /// Waits until the files staged so far are on the disk. [`Stage::commit`] does so too.
-    pub fn flush(&self) -> io::Result<()> {
-        self.files.flush()
-    }
-
     /// Moves the files into place.
     pub fn commit(self) -> Result<()> {
         fs::write(

@@ -46,7 +46,6 @@ pub struct Facts<'a> {
     /// In order of first mention. Every topic number here is a position in this list.
     pub topics: Vec<TopicFacts>,
     topic_positions: FxHashMap<String, u32>,
-    last_topic: u32,
     /// In the order read, repeats included, each with its entry in `origins`.
     pub partitions: Vec<Partition>,
     pub origins: Vec<Origin>,
@@ -191,24 +190,17 @@ impl<'a> Facts<'a> {
 
     /// The number of a topic, which is added if it is new.
     pub fn topic(&mut self, name: &str) -> Result<u32, Cause> {
-        // A topic's partitions nearly always come together.
-        if self.topics.get(self.last_topic as usize).is_some_and(|last| last.name == name) {
-            return Ok(self.last_topic);
+        if let Some(&position) = self.topic_positions.get(name) {
+            return Ok(position);
         }
-        self.last_topic = match self.topic_positions.get(name) {
-            Some(&position) => position,
-            None => {
-                check_topic_name(name)?;
-                if self.topics.len() == MAX_TOPICS {
-                    return Err(format!("there are more topics than the limit of {MAX_TOPICS}"));
-                }
-                let position = self.topics.len() as u32;
-                self.topics.push(TopicFacts { name: name.into(), ..TopicFacts::default() });
-                self.topic_positions.insert(name.into(), position);
-                position
-            }
-        };
-        Ok(self.last_topic)
+        check_topic_name(name)?;
+        if self.topics.len() == MAX_TOPICS {
+            return Err(format!("there are more topics than the limit of {MAX_TOPICS}"));
+        }
+        let position = self.topics.len() as u32;
+        self.topics.push(TopicFacts { name: name.into(), ..TopicFacts::default() });
+        self.topic_positions.insert(name.into(), position);
+        Ok(position)
     }
 
     pub fn partition_name(&self, topic: u32, number: u32) -> String {
@@ -312,21 +304,11 @@ impl<'a> Facts<'a> {
             return Err(format!("there are more partitions than the limit of {MAX_PARTITIONS}"));
         }
         self.check_partition(&mut partition)?;
-        if self.partitions.capacity() == 0 {
-            self.make_room();
-        }
         self.has_assignment = true;
         self.topics[partition.topic as usize].has_partitions = true;
         self.partitions.push(partition);
         self.origins.push(origin);
         Ok(())
-    }
-
-    /// Growing step by step would touch twice the memory. Room that stays unused is never touched.
-    fn make_room(&mut self) {
-        const SHORT_ROW_BYTES: usize = 48;
-        let longest = self.inputs.iter().map(|input| input.text.len()).max().unwrap_or(0);
-        let _ = self.partitions.try_reserve((longest / SHORT_ROW_BYTES).min(MAX_PARTITIONS));
     }
 
     /// Takes a move that is listed apart from the assignment.

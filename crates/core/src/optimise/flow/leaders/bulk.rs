@@ -2,8 +2,6 @@
 //! partition switches leader whenever the step is tight and moves a unit to a broker with less
 //! excess. This saves up to 12% of a plan of 100,000 partitions.
 
-use std::ops::Range;
-
 use super::{
     network::{LeaderFlow, OpenPartition, Subnetwork},
     steps::Step,
@@ -23,10 +21,7 @@ impl LeaderFlow<'_> {
         if !has_much_excess(self) {
             return;
         }
-        let owners = match through_topic {
-            true => self.free_to_switch(part.open.clone()),
-            false => part.open.clone().collect(),
-        };
+        let owners = Vec::from_iter(part.open.clone());
         loop {
             let mut switched = 0;
             for owners in owners.chunks(BULK_PARTITIONS_BETWEEN_CHECKS) {
@@ -40,24 +35,6 @@ impl LeaderFlow<'_> {
                 return;
             }
         }
-    }
-
-    /// Those of the `open` partitions that any pass through topic nodes could switch. An arc that is
-    /// tight neither way carries no step, so it stays as it is.
-    fn free_to_switch(&self, open: Range<usize>) -> Vec<usize> {
-        let is_open = |choice: u32| {
-            let leaf = self.choices[choice as usize].leaf as usize;
-            let broker = self.nodes[leaf].parent as usize;
-            self.is_tight(leaf, broker, 1) | self.is_tight(leaf, broker, -1)
-        };
-        let is_free = |&owner: &usize| {
-            let OpenPartition { first, end, chosen, .. } = self.open[owner];
-            let is_as_good = |&other: &u32| {
-                (self.priced_cost(other) == self.priced_cost(chosen)) & is_open(other)
-            };
-            is_open(chosen) && (first..end).filter(is_as_good).count() > 1
-        };
-        open.filter(is_free).collect()
     }
 
     #[inline(always)]

@@ -8,8 +8,6 @@
 //! Convex costs can need one update of the potentials for each unit. So when updates pile up, costs
 //! lose their low bits, and get them back one at a time.
 
-use std::hint::select_unpredictable;
-
 use super::{
     network::{LeaderFlow, OpenPartition, ROOT, Subnetwork},
     steps::Step,
@@ -49,12 +47,8 @@ impl LeaderFlow<'_> {
     pub(super) fn take_cheapest_choices(&mut self, part: &Subnetwork) {
         for index in part.open.clone() {
             let OpenPartition { first, end, chosen, .. } = self.open[index];
-            let (mut best, mut least) = (chosen, self.priced_cost(chosen));
-            for at in first..end {
-                let priced_cost = self.priced_cost(at);
-                (best, least) =
-                    (select_unpredictable(priced_cost < least, at, best), least.min(priced_cost));
-            }
+            let choices = [chosen].into_iter().chain(first..end);
+            let best = choices.min_by_key(|&at| self.priced_cost(at)).unwrap_or(chosen);
             if best != chosen {
                 self.take(
                     self.choices[chosen as usize].leaf as usize,

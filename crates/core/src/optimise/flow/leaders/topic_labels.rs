@@ -5,8 +5,6 @@
 //! broker adds far more to a label than a step inside a topic, so one round finds both the long and
 //! the short paths within a topic.
 
-use std::hint::select_unpredictable;
-
 use super::network::{
     Labels, LeaderFlow, Node, NodeLabel, OpenPartition, ROOT, Subnetwork, UNLABELLED,
 };
@@ -64,9 +62,14 @@ impl LeaderFlow<'_> {
         let mut lowest = UNLABELLED;
         for node in self.topic_nodes[topic].clone() {
             let Node { parent, excess, .. } = self.nodes[node];
-            let up = marks[parent as usize].label.saturating_add(1);
-            let up = select_unpredictable(self.is_tight(node, parent as usize, 1), up, UNLABELLED);
-            marks[node] = NodeLabel { label: select_unpredictable(excess < 0, 0, up), cursor: 0 };
+            let label = match () {
+                () if excess < 0 => 0,
+                () if self.is_tight(node, parent as usize, 1) => {
+                    marks[parent as usize].label.saturating_add(1)
+                }
+                () => UNLABELLED,
+            };
+            marks[node] = NodeLabel { label, cursor: 0 };
             lowest = lowest.min(marks[node].label);
         }
         lowest != UNLABELLED

@@ -13,7 +13,7 @@
 //! **Weak spots.** This is a heuristic, so `topics` is reported with its gap. It ignores
 //! `--topic-tolerance`.
 
-use std::{hint::select_unpredictable, ops::Range};
+use std::ops::Range;
 
 use super::{
     ReplicaFlow,
@@ -66,12 +66,7 @@ impl Penalties {
     }
 
     fn cheapest_of(&self, brokers: impl Iterator<Item = Broker>) -> Option<Broker> {
-        let (mut best, mut min) = (None, f32::INFINITY);
-        for broker in brokers {
-            let cost = self.costs[usize::from(broker)];
-            (best, min) = select_unpredictable(cost < min, (Some(broker), cost), (best, min));
-        }
-        best
+        brokers.min_by(|&a, &b| self.costs[usize::from(a)].total_cmp(&self.costs[usize::from(b)]))
     }
 }
 
@@ -266,20 +261,18 @@ impl ReplicaFlow<'_> {
         let constraints = &self.problem.partitions[partition];
         // The tie-breaking bonus of a broker that already has the data.
         let bonus = |broker: Broker| {
-            let is_leader = broker == constraints.old_leader;
-            select_unpredictable(is_leader, KEEP_LEADER + AVOID_COPY, AVOID_COPY)
+            if broker == constraints.old_leader { KEEP_LEADER + AVOID_COPY } else { AVOID_COPY }
         };
         let has_data = constraints.is_on(from);
         let mut to_beat = penalties.costs[usize::from(from)]
             - penalties.topic_step(from)
-            - select_unpredictable(has_data, bonus(from), 0.0)
+            - if has_data { bonus(from) } else { 0.0 }
             - penalties.weight;
-        let may_copy = penalties.may_have_tight_copy[usize::from(from)] | !has_data;
+        let may_copy = penalties.may_have_tight_copy[usize::from(from)] || !has_data;
         let list = self.lists[partition].as_slice();
         let is_cheaper = |to: Broker| penalties.costs[usize::from(to)] - bonus(to) < to_beat;
-        let may_return = (constraints.current.iter())
-            .fold(false, |any, &to| any | (!has(list, to) & is_cheaper(to)));
-        let may_gain = (may_copy & (penalties.floor < to_beat)) | may_return;
+        let may_return = constraints.current.iter().any(|&to| !has(list, to) && is_cheaper(to));
+        let may_gain = (may_copy && penalties.floor < to_beat) || may_return;
         let replica = &may_gain.then(|| self.movable(partition, from))??;
         let mut best = None;
         for &to in constraints.current.iter().filter(|_| may_return) {
