@@ -147,18 +147,20 @@ fn a_loss_is_a_finding_only_if_the_worst_one_gets_worse() {
 }
 
 #[test]
-fn a_replica_that_is_being_removed_is_not_blamed_on_the_plan() {
+fn a_replica_that_is_being_removed_counts_only_where_the_plan_adds_more() {
     let mut moving = with(cluster(&["a"; 4], &[&[2, 1], &[3]]), "partitions", "size_bytes", GB);
     moving["partitions"][0]["size_bytes"] = json!(90 * GB);
     moving["partitions"][0]["adding_replicas"] = json!([2]);
     moving["partitions"][0]["removing_replicas"] = json!([1]);
     let desk = desk(&moving, &[]);
-    desk.write(
-        "plan.json",
-        json!({"partitions": [{"topic": "orders", "partition": 1, "replicas": [4]}]}),
-    );
-    let report = desk.json(&format!("{COMPARE} --capacity 100GB"));
-    assert!(!kinds(&report["plans"][0]["findings"]).contains(&"overfull_disk"), "{report}");
+    for (to, overfills) in [(4, false), (1, true)] {
+        desk.write(
+            "plan.json",
+            json!({"partitions": [{"topic": "orders", "partition": 1, "replicas": [to]}]}),
+        );
+        let findings = &desk.json(&format!("{COMPARE} --capacity 100GB"))["plans"][0]["findings"];
+        assert_eq!(kinds(findings).contains(&"overfull_disk"), overfills, "{findings}");
+    }
 }
 
 #[test]

@@ -122,11 +122,21 @@ impl<'a> Disks<'a> {
     ) -> DiskUsage {
         let (sizes, positions) = (cluster.sizes(), cluster.broker_positions());
         let mut disks = Disks::new(cluster, &positions, sizes.as_deref(), volumes, dirs);
+        let at_start = disks.usage.used.clone();
         let changes = cluster.partitions.iter().map(|p| p.target()).zip(lists).enumerate();
         for (index, (before, after)) in changes.clone() {
             without(after, &before).for_each(|id| disks.take(id, index));
         }
         dirs.moves.iter().for_each(|step| disks.start_intra_broker(step));
+        // A replica that an earlier move is removing is still there, which matters where more arrives.
+        let mut crowded = disks.clone();
+        for (index, partition) in cluster.partitions.iter().enumerate() {
+            let leaving = partition.moving.iter().flat_map(|moving| &moving.removing);
+            leaving.for_each(|&id| crowded.take(id, index));
+        }
+        for disk in (0..at_start.len()).filter(|&disk| disks.usage.used[disk] > at_start[disk]) {
+            disks.usage.peak[disk] = crowded.usage.used[disk];
+        }
         for (index, (before, after)) in changes {
             without(&before, after).for_each(|id| disks.free(id, index));
         }

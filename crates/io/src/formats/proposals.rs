@@ -28,8 +28,6 @@ use crate::{
 
 const LOCK: &str = ".rackplan-lock";
 const STATE: &str = ".rackplan-propose.json";
-/// Where the first release built proposals. One of its runs may have died and left it.
-const OLD_STAGE: &str = ".rackplan-scratch";
 const LATEST: &str = "latest";
 
 const RECORD: &str = "proposal.json";
@@ -179,7 +177,6 @@ impl Folder {
         fs::create_dir_all(path)?;
         let lock = Lock::take(&path.join(LOCK))?;
         disk::remove_stale_stages(path);
-        disk::remove(&path.join(OLD_STAGE))?;
         let mut warnings = Vec::new();
         let state = read_versioned(&path.join(STATE), &mut warnings)?.unwrap_or_default();
         ensure!(

@@ -27,8 +27,8 @@ pub struct Footprint {
     pub targets: SmallVec<[usize; 2]>,
     /// What each new replica has to fetch, and the live writes to it.
     pub copy: Transfer,
-    /// What those writes may add to its disks before it ends.
-    pub room_to_grow: u64,
+    /// What those writes may add to its disks before it ends, if that is limited.
+    pub room_to_grow: Option<u64>,
     /// The replicas beside the new ones whose fetches of those writes are throttled too.
     pub followers: u32,
     pub slots: u32,
@@ -53,7 +53,7 @@ impl Footprint {
             source: link::sending(positions.of(leader)),
             targets: step.added().map(|id| link::receiving(positions.of(id))).collect(),
             copy,
-            room_to_grow: u64::MAX,
+            room_to_grow: None,
             followers: if copy.writes_per_sec > 0 { step.followers(cluster) as u32 } else { 0 },
             slots: 1,
             topic: partition.topic,
@@ -69,7 +69,7 @@ impl Footprint {
             source: link,
             targets: smallvec![link],
             copy,
-            room_to_grow: u64::MAX,
+            room_to_grow: None,
             followers: 0,
             slots: 1,
             topic: 0,
@@ -108,6 +108,8 @@ pub struct InFlight {
     pub links: Vec<LinkLoad>,
     /// By topic.
     list_bytes: FxHashMap<u32, usize>,
+    /// The link and the room to grow of each move whose room is limited.
+    rooms: Vec<(usize, u64)>,
 }
 
 impl InFlight {
@@ -115,6 +117,7 @@ impl InFlight {
         Self {
             links: vec![LinkLoad::default(); link::count(cluster)],
             list_bytes: FxHashMap::default(),
+            rooms: Vec::new(),
         }
     }
 
@@ -126,6 +129,7 @@ impl InFlight {
                 LinkLoad { slots: slots + footprint.slots, transfer: transfer.plus(more) };
         }
         *self.list_bytes.entry(footprint.topic).or_default() += footprint.list_bytes as usize;
+        self.rooms.extend(footprint.room_to_grow.map(|room| (footprint.source, room)));
     }
 
     /// Undoes [`Self::add`].
@@ -136,6 +140,9 @@ impl InFlight {
                 LinkLoad { slots: slots - footprint.slots, transfer: transfer.minus(less) };
         }
         *self.list_bytes.entry(footprint.topic).or_default() -= footprint.list_bytes as usize;
+        let own = footprint.room_to_grow.map(|room| (footprint.source, room));
+        let at = self.rooms.iter().position(|&other| Some(other) == own);
+        at.inspect(|&at| _ = self.rooms.swap_remove(at));
     }
 }
 
@@ -218,7 +225,10 @@ impl Rule<'_> {
             let sum = transfer.plus(more);
             let (needed, writes) = (throttle.seconds(sum), sum.writes_per_sec);
             let growth = needed.map(|seconds| seconds.saturating_mul(writes));
-            let growth = growth.filter(|&growth| growth > footprint.room_to_grow);
+            // Moves share the throttle, so this one makes the others last longer too.
+            let others = moving.rooms.iter().filter(|own| own.0 == link).map(|own| own.1);
+            let room = others.chain(footprint.room_to_grow).min();
+            let growth = growth.filter(|&growth| room.is_some_and(|room| growth > room));
             if !throttle.fits(writes) || growth.is_some() {
                 return Err(Refusal::TooBusy { link, writes, growth });
             }

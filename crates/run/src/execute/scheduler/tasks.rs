@@ -179,7 +179,7 @@ impl<'a> Tasks<'a> {
             let mut footprint = Footprint::intra_broker(positions.of(step.broker), copy);
             let both = under(step, step.from).into_iter().chain(volume);
             let room = both.map(|disk| room_to_grow(used[disk], fill[disk], full[disk])).min();
-            (footprint.slots, footprint.room_to_grow) = (SLOT, room.unwrap_or(u64::MAX));
+            (footprint.slots, footprint.room_to_grow) = (SLOT, room);
             self.firsts.push((self.all.len() as TaskId, step.is_moving()));
             self.all.push(Task {
                 change: Change::LogDir(*step),

@@ -165,6 +165,23 @@ fn a_run_allows_the_growth_that_its_plan_did() {
 }
 
 #[test]
+fn no_move_slows_another_until_that_fills_its_disks() {
+    // Beside the idle t-1, the busy t-0 would grow by more than its two small disks have free.
+    let mut cluster = sized(cluster("a", &[&[1], &[1]]), &[40 * GB, 100 * GB]);
+    for (partition, writes) in cluster.partitions.iter_mut().zip([30_000_000, 0]) {
+        partition.write_bytes_per_sec = Some(writes);
+    }
+    let cluster = with_dirs(cluster, &[100 * GB, 100 * GB, 1000 * GB, 1000 * GB], &[&[0], &[2]]);
+    let moved = |partition, from| DirMove { partition, broker: BrokerId(1), from, to: from + 1 };
+    let dirs = DirPlan { moves: vec![moved(0, 0), moved(1, 2)], ..DirPlan::default() };
+    let plan = (&cluster.assignment()[..], &dirs);
+    let mut site =
+        Site::with_dirs(cluster, &Request::default(), plan, &Settings::default(), &[]).unwrap();
+    site.kafka.meanwhile = Some(Box::new(|kafka| assert!(kafka.dirs.future.len() < 2)));
+    site.assert_ends(&run(), Ending::Done, "");
+}
+
+#[test]
 fn a_run_judges_its_throttle_by_the_bandwidth_that_its_plan_was_given() {
     let at = |rate| with(Limits { log_dir_throttle: Some(BytesPerSec(rate)), ..Limits::default() });
     let settings = Settings { bandwidth: Some(BytesPerSec(GB)), ..one_at_a_time() };
