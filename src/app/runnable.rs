@@ -110,12 +110,20 @@ fn sooner_repair(
     (mends_as_much && is_sooner && next.rollout.too_busy.is_empty()).then_some(next)
 }
 
-pub fn note_if_endless(subject: Subject, Planned { rollout, report, .. }: &mut Planned) {
-    if !rollout.too_busy.is_empty() {
-        let cause = "The plan never ends, because live writes take the whole throttle. Give a higher \
-                     --throttle or the brokers' --bandwidth, or run it when writes are lower.";
-        report.unmet.push(Unmet::new(cause.into(), &names(subject, &rollout.too_busy)));
+pub fn note_if_endless(subject: Subject, planned: &mut Planned) {
+    if planned.rollout.too_busy.is_empty() {
+        return;
     }
+    let (enough, advice) = (planned.throttle_that_ends(subject.cluster), &planned.rollout.advice);
+    let cause = format!(
+        "The plan never ends, because live writes{} take the whole throttle. The most that is \
+         safe for clients is {}. Run it when writes are lower, or raise --throttle{}.",
+        advice.floor_broker.map_or(String::new(), |id| format!(" at broker {id}")),
+        advice.ceiling_bytes_per_sec.unwrap_or_default(),
+        enough.map_or(String::new(), |rate| format!(" to {rate}")),
+    );
+    planned.report.unmet.push(Unmet::new(cause, &names(subject, &planned.rollout.too_busy)));
+    planned.report.throttle_that_ends = enough;
 }
 
 /// One plan with its batches and its report, whether or not it can end.

@@ -6,9 +6,10 @@ use clap::{ArgMatches, CommandFactory, parser::ValueSource};
 use itertools::Itertools;
 
 use super::Cli;
+use crate::model::units::BytesPerSec;
 use crate::report::{
-    CapacityReport, CheckReport, CompareReport, Finding, FindingKind, PlaceReport, PlanReport,
-    RestartOrderReport, render::Next,
+    CapacityReport, CheckReport, CompareReport, Finding, FindingKind, Moment, PlaceReport,
+    PlanReport, RestartOrderReport, render::Next,
 };
 
 /// Flags that say how to print or exit, or where to write. The next command does not inherit them.
@@ -78,6 +79,14 @@ impl Typed {
             let lead = "Next, bring the rack back. Until then, this evens out the other brokers:";
             return Some(self.plan(lead, &["--leaders-only".into()]));
         }
+        let full_disk = report.findings.iter().find_map(|finding| match finding {
+            Finding::OverfullDisks { cause, moment: Moment::Now, .. } => cause.as_ref(),
+            _ => None,
+        });
+        if !down.is_empty() && full_disk.is_some() {
+            let lead = "Next, bring back what is down, or plan to replace it and relieve the disk:";
+            return Some(self.plan(lead, &["--repair".into()]));
+        }
         if !down.is_empty() {
             let lead = "Next, bring back what is down, or plan to do without it:";
             return Some(self.plan(lead, &[format!("--remove-broker {}", down.iter().join(","))]));
@@ -87,10 +96,13 @@ impl Typed {
                 self.plan("Next, plan to replace the lost replicas:", &["--repair".into()]),
             );
         }
-        let full_disk = report.findings.iter().find_map(|finding| match finding {
-            Finding::OverfullDisks { cause, .. } => cause.as_ref(),
-            _ => None,
-        });
+        let awaits_moves = |own: &Finding| {
+            matches!(own, Finding::OverfullDisks { moment: Moment::UntilMovesEnd, .. })
+        };
+        if report.findings.iter().any(awaits_moves) {
+            let words = self.command("status", &[], |flag| flag != Some("max-disk-fill"));
+            return Some(Next { lead: "Next, see how far those moves are:".into(), words });
+        }
         if let Some(cause) = full_disk.filter(|_| !has(LogDirSkew)) {
             return Some(match cause.has_room_elsewhere {
                 true => self
@@ -125,6 +137,15 @@ impl Typed {
     pub fn after_plan(&self, report: &PlanReport, out: Option<&Path>) -> Option<Next> {
         if !report.has_work() {
             return None;
+        }
+        if let Some(BytesPerSec(rate)) = report.throttle_that_ends {
+            let words = self.command("plan", &[format!("--throttle {rate}")], |flag| {
+                !matches!(flag, Some("throttle" | "deadline"))
+            });
+            return Some(Next {
+                lead: "Next, see it at a throttle that outruns the writes:".into(),
+                words,
+            });
         }
         let Some(folder) = out else {
             let names = ["plan".into()].into_iter().chain((2..).map(|n| format!("plan-{n}")));

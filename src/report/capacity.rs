@@ -18,7 +18,6 @@ use crate::{
     objective::Domain,
     planner::sizing::{self, Addition, Answer, Limit, Question, Sizing, Survive, Trial, Usage},
     report::stats::{Audit, Availability},
-    rollout::{Rollout, Settings},
 };
 
 /// What `rackplan capacity` found.
@@ -300,17 +299,11 @@ fn lost_quorum(cluster: &Cluster, survive: Survive) -> Option<Finding> {
 }
 
 /// Unless a throttle is named, `plan` replaces a plan that live writes would stall by one that leaves
-/// the busy partitions in place, and that one was not measured. This rate outruns the writes.
+/// the busy partitions in place, and that one was not measured.
 fn throttle_to_name(cluster: &Cluster, planned: &Planned) -> Option<BytesPerSec> {
-    let Planned { plan, rollout, report } = planned;
-    if rollout.too_busy.is_empty() || report.rollout_settings.throttle.is_some() {
-        return None;
-    }
-    // A named throttle gets larger batches, with more writes in each.
-    let throttle = report.throttle.throttle_bytes_per_sec;
-    let settings = Settings { throttle, ..report.rollout_settings.clone() };
-    let named = Rollout::new(cluster, &report.request, &plan.after, &plan.dirs, &settings).ok()?;
-    Some(BytesPerSec(2 * named.advice.floor_bytes_per_sec?.0))
+    planned
+        .throttle_that_ends(cluster)
+        .filter(|_| planned.report.rollout_settings.throttle.is_none())
 }
 
 /// The flags of `plan` for what the search set in `request`.

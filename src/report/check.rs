@@ -70,7 +70,8 @@ impl CheckReport {
                 .chain(advice::find(subject, &today))
                 .collect(),
             shapes: shapes.unwrap_or_default(),
-            disk: DiskCheck::new(subject, disk::held(&now).as_deref()).with_dirs(&dirs),
+            disk: DiskCheck::new(subject, dirs.broker_peaks().or(disk::held(&now).as_deref()))
+                .with_dirs(&dirs),
             cross_rack_price: settings.cross_rack_price,
             monthly_cost: cost::monthly(subject, &now),
             monthly_client_cost: ClientCost::new(subject, &now),

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Finding, Subject, breaches, causes, disk,
-    finding::Moment,
+    Finding, FindingKind, Subject, breaches, causes, disk,
+    finding::{CRITICAL_FILL, Moment},
     format,
     log_dirs::DirAudit,
     risks,
@@ -40,6 +40,14 @@ pub fn find(
     let mut found = health(cluster, now);
     found.extend(Finding::overfull(request.fill_limit(), overfull.map(|all| (Moment::Now, all))));
     found.extend(dirs.faults());
+    // A run may take a disk to the limit, so only a critical fill is news while moves relieve it.
+    let critical = found.iter().filter(|own| own.kind() == FindingKind::OverfullDisk);
+    let critical = critical.flat_map(Finding::critical_brokers).collect_vec();
+    let brokers = dirs.broker_peaks().map(|bytes| disk::over_limit(subject, bytes, None));
+    for mut disks in brokers.into_iter().chain(dirs.over_until_moves_end()) {
+        disks.retain(|disk| disk.fill > Some(CRITICAL_FILL) && !critical.contains(&disk.broker));
+        found.extend(Finding::overfull(request.fill_limit(), [(Moment::UntilMovesEnd, disks)]));
+    }
     for finding in &mut found {
         if let Finding::OverfullDisks { disks, cause, .. } = finding {
             *cause = causes::of_full_disk(cluster, objective, &disks[0]);

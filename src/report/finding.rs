@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// A disk that is too full is critical above this fill.
-const CRITICAL_FILL: Fraction = Fraction(0.9);
+pub const CRITICAL_FILL: Fraction = Fraction(0.9);
 
 // `is_assumed` says that some topic's min ISR is unknown.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -183,6 +183,8 @@ pub struct DiskCause {
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
     Now,
+    /// Now, but no longer once the moves under way have ended.
+    UntilMovesEnd,
     DuringPlan,
     AfterPlan,
 }

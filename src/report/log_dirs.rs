@@ -52,12 +52,24 @@ pub struct DirAudit<'a> {
     subject: Subject<'a>,
     volumes: Volumes,
     now: DiskUsage,
+    /// In `check`, if any move is under way: with the replicas that those are removing.
+    until_moves_end: Option<DiskUsage>,
     /// With a plan: its end, and each volume's peak.
     planned: Option<(DiskUsage, Vec<u64>)>,
 }
 
 impl<'a> DirAudit<'a> {
     pub fn today(subject: Subject<'a>) -> Self {
+        let (cluster, audit) = (subject.cluster, Self::new(subject));
+        let is_moving = cluster.partitions.iter().any(|partition| partition.moving.is_some());
+        let until_moves_end = is_moving.then(|| cluster.sizes()).flatten().map(|sizes| {
+            let (positions, dirs) = (cluster.broker_positions(), DirPlan::default());
+            Disks::new(cluster, &positions, Some(&sizes), &audit.volumes, &dirs).until_moves_end()
+        });
+        Self { until_moves_end, ..audit }
+    }
+
+    fn new(subject: Subject<'a>) -> Self {
         let cluster = subject.cluster;
         let sizes = cluster.has_dirs_to_choose().then(|| cluster.sizes()).flatten();
         let volumes = Volumes::new(cluster, sizes.as_deref());
@@ -65,13 +77,14 @@ impl<'a> DirAudit<'a> {
             subject,
             now: DiskUsage::today(cluster, sizes.as_deref(), &volumes),
             volumes,
+            until_moves_end: None,
             planned: None,
         }
     }
 
     /// The peaks are those of starting every move together.
     pub fn of_plan(subject: Subject<'a>, after: &[Replicas], dirs: &DirPlan) -> Self {
-        let audit = Self::today(subject);
+        let audit = Self::new(subject);
         let end = Disks::after(subject.cluster, &audit.volumes, after, dirs);
         let mut peak = end.volume_peaks().to_vec();
         if !dirs.moves.is_empty() {
@@ -106,10 +119,16 @@ impl<'a> DirAudit<'a> {
         }
     }
 
-    /// By broker position: the most that it holds if every move starts together. `None` without sizes.
+    /// By broker position: the most that it holds if every move starts together. `None` without
+    /// sizes, or with no move planned or under way.
     pub fn broker_peaks(&self) -> Option<&[u64]> {
-        let (end, _) = self.planned.as_ref().filter(|_| self.subject.cluster.has_sizes())?;
-        Some(&end.peak[..end.dirs.len()])
+        let end = self.planned.as_ref().map(|(end, _)| end).or(self.until_moves_end.as_ref());
+        end.filter(|_| self.subject.cluster.has_sizes()).map(|end| &end.peak[..end.dirs.len()])
+    }
+
+    /// The volumes that are above the limit until the moves under way end.
+    pub fn over_until_moves_end(&self) -> Option<Vec<DiskUse>> {
+        Some(self.over_limit(self.until_moves_end.as_ref()?.volumes(), None))
     }
 
     /// Takes each volume's peak from the plan's own batches.
@@ -150,9 +169,10 @@ impl<'a> DirAudit<'a> {
 
     /// The fullest volume in a sentence, if some broker has several and their sizes are known.
     pub fn summary(&self) -> Option<String> {
+        self.beside_others().next()?;
         let fullest = |used: &[u64]| {
-            let fills =
-                self.beside_others().filter_map(|v| Some((v, self.volumes.all[v].fill(used[v])?)));
+            let volumes = self.volumes.all.iter().enumerate();
+            let fills = volumes.filter_map(|(at, volume)| Some((at, volume.fill(used[at])?)));
             let (volume, fill) = fills.max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
             Some((self.volumes.name(self.subject.cluster, volume), fill))
         };

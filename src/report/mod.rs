@@ -39,7 +39,7 @@ pub use compare::{CompareReport, Compared};
 pub use cost::{ClientCost, Cost};
 pub use disk::DiskCheck;
 pub use facts::ClusterFacts;
-pub use finding::Finding;
+pub use finding::{Finding, Moment};
 pub use finding_kind::FindingKind;
 pub use log_dirs::{DirLoad, DirRow};
 pub use maintenance::{CanStopReport, RestartOrderReport};

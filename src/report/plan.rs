@@ -13,9 +13,11 @@ use super::{
 use crate::{
     formats::fingerprint::fingerprint,
     model::{
+        cluster::Cluster,
         dir_plan::DirPlan,
         request::Request,
         risk::{Risk, RiskKind},
+        units::BytesPerSec,
         warning::Warning,
     },
     plan::{self, FrontierPoint, Plan, ReorderOnly},
@@ -31,6 +33,20 @@ pub struct Planned {
     pub plan: Plan,
     pub rollout: Rollout,
     pub report: PlanReport,
+}
+
+impl Planned {
+    /// A rate that outruns the live writes, if those keep the plan from ending at its own.
+    pub fn throttle_that_ends(&self, cluster: &Cluster) -> Option<BytesPerSec> {
+        let Self { plan, rollout, report } = self;
+        rollout.too_busy.first()?;
+        // A named throttle gets larger batches, with more writes in each.
+        let throttle = report.throttle.throttle_bytes_per_sec;
+        let settings = rollout::Settings { throttle, ..report.rollout_settings.clone() };
+        let named =
+            Rollout::new(cluster, &report.request, &plan.after, &plan.dirs, &settings).ok()?;
+        Some(BytesPerSec(2 * named.advice.floor_bytes_per_sec?.0))
+    }
 }
 
 impl AsRef<Plan> for Planned {
@@ -78,6 +94,9 @@ pub struct PlanReport {
     /// Those of them that move a group, transaction or share coordinator.
     pub coordinator_elections: u64,
     pub throttle: Advice,
+    /// Set if live writes keep the plan from ending at its own throttle.
+    #[serde(skip)]
+    pub throttle_that_ends: Option<BytesPerSec>,
     /// Null without `--cross-rack-price`.
     pub cost: Option<Cost>,
     /// Empty without `--frontier`.
@@ -255,6 +274,7 @@ impl PlanReport {
                 batch_seconds: first(&rollout.advice.batch_seconds),
                 ..rollout.advice.clone()
             },
+            throttle_that_ends: None,
             cost: Cost::new(subject, &before, &after, &changes),
             elections: rollout.elections() as u64,
             coordinator_elections: rollout.coordinator_elections(subject.cluster) as u64,

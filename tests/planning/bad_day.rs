@@ -42,6 +42,19 @@ fn leaders_leave_a_strained_broker_before_it_is_relieved() {
 fn a_plan_that_cannot_end_is_not_a_success() {
     plan(&runaway(15 * MB), "--repair --throttle 20MB/s").ends(4, &["never ends", "runaway-"]);
     plan(&runaway(60 * MB), "--remove-broker 1").ends(4, &["never ends"]);
+    for (writes, flags) in [(15, "--repair --throttle 20MB/s"), (60, "--remove-broker 1")] {
+        let cluster = runaway(writes * MB);
+        let text = run(&cluster, flags, "text").stdout;
+        let next = text
+            .split("Next")
+            .last()
+            .unwrap()
+            .split_whitespace()
+            .skip_while(|word| !word.starts_with("--"));
+        let again = plan(&cluster, &next.filter(|&word| word != "\\").join(" "));
+        assert!(text.contains("outruns") && !again.stderr.contains("never ends"), "{text}");
+        assert!([0, 4].contains(&again.status), "{}", again.stderr);
+    }
 }
 
 #[test]

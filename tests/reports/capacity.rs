@@ -260,3 +260,14 @@ fn a_loss_that_takes_the_controller_quorum_is_a_finding() {
     let message = "Losing rack a leaves 1 of the controller quorum's 3 voters";
     assert_says(&findings(&[1, 2, 4]).to_string(), &[message]);
 }
+
+#[test]
+fn no_running_broker_goes_while_replicas_are_down() {
+    let removed = |cluster: &Value| {
+        Desk::new(cluster).json("capacity cluster.json --capacity 10TB")["answer"]["remove"].take()
+    };
+    let mut cluster = even(3);
+    assert_ne!(removed(&cluster), json!([]));
+    cluster["brokers"][0]["state"] = json!("down");
+    assert_eq!(removed(&cluster), json!([]));
+}

@@ -70,3 +70,16 @@ fn a_loss_that_spares_it_does_not_stop_every_partition() {
         &["Losing rack a leaves 1 partition"],
     );
 }
+
+#[test]
+fn it_is_named_where_it_keeps_a_disk_full() {
+    let desk = Desk::new(&with(
+        healthy(&["a", "a"], &[&[1], &[1]]),
+        "partitions",
+        "size_bytes",
+        GB * 9 / 20,
+    ));
+    desk.write("policy.toml", "[[topics]]\nmatch = 'orders'\nfrozen = true");
+    let ran = desk.run("plan cluster.json --policy policy.toml --repair").exits(4);
+    assert_says(&flat(&ran.stdout), &["It holds orders, which the policy freezes"]);
+}

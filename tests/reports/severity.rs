@@ -114,3 +114,53 @@ fn fail_on_exits_3_from_that_severity_up() {
         assert_says(&check("--fail-on fatal").exits(2).stderr, &["info, warning or critical"]);
     }
 }
+
+/// Broker 1 is 95% full, until orders-0 has moved from it to broker 4.
+fn being_relieved(mut cluster: Value) -> Value {
+    cluster["brokers"][3]["capacity_bytes"] = json!(1000 * GB);
+    cluster["partitions"][0] = json!({"topic": "orders", "partition": 0, "replicas": [4, 1],
+        "adding_replicas": [4], "removing_replicas": [1], "size_bytes": 75 * GB});
+    cluster
+}
+
+#[test]
+fn a_disk_stays_critical_until_the_move_off_it_has_ended() {
+    let desk = Desk::new(&being_relieved(healthy()));
+    let said = flat(&desk.run("check cluster.json --fail-on critical").exits(3).stdout);
+    assert_says(
+        &said,
+        &["on broker 1 (95%) until the moves under way", "rackplan status cluster.json"],
+    );
+    assert_says(&desk.text("check cluster.json"), &["The peak is 95% full, on broker 1"]);
+
+    let stuck = Desk::new(&being_relieved(with_fenced(&[4])));
+    for command in ["check", "plan"] {
+        let report = stuck.run(&format!("{command} cluster.json --format json"));
+        assert_says(&report.stdout, &["cannot end until it is back: 1 partition (orders-0)"]);
+    }
+}
+
+#[test]
+fn with_a_broker_down_the_next_command_relieves_a_full_disk_too() {
+    let mut cluster = with_fenced(&[3]);
+    cluster["partitions"][3]["size_bytes"] = json!(75 * GB);
+    cluster["brokers"][0]["capacity_bytes"] = json!(1000 * GB);
+    assert_says(
+        &Desk::new(&cluster).summary("check cluster.json"),
+        &["rackplan plan cluster.json --repair"],
+    );
+}
+
+#[test]
+fn the_fullest_log_directory_may_be_one_whose_sibling_has_failed() {
+    let mut cluster =
+        with(cluster(&["a", "b"], &[&[1], &[2]]), "partitions", "size_bytes", 30 * GB);
+    let dir = |path, size: u64| json!({"path": path, "total_bytes": size * GB});
+    cluster["brokers"][0]["log_dirs"] = json!([dir("/a", 40), {"path": "/b", "failed": true}]);
+    cluster["brokers"][1]["log_dirs"] = json!([dir("/a", 100), dir("/b", 200)]);
+    (0..2).for_each(|at| cluster["partitions"][at]["log_dirs"] = json!(["/a"]));
+    assert_says(
+        &Desk::new(&cluster).text("check cluster.json"),
+        &["fullest log directory is 1:/a, at 75%"],
+    );
+}

@@ -13,7 +13,7 @@ use crate::{
     app::propose::{Config, Need, Survey},
     formats::{proposals::Fault, service::Holding},
     model::{cluster::BrokerId, goal::Goal, units::Fraction},
-    report::{Finding, service::DiskTrend},
+    report::{Finding, Moment, service::DiskTrend},
 };
 
 /// A broker that is due fewer leaders than this may have none by chance.
@@ -110,7 +110,7 @@ fn causes(config: &Config, survey: &Survey, disks: &[DiskTrend]) -> Vec<(Fault, 
             Finding::FailedLogDirs { dirs, lost } if lost.count > 0 => {
                 dirs.iter().map(|dir| Fault::FailedLogDir(dir.0)).collect()
             }
-            Finding::OverfullDisks { disks, .. } => {
+            Finding::OverfullDisks { disks, moment: Moment::Now, .. } => {
                 disks.iter().map(|disk| Fault::FullDisk(disk.broker)).collect()
             }
             Finding::FillingDisks(disks) => {

@@ -128,20 +128,25 @@ impl<'a> Disks<'a> {
             without(after, &before).for_each(|id| disks.take(id, index));
         }
         dirs.moves.iter().for_each(|step| disks.start_intra_broker(step));
-        // A replica that an earlier move is removing is still there, which matters where more arrives.
-        let mut crowded = disks.clone();
-        for (index, partition) in cluster.partitions.iter().enumerate() {
-            let leaving = partition.moving.iter().flat_map(|moving| &moving.removing);
-            leaving.for_each(|&id| crowded.take(id, index));
-        }
+        // What an earlier move is removing matters where more arrives.
+        let crowded = disks.clone().until_moves_end();
         for disk in (0..at_start.len()).filter(|&disk| disks.usage.used[disk] > at_start[disk]) {
-            disks.usage.peak[disk] = crowded.usage.used[disk];
+            disks.usage.peak[disk] = crowded.used[disk];
         }
         for (index, (before, after)) in changes {
             without(&before, after).for_each(|id| disks.free(id, index));
         }
         dirs.moves.iter().for_each(|step| disks.finish_intra_broker(step));
         disks.usage
+    }
+
+    /// Adds the replicas that moves under way are removing, which Kafka keeps until each has ended.
+    pub fn until_moves_end(mut self) -> DiskUsage {
+        for (index, partition) in self.cluster.partitions.iter().enumerate() {
+            let leaving = partition.moving.iter().flat_map(|moving| &moving.removing);
+            leaving.for_each(|&id| self.take(id, index));
+        }
+        self.usage
     }
 
     pub fn has_sizes(&self) -> bool {

@@ -193,7 +193,7 @@ fn solve_lists(
     unmet.extend(shortfalls::acting_leaders(cluster, request, &after));
     unmet.extend(shortfalls::above_cap(cluster, request, &optimised));
     unmet.extend(repair::unrepaired(cluster, request, &problem, &optimised.lists));
-    if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised) {
+    if let Some(cause) = shortfalls::full_disks(cluster, request, objective, &optimised, room) {
         let rebalances = !request.is_targeted() && !request.leaders_only;
         match request.repair || (problem.has_goal(Goal::Fill) && rebalances) {
             true => unmet.push(Unmet { cause, partitions: Vec::new() }),

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::log_dirs::Room;
 use crate::{
     model::{
         cluster::{BrokerId, Cluster, Replicas},
@@ -75,13 +76,24 @@ pub fn full_disks(
     request: &Request,
     objective: &Objective,
     optimised: &Optimised,
+    room: &Room,
 ) -> Option<String> {
     let over = cluster.brokers.iter().enumerate().filter_map(|(at, broker)| {
         let limit = objective.fill_limits[at].and(request.disk_limit(broker))?;
         let over = optimised.totals[at].disk() - limit as i64;
-        (over > 0).then(|| format!("broker {} by {}", broker.id, Bytes(over as u64)))
+        (over > 0).then_some((broker.id, Bytes(over as u64)))
     });
-    let over = text::list(over);
+    let over = Some(over.collect_vec()).filter(|over| !over.is_empty())?;
+    let on_them =
+        cluster.partitions.iter().filter(|p| over.iter().any(|own| p.replicas.contains(&own.0)));
+    let held_back = on_them.map(|p| cluster.topic_of(p)).filter(|topic| !request.selects(topic));
+    let held_back = match text::list(held_back.map(|topic| &topic.name).dedup()).as_str() {
+        "" => String::new(),
+        names => {
+            format!(" It holds {names}, which the policy freezes or the topic flags leave out.")
+        }
+    };
+    let over = text::list(over.iter().map(|(id, bytes)| format!("broker {id} by {bytes}")));
     let way_out = if request.is_targeted() && !request.repair {
         "Add --repair or --rebalance to relieve it"
     } else if request.leaders_only {
@@ -90,12 +102,15 @@ pub fn full_disks(
         "Add fill to --goals to relieve it"
     } else if request.max_moves.is_some() || request.max_bytes.is_some() {
         "Raise the budget, or plan again once this plan has run"
+    } else if !held_back.is_empty() {
+        "Let more topics move, free some space, or add a broker"
+    } else if room.is_tightened() && optimised.scores[Goal::Moves] > 0 {
+        "Plan again once this plan has run, since other log directories may then have room, or add a broker"
     } else {
         "Add a broker, free some space, or raise --max-disk-fill"
     };
     let limit = request.fill_limit();
-    (!over.is_empty())
-        .then(|| format!("A disk stays above the fill limit of {limit}: {over}. {way_out}."))
+    Some(format!("A disk stays above the fill limit of {limit}: {over}.{held_back} {way_out}."))
 }
 
 /// The partitions that a targeted request copies, and that a rebalance could spread over more racks.

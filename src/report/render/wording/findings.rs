@@ -73,9 +73,13 @@ fn message(finding: &Finding) -> String {
             let at = if disks[0].log_dir.is_some() { "in" } else { "on" };
             let above = format!("above {limit} {at} {}", disk_list(disks));
             match moment {
-                Moment::Now => {
+                Moment::Now | Moment::UntilMovesEnd => {
+                    let until = match moment {
+                        Moment::Now => "",
+                        _ => " until the moves under way have ended",
+                    };
                     let cause = cause.iter().map(|cause| disk_cause(disks, cause));
-                    [format!("Disk use is {above}.")].into_iter().chain(cause).join(" ")
+                    [format!("Disk use is {above}{until}.")].into_iter().chain(cause).join(" ")
                 }
                 Moment::AfterPlan => format!("Disk use ends {above}."),
                 Moment::DuringPlan => format!(

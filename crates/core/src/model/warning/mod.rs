@@ -115,6 +115,12 @@ pub enum Warning {
     #[error("Offline, with no leader: {0}.")]
     Offline(String),
     #[error(
+        "These are moving to a broker that is down, so they cannot end until it is back: {0}. \
+         `rackplan apply --abort` cancels rackplan's moves, and kafka-reassign-partitions --cancel \
+         any other."
+    )]
+    StuckMoves(String),
+    #[error(
         "No {figures} is known for {partitions}. Each counts as its topic's mean, or else the \
          cluster's."
     )]

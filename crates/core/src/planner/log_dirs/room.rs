@@ -114,6 +114,11 @@ impl Room {
         Ok(())
     }
 
+    /// Whether some broker gets less than it has room for in all.
+    pub fn is_tightened(&self) -> bool {
+        self.retries > 0
+    }
+
     /// How the directories have narrowed the optimiser's choice.
     pub(super) fn warnings(&self, dirs: &LogDirs) -> impl Iterator<Item = Warning> {
         let (cluster, limit) = (dirs.cluster, dirs.request.fill_limit());

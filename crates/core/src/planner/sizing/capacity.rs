@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     model::{
-        cluster::{BrokerId, BrokerState, Cluster, RateSource, Replicas},
+        cluster::{BrokerId, BrokerState, Cluster, Replicas},
         dir_plan::DirPlan,
         goal::Goal,
         request::Request,
@@ -36,7 +36,7 @@ pub struct Sizing<P> {
     pub unknown: Vec<(Limit, String)>,
     /// Brokers that are not live, which the answer does without.
     pub absent: Vec<BrokerId>,
-    /// Why the input may understate the load, as a sentence. The answer then removes no broker.
+    /// Why the answer removes no broker, as a sentence: the load may be understated, or replicas are down.
     pub doubt: Option<&'static str>,
     /// The error says why no size was found.
     pub answer: Result<Answer<P>, String>,
@@ -115,7 +115,7 @@ pub fn size<P: AsRef<Plan>>(
         Ok((size, answer)) => {
             let (is_proven, one_fewer) = match (search.one_fewer(&demand, size), doubt) {
                 ((false, _), Some(_)) if size == 0 => {
-                    (false, "the true load may be higher, so no broker is let go".into())
+                    (false, "the input leaves that in doubt, so no broker is let go".into())
                 }
                 (verdict, _) => verdict,
             };
@@ -127,14 +127,16 @@ pub fn size<P: AsRef<Plan>>(
 }
 
 fn doubt(cluster: &Cluster, known: &[Limit]) -> Option<&'static str> {
-    let is_sampled = matches!(cluster.rate_source, Some(RateSource::Sample { .. }));
+    let mut replicas = cluster.partitions.iter().flat_map(|partition| &partition.replicas);
     let lacks_sizes = || cluster.partitions.iter().any(|partition| partition.size_bytes.is_none());
     if cluster.partial {
         Some("The input shows only part of the cluster.")
     } else if known.contains(&Limit::Disk) && lacks_sizes() {
         Some("The sizes of some partitions are guesses.")
-    } else if is_sampled && known.contains(&Limit::Ingress) {
+    } else if cluster.has_sampled_rates() && known.contains(&Limit::Ingress) {
         Some("The rates come from a short sample, which may be far from the peak.")
+    } else if replicas.any(|&id| !cluster.is_up(id)) {
+        Some("Some replicas are down, so no running broker is let go.")
     } else {
         None
     }

@@ -13,7 +13,7 @@ use crate::{
 /// The warnings that follow from the model alone, whichever source it came from.
 pub fn warnings_about(cluster: &Cluster) -> Vec<Warning> {
     let partitions =
-        |test: fn(&Partition) -> bool| cluster.partitions.iter().positions(test).collect_vec();
+        |test: &dyn Fn(&Partition) -> bool| cluster.partitions.iter().positions(test).collect_vec();
     let named = |found: &[usize]| {
         let names = found.iter().map(|&index| cluster.partition_name(index));
         format!("{} ({})", count(found.len(), "partition"), list(names))
@@ -23,14 +23,17 @@ pub fn warnings_about(cluster: &Cluster) -> Vec<Warning> {
     let gapped = topics.filter(|topic| topic[topic.len() - 1].number as usize >= topic.len());
     let gapped = list(gapped.map(|topic| &cluster.topic_of(&topic[0]).name));
     warnings.extend((!gapped.is_empty()).then_some(Warning::PartitionsLeftOut(gapped)));
-    let offline = partitions(|p| p.leader == Some(None));
+    let offline = partitions(&|p| p.leader == Some(None));
     warnings.extend((!offline.is_empty()).then(|| Warning::Offline(named(&offline))));
+    let stuck =
+        partitions(&|p| p.moving.iter().flat_map(|m| &m.adding).any(|&id| !cluster.is_up(id)));
+    warnings.extend((!stuck.is_empty()).then(|| Warning::StuckMoves(named(&stuck))));
 
     let mut gaps = vec![
-        ("size", partitions(|p| p.size_bytes.is_none())),
-        ("write rate", partitions(|p| p.write_bytes_per_sec.is_none())),
-        ("read rate", partitions(|p| p.read_bytes_per_sec.is_none())),
-        ("message rate", partitions(|p| p.messages_per_sec.is_none())),
+        ("size", partitions(&|p| p.size_bytes.is_none())),
+        ("write rate", partitions(&|p| p.write_bytes_per_sec.is_none())),
+        ("read rate", partitions(&|p| p.read_bytes_per_sec.is_none())),
+        ("message rate", partitions(&|p| p.messages_per_sec.is_none())),
     ];
     // A figure that no partition has is not estimated.
     gaps.retain(|(_, lacking)| (1..cluster.partitions.len()).contains(&lacking.len()));
