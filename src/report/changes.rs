@@ -171,6 +171,15 @@ impl Changes {
         let (topology, positions) = (Topology::as_labelled(cluster), cluster.broker_positions());
         let spread =
             |list: &[BrokerId]| topology.known_spread(list.iter().map(|&id| positions.of(id)));
+        // A replica that is down still holds its rack, as long as a running broker there could take it.
+        let with_down = |list: &[BrokerId]| {
+            let all = list.iter().map(|&id| positions.of(id));
+            let has_rack = |at| {
+                topology.named_rack(at).is_some() && topology.rack_sizes[topology.rack_of[at]] > 0
+            };
+            all.clone().all(has_rack).then(|| topology.spread(all))
+        };
+        let has_down = topology.is_up.contains(&false);
         let zone = |id| topology.named_zone(cluster.broker_index(id)?);
         let sizes = cluster.fetch_sizes();
         let none = Work { bytes: sizes.is_some().then_some(Bytes(0)), ..Work::default() };
@@ -209,9 +218,11 @@ impl Changes {
             } else if new.len() < old.len() {
                 changes.lowered_rf.add(cluster, index);
             }
-            if let (Some(was), Some(is)) = (spread(old), spread(new))
-                && is.is_narrower_than(was)
-            {
+            let spreads = [
+                spread(old).zip(spread(new)),
+                has_down.then(|| with_down(old).zip(with_down(new))).flatten(),
+            ];
+            if spreads.into_iter().flatten().any(|(was, is)| is.is_narrower_than(was)) {
                 changes.lost_coverage.add(cluster, index);
             }
             if let Some(so_far) = cross_rack_bytes {

@@ -4,7 +4,10 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ClusterFacts, DiskCheck, Finding, Subject, VERSION, disk, facts, risks, stats::Audit};
+use super::{
+    ClusterFacts, DiskCheck, Finding, Subject, VERSION, disk, facts, log_dirs::DirAudit, risks,
+    stats::Audit,
+};
 use crate::{
     model::{
         cluster::BrokerId,
@@ -87,6 +90,7 @@ impl PlaceReport {
             ),
             overload.as_ref().map(|finding| Warning::Other(finding.to_string())),
         ];
+        let dirs = DirAudit::today(subject);
         let mut report = Self {
             version: VERSION,
             cluster: ClusterFacts::new(subject),
@@ -101,7 +105,7 @@ impl PlaceReport {
             size_bytes: model.size_bytes.map(Bytes),
             write_bytes_per_sec: model.write_bytes_per_sec.map(BytesPerSec),
             brokers: held.map(share).collect(),
-            disk: DiskCheck::new(subject, disk::held(&after).as_deref()),
+            disk: DiskCheck::new(subject, dirs.broker_peaks().or(disk::held(&after).as_deref())),
             warnings: [facts::warnings(subject), placing.warnings.clone()]
                 .into_iter()
                 .flatten()

@@ -197,6 +197,9 @@ impl PlanReport {
                 (_, Finding::Risk(risk)) => self.risks.push(risk),
                 (FindingKind::RequestUnmet, _) => self.unmet.push(Unmet::new(message, &[])),
                 (FindingKind::OverfullDisk, _) => {
+                    let message = format!(
+                        "{message} `rackplan apply` also needs a --max-disk-fill above that."
+                    );
                     self.risks.push(RiskKind::OverfullDisk.with_message(message));
                 }
                 (FindingKind::PolicyBreach, _) => {

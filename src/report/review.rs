@@ -61,7 +61,13 @@ pub fn refusals(subject: Subject, plan: &Plan) -> Vec<String> {
             .iter()
             .any(|id| is_barred(id) && !cluster.partitions[at].replicas.contains(id))
     });
+    let too_few = plan.changes.iter().map(|change| change.partition).filter(|&at| {
+        let (partition, replicas) = (&cluster.partitions[at], plan.after[at].len());
+        replicas < partition.target().len()
+            && cluster.topic_of(partition).min_isr > Some(replicas as u32)
+    });
     for (all, fault) in [
+        (Partitions::of(cluster, too_few), "left with fewer replicas than min.insync.replicas"),
         (
             Partitions::of(cluster, filtered),
             "changed, but left out by --topics or --exclude-topics",

@@ -149,3 +149,12 @@ fn a_higher_rf_that_leaves_a_rack_unused_says_so() {
     plan(&start, "--replication-factor 3").ends(0, &["fewer racks", "t-0", "--repair"]);
     assert_eq!(Report::of(&start, "--replication-factor 3 --repair").value("racks"), 0);
 }
+
+#[test]
+fn a_tiered_replica_may_fill_more_than_its_copy_costs() {
+    let empty = cluster(&["a", "b", "c", "a"], &[]);
+    let mut tiered = with_topic(empty, "t", &[[1, 2, 3], [2, 3, 1]], [100 * GB, 0, 0]);
+    tiered["topics"] = json!([{"topic": "t", "tiered": true}]);
+    (0..2).for_each(|at| tiered["partitions"][at]["unuploaded_bytes"] = json!(10 * GB));
+    assert_eq!(plan(&tiered, "--remove-broker 1").ends(0, &[]).changes().len(), 2);
+}

@@ -119,3 +119,23 @@ fn voters_of_the_controller_quorum_are_never_chosen() {
     plan(&cluster, "--shrink 3 --replication-factor 2").ends(1, &["needs its voters (2, 4, 5)"]);
     plan(&cluster, "--remove-broker 2").ends(0, &["has broker 2 among its voters"]);
 }
+
+#[test]
+fn one_partitions_gain_in_coverage_does_not_pay_for_anothers_loss() {
+    // Without brokers 1 and 2, t-0 has no room in rack a, while t-1 and t-2 spread better.
+    let lists: [&[u32]; 6] = [&[1, 3], &[2, 3], &[2, 3], &[4, 5], &[4, 3], &[6, 5]];
+    let mut cluster = cluster(&["a", "b", "b", "a", "b", "a"], &[("t", &lists)]);
+    for (at, size) in [20, 1, 1, 35, 35, 70].into_iter().enumerate() {
+        cluster["partitions"][at]["size_bytes"] = json!(size * GB);
+    }
+    for (at, size) in [1000, 5000, 5000, 100, 5000, 100].into_iter().enumerate() {
+        cluster["brokers"][at]["capacity_bytes"] = json!(size * GB);
+    }
+    // The same where rack a could never hold its part of t-2.
+    for size in [GB, 900 * GB] {
+        cluster["partitions"][2]["size_bytes"] = json!(size);
+        cluster["partitions"][2]["replicas"] = json!(if size == GB { [2, 3] } else { [5, 3] });
+        let report = Report::of(&cluster, "--shrink 2").0;
+        assert_eq!(report["changes"]["lost_coverage"]["count"], 0, "{}", report["shrink"]);
+    }
+}

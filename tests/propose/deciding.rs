@@ -311,3 +311,67 @@ fn a_breach_of_the_policy_is_proposed_and_a_changed_policy_replaces_the_proposal
     site.apply_latest();
     site.expect("quiet");
 }
+
+/// Broker 1 has two volumes of 100 GB, with all of its 12 replicas in the first.
+fn with_two_volumes(gigabytes: u64) -> Site {
+    let site = Site::balanced("metrics-file = 'rackplan.prom'");
+    let dir = |path| json!({"path": path, "total_bytes": 100 * GB});
+    site.edit(|cluster| {
+        for broker in cluster["brokers"].as_array_mut().unwrap() {
+            broker["log_dirs"] = json!([dir("/a"), dir("/b")]);
+        }
+    });
+    site.edit_partitions(|partition| {
+        let usual = ["/a", "/b"][partition["partition"].as_u64().unwrap() as usize % 2];
+        let lists = partition["replicas"].as_array().unwrap().iter();
+        partition["log_dirs"] = lists.map(|id| if id == 1 { "/a" } else { usual }).collect();
+        partition["size_bytes"] = (gigabytes * GB).into();
+    });
+    site
+}
+
+#[test]
+fn a_full_volume_gets_a_proposal_that_outlasts_a_failure_to_read_it() {
+    with_two_volumes(7).expect("quiet");
+    let site = with_two_volumes(8);
+    let first = site.expect("proposed");
+    assert_has(&first["reasons"].to_string(), "log directory 1:/a (96%)");
+    assert!(!first.to_string().contains("copies nothing"), "{first}");
+    site.expect("unchanged");
+
+    let whole = site.read("cluster.json");
+    site.edit(|cluster| {
+        cluster["brokers"][0] = json!({"id": 1, "rack": "a", "disks_unread": true})
+    });
+    site.edit_partitions(|partition| _ = partition.as_object_mut().unwrap().remove("log_dirs"));
+    assert_has(&site.expect("held_back")["reasons"].to_string(), "disks of broker 1");
+    let metrics = site.read("rackplan.prom");
+    assert_has(&metrics, r#"rackplan_critical_finding{kind="overfull_disk"} 1"#);
+    assert!(!metrics.contains("disk_fill_ratio"), "{metrics}");
+    site.write("cluster.json", whole);
+    site.expect("unchanged");
+}
+
+#[test]
+fn a_part_of_the_cluster_does_not_show_that_a_finding_has_cleared() {
+    let site = with_two_volumes(8);
+    site.expect("proposed");
+    site.edit(|cluster| {
+        cluster["partial"] = true.into();
+        cluster["partitions"].as_array_mut().unwrap().truncate(3);
+    });
+    assert_has(&site.command().finish().stderr, "No longer seen, but the input shows only part");
+}
+
+#[test]
+fn replicas_lost_with_a_log_directory_are_replaced_first() {
+    let site = with_two_volumes(1);
+    site.add_broker(
+        json!({"id": 4, "rack": "b", "log_dirs": [{"path": "/a", "total_bytes": 100 * GB}]}),
+    );
+    site.configure("fill-brokers = [4]");
+    site.edit(|cluster| cluster["brokers"][1]["log_dirs"][1]["failed"] = true.into());
+    assert_has(&site.expect("proposed")["reasons"].to_string(), "A log directory has failed");
+    let moved = site.entries("reassignment.json");
+    assert!(moved.len() == 6 && moved.iter().all(|e| e["partition"].as_u64().unwrap() % 2 == 1));
+}

@@ -146,3 +146,13 @@ fn leaving_the_policys_leader_racks_is_a_warning() {
     assert_says(&warnings(1), &["leader racks: orders-0"]);
     assert_eq!(warnings(2), "[]");
 }
+
+#[test]
+fn a_lost_replica_is_not_waited_for() {
+    let mut cluster = sound();
+    cluster["brokers"][0]["log_dirs"] = json!([{"path": "/a"}, {"path": "/b", "failed": true}]);
+    cluster["partitions"][0]["log_dirs"] = json!(["/b", "any", "any"]);
+    (cluster["partitions"][0]["isr"], cluster["partitions"][0]["leader"]) =
+        (json!([2, 3]), json!(2));
+    assert_says(&assert_blocked(&cluster, "--broker 2", &["below_min_isr"]), &["--repair"]);
+}

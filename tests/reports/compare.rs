@@ -174,3 +174,14 @@ fn an_overload_is_judged_by_the_size_of_the_broker() {
         &["over twice the mean disk use for a broker of that size"],
     );
 }
+
+#[test]
+fn a_dead_brokers_rack_is_lost_only_if_another_broker_there_could_keep_it() {
+    for (racks, is_lost) in [(["a", "b", "c", "b", "a"], true), (["a", "b", "c", "b", "c"], false)]
+    {
+        let mut cluster = with_room(cluster(&racks, &[&[2, 3, 1]]));
+        cluster["brokers"][0]["state"] = json!("down");
+        let report = desk(&cluster, &[&[2, 3, 4]]).json(COMPARE);
+        assert_eq!(kinds(&report["plans"][0]["findings"]).contains(&"lost_coverage"), is_lost);
+    }
+}

@@ -76,6 +76,8 @@ fn what_cannot_run_or_is_ruled_out_gets_no_bundle() {
         assert_says(&ran.exits(1).stderr, &[words]);
         assert!(!desk.path("bundle").exists());
     }
+    let too_few = desk_with(&sound(), &[&[1]]).run("plan cluster.json --from moves.json").exits(1);
+    assert_says(&too_few.stderr, &["fewer replicas than min.insync.replicas"]);
     let desk = desk_with(&sound(), &[&[4, 2, 3]]);
     desk.run("plan cluster.json --from moves.json --repair").exits(2);
     let unfinished = desk.run("plan cluster.json --from moves.json --remove-broker 1").exits(4);

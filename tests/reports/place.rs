@@ -175,3 +175,21 @@ fn mistakes_are_named() {
         assert_says(&desk.run(&format!("place cluster.json {flags}")).exits(code).stderr, &[words]);
     }
 }
+
+#[test]
+fn no_replica_goes_where_room_is_yet_to_be_freed_or_kafka_might_choose_a_full_volume() {
+    let start = with(healthy(&["a"; 3], &[&[1], &[3]]), "brokers", "capacity_bytes", 100 * GB);
+    let mut moving = start.clone();
+    moving["partitions"][0] = json!({"topic": "orders", "partition": 0, "replicas": [2, 1],
+        "adding_replicas": [2], "removing_replicas": [1], "size_bytes": 80 * GB});
+    let mut uneven = with(start, "partitions", "size_bytes", 40 * GB);
+    let dir = |path, size: u64| json!({"path": path, "total_bytes": size * GB});
+    uneven["brokers"][0] =
+        json!({"id": 1, "rack": "a", "log_dirs": [dir("/a", 50), dir("/b", 500)]});
+    uneven["partitions"][0]["log_dirs"] = json!(["/a"]);
+    for cluster in [moving, uneven] {
+        let report =
+            Desk::new(&cluster).json("place cluster.json --topic new --partitions 4 --size 10GB");
+        assert!(!lists(&report).concat().contains(&1), "{}", report["assignment"]);
+    }
+}

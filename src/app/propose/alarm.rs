@@ -30,9 +30,11 @@ impl Alarms {
             None => kind.clone(),
         });
         let cleared = cleared.collect_vec();
-        news.extend(
-            (!cleared.is_empty()).then(|| format!("No longer critical: {}.", cleared.join(", "))),
-        );
+        let verdict = match report.cluster.partial {
+            true => "No longer seen, but the input shows only part of the cluster",
+            false => "No longer critical",
+        };
+        news.extend((!cleared.is_empty()).then(|| format!("{verdict}: {}.", cleared.join(", "))));
         Self { raised, news }
     }
 }

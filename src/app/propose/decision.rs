@@ -299,7 +299,8 @@ impl Draft {
         });
         let time = report.throttle.duration_seconds.filter(|_| total.copies > 0);
         let time = time.map(|seconds| format!("It takes about {}.", format::duration(seconds)));
-        std::iter::once(work).chain(time).chain(intra_broker).chain(risks).chain(unmet).collect()
+        let work = (total.partitions + report.elections > 0).then_some(work);
+        work.into_iter().chain(time).chain(intra_broker).chain(risks).chain(unmet).collect()
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = Warning> {

@@ -1,8 +1,7 @@
 //! Prometheus metrics, in its text format. A figure that is unknown is left out, never zero.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
-use itertools::Itertools;
 use prometheus_client::{
     encoding::{EncodeMetric, MetricEncoder, text::encode},
     metrics::{MetricType, gauge::ConstGauge},
@@ -21,6 +20,9 @@ use crate::{
 pub struct Metrics {
     pub audit: Option<Audit>,
     pub findings: Option<Vec<Finding>>,
+    /// With those that have not been seen to clear.
+    pub critical_kinds: BTreeSet<String>,
+    pub has_unread_disks: bool,
     pub idle_brokers: usize,
     pub outcome: Option<Outcome>,
     /// Whether the round held back before it looked at the proposals.
@@ -48,7 +50,7 @@ impl Metrics {
                 .map(|severity| (severity.to_string(), of(severity).count() as f64));
             let help = "How many findings the cluster has";
             page.gauges("findings", help, "severity", counts);
-            let kinds = of(Severity::Critical).map(|own| own.kind().to_string()).unique();
+            let kinds = self.critical_kinds.iter().cloned();
             let help = "1 for each kind of critical finding";
             page.gauges("critical_finding", help, "kind", kinds.map(|kind| (kind, 1.0)));
         }
@@ -64,7 +66,7 @@ impl Metrics {
             page.gauge(
                 "disk_fill_ratio",
                 "How full the fullest broker's disk is",
-                fills.map(|fill| fill.0).reduce(f64::max),
+                fills.map(|fill| fill.0).reduce(f64::max).filter(|_| !self.has_unread_disks),
             );
             page.gauge(
                 "rack_violations",

@@ -66,9 +66,18 @@ pub fn propose(
     let steps = |round: &mut Round, folder: &mut Folder| {
         let cluster = source.load()?;
         folder.refuse_other_cluster(cluster.id.as_deref())?;
-        let survey = Survey::new(cluster, source.live().is_some(), config, Need::of(config))?;
+        let survey_for = |need| Survey::new(cluster.clone(), source.live().is_some(), config, need);
+        let survey = survey_for(Need::of(config))?;
         round.report_findings(folder, &survey);
-        let decision = decide(config, &survey, folder, hooks.control)?;
+        let decided = |survey: Survey| {
+            decide(config, &survey, folder, hooks.control).map(|decision| (survey, decision))
+        };
+        let urgent =
+            Need::for_log_dirs(config, &survey.check).map(|need| decided(survey_for(need)?));
+        let (survey, decision) = match urgent.transpose()? {
+            None | Some((_, Decision { choice: Choice::Nothing, .. })) => decided(survey)?,
+            Some(urgent) => urgent,
+        };
         match round.conclude(folder, &survey, decision, show)? {
             Verdict::HeldBack => Ok(()),
             _ => round.announce(folder),
@@ -124,9 +133,12 @@ impl<'a> Round<'a> {
     /// Comes before any planning, which may be slow or fail just when the findings matter most.
     pub fn report_findings(&mut self, folder: &mut Folder, survey: &Survey) {
         self.metrics.audit = Some(survey.audit.clone());
+        self.metrics.has_unread_disks =
+            survey.cluster.brokers.iter().any(|b| b.disks_unread && b.state.is_up());
         self.metrics.idle_brokers = survey.idle.len();
         self.metrics.findings = Some(survey.check.findings.clone());
         let Alarms { raised, news } = Alarms::new(&survey.check, folder.alarms());
+        self.metrics.critical_kinds = raised.iter().map(|alarm| alarm.kind.clone()).collect();
         if !news.is_empty() {
             (self.hooks.alert)(&news);
             let sent = self.send_alarms(folder, raised, &news);

@@ -10,14 +10,15 @@ use super::{
     triggers::{self, Reading},
 };
 use crate::{
-    formats::proposals::Purpose,
+    formats::proposals::{Fault, Purpose},
     model::{
         cluster::{Broker, BrokerId, Cluster, Replicas},
+        goal::Goal,
         request::{Request, RequestSpec},
         warning::Warning,
     },
     planner,
-    report::{CheckReport, format, stats::Audit},
+    report::{CheckReport, Finding, format, stats::Audit},
     rollout::{Overrides, Status},
     text,
 };
@@ -44,6 +45,31 @@ impl Need {
             purpose: None,
             causes: Vec::new(),
         }
+    }
+
+    /// The repair of failed and overfull log directories, which no trigger sees. `None` if there are none.
+    pub fn for_log_dirs(config: &Config, check: &CheckReport) -> Option<Self> {
+        let (mut need, mut faults) = (Self::of(config), BTreeSet::new());
+        let pursues_fill =
+            need.request.goals.is_empty() || need.request.goals.contains(&Goal::Fill);
+        for finding in check.findings.iter().filter(|_| !need.request.leaders_only) {
+            match finding {
+                Finding::FailedLogDirs { dirs, lost } if lost.count > 0 => {
+                    faults.extend(dirs.iter().map(|dir| Fault::FailedLogDir(dir.0)));
+                }
+                Finding::OverfullDisks { disks, .. }
+                    if pursues_fill && disks[0].log_dir.is_some() =>
+                {
+                    faults.extend(disks.iter().map(|disk| Fault::FullDisk(disk.broker)));
+                }
+                _ => continue,
+            }
+            need.causes.push(finding.to_string());
+        }
+        let kind = faults.first()?.remedy();
+        (need.request.repair, need.request.rebalance) = (true, false);
+        need.purpose = Some(Purpose { kind, faults, spared: BTreeSet::new(), moves_again: false });
+        Some(need)
     }
 
     /// Whether the operator has said that this broker is to be used.
@@ -96,7 +122,9 @@ impl Survey {
         // Kafka lists a drained and stopped broker as fenced until it is unregistered.
         let down = cluster.brokers.iter().filter(|broker| !broker.state.is_up()).map(|b| b.id);
         let down = down.filter(|&id| !is_empty(id) && !request.is_leaving(id)).collect_vec();
-        let holds = down_brokers(&down).into_iter().chain(moving(&cluster)).collect_vec();
+        // A fault is mended whatever else is unknown.
+        let unread = unread_disks(&cluster).filter(|_| need.causes.is_empty());
+        let holds = [down_brokers(&down), moving(&cluster), unread].into_iter().flatten().collect();
 
         let has_partitions = !cluster.partitions.is_empty();
         if !has_partitions && cluster.brokers.is_empty() {
@@ -159,6 +187,17 @@ fn measure(
 fn down_brokers(down: &[BrokerId]) -> Option<String> {
     let verb = format::verb(down.len() as u64, "is", "are");
     (!down.is_empty()).then(|| format!("{} {verb} down.", format::capital(&format::brokers(down))))
+}
+
+/// Such a disk may be the very one that the open proposal relieves.
+fn unread_disks(cluster: &Cluster) -> Option<String> {
+    let has_any = cluster.brokers.iter().any(|broker| !broker.disks_unread && broker.state.is_up());
+    let unread = cluster
+        .brokers
+        .iter()
+        .filter(|broker| has_any && broker.disks_unread && broker.state.is_up());
+    let ids = unread.map(|broker| broker.id).collect_vec();
+    (!ids.is_empty()).then(|| format!("The disks of {} could not be read.", format::brokers(&ids)))
 }
 
 fn moving(cluster: &Cluster) -> Option<String> {

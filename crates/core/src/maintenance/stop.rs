@@ -34,6 +34,8 @@ pub enum Cause {
     /// `lagging` has the brokers to wait for. It is empty if waiting cannot help.
     Replicas {
         goes_offline: bool,
+        /// Whether one of those has lost its replica with a log directory, and will not catch up.
+        is_lost: bool,
         lagging: Vec<BrokerId>,
     },
     Quorum {
@@ -120,7 +122,9 @@ fn judge_replicas(
         let partition = &cluster.partitions[index];
         let replicas = situation.replicas(partition);
         if let Some((left, lagging)) = shortfall(&replicas, stopping) {
-            let (partitions, brokers) = short.entry((left > 0, !lagging.is_empty())).or_default();
+            let is_lost = lagging.iter().any(|&id| partition.is_lost(id));
+            let (partitions, brokers) =
+                short.entry((left > 0, !lagging.is_empty(), is_lost)).or_default();
             partitions.push(index);
             brokers.extend(lagging);
             continue;
@@ -135,9 +139,12 @@ fn judge_replicas(
             verdict.led_elsewhere.push(index);
         }
     }
-    for ((stays_online, _), (partitions, lagging)) in short {
-        let cause =
-            Cause::Replicas { goes_offline: !stays_online, lagging: lagging.into_iter().collect() };
+    for ((stays_online, _, is_lost), (partitions, lagging)) in short {
+        let cause = Cause::Replicas {
+            goes_offline: !stays_online,
+            is_lost,
+            lagging: lagging.into_iter().collect(),
+        };
         verdict.blockers.push(Blocker { cause, partitions });
     }
 }

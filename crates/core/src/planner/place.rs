@@ -12,10 +12,13 @@ use super::{Control, log_dirs::Room, safety, solve_lists};
 use crate::{
     model::{
         cluster::{Broker, BrokerId, Cluster, Partition, Replicas, Topic},
+        dir_plan::DirPlan,
+        disk_usage::Disks,
         goal::Goal,
         pattern::Pattern,
         request::{Request, RequestSpec},
         units::{Bytes, BytesPerSec},
+        volumes::Volumes,
         warning::Warning,
     },
     objective::Objective,
@@ -56,6 +59,7 @@ pub struct Placing {
     pub warnings: Vec<Warning>,
     /// By broker position: whether it may get replicas of the topic.
     receives: Vec<bool>,
+    room: Room,
 }
 
 impl Placing {
@@ -89,15 +93,24 @@ impl Placing {
 
         let today = cluster.assignment();
         let objective = Objective::of(&cluster, &request, &today);
-        let held = objective.bytes_held(&cluster, &today);
         let mut warnings = Vec::new();
+        let (held, mut room) = room_now(&cluster, &request, model.size_bytes.unwrap_or(0));
         // Only a targeted request keeps replicas off the brokers that are too full.
         let targeted = request.with(|spec| spec.repair = true);
-        let receives = safety::receivers(&cluster, &targeted, &held, &mut warnings)?;
+        let mut receives = safety::receivers(&cluster, &targeted, &held, &mut warnings)?;
+        for (receives, broker) in receives.iter_mut().zip(&cluster.brokers) {
+            if *receives && room.restrictions.closed.contains(&broker.id) {
+                let why =
+                    "has a volume with no room for a replica, which Kafka might choose".into();
+                warnings.push(Warning::UnfitBroker { id: broker.id.to_string(), why });
+                *receives = false;
+            }
+            room.restrictions.closed.extend((!*receives).then_some(broker.id));
+        }
         let holds = &objective.class_of(topic as usize).holds;
         let receives = receives.iter().zip(holds).map(|(&a, &b)| a && b).collect();
         let new = old.end..first + asked.partitions as usize;
-        Ok(Self { cluster, request, model, old, new, replication_factor, warnings, receives })
+        Ok(Self { cluster, request, model, old, new, replication_factor, warnings, receives, room })
     }
 
     /// The cluster with the new partitions in it. `topic_first` ranks the topic's own evenness above
@@ -131,7 +144,7 @@ impl Placing {
                 spec.goals.splice(..0, first);
             }
         });
-        let plan = solve_lists(&start, &request, &Room::default(), control)?
+        let plan = solve_lists(&start, &request, &self.room, control)?
             .map_err(|refusal| self.does_not_fit(refusal.to_string()))?;
 
         // The new partitions are all alike, so what stops one stops the first.
@@ -194,6 +207,31 @@ impl Placing {
     fn does_not_fit(&self, cause: String) -> DoesNotFit {
         DoesNotFit { topic: self.topic().name.clone(), cause }
     }
+}
+
+/// The bytes on each broker, and its room for replicas of this size. A new topic does not wait for
+/// moves to free space, and Kafka deals its logs out over a broker's volumes whatever their fill.
+fn room_now(cluster: &Cluster, request: &Request, size: u64) -> (Vec<i64>, Room) {
+    let (positions, sizes, dirs) =
+        (cluster.broker_positions(), cluster.sizes(), DirPlan::default());
+    let volumes = Volumes::new(cluster, sizes.as_deref());
+    let disks = Disks::new(cluster, &positions, sizes.as_deref(), &volumes, &dirs);
+    let (limits, used) = (disks.limits(request.fill_limit()), disks.until_moves_end().used);
+    let (mut room, brokers) = (Room::default(), cluster.brokers.len());
+    for (at, broker) in cluster.brokers.iter().enumerate() {
+        let mut growth = limits[at].saturating_sub(used[at]);
+        let own = volumes.of_broker(at);
+        if own.len() > 1 {
+            let free = own
+                .clone()
+                .map(|volume| limits[brokers + volume].saturating_sub(used[brokers + volume]));
+            let each = free.min().unwrap_or(0) / size.max(1);
+            growth = growth.min(each.saturating_mul(size.max(1)).saturating_mul(own.len() as u64));
+            room.restrictions.closed.extend((each == 0).then_some(broker.id));
+        }
+        room.growth.extend((sizes.is_some() && limits[at] < u64::MAX).then_some((at, growth)));
+    }
+    (used[..brokers].iter().map(|&bytes| bytes as i64).collect(), room)
 }
 
 /// The topic's position, which is made if it is new.

@@ -91,7 +91,7 @@ pub struct Record {
     served: bool,
 }
 
-/// What `serve` made a proposal for.
+/// What a proposal was made for. `propose` records it only for a repair of log directories.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Purpose {
     pub kind: JobKind,

@@ -160,6 +160,10 @@ impl<'a> LoadEstimator<'a> {
         Self { cluster, positions, writes, spare, leaders }
     }
 
+    pub fn elect(&mut self, partition: usize, leader: BrokerId) {
+        self.leaders[partition] = Some(leader);
+    }
+
     /// `to_copy` gives the bytes that a step still has to copy to one new replica.
     pub fn loads<'s>(
         &mut self,

@@ -76,13 +76,13 @@ impl fmt::Display for Blocker {
             ),
         };
         match &self.cause {
-            Cause::Replicas { goes_offline, lagging } => {
+            Cause::Replicas { goes_offline, is_lost, lagging } => {
                 let state = if *goes_offline { "offline" } else { "below min ISR" };
-                write!(
-                    f,
-                    "{partitions} would be {state}: {examples}. {}",
-                    remedy(lagging, "broker")
-                )
+                let remedy = match is_lost {
+                    true => "A replica is lost with its log directory; rackplan plan --repair replaces it.".into(),
+                    false => remedy(lagging, "broker"),
+                };
+                write!(f, "{partitions} would be {state}: {examples}. {remedy}")
             }
             Cause::Quorum { left, needed, voters, lagging } => write!(
                 f,

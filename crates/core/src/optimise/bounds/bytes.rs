@@ -70,8 +70,12 @@ pub fn by_counting(problem: &Problem, assumed: &[UpperBound]) -> i64 {
     // By broker: what it holds, and that again with no replica counted above the cost of its copy.
     let mut held = vec![(0, 0); problem.brokers()];
     let (mut forced, mut may_drop) = (0, false);
+    // A tiered replica fills more of a disk than its copy costs.
+    let mut least_cost_per_byte = 1.0_f64;
     for (partition, constraints) in problem.partitions.iter().enumerate() {
         let copy = problem.objective.copy_cost(partition);
+        let stored = disk.load(partition, Broker::MAX);
+        least_cost_per_byte = least_cost_per_byte.min(copy as f64 / stored as f64);
         forced += constraints.forced_copies() * copy;
         may_drop |= constraints.current.len() > usize::from(constraints.rf);
         for &broker in &constraints.current {
@@ -83,7 +87,11 @@ pub fn by_counting(problem: &Problem, assumed: &[UpperBound]) -> i64 {
         let brokers = || row.bands.iter().zip(&held);
         let lacking: i64 = brokers().map(|(band, held)| (band.low - held.0).max(0)).sum();
         let surplus: i64 = brokers().map(|(band, held)| (held.1 - band.high).max(0)).sum();
-        (lacking - row.outside).max(if may_drop { 0 } else { forced + surplus - row.outside })
+        let mut arriving = lacking - row.outside;
+        if least_cost_per_byte < 1.0 {
+            arriving = (arriving as f64 * least_cost_per_byte) as i64 - 1;
+        }
+        arriving.max(if may_drop { 0 } else { forced + surplus - row.outside })
     };
     problem.dictated_moves + rows.iter().map(bound).max().unwrap_or(0)
 }

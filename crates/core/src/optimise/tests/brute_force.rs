@@ -304,7 +304,9 @@ pub fn lists(case: &Case, partition: &Partition, heeds_leaders: bool) -> Vec<Rep
 fn is_within_limits(case: &Case, plan: &Assignment) -> bool {
     let Case { cluster, request, .. } = case;
     let added = || cluster.partitions.iter().zip(plan).map(|(p, list)| (p, copies(p, list) as u64));
-    let bytes = || added().map(|(p, copies)| copies * p.copy_bytes().unwrap_or(0)).sum::<u64>();
+    let fetched =
+        |p: &Partition| p.copy_bytes().unwrap_or(0).min(p.unuploaded_bytes.unwrap_or(u64::MAX));
+    let bytes = || added().map(|(p, copies)| copies * fetched(p)).sum::<u64>();
     let fits = |broker: &Broker| {
         let held = |assignment| bytes_on(case, assignment, broker.id);
         request.disk_limit(broker).is_none_or(|limit| {

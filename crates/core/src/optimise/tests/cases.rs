@@ -49,6 +49,7 @@ impl Case {
         let mut cluster = cluster(random, brokers, partitions);
         if has_loads {
             add_loads(random, &mut cluster);
+            add_tiering(&mut Rng::with_seed(!seed), &mut cluster);
         }
         let rules = chance(random, 30).then(|| rules(random, &cluster));
         if chance(random, 30) {
@@ -105,6 +106,18 @@ fn cluster(random: &mut Rng, brokers: u32, partitions: u32) -> Cluster {
         }
     }
     cluster
+}
+
+/// A new replica of a tiered topic may fetch far less than it comes to store.
+fn add_tiering(random: &mut Rng, cluster: &mut Cluster) {
+    if chance(random, 25) {
+        cluster.topics.iter_mut().for_each(|topic| topic.tiered = chance(random, 70));
+    }
+    for partition in
+        cluster.partitions.iter_mut().filter(|p| cluster.topics[p.topic as usize].tiered)
+    {
+        partition.unuploaded_bytes = partition.size_bytes.map(|size| size / random.u64(1..20));
+    }
 }
 
 fn add_loads(random: &mut Rng, cluster: &mut Cluster) {

@@ -35,7 +35,7 @@ use crate::{
         units::{Bytes, Fraction},
     },
     objective::Objective,
-    plan::Plan,
+    plan::{Change, Plan},
     planner::refuse_unknown_racks,
     text,
 };
@@ -72,6 +72,7 @@ pub fn shrink<P: AsRef<Plan>>(
     chooser.refuse_too_few(rfs.iter().copied().max().unwrap_or(1))?;
 
     let mut found = chooser.search(true, planner)?;
+    // Counting asks for the best coverage, and a cluster that lacks it today may still lose none.
     if found.is_none() && chooser.fallback.is_none() {
         chooser.plans_left = chooser.plans_left.max(1);
         found = chooser.search(false, planner)?;
@@ -250,10 +251,11 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         self.best(among, |at| (self.held[at], Reverse(at)))
     }
 
-    /// The best choice that can be drained, with no loss of coverage if it `keeps_coverage`.
+    /// The best choice that can be drained with no loss of coverage. With `counts_coverage`, none is
+    /// planned that has no room for the best coverage.
     fn search(
         &mut self,
-        keeps_coverage: bool,
+        counts_coverage: bool,
         planner: Planner<P>,
     ) -> Result<Option<(Vec<usize>, P)>> {
         let mut queue = BTreeMap::new();
@@ -261,9 +263,9 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         let mut work = 0;
         while let Some(((_, chosen), mut among)) = queue.pop_first().filter(|_| self.plans_left > 0)
         {
-            let blamed = match self.shortage(&chosen, keeps_coverage) {
+            let blamed = match self.shortage(&chosen, counts_coverage) {
                 Some(need) => self.blame(&chosen, need),
-                None => match self.drain(&chosen, keeps_coverage, planner)? {
+                None => match self.drain(&chosen, planner)? {
                     Ok(plan) => return Ok(Some((chosen, plan))),
                     Err(blamed) => blamed,
                 },
@@ -283,7 +285,7 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
     }
 
     /// What counting has against a choice. A plan keeps to disks and the replica cap, but not networks.
-    fn shortage(&self, chosen: &[usize], keeps_coverage: bool) -> Option<Need> {
+    fn shortage(&self, chosen: &[usize], counts_coverage: bool) -> Option<Need> {
         let staying = self.demand.objective.staying.iter().positions(|&stays| stays);
         let supply = staying.filter(|at| !chosen.contains(at)).map(|like| {
             let (broker, (bytes, replicas)) = (&self.cluster.brokers[like], self.held[like]);
@@ -299,8 +301,13 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
             });
             Supply { like, count: 1, room, largest: room }
         });
-        let counts =
-            |need: &Need| keeps_coverage || !matches!(need.kind, Kind::Coverage | Kind::InZone(..));
+        let counts = |need: &Need| {
+            counts_coverage
+                || !matches!(
+                    need.kind,
+                    Kind::Coverage | Kind::InZone(..) | Kind::Partition(_, Some(_))
+                )
+        };
         self.demand.needs(&supply.collect_vec()).into_iter().filter(Need::is_short).find(counts)
     }
 
@@ -312,12 +319,7 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
     }
 
     /// The plan, or the brokers to blame for its faults.
-    fn drain(
-        &mut self,
-        chosen: &[usize],
-        keeps_coverage: bool,
-        planner: Planner<P>,
-    ) -> Result<Result<P, Vec<usize>>> {
+    fn drain(&mut self, chosen: &[usize], planner: Planner<P>) -> Result<Result<P, Vec<usize>>> {
         self.plans_left -= 1;
         let ids = self.ids(chosen);
         let request = self.request.with(|spec| spec.remove_broker.extend(&ids));
@@ -332,13 +334,25 @@ impl<'a, P: AsRef<Plan>> Chooser<'a, P> {
         };
         let plan = planned.as_ref();
         let stuck = plan.after.iter().flatten().find(|id| ids.binary_search(id).is_ok());
-        let loses_coverage = plan.goals.iter().any(|g| g.name == Goal::Racks && g.value > g.before);
+        // One partition's gain does not make up for another's loss.
+        let spread = |list: &[BrokerId]| {
+            plan.objective
+                .topology
+                .known_spread(list.iter().filter_map(|&id| self.cluster.broker_index(id)))
+        };
+        let narrows = |change: &Change| {
+            let before = self.cluster.partitions[change.partition].target();
+            let both = spread(&before).zip(spread(&plan.after[change.partition]));
+            both.is_some_and(|(was, is)| is.replicas == was.replicas && is.is_narrower_than(was))
+        };
+        let loses_coverage = plan.changes.iter().any(narrows)
+            || plan.goals.iter().any(|g| g.name == Goal::Racks && g.value > g.before);
         let (why, blamed) = match stuck {
             Some(&id) => (
                 format!("broker {id} would keep replicas that cannot move"),
                 Vec::from_iter(self.cluster.broker_index(id)),
             ),
-            None if keeps_coverage && loses_coverage => {
+            None if loses_coverage => {
                 ("partitions would lose rack coverage".into(), chosen.to_vec())
             }
             None => return Ok(Ok(planned)),

@@ -76,3 +76,16 @@ fn a_dry_run_shows_the_elections_before_the_copies() {
     let election = first(|event| matches!(event, Event::WouldElect(_)));
     assert!(election.unwrap() < copy.unwrap(), "{}", site.said());
 }
+
+#[test]
+fn status_counts_on_the_elections_that_come_first() {
+    use crate::rollout::{Overrides, Status};
+    let mut site = strained();
+    let seconds_left = |site: &Site| {
+        let cluster = sized(site.kafka.cluster.clone(), &[GB]);
+        Status::new(site.bundle.path(), cluster, true, Overrides::default()).unwrap().seconds_left
+    };
+    let before = seconds_left(&site).unwrap();
+    site.assert_ends(&Options { stop_after_batch: Some(Some(1)), ..run() }, Ending::Stopped, "");
+    assert_eq!(Some(before - 1), seconds_left(&site));
+}

@@ -228,6 +228,9 @@ impl<'a> Progress<'a> {
         let spare = self.spare_network();
         let mut estimator =
             LoadEstimator::new(self.cluster, &positions, writes.as_deref(), Some(&spare));
+        // The leader batches' elections come before any copy.
+        let first = self.plan.batches.get(..self.open_batches()).unwrap_or_default();
+        first.iter().flatten().for_each(|step| estimator.elect(step.partition, step.to[0]));
         let to_copy = |step: &Step, receiver| self.to_copy(step, receiver, sizes[step.partition]);
         let batches = self.left.iter().filter(|steps| !steps.is_empty());
         Some(
