@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{
-        cluster::{BrokerId, Cluster},
+        cluster::{BrokerId, Cluster, Topic},
         filling::{Disk, Filling, Forecast},
         goal::Goal,
         resource::Resource,
@@ -65,7 +65,7 @@ pub fn of_full_disk(cluster: &Cluster, objective: &Objective, full: &DiskUse) ->
     let fair = objective.resource(Resource::DISK)?.shares.fair[position];
     Some(DiskCause {
         topics: heaviest(cluster, objective, Goal::DISK, disk),
-        filling: Forecast::new(cluster, &[broker.id])
+        filling: Forecast::new(cluster, |id, _| id == broker.id)
             .filling(disk, free)
             .filter(|_| broker.state.is_up()),
         has_room_elsewhere: objective.fill_limits[position]
@@ -74,10 +74,11 @@ pub fn of_full_disk(cluster: &Cluster, objective: &Objective, full: &DiskUse) ->
 }
 
 /// The running brokers whose disks will be full within a day, the soonest first. For a disk that is
-/// under the fill limit, only a known retention and rates that are no short sample can show that.
+/// under the fill limit, a short sample of the rates cannot show that.
 pub fn filling_soon(
     Subject { cluster, request, .. }: Subject,
     now: &Audit,
+    assumes_worst: impl Fn(BrokerId, &Topic) -> bool,
 ) -> Vec<(BrokerId, Filling)> {
     let running = now.balance.brokers.iter().zip(&cluster.brokers).filter(|(b, _)| b.state.is_up());
     let fills = running.filter_map(|(own, b)| Some((b.id, own.disk_fill?, b.capacity_bytes?)));
@@ -86,13 +87,18 @@ pub fn filling_soon(
     if fills.is_empty() {
         return Vec::new();
     }
-    let over = fills.iter().filter(|own| is_over(own.1)).map(|own| own.0).collect_vec();
-    let forecast = Forecast::new(cluster, &over);
+    let forecast = Forecast::new(cluster, assumes_worst);
     let each = fills.into_iter().filter_map(|(broker, fill, capacity)| {
         let free = capacity as f64 * (1.0 - fill.0);
         Some((broker, forecast.filling(Disk { broker, dir: None }, free)?))
     });
     each.filter(|own| own.1.seconds < SOON_SECONDS).sorted_by_key(|own| own.1.seconds).collect()
+}
+
+/// The brokers that will be full within a day unless a retention that is unknown prevents it.
+pub fn may_fill_soon(subject: Subject, now: &Audit) -> Vec<BrokerId> {
+    let found = filling_soon(subject, now, |_, topic| topic.retention.ms.is_none());
+    found.into_iter().filter(|own| own.1.is_worst_case).map(|own| own.0).collect()
 }
 
 /// The partitions that no move can make fit, each with the load that it exceeds a share of most.
@@ -121,8 +127,11 @@ pub fn oversized(cluster: &Cluster, objective: &Objective) -> Vec<Finding> {
 /// A warning if a disk may be full before a plan has brought the disks under the limit.
 pub fn too_late(subject: Subject, before: &Audit, advice: &Advice) -> Option<Warning> {
     let relieved = advice.relief.full_disks?;
+    let limit = Some(subject.request.fill_limit());
+    let over = before.balance.brokers.iter().filter(|own| own.disk_fill > limit);
+    let over = over.map(|own| own.id).collect_vec();
     let (broker, Filling { seconds, topic, .. }) =
-        filling_soon(subject, before).into_iter().next()?;
+        filling_soon(subject, before, |id, _| over.contains(&id)).into_iter().next()?;
     (seconds < relieved).then(|| Warning::FullBeforeRelief {
         broker: broker.to_string(),
         time: text::duration(seconds),

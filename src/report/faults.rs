@@ -55,8 +55,8 @@ pub fn find(
     }
     // A worst case is no ground for paging anyone, and a critical disk has its time in its own finding.
     let critical = found.iter().flat_map(Finding::critical_brokers).collect_vec();
-    let mut filling = causes::filling_soon(subject, now);
-    filling.retain(|(broker, filling)| !filling.is_worst_case && !critical.contains(broker));
+    let mut filling = causes::filling_soon(subject, now, |_, _| false);
+    filling.retain(|(broker, _)| !critical.contains(broker));
     found.extend((!filling.is_empty()).then_some(Finding::FillingDisks(filling)));
     found.extend(breaches::find(subject, today, now));
     found.extend(labels(cluster));

@@ -33,6 +33,7 @@ mod unknowns;
 
 pub use crate::model::severity::Severity;
 pub use capacity::CapacityReport;
+pub use causes::may_fill_soon;
 pub use changes::{Change, Changes};
 pub use check::CheckReport;
 pub use compare::{CompareReport, Compared};

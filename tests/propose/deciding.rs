@@ -364,6 +364,31 @@ fn a_part_of_the_cluster_does_not_show_that_a_finding_has_cleared() {
 }
 
 #[test]
+fn a_filling_disk_clears_only_once_it_is_seen_to_stop() {
+    let site = Site::balanced("");
+    site.edit(|cluster| {
+        let brokers = cluster["brokers"].as_array_mut().unwrap().iter_mut();
+        brokers.for_each(|broker| broker["capacity_bytes"] = (100 * GB).into());
+    });
+    site.edit_partitions(|partition| partition["size_bytes"] = GB.into());
+    site.edit_partitions(|partition| partition["write_bytes_per_sec"] = 1_000_000.into());
+    let news_with = |retention_ms: Option<i64>| {
+        site.edit(|all| all["topics"] = json!([{"topic": "base", "retention_ms": retention_ms}]));
+        site.command().finish().stderr
+    };
+    assert_has(&news_with(Some(-1)), "Critical:");
+    let unread = news_with(None);
+    assert!(!unread.contains("No longer"), "{unread}");
+    assert_has(&news_with(Some(3_600_000)), "No longer critical: filling_disk on broker 1");
+
+    assert_has(&news_with(Some(-1)), "Critical:");
+    site.edit_partitions(|partition| {
+        partition["write_bytes_per_sec"] = (partition["partition"] == 0).then_some(1).into();
+    });
+    assert_has(&news_with(Some(-1)), "No longer seen, but some write rates are unknown");
+}
+
+#[test]
 fn replicas_lost_with_a_log_directory_are_replaced_first() {
     let site = with_two_volumes(1);
     site.add_broker(

@@ -81,6 +81,17 @@ fn a_disk_with_room_is_critical_only_if_its_retention_lets_it_fill() {
 }
 
 #[test]
+fn a_filling_disk_stays_critical_past_the_limit_beside_a_compacted_topic() {
+    for gigabytes in [540, 570] {
+        let mut cluster = with_logs(10, gigabytes, json!({"retention_ms": -1}));
+        let orders = json!({"topic": "orders", "retention_ms": -1, "compacted": true});
+        cluster["topics"].as_array_mut().unwrap().push(orders);
+        let first = &findings(&cluster)[0];
+        assert_eq!([&first["kind"], &first["severity"]], ["filling_disk", "critical"]);
+    }
+}
+
+#[test]
 fn retention_is_read_from_kafkas_tools() {
     let desk = Desk::new(&calm());
     let settings =

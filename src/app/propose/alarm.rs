@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::survey::Survey;
 use crate::{
     formats::proposals::Alarm,
-    report::{CheckReport, Finding, FindingKind, Severity},
+    report::{Finding, FindingKind, Severity},
 };
 
 /// What has changed since the alarms that were last told of.
@@ -17,22 +18,28 @@ pub struct Alarms {
 }
 
 impl Alarms {
-    pub fn new(report: &CheckReport, told: &BTreeSet<Alarm>) -> Self {
+    pub fn new(survey: &Survey, told: &BTreeSet<Alarm>) -> Self {
+        let report = &survey.check;
         let (mut raised, mut news) = (BTreeSet::new(), Vec::new());
         for finding in report.findings.iter().filter(|own| own.severity() == Severity::Critical) {
             let own = alarms_of(finding);
             news.extend((!own.is_subset(told)).then(|| format!("Critical: {finding}")));
             raised.extend(own);
         }
-        raised.extend(told.iter().filter(|alarm| cannot_be_judged(alarm, report)).cloned());
+        raised.extend(told.iter().filter(|alarm| cannot_be_judged(alarm, survey)).cloned());
         let cleared = told.difference(&raised).map(|Alarm { kind, broker }| match broker {
             Some(broker) => format!("{kind} on broker {broker}"),
             None => kind.clone(),
         });
         let cleared = cleared.collect_vec();
-        let verdict = match report.cluster.partial {
-            true => "No longer seen, but the input shows only part of the cluster",
-            false => "No longer critical",
+        let lacks_rates = report.cluster.rates.as_ref().is_some_and(|own| own.coverage.0 < 1.0);
+        let was_filling = told.difference(&raised).any(|own| is(own, FindingKind::FillingDisk));
+        let verdict = if report.cluster.partial {
+            "No longer seen, but the input shows only part of the cluster"
+        } else if was_filling && lacks_rates {
+            "No longer seen, but some write rates are unknown"
+        } else {
+            "No longer critical"
         };
         news.extend((!cleared.is_empty()).then(|| format!("{verdict}: {}.", cleared.join(", "))));
         Self { raised, news }
@@ -48,11 +55,16 @@ fn alarms_of(finding: &Finding) -> BTreeSet<Alarm> {
     }
 }
 
-/// A disk that could not be read has not been seen to have room.
-fn cannot_be_judged(alarm: &Alarm, report: &CheckReport) -> bool {
-    let is = |kind: FindingKind| kind.to_string() == alarm.kind;
-    let broker = report.now.balance.brokers.iter().find(|own| Some(own.id) == alarm.broker);
-    let is_unread = broker.is_some_and(|broker| broker.disk_fill.is_none());
-    (is(FindingKind::OverfullDisk) && is_unread)
-        || (is(FindingKind::FillingDisk) && (is_unread || report.cluster.rates.is_none()))
+fn is(alarm: &Alarm, kind: FindingKind) -> bool {
+    kind.to_string() == alarm.kind
+}
+
+/// A disk whose size, writes or retention could not be read has not been seen to have room.
+fn cannot_be_judged(alarm: &Alarm, Survey { check, may_fill_soon, .. }: &Survey) -> bool {
+    let broker = check.now.balance.brokers.iter().find(|own| Some(own.id) == alarm.broker);
+    let Some(broker) = broker else { return false };
+    let is_unread = broker.disk_fill.is_none();
+    let may_fill = is_unread || check.cluster.rates.is_none() || may_fill_soon.contains(&broker.id);
+    (is(alarm, FindingKind::OverfullDisk) && is_unread)
+        || (is(alarm, FindingKind::FillingDisk) && may_fill)
 }

@@ -18,7 +18,7 @@ use crate::{
         warning::Warning,
     },
     planner,
-    report::{CheckReport, Finding, format, stats::Audit},
+    report::{CheckReport, Finding, format, may_fill_soon, stats::Audit},
     rollout::{Overrides, Status},
     text,
 };
@@ -92,6 +92,8 @@ pub struct Survey {
     pub request: Request,
     /// Of the whole cluster, empty brokers included.
     pub check: CheckReport,
+    /// The brokers whose disks may be filling, since their topics' retention is unknown.
+    pub may_fill_soon: Vec<BrokerId>,
     pub audit: Audit,
     pub readings: Vec<Reading>,
     /// Why nothing should be proposed just now, as whole sentences.
@@ -130,7 +132,10 @@ impl Survey {
         if !has_partitions && cluster.brokers.is_empty() {
             bail!("the input has no brokers and no partitions");
         }
-        let check = CheckReport::new(config.planning.options.subject(&cluster, &request.as_is()));
+        let as_is = request.as_is();
+        let subject = config.planning.options.subject(&cluster, &as_is);
+        let check = CheckReport::new(subject);
+        let may_fill_soon = may_fill_soon(subject, &check.now);
         let unwanted = |id| has_partitions && is_empty(id) && !is_named(id);
         let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
         let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
@@ -149,6 +154,7 @@ impl Survey {
             cluster,
             request,
             check,
+            may_fill_soon,
             audit,
             readings,
             holds,

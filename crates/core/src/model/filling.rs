@@ -50,14 +50,15 @@ pub struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    /// Logs whose retention is unknown are left out, except on the `doubted` brokers.
-    pub fn new(cluster: &'a Cluster, doubted: &[BrokerId]) -> Self {
+    /// A log whose settings do not show what is deleted counts only if `assumes_worst` of it.
+    pub fn new(cluster: &'a Cluster, assumes_worst: impl Fn(BrokerId, &Topic) -> bool) -> Self {
         let positions = cluster.broker_positions();
         let mut growing = cluster.brokers.iter().map(|_| Vec::new()).collect_vec();
         for (index, partition) in cluster.partitions.iter().enumerate() {
+            let topic = cluster.topic_of(partition);
             for &id in &partition.replicas {
-                let growth = Growth::of(cluster.topic_of(partition), partition, id);
-                let counted = growth.filter(|growth| growth.is_known || doubted.contains(&id));
+                let growth = Growth::of(topic, partition, id);
+                let counted = growth.filter(|growth| growth.is_known || assumes_worst(id, topic));
                 growing[positions.of(id)].extend(counted.map(|growth| (index, growth)));
             }
         }
@@ -127,12 +128,12 @@ mod tests {
     const DAY_MS: i64 = 86_400_000;
 
     /// Two logs of 1 GB that each take 1 MB/s, on a disk with 20 GB free.
-    fn filling(ms: Option<i64>, bytes: Option<i64>, is_doubted: bool) -> Option<(u64, bool)> {
+    fn filling(ms: Option<i64>, bytes: Option<i64>, assumes_worst: bool) -> Option<(u64, bool)> {
         let mut cluster = sized(cluster("a", &[&[1], &[1]]), &[GB]);
         cluster.partitions.iter_mut().for_each(|p| p.write_bytes_per_sec = Some(1_000_000));
         cluster.topics[0].retention = Retention { ms, bytes, compacted: false };
         let disk = Disk { broker: BrokerId(1), dir: None };
-        let forecast = Forecast::new(&cluster, &ids(if is_doubted { &[1] } else { &[] }));
+        let forecast = Forecast::new(&cluster, |_, _| assumes_worst);
         forecast.filling(disk, 20e9).map(|found| (found.seconds, found.is_worst_case))
     }
 
