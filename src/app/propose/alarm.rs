@@ -1,13 +1,13 @@
 //! Tells of critical findings once when they begin, and again when they clear.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use itertools::Itertools;
 
-use super::survey::Survey;
+use super::{config::Config, survey::Survey};
 use crate::{
     formats::proposals::Alarm,
-    report::{Finding, FindingKind, Severity},
+    report::{Finding, FindingKind, Severity, may_fill_soon},
 };
 
 /// What has changed since the alarms that were last told of.
@@ -18,7 +18,7 @@ pub struct Alarms {
 }
 
 impl Alarms {
-    pub fn new(survey: &Survey, told: &BTreeSet<Alarm>) -> Self {
+    pub fn new(config: &Config, survey: &Survey, told: &BTreeSet<Alarm>) -> Self {
         let report = &survey.check;
         let (mut raised, mut news) = (BTreeSet::new(), Vec::new());
         for finding in report.findings.iter().filter(|own| own.severity() == Severity::Critical) {
@@ -26,7 +26,7 @@ impl Alarms {
             news.extend((!own.is_subset(told)).then(|| format!("Critical: {finding}")));
             raised.extend(own);
         }
-        raised.extend(told.iter().filter(|alarm| cannot_be_judged(alarm, survey)).cloned());
+        raised.extend(unjudged(config, survey, told));
         let cleared = told.difference(&raised).map(|Alarm { kind, broker }| match broker {
             Some(broker) => format!("{kind} on broker {broker}"),
             None => kind.clone(),
@@ -60,11 +60,17 @@ fn is(alarm: &Alarm, kind: FindingKind) -> bool {
 }
 
 /// A disk whose size, writes or retention could not be read has not been seen to have room.
-fn cannot_be_judged(alarm: &Alarm, Survey { check, may_fill_soon, .. }: &Survey) -> bool {
-    let broker = check.now.balance.brokers.iter().find(|own| Some(own.id) == alarm.broker);
-    let Some(broker) = broker else { return false };
-    let is_unread = broker.disk_fill.is_none();
-    let may_fill = is_unread || check.cluster.rates.is_none() || may_fill_soon.contains(&broker.id);
-    (is(alarm, FindingKind::OverfullDisk) && is_unread)
-        || (is(alarm, FindingKind::FillingDisk) && may_fill)
+fn unjudged(config: &Config, survey: &Survey, told: &BTreeSet<Alarm>) -> Vec<Alarm> {
+    let Survey { cluster, request, check, audit, .. } = survey;
+    let subject = config.planning.options.subject(cluster, request);
+    let may_fill = LazyCell::new(|| may_fill_soon(subject, audit));
+    let cannot_be_judged = |alarm: &&Alarm| {
+        let broker = check.now.balance.brokers.iter().find(|own| Some(own.id) == alarm.broker);
+        let Some(broker) = broker else { return false };
+        let is_unread = broker.disk_fill.is_none();
+        (is(alarm, FindingKind::OverfullDisk) && is_unread)
+            || (is(alarm, FindingKind::FillingDisk)
+                && (is_unread || check.cluster.rates.is_none() || may_fill.contains(&broker.id)))
+    };
+    told.iter().filter(cannot_be_judged).cloned().collect()
 }

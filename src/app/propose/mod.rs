@@ -137,7 +137,7 @@ impl<'a> Round<'a> {
             survey.cluster.brokers.iter().any(|b| b.disks_unread && b.state.is_up());
         self.metrics.idle_brokers = survey.idle.len();
         self.metrics.findings = Some(survey.check.findings.clone());
-        let Alarms { raised, news } = Alarms::new(survey, folder.alarms());
+        let Alarms { raised, news } = Alarms::new(self.config, survey, folder.alarms());
         self.metrics.critical_kinds = raised.iter().map(|alarm| alarm.kind.clone()).collect();
         if !news.is_empty() {
             (self.hooks.alert)(&news);

@@ -18,7 +18,7 @@ use crate::{
         warning::Warning,
     },
     planner,
-    report::{CheckReport, Finding, format, may_fill_soon, stats::Audit},
+    report::{CheckReport, Finding, format, stats::Audit},
     rollout::{Overrides, Status},
     text,
 };
@@ -50,15 +50,13 @@ impl Need {
     /// The repair of failed and overfull log directories, which no trigger sees. `None` if there are none.
     pub fn for_log_dirs(config: &Config, check: &CheckReport) -> Option<Self> {
         let (mut need, mut faults) = (Self::of(config), BTreeSet::new());
-        let pursues_fill =
-            need.request.goals.is_empty() || need.request.goals.contains(&Goal::Fill);
         for finding in check.findings.iter().filter(|_| !need.request.leaders_only) {
             match finding {
                 Finding::FailedLogDirs { dirs, lost } if lost.count > 0 => {
                     faults.extend(dirs.iter().map(|dir| Fault::FailedLogDir(dir.0)));
                 }
                 Finding::OverfullDisks { disks, .. }
-                    if pursues_fill && disks[0].log_dir.is_some() =>
+                    if need.request.pursues(Goal::Fill) && disks[0].log_dir.is_some() =>
                 {
                     faults.extend(disks.iter().map(|disk| Fault::FullDisk(disk.broker)));
                 }
@@ -92,8 +90,6 @@ pub struct Survey {
     pub request: Request,
     /// Of the whole cluster, empty brokers included.
     pub check: CheckReport,
-    /// The brokers whose disks may be filling, since their topics' retention is unknown.
-    pub may_fill_soon: Vec<BrokerId>,
     pub audit: Audit,
     pub readings: Vec<Reading>,
     /// Why nothing should be proposed just now, as whole sentences.
@@ -132,10 +128,7 @@ impl Survey {
         if !has_partitions && cluster.brokers.is_empty() {
             bail!("the input has no brokers and no partitions");
         }
-        let as_is = request.as_is();
-        let subject = config.planning.options.subject(&cluster, &as_is);
-        let check = CheckReport::new(subject);
-        let may_fill_soon = may_fill_soon(subject, &check.now);
+        let check = CheckReport::new(config.planning.options.subject(&cluster, &request.as_is()));
         let unwanted = |id| has_partitions && is_empty(id) && !is_named(id);
         let left_empty = cluster.brokers.extract_if(.., |b| unwanted(b.id)).collect_vec();
         let idle = left_empty.iter().filter(|b| b.state.is_up()).map(|b| b.id).collect_vec();
@@ -154,7 +147,6 @@ impl Survey {
             cluster,
             request,
             check,
-            may_fill_soon,
             audit,
             readings,
             holds,

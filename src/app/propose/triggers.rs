@@ -49,17 +49,19 @@ pub fn read(
     audit: &Audit,
 ) -> Vec<Reading> {
     let count = |subject, excess| Reading { subject, fires: excess > 0, excess };
-    let pursued = |goal| request.goals.is_empty() || request.goals.contains(&goal);
     let mut readings = vec![count(Subject::Request, unmet(cluster, request, assignment, audit))];
-    if triggers.rack_violations != Some(false) && pursued(Goal::Racks) && !request.ignore_racks {
+    if triggers.rack_violations != Some(false)
+        && request.pursues(Goal::Racks)
+        && !request.ignore_racks
+    {
         let violations = audit.coverage.as_ref().map(|coverage| coverage.violations.count);
         readings.extend(violations.map(|violations| count(Subject::Racks, violations)));
     }
-    let above_limit = audit.balance.above_fill_limit.filter(|_| pursued(Goal::Fill));
+    let above_limit = audit.balance.above_fill_limit.filter(|_| request.pursues(Goal::Fill));
     readings.extend(above_limit.map(|bytes| count(Subject::Fill, bytes.0)));
     for goal in Goal::balancing() {
         let Some(threshold) = threshold(triggers, goal) else { continue };
-        let spread = audit.balance.spread(goal).filter(|_| pursued(goal));
+        let spread = audit.balance.spread(goal).filter(|_| request.pursues(goal));
         readings.extend(spread.map(|spread| Reading {
             subject: Subject::Skew { goal, skew: spread.skew, furthest: spread.furthest },
             fires: spread.skew > threshold,
@@ -117,8 +119,8 @@ pub fn aim(triggers: &Triggers, request: &Request) -> Request {
 
 /// The reason for elections, if the actual leaders are far enough from the preferred ones.
 pub fn elections(triggers: &Triggers, cluster: &Cluster, request: &Request) -> Option<String> {
-    let pursued = request.goals.is_empty() || request.goals.contains(&Goal::Leaders);
-    let threshold = threshold(triggers, Goal::Leaders).filter(|_| pursued)?;
+    let threshold =
+        threshold(triggers, Goal::Leaders).filter(|_| request.pursues(Goal::Leaders))?;
     let Leadership { awaiting_election, skew, .. } = Leadership::of(cluster)?;
     (skew > threshold && Some(skew) > request.tolerance).then(|| {
         let partitions = format::count(awaiting_election.count, "partition");

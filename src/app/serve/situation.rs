@@ -100,9 +100,8 @@ impl Situation {
 
 fn causes(config: &Config, survey: &Survey, disks: &[DiskTrend]) -> Vec<(Fault, String)> {
     let request = &survey.request;
-    let pursues = |goal| request.goals.is_empty() || request.goals.contains(&goal);
     let mends_racks = config.triggers.rack_violations != Some(false)
-        && pursues(Goal::Racks)
+        && request.pursues(Goal::Racks)
         && !request.ignore_racks;
     let mut causes = Vec::new();
     for finding in &survey.check.findings {
@@ -131,7 +130,7 @@ fn causes(config: &Config, survey: &Survey, disks: &[DiskTrend]) -> Vec<(Fault, 
             causes.push((Fault::FullDisk(*broker), cause));
         }
     }
-    let is_relievable = |id| pursues(Goal::Fill) && survey.cluster.is_up(id);
+    let is_relievable = |id| request.pursues(Goal::Fill) && survey.cluster.is_up(id);
     causes.retain(|(fault, _)| !matches!(*fault, Fault::FullDisk(id) if !is_relievable(id)));
     causes
 }

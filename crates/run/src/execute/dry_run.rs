@@ -60,12 +60,9 @@ fn describe_run(session: &mut Session, plan: &PlanFiles, cluster: Cluster) -> Re
         let progress = Progress::new(&located, &cluster);
         let staleness = run.assess(session, &progress)?;
         let reasons = staleness.reasons().join(" ");
-        match () {
-            () if reasons.is_empty() => {}
-            () if !staleness.changes.is_empty() => bail!(Obstacle::Changed(reasons)),
-            () if !staleness.down_brokers.is_empty() => bail!(Obstacle::BrokerDown(reasons)),
-            () => bail!(Obstacle::DisksFull(reasons)),
-        }
+        ensure!(staleness.changes.is_empty(), Obstacle::Changed(reasons));
+        ensure!(staleness.down_brokers.is_empty(), Obstacle::BrokerDown(reasons));
+        ensure!(reasons.is_empty(), Obstacle::DisksFull(reasons));
         if let Some(refusal) = preflight::unaccepted_risks(session, &progress, &staleness) {
             bail!(refusal);
         }

@@ -141,8 +141,8 @@ impl Overview {
             let from = without(&partition.replicas, &moving.adding).collect();
             overview.moves.push(Moving {
                 change: recorded.cloned().unwrap_or(Reassignment { name, from, to }),
-                bytes: (partition.unuploaded_bytes.into_iter().chain(partition.copy_bytes()).min())
-                    .map(|size| size * moving.adding.len() as u64),
+                bytes: (partition.copy_bytes().or(partition.unuploaded_bytes))
+                    .map(|size| partition.fetched_of(size) * moving.adding.len() as u64),
                 bytes_copied: moving.copied_bytes.iter().map(|(_, bytes)| bytes).sum(),
                 by_rackplan: recorded.is_some(),
             });

@@ -141,8 +141,9 @@ impl InFlight {
         }
         *self.list_bytes.entry(footprint.topic).or_default() -= footprint.list_bytes as usize;
         let own = footprint.room_to_grow.map(|room| (footprint.source, room));
-        let at = self.rooms.iter().position(|&other| Some(other) == own);
-        at.inspect(|&at| _ = self.rooms.swap_remove(at));
+        if let Some(at) = self.rooms.iter().position(|&other| Some(other) == own) {
+            self.rooms.swap_remove(at);
+        }
     }
 }
 

@@ -188,7 +188,7 @@ impl Cluster {
         let mut sizes = self.sizes()?;
         if self.topics.iter().any(|topic| topic.tiered) {
             for (size, partition) in sizes.iter_mut().zip(&self.partitions) {
-                *size = partition.unuploaded_bytes.map_or(*size, |bytes| bytes.min(*size));
+                *size = partition.fetched_of(*size);
             }
         }
         Some(sizes)

@@ -144,6 +144,11 @@ impl Partition {
         place.map(|place| sizes[place]).or(self.size_bytes)
     }
 
+    /// What a new replica fetches of a log of this size: with tiering, only what is not yet uploaded.
+    pub fn fetched_of(&self, size: u64) -> u64 {
+        self.unuploaded_bytes.map_or(size, |bytes| bytes.min(size))
+    }
+
     /// The disk space that it takes, or would take, on a broker. A replica that is new or out of
     /// sync grows to the leader's size, and a lost one takes none.
     pub fn size_on(&self, broker: BrokerId) -> Option<u64> {

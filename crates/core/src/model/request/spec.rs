@@ -128,6 +128,11 @@ pub struct RequestSpec {
 pub struct Conflict(&'static str, &'static str);
 
 impl RequestSpec {
+    /// Whether the goal is named, or no goal is.
+    pub fn pursues(&self, goal: Goal) -> bool {
+        self.goals.is_empty() || self.goals.contains(&goal)
+    }
+
     /// Refuses what no cluster could satisfy. [`RequestSpec::resolve`] checks the rest.
     pub fn check(&self) -> Result<(), Conflict> {
         let (drops, changes_rf) = (!self.drop_broker.is_empty(), self.replication_factor.is_some());

@@ -27,7 +27,7 @@ pub use self::{placing::UnplacedReplica, room::Room};
 use super::rules::SkipReason;
 use crate::{
     model::{
-        cluster::{BrokerId, BrokerState, Cluster, DirIndex},
+        cluster::{BrokerId, BrokerState, Cluster, DirIndex, without},
         dir_plan::{DirMove, DirPlan, default_throttle},
         disk_usage::DiskUsage,
         goal::Goal,
@@ -107,11 +107,9 @@ impl<'a> LogDirs<'a> {
         moves.iter().for_each(|step| self.make(step, &mut usage));
 
         let copied = plan.changes.iter().flat_map(|change| {
-            let before = &self.cluster.partitions[change.partition].replicas;
-            let added = plan.after[change.partition].iter().filter(|id| !before.contains(id));
-            let most =
-                self.cluster.partitions[change.partition].unuploaded_bytes.unwrap_or(u64::MAX);
-            added.map(move |&id| self.size(change.partition, id).min(most))
+            let partition = &self.cluster.partitions[change.partition];
+            without(&plan.after[change.partition], &partition.replicas)
+                .map(move |id| partition.fetched_of(self.size(change.partition, id)))
         });
         let needed =
             copied.chain(moves.iter().map(|step| self.size(step.partition, step.broker))).sum();

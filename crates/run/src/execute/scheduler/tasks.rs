@@ -165,7 +165,9 @@ impl<'a> Tasks<'a> {
             // Moves of this batch and earlier ones may start beside it. Those under way are counted.
             let beside = batches.next_if(|steps| steps[0].batch == step.batch);
             for other in beside.into_iter().flatten().filter(|other| !other.is_moving()) {
-                under(other, other.target(cluster)).inspect(|&disk| used[disk] += other.size);
+                if let Some(disk) = under(other, other.target(cluster)) {
+                    used[disk] += other.size;
+                }
             }
             let volume = under(step, step.target(cluster));
             let may_start = is_their_turn && step.batch < limits.batches && volume.is_some();

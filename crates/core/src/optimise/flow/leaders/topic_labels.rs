@@ -62,12 +62,12 @@ impl LeaderFlow<'_> {
         let mut lowest = UNLABELLED;
         for node in self.topic_nodes[topic].clone() {
             let Node { parent, excess, .. } = self.nodes[node];
-            let label = match () {
-                () if excess < 0 => 0,
-                () if self.is_tight(node, parent as usize, 1) => {
-                    marks[parent as usize].label.saturating_add(1)
-                }
-                () => UNLABELLED,
+            let label = if excess < 0 {
+                0
+            } else if self.is_tight(node, parent as usize, 1) {
+                marks[parent as usize].label.saturating_add(1)
+            } else {
+                UNLABELLED
             };
             marks[node] = NodeLabel { label, cursor: 0 };
             lowest = lowest.min(marks[node].label);
